@@ -1,0 +1,1 @@
+"""What to compare with what: a checkout, a commit in the making, a push."""

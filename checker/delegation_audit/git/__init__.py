@@ -1,0 +1,1 @@
+"""Git: objects, trees, the index, refs, worktrees and checkpoints."""

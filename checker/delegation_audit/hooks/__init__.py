@@ -1,0 +1,1 @@
+"""What each git hook checks, and installing them."""

@@ -1,0 +1,1 @@
+"""What the files of a plan mean. No git, no verdicts."""

@@ -1,0 +1,42 @@
+"""JSON as the writer spells it, and as we read it."""
+
+import json
+from typing import Any
+
+from delegation_audit.records import limits
+
+Json = dict[str, Any]
+
+
+def canonical(value: object) -> bytes:
+    """The writer's bytes for an event, and the bytes that a contract's id is taken from."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def pretty(value: object) -> bytes:
+    return (json.dumps(value, sort_keys=True, indent=2) + "\n").encode()
+
+
+def parse(text: bytes | str) -> Any:
+    """Raises ValueError, which is a LimitExceeded for nesting."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise limits.too_deep() from None
+    limits.check_nesting(value)
+    return value
+
+
+def generation_of(document: object) -> int | None:
+    """The N of a `schema` URL that ends in /vN.json."""
+    url = document.get("schema") if isinstance(document, dict) else None
+    if not isinstance(url, str) or not url.endswith(".json"):
+        return None
+    number = url.removesuffix(".json").rpartition("/v")[2]
+    return int(number) if number.isascii() and number.isdigit() and len(number) < 6 else None
+
+
+def clip(text: object, length: int = 120) -> str:
+    """Text from a record, short enough for a message."""
+    whole = str(text)
+    return whole if len(whole) <= length else whole[: length - 3] + "..."

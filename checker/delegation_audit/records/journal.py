@@ -1,0 +1,102 @@
+"""A journal as lines, and lines as events."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from delegation_audit.records import documents, layout, limits
+from delegation_audit.records.documents import Json
+from delegation_audit.records.files import FILE, Place
+
+# orjson and json spell some floats differently. This matches a float, and a few strings.
+FLOAT = re.compile(rb'":-?[0-9]+[.eE]')
+
+
+def batches(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Runs of whole lines, with LF between them and none after, and whether the last of them ended in a newline."""
+    rest = b""
+    for chunk in chunks:
+        block = rest + chunk
+        if len(block) > limits.LINE:
+            first = block.find(b"\n")
+            limits.check_size(len(block[: first if first >= 0 else None].removesuffix(b"\r")), limits.LINE)
+        end = block.rfind(b"\n") + 1
+        block, rest = block[:end], block[end:]
+        if block:
+            yield (block.replace(b"\r\n", b"\n") if b"\r" in block else block)[:-1], True
+    if rest:
+        yield rest.removesuffix(b"\r"), False
+
+
+def parse_batch(block: bytes, lines: list[bytes]) -> list[Any]:
+    """For each line, its JSON if a quick round trip gives the same bytes, and otherwise None.
+
+    None proves nothing: only `parse_line` can say that a line is bad. A value is in the writer's bytes
+    unless FLOAT matches its line.
+    """
+    import orjson
+
+    def parse(line: bytes) -> Any:
+        try:
+            value = orjson.loads(line)
+            return value if dumps(value) == line and line.isascii() and b"\x7f" not in line else None
+        except (ValueError, TypeError):
+            return None
+
+    dumps = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
+    if block.isascii() and b"\x7f" not in block:
+        try:
+            values = list(map(orjson.loads, lines))
+            return [
+                value if again == line else None
+                for value, again, line in zip(values, map(dumps, values), lines, strict=True)
+            ]
+        except (ValueError, TypeError):
+            pass
+    return [parse(line) for line in lines]
+
+
+def parse_line(line: bytes) -> Any:
+    """As the writer reads it: UTF-8 with no byte order mark. Raises ValueError."""
+    return documents.parse(line.decode())
+
+
+def as_event(line: bytes) -> Json | None:
+    try:
+        event = parse_line(line)
+    except ValueError:
+        return None
+    return event if isinstance(event, dict) else None
+
+
+def lines(place: Place) -> Iterator[bytes]:
+    """Every line that is not blank, through archives and live journal, without its line ending."""
+    listing = place.listing()
+    for name, _ in layout.journal_files(listing):
+        if listing[name].kind == FILE:
+            for block, _ in batches(place.files.chunks(listing[name])):
+                yield from filter(bytes.strip, block.split(b"\n"))
+
+
+def size(place: Place) -> int:
+    listing = place.listing()
+    entries = [listing[name] for name, _ in layout.journal_files(listing)]
+    return sum(place.files.size(entry) for entry in entries if entry.kind == FILE)
+
+
+def appended(old: Iterable[bytes], new: Iterator[bytes]) -> Iterator[bytes] | None:
+    """What `new` has after the bytes of `old`, or None unless it starts with them and they end a line."""
+    ahead, last = b"", b"\n"
+    for chunk in old:
+        while len(ahead) < len(chunk) and (more := next(new, b"")):
+            ahead += more
+        if not ahead.startswith(chunk):
+            return None
+        ahead, last = ahead[len(chunk) :], chunk[-1:] or last
+
+    def rest() -> Iterator[bytes]:
+        yield ahead
+        yield from new
+
+    return rest() if last == b"\n" else None

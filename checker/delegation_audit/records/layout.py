@@ -1,0 +1,34 @@
+"""The names of a plan's files."""
+
+import re
+from collections.abc import Iterable
+
+MANIFEST = "manifest.json"
+CONTRACT = "contract.json"
+REVISIONS = "contracts"
+JOURNAL = "journal.ndjson"
+SNAPSHOT = "state.json"
+GATES = "gates"
+DELEGATIONS = "analysis_results/delegations"
+LOCK = ".ledger.lock"
+SEAL = "journal.seal"
+PENDING_SEAL = ".journal.seal.pending"
+PROMPTS = ("prompt.md", "prompt.txt")
+REQUEST = "request.json"
+RECEIPT = "receipt.json"
+
+ARCHIVE = re.compile(r"journal-archive-[0-9]{6,18}-([0-9]{6,18})\.ndjson")
+REVISION = re.compile(r"contract\.r([1-9][0-9]{0,8})\.json")
+PENDING_REVISION = re.compile(r"\.contract\.r([1-9][0-9]{0,8})\.json\.pending")
+
+
+def journal_files(names: Iterable[str]) -> list[tuple[str, int | None]]:
+    """The archives with the last seq of each, oldest first, then the live journal."""
+    names = list(names)
+    archives = sorted((int(match[1]), name) for name in names if (match := ARCHIVE.fullmatch(name)))
+    return [(name, last) for last, name in archives] + [(JOURNAL, None)] * (JOURNAL in names)
+
+
+def is_core(name: str) -> bool:
+    """Whether a name in a plan folder is a manifest, a contract or a journal."""
+    return name in (MANIFEST, CONTRACT, REVISIONS, JOURNAL) or bool(ARCHIVE.fullmatch(name))

@@ -1,0 +1,36 @@
+"""The sizes past which a record is refused unread."""
+
+MIB = 1 << 20
+LINE = 8 * MIB
+DOCUMENT = 16 * MIB
+EVENTS = 1024 * MIB
+NESTING = 32
+BAD_LINES = 1000
+
+
+class LimitExceeded(ValueError):
+    """The message completes a sentence about the file: "... is larger than 16 MiB"."""
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise LimitExceeded(f"is larger than {limit // MIB} MiB")
+
+
+def too_deep() -> LimitExceeded:
+    return LimitExceeded(f"nests deeper than {NESTING} levels")
+
+
+def check_nesting(value: object) -> None:
+    level = [value]
+    for _ in range(NESTING + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return
+        level = [
+            child
+            for item in level
+            if isinstance(item, dict | list)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise too_deep()

@@ -1,0 +1,1 @@
+"""The gated writer of delegation events."""

@@ -1,0 +1,1 @@
+"""The hook scripts, installed as delegation_audit._scripts."""

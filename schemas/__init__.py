@@ -1,0 +1,1 @@
+"""The JSON Schemas, installed as delegation_audit._schemas."""
