@@ -1,0 +1,164 @@
+"""Digests: results and kept prompts are the bytes that the journal recorded."""
+
+from itertools import chain
+
+from delegation_audit.records import layout, limits
+from delegation_audit.records.documents import clip
+from delegation_audit.records.files import FILE, FOLDER, Found, Place, is_inside, join, read
+from delegation_audit.rules.finding import ERROR, WARNING, At, Rule, encode
+from delegation_audit.rules.inspection import (
+    ATTRIBUTES_LINE,
+    Inspection,
+    digest_of,
+    has_digest,
+    sha256,
+    with_crlf,
+    with_lf,
+)
+from delegation_audit.rules.state import Delegation
+
+RESULT_DIGEST = Rule(
+    "result-digest",
+    "A result differs from its digest. A warning outside the plan folder, where a result is source and may move on.",
+    "What reviewers read would not be what the delegate returned.",
+    "result.json was edited after collection.",
+    "put the collected bytes back, from the delegate, from git or with `delegation-audit restore`. "
+    "If a whitespace-fixing hook changed them, exclude .dwp/ from that hook",
+)
+RESULT_MISSING = Rule(
+    "result-missing",
+    "A result that has a digest is gone, or is not a file. A warning outside the plan folder.",
+    "The digest proves nothing without the file.",
+    "result.json was deleted after collection.",
+    "put the file back, from the delegate, from git or with `delegation-audit restore`; "
+    "in a tracked plan, see that no ignore rule leaves it out",
+)
+RESULT_UNVERIFIED = Rule(
+    "result-unverified",
+    "A delegation completed with no result digest, or its result is reached through a link.",
+    "Nothing ties the record to what came back.",
+    "collect was run before the result was written.",
+    "next time, collect with --result FILE",
+    WARNING,
+)
+PROMPT_DIGEST = Rule(
+    "prompt-digest",
+    "prompt.md or prompt.txt in a delegation's folder does not match the launch's digest.",
+    "Reviewers would read instructions that the delegate never got.",
+    "The prompt was reworded after the launch.",
+    "put back the prompt that was sent; if it is lost, give this file another name",
+)
+_MOVED_ON = "nothing to do if the file is source that has moved on; a result in the delegation's folder stays checked"
+
+
+def check_result(look: Inspection, delegation: Delegation) -> None:
+    at, path, name = delegation.end, delegation.result_path, f"delegation {delegation.id}"
+    delegation.verified = False
+    if at is None:
+        return
+    if path is None or delegation.result_digest is None:
+        if delegation.state == "completed":
+            look.report(RESULT_UNVERIFIED, at, f"{name} completed with no digest of its result")
+        if path and (found := next(look.place.cited(path), None)):
+            look.keep(found)
+        return
+    wanted, first = delegation.result_digest.removeprefix("sha256:"), None
+    for found in look.place.cited(path):
+        if has_digest(look.place, found, wanted):
+            delegation.verified = True
+            look.keep(found, verified=True)
+            if found.linked:
+                message = f"the result of {name}, {clip(path)}, matches its digest, but is behind a symbolic link"
+                look.report(RESULT_UNVERIFIED, at, message, hint="replace the link with a copy of the file")
+            return
+        first = first or found
+    _report_result(look, at, f"the result of {name}, {clip(path)},", path, first, wanted)
+
+
+def _report_result(look: Inspection, at: At, what: str, path: str, found: Found | None, wanted: str) -> None:
+    place = look.place
+    inside = _belongs_in_plan(place, path, found)
+    severity, hint = (ERROR, None) if inside else (WARNING, _MOVED_ON)
+    if found is None or found.entry.kind != FILE:
+        message = f"{what} is a {found.entry.kind}, not a file" if found else f"{what} is missing"
+        look.report(RESULT_MISSING, at, message, severity=severity, hint=hint)
+        return
+    if inside:
+        look.keep(found)
+    actual = digest_of(place, found)
+    message = f"{what} has the digest {actual[:12]}, but {wanted[:12]} was recorded"
+    if cause := _harmless_change(place, found, wanted):
+        message, hint = f"{message}: {cause[0]}", cause[1]
+    at = at._replace(content=at.content + encode(actual if inside else ""))
+    look.report(RESULT_DIGEST, at, message, severity=severity, hint=hint)
+
+
+def _belongs_in_plan(place: Place, path: str, found: Found | None) -> bool:
+    """The event does not say which folder the writer found the result in, so a missing one is placed by its name."""
+    path = join(path)
+    if is_inside(path, layout.DELEGATIONS) or is_inside(join(place.root, path), place.folder):
+        return True
+    if found:
+        return path.partition("/")[0] in place.listing() and bool(place.follow(join(place.folder, path)))
+    return is_inside(path, "analysis_results")
+
+
+def _harmless_change(place: Place, found: Found, wanted: str) -> tuple[str, str] | None:
+    """What a tool did to the file, and the way on, if undoing it gives the digest back."""
+    files, entry = place.files, found.entry
+    if files.size(entry) > limits.DOCUMENT:
+        return None
+    data = read(files, entry)
+    if wanted in (sha256(with_lf([data])), sha256(with_crlf([data]))):
+        hint = f"add `{ATTRIBUTES_LINE}` to .gitattributes, put the collected bytes back and `git add --renormalize` it"
+        return "only its line endings differ, which git changes under core.autocrlf or text=auto", hint
+    bare = data.rstrip()
+    if any(sha256([bare, end]) == wanted for end in (b"", b"\n", b"\n\n", b"\n\n\n", b" \n", b"\r\n", b" ")):
+        hint = "put the collected bytes back, and exclude .dwp/ from end-of-file-fixer and trailing-whitespace"
+        return "only the space at its end differs, as after a whitespace-fixing hook", hint
+    return None
+
+
+def delegation_folder(look: Inspection, delegation: Delegation) -> dict[str, Found]:
+    """The files of a delegation's folder that have rules of their own."""
+    place = look.place
+    path = f"{place.folder}/{delegation.folder}"
+    place.consulted.append(path)
+    names = place.files.listing(path)
+    if not names and delegation.id in place.listing(layout.DELEGATIONS):
+        folder = place.follow(path)
+        if folder and folder.entry.kind == FOLDER:
+            path, names = folder.path, place.files.listing(folder.path)
+    wanted = (*layout.PROMPTS, layout.REQUEST, layout.RECEIPT)
+    return {name: found for name in wanted if name in names and (found := place.follow(f"{path}/{name}"))}
+
+
+def check_prompts(look: Inspection, delegation: Delegation, folder: dict[str, Found]) -> list[Found]:
+    """Returns the prompts that match."""
+    matching = []
+    for name in layout.PROMPTS:
+        if name not in folder or delegation.prompt_digest is None:
+            continue
+        found, wanted = folder[name], delegation.prompt_digest.removeprefix("sha256:")
+        if found.entry.kind == FILE and _is_prompt(look.place, found, wanted):
+            look.keep(found, verified=True)
+            matching.append(found)
+            continue
+        actual = digest_of(look.place, found) if found.entry.kind == FILE else found.entry.kind
+        how = f"has the digest {actual[:12]}" if found.entry.kind == FILE else f"is a {actual}"
+        at = delegation.launch._replace(content=delegation.launch.content + encode(name + actual))
+        message = f"{delegation.folder}/{name} {how}, but {delegation.id} was launched with {wanted[:12]}"
+        look.report(PROMPT_DIGEST, at, message)
+    return matching
+
+
+def _is_prompt(place: Place, found: Found, wanted: str) -> bool:
+    """A prompt is text: its line endings and its final newline may have changed when it was saved."""
+    if has_digest(place, found, wanted):
+        return True
+    if place.files.size(found.entry) > limits.DOCUMENT:
+        return False
+    data = read(place.files, found.entry)
+    bare = data.removesuffix(b"\n").removesuffix(b"\r")
+    forms = chain.from_iterable(([text], with_lf([text]), with_crlf([text])) for text in (bare, bare + b"\n"))
+    return any(sha256(form) == wanted for form in forms)

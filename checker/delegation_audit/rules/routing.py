@@ -1,0 +1,78 @@
+"""Routing: a delegation's request and receipt keep their contract, and agree with the journal."""
+
+from typing import Any
+
+from delegation_audit.records import documents, layout
+from delegation_audit.records.files import FILE, Found, read
+from delegation_audit.rules.finding import Rule, at_file
+from delegation_audit.rules.inspection import Inspection
+from delegation_audit.rules.state import Delegation, event_at
+
+TREE_CHANGED_NOTE = "read-only delegate: the working tree changed between launch and "
+
+CAPABILITY_UNMET = Rule(
+    "capability-unmet",
+    "request.json is not a request, or the addon that was launched does not accept it.",
+    "An offer accepts all of a request or none of it.",
+    "The request needs model_routing, and went to herdr.",
+    "put back the request.json that the writer made; if it is right, cancel, launch through a fit addon, and waive",
+)
+ROUTE_NOT_LEAST = Rule(
+    "route-not-least",
+    "A routed request did not go to the least capable offer that accepted it.",
+    "A delegate should get no more power than its work needs.",
+    "herdr accepted the request, and agentkit was launched.",
+    "put back the request.json that the writer made; to choose the addon yourself, launch with --via",
+)
+RECEIPT_INVALID = Rule(
+    "receipt-invalid",
+    "receipt.json breaks its contract, or disagrees with the journal.",
+    "A refusal or a failure could be shown as a success.",
+    "The receipt says refused, and the journal says completed.",
+    "put back the receipt that was collected; one that was never collected can be given another name",
+)
+
+
+def check_folder(look: Inspection, delegation: Delegation, folder: dict[str, Found]) -> None:
+    for name, rule, check in (
+        (layout.REQUEST, CAPABILITY_UNMET, _request_fault),
+        (layout.RECEIPT, RECEIPT_INVALID, _receipt_fault),
+    ):
+        if name not in folder:
+            continue
+        found, document = folder[name], None
+        try:
+            if found.entry.kind != FILE:
+                raise ValueError(f"it is a {found.entry.kind}")
+            document = documents.parse(read(look.place.files, found.entry))
+            fault = check(delegation, document)
+        except ValueError as error:
+            fault = rule, f"the {name} of delegation {delegation.id} cannot be used: {error}"
+        if fault:
+            at = at_file(look.place.shown(found.path), f"{fault[1]} {documents.canonical(document).decode()}")
+            look.report(fault[0], at, fault[1])
+
+
+def _request_fault(delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
+    from delegation_audit.records.routing import Offer, Request, route
+
+    request, name = Request.from_json(document), f"delegation {delegation.id} went to {delegation.via}"
+    offers = [Offer(**offer) for offer in document.get("offers", ())]
+    chosen = next((offer for offer in offers if offer.name == delegation.via), None)
+    if reason := chosen.refusal(request) if chosen else "is not among the request's offers":
+        return CAPABILITY_UNMET, f"{name}, which {reason}"
+    least = route(request, offers).name
+    if least != delegation.via and not document.get("pinned"):
+        return ROUTE_NOT_LEAST, f"{name}, but {documents.clip(least)} accepted the request and comes first"
+    return None
+
+
+def _receipt_fault(delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
+    from delegation_audit.records.routing import Receipt
+
+    receipt = Receipt.from_json(document)
+    if delegation.end is None or receipt.journal_state == delegation.state:
+        return None
+    if delegation.state == "failed" and event_at(delegation.end).get("note", "").startswith(TREE_CHANGED_NOTE):
+        return None
+    return RECEIPT_INVALID, f"the receipt of {delegation.id} says {receipt.status}, but the journal, {delegation.state}"
