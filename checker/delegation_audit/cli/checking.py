@@ -1,0 +1,145 @@
+"""The commands that only read: check, status, report and explain."""
+
+import json
+import sys
+import time
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from delegation_audit.audit.on_disk import check_paths
+from delegation_audit.audit.outcome import Outcome
+from delegation_audit.audit.session import Session
+from delegation_audit.cli.output import Paths, PolicyFile, given_policy, progress_bar, say, show, tell
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.report import text
+from delegation_audit.rules.catalog import RULES
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+    sarif = "sarif"
+    github = "github"
+
+
+class StatusFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def check(
+    paths: Paths = None,
+    staged: Annotated[bool, typer.Option("--staged", help="Check the index, under the policy at HEAD.")] = False,
+    rev: Annotated[str | None, typer.Option("--rev", metavar="REV", help="Check a commit or a checkpoint ref.")] = None,
+    span: Annotated[
+        str | None, typer.Option("--range", metavar="A..B", help="Check what B adds to A, under the policy at A.")
+    ] = None,
+    checkpoints: Annotated[
+        bool, typer.Option("--checkpoints", help="Check every checkpoint, local or fetched.")
+    ] = False,
+    policy: PolicyFile = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for warnings too.")] = False,
+    form: Annotated[Format, typer.Option("--format", help="The exit code is the same in each.")] = Format.text,
+) -> None:
+    """Check plans on disk, in the index or in commits. Writes nothing.
+
+    \b
+    Examples:
+      delegation-audit check .dwp/plans/PLAN_001_refunds
+      delegation-audit check --range origin/main..HEAD --format github
+    """
+    from delegation_audit.audit import revisions
+    from delegation_audit.audit.staged import check_commit
+
+    override, sources = given_policy(policy), sum([staged, rev is not None, span is not None, checkpoints])
+    if sources > 1 or (sources and len(paths or ()) > 1):
+        raise CannotCheck("give only one of --staged, --rev, --range and --checkpoints, and at most one PATH with it")
+    with progress_bar() as progress:
+        if not sources:
+            outcome = check_paths(paths or [], override, progress).outcome
+        else:
+            with Session(Repo.around(paths[0] if paths else None), progress=progress) as session:
+                if staged:
+                    outcome = check_commit(session, override, hook=False)
+                elif rev is not None:
+                    outcome = revisions.check_revision(session, rev, override)
+                elif span is not None:
+                    outcome = revisions.check_range(session, span, override)
+                else:
+                    outcome = revisions.check_checkpoints(session, override)
+    _print(outcome, form, not outcome.exit_code(strict))
+    raise typer.Exit(outcome.exit_code(strict))
+
+
+def _print(outcome: Outcome, form: Format, ok: bool) -> None:
+    if form is Format.text:
+        return show(outcome)
+    from delegation_audit.report import machine
+
+    tell(text.notes(outcome))
+    if form is Format.github:
+        return print(*machine.as_github(outcome), sep="\n")
+    return print(machine.as_json(outcome, ok) if form is Format.json else machine.as_sarif(outcome))
+
+
+def status(
+    paths: Paths = None,
+    policy: PolicyFile = None,
+    form: Annotated[StatusFormat, typer.Option("--format", help="json is for programs.")] = StatusFormat.text,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
+) -> None:
+    """Show each plan's delegations, and who owns which paths now.
+
+    \b
+    Example:
+      delegation-audit status --format json
+    """
+    from delegation_audit.report.status import plan_status, render
+
+    with progress_bar() as progress:
+        checked = check_paths(paths or [], given_policy(policy), progress)
+    plans = [plan_status(judged, time.time()) for judged in checked.plans if judged.audit.state]
+    if as_json or form is StatusFormat.json:
+        print(json.dumps({"version": 1, "plans": plans}, indent=2))
+    else:
+        print(*render(plans, text.painter(sys.stdout)), sep="\n")
+
+
+def report(
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the page.")],
+    paths: Paths = None,
+    policy: PolicyFile = None,
+) -> None:
+    """Write one HTML page with each plan's timeline and findings. Exits 0 once the page is written.
+
+    \b
+    Example:
+      delegation-audit report --output audit.html
+    """
+    from delegation_audit.report.page import render
+
+    with progress_bar() as progress:
+        checked = check_paths(paths or [], given_policy(policy), progress)
+    page = render(checked.outcome, checked.plans, time.time())
+    with open(output, "w", encoding="utf-8") as file:
+        file.write(page)
+    say([f"wrote {output}", text.summary(checked.outcome)])
+
+
+def _rule_names(incomplete: str) -> list[str]:
+    return [name for name in RULES if name.startswith(incomplete)]
+
+
+def explain(rule: Annotated[str | None, typer.Argument(metavar="[RULE]", autocompletion=_rule_names)] = None) -> None:
+    """Say what a rule means, why it matters, and what to do. With no rule, list them all.
+
+    \b
+    Example:
+      delegation-audit explain already-terminal
+    """
+    from delegation_audit.report import explain as rules
+
+    print(*rules.explain(rule), sep="\n")

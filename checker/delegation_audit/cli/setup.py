@@ -1,0 +1,91 @@
+"""The commands that set a repository up: install, uninstall, doctor and waive."""
+
+import sys
+from itertools import groupby
+from typing import Annotated
+
+import typer
+
+from delegation_audit.cli.output import say
+from delegation_audit.git.repo import Repo
+from delegation_audit.records.policy import POLICY_FILE, SERVER_POLICY_FILE
+from delegation_audit.report import text
+
+Repository = Annotated[str, typer.Argument(metavar="[REPO]", help="Default: this repository.", show_default=False)]
+Server = Annotated[bool, typer.Option("--server", help="The pre-receive hook of a repository that is pushed to.")]
+ServerPolicy = Annotated[
+    str | None, typer.Option("--policy", metavar="FILE", help="With --server: the policy to obey.")
+]
+
+
+def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy = None) -> None:
+    """Install the git hooks. A hook that is already there is kept, and runs first.
+
+    \b
+    Examples:
+      delegation-audit install
+      delegation-audit install --server --policy .delegation-audit.toml /srv/git/shop.git
+    """
+    from delegation_audit.hooks import install as hooks
+
+    say(hooks.install(hooks.open_repository(repo, server), server, policy))
+
+
+def uninstall(
+    repo: Repository = ".",
+    server: Server = False,
+    policy: Annotated[str | None, typer.Option("--policy", hidden=True)] = None,
+) -> None:
+    """Remove the git hooks, and put back those that were kept. Checkpoints, policy and log stay.
+
+    \b
+    Example:
+      delegation-audit uninstall --server /srv/git/shop.git
+    """
+    from delegation_audit.hooks import install as hooks
+
+    say(hooks.uninstall(hooks.open_repository(repo, server), server))
+
+
+def doctor(repo: Repository = ".") -> None:
+    """Show which hooks are active, what protects each plan, and each hazard with its fix. Exits 1 for a hazard.
+
+    \b
+    Example:
+      delegation-audit doctor
+    """
+    from delegation_audit.hooks.doctor import examine
+    from delegation_audit.hooks.install import open_repository
+
+    lines, paint = list(dict.fromkeys(examine(open_repository(repo, server=True)))), text.painter(sys.stdout)
+    for section, group in groupby(lines, key=lambda line: line.section):
+        print(paint("bold", section))
+        for line in group:
+            print(f"  {paint('warning', '!!') if line.fix else paint('good', 'ok')}  {text.inert(line.text)}")
+            say([f"      fix: {line.fix}"] if line.fix else [])
+    hazards = sum(line.fix is not None for line in lines)
+    print(f"{text.count(hazards, 'hazard')}. Hooks in a clone can be skipped: a server hook or a CI check enforces.")
+    raise typer.Exit(int(hazards > 0))
+
+
+def waive(
+    fingerprint: Annotated[str, typer.Argument(metavar="FINGERPRINT", help="As a finding shows it.")],
+    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why this finding is accepted.")],
+    policy: Annotated[str | None, typer.Option("--policy", metavar="FILE", help="The policy file to edit.")] = None,
+) -> None:
+    """Accept one finding, by adding it to the policy. In a bare repository, to the server's.
+
+    \b
+    Example:
+      delegation-audit waive 3f2a9c1d5e7b8a60 --reason "the lock went stale during a long gate"
+    """
+    from delegation_audit.audit.policies import add_waiver
+
+    repo = None if policy else Repo.around()
+    if repo and not repo.has_work_tree:
+        policy = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
+    path = policy or f"{repo.top if repo else '.'}/{POLICY_FILE}"
+    add_waiver(path, fingerprint, reason)
+    say([f"waived {fingerprint} in {path}"])
+    if repo and not policy:
+        say([f"hooks obey the policy at HEAD, so commit it by itself: git add {POLICY_FILE}; git commit {POLICY_FILE}"])

@@ -1,0 +1,3 @@
+from delegation_audit.hooks.main import main
+
+main()

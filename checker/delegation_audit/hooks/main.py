@@ -1,0 +1,50 @@
+"""delegation-audit-hook. It runs on every commit, so it imports only what the hook in hand needs, and never typer."""
+
+import gc
+import os
+import sys
+from typing import NoReturn
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.report.text import run_guarded
+
+USAGE = (
+    "usage: delegation-audit-hook pre-commit|pre-merge-commit|prepare-commit-msg|pre-push|pre-receive|update "
+    "[--policy FILE] [git's arguments]"
+)
+# GitLab shows the lines with this prefix in its web interface. Gitolite has GL_ variables too, but none of these.
+_GITLAB = "GL-HOOK-ERR: " * any(
+    name in os.environ for name in ("GL_ID", "GL_PROTOCOL", "GL_PROJECT_PATH", "GL_REPOSITORY")
+)
+
+
+def _run(hook: str, arguments: list[str]) -> int:
+    from delegation_audit.audit import policies
+
+    policy = None
+    if arguments[:1] == ["--policy"] and arguments[1:]:
+        policy, arguments = policies.from_file(arguments[1]), arguments[2:]
+    elif arguments and arguments[0].startswith("--policy="):
+        policy, arguments = policies.from_file(arguments[0].partition("=")[2]), arguments[1:]
+    if hook == "pre-receive" or (hook == "update" and len(arguments) == 3):
+        from delegation_audit.hooks import server
+
+        return server.receive(hook, arguments, policy, _GITLAB)
+    from delegation_audit.hooks import client
+
+    if hook in ("pre-commit", "pre-merge-commit"):
+        return client.pre_commit(policy)
+    if hook == "pre-push":
+        return client.pre_push(arguments, policy)
+    if hook == "prepare-commit-msg" and arguments:
+        return client.prepare_commit_msg(arguments[0])
+    if hook in ("-h", "--help"):
+        print(USAGE)
+        return 0
+    raise CannotCheck(USAGE)
+
+
+def main() -> NoReturn:
+    gc.disable()  # a replay makes many objects and no garbage cycles, and the process is short
+    hook, *arguments = sys.argv[1:] or [""]
+    sys.exit(run_guarded(lambda: _run(hook, arguments), _GITLAB if hook in ("pre-receive", "update") else ""))

@@ -1,0 +1,85 @@
+"""Findings for programs: JSON, SARIF and GitHub's annotations."""
+
+import json
+from collections.abc import Iterator
+from importlib.metadata import version
+from urllib.parse import quote
+
+from delegation_audit.audit.outcome import Outcome
+from delegation_audit.records.documents import Json
+from delegation_audit.report.text import inert, summary
+from delegation_audit.rules.catalog import GROUPS, RULES
+from delegation_audit.rules.finding import Finding, Rule
+
+_FIELDS = ("rule", "severity", "plan", "path", "line", "seq", "commit", "message", "hint", "fingerprint")
+
+
+def as_json(outcome: Outcome, ok: bool) -> str:
+    findings = [{name: getattr(found, name) for name in _FIELDS} for found in outcome.findings]
+    return json.dumps({"version": 1, "ok": ok, "checked": outcome.checked, "findings": findings}, indent=2)
+
+
+def as_github(outcome: Outcome) -> Iterator[str]:
+    def data(text: object) -> str:
+        return inert(text).replace("%", "%25")
+
+    for found in outcome.findings:
+        given = {"file": found.path, "line": found.line, "title": found.rule}
+        properties = (
+            f"{key}={data(text).replace(':', '%3A').replace(',', '%2C')}" for key, text in given.items() if text
+        )
+        commit = f"%0Acommit: {found.commit}" if found.commit else ""
+        body = f"{data(found.message)}%0Ahint: {data(found.hint)}%0Afingerprint: {found.fingerprint}{commit}"
+        yield f"::{found.severity} {','.join(properties)}::{body}"
+    yield summary(outcome)
+
+
+def as_sarif(outcome: Outcome) -> str:
+    driver = {
+        "name": "delegation-audit",
+        "version": version("delegation-audit"),
+        "rules": list(map(_rule, RULES.values())),
+    }
+    run = {
+        "tool": {"driver": driver},
+        "results": list(map(_result, outcome.findings)),
+        "properties": {"checked": outcome.checked},
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _rule(rule: Rule) -> Json:
+    return {
+        "id": rule.name,
+        "shortDescription": {"text": rule.means},
+        "fullDescription": {"text": f"{rule.means} {rule.why}"},
+        "help": {"text": f"Example: {rule.example}\nRemedy: {remedy(rule)}"},
+        "defaultConfiguration": {"level": rule.severity},
+        "properties": {"tags": [GROUPS[rule.name]]},
+    }
+
+
+def remedy(rule: Rule) -> str:
+    if rule.blames_line:
+        return f"If the line is the last and no baseline has it, remove it, then {rule.remedy}. Otherwise waive it."
+    return f"{rule.remedy[0].upper()}{rule.remedy[1:]}."
+
+
+def _result(found: Finding) -> Json:
+    # In a SARIF message, square brackets make a link.
+    text = f"{inert(found.message)}. Hint: {inert(found.hint)}".replace("[", "\\[").replace("]", "\\]")
+    path = quote(found.path or ".delegation-audit.toml", errors="backslashreplace")
+    place = {
+        "artifactLocation": {"uri": "file://" * path.startswith("/") + path},
+        "region": {"startLine": found.line or 1},
+    }
+    return {
+        "ruleId": found.rule,
+        "ruleIndex": list(RULES).index(found.rule),
+        "level": found.severity,
+        "message": {"text": text},
+        "locations": [{"physicalLocation": place}],
+        "partialFingerprints": {"delegationAudit/v1": found.fingerprint},
+        "properties": {"plan": found.plan, "seq": found.seq, "commit": found.commit},
+    }
