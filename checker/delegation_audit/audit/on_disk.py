@@ -125,8 +125,7 @@ def _check(session: Session, target: Target, whole: bool) -> Checked:
     outcome.add(checkout.odd)
     if session.in_git:
         known = checkpoints.list_checkpoints(session.repo)
-        judged = list(_tracked(session, outcome, checkout, target.folder if not whole else "", known))
-        judged += [IgnoredPlan(session, place, known).judge(outcome.notes, True) for place in checkout.untracked]
+        judged = list(_in_git(session, outcome, checkout, "" if whole else target.folder, known))
         if whole and not site.is_linked:
             outcome.add(_only_checkpointed(checkout, site, known))
     else:
@@ -144,7 +143,7 @@ def _check(session: Session, target: Target, whole: bool) -> Checked:
     return Checked(outcome, judged)
 
 
-def _tracked(
+def _in_git(
     session: Session, outcome: Outcome, checkout: Checkout, below: str, known: list[checkpoints.Checkpoint]
 ) -> Iterator[Judged]:
     head, index, context = session.tree(session.repo.head), read_index(session.objects).tree, session.context
@@ -160,6 +159,10 @@ def _tracked(
         on_disk = place.files.location is not None
         audit = audit_on_disk(place, context, outcome.notes) if on_disk else replay.audit(place, context)
         yield judge(audit, [Baseline(old, context) for old in bases], session.policy, everything=True)
+    for place in checkout.untracked:
+        plan = IgnoredPlan(session, place, known)
+        plan.base = plan.base or next((old for old in gone if old.name == place.name), None)
+        yield plan.judge(outcome.notes, everything=True)
     names = {folder.rpartition("/")[2] for folder in here}
     for old in gone:
         if old.name not in names and (last := replay.audit(old, context)).state:
