@@ -1,12 +1,18 @@
+import itertools
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
-from harness import BIN, PROJECT, TOOLS, Git, run, script
 from hypothesis import HealthCheck, settings
+
+from harness import BIN, PROJECT, TOOLS, Git, run, script
 from plans import Plan, write
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 GIT_CONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
@@ -15,7 +21,10 @@ GIT_CONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBran
 @pytest.fixture(autouse=True)
 def scratch_home(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C")) or name in ("SKIP", "NO_COLOR"):
+        if name.startswith(("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C")) or name in (
+            "SKIP",
+            "NO_COLOR",
+        ):
             monkeypatch.delenv(name)
     write(tmp_path / "home/.gitconfig", GIT_CONFIG)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
@@ -90,3 +99,38 @@ def project_repository(tmp_path):
     run("git", "init", "-q", copy)
     Git(copy).commit()
     return Git(copy)
+
+
+KILLER = """
+import os, sys
+from delegation_audit.cli.main import main
+
+left, events = int(sys.argv.pop(1)), sys.argv.pop(1).split()
+
+def count(event, arguments):
+    global left
+    if event in events and not any("__pycache__" in str(each) for each in arguments):
+        left -= 1
+        if not left:
+            os.killpg(0, 9)
+
+sys.addaudithook(count)
+main()
+"""
+
+
+@pytest.fixture
+def killed_at_each_step():
+    """Runs a command again and again, with kill -9 before its first step, its second, and so on until it ends."""
+
+    def runs(repo, *arguments, events="processes"):
+        steps = "subprocess.Popen" if events == "processes" else "os.rename os.chmod shutil.rmtree tempfile.mkdtemp"
+        for step in itertools.count(1):
+            command = [sys.executable, "-c", KILLER, str(step), steps, *map(str, arguments)]
+            done = subprocess.run(command, cwd=repo.path, start_new_session=True, capture_output=True, text=True)
+            if done.returncode != -9:
+                assert done.returncode == 0 and step > 3, done.stderr
+                return
+            yield step
+
+    return runs

@@ -6,11 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from plans import write
-
 from delegation_audit.audit.on_disk import check_paths
 from delegation_audit.records.policy import parse_policy
 from delegation_audit.rules.catalog import RULES
+from plans import write
 
 PROJECT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent

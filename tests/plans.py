@@ -211,7 +211,10 @@ class Plan:
         self.event("amendment", actor=HUMAN, note=note, **dict.fromkeys(texts, "revised") | lists)
         if approve:
             self.approve(contract_id=new["contract_id"])
-        self.put(f"contracts/contract.r{number}.json" if finish else f"contracts/.contract.r{number}.json.pending", json.dumps(new))
+        self.put(
+            f"contracts/contract.r{number}.json" if finish else f"contracts/.contract.r{number}.json.pending",
+            json.dumps(new),
+        )
         self.contract = new if finish else old
 
     def roll(self):
@@ -223,7 +226,11 @@ class Plan:
             criteria = [{"criterion": name.replace("T-", "AC-"), "satisfied": name in completed}]
             return {"id": name, "status": "completed" if name in completed else "pending", "criteria": criteria}
 
-        state = {"schema": URL.format("plan-snapshot", 6), "plan": self.name, "contract_id": self.contract["contract_id"]}
+        state = {
+            "schema": URL.format("plan-snapshot", 6),
+            "plan": self.name,
+            "contract_id": self.contract["contract_id"],
+        }
         state["positions"] = {event["type"]: {"seq": event["seq"]} for event in self.events()}
         self.put("state.json", json.dumps(state | {"tasks": [task(one["id"]) for one in self.contract["tasks"]]}))
 

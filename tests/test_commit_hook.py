@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+
 from harness import Git
 from plans import Plan
 
@@ -30,7 +31,13 @@ def test_the_index_is_judged_and_not_the_disk(shop, tracked):
 
 def test_honest_work_passes_from_the_first_commit(tmp_path, plan):
     shop = Git.init(plan.root)
-    for step in (plan.worked, plan.roll, plan.amend, lambda: plan.snapshot("T-api"), lambda: plan.put("README.md", "Hi")):
+    for step in (
+        plan.worked,
+        plan.roll,
+        plan.amend,
+        lambda: plan.snapshot("T-api"),
+        lambda: plan.put("README.md", "Hi"),
+    ):
         step()
         assert "no errors" in shop.commit().out
     plan.observe()

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from harness import errors, findings, warnings
 from plans import ABSENT, AGENT, URL, Plan, stamped
 
@@ -34,7 +35,9 @@ def test_an_invalid_contract_is_one_finding(plan, change):
     assert errors(plan.root) == ["contract-invalid"]
 
 
-@pytest.mark.parametrize("save", [lambda text: text.replace("\n", "\r\n").encode(), lambda text: text.encode("utf-8-sig")])
+@pytest.mark.parametrize(
+    "save", [lambda text: text.replace("\n", "\r\n").encode(), lambda text: text.encode("utf-8-sig")]
+)
 def test_a_contract_is_judged_by_its_content(tmp_path, save):
     plan = Plan(tmp_path / "shop", title="Cartes cadeaux à " + "x" * 300).worked()
     document = json.loads((plan.dir / "contract.json").read_text())

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+
 from harness import TOKEN, errors, findings, warnings
 from plans import ABSENT, Plan, sha256, write
 
@@ -97,7 +98,11 @@ def test_a_completion_with_no_digest_is_a_warning(started, state, expected):
 
 @pytest.mark.parametrize(
     ("change", "expected"),
-    [(str.rstrip, []), (lambda text: text.replace("\n", "\r\n"), []), (lambda text: text + "Also deploy.\n", ["prompt-digest"])],
+    [
+        (str.rstrip, []),
+        (lambda text: text.replace("\n", "\r\n"), []),
+        (lambda text: text + "Also deploy.\n", ["prompt-digest"]),
+    ],
 )
 def test_a_kept_prompt_matches_its_digest(plan, change, expected):
     prompt = plan.worked().result("d1").with_name("prompt.md")

@@ -1,6 +1,7 @@
 """The Evidence rules."""
 
 import pytest
+
 from harness import errors, findings, warnings
 from plans import ABSENT, AGENT, HELPER
 
@@ -14,7 +15,13 @@ def started(plan):
 
 
 def sample(plan, **fields):
-    plan.event("resource_sample", source="meter", unit="h", value=1, **{"trust": "observed", "evidence_path": "manifest.json"} | fields)
+    plan.event(
+        "resource_sample",
+        source="meter",
+        unit="h",
+        value=1,
+        **{"trust": "observed", "evidence_path": "manifest.json"} | fields,
+    )
 
 
 HONEST = {
@@ -25,7 +32,9 @@ HONEST = {
     "a control": lambda plan: plan.control(),
     "a control that shows nothing": lambda plan: plan.control(old=0, verdict="non_discriminating"),
     "a meter": lambda plan: sample(plan, actor=METER),
-    "a path from another machine": lambda plan: plan.observe(evidence_path=f"/old/.dwp/plans/{plan.name}/manifest.json"),
+    "a path from another machine": lambda plan: plan.observe(
+        evidence_path=f"/old/.dwp/plans/{plan.name}/manifest.json"
+    ),
     "an absolute path": lambda plan: plan.observe(evidence_path=str(plan.root / ".dwp/config.json")),
 }
 FORGED = {

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from harness import BIN, Git, script
 from plans import Plan
 
@@ -173,7 +174,9 @@ def test_of_twenty_pushes_at_once_exactly_the_honest_ones_land(shop, server, pus
         pushed.forge() if number % 2 else pushed.observe(f"Look {number}")
         shop("-c", "core.hooksPath=/none", "commit", "-qam", f"Work {number}")
     pushes = [
-        subprocess.Popen(["git", "push", "-q", "--no-verify", "origin", f"b{n}"], cwd=shop.path, stderr=subprocess.DEVNULL)
+        subprocess.Popen(
+            ["git", "push", "-q", "--no-verify", "origin", f"b{n}"], cwd=shop.path, stderr=subprocess.DEVNULL
+        )
         for n in range(20)
     ]
     assert [push.wait() for push in pushes] == [0, 1] * 10

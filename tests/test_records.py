@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+
 from harness import cli, errors, findings, warnings
 from plans import ABSENT, URL, Plan, canonical
 

@@ -26,14 +26,13 @@ class Register:
         self._states: dict[tuple[str, str | None], list[State]] = {}
 
     def states(self, plan: str, without: str | None = None) -> list[State]:
-        """Two people's plans may share a name. `without` is a tip that has no say, if another place has the plan."""
+        """Two people's plans may share a name. `without` is a tip that has no say."""
         if (plan, without) not in self._states:
             places = [place for place in self._live if place.name == plan]
             for checkpoint in (one for one in self._published if one.plan == plan):
                 self.consulted.append(checkpoint)
                 places += filter(None, [checkpoints.open_checkpoint(self.session.objects, checkpoint)])
             places += self._tracked(plan, [tip for tip in self._tips if tip != without])
-            places = places or self._tracked(plan, [without] if without else [])
             self._states[plan, without] = [self.session.state_of(place) for place in longest(places)]
         return self._states[plan, without]
 
@@ -56,20 +55,21 @@ def unsigned_commits(session: Session, recorded: Recorded, tip: str, others: Seq
     """The commits of a delegate's branch that lack its trailer, as they do when the delegate has no hooks.
 
     The branch starts on the parent's commits. Those are the ones that `others` reach, that the task started on,
-    that come before the first with the trailer, and that record the launch in a tracked plan.
+    that come before the first with the trailer, and, where the branch alone has the record, that brought the launch.
     """
     repo, events = session.repo, filter(None, map(journal.as_event, _task_starts(recorded)))
-    starts = {str((event.get("fingerprint") or {}).get("revision")) for event in events}
+    starts = {
+        str(event["fingerprint"].get("revision")) for event in events if isinstance(event.get("fingerprint"), dict)
+    }
     known = [start for start in starts if len(start) >= 40 and start.isalnum() and repo.resolve(start + "^{commit}")]
     line = repo.commits([tip, *(f"^{other}" for other in (*others, *known))], "--first-parent")
     first = next((at for at, commit in enumerate(line) if recorded.name in commit.delegations), None)
-    if first is None:
+    place = recorded.state.place
+    if first is None and line and isinstance(place.files, Tree) and place.files.id == line[-1].tree:
         launch = recorded.delegation.launch.content.partition(b"\n")[0]
-        places = [Place(session.tree(commit), recorded.state.place.folder) for commit in line]
-        first = next((at + 1 for at, place in enumerate(places) if launch in journal.lines(place)), 0)
-        if first == 1 and line[0].parents:
-            before = Place(session.objects.tree_of(line[0].parents[0]), recorded.state.place.folder)
-            first = 0 if launch in journal.lines(before) else 1
+        ids = [*line[0].parents[:1], *(commit.id for commit in line)]
+        has_it = (launch in journal.lines(Place(session.objects.tree_of(one), place.folder)) for one in ids)
+        first = next((at for at, found in enumerate(has_it, not line[0].parents) if found), 0)
     return [commit for commit in line[first:] if not commit.delegations]
 
 
@@ -87,7 +87,7 @@ def check_commits(
     authors: dict[str, list[Recorded]] = {}
 
     def look_up(name: str, where: str, commit: str, without: str | None = None) -> list[Recorded]:
-        found = register.find(name, without)
+        found = register.find(name, without) or register.find(name)
         writing = [one for one in found if one.delegation.writes]
         if not writing:
             reason = "that delegation is read-only" if found else "no record here has it"

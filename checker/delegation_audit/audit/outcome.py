@@ -1,6 +1,6 @@
 """The result of a check."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from delegation_audit.records.policy import Policy
 from delegation_audit.rules.finding import ERROR, Finding
@@ -50,6 +50,9 @@ class Outcome:
 
     def add(self, findings: Iterable[Finding | None], commit: str | None = None) -> None:
         self.take(sift(filter(None, findings), self.policy), commit)
+
+    def reword(self, change: Callable[[Finding], Finding]) -> None:
+        self._findings = {key: change(found) for key, found in self._findings.items()}
 
     def forgive_seals(self, tip: Audit) -> None:
         """A seal covers all that came before it, so a later one makes up for commits that had none."""

@@ -35,6 +35,7 @@ class Known(NamedTuple):
     branches: Sequence[str] = ()  # where a tracked record may be
     trunk: str | None = None  # a fault that the default branch has is not new on another
     live: Callable[[], list[Place]] = list
+    parents: Sequence[str] = ()  # other tips whose commits are no delegate's
 
 
 def check_updates(session: Session, outcome: Outcome, updates: list[Update], known: Known) -> list[Checkpoint]:
@@ -65,7 +66,11 @@ def check_updates(session: Session, outcome: Outcome, updates: list[Update], kno
     if not branches and not any(commit.delegations for commit in commits):
         return []
     register = delegates.Register(session, [*known.branches, *tips], _checkpoints(session, updates), known.live())
-    others = [*had, *(tip.id for ref, _, tip in moves if ref.startswith("refs/heads/") and not branch_delegation(ref))]
+    others = [
+        *had,
+        *known.parents,
+        *(tip.id for ref, _, tip in moves if ref.startswith("refs/heads/") and not branch_delegation(ref)),
+    ]
     delegates.check_commits(register, outcome, commits, branches, others)
     return register.consulted
 

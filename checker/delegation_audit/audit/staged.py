@@ -68,6 +68,10 @@ def check_commit(session: Session, override: Policy | None = None, hook: bool = 
     steps.everything, steps.also_extends = not hook, lambda place: _checkpointed(session, place)
     steps.step(staged.tree, parents, None)
     steps.unchanged(staged.tree, checkout.in_index, None)
+    if outcome.findings:
+        from delegation_audit.audit.causes import with_cause
+
+        outcome.reword(lambda found: with_cause(repo, found))
     tracked = list(steps.judged.values())
     if hook:
         outcome.add(checkout.odd)

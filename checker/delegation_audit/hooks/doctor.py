@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from delegation_audit.audit import policies
 from delegation_audit.audit.baselines import has_records
+from delegation_audit.audit.causes import UNIGNORE, ignore_rules
 from delegation_audit.audit.checkout import Checkout, read_checkout
 from delegation_audit.audit.session import Session
 from delegation_audit.git import checkpoints
 from delegation_audit.git.repo import Repo
 from delegation_audit.hooks import install
-from delegation_audit.hooks.framework import Framework, read_framework
+from delegation_audit.host.framework import Framework, read_framework
 from delegation_audit.records import layout
 from delegation_audit.records.contract import plan_id
 from delegation_audit.records.files import Place, lookup
@@ -131,11 +132,8 @@ def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator
     names += [f"{layout.DELEGATIONS}/d1/{name}" for name in ("prompt.md", "result.json", "result.md", "result.txt")]
     paths = [f"{place.folder}/{name}" for name in names]
     listed = "".join(path + "\0" for path in paths)
-    ignored = repo.fields("check-ignore", "-z", "-v", "--no-index", "--stdin", stdin=listed, allow=(1,))
-    for source, line, pattern in dict.fromkeys(zip(ignored[::4], ignored[1::4], ignored[2::4], strict=True)):
-        if not pattern.startswith("!"):
-            text = f"the ignore rule {pattern} ({source}:{line}) would leave a tracked plan's files out of commits"
-            yield Line("Hazards", text, "add `!**/.dwp/plans/` and `!**/.dwp/plans/**` to the end of .gitignore")
+    for rule in ignore_rules(repo, paths):
+        yield Line("Hazards", f"{rule} would leave a tracked plan's files out of commits", UNIGNORE)
     said = repo.fields("check-attr", "-z", "--stdin", "text", "eol", "filter", stdin=listed)
     automatic = repo.config("core.autocrlf", "bool-or-str") in ("true", "input")
     for text, eol, filtered in zip(said[2::9], said[5::9], said[8::9], strict=True):

@@ -30,14 +30,16 @@ def _run(hook: str, arguments: list[str]) -> int:
         from delegation_audit.hooks import server
 
         return server.receive(hook, arguments, policy, _GITLAB)
-    from delegation_audit.hooks import client
+    if hook == "pre-push":
+        from delegation_audit.hooks import push
+
+        return push.pre_push(arguments, policy)
+    from delegation_audit.hooks import commit
 
     if hook in ("pre-commit", "pre-merge-commit"):
-        return client.pre_commit(policy)
-    if hook == "pre-push":
-        return client.pre_push(arguments, policy)
+        return commit.pre_commit(policy)
     if hook == "prepare-commit-msg" and arguments:
-        return client.prepare_commit_msg(arguments[0])
+        return commit.prepare_commit_msg(arguments[0])
     if hook in ("-h", "--help"):
         print(USAGE)
         return 0

@@ -81,7 +81,7 @@ def _report_result(look: Inspection, at: At, what: str, path: str, found: Found 
     severity, hint = (ERROR, None) if inside else (WARNING, _MOVED_ON)
     if found is None or found.entry.kind != FILE:
         message = f"{what} is a {found.entry.kind}, not a file" if found else f"{what} is missing"
-        look.report(RESULT_MISSING, at, message, severity=severity, hint=hint)
+        look.report(RESULT_MISSING, at, message, severity=severity, hint=hint, subject=join(place.folder, path))
         return
     if inside:
         look.keep(found)
@@ -90,7 +90,7 @@ def _report_result(look: Inspection, at: At, what: str, path: str, found: Found 
     if cause := _harmless_change(place, found, wanted):
         message, hint = f"{message}: {cause[0]}", cause[1]
     at = at._replace(content=at.content + encode(actual if inside else ""))
-    look.report(RESULT_DIGEST, at, message, severity=severity, hint=hint)
+    look.report(RESULT_DIGEST, at, message, severity=severity, hint=hint, subject=found.path)
 
 
 def _belongs_in_plan(place: Place, path: str, found: Found | None) -> bool:

@@ -196,7 +196,8 @@ def _inspect_logs(look: Inspection, logs: list[_Log]) -> None:
                 problem = "is a Git LFS pointer, so its exit code cannot be read"
                 hint = f"add `{ATTRIBUTES_LINE}` to .gitattributes, then `git add --renormalize` the log"
         at = at._replace(content=encode(f"{path} {outcome} {problem}"), ordinal=0)
-        look.report(EVIDENCE_FORGED, at, f"the log {clip(path)} {problem}", hint=f"{hint}. Failing that, waive this")
+        hint, subject = f"{hint}. Failing that, waive this", f"{place.folder}/{path}"
+        look.report(EVIDENCE_FORGED, at, f"the log {clip(path)} {problem}", hint=hint, subject=subject)
 
 
 def _inspect_citation(look: Inspection, citation: _Citation) -> None:

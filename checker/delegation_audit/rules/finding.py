@@ -41,6 +41,7 @@ class Finding(NamedTuple):
     ordinal: int = 0
     cause: str | None = None  # the fingerprint of a fault that would explain this one
     halts: bool = False  # the plan cannot be replayed past this fault
+    subject: str | None = None  # the file that the event at fault cites
 
 
 def encode(text: str) -> bytes:
@@ -61,6 +62,7 @@ def finding(
     severity: str | None = None,
     cause: str | None = None,
     halts: bool = False,
+    subject: str | None = None,
 ) -> Finding:
     fingerprint = hashlib.sha256(encode(f"{rule.name}\0{plan or ''}\0") + at.content).hexdigest()[:16]
     return Finding(
@@ -77,4 +79,5 @@ def finding(
         at.ordinal,
         cause or at.cause,
         halts,
+        subject,
     )

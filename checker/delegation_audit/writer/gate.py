@@ -58,12 +58,8 @@ class Gate:
         if event["state"] == "launched":
             found += self._clashes(event["delegation_id"])
         new = sift(found, policy, before).new
-        # An end is refused only for what it says itself: a delegation must always have a way to close.
-        errors = [
-            one
-            for one in new
-            if one.severity == ERROR and (event["state"] == "launched" or one.rule != "result-unverified")
-        ]
+        # A delegation with no result must still have a way to close, whatever the policy makes of that.
+        errors = [one for one in new if one.severity == ERROR and one.rule != "result-unverified"]
         if errors:
             waivable = f"; fingerprint {errors[0].fingerprint}" * (errors[0].rule == "secret-in-record")
             where = f"{os.path.basename(errors[0].path or '')}:{errors[0].line}: " * bool(waivable)

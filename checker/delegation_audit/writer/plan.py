@@ -37,7 +37,8 @@ class PlanFolder:
         self.session = session
         self.site = Site(session)
         self.notes: list[str] = []
-        checkout = find_plans(session, target, whole=session.in_git, note_ids=True)
+        around = target._replace(folder=target.folder.rpartition("/")[0], is_plan=False)
+        checkout = find_plans(session, around, whole=session.in_git, note_ids=True)
         places = [place for place in checkout.places if os.path.realpath(path_of(place)) == os.path.realpath(path)]
         places = places or find_plans(session, target, whole=False, note_ids=True).places
         if len(places) != 1 or not has_records(places[0]):
@@ -46,7 +47,7 @@ class PlanFolder:
         self.path = path_of(self.place)
         self.root = os.path.join(disk_of(self.place).location, self.place.root)
         self.tracked = self.place in checkout.tracked
-        self.siblings = [place for place in checkout.places if place is not self.place]
+        self.siblings = [place for place in checkout.places if place.label != self.place.label]
 
     def baselines(self) -> list[Baseline]:
         session, base = self.session, None

@@ -1,0 +1,19 @@
+# For .gitlab-ci.yml. Set DELEGATION_AUDIT in the project's CI/CD variables to git+URL@COMMIT of your copy.
+delegation-audit:
+  image: python:3.13
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  variables:
+    GIT_DEPTH: "0"
+  before_script:
+    - pip install --quiet "$DELEGATION_AUDIT"
+  script:
+    # The target project is named by URL, because in a fork's pipeline origin is the fork.
+    - target="$CI_SERVER_PROTOCOL://gitlab-ci-token:$CI_JOB_TOKEN@$CI_SERVER_FQDN/$CI_MERGE_REQUEST_PROJECT_PATH.git"
+    - git remote remove target 2>/dev/null || true
+    - git remote add target "${TARGET_URL:-$target}"
+    - git fetch target "+refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:refs/remotes/target/tip"
+    - tip="${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}"
+    - git update-ref "refs/remotes/checked/$CI_MERGE_REQUEST_SOURCE_BRANCH_NAME" "$tip"
+    - delegation-audit fetch target
+    - delegation-audit check --range "target/tip..$CI_COMMIT_SHA"

@@ -1,0 +1,67 @@
+"""The docs say what the product does, and the code keeps the shape that they describe."""
+
+import ast
+import re
+
+import pytest
+
+from delegation_audit.records.policy import Policy, parse_policy
+from delegation_audit.report.explain import markdown_table
+from delegation_audit.rules.catalog import RULES
+from harness import PROJECT, Git, run
+from plans import Plan
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+LAYERS = ["errors", "records", "rules", "host", "git", "audit", "report", "hooks writer", "cli"]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
+
+
+def test_the_readmes_commands(tmp_path):
+    shop, server = Git.init(tmp_path / "shop", hooks=False), Git.init(tmp_path / "shop.git", "--bare", hooks=False)
+    plan = Plan(shop.path).worked()
+    assert "checked 1 plan" in run("sh", "-ec", blocks("README.md", "sh")[0], cwd=shop.path).out
+    shop("remote", "add", "origin", server.path)
+    plan.forge()
+    shop.blocked("already-terminal")
+    shop.commit(verify=False)
+    shop.refused("already-terminal")
+
+
+def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repository):
+    assert "make demo" in blocks("README.md", "sh")[1]
+    said = run("make", "demo", cwd=project_repository.path).out
+    assert blocks("README.md", "text")[0] in said
+    assert "pre-receive hook declined" in said and said.endswith("Track the plan\nLimit gift cards\nTake gift cards\n")
+
+
+def test_the_python_example():
+    exec(blocks("docs/writer.md", "python")[0], {})
+
+
+def test_the_policy_example_is_valid_and_shows_the_defaults():
+    assert parse_policy(blocks("docs/policy.md", "toml")[0].encode(), "docs", RULES)[:5] == Policy()[:5]
+
+
+def test_the_rule_table_is_the_rules_own_text():
+    assert (PROJECT / "docs/rules.md").read_text().endswith(markdown_table())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+        assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+
+
+def test_imports_run_one_way():
+    rank = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
+    for file in (PROJECT / "checker/delegation_audit").glob("*/*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("delegation_audit."):
+                layer = node.module.split(".")[1]
+                assert layer == file.parent.name or rank[layer] < rank[file.parent.name], f"{file} imports {layer}"

@@ -1,0 +1,224 @@
+"""Seeded properties of the engine and the writer."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from delegation_audit.audit.baselines import Baseline, judge
+from delegation_audit.audit.session import Session
+from delegation_audit.audit.steps import Versions
+from delegation_audit.errors import Refused
+from delegation_audit.git.repo import Repo
+from delegation_audit.host.disk import Disk
+from delegation_audit.records import journal
+from delegation_audit.records.files import Place
+from delegation_audit.rules import replay
+from delegation_audit.writer.delegate import Order, write
+from delegation_audit.writer.plan import find_plan
+from harness import Git, errors
+from plans import Plan, canonical
+
+FOLDER = ".dwp/plans/PLAN_001_gift_cards"
+TASKS = ["T-api", "T-web", "T-jobs"]
+
+
+def legal_step(plan, chance):
+    ended = {event["delegation_id"] for event in plan.events() if event.get("state", "launched") != "launched"}
+    open_now, task = sorted(plan.launches.keys() - ended), chance.choice(TASKS)
+    steps = [
+        lambda: plan.observe(chance.choice(["plain", "é\x7f"])),
+        lambda: (plan.start(task), plan.launch(f"d{plan.seq}", task, prompt=chance.choice([True, None]))),
+        lambda: (plan.start(task), plan.gate(task, chance.choice([0, 1]))),
+        lambda: (
+            plan.end(chance.choice(open_now), chance.choice(["completed", "failed", "cancelled"])) if open_now else None
+        ),
+        lambda: chance.choice([plan.amend, plan.snapshot, lambda: plan.lines() and plan.roll()])(),
+    ]
+    chance.choice(steps)()
+
+
+def any_step(plan, chance):
+    files = sorted(path for path in plan.dir.glob("[ag]*/**/*") if path.is_file())
+    name, task = chance.choice([*plan.launches, "d1"]), chance.choice(TASKS)
+    steps = [
+        lambda: plan.launch(
+            name, task, prompt=chance.choice([True, None, "Short."]), worktree=chance.choice([".", "../a"])
+        ),
+        lambda: plan.launches and plan.end(chance.choice(list(plan.launches)), result_path="README.md"),
+        lambda: plan.gate(task, code=1, exit_code=chance.choice([0, 1])),
+        lambda: plan.observe(seq=max(plan.seq + chance.choice([-1, 0, 2]), 1)),
+        lambda: plan.append(chance.choice(["garbage\n", "\n", "<<<<<<< HEAD\n"])),
+        lambda: files and chance.choice(files).write_text(chance.choice(["other", '{"cards": 3}\n'])),
+        lambda: files and chance.choice(files).unlink(),
+        lambda: plan.put(f"analysis_results/delegations/{name}/prompt.txt", "Late."),
+        lambda: (plan.root / "README.md").write_text(chance.choice(["other", '{"cards": 3}\n'])),
+        lambda: plan.snapshot(task),
+    ]
+    chance.choice(steps)() if chance.random() < 0.5 else legal_step(plan, chance)
+
+
+@settings(max_examples=25)
+@given(st.randoms(use_true_random=True))
+def test_a_legal_history_passes_and_no_byte_of_it_can_change(chance):
+    with tempfile.TemporaryDirectory() as scratch:
+        plan, session = Plan(Path(scratch, "shop")), Session(None)
+        for _ in range(15):
+            legal_step(plan, chance)
+        assert errors(plan.root) == []
+        base = Place(Disk(str(shutil.copytree(plan.root, Path(scratch, "base")))), FOLDER)
+        for _ in range(8):
+            file = chance.choice([path for path in sorted(plan.dir.glob("journal*")) if path.stat().st_size])
+            data = file.read_bytes()
+            at = chance.choice([at for at, byte in enumerate(data) if byte != 10])
+            file.write_bytes(
+                data[:at]
+                + bytes([(data[at] + chance.choice([1, 255, chance.randrange(1, 256)])) % 256])
+                + data[at + 1 :]
+            )
+            audit = replay.audit(Place(Disk(str(plan.root)), FOLDER), session.context)
+            judged = judge(audit, [Baseline(base, session.context)], session.policy)
+            assert "history-rewritten" in [found.rule for found in judged.sifted.new]
+            file.write_bytes(data)
+
+
+@settings(max_examples=12)
+@given(st.randoms(use_true_random=True))
+def test_a_replay_carried_from_commit_to_commit_equals_a_fresh_one(chance):
+    with tempfile.TemporaryDirectory() as scratch:
+        shop, plan = Git.init(scratch, hooks=False), Plan(scratch)
+        for _ in range(15):
+            for _ in range(3):
+                any_step(plan, chance)
+            shop.commit()
+        with Session(Repo(scratch)) as session:
+            versions, before, carried, state = Versions(session), [], 0, None
+            for commit in session.repo.commits(["HEAD"]):
+                place, again = (Place(session.tree(commit), FOLDER) for _ in range(2))
+                quick = versions.judge(place, before)
+                full = judge(
+                    replay.audit(again, session.context),
+                    [Baseline(one, session.context) for one in before],
+                    session.policy,
+                )
+                assert (quick.audit.findings, quick.sifted) == (full.audit.findings, full.sifted)
+                assert (quick.audit.events, quick.audit.digests, quick.audit.open) == (
+                    full.audit.events,
+                    full.audit.digests,
+                    full.audit.open,
+                )
+                carried += quick.audit.state is state
+                before, state = [place], quick.audit.state
+        assert carried
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=300)
+@given(JSON)
+def test_the_quick_parser_accepts_no_bytes_but_the_writers(value):
+    import orjson
+
+    with suppress(TypeError):
+        line = orjson.dumps({"value": value}, option=orjson.OPT_SORT_KEYS)
+        (parsed,) = journal.parse_batch(line, [line])
+        if parsed is not None and not journal.FLOAT.search(line) and not isinstance(value, list):
+            assert line.decode() == canonical({"value": value})
+
+
+@pytest.mark.usefixtures("addons")
+def test_whatever_the_writer_accepts_the_checker_accepts():
+    reasons, accepted = set(), set()
+    tasks, names = st.sampled_from(["T-api", "T-api", "T-web", "T-docs", "T-jobs", "T-none"]), st.sampled_from("abcdef")
+
+    class Writers(RuleBasedStateMachine):
+        """Our writer, taking turns with the other events of a plan."""
+
+        def __init__(self):
+            super().__init__()
+            self.scratch = tempfile.TemporaryDirectory()
+            self.plans = [Plan(Path(self.scratch.name, f"v{n}"), generation=n) for n in (6, 8)]
+            self.plan = self.plans[1]
+            self.plan.start("T-api", "T-web", "T-docs")
+
+        def ask(self, plan, operation, order):
+            before = plan.seq
+            try:
+                with find_plan(str(plan.dir)) as folder:
+                    accepted.add(write(folder, operation, order)["state"])
+            except Refused as refusal:
+                assert plan.events()[-1]["reason"] in str(refusal)
+                reasons.add(str(refusal))
+            assert plan.seq == before + 1
+            plan.ts = plan.events()[-1]["ts"]
+
+        @rule(
+            task=tasks,
+            name=names,
+            via=st.sampled_from([None, "agentkit", "herdr"]),
+            transport=st.sampled_from([None, None, "headless"]),
+            worktree=st.sampled_from(["../a", "../b", "../c", None]),
+            old=st.integers(0, 9),
+        )
+        def launch(self, task, name, via, transport, worktree, old):
+            fields = {key: value for key, value in {"via": via, "transport": transport}.items() if value}
+            order = Order(task, fields | {"delegation_id": name, "worktree": worktree}, prompt=b"Go.")
+            self.ask(self.plans[0] if old == 9 else self.plan, "launch", order)
+
+        @rule(
+            which=st.integers(0, 5),
+            operation=st.sampled_from(["collect", "cancel"]),
+            state=st.sampled_from(["completed", "failed"]),
+        )
+        def end(self, which, operation, state):
+            known = [event for event in self.plan.events() if event["type"] == "delegation"] or [
+                {"task": "T-api", "delegation_id": "z"}
+            ]
+            one = known[which % len(known)]
+            self.ask(
+                self.plan,
+                operation,
+                Order(one["task"], {"delegation_id": one["delegation_id"], "state": state}, result=__file__),
+            )
+
+        @rule(step=st.sampled_from(["gate", "start", "roll", "grant", "addon"]), on=st.booleans())
+        def something_else(self, step, on):
+            plan = self.plan
+            {
+                "gate": plan.gate,
+                "start": lambda: plan.start("T-api"),
+                "roll": lambda: plan.lines() and plan.roll(),
+                "grant": lambda: plan.amend(lambda c: c["permissions"].update(granted=["agent_delegation"] * on)),
+                "addon": lambda: plan.put("../../config.json", canonical({"addons": {"agentkit": {"enabled": on}}})),
+            }[step]()
+
+        @invariant()
+        def passes(self):
+            assert errors(self.scratch.name) == []
+
+        def teardown(self):
+            self.scratch.cleanup()
+
+    run_state_machine_as_test(Writers, settings=settings(max_examples=30, stateful_step_count=20))
+    assert accepted == {"launched", "completed", "failed", "cancelled"}
+    for condition in (
+        "v6 plan",
+        "not-granted",
+        "unknown-task",
+        "not-started",
+        "task-complete",
+        "parallel-safe",
+        "launch-transport",
+        "not enabled",
+    ):
+        assert any(condition in reason for reason in reasons), condition
