@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import workloads
@@ -56,9 +55,7 @@ def main():
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("GIT_", "DWP_"))]:
         del os.environ[name]
-    print(
-        f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, {workloads.git(None, '--version')}, {time.strftime('%F')}\n"
-    )
+    print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, {workloads.git(None, '--version')}\n")
     print("| Work | Time | Memory | Baseline | Ratio | Target |\n|---|---|---|---|---|---|")
     for name in options.names or workloads.ALL:
         with tempfile.TemporaryDirectory() as scratch:

@@ -83,11 +83,9 @@ def test_no_pattern_takes_exponential_time(tmp_path):
     plan.launch("d1")
     plan.launch("d2", "T-web")
     write(plan.root / ("a/" * 100) / ("a" * 200) / "file", "")
-    write(
-        plan.root / ".delegation-audit.toml",
-        f"plans = {json.dumps([stars, deep, '.dwp/plans/*'])}\nshared_paths = {json.dumps([stars + 'c', deep + 'c'])}\n",
-    )
-    assert capped(plan.root) == []
+    places, shared = json.dumps([stars, deep, ".dwp/plans/*"]), json.dumps([stars + "c", deep + "c"])
+    write(plan.root / ".delegation-audit.toml", f"plans = {places}\nshared_paths = {shared}\n")
+    assert capped(plan.root) == ["surface-overlap"]
 
 
 def test_a_prompt_made_to_slow_the_secret_detector_is_still_quick(plan):

@@ -271,3 +271,11 @@ def test_the_parents_unpushed_commits_are_not_the_delegates(shop, server, plan):
     one("merge", "--no-edit", "main")
     one("push", "origin", "HEAD")
     assert run("git", "rev-parse", f"dwp/{NAME}/d1", cwd=server.path).stdout.strip() == one.text("rev-parse", "HEAD")
+
+
+def test_a_stale_copy_of_an_ignored_plan_in_a_worktree_is_not_the_plan(shop, d1, plan):
+    shutil.copytree(shop.path / ".dwp", d1.path / ".dwp", dirs_exist_ok=True)
+    d1.commit("src/api/new.py")
+    plan.end("d1")
+    shop.commit()
+    d1.commit("docs/leftovers.md")

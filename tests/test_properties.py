@@ -4,11 +4,12 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from delegation_audit.audit.baselines import Baseline, judge
 from delegation_audit.audit.session import Session
@@ -136,89 +137,68 @@ def test_the_quick_parser_accepts_no_bytes_but_the_writers(value):
             assert line.decode() == canonical({"value": value})
 
 
+class Writers(RuleBasedStateMachine):
+    """Our writer, taking turns with the other events of a plan. What it said is collected over all runs."""
+
+    said: ClassVar[set] = set()
+    chances = st.randoms(use_true_random=True)
+
+    def __init__(self):
+        super().__init__()
+        self.scratch = tempfile.TemporaryDirectory()
+        self.old, self.plan = (Plan(Path(self.scratch.name, f"v{n}"), generation=n) for n in (6, 8))
+        self.plan.start("T-api", "T-web", "T-docs")
+
+    def ask(self, plan, operation, order):
+        before = plan.seq
+        try:
+            with find_plan(str(plan.dir)) as folder:
+                self.said.add("accepted: " + write(folder, operation, order)["state"])
+        except Refused as refusal:
+            assert plan.events()[-1]["reason"] in str(refusal)
+            self.said.add(str(refusal))
+        assert plan.seq == before + 1
+        plan.ts = plan.events()[-1]["ts"]
+
+    @rule(chance=chances)
+    def launch(self, chance):
+        addon = chance.choice([{}, {}, {"via": "agentkit"}, {"via": "herdr", "transport": "headless"}])
+        fields = {"delegation_id": chance.choice("abcdef"), "worktree": chance.choice(["../a", "../b", "../c", None])}
+        order = Order(chance.choice([*TASKS, *TASKS[:2], "T-docs", "T-none"]), addon | fields, prompt=b"Go.")
+        self.ask(self.old if chance.random() < 0.1 else self.plan, "launch", order)
+
+    @precondition(lambda self: "delegation_id" in str(self.plan.events()))
+    @rule(chance=chances)
+    def end(self, chance):
+        one = chance.choice([event for event in self.plan.events() if event["type"] == "delegation"])
+        fields = {"delegation_id": one["delegation_id"], "state": chance.choice(["completed", "failed"])}
+        order = Order(one["task"], fields, result=__file__)
+        self.ask(self.plan, chance.choice(["collect", "collect", "cancel"]), order)
+
+    @rule(chance=chances)
+    def something_else(self, chance):
+        plan, on = self.plan, chance.random() < 0.6
+        steps = [
+            plan.gate,
+            lambda: plan.start("T-api"),
+            lambda: plan.lines() and plan.roll(),
+            lambda: plan.amend(lambda contract: contract["permissions"].update(granted=["agent_delegation"] * on)),
+            lambda: plan.put("../../config.json", canonical({"addons": {"agentkit": {"enabled": on}}})),
+        ]
+        chance.choice(steps)()
+
+    @invariant()
+    def passes(self):
+        assert errors(self.scratch.name) == []
+
+    def teardown(self):
+        self.scratch.cleanup()
+
+
 @pytest.mark.usefixtures("addons")
 def test_whatever_the_writer_accepts_the_checker_accepts():
-    reasons, accepted = set(), set()
-    tasks, names = st.sampled_from(["T-api", "T-api", "T-web", "T-docs", "T-jobs", "T-none"]), st.sampled_from("abcdef")
-
-    class Writers(RuleBasedStateMachine):
-        """Our writer, taking turns with the other events of a plan."""
-
-        def __init__(self):
-            super().__init__()
-            self.scratch = tempfile.TemporaryDirectory()
-            self.plans = [Plan(Path(self.scratch.name, f"v{n}"), generation=n) for n in (6, 8)]
-            self.plan = self.plans[1]
-            self.plan.start("T-api", "T-web", "T-docs")
-
-        def ask(self, plan, operation, order):
-            before = plan.seq
-            try:
-                with find_plan(str(plan.dir)) as folder:
-                    accepted.add(write(folder, operation, order)["state"])
-            except Refused as refusal:
-                assert plan.events()[-1]["reason"] in str(refusal)
-                reasons.add(str(refusal))
-            assert plan.seq == before + 1
-            plan.ts = plan.events()[-1]["ts"]
-
-        @rule(
-            task=tasks,
-            name=names,
-            via=st.sampled_from([None, "agentkit", "herdr"]),
-            transport=st.sampled_from([None, None, "headless"]),
-            worktree=st.sampled_from(["../a", "../b", "../c", None]),
-            old=st.integers(0, 9),
-        )
-        def launch(self, task, name, via, transport, worktree, old):
-            fields = {key: value for key, value in {"via": via, "transport": transport}.items() if value}
-            order = Order(task, fields | {"delegation_id": name, "worktree": worktree}, prompt=b"Go.")
-            self.ask(self.plans[0] if old == 9 else self.plan, "launch", order)
-
-        @rule(
-            which=st.integers(0, 5),
-            operation=st.sampled_from(["collect", "cancel"]),
-            state=st.sampled_from(["completed", "failed"]),
-        )
-        def end(self, which, operation, state):
-            known = [event for event in self.plan.events() if event["type"] == "delegation"] or [
-                {"task": "T-api", "delegation_id": "z"}
-            ]
-            one = known[which % len(known)]
-            self.ask(
-                self.plan,
-                operation,
-                Order(one["task"], {"delegation_id": one["delegation_id"], "state": state}, result=__file__),
-            )
-
-        @rule(step=st.sampled_from(["gate", "start", "roll", "grant", "addon"]), on=st.booleans())
-        def something_else(self, step, on):
-            plan = self.plan
-            {
-                "gate": plan.gate,
-                "start": lambda: plan.start("T-api"),
-                "roll": lambda: plan.lines() and plan.roll(),
-                "grant": lambda: plan.amend(lambda c: c["permissions"].update(granted=["agent_delegation"] * on)),
-                "addon": lambda: plan.put("../../config.json", canonical({"addons": {"agentkit": {"enabled": on}}})),
-            }[step]()
-
-        @invariant()
-        def passes(self):
-            assert errors(self.scratch.name) == []
-
-        def teardown(self):
-            self.scratch.cleanup()
-
-    run_state_machine_as_test(Writers, settings=settings(max_examples=30, stateful_step_count=20))
-    assert accepted == {"launched", "completed", "failed", "cancelled"}
-    for condition in (
-        "v6 plan",
-        "not-granted",
-        "unknown-task",
-        "not-started",
-        "task-complete",
-        "parallel-safe",
-        "launch-transport",
-        "not enabled",
-    ):
-        assert any(condition in reason for reason in reasons), condition
+    run_state_machine_as_test(Writers, settings=settings(max_examples=60, stateful_step_count=20))
+    accepted = [f"accepted: {state}" for state in ("launched", "completed", "failed", "cancelled")]
+    conditions = "v6 plan", "not-granted", "unknown-task", "not-started", "task-complete", "parallel-safe", "transport"
+    for words in (*accepted, *conditions, "not enabled"):
+        assert any(words in each for each in Writers.said), words

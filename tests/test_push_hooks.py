@@ -196,3 +196,11 @@ def test_an_old_tip_that_is_missing_here_is_no_false_alarm(shop, server, pushed,
 def test_a_server_with_no_plans_passes_quietly(tmp_path, shop, server):
     assert "remote:" not in shop.commit("src/a.py").out + shop.push().out
     assert Git(server.path).text("rev-parse", "main") == shop.text("rev-parse", "HEAD")
+
+
+def test_a_few_trees_that_name_a_billion_folders_are_refused(shop, server):
+    tree = shop.text("rev-parse", "HEAD^{tree}")
+    for _ in range(30):
+        tree = shop.text("mktree", stdin=f"040000 tree {tree}\ta\n040000 tree {tree}\tb\n")
+    commit = shop.text("commit-tree", tree, "-p", "HEAD", "-m", "Wide")
+    assert "past the limit" in shop.push(f"{commit}:main", expect=1).out

@@ -145,7 +145,7 @@ def guard(
     site: Site, places: list[Place], outcome: Outcome, others: list[Judged] | None = None, adopt: bool = False
 ) -> tuple[list[Judged], list[Saved]]:
     """Judges ignored plans, with `others` beside them for ownership, and checkpoints each that passes."""
-    session, saved = site.session, []
+    session, saved, places = site.session, [], site.without_stale_copies(places)
     for _ in range(_TRIES):
         known, notes = checkpoints.list_checkpoints(session.repo) if places else [], list[str]()
         plans = [IgnoredPlan(session, place, known) for place in places]

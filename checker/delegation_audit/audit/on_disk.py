@@ -54,7 +54,7 @@ def target_of(path: str | None) -> Target:
     repo = Repo.around(path and (os.path.realpath(root or "/") if dwp else folder))
     if repo and repo.has_work_tree and is_inside(folder, repo.top):
         top = repo.top
-    elif repo and path is None:
+    elif repo and not repo.has_work_tree and not dwp and not is_plan:
         raise CannotCheck("this repository has no work tree: use --rev, --range or --checkpoints")
     else:
         repo, parent = None, os.path.dirname(folder)

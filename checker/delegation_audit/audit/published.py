@@ -60,11 +60,11 @@ def _check_commits(session: Session, outcome: Outcome, ref: str, commits: list[C
         place = Place(tree, folder) if folder and commit is not commits[-1] and tree.listing(folder) else None
         place = place or checkpoints.locate(tree, name)
         if place is None or not plan_id(place).startswith(short_id):
-            own.add(
-                [_misnamed(ref, f"the checkpoint does not hold exactly one plan {name} with the id {short_id}")],
-                commit.id,
-            )
+            message = f"checkpoint {commit.id[:12]} does not hold exactly one plan {name} with the id {short_id}"
+            own.add([_misnamed(ref, message)], commit.id)
             place = None
+            if own.errors:
+                break
             continue
         parents = objects.header(commit.id, "parent")
         earlier = [places.pop(one, None) or checkpoints.locate(objects.tree_of(one), name) for one in parents]

@@ -94,6 +94,13 @@ class Site:
         by_place = {state.place: state for state in own + self.elsewhere}
         return [by_place[place] for place in longest(by_place)]
 
+    def without_stale_copies(self, own: list[Place]) -> list[Place]:
+        """Some tools copy ignored files into a new worktree. Such a copy lags, and is not the plan."""
+        if not self.is_linked or not own:
+            return own
+        ahead = {(one.name, plan_id(one)) for one in longest([*own, *self.places_elsewhere]) if one not in own}
+        return [place for place in own if (place.name, plan_id(place)) not in ahead]
+
     def location(self, recorded: Recorded) -> str | None:
         """Where a delegate's worktree is, or will be. None if it has none, or works on another machine."""
         place, delegation = recorded.state.place, recorded.delegation

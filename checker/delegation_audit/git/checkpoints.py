@@ -11,6 +11,7 @@ from typing import IO, NamedTuple, cast
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.objects import Objects, Tree
 from delegation_audit.git.repo import GitFailed, Repo
+from delegation_audit.git.trees import drain
 from delegation_audit.records import layout
 from delegation_audit.records.files import FOLDER, Entry, Files, Place, join
 
@@ -81,8 +82,7 @@ def check_format(ref: str, message: str) -> None:
 def locate(tree: Tree, plan: str) -> Place | None:
     """The one folder of that name that has records."""
     found, pending = list[str](), [""]
-    while pending:
-        parent = pending.pop()
+    for parent in drain(pending):
         for name, entry in tree.listing(parent).items():
             if entry.kind == FOLDER:
                 path = join(parent, name)

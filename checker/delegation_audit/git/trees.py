@@ -1,12 +1,25 @@
 """Comparing trees. A folder whose id has not changed is never opened."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
+from delegation_audit.errors import CannotCheck
 from delegation_audit.git.objects import Objects, Tree
 from delegation_audit.records.files import FILE, FOLDER, Entry
-from delegation_audit.records.globs import Globs
+from delegation_audit.records.globs import Globs, State
 
 Change = tuple[str, Entry | None, Entry | None]
+T = TypeVar("T")
+_MOST_FOLDERS = 250_000
+
+
+def drain(pending: list[T]) -> Iterator[T]:
+    """Takes folders off a stack that grows as we go. A few kilobytes of trees can name billions of folders."""
+    for _ in range(_MOST_FOLDERS):
+        if not pending:
+            return
+        yield pending.pop()
+    raise CannotCheck(f"a commit changes more than {_MOST_FOLDERS:,} folders, which is past the limit")
 
 
 def _differing(objects: Objects, folder: str, old: Entry | None, new: Entry | None) -> Iterator[Change]:
@@ -22,8 +35,8 @@ def _is_folder(*entries: Entry | None) -> bool:
 def changes(objects: Objects, folder: str, old: Entry | None, new: Entry | None) -> Iterator[Change]:
     """Every file and folder that differs below a folder."""
     pending = [(folder, old, new)]
-    while pending:
-        for change in _differing(objects, *pending.pop()):
+    for parent in drain(pending):
+        for change in _differing(objects, *parent):
             yield change
             if _is_folder(*change[1:]):
                 pending.append(change)
@@ -31,11 +44,10 @@ def changes(objects: Objects, folder: str, old: Entry | None, new: Entry | None)
 
 def changed_plans(old: Tree, new: Tree, globs: Globs) -> Iterator[Change]:
     """The plan folders that differ, and any link or submodule that has come to stand where plans would be."""
-    pending: list[tuple[Change, frozenset[tuple[int, int]]]] = []
+    pending: list[tuple[Change, State]] = []
     if old.id != new.id:
         pending.append((("", Entry(FOLDER, old.id), Entry(FOLDER, new.id)), globs.start))
-    while pending:
-        parent, parent_state = pending.pop()
+    for parent, parent_state in drain(pending):
         for change in _differing(new.objects, *parent):
             path, before, after = change
             odd = after is not None and after.kind not in (FILE, FOLDER)

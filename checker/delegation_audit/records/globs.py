@@ -16,6 +16,7 @@ def is_glob(text: str) -> bool:
 class Globs:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [[part for part in pattern.split("/") if part not in ("", ".")] for pattern in patterns]
+        self._steps: dict[tuple[State, str], State] = {}
         self.start = self._settle((which, 0) for which in range(len(self._patterns)))
 
     def _part(self, which: int, used: int) -> str | None:
@@ -32,6 +33,11 @@ class Globs:
         return frozenset(state)
 
     def step(self, state: State, name: str) -> State:
+        if (state, name) not in self._steps:
+            self._steps[state, name] = self._step(state, name)
+        return self._steps[state, name]
+
+    def _step(self, state: State, name: str) -> State:
         parts = ((which, used, self._part(which, used)) for which, used in state)
         return self._settle(
             (which, used if part == "**" else used + 1)
