@@ -81,10 +81,8 @@ def test_json_has_the_promised_shape(plan):
 
 def test_a_fingerprint_is_the_same_in_every_release(plan):
     plan.worked().forge()
-    assert (
-        json.loads(cli(plan.root, "--format", "json", expect=1).stdout)["findings"][0]["fingerprint"]
-        == "c89897bff746a831"
-    )
+    (found,) = json.loads(cli(plan.root, "--format", "json", expect=1).stdout)["findings"]
+    assert found["fingerprint"] == "c89897bff746a831"
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from delegation_audit.audit.baselines import Baseline, judge
 from delegation_audit.audit.session import Session
-from delegation_audit.audit.steps import Versions
+from delegation_audit.audit.versions import Versions
 from delegation_audit.errors import Refused
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.disk import Disk

@@ -1,6 +1,6 @@
 """Plans that git ignores: judged against their checkpoint, and checkpointed when they pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from delegation_audit.audit.baselines import Baseline, Judged, has_records, judg
 from delegation_audit.audit.checkout import afresh, audit_on_disk, disk_of
 from delegation_audit.audit.outcome import Outcome
 from delegation_audit.audit.session import Session
+from delegation_audit.audit.settled import Settled
 from delegation_audit.audit.site import Site
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git import checkpoints
@@ -37,6 +38,7 @@ class IgnoredPlan:
         self.place = place
         self.ref = checkpoints.ref_for(place.name, plan_id(place))
         self.own = next((one for one in known if one.ref == self.ref), None)
+        self.unchanged = False  # found to equal its checkpoint
         self._namesakes = [one for one in known if one.plan == place.name]
 
     @cached_property
@@ -69,7 +71,8 @@ class IgnoredPlan:
         accepted = self.own.accepted if self.own else {}
         if not everything and self.own and grades(audit.findings, policy) <= accepted.items():
             checkpoints.check_format(self.own.ref, self.own.message)
-            if self._is_saved(self._blobs(self._files(audit))):
+            self.unchanged = self._is_saved(self._blobs(self._files(audit)))
+            if self.unchanged:
                 return Judged(audit, sift(audit.findings, policy, accepted.items()), audit.events)
         bases = [Baseline(self.base, context, accepted)] if self.base else []
         judged = judge(audit, bases, policy, everything=everything)
@@ -142,28 +145,35 @@ class IgnoredPlan:
 
 
 def guard(
-    site: Site, places: list[Place], outcome: Outcome, others: list[Judged] | None = None, adopt: bool = False
+    site: Site, places: list[Place], outcome: Outcome, others: Sequence[Judged] = (), adopt: bool = False
 ) -> tuple[list[Judged], list[Saved]]:
-    """Judges ignored plans, with `others` beside them for ownership, and checkpoints each that passes."""
+    """Judges ignored plans, with `others` beside them for ownership, and checkpoints each that passes.
+
+    A plan with no open delegation that has not changed since the last time is counted, and is not among the judged.
+    """
     session, saved, places = site.session, [], site.without_stale_copies(places)
+    known = checkpoints.list_checkpoints(session.repo) if places else []
+    settled = Settled(site, [] if adopt else places, known)
+    places = [afresh(place) for place in places if not settled.recall(place, outcome)]
     for _ in range(_TRIES):
-        known, notes = checkpoints.list_checkpoints(session.repo) if places else [], list[str]()
-        plans = [IgnoredPlan(session, place, known) for place in places]
-        judged = site.with_clashes([plan.judge(notes) for plan in plans] + (others or []))
-        refs = set()
+        plans, notes, refs = [IgnoredPlan(session, place, known) for place in places], list[str](), set()
+        judged = site.with_clashes([*(plan.judge(notes) for plan in plans), *others])
         try:
             for plan, one in zip(plans, judged, strict=False):
                 passes = all(found.severity != ERROR for found in one.sifted.new)
                 # Two copies of one plan have one ref. Both are judged by it, and the first is kept.
-                if (adopt or passes) and plan.ref not in refs and (made := plan.save(one.audit, adopt)):
+                if plan.unchanged and not adopt:
+                    settled.remember(one)
+                elif (adopt or passes) and plan.ref not in refs and (made := plan.save(one.audit, adopt)):
                     saved.append(made)
                 refs.add(plan.ref)
         except (Moved, FileNotFoundError):
-            places = [afresh(place) for place in places]
+            places, known = [afresh(place) for place in places], checkpoints.list_checkpoints(session.repo)
             continue
         outcome.notes += notes
         for one in judged:
             outcome.count(one.audit)
             outcome.take(one.sifted._replace(new=[], old=one.sifted.new + one.sifted.old) if adopt else one.sifted)
+        settled.store()
         return judged, saved
     raise CannotCheck("a plan kept changing while it was being checkpointed: try again")

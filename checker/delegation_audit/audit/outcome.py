@@ -40,6 +40,9 @@ class Outcome:
         """A plan that is judged in several commits counts once, as it last stood."""
         self._plans[key or audit.place.label] = (audit.events, audit.digests) if audit.state else None
 
+    def count_as(self, key: str, events: int, digests: int) -> None:
+        self._plans[key] = events, digests
+
     def take(self, sifted: Sifted, commit: str | None = None) -> None:
         for found in sifted.new:
             key = found.fingerprint, None if commit else found.path

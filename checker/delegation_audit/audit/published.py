@@ -2,7 +2,7 @@
 
 from delegation_audit.audit.outcome import Outcome
 from delegation_audit.audit.session import Session
-from delegation_audit.audit.steps import Versions
+from delegation_audit.audit.versions import Versions
 from delegation_audit.git import checkpoints
 from delegation_audit.git.checkpoints import Checkpoint
 from delegation_audit.git.repo import Commit
@@ -51,7 +51,7 @@ def check_whole(session: Session, outcome: Outcome, checkpoint: Checkpoint) -> N
 def _check_commits(session: Session, outcome: Outcome, ref: str, commits: list[Commit]) -> Place | None:
     """Returns the plan at the tip."""
     name, short_id = checkpoints.parse_ref(ref) or ("", "")
-    objects, versions, place = session.objects, Versions(session), None
+    objects, versions, place = session.objects, Versions(session, thorough=False), None
     places: dict[str, Place | None] = {}
     own = Outcome(session.policy)
     for commit in commits:
@@ -75,7 +75,7 @@ def _check_commits(session: Session, outcome: Outcome, ref: str, commits: list[C
         own.count(judged.audit, f"{name}/{short_id}")
         own.take(judged.sifted._replace(new=[_as_published(found) for found in judged.sifted.new]), commit.id)
     if place:
-        own.forgive_seals(versions.audit(place)[0])
+        own.forgive_seals(versions.audit(place))
     outcome.merge(own)
     return place
 

@@ -91,7 +91,7 @@ def _forgive_seals(steps: Steps, tips: list[Commit]) -> None:
     """Only for a single tip: with several, a finding may come from a commit that the sealed tip does not reach."""
     unsealed = {(found.path or "").rpartition("/")[0] for found in steps.outcome.findings if found.rule[:5] == "seal-"}
     for folder in unsealed if len({tip.id for tip in tips}) == 1 else ():
-        steps.outcome.forgive_seals(steps.versions.audit(Place(steps.session.tree(tips[0]), folder))[0])
+        steps.outcome.forgive_seals(steps.versions.audit(Place(steps.session.tree(tips[0]), folder)))
 
 
 def _checkpoints(session: Session, updates: list[Update]) -> list[Checkpoint]:

@@ -80,7 +80,7 @@ def check_commit(session: Session, override: Policy | None = None, hook: bool = 
         judged = site.with_clashes(tracked, everything=True)
         for one in judged:
             outcome.take(one.sifted)
-    check_trespass(site, outcome, site.live(_live_states(session, checkout, judged)), staged, paths, merging)
+    check_trespass(site, outcome, site.live(_live_states(session, checkout, judged, hook)), staged, paths, merging)
     outcome.add([unrecorded_branch(site)])
     outcome.require_plans(outcome.checked["plans"] > 0 or bool(site.places_elsewhere))
     return outcome
@@ -105,10 +105,10 @@ def _checkpointed(session: Session, place: Place) -> list[Place]:
     return [base for one in found if (base := checkpoints.open_checkpoint(session.objects, one))]
 
 
-def _live_states(session: Session, checkout: Checkout, judged: list[Judged]) -> list[State]:
+def _live_states(session: Session, checkout: Checkout, judged: list[Judged], hook: bool) -> list[State]:
     """Ownership follows the journal on disk, which may be ahead of the index."""
     states = {one.audit.place.label: one.audit.state for one in judged if one.audit.state}
-    for place in filter(has_records, checkout.places):
+    for place in filter(has_records, checkout.tracked if hook else checkout.places):
         known = states.get(place.label)
         if known is None or (known.place.files.location is None and _core_ids(known.place) != _core_ids(place)):
             states[place.label] = session.state_of(place)

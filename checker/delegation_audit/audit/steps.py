@@ -3,66 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from delegation_audit.audit.baselines import Baseline, Judged, advised, has_records, judge
+from delegation_audit.audit.baselines import Baseline, Judged, advised, has_records
 from delegation_audit.audit.outcome import Outcome
 from delegation_audit.audit.session import Session
+from delegation_audit.audit.versions import Versions
 from delegation_audit.git import trees
 from delegation_audit.git.objects import Tree
 from delegation_audit.records.contract import NO_ID, plan_id
 from delegation_audit.records.files import FILE, FOLDER, Entry, Place, join, lookup
 from delegation_audit.rules import history, replay
 from delegation_audit.rules.records import not_a_folder
-from delegation_audit.rules.replay import Audit, Replay
 from delegation_audit.rules.verdict import grades, sift
-
-_LIVE_REPLAYS = 16
-
-
-class Versions:
-    """Audits versions of plans in git, carrying a replay forward from one to the next where that only appends."""
-
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self._latest: dict[str, tuple[Replay, Audit]] = {}
-
-    def audit(self, place: Place) -> tuple[Audit, bool]:
-        """Also whether the journal was found to append to the version before."""
-        replay, before = self._latest.pop(place.folder, (None, None))
-        if replay and before and _top(before.place) == _top(place):
-            result = before, True
-        elif replay and before and self._advance(replay, before.place, place):
-            result = replay.audit(), True
-        else:
-            replay = Replay(place, self.session.context, resumable=True)
-            result = replay.audit(), False
-        self._latest[place.folder] = replay, result[0]
-        if len(self._latest) > _LIVE_REPLAYS:
-            del self._latest[next(iter(self._latest))]
-        return result
-
-    def _advance(self, replay: Replay, old: Place, new: Place) -> bool:
-        """Not across a change to a link, which changes what other paths mean."""
-        entries = (lookup(place.files, place.folder) for place in (old, new))
-        changes = list(trees.changes(self.session.objects, new.folder, *entries))
-        plain = all(side.kind in (FILE, FOLDER) for _, *sides in changes for side in sides if side)
-        return plain and replay.advance(new, [path for path, _, _ in changes])
-
-    def judge(self, place: Place, earlier: Sequence[Place], witnesses: Sequence[Place] = (), **how: bool) -> Judged:
-        context = self.session.context
-        bases = [Baseline(one, context) for one in earlier]
-        resume = bool(bases) and bases[0].place.folder == place.folder
-        if resume:
-            bases[0].audit = self.audit(bases[0].place)[0]
-        audit, appended = self.audit(place)
-        if resume and appended:
-            bases[0].appended_to = bases[0].audit.events
-        others = [Baseline(one, context) for one in witnesses]
-        return judge(audit, bases, self.session.policy, witnesses=others, **how)
-
-
-def _top(place: Place) -> str:
-    assert isinstance(place.files, Tree)
-    return place.files.id
 
 
 class Steps:
@@ -70,7 +21,7 @@ class Steps:
         """The history of `tips` is searched for a plan that comes back. `keep` fills `judged`, for a single tree."""
         self.session = session
         self.outcome = outcome
-        self.versions = Versions(session)
+        self.versions = Versions(session, thorough=keep)
         self.keep = keep
         self.judged: dict[str, Judged] = {}
         self.everything = False

@@ -8,10 +8,9 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.audit.on_disk import check_paths
-from delegation_audit.audit.outcome import Outcome
 from delegation_audit.audit.session import Session
-from delegation_audit.cli.output import Paths, PolicyFile, given_policy, progress_bar, say, show, tell
+from delegation_audit.cli.options import Paths, PolicyFile
+from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar, say
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.report import text
@@ -54,35 +53,22 @@ def check(
     from delegation_audit.audit import revisions
     from delegation_audit.audit.staged import check_commit
 
-    override, sources = given_policy(policy), sum([staged, rev is not None, span is not None, checkpoints])
+    sources = sum([staged, rev is not None, span is not None, checkpoints])
     if sources > 1 or (sources and len(paths or ()) > 1):
         raise CannotCheck("give only one of --staged, --rev, --range and --checkpoints, and at most one PATH with it")
-    with progress_bar() as progress:
-        if not sources:
-            outcome = check_paths(paths or [], override, progress).outcome
+    if not sources:
+        raise typer.Exit(finish(check_on_disk(paths, policy).outcome, form, strict))
+    override = given_policy(policy)
+    with progress_bar() as progress, Session(Repo.around(paths[0] if paths else None), progress=progress) as session:
+        if staged:
+            outcome = check_commit(session, override, hook=False)
+        elif rev is not None:
+            outcome = revisions.check_revision(session, rev, override)
+        elif span is not None:
+            outcome = revisions.check_range(session, span, override)
         else:
-            with Session(Repo.around(paths[0] if paths else None), progress=progress) as session:
-                if staged:
-                    outcome = check_commit(session, override, hook=False)
-                elif rev is not None:
-                    outcome = revisions.check_revision(session, rev, override)
-                elif span is not None:
-                    outcome = revisions.check_range(session, span, override)
-                else:
-                    outcome = revisions.check_checkpoints(session, override)
-    _print(outcome, form, not outcome.exit_code(strict))
-    raise typer.Exit(outcome.exit_code(strict))
-
-
-def _print(outcome: Outcome, form: Format, ok: bool) -> None:
-    if form is Format.text:
-        return show(outcome)
-    from delegation_audit.report import machine
-
-    tell(text.notes(outcome))
-    if form is Format.github:
-        return print(*machine.as_github(outcome), sep="\n")
-    return print(machine.as_json(outcome, ok) if form is Format.json else machine.as_sarif(outcome))
+            outcome = revisions.check_checkpoints(session, override)
+    raise typer.Exit(finish(outcome, form, strict))
 
 
 def status(
@@ -99,8 +85,7 @@ def status(
     """
     from delegation_audit.report.status import plan_status, render
 
-    with progress_bar() as progress:
-        checked = check_paths(paths or [], given_policy(policy), progress)
+    checked = check_on_disk(paths, policy)
     plans = [plan_status(judged, time.time()) for judged in checked.plans if judged.audit.state]
     if as_json or form is StatusFormat.json:
         print(json.dumps({"version": 1, "plans": plans}, indent=2))
@@ -121,8 +106,7 @@ def report(
     """
     from delegation_audit.report.page import render
 
-    with progress_bar() as progress:
-        checked = check_paths(paths or [], given_policy(policy), progress)
+    checked = check_on_disk(paths, policy)
     page = render(checked.outcome, checked.plans, time.time())
     with open(output, "w", encoding="utf-8") as file:
         file.write(page)

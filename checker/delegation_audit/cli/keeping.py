@@ -12,7 +12,8 @@ from delegation_audit.audit.ignored import guard
 from delegation_audit.audit.outcome import Outcome
 from delegation_audit.audit.session import Session
 from delegation_audit.audit.site import Site
-from delegation_audit.cli.output import PolicyFile, given_policy, say, show
+from delegation_audit.cli.options import PolicyFile
+from delegation_audit.cli.output import given_policy, say, show
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.checkpoints import Checkpoint
 from delegation_audit.git.repo import Repo

@@ -1,73 +1,27 @@
-"""delegation-audit: the commands, and the two liberties that we take with their order."""
+"""delegation-audit. Importing typer takes longer than most checks, so a check with no option to parse skips it."""
 
-import gc
+import os
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
-
-from delegation_audit.cli import checking, keeping, setup, writing
-from delegation_audit.report.text import run_guarded
-
-app = typer.Typer(
-    help="""Replay Deep Work Plan journals, and reject delegation records that the writer could not have written.
-
-    With no command, runs `check`. Exit 0: no errors; 1: errors; 2: could not check; 5: the writer refused.
-
-    \b
-    Examples:
-      delegation-audit                         check the plans in this repository
-      delegation-audit install                 check on every commit and push
-      delegation-audit install --server REPO   check every push to a bare repository
-    """,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-COMMANDS = (
-    *(checking.check, checking.status, checking.report, checking.explain),
-    *(setup.install, setup.uninstall, setup.doctor, setup.waive),
-    *(keeping.checkpoint, keeping.publish, keeping.fetch, keeping.restore),
-    *(writing.delegate, writing.seal),
-)
-for _command in COMMANDS:
-    app.command()(_command)
-_OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"delegation-audit {version('delegation-audit')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    pass
-
-
-def arranged(arguments: list[str]) -> list[str]:
-    """`check` may be left out, and `--plan DIR` may come before `delegate`, as it does for ledger.py."""
-    first = arguments[0] if arguments else ""
-    if first.partition("=")[0] == "--plan" and "delegate" in arguments:
-        at = arguments.index("delegate", 1 if "=" in first else 2)
-        return ["delegate", *arguments[:at], *arguments[at + 1 :]]
-    named = first in _OWN_OPTIONS or any(first == command.__name__ for command in COMMANDS)
-    return arguments if named else ["check", *arguments]
+from delegation_audit.report.text import run_to_exit
 
 
 def _run() -> int:
-    try:
-        app(arranged(sys.argv[1:]), prog_name="delegation-audit")
-    except SystemExit as stop:
-        return stop.code if isinstance(stop.code, int) else 2
-    return 0
+    arguments = sys.argv[1:]
+    paths, form = arguments[1:] if arguments[:1] == ["check"] else arguments, "text"
+    if paths[-2:] == ["--format", "json"]:
+        paths, form = paths[:-2], "json"
+    # No command's name has a dot or a slash in it.
+    is_check = arguments[:1] == ["check"] or not paths or "." in paths[0] or "/" in paths[0]
+    if is_check and not any(path.startswith("-") for path in paths) and "_DELEGATION_AUDIT_COMPLETE" not in os.environ:
+        from delegation_audit.cli.output import check_on_disk, finish
+
+        return finish(check_on_disk(paths, None).outcome, form)
+    from delegation_audit.cli import app
+
+    return app.run(arguments)
 
 
 def main() -> NoReturn:
-    gc.disable()  # a replay makes many objects and no garbage cycles, and the process is short
-    sys.exit(run_guarded(_run))
+    run_to_exit(_run)

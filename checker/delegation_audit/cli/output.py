@@ -1,24 +1,18 @@
-"""What the commands share: options, printing an outcome, and the progress bar."""
+"""What the commands share: printing an outcome, and the progress bar."""
 
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from delegation_audit.audit import policies
+from delegation_audit.audit.on_disk import Checked, check_paths
 from delegation_audit.audit.outcome import Outcome
 from delegation_audit.audit.session import Progress
 from delegation_audit.records.policy import Policy
 from delegation_audit.report import text
 
-Paths = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="[PATH]...", help="A root, a plan folder or a journal. Default: this repository."),
-]
-PolicyFile = Annotated[str | None, typer.Option("--policy", metavar="FILE", help="Obey this policy and no other.")]
 _SECONDS_BEFORE_BAR = 0.5
 
 
@@ -39,6 +33,26 @@ def tell(notes: Iterable[str]) -> None:
 
 def show(outcome: Outcome) -> None:
     print(*text.render(outcome, text.painter(sys.stdout)), sep="\n")
+
+
+def finish(outcome: Outcome, form: str, strict: bool = False) -> int:
+    code = outcome.exit_code(strict)
+    if form == "text":
+        show(outcome)
+        return code
+    from delegation_audit.report import machine
+
+    tell(text.notes(outcome))
+    if form == "github":
+        print(*machine.as_github(outcome), sep="\n")
+    else:
+        print(machine.as_json(outcome, not code) if form == "json" else machine.as_sarif(outcome))
+    return code
+
+
+def check_on_disk(paths: list[str] | None, policy: str | None) -> Checked:
+    with progress_bar() as progress:
+        return check_paths(paths or [], given_policy(policy), progress)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from delegation_audit.records.files import CHUNK, FILE, FOLDER, LINK, SUBMODULE,
 
 _KINDS = {0o04: FOLDER, 0o10: FILE, 0o12: LINK, 0o16: SUBMODULE}
 _WORTH_LIBGIT2 = 4000  # requests; pygit2 takes as long to import as this many round trips to git
-_KEPT_BYTES = 8 << 20
+_KEPT_BYTES = 64 << 20
 
 
 def kind_of(mode: str | bytes) -> str:

@@ -1,12 +1,11 @@
 """delegation-audit-hook. It runs on every commit, so it imports only what the hook in hand needs, and never typer."""
 
-import gc
 import os
 import sys
 from typing import NoReturn
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.report.text import run_guarded
+from delegation_audit.report.text import run_to_exit
 
 USAGE = (
     "usage: delegation-audit-hook pre-commit|pre-merge-commit|prepare-commit-msg|pre-push|pre-receive|update "
@@ -47,6 +46,5 @@ def _run(hook: str, arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
-    gc.disable()  # a replay makes many objects and no garbage cycles, and the process is short
     hook, *arguments = sys.argv[1:] or [""]
-    sys.exit(run_guarded(lambda: _run(hook, arguments), _GITLAB if hook in ("pre-receive", "update") else ""))
+    run_to_exit(lambda: _run(hook, arguments), _GITLAB if hook in ("pre-receive", "update") else "")

@@ -85,6 +85,8 @@ class Disk(Listings):
             while chunk := os.pread(descriptor, min(CHUNK, end - start), start):
                 start += len(chunk)
                 yield chunk
+                if start == end:
+                    break
         finally:
             os.close(descriptor)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from delegation_audit.records import limits
 
 FILE, FOLDER, LINK, SUBMODULE, SPECIAL = "file", "folder", "symbolic link", "submodule", "FIFO, socket or device"
-CHUNK = 1 << 18
+CHUNK = 1 << 16
 TAIL = 512
 _MOST_LINKS = 8
 _LONGEST_PATH = 4096
@@ -55,6 +55,8 @@ class Listings:
 
     def listing(self, folder: str) -> Mapping[str, Entry]:
         listings, unlisted = self._listings, []
+        if folder in listings:
+            return listings[folder]
         while folder not in listings:
             if not folder:
                 listings[""] = self._list(self._top)
@@ -142,6 +144,9 @@ class Place:
         if len(path) > _LONGEST_PATH:
             return []
         if not path.startswith("/"):
+            path = posixpath.normpath(path)
+            if not path.startswith("."):
+                return [f"{self.folder}/{path}", f"{self.root}/{path}" if self.root else path]
             both = join(self.folder, path), join(self.root, path)
             return [one for one in both if is_inside(one, self.root) and not one.startswith("../")]
         # An absolute path was written on some machine. Only its part below the root can be looked up.
@@ -158,7 +163,11 @@ class Place:
 
     def follow(self, path: str) -> Found | None:
         """The entry at a path, through links that stay inside the root. Any other link is returned as it is."""
-        link = None
+        folder, _, name = path.rpartition("/")
+        entry, link = self.files.listing(folder).get(name), None
+        if entry and entry.kind == FILE:
+            self.consulted.append(path)
+            return Found(path, entry)
         for _ in range(_MOST_LINKS):
             self.consulted.append(path)
             at, entry = self._first_obstacle(path)

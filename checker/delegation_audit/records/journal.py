@@ -15,18 +15,21 @@ FLOAT = re.compile(rb'":-?[0-9]+[.eE]')
 
 def batches(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Runs of whole lines, with LF between them and none after, and whether the last of them ended in a newline."""
-    rest = b""
+    held: list[bytes] = []  # the start of a line
+    size = 0
     for chunk in chunks:
-        block = rest + chunk
-        if len(block) > limits.LINE:
-            first = block.find(b"\n")
-            limits.check_size(len(block[: first if first >= 0 else None].removesuffix(b"\r")), limits.LINE)
-        end = block.rfind(b"\n") + 1
-        block, rest = block[:end], block[end:]
-        if block:
-            yield (block.replace(b"\r\n", b"\n") if b"\r" in block else block)[:-1], True
-    if rest:
-        yield rest.removesuffix(b"\r"), False
+        end = chunk.rfind(b"\n") + 1
+        if size + len(chunk) > limits.LINE:
+            line = b"".join([*held, chunk.partition(b"\n")[0]])
+            limits.check_size(len(line.removesuffix(b"\r")), limits.LINE)
+        if end:
+            block = b"".join([*held, chunk[: end - 1]])
+            yield block.replace(b"\r\n", b"\n").removesuffix(b"\r") if b"\r" in block else block, True
+            held, size = [], 0
+        held.append(chunk[end:])
+        size += len(chunk) - end
+    if size:
+        yield b"".join(held).removesuffix(b"\r"), False
 
 
 def parse_batch(block: bytes, lines: list[bytes]) -> list[Any]:
@@ -48,10 +51,10 @@ def parse_batch(block: bytes, lines: list[bytes]) -> list[Any]:
     if block.isascii() and b"\x7f" not in block:
         try:
             values = list(map(orjson.loads, lines))
-            return [
-                value if again == line else None
-                for value, again, line in zip(values, map(dumps, values), lines, strict=True)
-            ]
+            again = list(map(dumps, values))
+            if again == lines:
+                return values
+            return [value if one == line else None for value, one, line in zip(values, again, lines, strict=True)]
         except (ValueError, TypeError):
             pass
     return [parse(line) for line in lines]

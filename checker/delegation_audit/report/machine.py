@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from importlib.metadata import version
 from urllib.parse import quote
 
 from delegation_audit.audit.outcome import Outcome
@@ -35,6 +34,8 @@ def as_github(outcome: Outcome) -> Iterator[str]:
 
 
 def as_sarif(outcome: Outcome) -> str:
+    from importlib.metadata import version
+
     driver = {
         "name": "delegation-audit",
         "version": version("delegation-audit"),

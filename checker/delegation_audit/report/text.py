@@ -1,10 +1,12 @@
 """Findings for a terminal."""
 
+import gc
 import io
 import os
 import sys
 from collections.abc import Callable, Iterator
-from typing import TextIO
+from contextlib import suppress
+from typing import NoReturn, TextIO
 
 from delegation_audit.audit.outcome import Outcome
 from delegation_audit.errors import describe
@@ -73,7 +75,17 @@ def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[
     yield summary(outcome)
 
 
-def run_guarded(command: Callable[[], int], prefix: str = "") -> int:
+def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
+    """A replay makes many objects and no garbage cycles. The process is short, so we neither collect nor free them."""
+    gc.disable()
+    code = _guarded(command, prefix)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)
+
+
+def _guarded(command: Callable[[], int], prefix: str) -> int:
     """The one place where a failure becomes a line and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -84,7 +96,6 @@ def run_guarded(command: Callable[[], int], prefix: str = "") -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
     except Exception as error:
         if os.environ.get("DELEGATION_AUDIT_TRACEBACK"):

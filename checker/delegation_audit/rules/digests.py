@@ -48,13 +48,14 @@ PROMPT_DIGEST = Rule(
     "The prompt was reworded after the launch.",
     "put back the prompt that was sent; if it is lost, give this file another name",
 )
+_OWN_FILES = frozenset([*layout.PROMPTS, layout.REQUEST, layout.RECEIPT])
 _MOVED_ON = "nothing to do if the file is source that has moved on; a result in the delegation's folder stays checked"
 
 
 def check_result(look: Inspection, delegation: Delegation) -> None:
     at, path, name = delegation.end, delegation.result_path, f"delegation {delegation.id}"
     delegation.verified = False
-    if at is None:
+    if at is None or delegation.state == "cancelled":
         return
     if path is None or delegation.result_digest is None:
         if delegation.state == "completed":
@@ -124,13 +125,12 @@ def delegation_folder(look: Inspection, delegation: Delegation) -> dict[str, Fou
     place = look.place
     path = f"{place.folder}/{delegation.folder}"
     place.consulted.append(path)
-    names = place.files.listing(path)
-    if not names and delegation.id in place.listing(layout.DELEGATIONS):
+    entry = place.listing(layout.DELEGATIONS).get(delegation.id)
+    if entry and entry.kind != FOLDER:
         folder = place.follow(path)
-        if folder and folder.entry.kind == FOLDER:
-            path, names = folder.path, place.files.listing(folder.path)
-    wanted = (*layout.PROMPTS, layout.REQUEST, layout.RECEIPT)
-    return {name: found for name in wanted if name in names and (found := place.follow(f"{path}/{name}"))}
+        path = folder.path if folder else path
+    names = _OWN_FILES.intersection(place.files.listing(path)) if entry else ()
+    return {name: found for name in names if (found := place.follow(f"{path}/{name}"))} if names else {}
 
 
 def check_prompts(look: Inspection, delegation: Delegation, folder: dict[str, Found]) -> list[Found]:

@@ -90,12 +90,13 @@ def assume_started(state: State, task: str) -> str | None:
 
 def check_launch(state: State, event: Json, at: At) -> str | None:
     """The fingerprint of the first condition that fails. The writer would have stopped there."""
-    count, name = len(state.findings), f"delegation {event['delegation_id']}"
-    require_approval(state, at, f"{name} is launched")
+    count, name, first = len(state.findings), f"delegation {event['delegation_id']} is launched", None
+    require_approval(state, at, name)
+    if len(state.findings) > count and not state.findings[-1].cause:
+        first = state.findings[-1].fingerprint
     warn_of_newer_approval(state, at)
-    first = next((f.fingerprint for f in state.findings[count:] if f.severity != WARNING and not f.cause), None)
     for rule, reason, cause in unmet(state, state.contract, event):
-        found = state.report(rule, at, f"{name} is launched, but {reason}", cause=cause or first)
+        found = state.report(rule, at, f"{name}, but {reason}", cause=cause or first)
         first = first or found.fingerprint
     return first
 

@@ -67,10 +67,7 @@ class Clash(NamedTuple):
 
 
 def holder_of(state: State, delegation: Delegation) -> Holder:
-    path = delegation.worktree
-    if path is None:
-        return Holder(state, delegation, None)
-    return Holder(state, delegation, (delegation.machine, join("" if path[0] == "/" else state.place.root, path)))
+    return Holder(state, delegation, delegation.site)
 
 
 def holders(state: State) -> list[Holder]:
@@ -86,34 +83,32 @@ def acquire(state: State, delegation: Delegation, fault: str | None) -> None:
         state.report(FAN_OUT, delegation.launch, message, cause=fault)
     if not delegation.writes:
         return
-    new = holder_of(state, delegation)
-    if new.worktree is None:
+    by_task, by_site, path = state.writers_by_task, state.writers_by_worktree, delegation.worktree
+    if path is None:
         message = f"delegation {delegation.id} may write, and names no worktree"
         state.report(UNDECLARED, delegation.launch, message, cause=fault)
-    rivals = [next(iter(group.values())) for group in state.writers_by_task.values()]
-    if new.worktree in state.writers_by_worktree:
-        rivals.append(next(iter(state.writers_by_worktree[new.worktree].values())))
-    if rivals or _in_parent(new):
-        for found, _ in _against(new, [holder_of(state, rival) for rival in rivals]):
-            state.past_clashes[found.fingerprint] = found._replace(
-                severity=WARNING, hint=_CLOSED, cause=found.cause or fault
-            )
-    state.writers_by_task.setdefault(delegation.task, {})[delegation.id] = delegation
-    if new.worktree:
-        state.writers_by_worktree.setdefault(new.worktree, {})[delegation.id] = delegation
+    else:
+        delegation.site = delegation.machine, join("" if path[0] == "/" else state.place.root, path)
+    site = delegation.site
+    if by_task or (site and is_inside(state.place.root, site[1])):
+        groups = [*by_task.values(), *([by_site[site]] if site in by_site else ())]
+        rivals = [holder_of(state, next(iter(group.values()))) for group in groups]
+        for found, _ in _against(holder_of(state, delegation), rivals):
+            past = found._replace(severity=WARNING, hint=_CLOSED, cause=found.cause or fault)
+            state.past_clashes[found.fingerprint] = past
+    by_task.setdefault(delegation.task, {})[delegation.id] = delegation
+    by_site.setdefault(site, {})[delegation.id] = delegation
 
 
 def release(state: State, delegation: Delegation) -> None:
     state.open_by_via[delegation.via] -= 1
-    if not delegation.writes:
-        return
-    del state.writers_by_task[delegation.task][delegation.id]
-    if not state.writers_by_task[delegation.task]:
-        del state.writers_by_task[delegation.task]
-    if worktree := holder_of(state, delegation).worktree:
-        del state.writers_by_worktree[worktree][delegation.id]
-        if not state.writers_by_worktree[worktree]:
-            del state.writers_by_worktree[worktree]
+    if delegation.writes:
+        by_task, by_site = state.writers_by_task, state.writers_by_worktree
+        del by_task[delegation.task][delegation.id], by_site[delegation.site][delegation.id]
+        if not by_task[delegation.task]:
+            del by_task[delegation.task]
+        if not by_site[delegation.site]:
+            del by_site[delegation.site]
 
 
 def standing(state: State) -> list[Finding]:

@@ -12,6 +12,7 @@ A replay can be carried forward to a version of the plan that only appends, with
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from delegation_audit.records import journal, layout, limits, schemas
@@ -37,6 +38,7 @@ _HANDLERS: dict[str, Handler] = {
     "observation": evidence.on_statement,
     "resource_sample": evidence.on_statement,
 }
+_envelope = itemgetter("contract_id", "schema", "plan")
 _WITHOUT_NUMBERS = ("approval", "amendment", "task_start", "delegation", "observation", "intervention")
 
 
@@ -74,6 +76,29 @@ class Replay:
     def event_url(self) -> str:
         """The `schema` that the next event must have."""
         return self._intake.url or schemas.EVENT_URL.format(self.state.chain.generation)
+
+    def defer_claims(self) -> None:
+        """For a baseline: a closed delegation or a gate log is looked into only once `wake` says that it may differ."""
+        state, deferred = self.state, self._claims.deferred
+        home = f"{state.place.folder}/{layout.DELEGATIONS}"
+        for one in state.delegations.values():
+            if one.end and (one.result_path is None or one.result_path.startswith(f"{one.folder}/")):
+                deferred.setdefault(f"{home}/{one.id}", []).append(one.launch.ordinal)
+        for path, ordinal in state.logs.items():
+            deferred.setdefault(f"{state.place.folder}/{path}", []).append(ordinal)
+        for ordinals in deferred.values():
+            for ordinal in filter(state.claims.__contains__, ordinals):
+                self._claims.asleep[ordinal] = state.claims.pop(ordinal)
+
+    def wake(self, added: Iterable[str] | None = None) -> bool:
+        """Takes up the deferred claims that new paths bear on, or all of them. True if there were any."""
+        claims = self._claims
+        woken = (
+            list(claims.asleep) if added is None else [one for path in added for one in claims.deferred.get(path, ())]
+        )
+        woken = [ordinal for ordinal in dict.fromkeys(woken) if ordinal in claims.asleep]
+        self.state.claims |= {ordinal: claims.asleep.pop(ordinal) for ordinal in woken}
+        return bool(woken)
 
     def reopen(self, changed: Iterable[str]) -> None:
         """Has the next audit look again into the claims about these paths."""
@@ -113,36 +138,39 @@ class Replay:
     def _replay(self, block: bytes, path: str, finished: bool) -> None:
         state, intake, kinds, lines = self.state, self._intake, self._kinds, block.split(b"\n")
         number, note_type, new_at = self._line, state.types.append, tuple.__new__
+        seq, count, expected, ts = state.seq, state.lines, self._expected(), intake.ts
         for event, line in zip(journal.parse_batch(block, lines), lines, strict=True):
             number += 1
             # Nearly every line is the next event in the writer's bytes. `_replay_line` can judge any line.
             try:
                 is_valid, handler, has_numbers, kind = kinds[event["type"]]
-                seq = event["seq"]
                 usual = (
-                    seq == state.seq + 1
-                    and type(seq) is int
-                    and intake.steady
-                    and event["contract_id"] == self._settled_id
-                    and event["schema"] == intake.url
-                    and event["plan"] == intake.plan
+                    event["seq"] == seq + 1
+                    and _envelope(event) == expected
                     and is_valid(event)
-                    and not (has_numbers and journal.FLOAT.search(line))
-                    and (event["ts"] == intake.ts or intake.tick(event["ts"]))
+                    and (not journal.FLOAT.search(line) if has_numbers else type(event["seq"]) is int)
+                    and (event["ts"] == ts or intake.tick(ts := event["ts"]))
                 )
             except (KeyError, TypeError):
                 usual = False
             if usual:
-                state.seq = seq
-                state.lines += 1
+                seq += 1
+                count += 1
                 note_type(kind)
-                if handler:
-                    handler(state, event, new_at(At, (path, line, number, seq, state.lines, None)))
+                if handler and (kind != "observation" or "evidence_path" in event or event["trust"] != "asserted"):
+                    state.seq, state.lines = seq, count
+                    handler(state, event, new_at(At, (path, line, number, seq, count, None)))
             elif line.strip():
-                self._line = number - 1
-                state.lines += 1
+                self._line, state.seq, state.lines = number - 1, seq, count + 1
                 self._replay_line(At(path, line, number, None, state.lines), finished)
-        self._line = number
+                seq, count, expected, ts = state.seq, state.lines, self._expected(), intake.ts
+        self._line, state.seq, state.lines = number, seq, count
+
+    def _expected(self) -> tuple[str | None, ...]:
+        """The envelope of an event that needs no further look."""
+        return (
+            (self._settled_id, self._intake.url, self._intake.plan) if self._intake.steady and self._settled_id else ()
+        )
 
     def _replay_line(self, at: At, finished: bool) -> None:
         examined = self._intake.examine(at, finished)
@@ -205,6 +233,8 @@ class _Claims:
         self.state = state
         self.cited: set[str] = set()
         self.verified: Counter[str] = Counter()
+        self.deferred: dict[str, list[int]] = {}  # by the folder or the log that they are about
+        self.asleep: dict[int, Any] = {}
         self._resumable = resumable
         self._findings: dict[int, list[Finding]] = {}
         self._done: dict[int, tuple[Any, list[str]]] = {}

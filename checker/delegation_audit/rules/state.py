@@ -1,7 +1,7 @@
 """What a replay knows so far."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from delegation_audit.rules.finding import At, Finding, Rule, finding
 
 COPIED = ("task", "transport", "via", "kind", "profile", "target", "worktree")
 ABSENT = False  # no field of a delegation may be a boolean
+_ALL_ABSENT = [ABSENT] * len(COPIED)
 
 
 class Delegation:
@@ -29,6 +30,7 @@ class Delegation:
         "prompt_digest",
         "result_digest",
         "result_path",
+        "site",
         "state",
         "task",
         "verified",
@@ -52,6 +54,7 @@ class Delegation:
         self.result_path: str | None = None
         self.result_digest: str | None = None
         self.verified = False
+        self.site: tuple[str, str] | None = None  # a writer's machine, and its worktree's path from the top
 
     @property
     def folder(self) -> str:
@@ -68,7 +71,7 @@ class Delegation:
 
 
 def copied_fields(event: Json) -> list[Any]:
-    return [event.get(name, ABSENT) for name in COPIED]
+    return list(map(event.get, COPIED, _ALL_ABSENT))
 
 
 def event_at(at: At) -> Json:
@@ -118,9 +121,9 @@ class State:
         self.delegations: dict[str, Delegation] = {}
         self.delegation_events: list[At] = []
         self.open: dict[str, Delegation] = {}
-        self.open_by_via: Counter[str] = Counter()
+        self.open_by_via: defaultdict[str, int] = defaultdict(int)
         self.writers_by_task: dict[str, dict[str, Delegation]] = {}
-        self.writers_by_worktree: dict[tuple[str, str], dict[str, Delegation]] = {}
+        self.writers_by_worktree: dict[tuple[str, str] | None, dict[str, Delegation]] = {}
         self.past_clashes: dict[str, Finding] = {}
 
     def report(self, rule: Rule, at: At, message: str, **options: Any) -> Finding:
@@ -146,11 +149,11 @@ class State:
 
     def satisfied(self, contract: Contract, task: str, criterion: str, seq: int) -> bool:
         """Whether, at that seq, a passing run is later than the task's start and the criterion's invalidation."""
-        started = _latest(self.starts.get(task), seq)
-        floor = max(started, _latest(self.invalidations.get(criterion), seq))
         for trust in contract.accepted.get(criterion, ()):
-            if _latest(self.passes.get((task, criterion, trust)), seq) > floor:
-                return started > 0
+            if passes := self.passes.get((task, criterion, trust)):
+                started = _latest(self.starts.get(task), seq)
+                if started and _latest(passes, seq) > max(started, _latest(self.invalidations.get(criterion), seq)):
+                    return True
         return False
 
     def complete(self, contract: Contract, task: Task, seq: int) -> bool:
