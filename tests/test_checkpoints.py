@@ -286,3 +286,20 @@ def test_a_kill_at_any_step_of_a_restore_loses_nothing(shop, ignored, killed_at_
         assert files_of(ignored.dir) == whole
         assert set(files_of(shop.path / ".git/delegation-audit").values()) >= {b"damaged", b"later"}
         damage()
+
+
+def test_a_plan_that_is_known_to_be_unchanged_is_looked_at_again_once_anything_changes(shop, ignored):
+    def replays():
+        return "orjson" in shop.commit(env={"PYTHONPROFILEIMPORTTIME": "1"}).out
+
+    assert [replays(), replays()] == [True, False]
+    result, times = ignored.result("d1"), os.stat(ignored.result("d1"))
+    result.write_bytes(b'{"cards": 4}\n')
+    os.utime(result, ns=(times.st_atime_ns, times.st_mtime_ns))
+    shop.blocked("result-digest")
+    shop.cli("restore", ignored.name)
+    shop.commit()
+    shop.policy('[seals]\nallowed_signers = ["a b"]\n')
+    assert "2 older errors" in shop.commit().out
+    shop.write(".git/delegation-audit/settled.json", "[1")
+    assert replays()

@@ -208,6 +208,7 @@ def test_explain_help_version_and_completion():
 
 
 def test_a_hook_loads_nothing_that_is_slow_to_import(shop, ignored):
+    ignored.observe()
     said = run(sys.executable, "-X", "importtime", "-m", "delegation_audit.hooks", "pre-commit", cwd=shop.path).stderr
     loaded = {line.rpartition("|")[2].strip() for line in said.splitlines()}
     assert "orjson" in loaded and not loaded & {"typer", "rich", "pygit2", "jsonschema", "detect_secrets", "yaml"}

@@ -16,8 +16,9 @@ from delegation_audit.audit.session import Session
 from delegation_audit.audit.versions import Versions
 from delegation_audit.errors import Refused
 from delegation_audit.git.repo import Repo
+from delegation_audit.host import disk
 from delegation_audit.host.disk import Disk
-from delegation_audit.records import journal
+from delegation_audit.records import journal, shapes
 from delegation_audit.records.files import Place
 from delegation_audit.rules import replay
 from delegation_audit.writer.delegate import Order, write
@@ -114,8 +115,33 @@ def test_a_replay_carried_from_commit_to_commit_equals_a_fresh_one(chance):
                     full.audit.open,
                 )
                 carried += quick.audit.state is state
+                pushed = Versions(session, thorough=False).judge(Place(session.tree(commit), FOLDER), before)
+                assert pushed.sifted.new == full.sifted.new
                 before, state = [place], quick.audit.state
         assert carried
+
+
+@settings(max_examples=40)
+@given(st.randoms(use_true_random=True))
+def test_the_short_cuts_through_a_journal_give_what_the_long_way_gives(chance):
+    changes = [b"", b" ", b'"', b"\\", b"\x7f", b"\xc3\xa9", b"0", b"9", b".0", b"a" * 500, b"\n"]
+    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+        plan = Plan(scratch)
+        for number in range(150):
+            plan.ts = f"2026-03-{28 + number // 50}T23:59:{number % 50:02d}Z"
+            any_step(plan, chance) if chance.random() < 0.05 else plan.observe(f"Look {number}", note="n")
+        data = bytearray(plan.journal.read_bytes() or b"\n")
+        for _ in range(12):
+            key = chance.choice([b'"seq":', b'"ts":"2026-03-', b'"statement":"', b'"note":"', b'"trust":"', b"{"])
+            at = data.find(key, chance.randrange(len(data))) + len(key) + chance.randrange(3)
+            data[at : at + chance.randrange(2)] = chance.choice(changes)
+        plan.put("journal.ndjson", bytes(data))
+        patch.setattr(disk, "CHUNK", 2000)
+        patch.setattr(shapes, "LEARN_AFTER", 0)
+        quick = replay.audit(Place(Disk(scratch), FOLDER), Session(None).context)
+        patch.setattr(journal, "parse_batch", lambda block, lines: [None] * len(lines))
+        slow = replay.audit(Place(Disk(scratch), FOLDER), Session(None).context)
+        assert (quick.findings, quick.events, quick.state.types) == (slow.findings, slow.events, slow.state.types)
 
 
 JSON = st.recursive(
@@ -148,6 +174,7 @@ class Writers(RuleBasedStateMachine):
         self.scratch = tempfile.TemporaryDirectory()
         self.old, self.plan = (Plan(Path(self.scratch.name, f"v{n}"), generation=n) for n in (6, 8))
         self.plan.start("T-api", "T-web", "T-docs")
+        self.plan.put("../../config.json", canonical({"addons": {"herdr": {"enabled": True}}}))
 
     def ask(self, plan, operation, order):
         before = plan.seq
@@ -177,13 +204,13 @@ class Writers(RuleBasedStateMachine):
 
     @rule(chance=chances)
     def something_else(self, chance):
-        plan, on = self.plan, chance.random() < 0.6
+        plan, on = self.plan, chance.random() < 0.5
         steps = [
             plan.gate,
             lambda: plan.start("T-api"),
             lambda: plan.lines() and plan.roll(),
             lambda: plan.amend(lambda contract: contract["permissions"].update(granted=["agent_delegation"] * on)),
-            lambda: plan.put("../../config.json", canonical({"addons": {"agentkit": {"enabled": on}}})),
+            lambda: plan.put("../../config.json", canonical({"addons": {"agentkit": {"enabled": True}}})),
         ]
         chance.choice(steps)()
 

@@ -204,3 +204,11 @@ def test_a_few_trees_that_name_a_billion_folders_are_refused(shop, server):
         tree = shop.text("mktree", stdin=f"040000 tree {tree}\ta\n040000 tree {tree}\tb\n")
     commit = shop.text("commit-tree", tree, "-p", "HEAD", "-m", "Wide")
     assert "past the limit" in shop.push(f"{commit}:main", expect=1).out
+
+
+def test_a_forgery_deep_in_a_long_push_is_found(shop, pushed):
+    for number in range(40):
+        pushed.forge() if number == 30 else pushed.observe()
+        shop("-c", "core.hooksPath=/none", "commit", "-qam", f"Work {number}")
+    assert f"in commit {shop.text('rev-parse', 'HEAD~9')[:12]}" in shop.refused("already-terminal")
+    assert "35 events" in shop.push("HEAD~10:main").out

@@ -1,7 +1,7 @@
 """What the checks of one command share."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.objects import Objects, Tree
@@ -15,6 +15,8 @@ from delegation_audit.rules.replay import Replay
 from delegation_audit.rules.state import State
 
 Progress = Callable[[str, int, int], None]
+
+_globs = cache(Globs)
 
 
 class Session:
@@ -37,7 +39,7 @@ class Session:
 
     @property
     def globs(self) -> Globs:
-        return Globs(self.policy.plans)
+        return _globs(self.policy.plans)
 
     @property
     def context(self) -> Context:

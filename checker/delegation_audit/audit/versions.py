@@ -21,6 +21,10 @@ class Versions:
         self._thorough = thorough
         self._latest: dict[str, tuple[Replay, Audit]] = {}
 
+    def journals(self) -> list[str]:
+        """Those of the plans that were judged last."""
+        return [f"{folder}/{layout.JOURNAL}" for folder in list(self._latest)[-2:]]
+
     def audit(self, place: Place) -> Audit:
         return self._at(place, defer=False)[1]
 
@@ -47,7 +51,7 @@ class Versions:
     def _start(self, place: Place, defer: bool = False) -> tuple[Replay, Audit]:
         replay = Replay(place, self.session.context, resumable=True)
         if defer:
-            replay.defer_claims()
+            replay.claims.defer()
         self._latest.pop(place.folder, None)
         self._latest[place.folder] = replay, replay.audit()
         if len(self._latest) > _LIVE_REPLAYS:
@@ -62,12 +66,12 @@ class Versions:
         only_adds = all(old is None or old.kind == FOLDER or path in free for path, old, _ in changes)
         # A link changes what other paths mean.
         plain = all(side.kind in (FILE, FOLDER) for _, *sides in changes for side in sides if side)
-        if replay.wake(paths if only_adds else None):
+        if replay.claims.wake(paths if only_adds else None):
             before = replay.audit()
         if plain and replay.advance(place, paths):
             self._latest[place.folder] = replay, replay.audit()
             return before, self._latest[place.folder][1]
-        return replay.audit() if replay.wake() else before, self._start(place)[1]
+        return replay.audit() if replay.claims.wake() else before, self._start(place)[1]
 
 
 def _top(place: Place) -> str:

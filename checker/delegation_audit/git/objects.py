@@ -1,17 +1,20 @@
 """Reading git objects, and a tree as `Files`."""
 
+import io
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import IO, Any, cast
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
+from delegation_audit.git.repo import Commit, Repo
 from delegation_audit.records.files import CHUNK, FILE, FOLDER, LINK, SUBMODULE, TAIL, Entry, Listings
 
 _KINDS = {0o04: FOLDER, 0o10: FILE, 0o12: LINK, 0o16: SUBMODULE}
+_HEADER = re.compile(rb"([0-9a-f]{40,64}) (?:blob|tree|commit|tag) ([0-9]+)\n")
+_RUN = 1 << 20
 _WORTH_LIBGIT2 = 4000  # requests; pygit2 takes as long to import as this many round trips to git
 _KEPT_BYTES = 64 << 20
 
@@ -28,6 +31,9 @@ class Objects:
         self.made_trees: dict[str, Mapping[str, Entry]] = {"": {}}  # trees that are in no repository
         self._idle: dict[str, list[subprocess.Popen[bytes]]] = {"--batch": [], "--batch-check": []}
         self._entry = re.compile(rb"([0-7]{5,7}) ([^\0/]+)\0(.{%d})" % (20 if repo.hash_name == "sha1" else 32), re.S)
+        self._tops: dict[str, str] = {}
+        self._sizes: dict[str, int] = {}
+        self._ahead: dict[str, bytes] = {}
         self._requests = 0
         self._libgit2: Any = None
         self._last: tuple[str, list[bytes]] = "", []
@@ -45,6 +51,8 @@ class Objects:
         return process, answer, int(header[2])
 
     def _size(self, oid: str) -> int:
+        if oid in self._sizes:
+            return self._sizes[oid]
         process, _, size = self._ask("--batch-check", oid)
         self._idle["--batch-check"].append(process)
         return size
@@ -75,7 +83,7 @@ class Objects:
         kept = []
         try:
             while True:
-                chunk = answer.read(min(left, CHUNK))
+                chunk = answer.read(min(left, _RUN if left <= _RUN else CHUNK))
                 left -= len(chunk)
                 if left and not chunk:
                     raise _unreadable(oid)
@@ -98,7 +106,7 @@ class Objects:
         return self.made_trees[oid] if oid in self.made_trees else self._stored_tree(oid)
 
     def _parse_tree(self, oid: str) -> Mapping[str, Entry]:
-        data = b"".join(self.chunks(oid))
+        data = self._ahead.get(oid) or b"".join(self.chunks(oid))
         rows = self._entry.findall(data)
         entries = {os.fsdecode(name): Entry(kind_of(mode), key.hex()) for mode, name, key in rows}
         whole = sum(len(mode) + len(name) + len(key) + 2 for mode, name, key in rows) == len(data)
@@ -113,7 +121,24 @@ class Objects:
         return [line.partition(" ")[2] for line in lines if line.startswith(field + " ")]
 
     def tree_of(self, commit: str) -> "Tree":
-        return Tree(self, self.header(commit, "tree")[0])
+        return Tree(self, self._tops.get(commit) or self.header(commit, "tree")[0])
+
+    def read_ahead(self, commits: Sequence[Commit], paths: Iterable[str]) -> None:
+        """Gets the sizes of these files and the trees above them, for many commits in one go."""
+        self._tops |= {commit.id: commit.tree for commit in commits}
+        files = [path for path in paths if "\n" not in path]
+        folders = {"/".join(path.split("/")[:depth]) for path in files for depth in range(path.count("/") + 1)}
+
+        def ask(mode: str, names: Iterable[str]) -> io.BytesIO:
+            listed = os.fsencode("".join(f"{commit.tree}:{name}\n" for name in names for commit in commits))
+            return io.BytesIO(self.repo.run("cat-file", "--buffer", mode, stdin=listed, allow=(128,)))
+
+        rows = map(_HEADER.fullmatch, ask("--batch-check", files))
+        self._sizes = {row[1].decode(): int(row[2]) for row in rows if row}
+        self._ahead, answers = {}, ask("--batch", folders)
+        for row in filter(None, map(_HEADER.fullmatch, answers)):
+            if len(data := answers.read(int(row[2]) + 1)) > int(row[2]):
+                self._ahead[row[1].decode()] = data[:-1]
 
     def close(self) -> None:
         for processes in self._idle.values():

@@ -33,7 +33,7 @@ def batches(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
 
 
 def parse_batch(block: bytes, lines: list[bytes]) -> list[Any]:
-    """For each line, its JSON if a quick round trip gives the same bytes, and otherwise None.
+    """For each of a block's `lines`, its JSON if a quick round trip gives the same bytes, and otherwise None.
 
     None proves nothing: only `parse_line` can say that a line is bad. A value is in the writer's bytes
     unless FLOAT matches its line.

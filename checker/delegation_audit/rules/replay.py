@@ -10,19 +10,20 @@ In order:
 A replay can be carried forward to a version of the plan that only appends, with the result of a fresh one.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from operator import itemgetter
+from itertools import compress
+from operator import itemgetter, not_
 from typing import Any, NamedTuple
 
-from delegation_audit.records import journal, layout, limits, schemas
+from delegation_audit.records import journal, layout, limits, schemas, shapes
 from delegation_audit.records.documents import Json
-from delegation_audit.records.files import FILE, Place, is_inside
+from delegation_audit.records.files import FILE, Place
 from delegation_audit.rules import contract, evidence, launch, ownership, seals, transitions
 from delegation_audit.rules.chain import load_chain
+from delegation_audit.rules.claims import Claims
 from delegation_audit.rules.context import Context
 from delegation_audit.rules.finding import At, Finding, at_file
-from delegation_audit.rules.inspection import Inspection
 from delegation_audit.rules.records import LIMIT_EXCEEDED, Intake
 from delegation_audit.rules.snapshot import check_snapshot
 from delegation_audit.rules.state import Chain, State
@@ -64,9 +65,10 @@ class Replay:
         self.state = State(place, context, chain or Chain({}, []))
         self.state.findings += findings
         self._intake = Intake(self.state)
-        self._claims = _Claims(self.state, resumable)
+        self.claims = Claims(self.state, resumable)
         self._kinds: dict[str, tuple[Callable[[Any], bool], Handler | None, bool, str]] = {}
         self._settled_id: str | None = None  # a contract id that the next event may cite with no further look
+        self._shapes: defaultdict[tuple[str | None, ...], shapes.Shapes] = defaultdict(shapes.Shapes)  # by envelope
         self._line = self._bytes = 0
         self.stopped = chain is None or (chain.generation or 0) > schemas.NEWEST
         if not self.stopped:
@@ -76,33 +78,6 @@ class Replay:
     def event_url(self) -> str:
         """The `schema` that the next event must have."""
         return self._intake.url or schemas.EVENT_URL.format(self.state.chain.generation)
-
-    def defer_claims(self) -> None:
-        """For a baseline: a closed delegation or a gate log is looked into only once `wake` says that it may differ."""
-        state, deferred = self.state, self._claims.deferred
-        home = f"{state.place.folder}/{layout.DELEGATIONS}"
-        for one in state.delegations.values():
-            if one.end and (one.result_path is None or one.result_path.startswith(f"{one.folder}/")):
-                deferred.setdefault(f"{home}/{one.id}", []).append(one.launch.ordinal)
-        for path, ordinal in state.logs.items():
-            deferred.setdefault(f"{state.place.folder}/{path}", []).append(ordinal)
-        for ordinals in deferred.values():
-            for ordinal in filter(state.claims.__contains__, ordinals):
-                self._claims.asleep[ordinal] = state.claims.pop(ordinal)
-
-    def wake(self, added: Iterable[str] | None = None) -> bool:
-        """Takes up the deferred claims that new paths bear on, or all of them. True if there were any."""
-        claims = self._claims
-        woken = (
-            list(claims.asleep) if added is None else [one for path in added for one in claims.deferred.get(path, ())]
-        )
-        woken = [ordinal for ordinal in dict.fromkeys(woken) if ordinal in claims.asleep]
-        self.state.claims |= {ordinal: claims.asleep.pop(ordinal) for ordinal in woken}
-        return bool(woken)
-
-    def reopen(self, changed: Iterable[str]) -> None:
-        """Has the next audit look again into the claims about these paths."""
-        self._claims.reopen(changed)
 
     def _read_all(self) -> None:
         place = self.state.place
@@ -136,12 +111,28 @@ class Replay:
             self._stop(name, self._line + 1, f"{subject} {error}, so the replay stops here")
 
     def _replay(self, block: bytes, path: str, finished: bool) -> None:
+        """Nearly every line is the next event in the writer's bytes, and takes one of two short cuts."""
         state, intake, kinds, lines = self.state, self._intake, self._kinds, block.split(b"\n")
         number, note_type, new_at = self._line, state.types.append, tuple.__new__
         seq, count, expected, ts = state.seq, state.lines, self._expected(), intake.ts
-        for event, line in zip(journal.parse_batch(block, lines), lines, strict=True):
+        shaped_for, known = expected, self._shapes[expected]
+        learning, stamp = count > shapes.LEARN_AFTER and known.wants_more, b""
+        matches = list(map(known.match, lines)) if known.match else [None] * len(lines)
+        parsed = iter(journal.parse_batch(block, list(compress(lines, map(not_, matches)))))
+        for line, match in zip(lines, matches, strict=True):
             number += 1
-            # Nearly every line is the next event in the writer's bytes. `_replay_line` can judge any line.
+            # It has the shape of an accepted event that changed nothing but the seq and the clock.
+            if match and expected is shaped_for and int(match[(last := match.lastindex or 0) - 1]) == seq + 1:
+                if match[last] != stamp and intake.tick(match[last].decode()):
+                    stamp, ts = match[last], intake.ts
+                if match[last] == stamp:
+                    seq += 1
+                    count += 1
+                    note_type(known.kinds[last])
+                    continue
+            # It survived a round trip, and has the usual envelope.
+            event: Any = None if match else next(parsed)
+            stamp = b""
             try:
                 is_valid, handler, has_numbers, kind = kinds[event["type"]]
                 usual = (
@@ -160,10 +151,14 @@ class Replay:
                 if handler and (kind != "observation" or "evidence_path" in event or event["trust"] != "asserted"):
                     state.seq, state.lines = seq, count
                     handler(state, event, new_at(At, (path, line, number, seq, count, None)))
+                elif learning and expected is shaped_for:
+                    known.learn(event)
+                    learning = False
             elif line.strip():
                 self._line, state.seq, state.lines = number - 1, seq, count + 1
                 self._replay_line(At(path, line, number, None, state.lines), finished)
                 seq, count, expected, ts = state.seq, state.lines, self._expected(), intake.ts
+                expected = shaped_for if expected == shaped_for else expected
         self._line, state.seq, state.lines = number, seq, count
 
     def _expected(self) -> tuple[str | None, ...]:
@@ -204,7 +199,7 @@ class Replay:
         if more is None:
             return False
         self.state.place = place
-        self.reopen(changed)
+        self.claims.reopen(changed)
         self.feed(more)
         return True
 
@@ -212,7 +207,7 @@ class Replay:
         state = self.state
         if self._skipped:
             return Audit(state.place, [])
-        claims, sealed, position = self._claims, seals.Sealing(), 0
+        claims, sealed, position = self.claims, seals.Sealing(), 0
         found = state.findings + claims.settle()
         if not self.stopped:
             position, faults = check_snapshot(state)
@@ -224,53 +219,6 @@ class Replay:
         digests = claims.verified.total()
         files = claims.cited, claims.verified
         return Audit(state.place, found, state, state.lines, digests, removable, sealed, *files, tuple(state.open))
-
-
-class _Claims:
-    """Looks into each claim once, and again only when a path that it consulted has changed."""
-
-    def __init__(self, state: State, resumable: bool) -> None:
-        self.state = state
-        self.cited: set[str] = set()
-        self.verified: Counter[str] = Counter()
-        self.deferred: dict[str, list[int]] = {}  # by the folder or the log that they are about
-        self.asleep: dict[int, Any] = {}
-        self._resumable = resumable
-        self._findings: dict[int, list[Finding]] = {}
-        self._done: dict[int, tuple[Any, list[str]]] = {}
-        self._by_path: dict[str, list[int]] = {}  # under "" are those that looked outside the plan folder
-
-    def reopen(self, changed: Iterable[str]) -> None:
-        for path in ("", *changed):
-            for ordinal in self._by_path.pop(path, ()):
-                self.state.claims.setdefault(ordinal, self._done[ordinal][0])
-
-    def settle(self) -> list[Finding]:
-        state, place = self.state, self.state.place
-        for ordinal, claim in state.claims.items():
-            look = Inspection(state)
-            place.consulted.clear()
-            claim[0](look, claim[1])
-            if ordinal in self._done:
-                self._forget(ordinal)
-            if look.findings:
-                self._findings[ordinal] = look.findings
-            self.cited.update(look.cited)
-            for path in look.verified:
-                self.verified[path] += 1
-            if self._resumable:
-                self._done[ordinal] = claim, look.verified
-                for path in place.consulted:
-                    self._by_path.setdefault(path if is_inside(path, place.folder) else "", []).append(ordinal)
-        state.claims.clear()
-        return [found for _, findings in sorted(self._findings.items()) for found in findings]
-
-    def _forget(self, ordinal: int) -> None:
-        self._findings.pop(ordinal, None)
-        for path in self._done[ordinal][1]:
-            self.verified[path] -= 1
-            if not self.verified[path]:
-                del self.verified[path]
 
 
 def audit(place: Place, context: Context) -> Audit:

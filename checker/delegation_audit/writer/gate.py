@@ -31,7 +31,7 @@ class Gate:
         plan, scratch = self.plan, f"{self.plan.scratch}/{len(self._staged)}"
         lock.write_whole(scratch, chunks, plan.scratch)
         self._staged[path] = scratch
-        plan.replay.reopen(disk_of(plan.place).pretend(f"{plan.place.folder}/{path}", scratch))
+        plan.replay.claims.reopen(disk_of(plan.place).pretend(f"{plan.place.folder}/{path}", scratch))
 
     def refuse(self, reason: str) -> NoReturn:
         """Records the refusal, after any event that was accepted."""
