@@ -88,6 +88,7 @@ def test_what_the_writer_really_writes_passes(plan):
         plan.event("resource_sample", source="meter", unit="h", value=value, trust="asserted", limit_id=None)
     plan.observe("подарунок 🎁 \x7f \u2028 \ud800", ts="2026-03-02 09:00:01Z")
     plan.observe(ts="2026-03-02T11:00:02+02:00")
+    plan.observe(ts="2026-03-02T11:00:03+0200")
     assert findings(plan.root) == []
 
 

@@ -38,6 +38,10 @@ def launch(plan, name="d1", task="T-api", expect=0, env=None, **fields):
     )
 
 
+def launch_command(plan):
+    return [BIN / "delegation-audit", "delegate", "launch", "--plan", plan.dir, "--task", "T-api", "--via", "agentkit"]
+
+
 def refusal(plan):
     last = plan.events()[-1]
     assert (last["type"], last["stage"], last["actor"]["kind"]) == ("refusal", "dispatch", "helper")
@@ -242,7 +246,7 @@ def test_a_corrupt_journal_stops_the_writer_and_is_left_as_it_is(started, damage
 
 def test_a_cut_journal_stops_the_writer(shop, ignored):
     ignored.set_lines(ignored.lines()[:2])
-    assert "restore" in launch(ignored, expect=2).out or "put back" in launch(ignored, expect=2).out
+    assert "history-rewritten" in launch(ignored, expect=2).out
     assert len(ignored.lines()) == 2
 
 
@@ -265,17 +269,7 @@ def test_the_lock_of_dwps_writer_is_honoured_until_it_is_stale(started):
 
 def test_sixteen_writers_at_once_give_an_unbroken_sequence(shop, started):
     shop.ignore_plans().commit()
-    command = [
-        BIN / "delegation-audit",
-        "delegate",
-        "launch",
-        "--plan",
-        started.dir,
-        "--task",
-        "T-api",
-        "--via",
-        "agentkit",
-    ]
+    command = launch_command(started)
     given = json.dumps({"prompt_digest": DIGEST})
     writers = [
         subprocess.Popen([*command, "--json", given, "--worktree", f"../w{n}"], stdout=subprocess.DEVNULL)
@@ -288,17 +282,7 @@ def test_sixteen_writers_at_once_give_an_unbroken_sequence(shop, started):
 
 def test_a_full_disk_leaves_the_journal_whole(started):
     before = started.journal.read_bytes()
-    command = [
-        BIN / "delegation-audit",
-        "delegate",
-        "launch",
-        "--plan",
-        started.dir,
-        "--task",
-        "T-api",
-        "--via",
-        "agentkit",
-    ]
+    command = launch_command(started)
     done = subprocess.run(
         [*command, "--json", json.dumps({"prompt_digest": DIGEST, "worktree": "../a"})],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) + 100,) * 2),

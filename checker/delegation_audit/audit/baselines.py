@@ -63,8 +63,12 @@ def judge(
 
 
 def advised(sifted: Sifted, audit: Audit, recorded: int, committed: bool = False) -> Sifted:
-    in_order = sorted(sifted.new, key=lambda one: (one.seq is None and one.line is not None, one.seq or 0))
-    return sifted._replace(new=[advise(one, audit, recorded, committed) for one in in_order])
+    """A rewrite comes first, since undoing it tends to undo the rest."""
+    in_order = sorted(
+        sifted.new, key=lambda one: (one.rule != history.HISTORY_REWRITTEN.name, one.ordinal or one.seq or 0)
+    )
+    rewritten = any(one.rule == history.HISTORY_REWRITTEN.name for one in in_order[:1])
+    return sifted._replace(new=[advise(one, audit, recorded, committed, rewritten) for one in in_order])
 
 
 def _history(base: Baseline, audit: Audit) -> tuple[list[Finding], int]:

@@ -41,7 +41,7 @@ class Checked(NamedTuple):
 
 def target_of(path: str | None) -> Target:
     if path is not None and not os.path.lexists(path):
-        raise CannotCheck(f"{path} does not exist")
+        raise CannotCheck(f"{path} does not exist" + "; a ref is checked with --rev" * path.startswith("refs/"))
     folder = os.path.abspath(path or ".")
     if not os.path.isdir(folder):
         folder = os.path.dirname(folder)

@@ -50,8 +50,8 @@ def _options(
 def arranged(arguments: list[str]) -> list[str]:
     """`check` may be left out, and `--plan DIR` may come before `delegate`, as it does for ledger.py."""
     first = arguments[0] if arguments else ""
-    if first.partition("=")[0] == "--plan" and "delegate" in arguments:
-        at = arguments.index("delegate", 1 if "=" in first else 2)
+    if first.startswith(("--plan", "--task", "--json", "--caps", "--actor-")) and "delegate" in arguments:
+        at = arguments.index("delegate")
         return ["delegate", *arguments[:at], *arguments[at + 1 :]]
     named = first in _OWN_OPTIONS or any(first == command.__name__ for command in COMMANDS)
     return arguments if named else ["check", *arguments]

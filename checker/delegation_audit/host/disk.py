@@ -61,7 +61,8 @@ class Disk(Listings):
     def hold(self, entry: Entry, limit: int) -> None:
         """Reads a file now, for a reader that comes later."""
         data = b"".join(islice(self._read(entry), limit // CHUNK + 1))
-        self._held[entry.key], self._sizes[entry.key] = data, len(data)
+        if len(data) <= limit:
+            self._held[entry.key], self._sizes[entry.key] = data, len(data)
 
     def size(self, entry: Entry) -> int:
         if entry.key not in self._sizes:

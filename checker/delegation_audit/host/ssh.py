@@ -13,10 +13,10 @@ _SECONDS_TO_SIGN = 60  # long enough to touch a hardware key
 
 
 def _keygen(*arguments: str, message: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """In UTC, so that a key's valid-before means the same on every machine."""
+    command, env = ["ssh-keygen", "-Y", *arguments], os.environ | {"TZ": "UTC"}
     try:
-        return subprocess.run(
-            ["ssh-keygen", "-Y", *arguments], input=message, capture_output=True, timeout=_SECONDS_TO_SIGN, check=False
-        )
+        return subprocess.run(command, input=message, capture_output=True, timeout=_SECONDS_TO_SIGN, env=env)
     except FileNotFoundError:
         raise CannotCheck("seals need ssh-keygen, which is not on PATH: install OpenSSH 8.9 or later") from None
     except subprocess.TimeoutExpired:
@@ -56,7 +56,7 @@ def signature_problem(seal: Seal, signers: tuple[str, ...]) -> str | None:
 
     with tempfile.TemporaryDirectory() as folder:
         files = ["-f", _put(folder, "signers", "\n".join(signers) + "\n"), "-s", _put(folder, "sig", seal.signature)]
-        when = f"-Overify-time={seal.signed_at}"
+        when = f"-Overify-time={seal.signed_at.removesuffix('Z')}"  # OpenSSH knows the Z only from 9.1
         principals = _keygen("find-principals", *files, when).stdout.decode(errors="replace").splitlines()
         for principal in principals:
             if not _keygen("verify", *files, "-I", principal, "-n", NAMESPACE, when, message=seal.message()).returncode:

@@ -106,7 +106,7 @@ def _timeline(state: State, delegations: list[Json], findings: list[Finding]) ->
     last = max(state.seq, 1)
 
     def at(seq: int) -> float:
-        return 100 * (min(max(seq, 1), last) - 0.5) / last
+        return (100 * min(max(seq, 1), last) - 50) / last  # in integers, since a forged seq can be past any float
 
     def marks(each: Iterable[tuple[int, str, str, str]]) -> str:
         drawn = {(round(at(seq) * _SLOTS / 100), kind): (seq, title, link) for seq, kind, title, link in each}
@@ -125,7 +125,8 @@ def _timeline(state: State, delegations: list[Json], findings: list[Finding]) ->
         delegation = state.delegations[one["id"]]
         start, end = delegation.launch.seq or 1, (delegation.end and delegation.end.seq) or last + 1
         width = (at(end) if delegation.end else 100) - at(start)
-        name = _safe(one["id"] + " refused" * (one["outcome"] == "refused")) * (width > 3)
+        name = one["id"] + " refused" * (one["outcome"] == "refused")
+        name = _safe(name) * (width > 1 + 1.1 * len(name))  # a label that is cut short would read as another id
         title = _safe(f"{one['id']}: {one['outcome']}, via {one['via']}, from seq {start}")
         style = f"left:{at(start):.2f}%;width:{width:.2f}%"
         bar = f'<a class="bar {one["outcome"]}" style="{style}" title="{title}">{name}</a>'

@@ -101,7 +101,7 @@ class _Loader:
             self.report(LIMIT_EXCEEDED, name, f"{name} {error}")
         except ValueError as error:
             content = hashlib.sha256(data.replace(b"\r", b"")).hexdigest()
-            self.report(CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {getattr(error, 'msg', error)}", content)
+            self.report(CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {_reason(error)}", content)
         return None
 
     def check_presence(self) -> None:
@@ -183,6 +183,11 @@ class _Loader:
             return []
         revision = contract.from_document(document)
         return [revision] if revision.id == contract.compute_id(document) else []
+
+
+def _reason(error: ValueError) -> str:
+    """Without the offset in characters, which line endings change."""
+    return str(error).partition(" (char ")[0]
 
 
 def _link_problem(document: Json, number: int, first: Json, parent: contract.Contract) -> str | None:

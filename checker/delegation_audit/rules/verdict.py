@@ -63,16 +63,21 @@ def _graded(found: Finding, policy: Policy) -> Finding:
     return found._replace(severity=policy.rules[found.rule]) if found.rule in policy.rules else found
 
 
-def advise(found: Finding, audit: Audit, recorded: int, committed: bool = False) -> Finding:
+def advise(found: Finding, audit: Audit, recorded: int, committed: bool, rewritten: bool) -> Finding:
     """Makes a hint safe to follow: a line may be removed only if it is the last, and no baseline has it."""
     if not (RULES[found.rule].blames_line and found.ordinal and found.hint == RULES[found.rule].remedy):
         return found
     if committed:
         hint = "drop the line from this commit (git rebase -i); if it is already shared, review it and waive this"
+    elif found.ordinal <= recorded and rewritten:
+        hint = "this plan's history has been edited: put it back first, from git or with `delegation-audit restore`"
     elif found.ordinal <= recorded:
         hint = "the line is already committed or checkpointed, so leave it: review it, then waive this"
     elif found.ordinal == audit.removable:
         hint = f"this is the last line and is not yet committed: remove it, then {found.hint}"
     else:
-        hint = "later records depend on this line, so leave it: review it, then waive this"
+        hint = (
+            "later records depend on this line, so leave it in. If it was edited, put it back from git or with "
+            "`delegation-audit restore`; otherwise review it, then waive this"
+        )
     return found._replace(hint=hint)
