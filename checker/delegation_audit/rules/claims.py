@@ -48,7 +48,7 @@ class Claims:
                 self.state.claims.setdefault(ordinal, self._done[ordinal][0])
 
     def settle(self) -> list[Finding]:
-        state, place = self.state, self.state.place
+        state, place, verified = self.state, self.state.place, list[str]()
         for ordinal, claim in state.claims.items():
             look = Inspection(state)
             place.consulted.clear()
@@ -58,12 +58,12 @@ class Claims:
             if look.findings:
                 self._findings[ordinal] = look.findings
             self.cited.update(look.cited)
-            for path in look.verified:
-                self.verified[path] += 1
+            verified += look.verified
             if self._resumable:
                 self._done[ordinal] = claim, look.verified
                 for path in place.consulted:
                     self._by_path.setdefault(path if is_inside(path, place.folder) else "", []).append(ordinal)
+        self.verified.update(verified)
         state.claims.clear()
         return [found for _, findings in sorted(self._findings.items()) for found in findings]
 

@@ -53,10 +53,10 @@ _MOVED_ON = "nothing to do if the file is source that has moved on; a result in 
 
 
 def check_result(look: Inspection, delegation: Delegation) -> None:
-    at, path, name = delegation.end, delegation.result_path, f"delegation {delegation.id}"
-    delegation.verified = False
+    at, delegation.verified = delegation.end, False
     if at is None or delegation.state == "cancelled":
         return
+    path, name = delegation.result_path, f"delegation {delegation.id}"
     if path is None or delegation.result_digest is None:
         if delegation.state == "completed":
             look.report(RESULT_UNVERIFIED, at, f"{name} completed with no digest of its result")

@@ -57,9 +57,9 @@ def with_crlf(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def digest_of(place: Place, found: Found) -> str:
-    if found.entry not in place.digests:
-        place.digests[found.entry] = sha256(place.files.chunks(found.entry))
-    return place.digests[found.entry]
+    if (digest := place.digests.get(found.entry)) is None:
+        digest = place.digests[found.entry] = sha256(place.files.chunks(found.entry))
+    return digest
 
 
 def lfs_digest(place: Place, found: Found) -> str | None:

@@ -88,7 +88,7 @@ def acquire(state: State, delegation: Delegation, fault: str | None) -> None:
         message = f"delegation {delegation.id} may write, and names no worktree"
         state.report(UNDECLARED, delegation.launch, message, cause=fault)
     else:
-        delegation.site = delegation.machine, join("" if path[0] == "/" else state.place.root, path)
+        delegation.site = delegation.machine, join(state.place.root, path) if path[0] != "/" else join(path)
     site = delegation.site
     if by_task or (site and is_inside(state.place.root, site[1])):
         groups = [*by_task.values(), *([by_site[site]] if site in by_site else ())]
