@@ -206,9 +206,44 @@ def test_a_few_trees_that_name_a_billion_folders_are_refused(shop, server):
     assert "past the limit" in shop.push(f"{commit}:main", expect=1).out
 
 
-def test_a_forgery_deep_in_a_long_push_is_found(shop, pushed):
+def shared_for_a_moment(plan):
+    plan.start("T-web")
+    plan.launch("d2", "T-web", worktree="../one")
+    plan.launch("d3", "T-web", worktree="../one")
+    return lambda: plan.end("d3", "cancelled")
+
+
+def edited_for_a_moment(plan):
+    lines = plan.lines()
+    plan.edit(2, note="all fine")
+    return lambda: plan.set_lines(lines)
+
+
+def result_too_late(plan):
+    plan.start("T-web")
+    plan.launch("d2", "T-web")
+    plan.end("d2", result=b"x", result_path="analysis_results/late.txt")
+    return lambda: plan.put("analysis_results/late.txt", "x")
+
+
+@pytest.mark.parametrize(
+    ("fault", "rule"),
+    [
+        (lambda plan: plan.forge() and plan.observe, "already-terminal"),
+        (shared_for_a_moment, "worktree-shared"),
+        (edited_for_a_moment, "history-rewritten"),
+        (result_too_late, "result-missing"),
+    ],
+)
+def test_a_fault_deep_in_a_long_run_of_appends_is_found_in_its_commit(shop, pushed, fault, rule):
     for number in range(40):
-        pushed.forge() if number == 30 else pushed.observe()
-        shop("-c", "core.hooksPath=/none", "commit", "-qam", f"Work {number}")
-    assert f"in commit {shop.text('rev-parse', 'HEAD~9')[:12]}" in shop.refused("already-terminal")
-    assert "35 events" in shop.push("HEAD~10:main").out
+        if number == 20:
+            then = fault(pushed)
+        elif number == 21:
+            then()
+        else:
+            pushed.observe()
+        shop("add", "-A")
+        shop("-c", "core.hooksPath=/none", "commit", "-qm", f"Work {number}")
+    assert f"error[{rule}] in commit {shop.text('rev-parse', 'HEAD~19')[:12]}" in shop.refused(rule)
+    assert "25 events" in shop.push("HEAD~20:main").out

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from delegation_audit.audit import delegates, published
 from delegation_audit.audit.outcome import Outcome
+from delegation_audit.audit.runs import step_through
 from delegation_audit.audit.session import Session
 from delegation_audit.audit.site import branch_delegation
 from delegation_audit.audit.steps import Steps
@@ -19,7 +20,6 @@ from delegation_audit.git.checkpoints import Checkpoint
 from delegation_audit.git.repo import Commit
 from delegation_audit.records.files import Place
 
-_READ_AHEAD = 250
 UNSHALLOW = "run `git fetch --unshallow`; with actions/checkout set fetch-depth: 0, and in GitLab CI, GIT_DEPTH: 0"
 
 
@@ -53,11 +53,7 @@ def check_updates(session: Session, outcome: Outcome, updates: list[Update], kno
     had = [*known.tips, *(old.id for _, old, _ in moves if old)]
     commits = new_commits(session, tips, had)
     steps, judged = Steps(session, outcome, tips), {commit.id: commit.parents for commit in commits}
-    for done, commit in enumerate(commits):
-        # A long run of commits tends to go on with the plans that it began with.
-        if done % _READ_AHEAD == 8 and len(commits) > 32:
-            session.objects.read_ahead(commits[done : done + _READ_AHEAD], steps.versions.journals())
-        steps.step(session.tree(commit), commit.parents, commit.id)
+    step_through(steps, commits)
     for _, before, tip in moves:
         if before and before.id != tip.id and judged.get(tip.id) != (before.id,):
             steps.step(session.tree(tip), [before.id], tip.id, known.trunk or before.id)

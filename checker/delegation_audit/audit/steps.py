@@ -54,7 +54,7 @@ class Steps:
                 bases = self._origins(place, sides, [] if witness else parents)
             witnesses = [Place(one, folder) for one in seen_by if _folder(one, folder)]
             how = {"everything": self.everything, "committed": commit is not None}
-            self._record(self.versions.judge(place, bases, witnesses, **how), commit)
+            self.record(self.versions.judge(place, bases, witnesses, **how), commit)
 
     def unchanged(self, tree: Tree, folders: Iterable[str], commit: str | None) -> None:
         """Judges those of the folders that `step` has not. Whatever they have, a parent had."""
@@ -62,9 +62,9 @@ class Steps:
             if _folder(tree, folder):
                 audit, policy = replay.audit(Place(tree, folder), self.session.context), self.session.policy
                 sifted = sift(audit.findings, policy, () if self.everything else grades(audit.findings, policy))
-                self._record(Judged(audit, advised(sifted, audit, audit.events), audit.events), commit)
+                self.record(Judged(audit, advised(sifted, audit, audit.events), audit.events), commit)
 
-    def _record(self, judged: Judged, commit: str | None) -> None:
+    def record(self, judged: Judged, commit: str | None) -> None:
         if self.keep:
             self.judged[judged.audit.place.folder] = judged
         self.outcome.count(judged.audit)
@@ -130,7 +130,7 @@ class Steps:
             for name in ("manifest.json", "contract.json")
         ]
         commits = repo.text("rev-list", "--stdin", stdin="".join(tip + "\n" for tip in self._tips)).split()
-        for commit, path in repo.diffs(commits, "-m", "--diff-filter=D", "--", *specs):
+        for commit, path, _ in repo.diffs(commits, "-m", "--diff-filter=D", "--", *specs):
             found[commit, path.rpartition("/")[0]] = True
         by_name: dict[str, list[tuple[str, str]]] = {}
         for commit, folder in found:

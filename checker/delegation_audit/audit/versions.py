@@ -25,8 +25,8 @@ class Versions:
         """Those of the plans that were judged last."""
         return [f"{folder}/{layout.JOURNAL}" for folder in list(self._latest)[-2:]]
 
-    def audit(self, place: Place) -> Audit:
-        return self._at(place, defer=False)[1]
+    def audit(self, place: Place, as_baseline: bool = False) -> Audit:
+        return self._at(place, defer=as_baseline and not self._thorough)[1]
 
     def judge(self, place: Place, earlier: Sequence[Place], witnesses: Sequence[Place] = (), **how: bool) -> Judged:
         context = self.session.context

@@ -1,10 +1,12 @@
 """Reading git objects, and a tree as `Files`."""
 
+import fcntl
 import io
 import os
 import re
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import IO, Any, cast
 
@@ -40,9 +42,16 @@ class Objects:
         self.size = lru_cache(maxsize=4096)(self._size)
         self._stored_tree = lru_cache(maxsize=1024)(self._parse_tree)
 
+    def _start(self, mode: str) -> subprocess.Popen[bytes]:
+        process = self.repo.start("cat-file", mode, stderr=subprocess.DEVNULL)
+        # Where the system allows a wider pipe, git inflates the next stretch while we judge this one.
+        with suppress(OSError, AttributeError):
+            fcntl.fcntl(cast(IO[bytes], process.stdout), fcntl.F_SETPIPE_SZ, _RUN)
+        return process
+
     def _ask(self, mode: str, oid: str) -> tuple[subprocess.Popen[bytes], IO[bytes], int]:
         idle = self._idle[mode]
-        process = idle.pop() if idle else self.repo.start("cat-file", mode, stderr=subprocess.DEVNULL)
+        process = idle.pop() if idle else self._start(mode)
         question, answer = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
         os.write(question.fileno(), oid.encode() + b"\n")
         header = answer.readline().split()
@@ -122,6 +131,28 @@ class Objects:
 
     def tree_of(self, commit: str) -> "Tree":
         return Tree(self, self._tops.get(commit) or self.header(commit, "tree")[0])
+
+    def versions(self, trees: Sequence[str], path: str) -> Iterator[bytes | None]:
+        """A file in each of a few hundred trees, with git working ahead of us. None if it is missing or very large."""
+        if "\n" in path:
+            yield None
+            return
+        listed = os.fsencode("".join(f"{tree}:{path}\n" for tree in trees))
+        rows = self.repo.run("cat-file", "--batch-check", stdin=listed, allow=(128,)).splitlines(keepends=True)
+        found = [row for row in map(_HEADER.fullmatch, rows) if row and int(row[2]) <= _KEPT_BYTES]
+        if len(found) != len(trees):
+            yield None
+            return
+        process = self._start("--batch")
+        try:
+            # The ids fit in a pipe's buffer, so git can be asked for all of them before we read.
+            os.write(cast(IO[bytes], process.stdin).fileno(), b"".join(row[1] + b"\n" for row in found))
+            answers = cast(IO[bytes], process.stdout)
+            for row in found:
+                data = answers.read(int(row[2])) if answers.readline() == row[0] else None
+                yield data if answers.read(1) else None
+        finally:
+            _end(process)
 
     def read_ahead(self, commits: Sequence[Commit], paths: Iterable[str]) -> None:
         """Gets the sizes of these files and the trees above them, for many commits in one go."""

@@ -122,21 +122,21 @@ class Repo:
     def merge_base(self, *commits: str) -> str | None:
         return self.text("merge-base", "--octopus", *commits, allow=(1,)) or None
 
-    def diffs(self, commits: Iterable[str], *options: str) -> Iterator[tuple[str, str]]:
-        """Each commit with each path that it changes. A rename is both of its sides."""
+    def diffs(self, commits: Iterable[str], *options: str) -> Iterator[tuple[str, str, str]]:
+        """Each commit with each path that it changes, and git's modes and ids. A rename is both of its sides."""
         raw = "--stdin", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"
         fields = iter(self.fields("diff-tree", *raw, *options, stdin="".join(commit + "\n" for commit in commits)))
         current = ""
         for field in fields:
             if field.startswith(":"):
-                yield current, next(fields)
+                yield current, next(fields), field
             else:
                 current = field
 
     def changed_paths(self, commits: Iterable[str]) -> dict[str, list[str]]:
         """For each commit, the paths that differ from every parent."""
         paths: dict[str, list[str]] = {commit: [] for commit in commits}
-        for commit, path in self.diffs(paths, "-c", "--root") if paths else ():
+        for commit, path, _ in self.diffs(paths, "-c", "--root") if paths else ():
             paths[commit].append(path)
         return paths
 
