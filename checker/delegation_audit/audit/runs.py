@@ -51,12 +51,8 @@ def _runs(session: Session, commits: list[Commit]) -> Iterator[tuple[str, list[C
 
 
 def _only_appends(session: Session, folder: str, run: list[Commit]) -> bool:
-    trees, before = [session.objects.tree_of(run[0].parents[0]).id, *(commit.tree for commit in run)], b""
-    for version in session.objects.versions(trees, f"{folder}/{layout.JOURNAL}"):
-        if version is None or not version.startswith(before) or not version.endswith(b"\n"):
-            return False
-        before = version
-    return True
+    trees = [session.objects.tree_of(run[0].parents[0]).id, *(commit.tree for commit in run)]
+    return session.objects.only_gains_lines(trees, f"{folder}/{layout.JOURNAL}")
 
 
 def _join(steps: Steps, folder: str, run: list[Commit]) -> bool:

@@ -132,27 +132,30 @@ class Objects:
     def tree_of(self, commit: str) -> "Tree":
         return Tree(self, self._tops.get(commit) or self.header(commit, "tree")[0])
 
-    def versions(self, trees: Sequence[str], path: str) -> Iterator[bytes | None]:
-        """A file in each of a few hundred trees, with git working ahead of us. None if it is missing or very large."""
-        if "\n" in path:
-            yield None
-            return
-        listed = os.fsencode("".join(f"{tree}:{path}\n" for tree in trees))
+    def only_gains_lines(self, trees: Sequence[str], path: str) -> bool:
+        """Whether, through a few hundred trees, a file only has whole lines appended. False for a very large one."""
+        listed = os.fsencode("".join(f"{tree}:{path}\n" for tree in trees)) * ("\n" not in path)
         rows = self.repo.run("cat-file", "--batch-check", stdin=listed, allow=(128,)).splitlines(keepends=True)
-        found = [row for row in map(_HEADER.fullmatch, rows) if row and int(row[2]) <= _KEPT_BYTES]
+        found = [row for row in map(_HEADER.fullmatch, rows) if row and 0 < int(row[2]) <= _KEPT_BYTES]
         if len(found) != len(trees):
-            yield None
-            return
-        process = self._start("--batch")
+            return False
+        # Fresh memory for each version would cost more than reading it.
+        now, before = (bytearray(max(int(row[2]) for row in found) + 1) for _ in range(2))
+        process, known = self._start("--batch"), 0
         try:
             # The ids fit in a pipe's buffer, so git can be asked for all of them before we read.
             os.write(cast(IO[bytes], process.stdin).fileno(), b"".join(row[1] + b"\n" for row in found))
-            answers = cast(IO[bytes], process.stdout)
+            answers = cast(io.BufferedReader, process.stdout)
             for row in found:
-                data = answers.read(int(row[2])) if answers.readline() == row[0] else None
-                yield data if answers.read(1) else None
+                size = int(row[2])
+                if answers.readline() != row[0] or answers.readinto(memoryview(now)[: size + 1]) <= size:
+                    return False
+                if size < known or now[size - 1 : size] != b"\n" or not now.startswith(memoryview(before)[:known]):
+                    return False
+                now, before, known = before, now, size
         finally:
             _end(process)
+        return True
 
     def read_ahead(self, commits: Sequence[Commit], paths: Iterable[str]) -> None:
         """Gets the sizes of these files and the trees above them, for many commits in one go."""
