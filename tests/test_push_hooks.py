@@ -247,3 +247,11 @@ def test_a_fault_deep_in_a_long_run_of_appends_is_found_in_its_commit(shop, push
         shop("-c", "core.hooksPath=/none", "commit", "-qm", f"Work {number}")
     assert f"error[{rule}] in commit {shop.text('rev-parse', 'HEAD~19')[:12]}" in shop.refused(rule)
     assert "25 events" in shop.push("HEAD~20:main").out
+
+
+def test_a_tag_of_a_tree_is_judged_and_one_of_a_blob_passes(shop, pushed):
+    forge(shop, pushed)
+    shop("tag", "tree", "HEAD^{tree}")
+    shop("tag", "blob", "HEAD:README.md")
+    shop.refused("already-terminal", "tree")
+    shop.push("blob")

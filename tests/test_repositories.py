@@ -231,3 +231,16 @@ def test_a_push_large_enough_for_libgit2_gives_the_same_verdict(shop, server, pl
     shop.commit(verify=False)
     said = shop.refused("result-digest")
     assert "2199 digests: 1 error" in said
+
+
+def test_a_repository_inside_the_checkout_is_not_a_plan(shop, tracked):
+    inner = Git.init(shop.path / "vendor", hooks=False)
+    inner.write("manifest.json", "[]")
+    Plan(inner.path).worked().forge()
+    assert shop.report(expect=0)["checked"] == {"plans": 1, "skipped": 0, "events": 5, "digests": 2}
+
+
+def test_a_tracked_link_in_a_plans_place_is_reported_on_disk(shop, tracked):
+    tracked.dir.with_name("PLAN_002_linked_in").symlink_to("/tmp")
+    shop.commit(verify=False)
+    assert shop.rules() == ["records-missing"]

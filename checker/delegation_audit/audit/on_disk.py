@@ -147,6 +147,7 @@ def _in_git(
     session: Session, outcome: Outcome, checkout: Checkout, below: str, known: list[checkpoints.Checkpoint]
 ) -> Iterator[Judged]:
     head, index, context = session.tree(session.repo.head), read_index(session.objects).tree, session.context
+    outcome.add(places_in(Disk(session.repo.top), checkout.in_index)[1])
     left = (path for path, was, _ in trees.changed_plans(head, index, session.globs) if was and was.kind == FOLDER)
     before = [Place(head, folder) for folder in sorted({*checkout.in_index, *left}) if is_inside(folder, below)]
     here = {place.folder for place in checkout.places if has_records(place)} | checkout.sparse

@@ -17,6 +17,7 @@ from delegation_audit.audit.steps import Steps
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git import checkpoints, trees
 from delegation_audit.git.checkpoints import Checkpoint
+from delegation_audit.git.objects import Tree
 from delegation_audit.git.repo import Commit
 from delegation_audit.records.files import Place
 
@@ -47,6 +48,8 @@ def check_updates(session: Session, outcome: Outcome, updates: list[Update], kno
             published.check_move(session, outcome, ref, old, new)
         elif new and (tip := session.repo.commit(new)):
             moves.append((ref, session.repo.commit(old) if old else None, tip))
+        elif new and (tree := session.repo.resolve(new + "^{tree}")):
+            Steps(session, outcome, []).step(Tree(session.objects, tree), [], None)
     if not moves:
         return []
     tips = [tip.id for _, _, tip in moves]

@@ -58,9 +58,12 @@ class Steps:
 
     def unchanged(self, tree: Tree, folders: Iterable[str], commit: str | None) -> None:
         """Judges those of the folders that `step` has not. Whatever they have, a parent had."""
+        context, policy = self.session.context, self.session.policy
+        if not self.everything:
+            context = context._replace(find_secrets=lambda place, found: ())  # slow to load, for nothing new
         for folder in sorted(set(folders) - self.judged.keys()):
             if _folder(tree, folder):
-                audit, policy = replay.audit(Place(tree, folder), self.session.context), self.session.policy
+                audit = replay.audit(Place(tree, folder), context)
                 sifted = sift(audit.findings, policy, () if self.everything else grades(audit.findings, policy))
                 self.record(Judged(audit, advised(sifted, audit, audit.events), audit.events), commit)
 

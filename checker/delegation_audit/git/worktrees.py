@@ -69,6 +69,8 @@ def survey(repo: Repo, patterns: tuple[str, ...]) -> Survey:
     for line in repo.fields("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", *specs):
         parent, _, name = line[2:].rstrip("/").rpartition("/")
         folder = enclosing(parent) or join(parent, name)
+        if not enclosing(folder):
+            continue  # another repository, which git lists because a plan might be inside
         tracked = line[0] != "?" and (layout.is_core(name) or folder != parent)
         (found.tracked if tracked else found.untracked).add(folder)
         if line[0] == "S":

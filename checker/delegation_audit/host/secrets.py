@@ -4,7 +4,7 @@ import hashlib
 import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from delegation_audit.rules.context import Secret
 
@@ -58,12 +58,16 @@ def _looks_made_up(value: str) -> bool:
     return len(value) >= 12 and " " not in value and bool(mixed) and not is_digest and not is_name
 
 
-def _in_text(text: str) -> Iterator[tuple[str, str]]:
+def _kind_in(text: str) -> str | None:
     for start in range(0, max(len(text) - _WINDOW + _STEP, 1), _STEP):
         for kind, detect in _detectors():
             for value in detect(text[start : start + _WINDOW]):
                 if not _PLACEHOLDER.search(value):
-                    yield kind, value
+                    return kind
+    return None
+
+
+_kind_in_short = lru_cache(maxsize=4096)(_kind_in)  # prompts repeat one another
 
 
 def scan(chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secret]:
@@ -75,8 +79,8 @@ def scan(chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secr
         seen.add(key)
         # In JSON, a secret may stand behind an escaped newline or between escaped quotes.
         text = line.decode(errors="replace").replace("\\n", " ").replace('\\"', '"')
-        if found := next(_in_text(text), None):
-            yield Secret(number, found[0], hashlib.sha256(line).hexdigest())
+        if kind := (_kind_in_short if len(text) < _STEP else _kind_in)(text):
+            yield Secret(number, kind, hashlib.sha256(line).hexdigest())
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from delegation_audit.records import documents
+from delegation_audit.records import documents, limits
 from delegation_audit.records.policy import Policy, addon_enabled
 from delegation_audit.records.routing import Offer
 
@@ -29,8 +29,9 @@ _DETECT: dict[str, tuple[list[str], Callable[[str], object]]] = {
 
 
 def _config(path: str) -> object:
-    with suppress(OSError, ValueError), open(path, "rb") as file:
-        return documents.parse(file.read())
+    if os.path.isfile(path):
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            return documents.parse(file.read(limits.DOCUMENT))
     return None
 
 
