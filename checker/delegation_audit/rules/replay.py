@@ -93,9 +93,8 @@ class Replay:
 
     def _stop(self, name: str, line: int | None, message: str) -> None:
         self.stopped = True
-        self.state.report(
-            LIMIT_EXCEEDED, at_file(f"{self.state.place.label}/{name}", message, line), message, halts=True
-        )
+        at = at_file(f"{self.state.place.label}/{name}", message, line)._replace(ordinal=self.state.lines + 1)
+        self.state.report(LIMIT_EXCEEDED, at, message, halts=True)
 
     def feed(self, chunks: Iterable[bytes], name: str = layout.JOURNAL) -> None:
         """Replays more bytes of a journal file."""
