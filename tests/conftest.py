@@ -16,15 +16,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 GIT_CONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
+INHERITED_PREFIXES = ("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C", "MAKE")
+INHERITED_NAMES = ("SKIP", "NO_COLOR", "MFLAGS")
 
 
 @pytest.fixture(autouse=True)
 def scratch_home(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C")) or name in (
-            "SKIP",
-            "NO_COLOR",
-        ):
+        if name.startswith(INHERITED_PREFIXES) or name in INHERITED_NAMES:
             monkeypatch.delenv(name)
     write(tmp_path / "home/.gitconfig", GIT_CONFIG)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
