@@ -229,3 +229,17 @@ def test_whatever_the_writer_accepts_the_checker_accepts():
     conditions = "v6 plan", "not-granted", "unknown-task", "not-started", "task-complete", "parallel-safe", "transport"
     for words in (*accepted, *conditions, "not enabled"):
         assert any(words in each for each in Writers.said), words
+
+
+@given(st.lists(st.text("a\n", min_size=1).map(str.encode)), st.text("a\n").map(str.encode), st.data())
+def test_where_chunks_end_does_not_change_what_was_appended(chunks, more, data):
+    old = b"".join(chunks)
+    new = old[: data.draw(st.sampled_from([len(old), *range(len(old))]))] + more
+    size = data.draw(st.integers(1, 9))
+    growth = journal.Growth(new[start : start + size] for start in range(0, len(new), size))
+    assert growth.appended() is None
+    assert list(growth.beside(chunks)) == chunks
+    if new.startswith(old) and old[-1:] in (b"", b"\n"):
+        assert old + b"".join(growth.appended()) == new
+    else:
+        assert growth.appended() is None

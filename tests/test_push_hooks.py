@@ -255,3 +255,17 @@ def test_a_tag_of_a_tree_is_judged_and_one_of_a_blob_passes(shop, pushed):
     shop("tag", "blob", "HEAD:README.md")
     shop.refused("already-terminal", "tree")
     shop.push("blob")
+
+
+def test_a_packed_journal_that_git_streams_is_compared_to_its_end(shop, server, pushed):
+    for number in range(30):
+        pushed.observe(f"Step {number}. " + "Done. " * 10_000)
+    for _ in range(2):
+        pushed.observe()
+        shop.commit()
+        shop.push()
+        server("repack", "-adq")
+    pushed.journal.write_bytes(pushed.journal.read_bytes().replace(b"Step 29.", b"Step 92."))
+    pushed.observe()
+    shop.commit(verify=False)
+    shop.refused("history-rewritten")

@@ -32,7 +32,7 @@ class Versions:
         context = self.session.context
         bases, others = ([Baseline(one, context) for one in each] for each in (earlier, witnesses))
         if bases and bases[0].place.folder == place.folder:
-            replay, before = self._at(bases[0].place, defer=not self._thorough)
+            replay, before = self._at(bases[0].place, not self._thorough, following=place)
             bases[0].audit, audit = self._move(replay, before, place)
             if audit.state is replay.state:
                 bases[0].appended_to = before.events
@@ -40,16 +40,16 @@ class Versions:
             audit = self.audit(place)
         return judge(audit, bases, self.session.policy, witnesses=others, **how)
 
-    def _at(self, place: Place, defer: bool) -> tuple[Replay, Audit]:
+    def _at(self, place: Place, defer: bool, following: Place | None = None) -> tuple[Replay, Audit]:
         if place.folder not in self._latest:
-            return self._start(place, defer)
+            return self._start(place, defer, following)
         replay, latest = self._latest[place.folder]
         if _top(latest.place) != _top(place):
             self._move(replay, latest, place)
         return self._latest[place.folder]
 
-    def _start(self, place: Place, defer: bool = False) -> tuple[Replay, Audit]:
-        replay = Replay(place, self.session.context, resumable=True)
+    def _start(self, place: Place, defer: bool = False, following: Place | None = None) -> tuple[Replay, Audit]:
+        replay = Replay(place, self.session.context, resumable=True, following=following)
         if defer:
             replay.claims.defer()
         self._latest.pop(place.folder, None)

@@ -18,7 +18,8 @@ _KINDS = {0o04: FOLDER, 0o10: FILE, 0o12: LINK, 0o16: SUBMODULE}
 _HEADER = re.compile(rb"([0-9a-f]{40,64}) (?:blob|tree|commit|tag) ([0-9]+)\n")
 _RUN = 1 << 20
 _WORTH_LIBGIT2 = 4000  # requests; pygit2 takes as long to import as this many round trips to git
-_KEPT_BYTES = 64 << 20
+_KEPT_BYTES = 8 << 20
+_COMPARED_BYTES = 64 << 20
 
 
 def kind_of(mode: str | bytes) -> str:
@@ -43,7 +44,8 @@ class Objects:
         self._stored_tree = lru_cache(maxsize=1024)(self._parse_tree)
 
     def _start(self, mode: str) -> subprocess.Popen[bytes]:
-        process = self.repo.start("cat-file", mode, stderr=subprocess.DEVNULL)
+        # Below this threshold, git inflates a packed file whole before it sends any of it.
+        process = self.repo.start("-c", f"core.bigFileThreshold={_RUN}", "cat-file", mode, stderr=subprocess.DEVNULL)
         # Where the system allows a wider pipe, git inflates the next stretch while we judge this one.
         with suppress(OSError, AttributeError):
             fcntl.fcntl(cast(IO[bytes], process.stdout), fcntl.F_SETPIPE_SZ, _RUN)
@@ -136,7 +138,7 @@ class Objects:
         """Whether, through a few hundred trees, a file only has whole lines appended. False for a very large one."""
         listed = os.fsencode("".join(f"{tree}:{path}\n" for tree in trees)) * ("\n" not in path)
         rows = self.repo.run("cat-file", "--batch-check", stdin=listed, allow=(128,)).splitlines(keepends=True)
-        found = [row for row in map(_HEADER.fullmatch, rows) if row and 0 < int(row[2]) <= _KEPT_BYTES]
+        found = [row for row in map(_HEADER.fullmatch, rows) if row and 0 < int(row[2]) <= _COMPARED_BYTES]
         if len(found) != len(trees):
             return False
         # Fresh memory for each version would cost more than reading it.

@@ -1,8 +1,10 @@
 """A journal as lines, and lines as events."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from delegation_audit.records import documents, layout, limits
@@ -88,18 +90,31 @@ def size(place: Place) -> int:
     return sum(place.files.size(entry) for entry in entries if entry.kind == FILE)
 
 
+class Growth:
+    """Compares a journal with its next version while the first is being read, so that neither is kept or read twice."""
+
+    def __init__(self, new: Iterator[bytes]) -> None:
+        self._new = new
+        self._ahead = b""
+        self._only_grew = False
+
+    def beside(self, old: Iterable[bytes]) -> Iterator[bytes]:
+        """The chunks of `old`, unchanged."""
+        same, last = True, b"\n"
+        for chunk in old:
+            while same and len(self._ahead) < len(chunk) and (more := next(self._new, b"")):
+                self._ahead += more
+            same = same and self._ahead.startswith(chunk)
+            self._ahead, last = self._ahead[len(chunk) :], chunk[-1:] or last
+            yield chunk
+        self._only_grew = same and last == b"\n"
+
+    def appended(self) -> Iterator[bytes] | None:
+        """What follows the old version, or None unless all of that was read, is still there, and ends a line."""
+        return chain([self._ahead], self._new) if self._only_grew else None
+
+
 def appended(old: Iterable[bytes], new: Iterator[bytes]) -> Iterator[bytes] | None:
-    """What `new` has after the bytes of `old`, or None unless it starts with them and they end a line."""
-    ahead, last = b"", b"\n"
-    for chunk in old:
-        while len(ahead) < len(chunk) and (more := next(new, b"")):
-            ahead += more
-        if not ahead.startswith(chunk):
-            return None
-        ahead, last = ahead[len(chunk) :], chunk[-1:] or last
-
-    def rest() -> Iterator[bytes]:
-        yield ahead
-        yield from new
-
-    return rest() if last == b"\n" else None
+    growth = Growth(new)
+    deque(growth.beside(old), maxlen=0)
+    return growth.appended()

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from delegation_audit.records import journal, layout, limits, schemas, shapes
 from delegation_audit.records.documents import Json
-from delegation_audit.records.files import FILE, Place
+from delegation_audit.records.files import FILE, Entry, Place
 from delegation_audit.rules import contract, evidence, launch, ownership, seals, transitions
 from delegation_audit.rules.chain import load_chain
 from delegation_audit.rules.claims import Claims
@@ -59,7 +59,8 @@ class Audit(NamedTuple):
 
 
 class Replay:
-    def __init__(self, place: Place, context: Context, resumable: bool = False) -> None:
+    def __init__(self, place: Place, context: Context, resumable: bool = False, following: Place | None = None) -> None:
+        """`following` is the version that it is likely to advance to."""
         chain, findings = load_chain(place)
         self._skipped = chain is None
         self.state = State(place, context, chain or Chain({}, []))
@@ -70,23 +71,29 @@ class Replay:
         self._settled_id: str | None = None  # a contract id that the next event may cite with no further look
         self._shapes: defaultdict[tuple[str | None, ...], shapes.Shapes] = defaultdict(shapes.Shapes)  # by envelope
         self._line = self._bytes = 0
+        self._growth: dict[tuple[Entry, Entry], journal.Growth] = {}
         self.stopped = chain is None or (chain.generation or 0) > schemas.NEWEST
         if not self.stopped:
-            self._read_all()
+            self._read_all(following)
 
     @property
     def event_url(self) -> str:
         """The `schema` that the next event must have."""
         return self._intake.url or schemas.EVENT_URL.format(self.state.chain.generation)
 
-    def _read_all(self) -> None:
+    def _read_all(self, following: Place | None) -> None:
         place = self.state.place
         if journal.size(place) > limits.EVENTS:
             return self._stop(layout.JOURNAL, None, "the plan has more than 1 GiB of events")
         for name, last in layout.journal_files(place.listing()):
             entry, self._line = place.listing()[name], 0
             if entry.kind == FILE and not self.stopped:
-                self.feed(place.files.chunks(entry), name)
+                chunks = place.files.chunks(entry)
+                new = following.listing().get(name) if following and name == layout.JOURNAL else None
+                if following and new and new.kind == FILE and new != entry:
+                    growth = self._growth[entry, new] = journal.Growth(following.files.chunks(new))
+                    chunks = growth.beside(chunks)
+                self.feed(chunks, name)
             if last is not None and not self.stopped:
                 self._intake.end_archive(f"{place.label}/{name}", last)
         return None
@@ -194,7 +201,10 @@ class Replay:
             or journal.size(place) > limits.EVENTS
         ):
             return False
-        more = () if old == new else journal.appended(before.files.chunks(old), place.files.chunks(new))
+        if growth := self._growth.pop((old, new), None):
+            more = growth.appended()
+        else:
+            more = iter(()) if old == new else journal.appended(before.files.chunks(old), place.files.chunks(new))
         if more is None:
             return False
         self.state.place = place
