@@ -198,6 +198,7 @@ def test_explain_help_version_and_completion():
     assert "did you mean fan-out" in cli("explain", "fanout", expect=2).stderr
     assert len(cli("explain").stdout.splitlines()) == len(RULES)
     assert "Examples:" in cli("--help").stdout and "Examples:" in cli("delegate", "--help").stdout
+    assert not [line for line in cli("--help").stdout.splitlines()[1:] if line.endswith("...")]
     assert cli("--version").stdout.startswith("delegation-audit 0.")
     asked = {
         "_DELEGATION_AUDIT_COMPLETE": "complete_bash",

@@ -47,7 +47,7 @@ def checkpoint(
     adopt: Annotated[bool, typer.Option("--adopt", help="Accept the plans as they are, findings and all.")] = False,
     policy: PolicyFile = None,
 ) -> None:
-    """Check the plans that git ignores, and checkpoint each that passes. The hooks do this for you.
+    """Checkpoint each ignored plan that passes its check. The hooks do this for you.
 
     \b
     Example, for a repository whose old plans have faults:
@@ -60,7 +60,7 @@ def checkpoint(
 
 
 def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
-    """Checkpoint, then send the checkpoints to a remote, unless one holds a credential.
+    """Checkpoint, then send the checkpoints to a remote. A credential in one stops it.
 
     \b
     Example:
@@ -82,7 +82,7 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
 
 
 def fetch(remote: Remote = None) -> None:
-    """Fetch published checkpoints into refs/delegation-audit/remotes/. No file changes.
+    """Fetch published checkpoints. They go into refs/delegation-audit/remotes/, and no file changes.
 
     \b
     Example:
@@ -96,7 +96,7 @@ def fetch(remote: Remote = None) -> None:
 
 
 def restore(plan: Annotated[str, typer.Argument(metavar="PLAN", help="A name, NAME/ID, or a checkpoint ref.")]) -> None:
-    """Bring a plan back from its checkpoint, setting aside whatever that replaces.
+    """Bring a plan back from its checkpoint. Whatever that replaces is set aside.
 
     \b
     Example:

@@ -48,7 +48,7 @@ def uninstall(
 
 
 def doctor(repo: Repository = ".") -> None:
-    """Show which hooks are active, what protects each plan, and each hazard with its fix. Exits 1 for a hazard.
+    """Show which hooks are active and what protects each plan. Lists each hazard with its fix, and then exits 1.
 
     \b
     Example:

@@ -48,7 +48,7 @@ def delegate(
     actor_kind: Annotated[str, _option("--actor-kind", "KIND", "Who asks.")] = "agent",
     actor_identity: Annotated[str, _option("--actor-identity", "NAME", "Their name.")] = "caller",
 ) -> None:
-    """Record a delegation through the gate, in place of `ledger.py delegate`. It runs no delegate.
+    """Record a delegation through the gate. This replaces `ledger.py delegate`, and runs no delegate.
 
     Prints the event as JSON. Exits 5 if the gate refuses, and 1 if the event would break its schema.
 
@@ -128,7 +128,7 @@ def seal(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="The plan's folder, or its name.")],
     yes: Annotated[bool, typer.Option("--yes", help="Sign without asking.")] = False,
 ) -> None:
-    """List the events past a plan's seal, and sign them once you confirm.
+    """Sign the events past a plan's seal. They are listed first, for you to confirm.
 
     \b
     Example:
