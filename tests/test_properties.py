@@ -243,3 +243,9 @@ def test_where_chunks_end_does_not_change_what_was_appended(chunks, more, data):
         assert old + b"".join(growth.appended()) == new
     else:
         assert growth.appended() is None
+
+
+def test_a_rewritten_journal_is_read_no_further_than_its_first_difference():
+    old = iter([b"a\n", b"b\n", b"c\n"])
+    assert journal.appended(old, iter([b"a\nx\nc\n"])) is None
+    assert list(old) == [b"c\n"]

@@ -1,7 +1,6 @@
 """A journal as lines, and lines as events."""
 
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -97,17 +96,18 @@ class Growth:
         self._new = new
         self._ahead = b""
         self._only_grew = False
+        self.same = True  # as far as the old version has been read
 
     def beside(self, old: Iterable[bytes]) -> Iterator[bytes]:
         """The chunks of `old`, unchanged."""
-        same, last = True, b"\n"
+        last = b"\n"
         for chunk in old:
-            while same and len(self._ahead) < len(chunk) and (more := next(self._new, b"")):
+            while self.same and len(self._ahead) < len(chunk) and (more := next(self._new, b"")):
                 self._ahead += more
-            same = same and self._ahead.startswith(chunk)
+            self.same = self.same and self._ahead.startswith(chunk)
             self._ahead, last = self._ahead[len(chunk) :], chunk[-1:] or last
             yield chunk
-        self._only_grew = same and last == b"\n"
+        self._only_grew = self.same and last == b"\n"
 
     def appended(self) -> Iterator[bytes] | None:
         """What follows the old version, or None unless all of that was read, is still there, and ends a line."""
@@ -115,6 +115,6 @@ class Growth:
 
 
 def appended(old: Iterable[bytes], new: Iterator[bytes]) -> Iterator[bytes] | None:
+    """The same comparison for an `old` that nobody else reads, so it stops at the first difference."""
     growth = Growth(new)
-    deque(growth.beside(old), maxlen=0)
-    return growth.appended()
+    return growth.appended() if all(growth.same for _ in growth.beside(old)) else None
