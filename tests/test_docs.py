@@ -12,7 +12,7 @@ from harness import PROJECT, Git, run
 from plans import Plan
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-LAYERS = ["errors", "records", "rules", "host", "git", "audit", "report", "hooks writer", "cli"]
+LAYERS = ["errors", "records", "rules", "host", "git", "audit", "report", "setup", "hooks writer", "cli"]
 
 
 def blocks(page, language):

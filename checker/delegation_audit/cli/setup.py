@@ -26,7 +26,7 @@ def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy
       delegation-audit install
       delegation-audit install --server --policy .delegation-audit.toml /srv/git/shop.git
     """
-    from delegation_audit.hooks import install as hooks
+    from delegation_audit.setup import install as hooks
 
     say(hooks.install(hooks.open_repository(repo, server), server, policy))
 
@@ -42,7 +42,7 @@ def uninstall(
     Example:
       delegation-audit uninstall --server /srv/git/shop.git
     """
-    from delegation_audit.hooks import install as hooks
+    from delegation_audit.setup import install as hooks
 
     say(hooks.uninstall(hooks.open_repository(repo, server), server))
 
@@ -54,8 +54,8 @@ def doctor(repo: Repository = ".") -> None:
     Example:
       delegation-audit doctor
     """
-    from delegation_audit.hooks.doctor import examine
-    from delegation_audit.hooks.install import open_repository
+    from delegation_audit.setup.doctor import examine
+    from delegation_audit.setup.install import open_repository
 
     lines, paint = list(dict.fromkeys(examine(open_repository(repo, server=True)))), text.painter(sys.stdout)
     for section, group in groupby(lines, key=lambda line: line.section):

@@ -1,1 +1,1 @@
-"""What each git hook checks, and installing them."""
+"""What each git hook checks."""

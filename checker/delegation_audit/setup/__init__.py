@@ -1,0 +1,1 @@
+"""Installing the hooks, and telling what is active."""
