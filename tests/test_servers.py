@@ -72,11 +72,13 @@ def accepts_and_refuses(shop, plan, url, repository, host):
     shop.push()
 
 
+@pytest.mark.slow
 def test_plain_git_over_ssh(shop, tracked, sshd, tmp_path):
     bare = Git.init(tmp_path / "server/shop.git", "--bare", hooks=False)
     accepts_and_refuses(shop, tracked, f"{sshd}{bare.path}", bare.path, "plain git")
 
 
+@pytest.mark.slow
 def test_gitolite(shop, tracked, sshd, tmp_path, tool):
     gitolite, home = tool("gitolite"), tmp_path / "server"
     (home / ".ssh/authorized_keys").unlink()
@@ -87,6 +89,7 @@ def test_gitolite(shop, tracked, sshd, tmp_path, tool):
     assert (repository / "hooks/update").read_text() == update
 
 
+@pytest.mark.slow
 def test_gitea(shop, tracked, tmp_path, tool):
     port, home = free_port(), tmp_path / "gitea"
     settings = (
