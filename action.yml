@@ -25,9 +25,10 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.13"
+        # The job's later steps keep their own Python. This also leaves LD_LIBRARY_PATH unset, so our steps set it.
         update-environment: false
     - name: Install delegation-audit
       shell: bash
@@ -36,17 +37,20 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         "$PYTHON" -m venv delegation-audit
         delegation-audit/bin/pip install --quiet "$GITHUB_ACTION_PATH"
     - name: Check
       shell: bash
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         BASE: ${{ inputs.base }}
         HEAD: ${{ inputs.head }}
         BRANCH: ${{ inputs.branch }}
         STRICT: ${{ inputs.strict }}
         SARIF: ${{ inputs.sarif }}
       run: |
+        export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         audit=$RUNNER_TEMP/delegation-audit/bin/delegation-audit
         if [[ $BASE =~ ^0*$ ]]; then
           echo "::error::This event has no base commit. Set the input base."

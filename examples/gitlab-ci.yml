@@ -1,4 +1,13 @@
 # For .gitlab-ci.yml. Set DELEGATION_AUDIT in the project's CI/CD variables to git+URL@COMMIT of your copy.
+
+# Without these rules, a merge request's pipeline would hold this job alone, and pass without the project's own tests.
+workflow:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH && $CI_OPEN_MERGE_REQUESTS && $CI_PIPELINE_SOURCE == "push"
+      when: never
+    - when: always
+
 delegation-audit:
   image: python:3.13
   rules:

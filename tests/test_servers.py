@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import BIN, PROJECT, Git, cli, run, ssh_key
+from harness import BIN, PROJECT, Git, cli, run, script, ssh_key
 from plans import write
 
 
@@ -125,35 +125,77 @@ def test_the_example_workflow_and_the_action_pass_actionlint(tmp_path, tool):
     run(tool("actionlint"), cwd=repo.path)
 
 
-def github_job(clone, server, base, branch):
-    step = yaml.safe_load((PROJECT / "action.yml").read_text())["runs"]["steps"][-1]
-    (clone.path.parent / "runner").mkdir(exist_ok=True)
-    if not (link := clone.path.parent / "runner/delegation-audit").exists():
-        link.symlink_to(BIN.parent)
-    given = {
-        "BASE": base,
-        "HEAD": clone.text("rev-parse", "HEAD"),
-        "BRANCH": branch,
-        "STRICT": "false",
-        "SARIF": "out.sarif",
-    }
+def ci_file(name):
+    return yaml.safe_load((PROJECT / name).read_text())
+
+
+def test_a_retargeted_pull_request_is_checked_again():
+    workflow = ci_file("examples/github-workflow.yml")
+    triggers = workflow[True]  # YAML reads the key `on` as true
+    assert {"opened", "synchronize", "reopened", "edited"} <= set(triggers["pull_request"]["types"])
+    assert "if" not in workflow["jobs"]["delegation-audit"]  # a skipped job counts as a pass
+
+
+def test_no_action_is_built_for_node_20():
+    first_on_node_24 = {"actions/checkout": 5, "actions/setup-python": 6}
+    steps = ci_file("examples/github-workflow.yml")["jobs"]["delegation-audit"]["steps"]
+    steps += ci_file("action.yml")["runs"]["steps"]
+    used = dict(step["uses"].split("@v") for step in steps if step.get("uses", "").startswith("actions/"))
+    assert used.keys() == first_on_node_24.keys()
+    assert all(int(used[name]) >= major for name, major in first_on_node_24.items())
+
+
+@pytest.mark.parametrize(
+    ("source", "variables", "starts"),
+    [
+        ("merge_request_event", ["CI_OPEN_MERGE_REQUESTS"], True),
+        ("push", ["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], False),
+        ("push", ["CI_COMMIT_BRANCH"], True),
+        ("push", ["CI_COMMIT_TAG"], True),
+        ("schedule", ["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], True),
+    ],
+)
+def test_a_merge_request_has_one_pipeline_and_the_projects_others_still_start(source, variables, starts):
+    env = dict.fromkeys(["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], "") | dict.fromkeys(variables, "set")
+
+    def holds(rule):  # these conditions mean the same to bash as to GitLab
+        test = f"[[ {rule.get('if', 'always')} ]]"
+        return not run("bash", "-c", test, env=env | {"CI_PIPELINE_SOURCE": source}, expect=None).returncode
+
+    first = next(filter(holds, ci_file("examples/gitlab-ci.yml")["workflow"]["rules"]))
+    assert (first.get("when") != "never") == starts
+
+
+def needing_library(path, cache, body):
+    """A program that starts only as a Python does whose tool cache is not where it was built."""
+    found = f'case ":$LD_LIBRARY_PATH:" in *":{cache}/lib:"*) ;; *) echo "no libpython" >&2; exit 127 ;; esac'
+    return script(path, f"{found}\n{body}")
+
+
+def action_step(number, cwd, given, **runner):
+    step = ci_file("action.yml")["runs"]["steps"][number]
     assert given.keys() == step["env"].keys()
-    done = run(
-        "bash",
-        "-eo",
-        "pipefail",
-        "-c",
-        step["run"],
-        cwd=clone.path,
-        env=given | {"RUNNER_TEMP": link.parent},
-        expect=None,
-    )
+    return run("bash", "-eo", "pipefail", "-c", step["run"], cwd=cwd, env=given | runner, expect=None)
+
+
+def test_the_action_installs_with_pythons_library_path(tmp_path):
+    python = needing_library(tmp_path / "cache/bin/python", tmp_path / "cache", "")
+    needing_library(tmp_path / "delegation-audit/bin/pip", tmp_path / "cache", 'echo "$LD_LIBRARY_PATH"')
+    done = action_step(1, tmp_path, {"PYTHON": python}, LD_LIBRARY_PATH="/opt/own")
+    assert (done.returncode, done.out) == (0, f"{tmp_path}/cache/lib:/opt/own\n")
+
+
+def github_job(clone, server, base, branch):
+    temp, cache = clone.path.parent / "runner", clone.path.parent / "cache"
+    needing_library(temp / "delegation-audit/bin/delegation-audit", cache, f'exec "{BIN}/delegation-audit" "$@"')
+    given = {"PYTHON": cache / "bin/python", "BASE": base, "HEAD": clone.text("rev-parse", "HEAD"), "BRANCH": branch}
+    done = action_step(2, clone.path, given | {"STRICT": "false", "SARIF": "out.sarif"}, RUNNER_TEMP=temp)
     assert bool(json.loads((clone.path / "out.sarif").read_text())["runs"][0]["results"]) == bool(done.returncode)
     return done
 
 
 def gitlab_job(clone, server, base, branch):
-    lines = yaml.safe_load((PROJECT / "examples/gitlab-ci.yml").read_text())["delegation-audit"]["script"]
+    lines = ci_file("examples/gitlab-ci.yml")["delegation-audit"]["script"]
     given = {"TARGET_URL": server.path, "CI_COMMIT_SHA": clone.text("rev-parse", "HEAD")}
     given |= {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME": branch}
     return run("bash", "-ec", "\n".join(lines), cwd=clone.path, env=given, expect=None)

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from delegation_audit.audit.outcome import Outcome
 from delegation_audit.records.documents import Json
-from delegation_audit.report.text import inert, summary
+from delegation_audit.report.text import inert, location, summary
 from delegation_audit.rules.catalog import GROUPS, RULES
 from delegation_audit.rules.finding import Finding, Rule
 
@@ -28,7 +28,9 @@ def as_github(outcome: Outcome) -> Iterator[str]:
             f"{key}={data(text).replace(':', '%3A').replace(',', '%2C')}" for key, text in given.items() if text
         )
         commit = f"%0Acommit: {found.commit}" if found.commit else ""
-        body = f"{data(found.message)}%0Ahint: {data(found.hint)}%0Afingerprint: {found.fingerprint}{commit}"
+        # GitHub keeps ten annotations of each severity a step. The rest are only in the log, which shows no property.
+        what = f"{data(location(found))}: [{found.rule}] {data(found.message)}"
+        body = f"{what}%0Ahint: {data(found.hint)}%0Afingerprint: {found.fingerprint}{commit}"
         yield f"::{found.severity} {','.join(properties)}::{body}"
     yield summary(outcome)
 
