@@ -1,6 +1,12 @@
 """Output for programs, as a CI log receives it."""
 
+import json
+
+import pytest
+
+from delegation_audit.report.machine import dumps
 from harness import cli
+from plans import Plan
 
 
 def test_each_annotation_names_its_rule_and_place_in_its_text(plan):
@@ -10,3 +16,17 @@ def test_each_annotation_names_its_rule_and_place_in_its_text(plan):
     *annotations, _ = cli("--format", "github", cwd=plan.root, expect=1).stdout.splitlines()
     places = [f".dwp/plans/{plan.name}/journal.ndjson:{line}: [already-terminal]" for line in range(6, 18)]
     assert [" ".join(line.split("::", 2)[2].split()[:2]) for line in annotations] == places
+
+
+@pytest.mark.parametrize("text", ["##[error]x", "###[##[", "\\##[", "##\\u005b"])
+def test_dumps_hides_a_runners_command_and_keeps_the_value(text):
+    value = {text: [text, "##", [1]]}
+    for written in (dumps(value), dumps(value, indent=None, sort_keys=True)):
+        assert "##[" not in written and json.loads(written) == value
+
+
+@pytest.mark.parametrize("form", ["json", "sarif"])
+def test_a_runners_command_in_a_record_is_not_printed_as_it_is(tmp_path, form):
+    plan = Plan(tmp_path / "shop", "PLAN_001_##[error]").worked()
+    done = cli(plan.root, "--format", form, expect=1)
+    assert "##[" not in done.out and plan.name in json.dumps(json.loads(done.stdout))

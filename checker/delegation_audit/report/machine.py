@@ -13,9 +13,14 @@ from delegation_audit.rules.finding import Finding, Rule
 _FIELDS = ("rule", "severity", "plan", "path", "line", "seq", "commit", "message", "hint", "fingerprint")
 
 
+def dumps(value: object, indent: int | None = 2, sort_keys: bool = False) -> str:
+    """JSON that is safe to print in CI, where a runner takes `##[` anywhere in a line for a command."""
+    return json.dumps(value, indent=indent, sort_keys=sort_keys).replace("##[", "##\\u005b")
+
+
 def as_json(outcome: Outcome, ok: bool) -> str:
     findings = [{name: getattr(found, name) for name in _FIELDS} for found in outcome.findings]
-    return json.dumps({"version": 1, "ok": ok, "checked": outcome.checked, "findings": findings}, indent=2)
+    return dumps({"version": 1, "ok": ok, "checked": outcome.checked, "findings": findings})
 
 
 def as_github(outcome: Outcome) -> Iterator[str]:
@@ -49,7 +54,7 @@ def as_sarif(outcome: Outcome) -> str:
         "properties": {"checked": outcome.checked},
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+    return dumps({"$schema": schema, "version": "2.1.0", "runs": [run]})
 
 
 def _rule(rule: Rule) -> Json:
