@@ -27,7 +27,7 @@ def _key(folder: PlanFolder) -> str | None:
 
 def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
     unsigned = Seal(plan.place.name, seq, count, digest, lock.utc(plan.clock(), "%Y%m%d%H%M%SZ"))
-    seal, signers = ssh.sign(unsigned, key), plan.folder.session.policy.signers
+    seal, signers = ssh.sign_seal(unsigned, key), plan.folder.session.policy.signers
     if signers and ssh.signature_problem(seal, signers):
         raise CannotCheck(
             "nothing was written: the committed policy does not list delegationAudit.signingKey as a signer"
@@ -65,7 +65,7 @@ def next_seal(plan: OpenPlan) -> Seal | None:
         return None
     digest = events_digest(plan.place, plan.lines_before, plan.pending_bytes())
     seal = _sign(plan, key, plan.pending[-1]["seq"], plan.lines_before + len(plan.pending), digest)
-    before = plan.audit.sealing if required else seals.sealing(plan.state, (ssh.signer_line(seal),))
+    before = plan.audit.sealing if required else seals.sealing(plan.state, (ssh.signer_line(seal.signature),))
     earlier = [at.ordinal for at in plan.state.delegation_events if at.ordinal <= plan.lines_before]
     if not required and (before.problem or max(earlier, default=0) > before.events or _unsound(plan)):
         plan.folder.notes.append(
