@@ -1,53 +1,81 @@
-"""Finding credentials, with the patterns of detect-secrets."""
+"""Finding credentials, with the patterns of detect-secrets.
+
+The detectors are slow, so each has clues: patterns in lower case, one of which is in everything that it can match. A
+text without a clue has none in any part of it, so the clues are sought in a batch of lines, those that are there are
+sought in each window, and a detector reads only a window that has a clue of its own. A clue must look at nothing around
+what it matches, and it is quick if it starts with plain text.
+"""
 
 import hashlib
 import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, lru_cache
+from functools import cache
+from typing import NamedTuple
 
 from delegation_audit.rules.context import Secret
 
-# Those that know a credential by its form. The entropy plugins are left out: a plan is full of digests.
+# Those that know a credential by its form, with their clues. No entropy plugin: a plan is full of digests.
 _PLUGINS = {
-    "aws": "AWSKeyDetector",
-    "azure_storage_key": "AzureStorageKeyDetector",
-    "basic_auth": "BasicAuthDetector",
-    "discord": "DiscordBotTokenDetector",
-    "github_token": "GitHubTokenDetector",
-    "gitlab_token": "GitLabTokenDetector",
-    "jwt": "JwtTokenDetector",
-    "mailchimp": "MailchimpDetector",
-    "npm": "NpmDetector",
-    "openai": "OpenAIDetector",
-    "private_key": "PrivateKeyDetector",
-    "pypi_token": "PypiTokenDetector",
-    "sendgrid": "SendGridDetector",
-    "slack": "SlackDetector",
-    "square_oauth": "SquareOAuthDetector",
-    "stripe": "StripeDetector",
+    "aws.AWSKeyDetector": "a3t abia acca akia asia aws",
+    "azure_storage_key.AzureStorageKeyDetector": "accountkey=",
+    "basic_auth.BasicAuthDetector": r"://[^/@\s]+@",
+    "discord.DiscordBotTokenDetector": r"\.[\w-]{6}\.[\w-]{27}",
+    "github_token.GitHubTokenDetector": "gh[pousr]_",
+    "gitlab_token.GitLabTokenDetector": "gl[a-z]{2,5}- gr1348941",
+    "jwt.JwtTokenDetector": "eyj",
+    "mailchimp.MailchimpDetector": "-us[0-9]",
+    "npm.NpmDetector": ":_authtoken=",
+    "openai.OpenAIDetector": "t3blbkfj",
+    "private_key.PrivateKeyDetector": r"private\skey putty-user-key",
+    "pypi_token.PypiTokenDetector": "pypi-age",
+    "sendgrid.SendGridDetector": r"sg\.",
+    "slack.SlackDetector": r"xox hooks\.slack",
+    "square_oauth.SquareOAuthDetector": "sq0csp-",
+    "stripe.StripeDetector": "k_live_",
 }
+_CLUES_HOLD_FOR = "1.5.0"  # another release of detect-secrets may have other patterns, so it reads everything
 _NEWER_FORMS = re.compile(r"\b(?:sk-ant-[\w-]{32,}|sk-proj-[\w-]{32,}|github_pat_\w{50,}|AIza[\w-]{35}\b)")
+_NEWER_CLUES = "sk-ant- sk-proj- github_pat_ aiza"
 _KEYWORD = re.compile(r"key|pass|pwd|secret")
+# The keyword detector's patterns: `WORD = "..."` or `WORD: "..."`, then `WORD "...";`, then `"..." == WORD`.
+_KEYWORD_SHAPES = r"""(?:WORD)[^\s,]*\s*[:=!]|['"`];|[!=][!=]"""
 _PLACEHOLDER = re.compile(r"[$<{*%]|^(?:pass|password|secret|token|x+)$", re.IGNORECASE)
 # Some patterns are quadratic in a line's length, so a long line is read through windows that overlap.
 _WINDOW, _STEP = 2048, 1536
 
-_Detector = tuple[str, Callable[[str], Iterable[str]]]
+
+class Detector(NamedTuple):
+    kind: str
+    find: Callable[[str], Iterable[str]]
+    clues: list[re.Pattern[str]]
+    shape: re.Pattern[str] = re.compile("")  # one more clue that it needs, too slow for more than a window
 
 
 @cache
-def _detectors() -> list[_Detector]:
-    def plugin(module: str, name: str) -> _Detector:
-        detector = getattr(importlib.import_module(f"detect_secrets.plugins.{module}"), name)()
-        return detector.secret_type, detector.analyze_string
+def detectors() -> list[Detector]:
+    from detect_secrets.__version__ import VERSION
+    from detect_secrets.plugins import keyword
 
-    kind, after_keyword = plugin("keyword", "KeywordDetector")
+    def compiled(clues: Iterable[str]) -> list[re.Pattern[str]]:
+        return [re.compile(clue) for clue in (clues if VERSION == _CLUES_HOLD_FOR else [""])]
+
+    def plugin(path: str, clues: str) -> Detector:
+        module, name = path.split(".")
+        detector = getattr(importlib.import_module(f"detect_secrets.plugins.{module}"), name)()
+        return Detector(detector.secret_type, detector.analyze_string, compiled(clues.split()))
+
+    after_keyword = keyword.KeywordDetector()
 
     def assigned(text: str) -> Iterator[str]:
-        return filter(_looks_made_up, after_keyword(text) if _KEYWORD.search(text.lower()) else ())
+        return filter(_looks_made_up, after_keyword.analyze_string(text) if _KEYWORD.search(text.lower()) else ())
 
-    return [*(plugin(*each) for each in _PLUGINS.items()), ("API Key", _NEWER_FORMS.findall), (kind, assigned)]
+    (shape,) = compiled([_KEYWORD_SHAPES.replace("WORD", "|".join(keyword.DENYLIST))])
+    return [
+        *(plugin(*each) for each in _PLUGINS.items()),
+        Detector("API Key", _NEWER_FORMS.findall, compiled(_NEWER_CLUES.split())),
+        Detector(after_keyword.secret_type, assigned, compiled(keyword.DENYLIST), shape),
+    ]
 
 
 def _looks_made_up(value: str) -> bool:
@@ -58,40 +86,62 @@ def _looks_made_up(value: str) -> bool:
     return len(value) >= 12 and " " not in value and bool(mixed) and not is_digest and not is_name
 
 
-def _kind_in(text: str) -> str | None:
+def _folded(text: str) -> str:
+    """re.IGNORECASE takes both Turkish forms for an i, and casefold does not."""
+    return text.replace("\u0130", "i").replace("\u0131", "i").casefold()
+
+
+def _narrowed(among: list[Detector], text: str) -> list[Detector]:
+    """The detectors that may find something in the text, each with the clues that are in it."""
+    folded = _folded(text)
+    return [
+        Detector(kind, find, present, shape)
+        for kind, find, clues, shape in among
+        if (present := [clue for clue in clues if clue.search(folded)])
+    ]
+
+
+def _worth_running(among: list[Detector], window: str) -> list[Detector]:
+    return [detector for detector in _narrowed(among, window) if detector.shape.search(_folded(window))]
+
+
+def _kind_in(text: str, among: list[Detector]) -> str | None:
     for start in range(0, max(len(text) - _WINDOW + _STEP, 1), _STEP):
-        for kind, detect in _detectors():
-            for value in detect(text[start : start + _WINDOW]):
-                if not _PLACEHOLDER.search(value):
-                    return kind
+        window = text[start : start + _WINDOW]
+        for detector in _worth_running(among, window):
+            if any(not _PLACEHOLDER.search(value) for value in detector.find(window)):
+                return detector.kind
     return None
 
 
-_kind_in_short = lru_cache(maxsize=4096)(_kind_in)  # prompts repeat one another
+def _text(data: bytes) -> str:
+    """In JSON, a secret may stand behind an escaped newline or between escaped quotes."""
+    return data.decode(errors="replace").replace("\\n", " ").replace('\\"', '"')
 
 
 def scan(chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secret]:
     """One secret to a line. Lines in `seen` are skipped, and new ones added to it."""
     seen = set() if seen is None else seen
-    for number, line in _lines(chunks):
-        if len(line) < 16 or (key := hash(line)) in seen:
-            continue
-        seen.add(key)
-        # In JSON, a secret may stand behind an escaped newline or between escaped quotes.
-        text = line.decode(errors="replace").replace("\\n", " ").replace('\\"', '"')
-        if kind := (_kind_in_short if len(text) < _STEP else _kind_in)(text):
-            yield Secret(number, kind, hashlib.sha256(line).hexdigest())
+    for first, lines in _batches(chunks):
+        new = {}
+        for number, line in enumerate(lines, first):
+            if len(line) >= 16 and (key := hash(line)) not in seen:
+                seen.add(key)
+                new[number] = line
+        if new and (among := _narrowed(detectors(), _text(b"\n".join(new.values())))):
+            for number, line in new.items():
+                if kind := _kind_in(_text(line), among):
+                    yield Secret(number, kind, hashlib.sha256(line).hexdigest())
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """A line that outgrows a mebibyte comes in pieces that overlap."""
+def _batches(chunks: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+    """Lines, after the number of the first. A line that outgrows a mebibyte comes in pieces that overlap."""
     number, rest = 1, b""
     for chunk in chunks:
         *whole, rest = (rest + chunk).split(b"\n")
-        for line in whole:
-            yield number, line.strip()
-            number += 1
+        yield number, [line.strip() for line in whole]
+        number += len(whole)
         if len(rest) > 1 << 20:
-            yield number, rest
+            yield number, [rest]
             rest = rest[-_WINDOW:]
-    yield number, rest.strip()
+    yield number, [rest.strip()]
