@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench fuzz
+.PHONY: demo test test-slow lowest lint bench fuzz
 
 demo: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -11,6 +11,23 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto -m slow
+
+# Prints each dependency pinned to its floor, and fails on one that has none.
+define FLOORS
+import re, tomllib
+for line in tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"]:
+    floor = re.match(r"([\w.-]+)>=([\w.]+)", line) or exit(f"{line} must start with NAME>=VERSION")
+    print(f"{floor[1]}=={floor[2]}")
+endef
+export FLOORS
+
+# The main job, on the oldest version of each dependency that pyproject.toml allows.
+lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	$(PYTHON) -c "$$FLOORS" >build/lowest/floors.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest/floors.txt --editable . hypothesis pytest
+	PATH="$(CURDIR)/build/lowest/bin:$$PATH" sh examples/demo.sh
+	build/lowest/bin/python -m pytest tests/test_dependencies.py tests/test_schemas.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
