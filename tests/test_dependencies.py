@@ -42,6 +42,13 @@ def test_jsonschema_rs_hands_over_what_rust_cannot_hold(plan):
     cli(plan.root)
 
 
+@pytest.mark.parametrize("number", ["nan", "inf"])
+def test_jsonschema_rs_does_not_take_a_number_for_null(plan, number):
+    plan.start("T-api")
+    plan.launch("d1", worktree=float(number))
+    assert "worktree" in cli(plan.root, expect=1).stdout
+
+
 @pytest.mark.parametrize("depth", [500, 200_000])
 def test_orjson_survives_deep_nesting(plan, depth):
     plan.append("[" * depth + "]" * depth + "\n")
