@@ -1,0 +1,72 @@
+"""Our hook script: making one, and telling one from a user's file."""
+
+import hashlib
+import os
+import pkgutil
+import re
+import shlex
+import shutil
+import sys
+from typing import NamedTuple
+
+_MOST_READ = 1 << 20
+_WORD = r"""(?:[\w@%+=:,./-]|'[^'\n]*'|"'")+"""
+_SHELL = r"(?:/usr/bin/env +|\S*/)(?:ba|da)?sh(?: +-[eu]+)?"
+_SOURCED = r''' -c "kept=\$1; shift; . \"\$kept\"" "$0" "$kept"'''
+
+# A script of the first format is known by its template: what is left once the values are taken out again.
+_FIRST_TEMPLATE = "69b809f56a783cd03bb9b313243870857bb7ece6393e0f59b1e0738ee072cf0c"
+_FIRST_VALUES = {
+    rf"^python={_WORD}$": "python=@PYTHON@",
+    r"^hook=[a-z-]+$": "hook=@HOOK@",
+    r"^PATH=\$PATH:(?:(?:[\w@%+=,./-]+:){1,2}/usr/bin:/bin|'(?:[^':\n]+:){1,2}/usr/bin:/bin')$": "PATH=$PATH:@TOOLS@",
+    rf'(?:"\$kept"|{_SHELL}{re.escape(_SOURCED)}) "\$@"': '@RUN_KEPT@ "$@"',
+}
+
+
+class Script(NamedTuple):
+    edited: bool  # or a link, which is the user's work too
+    can_run: bool
+
+
+def text_of(path: str) -> str:
+    """Enough of a file to see what kind of hook it is, and never to compare it with another."""
+    if not os.path.isfile(path):
+        return ""
+    with open(path, "rb") as file:
+        return os.fsdecode(file.read(_MOST_READ))
+
+
+def read_script(path: str, hook: str) -> Script | None:
+    """None unless the file is our script for this hook."""
+    text = text_of(path)
+    marks = r"^# Installed by delegation-audit\.", rf"^hook={hook}$", r"^[^#\n]* -m delegation_audit\.hooks "
+    if not all(re.search(mark, text, re.MULTILINE) for mark in marks):
+        return None
+    python = re.search(rf"^python=({_WORD})$", text, re.MULTILINE)
+    # A line that the user has made more than a path is taken on trust.
+    has_python = not python or os.access(shlex.split(python[1])[0], os.X_OK)
+    return Script(os.path.islink(path) or not _is_as_written(text), os.access(path, os.X_OK) and has_python)
+
+
+def _is_as_written(text: str) -> bool:
+    for value, name in _FIRST_VALUES.items():
+        text = re.sub(value, name, text, flags=re.MULTILINE)
+    return _digest(text) == _FIRST_TEMPLATE
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
+
+
+def make_script(hook: str, earlier: str) -> bytes:
+    shell = re.match(rf"#! ?({_SHELL})\s*\n", earlier)
+    tools = dict.fromkeys(os.path.dirname(found) for tool in ("git", "ssh-keygen") if (found := shutil.which(tool)))
+    values = {
+        "PYTHON": shlex.quote(sys.executable),
+        "HOOK": hook,
+        "TOOLS": shlex.quote(":".join([*tools, "/usr/bin", "/bin"])),
+        "RUN_KEPT": shell[1] + _SOURCED if shell else '"$kept"',
+    }
+    template = (pkgutil.get_data("delegation_audit._scripts", "hook.sh") or b"").decode()
+    return os.fsencode(re.sub("@([A-Z_]+)@", lambda name: values[name[1]], template))
