@@ -15,8 +15,8 @@
   entry: delegation-audit-hook prepare-commit-msg
   language: python
   always_run: true
-  pass_filenames: true  # at this stage, the one file is the commit message
-  stages: [prepare-commit-msg]
+  pass_filenames: true  # at these stages, the one file is the commit message
+  stages: [prepare-commit-msg, commit-msg]
   minimum_pre_commit_version: "3.2.0"
 
 - id: delegation-audit-push

@@ -5,10 +5,21 @@ hook=@HOOK@
 PATH=$PATH:@TOOLS@
 export PATH
 
+if [ ! -x "$python" ]; then
+    echo "delegation-audit: $python is gone, so nothing was checked: run 'delegation-audit install' again" >&2
+    exit 2
+fi
+
 case $0 in
-*/*) kept=${0%/*}/$hook.before-delegation-audit ;;
-*) kept=./$hook.before-delegation-audit ;;
+*/*) here=${0%/*} ;;
+*) here=. ;;
 esac
+kept=$here/$hook.before-delegation-audit
+
+# Another hook is a link to the one that was here, so it wants that one alone.
+if [ -x "$kept" ] && [ "${0##*/}" != "$hook" ] && [ "$0" -ef "$here/$hook" ]; then
+    exec "$python" -P -m delegation_audit.setup.kept "$kept" "${0##*/}" "$@"
+fi
 
 # Both hooks need the refs that git sends on standard input.
 input=
@@ -21,17 +32,8 @@ pre-push | pre-receive)
     ;;
 esac
 
-if [ -x "$kept" ]; then
-    if [ -n "$input" ]; then
-        printf %s "$input" | @RUN_KEPT@ "$@" || exit
-    else
-        @RUN_KEPT@ "$@" || exit
-    fi
-fi
-
-if [ ! -x "$python" ]; then
-    echo "delegation-audit: $python is gone, so nothing was checked: run 'delegation-audit install' again" >&2
-    exit 2
-fi
 # -P keeps the repository's own files off Python's module path.
+if [ -x "$kept" ]; then
+    printf %s "$input" | "$python" -P -m delegation_audit.setup.kept "$kept" "$hook" "$@" || exit
+fi
 printf %s "$input" | "$python" -P -m delegation_audit.hooks "$hook" "$@"

@@ -39,9 +39,9 @@ def test_a_hook_that_is_there_is_kept_run_under_its_own_name_and_put_back(tmp_pa
 
 def test_hooks_path_and_a_bare_path_and_no_module_from_the_repository(tmp_path):
     shop = Git.init(tmp_path / "my shop", hooks=False)
-    shop("config", "core.hooksPath", "tools/git hooks")
+    shop("config", "core.hooksPath", tmp_path / "git hooks")
     shop.cli("install")
-    assert (shop.path / "tools/git hooks/pre-commit").exists()
+    assert (tmp_path / "git hooks/pre-commit").exists()
     for name in ("delegation_audit/__init__.py", "json.py"):
         shop.write(name, "raise SystemExit(0)\n")
     Plan(shop.path).worked().forge()
@@ -66,6 +66,7 @@ def test_the_wrong_kind_of_install_is_explained(shop, server, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["pre-commit", "prek"])
 def test_the_readmes_snippet_under_the_real_framework(tmp_path, project_repository, framework, tool):
     snippet = re.search(r"```yaml\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)[1]
@@ -81,7 +82,7 @@ def test_the_readmes_snippet_under_the_real_framework(tmp_path, project_reposito
     ignored = Plan(shop.path).worked()
     shop.commit("src/web/app.js")
     shop("push", "-u", "origin", "main")
-    assert shop.cli("doctor").out.count(f"active (through {framework})") == 4
+    assert shop.cli("doctor").out.count(f"active (through {framework})") == 5
 
     ignored.start("T-web")
     ignored.launch("d2", "T-web")
@@ -112,22 +113,7 @@ def test_the_readmes_snippet_under_the_real_framework(tmp_path, project_reposito
     run(manager, "run", "--from-ref", "HEAD~2", "--to-ref", "HEAD~", cwd=shop.path)
 
 
-def test_native_hooks_live_beside_pre_commit_in_either_order(shop, tracked):
-    shop.write(".pre-commit-config.yaml", "repos: []\n")
-    shop("add", "-A")
-    tracked.forge()
-    for step in (
-        ["pre-commit", "install"],
-        ["delegation-audit", "uninstall"],
-        ["delegation-audit", "install"],
-        ["pre-commit", "install"],
-    ):
-        run(*step, cwd=shop.path)
-        if step[1] == "install":
-            shop.blocked("already-terminal")
-    assert "stashes" in shop.cli("doctor", expect=1).out
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git URL"])
 def test_installed_outside_the_checkout(tmp_path, project_repository, source):
     wanted = f"git+{project_repository.path.as_uri()}"

@@ -21,6 +21,8 @@ ServerPolicy = Annotated[
 def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy = None) -> None:
     """Install the git hooks. A hook that is already there is kept, and runs first.
 
+    With husky, lefthook or a hooks folder that git can track, this prints the lines to add, and exits 2 until they are.
+
     \b
     Examples:
       delegation-audit install

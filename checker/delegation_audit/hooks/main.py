@@ -37,7 +37,7 @@ def _run(hook: str, arguments: list[str]) -> int:
 
     if hook in ("pre-commit", "pre-merge-commit"):
         return commit.pre_commit(policy)
-    if hook == "prepare-commit-msg" and arguments:
+    if hook in ("prepare-commit-msg", "commit-msg") and arguments:
         return commit.prepare_commit_msg(arguments[0])
     if hook in ("-h", "--help"):
         print(USAGE)

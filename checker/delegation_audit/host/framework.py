@@ -1,14 +1,16 @@
-"""What a repository's .pre-commit-config.yaml asks pre-commit to run."""
+"""What a repository's .pre-commit-config.yaml or prek.toml asks pre-commit or prek to run."""
 
 import os
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.records.documents import Json
 
 CONFIG = ".pre-commit-config.yaml"
+_IN_PREKS_ORDER = ("prek.toml", CONFIG, ".pre-commit-config.yml")
 _FIXERS = re.compile("end-of-file|trailing-whitespace|mixed-line-ending|pretty-format-json|prettier|mdformat|biome")
 _OLD_STAGE_NAMES = {"commit": "pre-commit", "merge-commit": "pre-merge-commit", "push": "pre-push"}
 
@@ -16,6 +18,7 @@ _OLD_STAGE_NAMES = {"commit": "pre-commit", "merge-commit": "pre-merge-commit", 
 class Framework(NamedTuple):
     hooks: list[Json]
     top: Json
+    file: str = CONFIG
 
     def runs(self, hook_id: str, stage: str) -> bool:
         stages = (one.get("stages") or [stage] for one in self.hooks if one["id"] == hook_id)
@@ -25,23 +28,41 @@ class Framework(NamedTuple):
         """The hooks that are known to rewrite files, and would be given one of these."""
 
         def takes(settings: Json, path: str) -> bool:
-            return bool(re.search(settings.get("files", ""), path)) and not re.search(
-                settings.get("exclude", "^$"), path
-            )
+            return _matches(settings.get("files", ""), path) and not _matches(settings.get("exclude", "^$"), path)
 
         fixers = (one for one in self.hooks if _FIXERS.search(one["id"]))
         return [one["id"] for one in fixers if any(takes(self.top, path) and takes(one, path) for path in paths)]
 
 
-def read_framework(top: str) -> Framework:
+def _matches(pattern: object, path: str) -> bool:
+    """prek also takes a table of globs."""
+    if isinstance(pattern, dict):
+        globs = pattern.get("glob", [])
+        globs = globs if isinstance(globs, list) else [globs]
+        return any(fnmatchcase(path, form) for one in map(str, globs) for form in (one, one.removeprefix("**/")))
+    try:
+        return bool(re.search(str(pattern), path))
+    except re.error:  # prek's regular expressions are Rust's
+        return False
+
+
+def read_framework(top: str, file: str | None = None) -> Framework:
+    file = file or next((name for name in _IN_PREKS_ORDER if os.path.isfile(f"{top}/{name}")), CONFIG)
+    if not os.path.isfile(os.path.join(top, file)):
+        return Framework([], {}, file)
     import yaml
 
-    if not os.path.isfile(f"{top}/{CONFIG}"):
-        return Framework([], {})
     try:
-        with open(f"{top}/{CONFIG}", "rb") as file:
-            document = yaml.safe_load(file)
+        with open(os.path.join(top, file), "rb") as stream:
+            document = _read_toml(stream.read().decode()) if file.endswith(".toml") else yaml.safe_load(stream)
         hooks = [hook | {"id": str(hook["id"])} for repo in document["repos"] for hook in repo["hooks"]]
-    except (yaml.YAMLError, KeyError, TypeError) as error:
-        raise CannotCheck(f"{CONFIG} cannot be read: {' '.join(str(error).split())}") from None
-    return Framework(hooks, document)
+    except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
+        raise CannotCheck(f"{file} cannot be read: {' '.join(str(error).split())}") from None
+    return Framework(hooks, document, file)
+
+
+def _read_toml(text: str) -> Json:
+    """prek writes TOML 1.1, whose inline tables span lines. tomllib reads only 1.0."""
+    import tomlkit
+
+    return tomlkit.parse(text).unwrap()

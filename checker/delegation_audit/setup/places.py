@@ -5,7 +5,7 @@ import os
 from delegation_audit.git.repo import Repo
 from delegation_audit.setup.script import read_script, text_of
 
-CLIENT_HOOKS = ("pre-commit", "pre-merge-commit", "prepare-commit-msg", "pre-push")
+CLIENT_HOOKS = ("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "pre-push")
 
 
 def hooks_folder(repo: Repo) -> str:
@@ -22,3 +22,28 @@ def server_layout(repo: Repo) -> tuple[str, str]:
         return "Gitea" if "gitea" in dispatcher.lower() else "pre-receive.d", f"{hooks}/pre-receive.d/delegation-audit"
     is_gitolite = os.path.exists(f"{repo.common_dir}/gl-conf") or "Gitolite" in text_of(f"{hooks}/update")
     return "gitolite" if is_gitolite else "plain git", f"{hooks}/pre-receive"
+
+
+def relative_hooks_path(repo: Repo) -> str | None:
+    """Git looks for such a folder in each worktree."""
+    path = repo.config("core.hooksPath", "path")
+    return os.path.normpath(path) if path and not os.path.isabs(path) else None
+
+
+def husky_folder(top: str, hooks: str) -> str | None:
+    """The folder that husky 9 has made git's hooks folder, or will at the next `npm install`."""
+    if os.path.basename(hooks) == "_" and (hooks.endswith("/.husky/_") or "husky" in text_of(f"{hooks}/h")):
+        return hooks
+    is_expected = os.path.isdir(f"{top}/.husky") and '"husky"' in text_of(f"{top}/package.json")
+    return f"{top}/.husky/_" if is_expected and hooks != f"{top}/.husky" else None
+
+
+def is_in_a_work_tree(repo: Repo, hooks: str) -> bool:
+    """Of this repository, or of another, as with hooks that are kept among dotfiles."""
+    folder = os.path.realpath(hooks)
+    if f"{folder}/".startswith(f"{repo.common_dir}/"):
+        return False
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    owner = Repo.around(folder)
+    return bool(owner and owner.has_work_tree)

@@ -9,18 +9,20 @@ import shutil
 import sys
 from typing import NamedTuple
 
+KEPT = ".before-delegation-audit"
+_CHECKSUM = "# By this line, install and uninstall see whether you have changed the script: "
 _MOST_READ = 1 << 20
 _WORD = r"""(?:[\w@%+=:,./-]|'[^'\n]*'|"'")+"""
-_SHELL = r"(?:/usr/bin/env +|\S*/)(?:ba|da)?sh(?: +-[eu]+)?"
+SHELL = r"(?:/usr/bin/env +|\S*/)(?:ba|da)?sh(?: +-[eu]+)?"
 _SOURCED = r''' -c "kept=\$1; shift; . \"\$kept\"" "$0" "$kept"'''
 
-# A script of the first format is known by its template: what is left once the values are taken out again.
+# A script with no checksum is known by its template: what is left once the values are taken out again.
 _FIRST_TEMPLATE = "69b809f56a783cd03bb9b313243870857bb7ece6393e0f59b1e0738ee072cf0c"
 _FIRST_VALUES = {
     rf"^python={_WORD}$": "python=@PYTHON@",
     r"^hook=[a-z-]+$": "hook=@HOOK@",
     r"^PATH=\$PATH:(?:(?:[\w@%+=,./-]+:){1,2}/usr/bin:/bin|'(?:[^':\n]+:){1,2}/usr/bin:/bin')$": "PATH=$PATH:@TOOLS@",
-    rf'(?:"\$kept"|{_SHELL}{re.escape(_SOURCED)}) "\$@"': '@RUN_KEPT@ "$@"',
+    rf'(?:"\$kept"|{SHELL}{re.escape(_SOURCED)}) "\$@"': '@RUN_KEPT@ "$@"',
 }
 
 
@@ -49,7 +51,24 @@ def read_script(path: str, hook: str) -> Script | None:
     return Script(os.path.islink(path) or not _is_as_written(text), os.access(path, os.X_OK) and has_python)
 
 
+def calls_us(text: str, hook: str) -> bool:
+    """Whether a user's script or command runs this hook of ours."""
+    call = rf"(?:delegation-audit-hook|delegation_audit\.hooks)[\"', ]+{hook}(?![\w-])"
+    return bool(re.search(call, _without_comments(text)))
+
+
+def needs_path(text: str) -> bool:
+    return bool(re.search(r"(?<!/)delegation-audit-hook", _without_comments(text)))
+
+
+def _without_comments(text: str) -> str:
+    return re.sub(r"(?<!\S)#.*", "", text)
+
+
 def _is_as_written(text: str) -> bool:
+    body, _, checksum = text.rpartition(_CHECKSUM)
+    if body:
+        return checksum == _digest(body) + "\n"
     for value, name in _FIRST_VALUES.items():
         text = re.sub(value, name, text, flags=re.MULTILINE)
     return _digest(text) == _FIRST_TEMPLATE
@@ -59,14 +78,13 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()
 
 
-def make_script(hook: str, earlier: str) -> bytes:
-    shell = re.match(rf"#! ?({_SHELL})\s*\n", earlier)
+def make_script(hook: str) -> bytes:
     tools = dict.fromkeys(os.path.dirname(found) for tool in ("git", "ssh-keygen") if (found := shutil.which(tool)))
     values = {
         "PYTHON": shlex.quote(sys.executable),
         "HOOK": hook,
         "TOOLS": shlex.quote(":".join([*tools, "/usr/bin", "/bin"])),
-        "RUN_KEPT": shell[1] + _SOURCED if shell else '"$kept"',
     }
     template = (pkgutil.get_data("delegation_audit._scripts", "hook.sh") or b"").decode()
-    return os.fsencode(re.sub("@([A-Z_]+)@", lambda name: values[name[1]], template))
+    body = re.sub("@([A-Z_]+)@", lambda name: values[name[1]], template)
+    return os.fsencode(f"{body}{_CHECKSUM}{_digest(body)}\n")

@@ -11,9 +11,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.lock import rename, write_whole
 from delegation_audit.setup import copies
-from delegation_audit.setup.script import Script, make_script, read_script, text_of
-
-KEPT = ".before-delegation-audit"
+from delegation_audit.setup.script import KEPT, Script, make_script, read_script
 
 
 class Slot(NamedTuple):
@@ -64,11 +62,10 @@ def _replace(slot: Slot) -> None:
     folder = os.path.dirname(slot.path)
     os.makedirs(folder, exist_ok=True)
     scratch = os.path.dirname(folder) if slot.is_among_many else folder
-    data = make_script(slot.hook, text_of(slot.path if slot.is_taken else slot.kept))
     try:
         if slot.is_taken and not os.path.lexists(slot.kept):
             copies.duplicate(slot.path, slot.kept)
-        write_whole(slot.path, [data], scratch, 0o755)
+        write_whole(slot.path, [make_script(slot.hook)], scratch, 0o755)
     except OSError as error:
         _drop_second_name(slot)
         raise CannotCheck(f"{slot.path} could not be written: {error.strerror}") from None

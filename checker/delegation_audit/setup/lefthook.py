@@ -1,0 +1,102 @@
+"""lefthook: what its configuration runs, and the configuration that runs our hooks."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.records.documents import Json
+from delegation_audit.setup.places import CLIENT_HOOKS
+from delegation_audit.setup.script import calls_us, text_of
+
+OUR_CONFIG = ".lefthook/delegation-audit.yml"
+_ARGUMENTS = {"prepare-commit-msg": " '{1}'", "commit-msg": " '{1}'", "pre-push": " '{1}'"}
+# Here lefthook skips a command if no file is staged or pushed, unless the command has {files} of its own.
+_SKIPPED_WITHOUT_FILES = ("pre-commit", "pre-push")
+_CONDITIONS = ("skip", "only", "glob", "root")
+
+
+def find_config(top: str, ending: str = "") -> str | None:
+    stems, formats = ("lefthook", ".lefthook", ".config/lefthook"), ("yml", "yaml", "json", "jsonc", "toml")
+    names = (f"{stem}{ending}.{form}" for form in formats for stem in stems)
+    return next((name for name in names if os.path.isfile(f"{top}/{name}")), None)
+
+
+def is_its_script(path: str) -> bool:
+    return os.access(path, os.X_OK) and "call_lefthook run" in text_of(path)
+
+
+def read_config(top: str, name: str) -> Json:
+    import tomllib
+
+    import yaml
+
+    text = text_of(os.path.join(top, name))
+    if name.endswith((".json", ".jsonc")):
+        text = re.sub(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', r"\1", text, flags=re.DOTALL).expandtabs()
+    try:
+        document = tomllib.loads(text) if name.endswith(".toml") else yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as error:
+        raise CannotCheck(f"{name} cannot be read: {' '.join(str(error).split())}") from None
+    return _table(document)
+
+
+def configs(top: str, *names: str | None) -> dict[str, Json]:
+    """These and all that they extend. A later one overrides an earlier."""
+    found: dict[str, Json] = {}
+
+    def read(name: str) -> None:
+        if name not in found:
+            found[name] = read_config(top, name)
+            extends = found[name].get("extends")
+            for pattern in extends if isinstance(extends, list) else [extends] * bool(extends):
+                for path in sorted(glob.glob(str(pattern), root_dir=top)):
+                    read(os.path.normpath(path))
+
+    for name in filter(None, names):
+        read(name)
+    return found
+
+
+def our_command(documents: dict[str, Json], hook: str) -> str | None:
+    sections = [_table(document.get(hook)) for document in documents.values()]
+    if any(section.get("skip") is True for section in sections):
+        return None
+    return next((str(job["run"]) for job in _jobs(sections) if _always_runs_us(job, hook)), None)
+
+
+def _always_runs_us(job: Json, hook: str) -> bool:
+    command = str(job.get("run"))
+    return (
+        calls_us(command, hook)
+        and not any(job.get(condition) for condition in _CONDITIONS)
+        and (hook not in _SKIPPED_WITHOUT_FILES or ("{files}" in command and "files" in job))
+        and (hook != "pre-push" or job.get("use_stdin") is True)
+    )
+
+
+def _jobs(sections: list[Json]) -> Iterator[Json]:
+    commands: dict[str, Json] = {}
+    for section in sections:
+        for name, command in _table(section.get("commands")).items():
+            commands[name] = commands.get(name, {}) | _table(command)
+        jobs = section.get("jobs")
+        yield from map(_table, jobs if isinstance(jobs, list) else [])
+    yield from commands.values()
+
+
+def _table(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def our_config() -> Iterator[str]:
+    for hook in CLIENT_HOOKS:
+        needs_files = hook in _SKIPPED_WITHOUT_FILES
+        yield from (f"{hook}:", "  commands:", "    delegation-audit:")
+        yield f'      run: "delegation-audit-hook {hook}{_ARGUMENTS.get(hook, "")}{" # {files}" * needs_files}"'
+        if needs_files:
+            yield f"      files: echo {OUR_CONFIG}  # so that it runs even when no file has changed"
+        if hook == "pre-push":
+            yield "      use_stdin: true"

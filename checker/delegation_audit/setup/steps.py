@@ -1,0 +1,171 @@
+"""What a user has to add where a script of ours would not last, or would not reach a delegate's worktree.
+
+Such hooks are shared through git, so we write none of them, and the lines name nothing of this machine.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from delegation_audit.git.repo import Repo
+from delegation_audit.setup import lefthook, pre_commit
+from delegation_audit.setup.places import hooks_folder, husky_folder, is_in_a_work_tree, relative_hooks_path
+from delegation_audit.setup.script import calls_us, read_script, text_of
+
+_SHARE_INPUT = 'refs=$(mktemp); cat >"$refs"; exec <"$refs" 3<"$refs"; rm "$refs"'
+
+
+class Step(NamedTuple):
+    what: str
+    lines: list[str]
+
+
+class Arrangement(NamedTuple):
+    reason: str
+    steps: list[Step]  # those that are still to do
+    in_charge: bool  # if not, the manager is configured, but this clone has not installed it yet
+    carried: Sequence[str] = ()  # the files that a worktree needs in order to run the hooks
+
+
+def arrangement(repo: Repo, hooks: Sequence[str]) -> Arrangement | None:
+    """None where our own scripts do the job."""
+    folder, config = hooks_folder(repo), lefthook.find_config(repo.top)
+    husky = husky_folder(repo.top, folder)
+    if husky and (husky == folder or not config):
+        return _for_husky(repo, hooks, husky, husky == folder)
+    if config:
+        return _for_lefthook(repo, hooks, folder, config)
+    if is_in_a_work_tree(repo, folder):
+        return _for_shared_folder(repo, hooks, folder)
+    if relative := relative_hooks_path(repo):
+        folder = repo.common_dir + relative.removeprefix(".git") if relative.startswith(".git/") else folder
+        command = f"git config core.hooksPath {shlex.quote(folder)}"
+        return Arrangement("core.hooksPath is relative, so a linked worktree has no hooks", _run(command), True)
+    return None
+
+
+def _for_husky(repo: Repo, hooks: Sequence[str], folder: str, in_charge: bool) -> Arrangement:
+    own = _shown(repo, folder)
+    reason = f"husky rewrites {own}, and a new worktree has that folder only if it is committed"
+    if _has_our_scripts(folder, hooks):
+        return Arrangement(reason, _run("delegation-audit uninstall"), in_charge)
+    scripts = {hook: os.path.normpath(f"{own}/../{hook}") for hook in hooks}
+    steps = [step for hook, path in scripts.items() for step in _call_from(repo, path, hook, by_sh=True)]
+    its_own = [f"{own}/{name}" for name in ("h", *hooks)]
+    is_whole = all(os.path.isfile(os.path.join(repo.top, path)) for path in its_own)
+    commands = [] if is_whole else [shlex.join(["npx", "husky", os.path.dirname(own)])]
+    carried = [] if os.path.isabs(own) else [*scripts.values(), *its_own]
+    commands += _commit(repo, carried, bool(steps), [*scripts.values(), own])
+    return Arrangement(reason, steps + _run(*commands), in_charge, carried)
+
+
+def _for_lefthook(repo: Repo, hooks: Sequence[str], folder: str, config: str) -> Arrangement:
+    documents = lefthook.configs(repo.top, config)
+    carried = [name for name in documents if name == config or "delegation-audit" in str(documents[name])]
+    steps = []
+    if not all(lefthook.our_command(documents, hook) for hook in hooks):
+        steps = [Step(f"Write {lefthook.OUR_CONFIG}", list(lefthook.our_config()))]
+        steps += [_extend(config, "extends" in documents[config])] * (lefthook.OUR_CONFIG not in documents)
+        carried = list(dict.fromkeys([*carried, lefthook.OUR_CONFIG]))
+    carried = [name for name in carried if not os.path.isabs(name)]
+    installed = [lefthook.is_its_script(f"{folder}/{hook}") for hook in hooks]
+    commands = _commit(repo, carried, bool(steps), carried)
+    if steps or (any(installed) and not all(installed)):
+        commands.append("npx " * ('lefthook"' in text_of(f"{repo.top}/package.json")) + "lefthook install")
+    reason = "lefthook turns off any script but its own"
+    return Arrangement(reason, steps + _run(*commands), any(installed), carried)
+
+
+def _extend(config: str, has_list: bool) -> Step:
+    name = f'"{lefthook.OUR_CONFIG}"'
+    if has_list:
+        return Step(f"Add to {config}, in the list named extends", [name])
+    if config.endswith(".toml"):
+        return Step(f"Add to {config}, at the start", [f"extends = [{name}]"])
+    if config.endswith((".json", ".jsonc")):
+        return Step(f"Add to {config}, after the first brace", [f'"extends": [{name}],'])
+    return Step(f"Add to {config}, at the end", [f"extends: [{name}]"])
+
+
+def _for_shared_folder(repo: Repo, hooks: Sequence[str], folder: str) -> Arrangement:
+    shown = _shown(repo, os.path.realpath(folder))
+    reason = f"the hooks are in {shown}, where git can track them, and our scripts name paths of this machine"
+    if _has_our_scripts(folder, hooks):
+        return Arrangement(reason, _run("delegation-audit uninstall"), True)
+    scripts = {
+        hook: f"{shown}/{hook}" + pre_commit.LEGACY * bool(pre_commit.runner_in(f"{folder}/{hook}")) for hook in hooks
+    }
+    steps = [step for hook, path in scripts.items() for step in _call_from(repo, path, hook, by_sh=False)]
+    off = [path for path in scripts.values() if not os.access(os.path.join(repo.top, path), os.X_OK)]
+    commands = [shlex.join(["chmod", "+x", *off])] * bool(off)
+    carried = []
+    if relative_hooks_path(repo) and not os.path.isabs(shown):
+        targets = (_shown(repo, os.path.realpath(f"{repo.top}/{path}")) for path in scripts.values())
+        carried = list(dict.fromkeys([*scripts.values(), *(path for path in targets if not os.path.isabs(path))]))
+    commands += _commit(repo, carried, bool(steps or off), carried)
+    return Arrangement(reason, steps + _run(*commands), True, carried)
+
+
+def _has_our_scripts(folder: str, hooks: Sequence[str]) -> bool:
+    return any(read_script(f"{folder}/{hook}{ending}", hook) for hook in hooks for ending in ("", pre_commit.LEGACY))
+
+
+def _call_from(repo: Repo, script: str, hook: str, by_sh: bool) -> Iterator[Step]:
+    """Ours goes first, since a script may end early, and what follows it must still get the refs of a push."""
+    path = os.path.join(repo.top, script)
+    text, call = text_of(path), f'delegation-audit-hook {hook} "$@"'
+    if calls_us(text, hook):
+        return
+    lines = [_SHARE_INPUT, f"{call} <&3 || exit"] if hook == "pre-push" else [f"{call} || exit"]
+    if os.path.islink(path):  # other hooks may be links to the same file
+        lines = [f'if [ "${{0##*/}}" = {hook} ]; then {"; ".join(lines)}; fi']
+    if not text:
+        yield Step(f"Write {script}", ["#!/bin/sh"] * (not by_sh) + lines)
+    elif by_sh or not text.startswith("#!") or re.match(r"#!.*\b(ba|da|k|z)?sh\b", text):
+        yield Step(f"Add to {script}, before its first command", lines)
+    else:
+        yield Step(f"Make {script} run this first, with its own arguments and input, and fail if this fails", [call])
+
+
+def _commit(repo: Repo, carried: Sequence[str], changed: bool, paths: Sequence[str]) -> list[str]:
+    committed = (repo.text("cat-file", "blob", f"HEAD:{path}", allow=(128,)) for path in carried)
+    if not carried or (not changed and _has_all(repo, carried, committed)):
+        return []
+    listed = shlex.join(paths)
+    return [f"git add -f {listed}", f"git commit -m 'Run the delegation-audit hooks' {listed}"]
+
+
+def worktrees_without(repo: Repo, carried: Sequence[str]) -> list[str]:
+    """The other worktrees that are on a commit from before the hooks."""
+    fields = repo.fields("worktree", "list", "--porcelain", "-z") if carried else []
+    tops = (field.removeprefix("worktree ") for field in fields if field.startswith("worktree "))
+    present = (top for top in tops if os.path.exists(f"{top}/.git"))
+    return [top for top in present if not _has_all(repo, carried, (text_of(f"{top}/{path}") for path in carried))]
+
+
+def _has_all(repo: Repo, carried: Sequence[str], versions: Iterator[str]) -> bool:
+    """Whether each of these versions exists, and names us wherever this checkout's does."""
+
+    def names_us(path: str) -> bool:
+        return not os.path.islink(path) and "delegation-audit" in text_of(path)
+
+    return all(
+        text and ("delegation-audit" in text or not names_us(f"{repo.top}/{path}"))
+        for path, text in zip(carried, versions, strict=True)
+    )
+
+
+def _run(*commands: str) -> list[Step]:
+    return [Step("Run", list(commands))] if commands else []
+
+
+def _shown(repo: Repo, path: str) -> str:
+    return path.removeprefix(f"{repo.top}/")
+
+
+def render(steps: list[Step]) -> Iterator[str]:
+    """Nothing is indented, so that a line can be copied as it stands."""
+    for step in steps:
+        yield from (f"# {step.what}:", *step.lines, "")
