@@ -47,8 +47,8 @@ append
 echo 'LIMIT = 500' >>settings.py
 is_stopped git commit -qam "Limit gift cards"
 
-title "The checkpoint is also the backup."
-passes delegation-audit restore PLAN_001_gift_cards
+title "The agent follows the hint. Nothing is deleted."
+passes delegation-audit repair PLAN_001_gift_cards
 passes git commit -qam "Limit gift cards"
 
 title "A team that tracks its plans. The agent skips the local hooks, and the server stops it."

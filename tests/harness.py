@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from delegation_audit.audit.on_disk import check_paths
+from delegation_audit.compare.disk import check_paths
 from delegation_audit.records.policy import parse_policy
 from delegation_audit.rules.catalog import RULES
 from plans import write

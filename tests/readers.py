@@ -4,7 +4,7 @@ import json
 import random
 from contextlib import suppress
 
-from delegation_audit.audit.on_disk import check_paths
+from delegation_audit.compare.disk import check_paths
 from delegation_audit.errors import CannotCheck
 from delegation_audit.hooks import updates
 from delegation_audit.records.policy import Policy, parse_policy
@@ -92,9 +92,10 @@ def prepare(name, scratch):
             )
             if name in FILES:
                 plan.put(FILES[name], data)
-            outcome, plans = check_paths([str(plan.dir if name in FILES else plan.root)], policy)
+            checked = check_paths([str(plan.dir if name in FILES else plan.root)], policy)
+            outcome = checked.outcome
             machine.as_json(outcome, True), list(machine.as_github(outcome))
-            (page.render(outcome, plans, 0) + "".join(text.render(outcome, lambda style, words: words))).encode()
+            (page.render(checked, 0) + "".join(text.render(outcome, lambda style, words: words))).encode()
 
     seeds = {"policy": POLICY, "hook-input": b"%s %s refs/heads/a\nHEAD %s refs/heads/a %s\n" % ((b"a" * 40,) * 4)}
     return seeds.get(name) or (plan.dir / FILES[name]).read_bytes(), read

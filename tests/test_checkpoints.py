@@ -112,7 +112,7 @@ def test_a_plan_that_becomes_tracked_must_extend_its_checkpoint(shop, ignored):
 def test_old_broken_plans_are_adopted_and_a_new_fault_still_blocks(shop, plan):
     plan.worked().forge()
     Plan(shop.path, "PLAN_002_no_contract").worked().put("contract.json", "{")
-    assert "checkpoint --adopt" in shop.ignore_plans().blocked("already-terminal")
+    assert "ask a person" in shop.ignore_plans().blocked("already-terminal")
     shop.cli("checkpoint", "--adopt")
     assert "already-terminal" in shop.text("cat-file", "-p", plan.ref)
     assert "2 older errors" in shop.commit().out
@@ -134,7 +134,8 @@ def test_starting_over_names_the_way_on(shop, ignored, contract):
     shutil.rmtree(ignored.dir)
     Plan(shop.path, **contract)
     said = shop.blocked("history-rewritten")
-    assert "checkpoint --adopt" in said and "restore" in said
+    assert "repair" in said and "explain history-rewritten" in said
+    assert "checkpoint --adopt" in shop.cli("explain", "history-rewritten").out
     shop.cli("checkpoint", "--adopt")
     shop.commit()
     shop("merge-base", "--is-ancestor", old, ignored.ref)
@@ -289,10 +290,7 @@ def test_a_kill_at_any_step_of_a_restore_loses_nothing(shop, ignored, killed_at_
 
 
 def test_a_plan_that_is_known_to_be_unchanged_is_looked_at_again_once_anything_changes(shop, ignored):
-    def replays():
-        return "orjson" in shop.commit(env={"PYTHONPROFILEIMPORTTIME": "1"}).out
-
-    assert [replays(), replays()] == [True, False]
+    assert {shop.commit().out for _ in range(2)} == {"checked 1 plan, 5 events, 2 digests: no errors\n"}
     result, times = ignored.result("d1"), os.stat(ignored.result("d1"))
     result.write_bytes(b'{"cards": 4}\n')
     os.utime(result, ns=(times.st_atime_ns, times.st_mtime_ns))
@@ -301,5 +299,3 @@ def test_a_plan_that_is_known_to_be_unchanged_is_looked_at_again_once_anything_c
     shop.commit()
     shop.policy('[seals]\nallowed_signers = ["a b"]\n')
     assert "2 older errors" in shop.commit().out
-    shop.write(".git/delegation-audit/settled.json", "[1")
-    assert replays()

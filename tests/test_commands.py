@@ -181,7 +181,8 @@ def test_waive_keeps_the_policys_comments(shop, tracked, before):
         shop.cli("waive", mark, "--reason", reason)
     after = policy.read_bytes().decode()
     assert all(line.partition("#")[2] in after for line in before.splitlines(keepends=True))
-    assert tomllib.loads(after)["waivers"] == [{"fingerprint": mark, "reason": 'A "better"\nreason'}]
+    (waiver,) = tomllib.loads(after)["waivers"]
+    assert (waiver["fingerprint"], waiver["reason"]) == (mark, 'A "better"\nreason')
     assert "1 waived" in shop.cli().stdout
     shop.cli("waive", "not a fingerprint", "--reason", "x", expect=2)
     assert policy.read_bytes().decode() == after

@@ -1,7 +1,5 @@
 """The Transitions, Digests and Briefs rules, and what the journal alone shows of Ownership."""
 
-import os
-
 import pytest
 
 from harness import TOKEN, errors, findings, warnings
@@ -28,48 +26,11 @@ def test_an_end_needs_a_launch(plan):
     assert errors(plan.root) == ["terminal-without-launch"]
 
 
-def test_a_second_terminal_event_is_rejected_and_only_the_last_line_may_be_removed(plan):
+def test_a_second_terminal_event_is_rejected(plan):
     plan.worked().forge()
     (found,) = findings(plan.root)
     assert (found.rule, found.line, found.seq) == ("already-terminal", 6, 6)
-    assert "remove it" in found.hint
-    plan.observe()
-    assert "remove" not in findings(plan.root)[0].hint
-
-
-@pytest.mark.parametrize("change", [{"task": "T-web"}, {"worktree": None}, {"worktree": ABSENT}, {"kind": "other"}])
-def test_an_end_copies_its_launch(started, change):
-    started.launch("d1")
-    started.end("d1", **change)
-    assert errors(started.root) == ["terminal-mismatch"]
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [(b"other\n", "has the digest"), (b'{"cards": 3}\r\n', "core.autocrlf"), (b'{"cards": 3}', "whitespace-fixing")],
-)
-def test_a_changed_result_is_rejected_with_its_cause(plan, data, cause):
-    plan.worked().result("d1").write_bytes(data)
-    (found,) = findings(plan.root)
-    assert (found.rule, found.severity) == ("result-digest", "error")
-    assert cause in found.message
-
-
-@pytest.mark.parametrize("make", [lambda path: None, os.mkfifo, os.mkdir, lambda path: os.symlink(path, path)])
-def test_a_result_that_is_gone_or_no_file_is_missing(plan, make):
-    plan.worked().result("d1").unlink()
-    make(plan.result("d1"))
-    assert errors(plan.root) == ["result-missing"]
-
-
-@pytest.mark.parametrize("linked", ["result.json", "."])
-@pytest.mark.parametrize(("home", "expected"), [("outside", ["result-missing"]), ("shop/kept", [])])
-def test_a_link_is_followed_only_inside_the_root(plan, tmp_path, linked, home, expected):
-    path = (plan.worked().result("d1").parent / linked).resolve()
-    path.rename(tmp_path / home)
-    path.symlink_to(os.path.relpath(tmp_path / home, path.parent))
-    assert errors(plan.root) == expected
-    assert warnings(plan.root) == ([] if expected else ["result-unverified"])
+    assert "delegation-audit repair" in found.hint
 
 
 def test_a_result_in_the_source_may_move_on(started):

@@ -12,7 +12,8 @@ from harness import PROJECT, Git, run
 from plans import Plan
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-LAYERS = ["errors", "records", "rules", "host", "git", "audit", "report", "setup", "hooks writer", "cli"]
+LAYERS = ["errors", "records", "model", "rules", "engine", "host", "git", "plans", "checkpoints", "ownership"]
+LAYERS += ["compare recovery", "report", "setup", "hooks writer", "cli"]
 
 
 def blocks(page, language):

@@ -3,7 +3,7 @@
 import pytest
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.records.policy import parse_policy
+from delegation_audit.records.policy import Waiver, parse_policy
 from delegation_audit.rules.catalog import RULES
 from harness import cli, errors, run, ssh_key, warnings
 
@@ -31,7 +31,7 @@ def test_another_spelling_gives_the_same_policy(text, given, usual):
 
 def test_the_users_own_words_keep_their_case():
     read = policy('addons.herdr.provides = ["GPU"]\nwaivers = [{fingerprint = "3f2a9c1d5e7b8a60", reason = "Seen"}]')
-    assert read.addons["herdr"].provides == ("GPU",) and list(read.waivers.values()) == ["Seen"]
+    assert read.addons["herdr"].provides == ("GPU",) and list(read.waivers.values()) == [Waiver("Seen")]
 
 
 def test_a_severity_in_capitals_applies(plan):

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import ClassVar
 
 import pytest
+from delegation_audit.audit.baselines import Baseline, judge
+from delegation_audit.audit.session import Session
+from delegation_audit.audit.versions import Versions
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from delegation_audit.audit.baselines import Baseline, judge
-from delegation_audit.audit.session import Session
-from delegation_audit.audit.versions import Versions
 from delegation_audit.errors import Refused
 from delegation_audit.git.repo import Repo
 from delegation_audit.host import disk

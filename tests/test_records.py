@@ -189,7 +189,7 @@ def test_an_early_v8_plan_has_v7_events_throughout(tmp_path):
 @pytest.mark.parametrize(("generation", "expected"), [(7, ["event-schema"]), (8, [])])
 def test_a_blocker_needs_v8(tmp_path, generation, expected):
     plan = Plan(tmp_path / "shop", generation=generation)
-    plan.event("blocker", task="T-api", action="resolved")
+    plan.event("blocker", task="T-api", action="raised", reason="No key.", needs="A key.", **{"class": "C3"})
     assert errors(plan.root) == expected
 
 

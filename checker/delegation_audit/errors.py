@@ -19,6 +19,13 @@ class Refused(CannotCheck):
     exit_code = 5
 
 
+class Moved(CannotCheck):
+    """A plan or its ref changed while we were at work. Looking again will do."""
+
+    def __init__(self) -> None:
+        super().__init__("a plan changed while it was being read: try again")
+
+
 def describe(error: Exception) -> tuple[str, int]:
     """The line and the exit code for anything that a command raises. No failure is a pass, or a traceback."""
     if isinstance(error, CannotCheck):

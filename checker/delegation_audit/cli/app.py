@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.cli import checking, keeping, setup, writing
+from delegation_audit.cli import checking, keeping, recovering, setup, waiving, writing
 
 app = typer.Typer(
     help="""Replay Deep Work Plan journals, and reject delegation records that the writer could not have written.
@@ -23,8 +23,9 @@ app = typer.Typer(
 )
 COMMANDS = (
     *(checking.check, checking.status, checking.report, checking.explain),
-    *(setup.install, setup.uninstall, setup.doctor, setup.waive),
-    *(keeping.checkpoint, keeping.publish, keeping.fetch, keeping.restore),
+    *(setup.install, setup.uninstall, setup.doctor, waiving.waive),
+    *(keeping.checkpoint, keeping.publish, keeping.fetch),
+    *(recovering.repair, recovering.restore, recovering.forget),
     *(writing.delegate, writing.seal),
 )
 for _command in COMMANDS:

@@ -1,6 +1,5 @@
 """The commands that only read: check, status, report and explain."""
 
-import json
 import sys
 import time
 from enum import StrEnum
@@ -8,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.audit.session import Session
 from delegation_audit.cli.options import Paths, PolicyFile
 from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar, say
 from delegation_audit.errors import CannotCheck
@@ -50,8 +48,9 @@ def check(
       delegation-audit check .dwp/plans/PLAN_001_refunds
       delegation-audit check --range origin/main..HEAD --format github
     """
-    from delegation_audit.audit import revisions
-    from delegation_audit.audit.staged import check_commit
+    from delegation_audit.compare import revisions
+    from delegation_audit.compare.index import check_commit
+    from delegation_audit.plans.cache import Cache
 
     sources = sum([staged, rev is not None, span is not None, checkpoints])
     if sources > 1 or (sources and len(paths or ()) > 1):
@@ -59,15 +58,16 @@ def check(
     if not sources:
         raise typer.Exit(finish(check_on_disk(paths, policy).outcome, form, strict))
     override = given_policy(policy)
-    with progress_bar() as progress, Session(Repo.around(paths[0] if paths else None), progress=progress) as session:
+    repo = Repo.here(paths[0] if paths else None)
+    with progress_bar() as watch:
         if staged:
-            outcome = check_commit(session, override, hook=False)
+            outcome = check_commit(repo, Cache(), override, hook=False)
         elif rev is not None:
-            outcome = revisions.check_revision(session, rev, override)
+            outcome = revisions.check_revision(repo, rev, override, watch)
         elif span is not None:
-            outcome = revisions.check_range(session, span, override)
+            outcome = revisions.check_range(repo, span, override, watch)
         else:
-            outcome = revisions.check_checkpoints(session, override)
+            outcome = revisions.check_checkpoints(repo, override, watch)
     raise typer.Exit(finish(outcome, form, strict))
 
 
@@ -83,12 +83,12 @@ def status(
     Example:
       delegation-audit status --format json
     """
-    from delegation_audit.report.status import plan_status, render
+    from delegation_audit.report.machine import dumps
+    from delegation_audit.report.status import render, statuses
 
-    checked = check_on_disk(paths, policy)
-    plans = [plan_status(judged, time.time()) for judged in checked.plans if judged.audit.state]
+    plans = [plan for _, plan in statuses(check_on_disk(paths, policy), time.time())]
     if as_json or form is StatusFormat.json:
-        print(json.dumps({"version": 1, "plans": plans}, indent=2))
+        print(dumps({"version": 1, "plans": plans}))
     else:
         print(*render(plans, text.painter(sys.stdout)), sep="\n")
 
@@ -104,12 +104,11 @@ def report(
     Example:
       delegation-audit report --output audit.html
     """
+    from delegation_audit.host.writing import replace_file
     from delegation_audit.report.page import render
 
     checked = check_on_disk(paths, policy)
-    page = render(checked.outcome, checked.plans, time.time())
-    with open(output, "w", encoding="utf-8") as file:
-        file.write(page)
+    replace_file(output, render(checked, time.time()).encode())
     say([f"wrote {output}", text.summary(checked.outcome)])
 
 

@@ -1,40 +1,32 @@
-"""The commands for plans that git ignores: checkpoint, publish, fetch and restore."""
+"""The commands for plans that git ignores: checkpoint, publish and fetch."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
-from delegation_audit.audit import policies
-from delegation_audit.audit.checkout import read_checkout
-from delegation_audit.audit.ignored import guard
-from delegation_audit.audit.outcome import Outcome
-from delegation_audit.audit.session import Session
-from delegation_audit.audit.site import Site
 from delegation_audit.cli.options import PolicyFile
-from delegation_audit.cli.output import given_policy, say, show
-from delegation_audit.errors import CannotCheck
-from delegation_audit.git.checkpoints import Checkpoint
+from delegation_audit.cli.output import checkout_here, given_policy, say
 from delegation_audit.git.repo import Repo
-from delegation_audit.report.text import count
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.report.text import count, show_in_full
 
 Remote = Annotated[str | None, typer.Argument(metavar="[REMOTE]", help="Default: this branch's remote, or origin.")]
 
 
-@contextmanager
-def _checkout(policy: str | None = None) -> Iterator[Session]:
-    with Session(Repo.around()) as session:
-        if not session.repo.has_work_tree:
-            raise CannotCheck("this needs a checkout, and the repository is bare")
-        session.policy = given_policy(policy) or policies.on_disk(session.repo.top)
-        yield session
+def _checkpoint(repo: Repo, auditor: Auditor, adopt: bool = False, with_head: bool = False) -> Outcome:
+    from delegation_audit.compare.ignored import Keeping, guard
+    from delegation_audit.git.worktrees import note_checkout
+    from delegation_audit.ownership.site import Site
+    from delegation_audit.plans.find import read_checkout
 
-
-def _checkpoint(session: Session, adopt: bool) -> Outcome:
-    outcome, checkout = Outcome(session.policy), read_checkout(session, note_ids=True)
+    note_checkout(repo)
+    checkout = read_checkout(repo, auditor.policy, note_ids=True)
+    outcome, _, saved = guard(repo, Site(repo, auditor), checkout.untracked, how=Keeping(adopt, with_head))
     outcome.add(checkout.odd)
-    for one in guard(Site(session), checkout.untracked, outcome, adopt=adopt)[1]:
+    for one in saved:
         accepted = f", accepting {count(one.errors, 'error')}" * bool(adopt and one.errors)
         say([f"checkpointed {one.plan} at seq {one.seq}{accepted}: {one.ref}"])
     if checkout.tracked:
@@ -44,7 +36,7 @@ def _checkpoint(session: Session, adopt: bool) -> Outcome:
 
 
 def checkpoint(
-    adopt: Annotated[bool, typer.Option("--adopt", help="Accept the plans as they are, findings and all.")] = False,
+    adopt: Annotated[bool, typer.Option("--adopt", help="For a person: accept the plans, findings and all.")] = False,
     policy: PolicyFile = None,
 ) -> None:
     """Checkpoint each ignored plan that passes its check. The hooks do this for you.
@@ -53,9 +45,10 @@ def checkpoint(
     Example, for a repository whose old plans have faults:
       delegation-audit checkpoint --adopt
     """
-    with _checkout(policy) as session:
-        outcome = _checkpoint(session, adopt)
-    show(outcome)
+    repo = checkout_here()
+    with Cache(repo.common_dir) as cache:
+        outcome = _checkpoint(repo, Auditor(given_policy(policy) or policies.on_disk(repo.top), cache), adopt)
+    show_in_full(outcome)
     raise typer.Exit(outcome.exit_code())
 
 
@@ -66,19 +59,22 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
     Example:
       delegation-audit publish origin
     """
-    from delegation_audit.audit import sharing
+    from delegation_audit.checkpoints import share
+    from delegation_audit.checkpoints.sync import Standing
 
-    with _checkout(policy) as session:
-        remote = remote or sharing.default_remote(session.repo)
-        outcome, sent, refusal = _checkpoint(session, adopt=False), list[Checkpoint](), None
-        if not outcome.exit_code():
-            secrets = Outcome(session.policy._replace(enforce=True))
-            sent, refusal = sharing.publish(session, secrets, remote)
-            outcome.merge(secrets)
-    say([f"published {one.ref}" for one in sent] or ["nothing was published"])
-    say(refusal.split("\n") if refusal else ())
-    show(outcome)
-    raise typer.Exit(outcome.exit_code() or int(bool(refusal)))
+    repo = checkout_here()
+    remote = share.named_or_default(repo, remote)
+    with Cache(repo.common_dir) as cache:
+        auditor = Auditor(given_policy(policy) or policies.on_disk(repo.top), cache)
+        outcome = _checkpoint(repo, auditor, with_head=True)
+        done = share.Published([], [], [], outcome) if outcome.exit_code() else share.publish(repo, auditor, remote)
+    say([f"published {one.ref}" for one in done.sent] or ["nothing was published"])
+    say([*(sync.describe(one.plan) for one, sync in done.held), *done.refusal])
+    if done.secrets is not outcome:
+        outcome.merge(done.secrets)
+    show_in_full(outcome)
+    diverged = any(sync.standing is Standing.diverged for _, sync in done.held)
+    raise typer.Exit(outcome.exit_code() or int(diverged or bool(done.refusal)))
 
 
 def fetch(remote: Remote = None) -> None:
@@ -88,23 +84,8 @@ def fetch(remote: Remote = None) -> None:
     Example:
       delegation-audit fetch && delegation-audit check --checkpoints
     """
-    from delegation_audit.audit import sharing
+    from delegation_audit.checkpoints import share
 
-    repo = Session(Repo.around()).repo
-    fetched = sharing.fetch(repo, remote or sharing.default_remote(repo))
+    repo = Repo.here()
+    fetched = share.fetch(repo, share.named_or_default(repo, remote))
     say([*(one.ref for one in fetched), f"fetched {count(len(fetched), 'checkpoint')}"])
-
-
-def restore(plan: Annotated[str, typer.Argument(metavar="PLAN", help="A name, NAME/ID, or a checkpoint ref.")]) -> None:
-    """Bring a plan back from its checkpoint. Whatever that replaces is set aside.
-
-    \b
-    Example:
-      delegation-audit restore PLAN_001_refunds
-    """
-    from delegation_audit.audit.restore import restore as bring_back
-
-    with _checkout() as session:
-        done = bring_back(session, plan)
-    say([f"restored {done.path} up to seq {done.seq} ({done.ts}), writing {count(done.written, 'file')}"])
-    say([f"from {done.ref}", *([f"what was there is set aside in {done.set_aside}"] if done.set_aside else [])])

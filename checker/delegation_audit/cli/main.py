@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
-from delegation_audit.report.text import run_to_exit
+from delegation_audit.report.exiting import run_to_exit
 
 
 def _run() -> int:

@@ -6,10 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from delegation_audit.audit import policies
-from delegation_audit.audit.on_disk import Checked, check_paths
-from delegation_audit.audit.outcome import Outcome
-from delegation_audit.audit.session import Progress
+from delegation_audit.compare.disk import Checked, check_paths
+from delegation_audit.engine.replay import Watch, unwatched
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.plans import policies
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records import journal
+from delegation_audit.records.files import Place
 from delegation_audit.records.policy import Policy
 from delegation_audit.report import text
 
@@ -31,14 +35,17 @@ def tell(notes: Iterable[str]) -> None:
         print(text.inert(note), file=sys.stderr)
 
 
-def show(outcome: Outcome) -> None:
-    print(*text.render(outcome, text.painter(sys.stdout)), sep="\n")
+def checkout_here() -> Repo:
+    repo = Repo.here()
+    if not repo.has_work_tree:
+        raise CannotCheck("this needs a checkout, and the repository is bare")
+    return repo
 
 
 def finish(outcome: Outcome, form: str, strict: bool = False) -> int:
     code = outcome.exit_code(strict)
     if form == "text":
-        show(outcome)
+        text.show_in_full(outcome)
         return code
     from delegation_audit.report import machine
 
@@ -51,17 +58,17 @@ def finish(outcome: Outcome, form: str, strict: bool = False) -> int:
 
 
 def check_on_disk(paths: list[str] | None, policy: str | None) -> Checked:
-    with progress_bar() as progress:
-        return check_paths(paths or [], given_policy(policy), progress)
+    with progress_bar() as watch:
+        return check_paths(paths or [], given_policy(policy), watch)
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress | None]:
+def progress_bar() -> Iterator[Watch]:
     """On a terminal only, and only once an audit has turned out to be long."""
     if not sys.stderr.isatty():
-        yield None
+        yield unwatched
         return
-    start, bar = time.monotonic(), list[Any]()
+    start, bar, read = time.monotonic(), list[Any](), dict[Place, int]()
 
     def advance(plan: str, done: int, total: int) -> None:
         if not bar and time.monotonic() - start > _SECONDS_BEFORE_BAR:
@@ -77,5 +84,12 @@ def progress_bar() -> Iterator[Progress | None]:
         if bar:
             bar[0].update(bar[1], description=f"replaying {text.inert(plan)}", completed=done, total=total)
 
+    def watch(place: Place, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        total = journal.size(place)
+        for chunk in chunks:
+            read[place] = read.get(place, 0) + len(chunk)
+            advance(place.name, read[place], total)
+            yield chunk
+
     with ExitStack() as stack:
-        yield advance
+        yield watch

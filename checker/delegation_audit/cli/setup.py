@@ -7,8 +7,6 @@ from typing import Annotated
 import typer
 
 from delegation_audit.cli.output import say
-from delegation_audit.git.repo import Repo
-from delegation_audit.records.policy import POLICY_FILE, SERVER_POLICY_FILE
 from delegation_audit.report import text
 
 Repository = Annotated[str, typer.Argument(metavar="[REPO]", help="Default: this repository.", show_default=False)]
@@ -68,26 +66,3 @@ def doctor(repo: Repository = ".") -> None:
     hazards = sum(line.fix is not None for line in lines)
     print(f"{text.count(hazards, 'hazard')}. Hooks in a clone can be skipped: a server hook or a CI check enforces.")
     raise typer.Exit(int(hazards > 0))
-
-
-def waive(
-    fingerprint: Annotated[str, typer.Argument(metavar="FINGERPRINT", help="As a finding shows it.")],
-    reason: Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why this finding is accepted.")],
-    policy: Annotated[str | None, typer.Option("--policy", metavar="FILE", help="The policy file to edit.")] = None,
-) -> None:
-    """Accept one finding, by adding it to the policy. In a bare repository, to the server's.
-
-    \b
-    Example:
-      delegation-audit waive 3f2a9c1d5e7b8a60 --reason "the lock went stale during a long gate"
-    """
-    from delegation_audit.audit.policies import add_waiver
-
-    repo = None if policy else Repo.around()
-    if repo and not repo.has_work_tree:
-        policy = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
-    path = policy or f"{repo.top if repo else '.'}/{POLICY_FILE}"
-    add_waiver(path, fingerprint, reason)
-    say([f"waived {fingerprint} in {path}"])
-    if repo and not policy:
-        say([f"hooks obey the policy at HEAD, so commit it by itself: git add {POLICY_FILE}; git commit {POLICY_FILE}"])

@@ -1,6 +1,5 @@
 """The commands that write to a plan: delegate and seal."""
 
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, InvalidRequest
 from delegation_audit.records import documents, limits
 from delegation_audit.records.documents import Json
+from delegation_audit.report.events import event_line
 
 T = TypeVar("T")
 
@@ -60,12 +60,13 @@ def delegate(
     from dataclasses import replace
 
     from delegation_audit.records.routing import Receipt, Request
+    from delegation_audit.report.machine import dumps
     from delegation_audit.writer import delegate as writer
     from delegation_audit.writer.plan import find_plan
 
     if operation is Operation.observe:
-        with find_plan(plan) as folder:
-            return print(json.dumps(writer.observe(folder, task), indent=2))
+        with find_plan(plan, trust_cache=False) as folder:
+            return print(dumps(writer.observe(folder, task)))
     if task is None:
         raise CannotCheck(f"{operation} needs --task")
     only_for: dict[Operation, Json] = {
@@ -101,7 +102,7 @@ def delegate(
     )
     with find_plan(plan) as folder:
         try:
-            return print(json.dumps(writer.write(folder, operation, order), sort_keys=True))
+            return print(dumps(writer.write(folder, operation, order), indent=None, sort_keys=True))
         finally:
             tell(folder.notes)
 
@@ -128,7 +129,7 @@ def seal(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="The plan's folder, or its name.")],
     yes: Annotated[bool, typer.Option("--yes", help="Sign without asking.")] = False,
 ) -> None:
-    """Sign the events past a plan's seal. They are listed first, for you to confirm.
+    """For a person: sign the events past a plan's seal. They are listed first, for you to confirm.
 
     \b
     Example:
@@ -138,8 +139,7 @@ def seal(
     from delegation_audit.writer.sealing import seal_plan
 
     def confirm(events: list[Json]) -> bool:
-        shown = "seq", "ts", "type", "task", "delegation_id", "state", "via", "worktree", "result_path", "criterion"
-        say("  ".join(str(event[name]) for name in shown if name in event) for event in events)
+        say(map(event_line, events))
         if yes:
             return True
         print(f"Your key vouches for these {len(events)} events. Sign them? [y/N] ", end="", flush=True)

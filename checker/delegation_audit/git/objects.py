@@ -1,25 +1,25 @@
 """Reading git objects, and a tree as `Files`."""
 
 import fcntl
-import io
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import weakref
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Commit, Repo
 from delegation_audit.records.files import CHUNK, FILE, FOLDER, LINK, SUBMODULE, TAIL, Entry, Listings
 
+if TYPE_CHECKING:
+    from delegation_audit.git.repo import Repo
+
 _KINDS = {0o04: FOLDER, 0o10: FILE, 0o12: LINK, 0o16: SUBMODULE}
-_HEADER = re.compile(rb"([0-9a-f]{40,64}) (?:blob|tree|commit|tag) ([0-9]+)\n")
 _RUN = 1 << 20
 _WORTH_LIBGIT2 = 4000  # requests; pygit2 takes as long to import as this many round trips to git
-_KEPT_BYTES = 8 << 20
-_COMPARED_BYTES = 64 << 20
+_KEPT_BYTES = 64 << 20
 
 
 def kind_of(mode: str | bytes) -> str:
@@ -29,19 +29,19 @@ def kind_of(mode: str | bytes) -> str:
 class Objects:
     """`git cat-file` serves every kind of repository. A long run of small reads moves to libgit2, where it can."""
 
-    def __init__(self, repo: Repo) -> None:
+    def __init__(self, repo: "Repo") -> None:
         self.repo = repo
         self.made_trees: dict[str, Mapping[str, Entry]] = {"": {}}  # trees that are in no repository
         self._idle: dict[str, list[subprocess.Popen[bytes]]] = {"--batch": [], "--batch-check": []}
         self._entry = re.compile(rb"([0-7]{5,7}) ([^\0/]+)\0(.{%d})" % (20 if repo.hash_name == "sha1" else 32), re.S)
         self._tops: dict[str, str] = {}
-        self._sizes: dict[str, int] = {}
-        self._ahead: dict[str, bytes] = {}
+        self.link_free: set[str] = set()  # trees that are known to hold only files and folders
         self._requests = 0
         self._libgit2: Any = None
         self._last: tuple[str, list[bytes]] = "", []
         self.size = lru_cache(maxsize=4096)(self._size)
         self._stored_tree = lru_cache(maxsize=1024)(self._parse_tree)
+        weakref.finalize(self, _end_all, self._idle)
 
     def _start(self, mode: str) -> subprocess.Popen[bytes]:
         # Below this threshold, git inflates a packed file whole before it sends any of it.
@@ -62,8 +62,6 @@ class Objects:
         return process, answer, int(header[2])
 
     def _size(self, oid: str) -> int:
-        if oid in self._sizes:
-            return self._sizes[oid]
         process, _, size = self._ask("--batch-check", oid)
         self._idle["--batch-check"].append(process)
         return size
@@ -108,7 +106,7 @@ class Objects:
                 _end(process)
         answer.read(1)
         self._idle["--batch"].append(process)
-        # The next commit is compared with the journal that was read last.
+        # A journal is read again for its seal, or for the line that a finding is about.
         if keep and kept[0].startswith(b'{"act'):
             self._last = oid, kept
         yield chunk
@@ -117,7 +115,7 @@ class Objects:
         return self.made_trees[oid] if oid in self.made_trees else self._stored_tree(oid)
 
     def _parse_tree(self, oid: str) -> Mapping[str, Entry]:
-        data = self._ahead.get(oid) or b"".join(self.chunks(oid))
+        data = b"".join(self.chunks(oid))
         rows = self._entry.findall(data)
         entries = {os.fsdecode(name): Entry(kind_of(mode), key.hex()) for mode, name, key in rows}
         whole = sum(len(mode) + len(name) + len(key) + 2 for mode, name, key in rows) == len(data)
@@ -134,52 +132,14 @@ class Objects:
     def tree_of(self, commit: str) -> "Tree":
         return Tree(self, self._tops.get(commit) or self.header(commit, "tree")[0])
 
-    def only_gains_lines(self, trees: Sequence[str], path: str) -> bool:
-        """Whether, through a few hundred trees, a file only has whole lines appended. False for a very large one."""
-        listed = os.fsencode("".join(f"{tree}:{path}\n" for tree in trees)) * ("\n" not in path)
-        rows = self.repo.run("cat-file", "--batch-check", stdin=listed, allow=(128,)).splitlines(keepends=True)
-        found = [row for row in map(_HEADER.fullmatch, rows) if row and 0 < int(row[2]) <= _COMPARED_BYTES]
-        if len(found) != len(trees):
-            return False
-        # Fresh memory for each version would cost more than reading it.
-        now, before = (bytearray(max(int(row[2]) for row in found) + 1) for _ in range(2))
-        process, known = self._start("--batch"), 0
-        try:
-            # The ids fit in a pipe's buffer, so git can be asked for all of them before we read.
-            os.write(cast(IO[bytes], process.stdin).fileno(), b"".join(row[1] + b"\n" for row in found))
-            answers = cast(io.BufferedReader, process.stdout)
-            for row in found:
-                size = int(row[2])
-                if answers.readline() != row[0] or answers.readinto(memoryview(now)[: size + 1]) <= size:
-                    return False
-                if size < known or now[size - 1 : size] != b"\n" or not now.startswith(memoryview(before)[:known]):
-                    return False
-                now, before, known = before, now, size
-        finally:
-            _end(process)
-        return True
+    def note_trees(self, by_commit: Mapping[str, str]) -> None:
+        self._tops |= by_commit
 
-    def read_ahead(self, commits: Sequence[Commit], paths: Iterable[str]) -> None:
-        """Gets the sizes of these files and the trees above them, for many commits in one go."""
-        self._tops |= {commit.id: commit.tree for commit in commits}
-        files = [path for path in paths if "\n" not in path]
-        folders = {"/".join(path.split("/")[:depth]) for path in files for depth in range(path.count("/") + 1)}
 
-        def ask(mode: str, names: Iterable[str]) -> io.BytesIO:
-            listed = os.fsencode("".join(f"{commit.tree}:{name}\n" for name in names for commit in commits))
-            return io.BytesIO(self.repo.run("cat-file", "--buffer", mode, stdin=listed, allow=(128,)))
-
-        rows = map(_HEADER.fullmatch, ask("--batch-check", files))
-        self._sizes = {row[1].decode(): int(row[2]) for row in rows if row}
-        self._ahead, answers = {}, ask("--batch", folders)
-        for row in filter(None, map(_HEADER.fullmatch, answers)):
-            if len(data := answers.read(int(row[2]) + 1)) > int(row[2]):
-                self._ahead[row[1].decode()] = data[:-1]
-
-    def close(self) -> None:
-        for processes in self._idle.values():
-            while processes:
-                _end(processes.pop())
+def _end_all(idle: dict[str, list[subprocess.Popen[bytes]]]) -> None:
+    for processes in idle.values():
+        while processes:
+            _end(processes.pop())
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -193,7 +153,7 @@ def _unreadable(oid: str) -> CannotCheck:
     )
 
 
-def _open_libgit2(repo: Repo) -> Any:
+def _open_libgit2(repo: "Repo") -> Any:
     """The object store alone, which libgit2 opens whatever the ref format and whoever owns it."""
     import pygit2
 

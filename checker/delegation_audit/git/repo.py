@@ -4,13 +4,18 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.git import trailers
+from delegation_audit.git.objects import Objects, Tree
 
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # Replace refs and grafts would show other commits than those that are pushed. LANGUAGE keeps messages readable to us.
 _FIXED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": f"{os.devnull}/none", "LANGUAGE": "en"}
+# The settings that would change what plumbing prints.
+_SETTINGS = ("-c", "i18n.logOutputEncoding=UTF-8", "-c", "color.ui=never", "-c", "color.remote=never")
 _PATHSPEC_MODES = ("GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS")
 
 
@@ -22,7 +27,11 @@ class Commit(NamedTuple):
     id: str
     tree: str
     parents: tuple[str, ...] = ()
-    delegations: tuple[str, ...] = ()  # the values of its Delegation trailers
+    message: str = ""
+
+    @property
+    def delegations(self) -> tuple[str, ...]:
+        return trailers.values(self.message, "Delegation") if "delegation" in self.message.lower() else ()
 
 
 class Repo:
@@ -44,6 +53,12 @@ class Repo:
         self.top = os.path.realpath(os.path.join(self.top, *up)) if self.has_work_tree else self.top
 
     @staticmethod
+    def here(folder: str | None = None) -> "Repo":
+        if repo := Repo.around(folder):
+            return repo
+        raise CannotCheck("this needs a git repository, and there is none here")
+
+    @staticmethod
     def around(folder: str | None = None) -> "Repo | None":
         """None outside git. A repository that git will not open is an error, not an absence."""
         try:
@@ -53,14 +68,30 @@ class Repo:
                 return None
             raise
 
-    def start(self, *arguments: str, stderr: int = subprocess.PIPE, detached: bool = False) -> subprocess.Popen[bytes]:
+    @cached_property
+    def objects(self) -> Objects:
+        return Objects(self)
+
+    @property
+    def is_linked(self) -> bool:
+        return self.has_work_tree and not os.path.samefile(self.git_dir, self.common_dir)
+
+    def tree(self, commit: Commit | str | None) -> Tree:
+        """With no commit, the empty tree."""
+        if isinstance(commit, str):
+            return self.objects.tree_of(commit)
+        return Tree(self.objects, commit.tree if commit else "")
+
+    def start(
+        self, *arguments: str, stdout: int = subprocess.PIPE, stderr: int = subprocess.PIPE, detached: bool = False
+    ) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
-                ["git", *arguments],
+                ["git", *_SETTINGS, *arguments],
                 cwd=self.top,
                 env=self.env,
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                stdout=stdout,
                 stderr=stderr,
                 start_new_session=detached,
             )
@@ -95,21 +126,29 @@ class Repo:
 
     def commits(self, revisions: list[str], *options: str) -> list[Commit]:
         """Parents first. `revisions` are object ids or full ref names, with ^ before those to leave out."""
-        form = "--format=%x00%H %T %P%n%(trailers:key=Delegation,valueonly,unfold)"
+        form = "--format=%x00%H %T %P%n%B"
         order = "--topo-order", "--reverse", "--no-commit-header"
         output = self.text("rev-list", form, *order, *options, "--stdin", stdin="".join(r + "\n" for r in revisions))
         commits = []
         for record in output.split("\0")[1:]:
-            head, *trailers = record.split("\n")
+            head, _, message = record.partition("\n")
             own, tree, *parents = head.split()
-            names = (name.strip() for name in trailers)
-            commits.append(Commit(own, tree, tuple(parents), tuple(dict.fromkeys(filter(None, names)))))
+            commits.append(Commit(own, tree, tuple(parents), message))
+        self.objects.note_trees({commit.id: commit.tree for commit in commits})
         return commits
+
+    def reaches(self, tips: Iterable[str], commit: str) -> bool:
+        return not self.commits([commit, *(f"^{tip}" for tip in tips)], "-1")
 
     def commit(self, revision: str) -> Commit | None:
         """None if the revision is unknown here, or is no commit once its tags are peeled."""
         found = self.resolve(revision + "^{commit}")
-        return self.commits([found], "--no-walk")[0] if found else None
+        if found is None:
+            return None
+        header, _, message = os.fsdecode(b"".join(self.objects.chunks(found))).partition("\n\n")
+        tree, *lines = header.split("\n")
+        parents = (line.removeprefix("parent ") for line in takewhile(lambda line: line.startswith("parent "), lines))
+        return Commit(found, tree.removeprefix("tree "), tuple(parents), message)
 
     @cached_property
     def head(self) -> Commit | None:
@@ -133,12 +172,18 @@ class Repo:
             else:
                 current = field
 
-    def changed_paths(self, commits: Iterable[str]) -> dict[str, list[str]]:
-        """For each commit, the paths that differ from every parent."""
-        paths: dict[str, list[str]] = {commit: [] for commit in commits}
-        for commit, path, _ in self.diffs(paths, "-c", "--root") if paths else ():
-            paths[commit].append(path)
+    def changed_paths(self, commits: Iterable[str]) -> dict[str, dict[str, str]]:
+        """For each commit, the paths that differ from every parent, with the mode and the object that each is given."""
+        paths: dict[str, dict[str, str]] = {commit: {} for commit in commits}
+        for commit, path, line in self.diffs(paths, "-c", "--root") if paths else ():
+            paths[commit][path] = change_in(line)
         return paths
+
+    def merge_heads(self) -> list[str]:
+        """At pre-merge-commit git has not yet written MERGE_HEAD, but has put GITHEAD_<id> in the environment."""
+        named = [name.removeprefix("GITHEAD_") for name in self.env if name.startswith("GITHEAD_")]
+        commits = map(self.commit, self.state_file("MERGE_HEAD").split() or named)
+        return [commit.id for commit in commits if commit]
 
     def state_file(self, name: str) -> str:
         """A file such as MERGE_HEAD or SQUASH_MSG; empty if there is none."""
@@ -149,6 +194,24 @@ class Repo:
             return ""
 
 
-def user_config(name: str) -> str | None:
+def change_in(line: str) -> str:
+    """The new mode and object in a line of --raw, which has a colon, a mode and an id for each parent before them."""
+    fields, parents = line.split(), line.count(":")
+    return f"{fields[parents]} {fields[2 * parents + 1]}"
+
+
+def setting(repo: Repo | None, name: str) -> str | None:
+    """Outside a repository, git still reads the user's own config."""
+    if repo:
+        return repo.config(name)
     found = subprocess.run(["git", "config", "--get", name], cwd="/", capture_output=True, check=False)
     return os.fsdecode(found.stdout).strip() or None
+
+
+def identity(repo: Repo | None) -> str:
+    """Who is at work, by their own word."""
+    name, email = (
+        os.environ.get(f"GIT_AUTHOR_{part.upper()}") or setting(repo, f"user.{part}") for part in ("name", "email")
+    )
+    who = " ".join(filter(None, [name, email and f"<{email}>"])) or os.environ.get("USER") or f"uid {os.getuid()}"
+    return " ".join(who.encode(errors="replace").decode().split())

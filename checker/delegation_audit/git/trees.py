@@ -42,27 +42,35 @@ def changes(objects: Objects, folder: str, old: Entry | None, new: Entry | None)
                 pending.append(change)
 
 
-def changed_plans(old: Tree, new: Tree, globs: Globs) -> Iterator[Change]:
-    """The plan folders that differ, and any link or submodule that has come to stand where plans would be."""
+def plain_changes(objects: Objects, old: Entry, new: Entry) -> list[str] | None:
+    """The paths that differ below a stored folder, or None if either version holds a link or a submodule."""
+    if old.key not in objects.link_free:
+        modes = objects.repo.run("ls-tree", "-r", "--full-tree", "--format=%(objectmode)", old.key)
+        if not set(modes.split()) <= {b"100644", b"100755"}:
+            return None
+        objects.link_free.add(old.key)
+    found = list(changes(objects, "", old, new))
+    if any(entry and entry.kind not in (FILE, FOLDER) for _, _, entry in found):
+        return None
+    objects.link_free.add(new.key)
+    return [path for path, _, _ in found]
+
+
+def differing_folders(old: Tree, new: Tree, globs: Globs) -> Iterator[tuple[Change, bool]]:
+    """Each folder, link or submodule that differs on the way to what the globs match, and whether it matches."""
     pending: list[tuple[Change, State]] = []
     if old.id != new.id:
         pending.append((("", Entry(FOLDER, old.id), Entry(FOLDER, new.id)), globs.start))
     for parent, parent_state in drain(pending):
         for change in _differing(new.objects, *parent):
-            path, before, after = change
-            odd = after is not None and after.kind not in (FILE, FOLDER)
-            if not odd and not _is_folder(before, after):
-                continue
-            state = globs.step(parent_state, path.rpartition("/")[2])
-            if globs.accepts(state):
-                yield change
-                continue
-            if odd and f"/{path}".endswith(("/.dwp", "/.dwp/plans")):
-                yield path, None, after
-            if state:
-                pending.append((change, state))
+            path, *sides = change
+            if any(entry and entry.kind != FILE for entry in sides):
+                state = globs.step(parent_state, path.rpartition("/")[2])
+                yield change, globs.accepts(state)
+                if state and not globs.accepts(state):
+                    pending.append((change, state))
 
 
-def all_plans(tree: Tree, globs: Globs) -> list[str]:
-    found = changed_plans(Tree(tree.objects), tree, globs)
-    return sorted(path for path, _, entry in found if _is_folder(entry))
+def matching_folders(tree: Tree, globs: Globs) -> list[str]:
+    found = differing_folders(Tree(tree.objects), tree, globs)
+    return sorted(path for (path, _, entry), matches in found if matches and _is_folder(entry))

@@ -1,18 +1,15 @@
-"""A repository's worktrees, and the plans in one of them."""
+"""A repository's worktrees, and the files of one."""
 
-import glob
 import os
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.disk import Disk
-from delegation_audit.records import layout
-from delegation_audit.records.files import is_inside, join
-from delegation_audit.records.globs import Globs, State
+from delegation_audit.host.writing import write_whole
 
-_NEVER_WALKED = (".git", "node_modules")
+_NOTE = "delegation-audit.checkout"
 
 
 class Worktree(NamedTuple):
@@ -22,89 +19,51 @@ class Worktree(NamedTuple):
     linked: bool
 
 
-class Survey(NamedTuple):
-    """Plan folders, relative to the top of the checkout."""
-
-    tracked: set[str]
-    sparse: set[str]  # tracked, and left off the disk by a sparse checkout
-    untracked: set[str]
-
-
 def list_worktrees(repo: Repo) -> list[Worktree]:
     """Those that are on disk. A bare repository has no main worktree."""
     found = []
-    for number, record in enumerate(repo.text("worktree", "list", "--porcelain").split("\n\n")):
-        fields = {key: value for key, _, value in (line.partition(" ") for line in record.split("\n"))}
-        path = os.path.realpath(fields.get("worktree", ""))
-        # Git names the main worktree of a submodule, or of --separate-git-dir, by its git directory.
-        if not number and repo.has_work_tree and os.path.samefile(repo.git_dir, repo.common_dir):
-            path = repo.top
-        if "worktree" in fields and "bare" not in fields and (path == repo.top or os.path.lexists(f"{path}/.git")):
+    for number, record in enumerate(repo.text("worktree", "list", "--porcelain", "-z").split("\0\0")):
+        fields = {key: value for key, _, value in (line.partition(" ") for line in record.split("\0"))}
+        if "worktree" not in fields:
+            continue
+        path = os.path.realpath(fields["worktree"])
+        known = None if number else main_checkout(repo)
+        if known or path == repo.top or ("bare" not in fields and os.path.lexists(f"{path}/.git")):
             head = fields.get("HEAD", "").strip("0") and fields["HEAD"]
-            found.append(Worktree(path, head or None, fields.get("branch"), number > 0))
+            found.append(Worktree(known or path, head or None, fields.get("branch"), number > 0))
     return found
 
 
-def dwp_dir() -> str | None:
-    named = os.environ.get("DWP_DIR")
-    if not named:
-        return None
-    parent, name = os.path.split(os.path.abspath(named))
-    return os.path.join(os.path.realpath(parent), name)
+def main_checkout(repo: Repo) -> str | None:
+    """Git lists the main worktree as the folder around the git directory, whether or not that is so.
+
+    A submodule has core.worktree. Of --separate-git-dir, a linked .git or GIT_WORK_TREE, git keeps no trace.
+    """
+    if not repo.is_linked:
+        return repo.top
+    if os.path.isdir(noted := _noted(repo)):
+        return noted
+    for config in ("config", "config.worktree") if not repo.common_dir.endswith("/.git") else ():
+        named = repo.text("config", "--file", f"{repo.common_dir}/{config}", "core.worktree", allow=(1,))
+        if named and os.path.isdir(path := os.path.realpath(os.path.join(repo.common_dir, named))):
+            return path
+    return None
 
 
-def patterns_in(top: str, patterns: tuple[str, ...]) -> tuple[str, ...]:
-    """The policy's patterns, and DWP_DIR if it lies in this checkout."""
-    named = dwp_dir()
-    if named and is_inside(named, top):
-        return (*patterns, join(glob.escape(os.path.relpath(named, top)), "plans/*"))
-    return patterns
+def note_checkout(repo: Repo) -> None:
+    """Leaves word for linked worktrees of where the main one is, if git cannot tell them."""
+    if not repo.has_work_tree or repo.is_linked:
+        return
+    noted = _noted(repo)
+    if noted != repo.top and (noted or repo.common_dir != f"{repo.top}/.git"):
+        with suppress(OSError):
+            write_whole(f"{repo.common_dir}/{_NOTE}", [os.fsencode(repo.top)], repo.common_dir)
 
 
-def survey(repo: Repo, patterns: tuple[str, ...]) -> Survey:
-    """Git does the walking, and stops at each ignored folder. We go on only where a pattern leads by name."""
-    globs, found = Globs(patterns), Survey(set(), set(), set())
-    enclosing = cache(globs.enclosing)
-    specs = [f":(glob){join(pattern)}{below}" for pattern in patterns for below in ("", "/*")]
-    for line in repo.fields("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", *specs):
-        parent, _, name = line[2:].rstrip("/").rpartition("/")
-        folder = enclosing(parent) or join(parent, name)
-        if not enclosing(folder):
-            continue  # another repository, which git lists because a plan might be inside
-        tracked = line[0] != "?" and (layout.is_core(name) or folder != parent)
-        (found.tracked if tracked else found.untracked).add(folder)
-        if line[0] == "S":
-            found.sparse.add(folder)
-    after = cache(globs.after)
-    for path in repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"):
-        parent, _, name = path.rstrip("/").rpartition("/")
-        if inside := enclosing(parent):
-            found.untracked.add(inside)
-        elif name not in _NEVER_WALKED and (path.endswith("/") or name in (".dwp", "plans") or name[:5] == "PLAN_"):
-            found.untracked.update(probe(repo.top, join(parent, name), globs.step(after(parent), name), globs))
-    found.untracked.update(probe(repo.top, "", globs.start, globs))
-    found.untracked.difference_update(found.tracked)
-    return found
-
-
-def probe(top: str, folder: str, state: State, globs: Globs, deep: bool = False) -> Iterator[str]:
-    """The plans below a folder. Unless `deep`, `**` goes no further. Other repositories are not entered."""
-    pending = [(folder, state)]
-    while pending:
-        folder, state = pending.pop()
-        path, name = os.path.join(top, folder), folder.rpartition("/")[2]
-        if globs.accepts(state) or (folder.endswith(".dwp/plans") and os.path.islink(path)):
-            yield from [folder] * os.path.lexists(path)
-            continue
-        if not state or not os.path.isdir(path) or (folder and name != ".dwp" and os.path.islink(path)):
-            continue
-        if folder and name != ".dwp" and (os.path.lexists(f"{path}/.git") or os.path.exists(f"{path}/pyvenv.cfg")):
-            continue
-        state = state if deep else globs.shallow(state)
-        names = globs.next_names(state)
-        for child in os.listdir(path) if names is None else names:
-            if child not in _NEVER_WALKED:
-                pending.append((join(folder, child), globs.step(state, child)))
+def _noted(repo: Repo) -> str:
+    with suppress(OSError), open(f"{repo.common_dir}/{_NOTE}", "rb") as file:
+        return os.fsdecode(file.read(4096))
+    return ""
 
 
 def checkout_disk(repo: Repo, note_ids: bool = False) -> Disk:

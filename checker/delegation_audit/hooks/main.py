@@ -5,11 +5,11 @@ import sys
 from typing import NoReturn
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.report.text import run_to_exit
+from delegation_audit.report.exiting import run_to_exit
 
 USAGE = (
-    "usage: delegation-audit-hook pre-commit|pre-merge-commit|prepare-commit-msg|pre-push|pre-receive|update "
-    "[--policy FILE] [git's arguments]"
+    "usage: delegation-audit-hook pre-commit|pre-merge-commit|prepare-commit-msg|commit-msg|pre-push|"
+    "pre-receive|update [--policy FILE] [git's arguments]"
 )
 # GitLab shows the lines with this prefix in its web interface. Gitolite has GL_ variables too, but none of these.
 _GITLAB = "GL-HOOK-ERR: " * any(
@@ -18,7 +18,7 @@ _GITLAB = "GL-HOOK-ERR: " * any(
 
 
 def _run(hook: str, arguments: list[str]) -> int:
-    from delegation_audit.audit import policies
+    from delegation_audit.plans import policies
 
     policy = None
     if arguments[:1] == ["--policy"] and arguments[1:]:
@@ -33,12 +33,14 @@ def _run(hook: str, arguments: list[str]) -> int:
         from delegation_audit.hooks import push
 
         return push.pre_push(arguments, policy)
-    from delegation_audit.hooks import commit
-
     if hook in ("pre-commit", "pre-merge-commit"):
+        from delegation_audit.hooks import commit
+
         return commit.pre_commit(policy)
     if hook in ("prepare-commit-msg", "commit-msg") and arguments:
-        return commit.prepare_commit_msg(arguments[0])
+        from delegation_audit.hooks import message
+
+        return message.on_message(arguments[0], next(iter(arguments[1:]), None))
     if hook in ("-h", "--help"):
         print(USAGE)
         return 0

@@ -2,58 +2,94 @@
 
 import os
 import sys
+from contextlib import suppress
 
-from delegation_audit.audit.checkout import read_checkout
-from delegation_audit.audit.ignored import guard
-from delegation_audit.audit.outcome import Outcome
-from delegation_audit.audit.pushes import Known, Update, check_updates
-from delegation_audit.audit.session import Session
-from delegation_audit.audit.site import Site, branch_delegation
-from delegation_audit.audit.staged import head_policy
+from delegation_audit.checkpoints import share, store
+from delegation_audit.checkpoints.sync import Standing
+from delegation_audit.compare.ignored import Keeping, guard
+from delegation_audit.compare.push import Known, Pushed, Update, check_delegates, check_updates
+from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
-from delegation_audit.hooks.commit import show
+from delegation_audit.git.worktrees import note_checkout
 from delegation_audit.hooks.updates import PUSH, parse_updates
+from delegation_audit.model.finding import ERROR
+from delegation_audit.ownership.site import Site, branch_delegation, open_worktree
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.find import read_checkout
+from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
 from delegation_audit.records.policy import Policy
 from delegation_audit.report import text
 
 
-def pre_push(arguments: list[str], policy: Policy | None) -> int:
-    with Session(Repo()) as session:
-        repo, env = session.repo, os.environ
-        if arguments:
-            remote, updates = arguments[0], parse_updates(sys.stdin.buffer.read(), PUSH)
-        else:
-            # pre-commit keeps git's input to itself, and tells us of the first ref only.
-            remote = env.get("PRE_COMMIT_REMOTE_NAME", "")
-            tip = repo.resolve(env.get("PRE_COMMIT_TO_REF") or env.get("PRE_COMMIT_LOCAL_BRANCH") or "HEAD")
-            old = repo.resolve(env["PRE_COMMIT_FROM_REF"]) if env.get("PRE_COMMIT_FROM_REF") else None
-            updates = [Update(env.get("PRE_COMMIT_REMOTE_BRANCH", ""), old, tip)] if tip else []
-        session.policy = policy or head_policy(session)
-        outcome, site = Outcome(session.policy), Site(session)
-        checkout = read_checkout(session, note_ids=True) if repo.has_work_tree else None
-        if checkout and not site.delegates_here():
-            guard(site, checkout.untracked, outcome)
-        known = _known(site, remote, checkout.places if checkout else [])
-        # A remote's old tip that we lack cannot be compared with. Git refuses that push, unless it is forced.
-        updates = [one._replace(old=one.old and repo.resolve(one.old + "^{object}")) for one in updates]
-        check_updates(session, outcome, updates, known)
-        refusal = None
-        if remote and not outcome.errors and repo.config("delegationAudit.autoPublish", "bool") == "true":
-            from delegation_audit.audit.sharing import publish
-
-            sent, refusal = publish(session, outcome, remote)
-            outcome.notes += [f"published {one.ref}" for one in sent]
-        for line in refusal.split("\n") if refusal else ():
-            print(text.inert(line))
-        return show(outcome) or int(bool(refusal) and session.policy.enforce)
+def pre_push(arguments: list[str], override: Policy | None) -> int:
+    note_checkout(repo := Repo())
+    remote, updates = _given(repo, arguments)
+    policy = override or policies.at_head(repo)
+    publishes = bool(remote) and repo.config("delegationAudit.autoPublish", "bool") == "true"
+    with Cache(repo.common_dir) as cache:
+        outcome, site = Outcome(policy), Site(repo, auditor := Auditor(policy, cache))
+        checkout = read_checkout(repo, policy, note_ids=True) if repo.has_work_tree else None
+        if checkout and not site.delegates_here:
+            outcome.merge(guard(repo, site, checkout.untracked, how=Keeping(with_head=publishes)).outcome)
+        known = _known(repo, site, remote, checkout.places if checkout else [])
+        outcome.merge((pushed := check_updates(repo, auditor, updates, known)).outcome)
+        refused = publishes and not outcome.errors and _publish(repo, site, remote, outcome)
+        if remote and not outcome.errors:
+            _as_the_remote_will(repo, auditor, remote, updates, pushed, known, outcome)
+    return text.show_briefly(outcome) or int(refused and policy.enforce)
 
 
-def _known(site: Site, remote: str, own_plans: list[Place]) -> Known:
+def _given(repo: Repo, arguments: list[str]) -> tuple[str, list[Update]]:
+    if arguments:
+        remote, updates = arguments[0], parse_updates(sys.stdin.buffer.read(), PUSH)
+    else:
+        # pre-commit keeps git's input to itself, and tells us of the first ref only.
+        remote, env = os.environ.get("PRE_COMMIT_REMOTE_NAME", ""), os.environ
+        tip = repo.resolve(env.get("PRE_COMMIT_TO_REF") or env.get("PRE_COMMIT_LOCAL_BRANCH") or "HEAD")
+        updates = [Update(env.get("PRE_COMMIT_REMOTE_BRANCH", ""), env.get("PRE_COMMIT_FROM_REF"), tip)] if tip else []
+    # A remote's old tip that we lack cannot be compared with. Git refuses that push, unless it is forced.
+    return remote, [one._replace(old=repo.resolve(one.old + "^{object}") if one.old else None) for one in updates]
+
+
+def _known(repo: Repo, site: Site, remote: str, own_plans: list[Place]) -> Known:
     """What any remote has was judged when it got there."""
-    repo = site.session.repo
     fetched = repo.refs("refs/remotes/")
     trunks = (fetched.get(f"refs/remotes/{remote}/{name}") for name in ("HEAD", "main", "master"))
     local = [tip for ref, tip in repo.refs("refs/heads/").items() if not branch_delegation(ref)]
     tips = list(fetched.values())
     return Known(tips, tips, next(filter(None, trunks), None), lambda: site.places_elsewhere + own_plans, local)
+
+
+def _publish(repo: Repo, site: Site, remote: str, outcome: Outcome) -> bool:
+    """True if the remote refused a checkpoint. A delegate publishes its parent's plans, and answers for none."""
+    for home in {one.path for one in map(site.home_of, site.delegates_here) if one and one.path != repo.top}:
+        if parent := open_worktree(home):
+            plans = read_checkout(parent, site.auditor.policy, note_ids=True).untracked
+            if guard(parent, Site(parent, site.auditor), plans, how=Keeping(with_head=True)).outcome.errors:
+                outcome.notes.append("a plan of the parent's has errors, so only its last checkpoint is published")
+    done = share.publish(repo, site.auditor, remote)
+    outcome.notes += [f"published {one.ref}" for one in done.sent]
+    outcome.notes += [sync.describe(one.plan) for one, sync in done.held if sync.standing is Standing.diverged]
+    outcome.add(done.secrets.findings)
+    for line in done.refusal:
+        print(text.inert(line))
+    return bool(done.refusal)
+
+
+def _as_the_remote_will(
+    repo: Repo, auditor: Auditor, remote: str, updates: list[Update], pushed: Pushed, known: Known, outcome: Outcome
+) -> None:
+    """It has neither our plans on disk nor our other branches to tell whose a commit is."""
+    theirs = known._replace(live=list, parents=(), checkpoints=store.fetched_from(remote))
+    for fetched in (False, True):
+        found = check_delegates(repo, auditor, updates, pushed.moves, pushed.commits, theirs)[0]
+        if not (errors := [one for one in found if one.severity == ERROR]):
+            return
+        with suppress(CannotCheck):
+            if not fetched:
+                share.fetch(repo, remote)
+    for one in errors:
+        outcome.add([one._replace(message=f"by what {remote} has on record, {one.message}")], one.commit)

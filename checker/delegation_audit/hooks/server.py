@@ -5,18 +5,18 @@ import os
 import sys
 import time
 
-from delegation_audit.audit import policies
-from delegation_audit.audit.outcome import Outcome
-from delegation_audit.audit.pushes import Known, Update, check_updates
-from delegation_audit.audit.session import Session
+from delegation_audit.compare.push import Known, Update, check_updates
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.git.repo import Repo
 from delegation_audit.hooks.updates import RECEIVE, parse_updates
 from delegation_audit.host.lock import utc
-from delegation_audit.records.policy import SERVER_POLICY_FILE, Policy
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records.policy import SERVER_LOG, Policy
 from delegation_audit.report import text
 
-LOG = "delegation-audit.log"
 _MOST_SHOWN = 10
 _PUSHER = ("GL_USERNAME", "GL_USER", "GITEA_PUSHER_NAME", "GITHUB_USER_LOGIN", "REMOTE_USER", "USER")
 
@@ -26,27 +26,23 @@ def receive(hook: str, arguments: list[str], policy: Policy | None, prefix: str)
     repo, updates = Repo(), []
     try:
         updates = parse_updates(given, RECEIVE)
-        with Session(repo, policy or policies.of_server(repo)) as session:
-            outcome = _check(session, updates)
+        with Cache(repo.common_dir) as cache:
+            outcome = _check(repo, Auditor(policy or policies.of_server(repo), cache), updates)
     except Exception as error:
         _log(repo, updates, {"verdict": "could-not-check", "reason": describe(error)[0]})
         raise
     code = outcome.exit_code()
     findings = [f"{one.severity}[{one.rule}] {one.fingerprint}" for one in outcome.findings[:100]]
     verdict = "rejected" if code else "not-enforced" if outcome.errors else "accepted"
-    _log(
-        repo, updates, {"verdict": verdict, "checked": outcome.checked, "errors": outcome.errors, "findings": findings}
-    )
+    entry = {"verdict": verdict, "checked": outcome.checked, "errors": outcome.errors, "findings": findings}
+    _log(repo, updates, entry | {"waivers": [one._asdict() for one in outcome.exceptions]})
     if outcome.findings or outcome.checked["plans"]:
         for line in text.render(outcome, lambda style, words: words, _MOST_SHOWN):
-            if line.startswith("to waive"):
-                line = f"to waive: the server's administrator adds the fingerprint to its {SERVER_POLICY_FILE}"
             print(prefix * bool(code) + line)
     return code
 
 
-def _check(session: Session, updates: list[Update]) -> Outcome:
-    repo, outcome = session.repo, Outcome(session.policy)
+def _check(repo: Repo, auditor: Auditor, updates: list[Update]) -> Outcome:
     listed = "".join(oid + "\n" for update in updates for oid in (update.old, update.new) if oid)
     for line in repo.text("cat-file", "--batch-check", stdin=listed).split("\n"):
         if line.endswith(" missing"):
@@ -55,15 +51,14 @@ def _check(session: Session, updates: list[Update]) -> Outcome:
     refs = repo.refs("refs/heads/", "refs/tags/")
     branches = [tip for ref, tip in refs.items() if ref.startswith("refs/heads/")]
     trunk = refs.get(repo.branch) or refs.get("refs/heads/main")
-    check_updates(session, outcome, updates, Known(list(refs.values()), branches, trunk))
-    return outcome
+    return check_updates(repo, auditor, updates, Known(list(refs.values()), branches, trunk)).outcome
 
 
 def _log(repo: Repo, updates: list[Update], verdict: dict[str, object]) -> None:
     pusher = next((os.environ[name] for name in _PUSHER if os.environ.get(name)), None)
     entry = {"version": 1, "time": utc(time.time()), "pusher": pusher, "refs": [one._asdict() for one in updates[:100]]}
     try:
-        with open(f"{repo.common_dir}/{LOG}", "ab", buffering=0) as file:
+        with open(f"{repo.common_dir}/{SERVER_LOG}", "ab", buffering=0) as file:
             file.write(json.dumps(entry | verdict).encode() + b"\n")
     except OSError as error:
         print(f"delegation-audit: the verdict could not be logged: {error.strerror}", file=sys.stderr)

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from delegation_audit.errors import CannotCheck
@@ -89,32 +89,3 @@ def _make_lock(plan: str) -> None:
 
 def utc(seconds: float, form: str = "%Y-%m-%dT%H:%M:%SZ") -> str:
     return time.strftime(form, time.gmtime(seconds))
-
-
-def write_whole(
-    path: str, chunks: Iterable[bytes], scratch: str, mode: int = 0, last_look: Callable[[], None] = lambda: None
-) -> None:
-    """Readers, and whoever comes after a crash, see the old file or the new. `scratch` is a folder beside it."""
-    temporary = f"{scratch}/.writing-{os.getpid()}"
-    try:
-        with open(temporary, "wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            with suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), mode or os.stat(path).st_mode & 0o777)
-            os.fsync(file.fileno())
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        last_look()
-        rename(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
-
-
-def rename(source: str, target: str) -> None:
-    os.replace(source, target)
-    folder = os.open(os.path.dirname(target), os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

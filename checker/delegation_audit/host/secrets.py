@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from delegation_audit.rules.context import Secret
+from delegation_audit.model.audit import Secret
 
 # Those that know a credential by its form, with their clues. No entropy plugin: a plan is full of digests.
 _PLUGINS = {

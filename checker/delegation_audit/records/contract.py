@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from delegation_audit.records import documents, journal, layout
 from delegation_audit.records.documents import Json
@@ -27,7 +27,17 @@ class Contract(NamedTuple):
     statements: dict[str, str]  # by criterion
     accepted: dict[str, list[str]]  # the trust that each criterion accepts
     may_delegate: bool
-    commands: frozenset[str]
+    commands: list[str]
+
+
+def from_row(row: list[Any]) -> Contract:
+    """A `Contract` that has been through JSON."""
+    loose = Contract(*row)
+    tasks = (
+        Task(name, title, tuple(paths), tuple(criteria), *rest)
+        for name, title, paths, criteria, *rest in row[3].values()
+    )
+    return loose._replace(tasks={task.id: task for task in tasks})
 
 
 def compute_id(document: Json) -> str:
@@ -56,7 +66,7 @@ def from_document(document: Json) -> Contract:
         statements={criterion["id"]: criterion["statement"] for criterion in criteria},
         accepted={criterion["id"]: criterion["accepted_evidence"] for criterion in criteria},
         may_delegate="agent_delegation" in document["permissions"]["granted"],
-        commands=frozenset(document["scope"]["allowed_command_classes"]),
+        commands=document["scope"]["allowed_command_classes"],
     )
 
 

@@ -1,6 +1,7 @@
 """JSON as the writer spells it, and as we read it."""
 
 import json
+from datetime import datetime
 from typing import Any
 
 from delegation_audit.records import limits
@@ -34,6 +35,13 @@ def generation_of(document: object) -> int | None:
         return None
     number = url.removesuffix(".json").rpartition("/v")[2]
     return int(number) if number.isascii() and number.isdigit() and len(number) < 6 else None
+
+
+def parse_time(ts: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(ts.upper())
+    except ValueError:
+        return None
 
 
 def clip(text: object, length: int = 120) -> str:

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from delegation_audit.records import limits
+from delegation_audit.records import layout, limits
 
 FILE, FOLDER, LINK, SUBMODULE, SPECIAL = "file", "folder", "symbolic link", "submodule", "FIFO, socket or device"
 CHUNK = 1 << 16
@@ -76,7 +76,7 @@ class Listings:
 class Found(NamedTuple):
     path: str  # where the entry really is, in its Files
     entry: Entry
-    linked: bool = False
+    link: str | None = None  # the path that was asked for, if a link led here from it
 
 
 def join(*parts: str) -> str:
@@ -103,15 +103,16 @@ def read(files: Files, entry: Entry, limit: int = limits.DOCUMENT) -> bytes:
 
 
 def walk(files: Files, folder: str) -> Iterator[tuple[str, Entry]]:
-    """Everything below a folder, apart from the folders themselves."""
+    """Everything below a folder, apart from the folders that hold something."""
     pending = [folder]
     while pending:
         parent = pending.pop()
         for name, entry in files.listing(parent).items():
-            if entry.kind == FOLDER:
-                pending.append(join(parent, name))
+            path = f"{parent}/{name}" if parent else name
+            if entry.kind == FOLDER and files.listing(path):
+                pending.append(path)
             else:
-                yield join(parent, name), entry
+                yield path, entry
 
 
 class Place:
@@ -124,8 +125,11 @@ class Place:
         parts = folder.split("/")
         self.name = parts[-1]
         self.root = "/".join(parts[:-3]) if parts[-2:-1] == ["plans"] else ""
-        self.consulted: list[str] = []  # each path that `follow` went to; whoever reads it clears it
         self.digests: dict[Entry, str] = {}  # so that a file is hashed once, however often it is cited
+
+    @property
+    def has_records(self) -> bool:
+        return any(map(layout.is_core, self.listing()))
 
     def listing(self, inner: str = "") -> Mapping[str, Entry]:
         return self.files.listing(f"{self.folder}/{inner}" if inner else self.folder)
@@ -138,24 +142,24 @@ class Place:
 
     def cited(self, path: str) -> Iterator[Found]:
         """What a path in an event may mean: a file in the plan folder, then one in the root."""
-        return filter(None, map(self.follow, self.candidates(path)))
+        candidates = self.candidates(path)
+        if not candidates and path.startswith("/") and len(path) <= _LONGEST_PATH:
+            inside = self._from_top(posixpath.normpath(path))
+            candidates = [inside] if inside and is_inside(inside, self.root) else []
+        return filter(None, map(self.follow, candidates))
 
     def candidates(self, path: str) -> list[str]:
+        """The paths that it may mean on any machine."""
         if len(path) > _LONGEST_PATH:
             return []
-        if not path.startswith("/"):
-            path = posixpath.normpath(path)
-            if not path.startswith("."):
-                return [f"{self.folder}/{path}", f"{self.root}/{path}" if self.root else path]
-            both = join(self.folder, path), join(self.root, path)
-            return [one for one in both if is_inside(one, self.root) and not one.startswith("../")]
-        # An absolute path was written on some machine. Only its part below the root can be looked up.
         path = posixpath.normpath(path)
-        _, in_plan, inner = path.partition(f"/plans/{self.name}/")
-        if in_plan:
-            return [join(self.folder, inner)]
-        inside = self._from_top(path)
-        return [inside] if inside and is_inside(inside, self.root) else []
+        if path.startswith("/"):
+            _, in_plan, inner = path.partition(f"/plans/{self.name}/")
+            return [join(self.folder, inner)] if in_plan else []
+        if not path.startswith("."):
+            return [f"{self.folder}/{path}", f"{self.root}/{path}" if self.root else path]
+        both = join(self.folder, path), join(self.root, path)
+        return [one for one in both if is_inside(one, self.root) and not one.startswith("../")]
 
     def _from_top(self, absolute: str) -> str | None:
         top = self.files.location
@@ -164,17 +168,15 @@ class Place:
     def follow(self, path: str) -> Found | None:
         """The entry at a path, through links that stay inside the root. Any other link is returned as it is."""
         folder, _, name = path.rpartition("/")
-        entry, link = self.files.listing(folder).get(name), None
+        entry, link, asked = self.files.listing(folder).get(name), None, path
         if entry and entry.kind == FILE:
-            self.consulted.append(path)
             return Found(path, entry)
         for _ in range(_MOST_LINKS):
-            self.consulted.append(path)
             at, entry = self._first_obstacle(path)
             if entry is None:
                 return link
             if entry.kind != LINK:
-                return Found(at, entry, link is not None)
+                return Found(at, entry, asked if link else None)
             link = link or Found(at, entry)
             target = next(self.files.chunks(entry), b"").decode(errors="surrogateescape") + path[len(at) :]
             inside = self._from_top(posixpath.normpath(target)) if target.startswith("/") else join(at, "..", target)

@@ -1,15 +1,20 @@
 """The policy file."""
 
 import re
+import time
 from collections.abc import Collection, Mapping
+from datetime import date
+from functools import cache
 from typing import Any, NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.records import limits, schemas
 from delegation_audit.records.documents import Json, clip
+from delegation_audit.records.globs import Globs
 
 POLICY_FILE = ".delegation-audit.toml"
 SERVER_POLICY_FILE = "delegation-audit.toml"
+SERVER_LOG = "delegation-audit.log"
 VERSION = 1
 
 
@@ -26,6 +31,17 @@ ADDONS = {
 }
 
 
+class Waiver(NamedTuple):
+    reason: str
+    by: str | None = None
+    at: str | None = None
+    until: str | None = None  # the last day, in UTC
+
+    @property
+    def expired(self) -> bool:
+        return self.until is not None and self.until < time.strftime("%Y-%m-%d", time.gmtime())
+
+
 class Policy(NamedTuple):
     plans: tuple[str, ...] = ("**/.dwp/plans/*",)
     enforce: bool = True
@@ -35,7 +51,15 @@ class Policy(NamedTuple):
     rules: Mapping[str, str] = {}
     addons: Mapping[str, Addon] = ADDONS
     signers: tuple[str, ...] = ()
-    waivers: Mapping[str, str] = {}  # the reason, by fingerprint
+    waivers: Mapping[str, Waiver] = {}  # by fingerprint
+    expired: Mapping[str, Waiver] = {}
+
+    @property
+    def globs(self) -> Globs:
+        return _globs(self.plans)
+
+
+_globs = cache(Globs)
 
 
 def parse_policy(data: bytes, origin: str, rule_names: Collection[str]) -> Policy:
@@ -90,6 +114,20 @@ def _addon(name: str, given: Json) -> Addon:
     return Addon(addon.transport, provides, int(addon.max_goal_bytes), int(addon.max_open))
 
 
+def _waiver(reason: str, by: str | None = None, at: str | None = None, until: str | None = None) -> Waiver:
+    try:
+        return Waiver(reason, by, at, until and date.fromisoformat(until).isoformat())
+    except ValueError:
+        raise ValueError(f"waivers: until = {clip(until)} is not a date, as in 2030-01-31") from None
+
+
+def _spell_dates(waivers: object) -> None:
+    """TOML has dates of its own, and the schema knows only text."""
+    for waiver in waivers if isinstance(waivers, list) else ():
+        if isinstance(waiver, dict):
+            waiver |= {key: value.isoformat() for key, value in waiver.items() if isinstance(value, date)}
+
+
 def _signer(line: str) -> str:
     """A line pasted from a `.pub` file has no principal, and ssh-keygen would pass over it in silence."""
     return f"signer {line}" if re.match(r"\s*(ssh|ecdsa|sk)-\S+\s+AAAA", line) else line
@@ -98,6 +136,7 @@ def _signer(line: str) -> str:
 def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
     _check_version(document.pop("version", VERSION))  # first, since a later version may have keys that we do not know
     _fold_case(document)
+    _spell_dates(document.get("waivers"))
     if problem := schemas.problem("policy", document):
         raise ValueError(problem)
     if unknown := sorted(set(document.get("rules", ())) - set(rule_names)):
@@ -105,6 +144,7 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
     for pattern in document.get("plans", ()):
         if pattern.startswith("/") or ".." in pattern.split("/") or pattern.rstrip("/").endswith("**"):
             raise ValueError(f"plans: {pattern!r} must name plan folders inside the repository, as in `.dwp/plans/*`")
+    waivers = [(given.pop("fingerprint"), _waiver(**given)) for given in document.get("waivers", ())]
     return Policy(
         plans=tuple(document.get("plans", Policy().plans)),
         enforce=document.get("enforce", True),
@@ -114,7 +154,8 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         rules=document.get("rules", {}),
         addons=ADDONS | {name: _addon(name, given) for name, given in document.get("addons", {}).items()},
         signers=tuple(map(_signer, document.get("seals", {}).get("allowed_signers", ()))),
-        waivers={waiver["fingerprint"]: waiver["reason"] for waiver in document.get("waivers", ())},
+        waivers={mark: waiver for mark, waiver in waivers if not waiver.expired},
+        expired={mark: waiver for mark, waiver in waivers if waiver.expired},
     )
 
 

@@ -10,6 +10,11 @@ from delegation_audit.records.documents import Json, clip
 
 EVENT_URL = "https://deepworkplan.com/schema/journal-event/v{}.json"
 OLDEST, NEWEST = 6, 8
+_TYPES = (
+    "approval task_start delegation gate_run control_pair observation resource_sample amendment adaptation "
+    "intervention selection refusal view_render reconciliation journal_repair blocker"
+)
+TYPE_CODES = {name: code for code, name in enumerate(_TYPES.split(), 1)}
 
 
 @cache
@@ -45,6 +50,11 @@ def validator(name: str) -> Callable[[Any], bool]:
     import jsonschema_rs
 
     return jsonschema_rs.Draft202012Validator(load(name)).is_valid
+
+
+@cache
+def event_validator(kind: str) -> Callable[[Any], bool]:
+    return validator(f"event:{kind}")
 
 
 def problem(name: str, document: object) -> str | None:

@@ -1,7 +1,6 @@
 """The seal: one signature over a plan's events so far."""
 
 import hashlib
-from itertools import islice
 from typing import NamedTuple
 
 from delegation_audit.records import documents, journal, schemas
@@ -40,7 +39,10 @@ def parse_seal(data: bytes) -> Seal:
 def events_digest(place: Place, count: int, more: bytes = b"") -> str:
     """The SHA-256 of the first `count` events, each with one LF, and then of `more`."""
     digest = hashlib.sha256()
-    for line in islice(journal.lines(place), count):
-        digest.update(line + b"\n")
+    for lines in journal.line_lists(place):
+        digest.update(b"\n".join([*lines[:count], b""]))
+        count -= len(lines)
+        if count <= 0:
+            break
     digest.update(more)
     return digest.hexdigest()

@@ -1,41 +1,127 @@
 """A task's surface: files, folders and globs."""
 
+import glob
 import re
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
 from itertools import takewhile
+from typing import Generic, TypeVar
 
 from delegation_audit.records.files import is_inside, join
 from delegation_audit.records.globs import Globs, is_glob
 
+T = TypeVar("T")
 _WILD = re.compile(r"[*?\[\]]")
+_BRACES = re.compile(r"\{([^{},]*(?:,[^{},]*)+)\}")
+_OTHER_SYNTAX = re.compile(r"^[!~\s]|\s$|\\|[?*+@!]\(.*\)|\{[^{}]*\.\.[^{}]*\}")
+_MOST_SPELLINGS = 256
+
+
+def _spellings(entry: str) -> list[str]:
+    """`src/{api,web}/` as `src/api/` and `src/web/`. Past the limit, some braces are left."""
+    found = [entry]
+    while any(map(_BRACES.search, found)):
+        wider = []
+        for one in found:
+            match = _BRACES.search(one)
+            wider += (
+                [one[: match.start()] + part + one[match.end() :] for part in match[1].split(",")] if match else [one]
+            )
+        if len(wider) > _MOST_SPELLINGS:
+            break
+        found = wider
+    return found
+
+
+def _from_top(root: str, entry: str) -> str:
+    """A leading slash means the root, as it does in .gitignore."""
+    return join(root, entry.lstrip("/")) + "/" * entry.endswith("/")
+
+
+def why_unusable(entry: str, root: str) -> str | None:
+    """Why an entry cannot match what its author meant."""
+    if _OTHER_SYNTAX.search(entry):
+        return "is neither a plain path nor a glob of *, **, ?, [...] and {a,b}"
+    if any(map(_BRACES.search, _spellings(entry))):
+        return f"stands for more than {_MOST_SPELLINGS} paths"
+    return "leads out of the repository" if is_inside(_from_top(root, entry), "..") else None
 
 
 class Surface:
     """Entries given relative to `root`, matched against paths relative to the top of the repository."""
 
     def __init__(self, entries: Iterable[str], root: str = "") -> None:
-        self.entries = [join(root, entry) + "/" * entry.endswith("/") for entry in entries]
-        self._globs = Globs(entry + "**" * entry.endswith("/") for entry in self.entries if is_glob(entry))
+        given = list(entries)
+        spelled = [one for entry in given for one in dict.fromkeys([*_spellings(entry), entry])]
+        self.entries = [_from_top(root, entry) for entry in given]
+        self.patterns = [_from_top(root, entry) for entry in spelled]
+        self._plain = {pattern.rstrip("/") for pattern in self.patterns}
+        self._wild = [_from_top(glob.escape(root), one) + "**" * one.endswith("/") for one in spelled if is_glob(one)]
+
+    @cached_property
+    def _globs(self) -> Globs:
+        return Globs(self._wild)
+
+    @cached_property
+    def _index(self) -> "PatternIndex[int]":
+        return PatternIndex((pattern, at) for at, pattern in enumerate(self.patterns))
 
     def covers(self, path: str) -> bool:
         # Every entry is also tried as it stands: `app/[id]/` is a real folder in some projects.
-        return any(is_inside(path, entry.rstrip("/")) for entry in self.entries) or self._globs.matches(path)
+        above = path
+        while above not in self._plain:
+            if not above:
+                return bool(self._wild) and self._globs.matches(path)
+            above = above.rpartition("/")[0]
+        return True
 
     def overlap(self, other: "Surface", shared: "Surface") -> tuple[bool, str, str] | None:
         """Two entries that meet, and whether they certainly do. Entries within `shared` belong to no one."""
         possible = None
-        mine, theirs = ([e for e in one.entries if not shared.covers(e.rstrip("/"))] for one in (self, other))
-        for a in mine:
-            for b in theirs:
-                certain = _meet(a, b)
+        for mine in self.patterns:
+            for theirs in (other.patterns[at] for at in sorted(other._index.near(mine))):
+                certain = meet(mine, theirs)
+                if certain is None or shared.covers(mine.rstrip("/")) or shared.covers(theirs.rstrip("/")):
+                    continue
                 if certain:
-                    return True, a, b
-                if certain is not None:
-                    possible = possible or (False, a, b)
+                    return True, mine, theirs
+                possible = possible or (False, mine, theirs)
         return possible
 
 
-def _meet(a: str, b: str) -> bool | None:
+@lru_cache(maxsize=4096)
+def surface_of(entries: tuple[str, ...], root: str = "") -> Surface:
+    return Surface(entries, root)
+
+
+class PatternIndex(Generic[T]):
+    """Finds the patterns that one may meet without trying each: of two that meet, one's stem starts the other's."""
+
+    def __init__(self, owned: Iterable[tuple[str, T]]) -> None:
+        self._owners: dict[str, list[T]] = {}
+        for pattern, owner in owned:
+            self._owners.setdefault(_stem(pattern), []).append(owner)
+        self._stems = sorted(self._owners)
+        self._lengths = sorted(set(map(len, self._stems)))
+
+    def near(self, pattern: str) -> Iterator[T]:
+        stem = _stem(pattern)
+        for length in takewhile(lambda length: length < len(stem), self._lengths):
+            yield from self._owners.get(stem[:length], ())
+        at = bisect_left(self._stems, stem)
+        while at < len(self._stems) and self._stems[at].startswith(stem):
+            yield from self._owners[self._stems[at]]
+            at += 1
+
+
+def _stem(pattern: str) -> str:
+    """The text before the first wildcard."""
+    bare = pattern.rstrip("/")
+    return _WILD.split(bare, 1)[0] if _WILD.search(bare) else bare + "/" * bool(bare)
+
+
+def meet(a: str, b: str) -> bool | None:
     """True if the entries share a path, False if they might, None if they cannot."""
     bare_a, bare_b = a.rstrip("/"), b.rstrip("/")
     if bare_a == bare_b:
@@ -44,12 +130,12 @@ def _meet(a: str, b: str) -> bool | None:
         return is_inside(bare_a, bare_b) or is_inside(bare_b, bare_a) or None
     if is_glob(a) and is_glob(b):
         return False if _might_meet(a, b) else None
-    glob, plain = (a, b) if is_glob(a) else (b, a)
+    wild, plain = (a, b) if is_glob(a) else (b, a)
     path = plain.rstrip("/")
-    fixed = "/".join(takewhile(lambda part: not is_glob(part), glob.split("/")))
-    if is_inside(fixed, path) or Surface([glob]).covers(path):
+    fixed = "/".join(takewhile(lambda part: not is_glob(part), wild.split("/")))
+    if is_inside(fixed, path) or surface_of((wild,)).covers(path):
         return True
-    globs = Globs([glob])
+    globs = Globs([wild])
     if not globs.goes_on(globs.after(path)):
         return None
     # The glob reaches below the plain entry, which matters only if that is a folder.

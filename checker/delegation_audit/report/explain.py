@@ -1,11 +1,18 @@
 """The rules' own text, for `explain` and for docs/rules.md."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.report.machine import remedy
 from delegation_audit.rules.catalog import GROUPS, RULES
+
+_WAIVE = (
+    "To accept one finding, review it and run `delegation-audit waive FINGERPRINT --reason TEXT [--until DATE]`. "
+    "Commit the policy by itself; on a server, its administrator runs the same in the bare repository."
+)
+_ADOPT = "To accept an ignored plan's faults as they are, run `delegation-audit checkpoint --adopt`."
 
 
 def explain(name: str | None) -> Iterator[str]:
@@ -20,9 +27,15 @@ def explain(name: str | None) -> Iterator[str]:
     rule = RULES[name]
     yield f"{rule.name} ({GROUPS[name]}, {rule.severity})"
     parts = {"What it means": rule.means, "Why it matters": rule.why, "Example": rule.example, "Remedy": remedy(rule)}
+    parts["Exceptions, for a person and never for an agent"] = " ".join(
+        filter(None, [rule.exception, _WAIVE, _ADOPT * rule.repairable])
+    )
     for heading, text in parts.items():
         yield f"\n{heading}"
-        yield textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+        unbroken = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), text)
+        yield textwrap.fill(unbroken, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False).replace(
+            "\0", " "
+        )
 
 
 def markdown_table() -> str:

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from delegation_audit.audit.outcome import Outcome
+from delegation_audit.model.finding import Finding, Rule
+from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.documents import Json
+from delegation_audit.report import exceptions
 from delegation_audit.report.text import inert, location, summary
 from delegation_audit.rules.catalog import GROUPS, RULES
-from delegation_audit.rules.finding import Finding, Rule
 
 _FIELDS = ("rule", "severity", "plan", "path", "line", "seq", "commit", "message", "hint", "fingerprint")
 
@@ -20,7 +21,8 @@ def dumps(value: object, indent: int | None = 2, sort_keys: bool = False) -> str
 
 def as_json(outcome: Outcome, ok: bool) -> str:
     findings = [{name: getattr(found, name) for name in _FIELDS} for found in outcome.findings]
-    return dumps({"version": 1, "ok": ok, "checked": outcome.checked, "findings": findings})
+    excepted = {"exceptions": [one._asdict() for one in outcome.exceptions]} if outcome.exceptions else {}
+    return dumps({"version": 1, "ok": ok, "checked": outcome.checked, "findings": findings} | excepted)
 
 
 def as_github(outcome: Outcome) -> Iterator[str]:
@@ -37,6 +39,7 @@ def as_github(outcome: Outcome) -> Iterator[str]:
         what = f"{data(location(found))}: [{found.rule}] {data(found.message)}"
         body = f"{what}%0Ahint: {data(found.hint)}%0Afingerprint: {found.fingerprint}{commit}"
         yield f"::{found.severity} {','.join(properties)}::{body}"
+    yield from (inert(exceptions.describe(one)) for one in outcome.exceptions)
     yield summary(outcome)
 
 
@@ -69,9 +72,10 @@ def _rule(rule: Rule) -> Json:
 
 
 def remedy(rule: Rule) -> str:
-    if rule.blames_line:
-        return f"If the line is the last and no baseline has it, remove it, then {rule.remedy}. Otherwise waive it."
-    return f"{rule.remedy[0].upper()}{rule.remedy[1:]}."
+    steps = (
+        f"run `delegation-audit repair PLAN`, then {rule.remedy}" if rule.repairable else rule.remedy or "ask a person"
+    )
+    return f"{steps[0].upper()}{steps[1:]}."
 
 
 def _result(found: Finding) -> Json:

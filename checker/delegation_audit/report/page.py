@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from delegation_audit.audit.baselines import Judged
-from delegation_audit.audit.outcome import Outcome
+from delegation_audit.compare.disk import Checked
+from delegation_audit.model.finding import ERROR, Finding
+from delegation_audit.model.replay import Replay
 from delegation_audit.records import journal, limits
 from delegation_audit.records.documents import Json
 from delegation_audit.report import status, text
-from delegation_audit.rules.finding import ERROR, Finding
-from delegation_audit.rules.state import State
 
 _ROWS_SHOWN_OPEN = 25
 _SLOTS = 400  # marks of one kind that fall in one slot of a row are drawn once
@@ -33,7 +32,8 @@ def _safe(value: object) -> str:
     return html.escape(text.inert(value))
 
 
-def render(outcome: Outcome, plans: list[Judged], now: float) -> str:
+def render(checked: Checked, now: float) -> str:
+    outcome = checked.outcome
     style = (pkgutil.get_data(__package__, "page.css") or b"").decode()
     verdict = "bad" if outcome.errors else "good"
     parts = [
@@ -44,11 +44,10 @@ def render(outcome: Outcome, plans: list[Judged], now: float) -> str:
         f'<p class="verdict {verdict}">{_safe(text.summary(outcome).capitalize())}</p>',
     ]
     left = outcome.findings
-    for judged in plans:
-        if state := judged.audit.state:
-            own = [found for found in left if _is_about(found, state)]
-            left = [found for found in left if not _is_about(found, state)]
-            parts += _plan(state, status.plan_status(judged, now), own)
+    for judged, plan in status.statuses(checked, now):
+        own = [found for found in left if _is_about(found, judged.replay)]
+        left = [found for found in left if not _is_about(found, judged.replay)]
+        parts += _plan(judged.replay, plan, own)
     if left:
         parts += ["<section><h2>Other findings</h2>", *_findings(left), "</section>"]
     parts.append(
@@ -58,19 +57,20 @@ def render(outcome: Outcome, plans: list[Judged], now: float) -> str:
     return "\n".join(parts)
 
 
-def _is_about(found: Finding, state: State) -> bool:
-    in_folder = (found.path or "").startswith(state.place.label + "/")
-    return in_folder or (found.plan == state.place.name and found.commit is not None)
+def _is_about(found: Finding, replay: Replay) -> bool:
+    in_folder = (found.path or "").startswith(replay.place.label + "/")
+    return in_folder or (found.plan == replay.place.name and found.commit is not None)
 
 
-def _plan(state: State, plan: Json, findings: list[Finding]) -> Iterator[str]:
+def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
     delegations = plan["delegations"]
     counts = f"{text.count(plan['events'], 'event')} · {text.count(len(delegations), 'delegation')}"
     yield f'<section><h2>{_safe(plan["plan"])}</h2><p class="quiet">{_safe(plan["path"])} · {counts}</p>'
-    yield from _timeline(state, delegations, findings)
+    yield from _timeline(replay, delegations, findings)
     for owner in plan["owners"]:
         paths = ", ".join(f"<code>{_safe(path)}</code>" for path in owner["paths"])
         yield f'<p class="owner"><b>{_safe(owner["delegation"])}</b> now owns {paths or "no path"}</p>'
+    yield from (f'<p class="owner">{_safe(line)}</p>' for line in status.remarks(plan))
     yield from _findings(findings)
     if delegations:
         yield f"<details{' open' * (len(delegations) <= _ROWS_SHOWN_OPEN)}><summary>Delegations ({len(delegations)})"
@@ -101,9 +101,9 @@ def _findings(findings: list[Finding]) -> Iterator[str]:
     yield "</details>"
 
 
-def _timeline(state: State, delegations: list[Json], findings: list[Finding]) -> Iterator[str]:
+def _timeline(replay: Replay, delegations: list[Json], findings: list[Finding]) -> Iterator[str]:
     """Laid out by seq, not by the clock: events come in bursts, and a clock can go backwards."""
-    last = max(state.seq, 1)
+    last = max(replay.seq, 1)
 
     def at(seq: int) -> float:
         return (100 * min(max(seq, 1), last) - 50) / last  # in integers, since a forged seq can be past any float
@@ -119,11 +119,11 @@ def _timeline(state: State, delegations: list[Json], findings: list[Finding]) ->
         body = "".join(f'<div class="lane">{lane}</div>' for lane in lanes)
         return f'<div class="row"><div class="label">{label}</div><div class="lanes">{body}</div></div>'
 
-    events, live = _task_marks(state), state.live_contract()
+    events, live = _task_marks(replay), replay.live_contract()
     lanes: defaultdict[str, list[tuple[int, list[str]]]] = defaultdict(list)
     for one in delegations:
-        delegation = state.delegations[one["id"]]
-        start, end = delegation.launch.seq or 1, (delegation.end and delegation.end.seq) or last + 1
+        delegation = replay.state.delegations[one["id"]]
+        start, end = delegation.seq, (delegation.end and delegation.end.seq) or last + 1
         width = (at(end) if delegation.end else 100) - at(start)
         name = one["id"] + " refused" * (one["outcome"] == "refused")
         name = _safe(name) * (width > 1 + 1.1 * len(name))  # a label that is cut short would read as another id
@@ -138,8 +138,8 @@ def _timeline(state: State, delegations: list[Json], findings: list[Finding]) ->
         each = ((f.seq or 0, f.severity, f"{f.rule}: {f.message}", f' href="#f{f.fingerprint}"') for f in placed)
         yield row("<b>Findings</b>", [marks(sorted(each, key=lambda mark: mark[1] == ERROR))])
     for task in dict.fromkeys([*(live.tasks if live else ()), *events, *lanes]):
-        done = live and task in live.tasks and state.complete(live, live.tasks[task], state.seq)
-        stage = "complete" if done else "started" if task in state.starts else "pending"
+        done = live and task in live.tasks and replay.complete(live, live.tasks[task], replay.seq)
+        stage = "complete" if done else "started" if task in replay.state.tasks.starts else "pending"
         label = f'<b>{_safe(task)}</b> <span class="quiet">{stage}</span>'
         yield row(label, [marks(events[task]), *("".join(bars) for _, bars in lanes[task])])
     ticks = sorted({1 + (last - 1) * step // 8 for step in range(9)})
@@ -148,12 +148,12 @@ def _timeline(state: State, delegations: list[Json], findings: list[Finding]) ->
     yield f'</div><p class="legend quiet">{legend}</p>'
 
 
-def _task_marks(state: State) -> defaultdict[str, list[tuple[int, str, str, str]]]:
+def _task_marks(replay: Replay) -> defaultdict[str, list[tuple[int, str, str, str]]]:
     found: defaultdict[str, list[tuple[int, str, str, str]]] = defaultdict(list)
-    for task, seqs in state.starts.items():
+    for task, seqs in replay.state.tasks.starts.items():
         found[task] += [(seq, "start", f"{task} starts", "") for seq in seqs]
     with suppress(limits.LimitExceeded):
-        for _, line in zip(range(state.lines), journal.lines(state.place), strict=False):
+        for _, line in zip(range(replay.lines), journal.lines(replay.place), strict=False):
             run = journal.as_event(line) if b'"gate_run"' in line else None
             if run and run.get("type") == "gate_run" and type(run.get("seq")) is int and str(run.get("task")) in found:
                 title = f"{run.get('criterion')}, exit {run.get('exit_code')}, {run.get('trust')}"

@@ -2,73 +2,98 @@
 
 from collections.abc import Iterator, Sequence
 
-from delegation_audit.audit.baselines import Judged
+from delegation_audit.checkpoints import sync
+from delegation_audit.checkpoints.sync import Standing, Sync
+from delegation_audit.compare.disk import Checked
+from delegation_audit.model.audit import Audit
+from delegation_audit.model.replay import Replay
+from delegation_audit.model.state import Delegation
+from delegation_audit.plans.auditor import Auditor, Judged
+from delegation_audit.plans.outcome import Exemption
 from delegation_audit.records import layout
-from delegation_audit.records.documents import Json
+from delegation_audit.records.documents import Json, parse_time
+from delegation_audit.records.files import Place
+from delegation_audit.report import exceptions
 from delegation_audit.report.text import Paint, count, inert
 from delegation_audit.rules.chain import peek
-from delegation_audit.rules.finding import ERROR
-from delegation_audit.rules.records import parse_time
-from delegation_audit.rules.state import Delegation, State, event_at
 
 COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "sealed", "result")
 
 
-def outcome_of(state: State, delegation: Delegation) -> str:
+def outcome_of(replay: Replay, delegation: Delegation) -> str:
     """The journal records a refusal as `failed`. The receipt tells them apart."""
     if delegation.state != "failed":
         return delegation.state if delegation.end else "open"
-    receipt = peek(state.place, f"{delegation.folder}/{layout.RECEIPT}")
+    receipt = peek(replay.place, f"{delegation.folder}/{layout.RECEIPT}")
     return "refused" if isinstance(receipt, dict) and receipt.get("status") == "refused" else "failed"
 
 
-def plan_status(judged: Judged, now: float) -> Json:
-    audit, state = judged.audit, judged.audit.state
-    assert state is not None
-    sealed = audit.sealing.events if state.context.policy.signers else None
-    owned = ((one, state.owned_surface(one)) for one in state.open.values())
+def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
+    plans, synced = [one for one in checked.plans if not one.judged.replay.skipped], dict[Place, Sync]()
+    for repo in {one.repo for one in plans if one.repo}:
+        ignored = [one.judged for one in plans if one.repo is repo and not one.tracked]
+        if ignored:
+            synced |= sync.of_plans(repo, Auditor(ignored[0].replay.policy), [one.place for one in ignored])
+    found = []
+    for judged, _, _ in plans:
+        own, shared = (
+            [one._asdict() for one in checked.outcome.exceptions if one.plan == judged.place.name],
+            synced.get(judged.place),
+        )
+        extra = {"exceptions": own, "sync": shared and str(shared.standing), "remote": shared and shared.remote}
+        found.append((judged, _plan(judged, now) | extra))
+    return found
+
+
+def _plan(judged: Judged, now: float) -> Json:
+    replay = judged.replay
+    owned = ((one, replay.owned_surface(one)) for one in replay.open())
     return {
-        "plan": audit.place.name,
-        "path": audit.place.label,
-        "events": audit.events,
-        "errors": sum(found.severity == ERROR for found in judged.sifted.new),
-        "delegations": [_delegation(state, one, sealed, now) for one in state.delegations.values()],
+        "plan": replay.place.name,
+        "path": replay.place.label,
+        "events": replay.lines,
+        "errors": len(judged.sifted.errors),
+        "delegations": [_delegation(judged.audit, one, now) for one in replay.state.delegations.values()],
         "owners": [
             {"delegation": one.id, "task": one.task, "paths": surface.entries} for one, surface in owned if surface
         ],
     }
 
 
-def _delegation(state: State, delegation: Delegation, sealed: int | None, now: float) -> Json:
-    launch, end = event_at(delegation.launch), delegation.end
-    launched = parse_time(launch["ts"])
+def _delegation(audit: Audit, delegation: Delegation, now: float) -> Json:
+    replay, end, launched = audit.replay, delegation.end, parse_time(delegation.ts)
     return {
         "id": delegation.id,
         "task": delegation.task,
         "via": delegation.via,
-        "transport": launch["transport"],
+        "transport": delegation.transport,
         "worktree": delegation.worktree,
         "read_only": not delegation.writes,
-        "launched_at": launch["ts"],
+        "launched_at": delegation.ts,
         "age_seconds": max(int(now - launched.timestamp()), 0) if launched else 0,
-        "outcome": outcome_of(state, delegation),
-        "result_path": delegation.result_path,
-        "digest_verified": delegation.verified if delegation.result_digest else None,
-        "sealed": None if sealed is None else (end or delegation.launch).ordinal <= sealed,
-        "result": _trust(state, delegation) if delegation.state == "completed" else None,
+        "outcome": outcome_of(replay, delegation),
+        "result_path": end and end.result_path,
+        "digest_verified": delegation.id in audit.verified if end and end.result_digest else None,
+        "sealed": (end or delegation).ordinal <= audit.sealing.events if replay.policy.signers else None,
+        "result": trust_in(replay, delegation) if delegation.state == "completed" else None,
     }
 
 
-def _trust(state: State, delegation: Delegation) -> str:
+def trust_in(replay: Replay, delegation: Delegation) -> str:
     """Observed once every criterion that a gate can observe has passed since the result came back."""
-    known, since = state.task_of(delegation), (delegation.end and delegation.end.seq) or 0
+    known, since = replay.task_of(delegation), delegation.end.seq if delegation.end else 0
     if known is None:
         return "asserted"
     contract, task = known
-    runs = [
-        state.passes.get((task.id, one, "observed")) for one in task.criteria if "observed" in contract.accepted[one]
-    ]
+    runs = [replay.passes(task.id, one, "observed") for one in task.criteria if "observed" in contract.accepted[one]]
     return "observed" if runs and all(seqs and seqs[-1] > since for seqs in runs) else "asserted"
+
+
+def remarks(plan: Json) -> Iterator[str]:
+    """What there is to say of a plan besides its delegations."""
+    if plan["sync"]:
+        yield Sync(Standing(plan["sync"]), plan["remote"]).describe(plan["plan"])
+    yield from (exceptions.describe(Exemption(**one)) for one in plan["exceptions"])
 
 
 def cells(delegation: Json) -> list[str]:
@@ -101,5 +126,6 @@ def render(plans: list[Json], paint: Paint) -> Iterator[str]:
             yield from (paint("dim", heading), *rows)
         for owner in plan["owners"]:
             yield inert(f"  {owner['delegation']} ({owner['task']}) owns {', '.join(owner['paths']) or 'no path'}")
+        yield from (inert(f"  {line}") for line in remarks(plan))
     if not plans:
         yield "no plans"

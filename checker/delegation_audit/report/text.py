@@ -1,17 +1,15 @@
 """Findings for a terminal."""
 
-import gc
-import io
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import NoReturn, TextIO
+from typing import TextIO
 
-from delegation_audit.audit.outcome import Outcome
-from delegation_audit.errors import describe
-from delegation_audit.rules.finding import ERROR, Finding
+from delegation_audit.model.finding import ERROR, Finding
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.report import exceptions
 
+_MOST_SHOWN = 20
 _CODES = {"error": "1;31", "warning": "1;33", "bold": "1", "dim": "2", "good": "32"}
 Paint = Callable[[str, str], str]
 
@@ -49,7 +47,7 @@ def summary(outcome: Outcome) -> str:
     line += f", {count(warnings, 'warning')}" * bool(warnings) + f", {len(outcome.waived)} waived" * bool(
         outcome.waived
     )
-    return line + " (not enforced: the policy has enforce = false)" * bool(errors and not outcome.policy.enforce)
+    return line + " (not enforced: the policy has enforce = false)" * bool(errors and not outcome.exit_code())
 
 
 def notes(outcome: Outcome) -> list[str]:
@@ -69,37 +67,17 @@ def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[
         yield paint("dim", f"  fingerprint: {found.fingerprint}")
     if len(shown) < len(findings):
         yield f"... and {len(findings) - len(shown)} more; `delegation-audit check`, or `check --range`, lists all"
-    if any("waive" in found.hint for found in shown if found.severity == ERROR):
-        yield "to waive: `delegation-audit waive FINGERPRINT --reason TEXT`, then commit the policy by itself"
+    if most is None:
+        yield from (inert(exceptions.describe(one)) for one in outcome.exceptions)
     yield from notes(outcome)
     yield summary(outcome)
 
 
-def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
-    """A replay makes many objects and no garbage cycles. The process is short, so we neither collect nor free them."""
-    gc.disable()
-    code = _guarded(command, prefix)
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
-    os._exit(code)
+def show_in_full(outcome: Outcome) -> None:
+    print(*render(outcome, painter(sys.stdout)), sep="\n")
 
 
-def _guarded(command: Callable[[], int], prefix: str) -> int:
-    """The one place where a failure becomes a line and an exit code."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        code = command()
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        return 2
-    except Exception as error:
-        if os.environ.get("DELEGATION_AUDIT_TRACEBACK"):
-            raise
-        message, code = describe(error)
-        print(f"{prefix}delegation-audit: {inert(message)}", file=sys.stderr)
-    return code
+def show_briefly(outcome: Outcome) -> int:
+    """For a hook. Returns its exit code."""
+    print(*render(outcome, painter(sys.stdout), _MOST_SHOWN), sep="\n")
+    return outcome.exit_code()

@@ -1,1 +1,1 @@
-"""The replay and the rules. Pure: files are read through `Files`, and the rest comes in `Context`."""
+"""The rules, a module to a group. Each stands beside the code that reports it."""

@@ -1,12 +1,13 @@
 """Briefs: a kept prompt says what DWP asks of one, and holds no secret."""
 
+from delegation_audit.model.audit import Secret
+from delegation_audit.model.finding import WARNING, Finding, Rule, at_file, finding
+from delegation_audit.model.inspection import Inspection
+from delegation_audit.model.state import Delegation
 from delegation_audit.records import layout, limits
+from delegation_audit.records.digests import lfs_digest
 from delegation_audit.records.documents import clip
 from delegation_audit.records.files import FILE, Found, read
-from delegation_audit.rules.context import Secret
-from delegation_audit.rules.finding import WARNING, Finding, Rule, at_file, finding
-from delegation_audit.rules.inspection import Inspection, lfs_digest
-from delegation_audit.rules.state import Delegation
 
 BRIEF_INCOMPLETE = Rule(
     "brief-incomplete",
@@ -15,18 +16,23 @@ BRIEF_INCOMPLETE = Rule(
     'A prompt that says only "do the API part".',
     "leave this prompt as it is, since its digest is on record, and put all three in the next",
     WARNING,
+    relaxable=True,
 )
 SECRET_IN_RECORD = Rule(
     "secret-in-record",
     "A prompt, a request or a file about to be published holds a credential.",
     "Records are kept and shared, and cannot be edited afterwards.",
     "An access key pasted into a prompt.",
-    "revoke the credential, then waive this; a prompt that no commit or checkpoint has yet can be moved out instead",
+    "if no commit or checkpoint has the file yet, move it out of the plan",
+    or_ask="Since the credential has to be revoked",
+    exception="Revoke the credential. If it is only in checkpoints that are not yet published, take it out of the "
+    "files, drop those with `delegation-audit forget PLAN`, and publish again.",
+    relaxable=True,
 )
 
 
 def check_brief(look: Inspection, delegation: Delegation, prompt: Found) -> None:
-    contract, files = delegation.contract, look.place.files
+    contract, files = look.replay.chain.by_id.get(delegation.contract_id), look.place.files
     task = contract.tasks.get(delegation.task) if contract else None
     if not contract or not task or files.size(prompt.entry) > limits.DOCUMENT or lfs_digest(look.place, prompt):
         return
@@ -48,7 +54,7 @@ def check_secrets(look: Inspection, folder: dict[str, Found]) -> None:
     for name in (*layout.PROMPTS, layout.REQUEST):
         if name in folder and folder[name].entry.kind == FILE:
             path = folder[name].path
-            for secret in look.state.context.find_secrets(place, folder[name]):
+            for secret in look.probes.find_secrets(place, folder[name]):
                 look.findings.append(secret_finding(place.name, place.shown(path), secret))
 
 

@@ -1,8 +1,7 @@
 """Every rule, by group. A rule's text stands beside its code; `explain`, SARIF and the docs read it from here."""
 
-from types import ModuleType
-
 from delegation_audit.rules import (
+    blockers,
     briefs,
     chain,
     commits,
@@ -18,25 +17,72 @@ from delegation_audit.rules import (
     snapshot,
     transitions,
 )
-from delegation_audit.rules.finding import Rule
 
-_MODULES: dict[str, list[ModuleType]] = {
-    "Records": [records],
-    "Contract": [chain, contract],
-    "Launch": [launch],
-    "Transitions": [transitions],
-    "Digests": [digests],
-    "Evidence": [evidence, snapshot],
-    "History": [history],
-    "Ownership": [ownership, commits],
-    "Briefs": [briefs],
-    "Routing": [routing],
-    "Seals": [seals],
+_LISTED = {
+    "Records": (
+        records.CORRUPT_LINE,
+        records.TORN_TAIL,
+        records.EVENT_SCHEMA,
+        records.HAND_WRITTEN,
+        records.BROKEN_SEQUENCE,
+        records.WRONG_PLAN,
+        records.RECORDS_MISSING,
+        records.UNSUPPORTED_GENERATION,
+        records.LIMIT_EXCEEDED,
+        records.CLOCK_REGRESSION,
+        records.LEFTOVERS,
+        records.STRAY_PATH,
+    ),
+    "Contract": (
+        chain.CONTRACT_INVALID,
+        chain.CONTRACT_TAMPERED,
+        contract.UNKNOWN_CONTRACT,
+        contract.UNAPPROVED_CONTRACT,
+        contract.STALE_CONTRACT,
+    ),
+    "Launch": (
+        launch.UNKNOWN_TASK,
+        launch.NOT_GRANTED,
+        launch.NOT_STARTED,
+        launch.TASK_COMPLETE,
+        launch.NOT_PARALLEL_SAFE,
+        launch.TRANSPORT,
+        launch.ADDON_DISABLED,
+    ),
+    "Transitions": (
+        transitions.DUPLICATE_LAUNCH,
+        transitions.TERMINAL_WITHOUT_LAUNCH,
+        transitions.ALREADY_TERMINAL,
+        transitions.TERMINAL_MISMATCH,
+        blockers.BLOCKER_INVALID,
+    ),
+    "Digests": (digests.RESULT_DIGEST, digests.RESULT_MISSING, digests.RESULT_UNVERIFIED, digests.PROMPT_DIGEST),
+    "Evidence": (
+        evidence.EVIDENCE_FORGED,
+        evidence.EVIDENCE_UNAVAILABLE,
+        evidence.DELEGATION_AS_EVIDENCE,
+        snapshot.COMPLETION_UNPROVEN,
+        snapshot.SNAPSHOT_AHEAD,
+        snapshot.SNAPSHOT_INVALID,
+    ),
+    "History": (history.HISTORY_REWRITTEN, history.PLAN_REMOVED),
+    "Ownership": (
+        ownership.WORKTREE_SHARED,
+        ownership.SURFACE_OVERLAP,
+        ownership.NOT_DEDICATED,
+        ownership.UNDECLARED,
+        ownership.FAN_OUT,
+        ownership.SURFACE_UNUSABLE,
+        commits.OUT_OF_SCOPE,
+        commits.WROTE_RECORDS,
+        commits.PATH_OWNED,
+        commits.UNRECORDED,
+        commits.NESTED,
+        commits.READ_ONLY_DISTURBED,
+    ),
+    "Briefs": (briefs.BRIEF_INCOMPLETE, briefs.SECRET_IN_RECORD),
+    "Routing": (routing.CAPABILITY_UNMET, routing.ROUTE_NOT_LEAST, routing.RECEIPT_INVALID),
+    "Seals": (seals.SEAL_MISSING, seals.SEAL_INVALID),
 }
-
-RULES: dict[str, Rule] = {}
-GROUPS: dict[str, str] = {}  # by rule; a module that imports a rule comes after the one that defines it
-for _group, _modules in _MODULES.items():
-    for _rule in (value for module in _modules for value in vars(module).values() if isinstance(value, Rule)):
-        RULES.setdefault(_rule.name, _rule)
-        GROUPS.setdefault(_rule.name, _group)
+RULES = {rule.name: rule for rules in _LISTED.values() for rule in rules}
+GROUPS = {rule.name: group for group, rules in _LISTED.items() for rule in rules}  # for the docs alone

@@ -1,28 +1,32 @@
 """Contract, in the files: the manifest and the revisions are whole, valid and chained."""
 
-import hashlib
 from typing import Any
 
+from delegation_audit.model.finding import WARNING, Finding, Rule, at_file, finding
+from delegation_audit.model.replay import Chain
 from delegation_audit.records import contract, documents, journal, layout, limits, schemas
+from delegation_audit.records.digests import (
+    sha256,
+)
 from delegation_audit.records.documents import Json, clip, generation_of
 from delegation_audit.records.files import FILE, FOLDER, Entry, Place, lookup, read
-from delegation_audit.rules.finding import WARNING, Finding, Rule, at_file, finding
 from delegation_audit.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
-from delegation_audit.rules.state import Chain
 
 CONTRACT_INVALID = Rule(
     "contract-invalid",
     "A contract or manifest breaks its schema, or the contract's ids and prerequisites do not fit together.",
     "The writer refuses such a contract, so no event can have been written under it.",
     "Two tasks that need each other.",
-    "put back the file that the writer made, from git or with `delegation-audit restore`",
+    "do again what it lists",
+    repairable=True,
 )
 CONTRACT_TAMPERED = Rule(
     "contract-tampered",
     "A contract's id, the chain of revisions or the manifest does not hold.",
     "Every grant and surface is read from the contract, so an edit in place changes what was allowed.",
     "parallel_safe added to contract.json by hand.",
-    "undo the edit, from git or with `delegation-audit restore`; a contract changes only through `ledger.py amend`",
+    "have any change made through `ledger.py amend`",
+    repairable=True,
 )
 
 
@@ -48,10 +52,12 @@ class _Loader:
         self.findings: list[Finding] = []
         self.fault: str | None = None
 
-    def report(self, rule: Rule, name: str, message: str, content: object = "") -> None:
-        """The first fault explains any other in the chain."""
-        at = at_file(f"{self.place.label}/{name}", f"{name} {message} {content}")
-        self.findings.append(finding(rule, self.place.name, at, message, cause=self.fault, halts=True))
+    def report(self, rule: Rule, name: str, message: str, content: object = "", digest: str | None = None) -> None:
+        """The first fault explains any other in the chain. Where a library words it, the file's `digest` marks it."""
+        worded = f"{name} {message} {content}"
+        at = at_file(f"{self.place.label}/{name}", f"{name} {digest}" if digest else worded)
+        former = worded if digest else None
+        self.findings.append(finding(rule, self.place.name, at, message, cause=self.fault, halts=True, former=former))
         self.fault = self.fault or self.findings[-1].fingerprint
 
     def load(self) -> Chain | None:
@@ -71,7 +77,12 @@ class _Loader:
             self.report(CONTRACT_TAMPERED, layout.MANIFEST, message)
             manifest = None
         elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
-            self.report(CONTRACT_INVALID, layout.MANIFEST, f"the manifest breaks its schema: {problem}")
+            self.report(
+                CONTRACT_INVALID,
+                layout.MANIFEST,
+                f"the manifest breaks its schema: {problem}",
+                digest=sha256([documents.canonical(manifest)]),
+            )
             manifest = None
         if first is None or not self.is_usable(layout.CONTRACT, first):
             return Chain({}, [], fault=self.fault)
@@ -100,8 +111,10 @@ class _Loader:
         except limits.LimitExceeded as error:
             self.report(LIMIT_EXCEEDED, name, f"{name} {error}")
         except ValueError as error:
-            content = hashlib.sha256(data.replace(b"\r", b"")).hexdigest()
-            self.report(CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {_reason(error)}", content)
+            content = sha256([data.replace(b"\r", b"")])
+            self.report(
+                CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {_reason(error)}", content, digest=content
+            )
         return None
 
     def check_presence(self) -> None:
@@ -125,7 +138,13 @@ class _Loader:
     def is_usable(self, name: str, document: Json) -> bool:
         actual = contract.compute_id(document)
         if problem := schemas.problem("contract", document) or contract.graph_problem(document):
-            self.report(CONTRACT_INVALID, name, f"the contract is not valid: {problem}", actual)
+            self.report(
+                CONTRACT_INVALID,
+                name,
+                f"the contract is not valid: {problem}",
+                actual,
+                digest=sha256([documents.canonical(document)]),
+            )
             return False
         if document.get("contract_id", actual) != actual:
             message = f"the contract says that its id is {document['contract_id'][:12]}, but it hashes to {actual[:12]}"

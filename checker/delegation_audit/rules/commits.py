@@ -1,21 +1,23 @@
 """Ownership, of commits: a delegate keeps to its surface, and nobody else enters it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from delegation_audit.model.finding import ERROR, WARNING, Finding, Rule, at_file, finding
+from delegation_audit.model.replay import Replay
+from delegation_audit.model.state import Delegation
 from delegation_audit.records.documents import clip
-from delegation_audit.records.globs import Globs
 from delegation_audit.records.policy import POLICY_FILE, Policy
-from delegation_audit.records.surface import Surface
-from delegation_audit.rules.finding import ERROR, WARNING, Finding, Rule, at_file, finding
-from delegation_audit.rules.state import Delegation, State
+from delegation_audit.records.surface import Surface, surface_of
 
 OUT_OF_SCOPE = Rule(
     "delegate-out-of-scope",
     "A delegate's commit adds, changes or removes a path outside its task's surface.",
     "The surface is what makes it safe to work in parallel.",
     "The delegate for src/api/ also edits src/api2/client.py.",
-    "take the path out of the commit, or have the parent widen the task's surface with `ledger.py amend`",
+    "take the path out of the commit",
+    or_ask="If the task needs it, the parent has to amend the contract; for that",
+    exception="Widen the task's surface with `ledger.py amend`.",
 )
 WROTE_RECORDS = Rule(
     "delegate-wrote-records",
@@ -29,7 +31,9 @@ PATH_OWNED = Rule(
     "Another commit touches the surface of an open writing delegation.",
     "A path has one writer at a time.",
     "The parent edits src/api/ while its delegate works there.",
-    "leave the path out until the delegation is collected or cancelled, or list it under shared_paths in the policy",
+    "leave the path out until the delegation is collected or cancelled",
+    or_ask="If everyone has to change it",
+    exception="List the path under shared_paths in the policy.",
 )
 UNRECORDED = Rule(
     "delegate-unrecorded",
@@ -37,7 +41,7 @@ UNRECORDED = Rule(
     "A warning where the record may be elsewhere, unless require_published is set.",
     "The commit cannot be held to any surface.",
     "A branch dwp/PLAN_001_refunds/d9, and no d9 in the journal.",
-    "have the parent run `delegation-audit publish`, or push its tracked plan; or mend the trailer or the branch name",
+    "have the parent run `delegation-audit publish`, or push its tracked plan",
 )
 NESTED = Rule(
     "nested-delegation",
@@ -46,68 +50,91 @@ NESTED = Rule(
     "A plan in a delegate's worktree has a launch of its own.",
     "do the work in this delegate; move the plan out of this worktree, or undo its changes, before you commit",
 )
+READ_ONLY_DISTURBED = Rule(
+    "read-only-disturbed",
+    "A commit is made in the checkout that an open read-only delegate is reading.",
+    "DWP records a read-only delegate as failed if HEAD or `git status` has changed, whoever changed it.",
+    "The parent commits while a reviewer reads the tree.",
+    "next time, collect a read-only delegate before you commit; `delegate collect --result` still keeps its result",
+    WARNING,
+)
+
+Changes = Mapping[str, str]  # by path, the mode and the object that it is given
 
 
 class Recorded(NamedTuple):
-    state: State
+    replay: Replay
     delegation: Delegation
 
     @property
     def name(self) -> str:
-        return f"{self.state.place.name}/{self.delegation.id}"
+        return f"{self.replay.place.name}/{self.delegation.id}"
 
     def describe(self) -> str:
         return f"delegation {self.name} of {self.delegation.task}"
 
-    def live_entries(self) -> tuple[str, ...]:
-        known = self.state.task_of(self.delegation)
-        return known[1].surface if known else ()
-
-    def entries_since_launch(self) -> tuple[str, ...]:
-        """A commit that is already made may date from any approved revision since the launch."""
-        since, task = self.delegation.contract.revision if self.delegation.contract else 0, self.delegation.task
-        contracts = [c for c in self.state.chain.final if c.revision >= since and c.id in self.state.approved]
-        entries = [entry for c in contracts if task in c.tasks for entry in c.tasks[task].surface]
-        return tuple(dict.fromkeys([*self.live_entries(), *entries]))
-
-
-def _is_record(path: str, plans: Globs) -> bool:
-    return path == POLICY_FILE or ".dwp" in path.split("/") or plans.enclosing(path.rpartition("/")[0]) is not None
+    def surface(self, made: bool) -> Surface:
+        """A commit that is already `made` may date from any approved revision since the launch."""
+        replay, task = self.replay, self.delegation.task
+        known, launched = replay.task_of(self.delegation), replay.chain.by_id.get(self.delegation.contract_id)
+        entries = list(known[1].surface if known else ())
+        for contract in replay.approved() if made else ():
+            if contract.revision >= (launched.revision if launched else 0) and task in contract.tasks:
+                entries += contract.tasks[task].surface
+        return replay.surface(tuple(dict.fromkeys(entries)))
 
 
-def delegate_faults(authors: list[Recorded], paths: Iterable[str], policy: Policy, made: bool) -> Iterator[Finding]:
+def writers(replays: Iterable[Replay]) -> list[Recorded]:
+    return [Recorded(replay, one) for replay in replays for one in replay.open() if one.writes]
+
+
+def _is_record(path: str, policy: Policy) -> bool:
+    in_plan = policy.globs.enclosing(path.rpartition("/")[0]) is not None
+    return path == POLICY_FILE or ".dwp" in path.split("/") or in_plan
+
+
+def _about_change(rule: Rule, owner: Recorded, path: str, change: str, message: str) -> Finding:
+    whose = f"{owner.delegation.id} {path}"
+    return finding(rule, owner.replay.place.name, at_file(path, f"{whose}\0{change}"), message, former=whose)
+
+
+def delegate_faults(authors: list[Recorded], changes: Changes, made: bool) -> Iterator[Finding]:
     """`authors` has several delegations where a squash has joined their commits."""
-    surfaces = [Surface(a.entries_since_launch() if made else a.live_entries(), a.state.place.root) for a in authors]
-    shared, plans, author = Surface(policy.shared_paths), Globs(policy.plans), authors[0]
-    for path in paths:
-        if _is_record(path, plans):
+    author, policy = authors[0], authors[0].replay.policy
+    surfaces = [*(one.surface(made) for one in authors), surface_of(policy.shared_paths)]
+    for path, change in changes.items():
+        if _is_record(path, policy):
             rule, what = WROTE_RECORDS, "which only the parent may write"
-        elif shared.covers(path) or any(surface.covers(path) for surface in surfaces):
+        elif any(surface.covers(path) for surface in surfaces):
             continue
         else:
             rule, what = OUT_OF_SCOPE, f"outside its surface ({clip(', '.join(surfaces[0].entries) or 'empty')})"
-        at = at_file(path, f"{author.delegation.id} {path}")
-        yield finding(rule, author.state.place.name, at, f"{author.describe()} changes {path}, {what}")
+        yield _about_change(rule, author, path, change, f"{author.describe()} changes {path}, {what}")
 
 
-def trespasses(owner: Recorded, paths: Iterable[str], policy: Policy) -> Iterator[Finding]:
-    surface = owner.state.owned_surface(owner.delegation)
-    if surface is None:
-        return
-    shared, plans = Surface(policy.shared_paths), Globs(policy.plans)
-    for path in paths:
-        if surface.covers(path) and not shared.covers(path) and not _is_record(path, plans):
-            at = at_file(path, f"{owner.delegation.id} {path}")
-            yield finding(PATH_OWNED, owner.state.place.name, at, f"{path} belongs to the open {owner.describe()}")
+def trespasses(owner: Recorded, changes: Changes) -> Iterator[Finding]:
+    surface, policy = owner.replay.owned_surface(owner.delegation), owner.replay.policy
+    for path, change in changes.items():
+        if (
+            surface
+            and surface.covers(path)
+            and not surface_of(policy.shared_paths).covers(path)
+            and not _is_record(path, policy)
+        ):
+            yield _about_change(PATH_OWNED, owner, path, change, f"{path} belongs to the open {owner.describe()}")
 
 
 def unrecorded(name: str, where: str, reason: str, certain: bool) -> Finding:
-    plan = clip(name.partition("/")[0])
+    plan, severity = clip(name.partition("/")[0]), ERROR if certain else WARNING
     message = f"{where} names the delegation {clip(name)}, but {reason}"
-    found = finding(UNRECORDED, plan, at_file("", name), message, severity=ERROR if certain else WARNING)
-    return found._replace(path=None)
+    return finding(UNRECORDED, plan, at_file(None, name), message, severity=severity)
 
 
 def nested(parent: Recorded, child: Recorded) -> Finding:
     message = f"this is the worktree of {parent.describe()}, which has itself launched {child.name}"
-    return finding(NESTED, child.state.place.name, child.delegation.launch, message)
+    return finding(NESTED, child.replay.place.name, child.replay.at(child.delegation.ordinal), message)
+
+
+def spoils_read_only(reader: Recorded) -> Finding:
+    message = f"the read-only {reader.describe()} is open, and this commit moves HEAD, so it will be recorded as failed"
+    return finding(READ_ONLY_DISTURBED, reader.replay.place.name, reader.replay.at(reader.delegation.ordinal), message)

@@ -2,24 +2,26 @@
 
 import re
 
+from delegation_audit.model.finding import WARNING, At, Finding, Rule
+from delegation_audit.model.replay import Replay
+from delegation_audit.records.contract import Contract
 from delegation_audit.records.documents import Json
-from delegation_audit.rules.finding import WARNING, At, Rule
-from delegation_audit.rules.state import State
 
 UNKNOWN_CONTRACT = Rule(
     "unknown-contract",
     "An event cites a contract id that is not in the plan's chain.",
     "The terms that the event was written under are gone, or never existed.",
     "A grant was added to contract.json, and its id worked out again.",
-    "put back the revision that the events cite, from git or with `delegation-audit restore`; if none is lost, waive",
+    "do again what it lists",
+    repairable=True,
 )
 UNAPPROVED_CONTRACT = Rule(
     "unapproved-contract",
     "A task starts, or a delegate is launched, under a revision with no earlier approval.",
     "Otherwise an agent can write itself a revision with any grant.",
     "contract.r2.json adds agent_delegation, and no human approved it.",
-    "have a person approve the revision through `ledger.py amend`, and record the event again",
-    blames_line=True,
+    "wait until a person has approved the revision, and record the event again",
+    repairable=True,
 )
 STALE_CONTRACT = Rule(
     "stale-contract",
@@ -27,62 +29,57 @@ STALE_CONTRACT = Rule(
     "An old revision may hold a grant that has been revoked.",
     "A launch cites revision 3, after revision 4 took agent_delegation away.",
     "record the event through the writer, which cites the live revision",
-    blames_line=True,
+    repairable=True,
 )
 _ANNOUNCEMENT = re.compile(r"amendment to revision ([0-9]{1,9}) contract ([0-9a-f]{64})")
 
 
-def cite(state: State, event: Json, at: At) -> bool:
-    """Sets the revision to judge the event by. True if later events may cite it with no further look."""
-    cited, approval = event["contract_id"], event["type"] == "approval"
-    state.contract = contract = state.chain.by_id.get(cited)
-    final = contract is not None and contract.revision <= state.chain.final[-1].revision
-    if contract is None or not (final or approval):
-        if state.chain.final and not (approval and cited in state.abandoned):
+def cite(replay: Replay, event: Json, at: At) -> None:
+    """For an event that cites another revision than the one in use."""
+    cited, approval, revisions = event["contract_id"], event["type"] == "approval", replay.state.revisions
+    contract = replay.cited(event)
+    if contract is None or not (approval or contract.revision <= replay.chain.final[-1].revision):
+        if replay.chain.final and not (approval and cited in revisions.abandoned):
             what = "a revision that is still pending" if contract else "which is not a revision of this plan"
-            cause = state.chain.fault or state.unknown_ids.get(cited)
-            found = state.report(UNKNOWN_CONTRACT, at, f"the event cites contract {cited[:12]}, {what}", cause=cause)
-            state.unknown_ids.setdefault(cited, found.fingerprint)
-        return False
-    if contract.revision < state.newest_used:
-        message = f"the event cites revision {contract.revision}, but revision {state.newest_used} is already in use"
-        state.report(STALE_CONTRACT, at, message)
-        return False
-    if not approval:
-        state.newest_used = contract.revision
-    return not approval
+            cause = replay.chain.fault or revisions.unknown.get(cited)
+            found = replay.report(UNKNOWN_CONTRACT, at, f"the event cites contract {cited[:12]}, {what}", cause=cause)
+            revisions.unknown.setdefault(cited, found.fingerprint)
+    elif contract.revision < revisions.newest_used:
+        newest = revisions.newest_used
+        message = f"the event cites revision {contract.revision}, but revision {newest} is already in use"
+        replay.report(STALE_CONTRACT, at, message)
+    elif not approval:
+        revisions.in_use, revisions.newest_used = cited, contract.revision
 
 
-def on_approval(state: State, event: Json, at: At) -> None:
-    contract = state.contract
+def on_approval(replay: Replay, event: Json, at: At) -> None:
+    contract, revisions = replay.cited(event), replay.state.revisions
     if contract and (contract.revision == 1 or event["actor"]["kind"] == "human"):
-        state.approved.add(contract.id)
-        state.newest_approved = max(state.newest_approved, contract.revision)
+        revisions.approved.setdefault(contract.id, at.ordinal)
+        revisions.newest_approved = max(revisions.newest_approved, contract.revision)
 
 
-def on_amendment(state: State, event: Json, at: At) -> None:
+def on_amendment(replay: Replay, event: Json, at: At) -> None:
     for criterion in event["evidence_invalidated"]:
-        state.invalidations[criterion].append(state.seq)
+        replay.state.tasks.invalidations.setdefault(criterion, []).append(replay.seq)
     # An interrupted amendment that another replaces leaves an approval of a revision that is nowhere on disk.
     announced = _ANNOUNCEMENT.match(event.get("note", ""))
-    if announced and any(one.revision == int(announced[1]) for one in state.chain.by_id.values()):
-        state.abandoned.add(announced[2])
+    if announced and any(one.revision == int(announced[1]) for one in replay.chain.by_id.values()):
+        replay.state.revisions.abandoned.append(announced[2])
 
 
-def require_approval(state: State, at: At, what: str) -> None:
-    contract = state.contract
-    if contract is None or contract.id in state.approved:
-        return
-    cause = state.excuse()
-    if cause:
-        state.approved.add(contract.id)
+def require_approval(replay: Replay, contract: Contract | None, at: At, what: str) -> Finding | None:
+    if contract is None or contract.id in replay.state.revisions.approved:
+        return None
     by = " by a human" * (contract.revision > 1)
     message = f"{what} under revision {contract.revision}, which has no earlier approval{by}"
-    state.report(UNAPPROVED_CONTRACT, at, message, cause=cause or state.chain.fault)
+    cause = replay.state.losses.excuse(f"approval {contract.id}") or replay.chain.fault
+    return replay.report(UNAPPROVED_CONTRACT, at, message, cause=cause)
 
 
-def warn_of_newer_approval(state: State, at: At) -> None:
-    if state.contract and state.newest_used == state.contract.revision < state.newest_approved:
-        message = f"the launch cites revision {state.newest_used}, though revision {state.newest_approved} is approved"
+def warn_of_newer_approval(replay: Replay, contract: Contract | None, at: At) -> None:
+    used, approved = replay.state.revisions.newest_used, replay.state.revisions.newest_approved
+    if contract and used == contract.revision < approved:
+        message = f"the launch cites revision {used}, though revision {approved} is approved"
         hint = "an amendment was interrupted: run the same `ledger.py amend` again to finish it"
-        state.report(STALE_CONTRACT, at, message, severity=WARNING, hint=hint)
+        replay.report(STALE_CONTRACT, at, message, severity=WARNING, hint=hint)

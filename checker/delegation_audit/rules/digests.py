@@ -2,36 +2,38 @@
 
 from itertools import chain
 
+from delegation_audit.model.finding import ERROR, WARNING, At, Rule, encode
+from delegation_audit.model.inspection import Inspection
+from delegation_audit.model.state import Delegation, End
 from delegation_audit.records import layout, limits
-from delegation_audit.records.documents import clip
-from delegation_audit.records.files import FILE, FOLDER, Found, Place, is_inside, join, read
-from delegation_audit.rules.finding import ERROR, WARNING, At, Rule, encode
-from delegation_audit.rules.inspection import (
+from delegation_audit.records.digests import (
     ATTRIBUTES_LINE,
-    Inspection,
     digest_of,
     has_digest,
     sha256,
     with_crlf,
     with_lf,
 )
-from delegation_audit.rules.state import Delegation
+from delegation_audit.records.documents import clip
+from delegation_audit.records.files import FILE, FOLDER, Found, Place, is_inside, join, read
 
 RESULT_DIGEST = Rule(
     "result-digest",
     "A result differs from its digest. A warning outside the plan folder, where a result is source and may move on.",
     "What reviewers read would not be what the delegate returned.",
     "result.json was edited after collection.",
-    "put the collected bytes back, from the delegate, from git or with `delegation-audit restore`. "
-    "If a whitespace-fixing hook changed them, exclude .dwp/ from that hook",
+    "do again what it lists. If a whitespace-fixing hook changed the file, exclude .dwp/ from that hook",
+    repairable=True,
+    sealable=True,
 )
 RESULT_MISSING = Rule(
     "result-missing",
     "A result that has a digest is gone, or is not a file. A warning outside the plan folder.",
     "The digest proves nothing without the file.",
     "result.json was deleted after collection.",
-    "put the file back, from the delegate, from git or with `delegation-audit restore`; "
-    "in a tracked plan, see that no ignore rule leaves it out",
+    "do again what it lists. In a tracked plan, see that no ignore rule leaves the file out",
+    repairable=True,
+    sealable=True,
 )
 RESULT_UNVERIFIED = Rule(
     "result-unverified",
@@ -40,52 +42,61 @@ RESULT_UNVERIFIED = Rule(
     "collect was run before the result was written.",
     "next time, collect with --result FILE",
     WARNING,
+    sealable=True,
 )
 PROMPT_DIGEST = Rule(
     "prompt-digest",
     "prompt.md or prompt.txt in a delegation's folder does not match the launch's digest.",
     "Reviewers would read instructions that the delegate never got.",
     "The prompt was reworded after the launch.",
-    "put back the prompt that was sent; if it is lost, give this file another name",
+    "do again what it lists",
+    repairable=True,
+    sealable=True,
 )
 _OWN_FILES = frozenset([*layout.PROMPTS, layout.REQUEST, layout.RECEIPT])
 _MOVED_ON = "nothing to do if the file is source that has moved on; a result in the delegation's folder stays checked"
 
 
 def check_result(look: Inspection, delegation: Delegation) -> None:
-    at, delegation.verified = delegation.end, False
-    if at is None or delegation.state == "cancelled":
+    end, name = delegation.end, f"delegation {delegation.id}"
+    if end is None or end.state == "cancelled":
         return
-    path, name = delegation.result_path, f"delegation {delegation.id}"
-    if path is None or delegation.result_digest is None:
-        if delegation.state == "completed":
-            look.report(RESULT_UNVERIFIED, at, f"{name} completed with no digest of its result")
-        if path and (found := next(look.place.cited(path), None)):
-            look.keep(found)
+    if end.result_path is None or end.result_digest is None:
+        if end.state == "completed":
+            look.report(
+                RESULT_UNVERIFIED, look.replay.at(end.ordinal), f"{name} completed with no digest of its result"
+            )
         return
-    wanted, first = delegation.result_digest.removeprefix("sha256:"), None
-    for found in look.place.cited(path):
-        if has_digest(look.place, found, wanted):
-            delegation.verified = True
-            look.keep(found, verified=True)
-            if found.linked:
-                message = f"the result of {name}, {clip(path)}, matches its digest, but is behind a symbolic link"
-                look.report(RESULT_UNVERIFIED, at, message, hint="replace the link with a copy of the file")
-            return
-        first = first or found
-    _report_result(look, at, f"the result of {name}, {clip(path)},", path, first, wanted)
+    path, wanted = end.result_path, end.result_digest.removeprefix("sha256:")
+    found = matching_result(look.place, end)
+    if found is None:
+        _report_result(look, look.replay.at(end.ordinal), f"the result of {name}, {clip(path)},", path, wanted)
+        return
+    look.digests += 1
+    look.verified.add(delegation.id)
+    if found.link:
+        message = f"the result of {name}, {clip(path)}, matches its digest, but is behind a symbolic link"
+        hint = "replace the link with a copy of the file"
+        look.report(RESULT_UNVERIFIED, look.replay.at(end.ordinal), message, hint=hint, subject=found.path)
 
 
-def _report_result(look: Inspection, at: At, what: str, path: str, found: Found | None, wanted: str) -> None:
-    place = look.place
+def matching_result(place: Place, end: End) -> Found | None:
+    wanted = (end.result_digest or "").removeprefix("sha256:")
+    for found in place.cited(end.result_path) if end.result_path and wanted else ():
+        if has_digest(place, found, wanted):
+            return found
+    return None
+
+
+def _report_result(look: Inspection, at: At, what: str, path: str, wanted: str) -> None:
+    place, found = look.place, next(look.place.cited(path), None)
     inside = _belongs_in_plan(place, path, found)
     severity, hint = (ERROR, None) if inside else (WARNING, _MOVED_ON)
     if found is None or found.entry.kind != FILE:
         message = f"{what} is a {found.entry.kind}, not a file" if found else f"{what} is missing"
-        look.report(RESULT_MISSING, at, message, severity=severity, hint=hint, subject=join(place.folder, path))
+        subject = join(place.folder, path)
+        look.report(RESULT_MISSING, at, message, severity=severity, hint=hint, subject=subject, absent=not found)
         return
-    if inside:
-        look.keep(found)
     actual = digest_of(place, found)
     message = f"{what} has the digest {actual[:12]}, but {wanted[:12]} was recorded"
     if cause := _harmless_change(place, found, wanted):
@@ -101,7 +112,7 @@ def _belongs_in_plan(place: Place, path: str, found: Found | None) -> bool:
         return True
     if found:
         return path.partition("/")[0] in place.listing() and bool(place.follow(join(place.folder, path)))
-    return is_inside(path, "analysis_results")
+    return is_inside(path, layout.RESULTS)
 
 
 def _harmless_change(place: Place, found: Found, wanted: str) -> tuple[str, str] | None:
@@ -115,22 +126,20 @@ def _harmless_change(place: Place, found: Found, wanted: str) -> tuple[str, str]
         return "only its line endings differ, which git changes under core.autocrlf or text=auto", hint
     bare = data.rstrip()
     if any(sha256([bare, end]) == wanted for end in (b"", b"\n", b"\n\n", b"\n\n\n", b" \n", b"\r\n", b" ")):
-        hint = "put the collected bytes back, and exclude .dwp/ from end-of-file-fixer and trailing-whitespace"
+        hint = "exclude .dwp/ from end-of-file-fixer and trailing-whitespace, and run `delegation-audit repair PLAN`"
         return "only the space at its end differs, as after a whitespace-fixing hook", hint
     return None
 
 
-def delegation_folder(look: Inspection, delegation: Delegation) -> dict[str, Found]:
+def own_files(place: Place, delegation: Delegation) -> dict[str, Found]:
     """The files of a delegation's folder that have rules of their own."""
-    place = look.place
     path = f"{place.folder}/{delegation.folder}"
-    place.consulted.append(path)
     entry = place.listing(layout.DELEGATIONS).get(delegation.id)
     if entry and entry.kind != FOLDER:
         folder = place.follow(path)
         path = folder.path if folder else path
     names = _OWN_FILES.intersection(place.files.listing(path)) if entry else ()
-    return {name: found for name in names if (found := place.follow(f"{path}/{name}"))} if names else {}
+    return {name: found for name in sorted(names) if (found := place.follow(f"{path}/{name}"))} if names else {}
 
 
 def check_prompts(look: Inspection, delegation: Delegation, folder: dict[str, Found]) -> list[Found]:
@@ -140,20 +149,24 @@ def check_prompts(look: Inspection, delegation: Delegation, folder: dict[str, Fo
         if name not in folder or delegation.prompt_digest is None:
             continue
         found, wanted = folder[name], delegation.prompt_digest.removeprefix("sha256:")
-        if found.entry.kind == FILE and _is_prompt(look.place, found, wanted):
-            look.keep(found, verified=True)
+        if is_prompt(look.place, found, delegation):
+            look.digests += 1
             matching.append(found)
             continue
         actual = digest_of(look.place, found) if found.entry.kind == FILE else found.entry.kind
         how = f"has the digest {actual[:12]}" if found.entry.kind == FILE else f"is a {actual}"
-        at = delegation.launch._replace(content=delegation.launch.content + encode(name + actual))
+        launch = look.replay.at(delegation.ordinal)
+        at = launch._replace(content=launch.content + encode(name + actual))
         message = f"{delegation.folder}/{name} {how}, but {delegation.id} was launched with {wanted[:12]}"
-        look.report(PROMPT_DIGEST, at, message)
+        look.report(PROMPT_DIGEST, at, message, subject=f"{look.place.folder}/{delegation.folder}/{name}")
     return matching
 
 
-def _is_prompt(place: Place, found: Found, wanted: str) -> bool:
+def is_prompt(place: Place, found: Found, delegation: Delegation) -> bool:
     """A prompt is text: its line endings and its final newline may have changed when it was saved."""
+    if found.entry.kind != FILE or delegation.prompt_digest is None:
+        return False
+    wanted = delegation.prompt_digest.removeprefix("sha256:")
     if has_digest(place, found, wanted):
         return True
     if place.files.size(found.entry) > limits.DOCUMENT:

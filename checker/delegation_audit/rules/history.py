@@ -1,15 +1,23 @@
 """History: nothing that a baseline recorded has changed or vanished."""
 
 import hashlib
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
+from delegation_audit.model.finding import ERROR, WARNING, At, Finding, Rule, at_file, finding
+from delegation_audit.model.replay import Replay
+from delegation_audit.model.state import Delegation
 from delegation_audit.records import journal, layout, limits
-from delegation_audit.records.files import FILE, FOLDER, Entry, Place, walk
+from delegation_audit.records.contract import plan_id
+from delegation_audit.records.digests import (
+    has_digest,
+    sha256,
+    with_lf,
+)
+from delegation_audit.records.files import FILE, FOLDER, Entry, Place, is_inside, walk
 from delegation_audit.rules.chain import peek
-from delegation_audit.rules.finding import ERROR, WARNING, At, Finding, Rule, at_file, finding
-from delegation_audit.rules.inspection import sha256, with_lf
-from delegation_audit.rules.replay import Audit
+from delegation_audit.rules.digests import is_prompt
 from delegation_audit.rules.seals import read_seal
 
 HISTORY_REWRITTEN = Rule(
@@ -18,7 +26,9 @@ HISTORY_REWRITTEN = Rule(
     "or vanished, or a seal or checkpoint has gone backwards.",
     "Records are only ever added to. An edit can be legal in every other way.",
     "The journal is cut back to before a failure.",
-    "put back what the baseline has, and only append to it; if the change is meant, waive this",
+    "do again what it lists",
+    repairable=True,
+    or_ask="If a person meant this change",
 )
 PLAN_REMOVED = Rule(
     "plan-removed",
@@ -27,6 +37,7 @@ PLAN_REMOVED = Rule(
     "A plan folder is deleted while d1 is still running.",
     "nothing to do if the plan is finished; if a delegation is open, put the plan back and collect or cancel it first",
     WARNING,
+    exception="To drop the checkpoint of an ignored plan that is finished, run `delegation-audit forget PLAN`.",
 )
 
 
@@ -36,32 +47,49 @@ def rewritten(plan: str | None, path: str, content: str, message: str, hint: str
 
 def replaced(place: Place, old_id: str, new_id: str) -> Finding:
     message = f"the plan began under contract {old_id[:12]}, and a different one, {new_id[:12]}, has taken its place"
-    hint = "put the plan back; to start over, give the new plan a new name"
-    return rewritten(place.name, f"{place.label}/{layout.CONTRACT}", f"{old_id} {new_id}", message, hint)
+    at = at_file(f"{place.label}/{layout.CONTRACT}", f"{old_id} {new_id}")
+    return finding(HISTORY_REWRITTEN, place.name, at, message, remedy="to start over, give the new plan a new name")
 
 
-def removed(base: Audit, plan_id: str, tracked: bool = True) -> Finding:
-    open_now = base.open if tracked else ()
+def removed(base: Replay) -> Finding:
+    open_now = tuple(base.state.holdings.open)
     message = f"the plan is gone, while delegation {open_now[0]} is open" if open_now else "the plan is gone"
-    at = at_file(base.place.label, f"{plan_id} {open_now}")
+    at = at_file(base.place.label, f"{plan_id(base.place)} {open_now}")
     return finding(PLAN_REMOVED, base.place.name, at, message, severity=ERROR if open_now else WARNING)
 
 
-def compare(base: Place, new: Audit, appended_to: int | None = None) -> tuple[list[Finding], int]:
-    """The findings, and how many lines the baseline has. `appended_to` is that number, if its bytes are a prefix."""
-    found, count = ([], appended_to) if appended_to is not None else _compare_events(base, new.place)
-    for path, entry in _changed(base, new.place, ""):
-        kind = _protected(new, path, count)
-        if kind and not _same_content(base, entry, new, path):
-            now = new.place.follow(f"{new.place.folder}/{path}")
-            content = sha256(with_lf(new.place.files.chunks(now.entry))) if now and now.entry.kind == FILE else ""
+def only_checkpointed(plan: str, ref: str, short_id: str) -> Finding:
+    hint = f"`delegation-audit restore {shlex.quote(plan)}` brings it back. If the plan is finished, {PLAN_REMOVED.ask}"
+    message = "the plan is gone from the disk, and its checkpoint still has it"
+    return finding(PLAN_REMOVED, plan, at_file(ref, short_id), message, hint=hint, severity=WARNING)
+
+
+def behind_checkpoint(place: Place, lost: list[Finding]) -> Finding:
+    """A warning, so that work on an old branch can go on."""
+    message = f"git tracks a copy of this plan that lacks some of what its checkpoint has: {lost[0].message}"
+    hint = f"`delegation-audit restore {shlex.quote(place.name)}` brings it back; on an old branch, that can wait"
+    at = at_file(lost[0].path, f"checkpoint {lost[0].fingerprint}")
+    return finding(HISTORY_REWRITTEN, place.name, at, message, hint=hint, severity=WARNING)
+
+
+def compare(base: Place, new: Replay, appended_to: int | None = None, flat: bool = False) -> tuple[list[Finding], int]:
+    """The findings, and how many lines the baseline has. `appended_to` is that number, if its bytes are a prefix.
+
+    A `flat` baseline is a checkpoint, which has a file wherever the plan had a link to one.
+    """
+    place = new.place
+    found, count = ([], appended_to) if appended_to is not None else _compare_events(base, place)
+    for path, entry in _changed(base, place, ""):
+        if kind := _damaged(base, entry, new, path, count, flat):
+            now = place.follow(f"{place.folder}/{path}")
+            content = sha256(with_lf(place.files.chunks(now.entry))) if now and now.entry.kind == FILE else ""
             message = f"this {kind} was already recorded, and {'has changed' if now else 'is gone'}"
-            found.append(rewritten(new.place.name, f"{new.place.label}/{path}", f"{path} {content}", message))
-    if new.state and new.state.context.policy.signers:
-        was, now_sealed = _sealed_to(base, layout.SEAL), _sealed_to(new.place, layout.SEAL, layout.PENDING_SEAL)
+            found.append(rewritten(place.name, f"{place.label}/{path}", f"{path} {content}", message))
+    if new.policy.signers and not new.skipped:
+        was, now_sealed = _sealed_to(base, layout.SEAL), _sealed_to(place, layout.SEAL, layout.PENDING_SEAL)
         if now_sealed < was:
             message = f"the seal covered {was} events, and now covers {now_sealed}"
-            found.append(rewritten(new.place.name, f"{new.place.label}/{layout.SEAL}", message, message))
+            found.append(rewritten(place.name, f"{place.label}/{layout.SEAL}", message, message))
     return found, count
 
 
@@ -111,7 +139,7 @@ def _lost_events(base: Place, new: Place) -> tuple[list[Finding], int]:
 def _changed(base: Place, new: Place, folder: str) -> Iterator[tuple[str, Entry]]:
     """The baseline's files that may differ now, by their path in the plan."""
     before, after = base.listing(folder), new.listing(folder)
-    for name, entry in before.items() - after.items():
+    for name, entry in sorted(before.items() - after.items()):
         path = f"{folder}/{name}" if folder else name
         if entry.kind != FOLDER:
             yield path, entry
@@ -122,36 +150,50 @@ def _changed(base: Place, new: Place, folder: str) -> Iterator[tuple[str, Entry]
                 yield inner.removeprefix(base.folder + "/"), each
 
 
-def _protected(new: Audit, path: str, count: int) -> str | None:
-    """What kind of record a file is, if one of the baseline's events or the plan itself depends on it."""
-    folder, _, name = path.rpartition("/")
-    if path in (layout.MANIFEST, layout.CONTRACT) or (folder == layout.REVISIONS and layout.REVISION.fullmatch(name)):
-        return "file" if count else None
-    if new.state is None:
+def _damaged(base: Place, entry: Entry, new: Replay, path: str, count: int, flat: bool) -> str | None:
+    """The kind of record that a file of the baseline was, if it is that no longer.
+
+    A file may be several kinds at once. Only what the baseline's own events recorded can vouch for other bytes.
+    """
+    roles, place = list(_roles(new, path, count)), new.place
+    if not roles:
         return None
-    if new.state.logs.get(path, count + 1) <= count:
-        return "gate log"
-    owner = new.state.results.get(f"{new.place.folder}/{path}")
-    if owner and owner.result_digest and owner.end and owner.end.ordinal <= count:
-        return "result"
-    parent, _, delegation = folder.rpartition("/")
-    owner = new.state.delegations.get(delegation) if parent == layout.DELEGATIONS else None
-    if owner and owner.launch.ordinal <= count and name in (*layout.PROMPTS, layout.REQUEST):
-        return name.partition(".")[0]
+    now = place.follow(f"{place.folder}/{path}")
+    if now is None or now.entry.kind != FILE:
+        return None if now and now.entry.kind == entry.kind else roles[0][0]
+    if now.link and entry.kind == FILE and not is_inside(now.path, place.folder) and not flat:
+        return roles[0][0]  # a later commit could change it without touching the plan
+    if base.files.content_id(entry) == place.files.content_id(now.entry):
+        return None
+    for kind, owner in roles:
+        if owner and kind == "result":
+            same = has_digest(place, now, ((owner.end and owner.end.result_digest) or "?").removeprefix("sha256:"))
+        elif owner and kind == "prompt":
+            same = is_prompt(place, now, owner)
+        elif kind == "gate log":
+            same = sha256(with_lf(base.files.chunks(entry))) == sha256(with_lf(place.files.chunks(now.entry)))
+        else:
+            same = (before := peek(base, path)) is not None and before == peek(place, path)
+        if not same:
+            return kind
     return None
 
 
-def _same_content(base: Place, entry: Entry, new: Audit, path: str) -> bool:
-    now = new.place.follow(f"{new.place.folder}/{path}")
-    if now is None or now.entry.kind != FILE:
-        return now is not None and now.entry.kind == entry.kind != FILE
-    if now.path in new.verified or base.files.content_id(entry) == new.place.files.content_id(now.entry):
-        return True
-    if path.endswith(".json") and not (new.state and now.path in new.state.results):
-        return (before := peek(base, path)) is not None and before == peek(new.place, path)
-    return path.startswith(layout.GATES + "/") and (
-        sha256(with_lf(base.files.chunks(entry))) == sha256(with_lf(new.place.files.chunks(now.entry)))
-    )
+def _roles(new: Replay, path: str, count: int) -> Iterator[tuple[str, Delegation | None]]:
+    """Each way in which one of the first `count` events, or the plan itself, depends on a file."""
+    folder, _, name = path.rpartition("/")
+    is_revision = folder == layout.REVISIONS and layout.REVISION.fullmatch(name)
+    if count and (is_revision or path in (layout.MANIFEST, layout.CONTRACT)):
+        yield "file", None
+    if any(cited.ordinal <= count for cited in new.state.logs.get(path, ())):
+        yield "gate log", None
+    owner = new.returned(f"{new.place.folder}/{path}")
+    if owner and owner.end and owner.end.result_digest and owner.end.ordinal <= count:
+        yield "result", owner
+    parent, _, delegation = folder.rpartition("/")
+    owner = new.state.delegations.get(delegation) if parent == layout.DELEGATIONS else None
+    if owner and owner.ordinal <= count and name in (*layout.PROMPTS, layout.REQUEST):
+        yield name.partition(".")[0], owner
 
 
 def _sealed_to(place: Place, *names: str) -> int:

@@ -1,14 +1,15 @@
 """Ownership, among delegations: one writer to a worktree, and one to a path."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from delegation_audit.model.finding import ERROR, WARNING, At, Finding, Rule, encode, finding
+from delegation_audit.model.replay import Replay
+from delegation_audit.model.state import Delegation
 from delegation_audit.records.documents import clip
 from delegation_audit.records.files import is_inside, join
-from delegation_audit.records.surface import Surface
-from delegation_audit.rules.finding import ERROR, WARNING, Finding, Rule, finding
-from delegation_audit.rules.state import Delegation, State
+from delegation_audit.records.surface import PatternIndex, Surface, surface_of, why_unusable
 
 _CLOSED = "nothing to do now that it is closed; look at what it changed"
 
@@ -18,6 +19,8 @@ WORKTREE_SHARED = Rule(
     "Neither delegate's changes can be told from the other's.",
     "d1 and d2 are both launched into ../shop-d1.",
     "cancel one with `delegation-audit delegate cancel`, and launch it again in a worktree of its own",
+    relaxable=True,
+    sealable=True,
 )
 SURFACE_OVERLAP = Rule(
     "surface-overlap",
@@ -25,7 +28,11 @@ SURFACE_OVERLAP = Rule(
     "A warning once either is closed, or where two globs only might overlap.",
     "parallel_safe promises one writer to a path.",
     "One task's surface is src/, and the other's is src/api/.",
-    "cancel one with `delegation-audit delegate cancel`, or list the common files under shared_paths in the policy",
+    "cancel one with `delegation-audit delegate cancel`",
+    or_ask="If both tasks need those files",
+    exception="List the common files under shared_paths in the policy.",
+    relaxable=True,
+    sealable=True,
 )
 NOT_DEDICATED = Rule(
     "worktree-not-dedicated",
@@ -34,6 +41,8 @@ NOT_DEDICATED = Rule(
     "The delegate could change the parent's files and records.",
     'A launch with "worktree": ".".',
     "cancel it with `delegation-audit delegate cancel`, and launch again in a folder made by `git worktree add`",
+    relaxable=True,
+    sealable=True,
 )
 UNDECLARED = Rule(
     "worktree-undeclared",
@@ -42,21 +51,37 @@ UNDECLARED = Rule(
     'A launch with no "worktree" key.',
     "next time, launch with --worktree PATH or --read-only",
     WARNING,
+    relaxable=True,
+    sealable=True,
 )
 FAN_OUT = Rule(
     "fan-out",
     "More delegations are open at once than their addon allows.",
     "The addon may queue or drop the rest.",
     "A fifth herdr delegate.",
-    "collect one before you launch the next, or raise max_open for the addon in the policy",
+    "collect one before you launch the next",
     WARNING,
+    exception="Raise max_open for the addon in the policy.",
+    relaxable=True,
+    sealable=True,
+)
+SURFACE_UNUSABLE = Rule(
+    "surface-unusable",
+    "A writing delegate's task has a surface entry that cannot match what it means.",
+    "Such an entry gives the delegate no path, and keeps nobody else out of one.",
+    "An entry `src\\api`, or `!src/api/old.py`.",
+    "",
+    WARNING,
+    exception="Spell the entry as a path or a glob from the plan's root, with `ledger.py amend`.",
+    relaxable=True,
+    sealable=True,
 )
 
 
 class Holder(NamedTuple):
     """An open writing delegation, and where it works: a machine and a path, if known."""
 
-    state: State
+    replay: Replay
     delegation: Delegation
     worktree: tuple[str, str] | None
 
@@ -66,91 +91,119 @@ class Clash(NamedTuple):
     holders: tuple[Holder, ...]
 
 
-def holder_of(state: State, delegation: Delegation) -> Holder:
-    return Holder(state, delegation, delegation.site)
+def holder_of(replay: Replay, delegation: Delegation) -> Holder:
+    path = delegation.worktree
+    return Holder(replay, delegation, (delegation.machine, _from_top(replay.place.root, path)) if path else None)
 
 
-def holders(state: State) -> list[Holder]:
-    return [holder_of(state, delegation) for delegation in state.open.values() if delegation.writes]
+def _from_top(root: str, path: str) -> str:
+    return join(path) if path[0] == "/" else join(root, path)
 
 
-def acquire(state: State, delegation: Delegation, fault: str | None) -> None:
+def acquire(replay: Replay, delegation: Delegation, at: At, fault: str | None) -> None:
     """Notes what a launch clashes with. That stays on record as a warning; `clashes` says what is still an error."""
-    state.open_by_via[delegation.via] += 1
-    addon, count = state.context.policy.addons.get(delegation.via), state.open_by_via[delegation.via]
-    if addon and 0 < addon.max_open < count:
-        message = f"{count} delegations are open through {delegation.via}, which allows {addon.max_open}"
-        state.report(FAN_OUT, delegation.launch, message, cause=fault)
+    held, name, via = replay.state.holdings, delegation.id, delegation.via
+    held.open[name], held.by_via[via] = at.ordinal, held.by_via.get(via, 0) + 1
+    addon = replay.policy.addons.get(via)
+    if addon and 0 < addon.max_open < held.by_via[via]:
+        message = f"{held.by_via[via]} delegations are open through {via}, which allows {addon.max_open}"
+        replay.report(FAN_OUT, at, message, cause=fault)
     if not delegation.writes:
         return
-    by_task, by_site, path = state.writers_by_task, state.writers_by_worktree, delegation.worktree
-    if path is None:
-        message = f"delegation {delegation.id} may write, and names no worktree"
-        state.report(UNDECLARED, delegation.launch, message, cause=fault)
-    else:
-        delegation.site = delegation.machine, join(state.place.root, path) if path[0] != "/" else join(path)
-    site = delegation.site
-    if by_task or (site and is_inside(state.place.root, site[1])):
-        groups = [*by_task.values(), *([by_site[site]] if site in by_site else ())]
-        rivals = [holder_of(state, next(iter(group.values()))) for group in groups]
-        for found, _ in _against(holder_of(state, delegation), rivals):
+    new = holder_of(replay, delegation)
+    if new.worktree is None:
+        replay.report(UNDECLARED, at, f"delegation {name} may write, and names no worktree", cause=fault)
+    if held.by_task or _in_parent(new):
+        for found, _ in _against(new, _rivals(new)):
             past = found._replace(severity=WARNING, hint=_CLOSED, cause=found.cause or fault)
-            state.past_clashes[found.fingerprint] = past
-    by_task.setdefault(delegation.task, {})[delegation.id] = delegation
-    by_site.setdefault(site, {})[delegation.id] = delegation
+            replay.state.past_clashes[found.fingerprint] = past
+    held.by_task.setdefault(delegation.task, []).append(name)
+    held.worktree_of[name] = site = "\0".join(new.worktree or ())
+    held.at_worktree.setdefault(site, []).append(name)
 
 
-def release(state: State, delegation: Delegation) -> None:
-    state.open_by_via[delegation.via] -= 1
+def _rivals(new: Holder) -> list[Holder]:
+    """The first holder of each task that may overlap, and of the same worktree."""
+    replay, held, known = new.replay, new.replay.state.holdings, new.replay.task_of(new.delegation)
+    groups = [held.by_task.get(task) for task in (replay.tasks_near(known[1]) if known else ())]
+    groups.append(held.at_worktree.get("\0".join(new.worktree or ())))
+    names = sorted({group[0] for group in groups if group}, key=held.open.__getitem__)
+    return [holder_of(replay, replay.state.delegations[name]) for name in names]
+
+
+def release(replay: Replay, delegation: Delegation) -> None:
+    held, name = replay.state.holdings, delegation.id
+    held.by_via[delegation.via] -= 1
+    del held.open[name]
     if delegation.writes:
-        by_task, by_site = state.writers_by_task, state.writers_by_worktree
-        del by_task[delegation.task][delegation.id], by_site[delegation.site][delegation.id]
-        if not by_task[delegation.task]:
-            del by_task[delegation.task]
-        if not by_site[delegation.site]:
-            del by_site[delegation.site]
+        for groups, key in ((held.by_task, delegation.task), (held.at_worktree, held.worktree_of.pop(name))):
+            groups[key].remove(name)
+            if not groups[key]:
+                del groups[key]
 
 
-def standing(state: State) -> list[Finding]:
-    now = {clash.finding.fingerprint: clash.finding for clash in clashes(holders(state))}
-    for fingerprint, past in state.past_clashes.items():
+def standing(replay: Replay) -> list[Finding]:
+    holders = [holder_of(replay, delegation) for delegation in replay.open() if delegation.writes]
+    now = {clash.finding.fingerprint: clash.finding for clash in clashes(holders)}
+    for fingerprint, past in replay.state.past_clashes.items():
         now[fingerprint] = now[fingerprint]._replace(cause=past.cause) if fingerprint in now else past
-    return list(now.values())
+    return [*now.values(), *_unusable_entries(holders)]
 
 
-def clashes(open_now: Iterable[Holder]) -> Iterator[Clash]:
+def _unusable_entries(holders: list[Holder]) -> Iterator[Finding]:
+    for replay, delegation, _ in {one.delegation.task: one for one in holders}.values():
+        known = replay.task_of(delegation)
+        for entry in known[1].surface if known else ():
+            if reason := why_unusable(entry, replay.place.root):
+                at = replay.at(delegation.ordinal)._replace(content=encode(f"{delegation.task} {entry}"))
+                message = f"the surface of {delegation.task} has the entry {clip(entry)}, which {reason}"
+                yield finding(SURFACE_UNUSABLE, replay.place.name, at, message)
+
+
+def clashes(open_now: list[Holder]) -> Iterator[Clash]:
     """Each holder against those before it, in one plan or in several."""
-    by_task: dict[tuple[State, str], Holder] = {}
+    firsts: dict[tuple[Replay, str], int] = {}
     by_worktree: dict[tuple[str, str] | None, Holder] = {}
-    for new in open_now:
+    for at, holder in enumerate(open_now):
+        firsts.setdefault((holder.replay, holder.delegation.task), at)
+    index = PatternIndex((pattern, at) for at in firsts.values() for pattern in _surface(open_now[at]).patterns)
+    for at, new in enumerate(open_now):
+        near = {other for pattern in _surface(new).patterns for other in index.near(pattern) if other < at}
         sharing = [by_worktree[new.worktree]] if new.worktree in by_worktree else []
-        yield from _against(new, [*sharing, *by_task.values()])
-        by_task.setdefault((new.state, new.delegation.task), new)
+        yield from _against(new, [*sharing, *(open_now[other] for other in sorted(near))])
         by_worktree.setdefault(new.worktree, new)
+
+
+def _surface(holder: Holder) -> Surface:
+    known = holder.replay.task_of(holder.delegation)
+    return holder.replay.surface(known[1].surface if known else ())
 
 
 def _in_parent(holder: Holder) -> bool:
     if holder.worktree is None or holder.worktree[0]:
         return False
-    return is_inside(holder.state.place.root, holder.worktree[1])
+    return is_inside(holder.replay.place.root, holder.worktree[1])
+
+
+def _clash(rule: Rule, holders: tuple[Holder, ...], message: str, severity: str = ERROR) -> Clash:
+    """The first holder's launch is at fault. A lost event may have been the end of the last."""
+    new, old = holders[0], holders[-1]
+    at, cause = new.replay.at(new.delegation.ordinal), old.replay.state.losses.after(old.delegation.ordinal)
+    return Clash(finding(rule, new.replay.place.name, at, message, severity=severity, cause=cause), holders)
 
 
 def not_dedicated(holder: Holder, what: str) -> Clash:
     delegation = holder.delegation
     message = f"delegation {delegation.id} of {delegation.task} writes in {clip(delegation.worktree)}, which {what}"
-    cause = holder.state.loss_after(delegation.launch.ordinal)
-    return Clash(finding(NOT_DEDICATED, holder.state.place.name, delegation.launch, message, cause=cause), (holder,))
+    return _clash(NOT_DEDICATED, (holder,), message)
 
 
 def _against(new: Holder, rivals: list[Holder]) -> Iterator[Clash]:
     def clash(rule: Rule, old: Holder, what: str, severity: str = ERROR) -> Clash:
-        other = f" in {old.state.place.name}" if old.state is not new.state else ""
+        other = f" in {old.replay.place.name}" if old.replay is not new.replay else ""
         one, two = new.delegation, old.delegation
         message = f"delegation {one.id} of {one.task} and {two.id} of {two.task}{other}, open at once, {what}"
-        cause = old.state.loss_after(two.launch.ordinal)
-        return Clash(
-            finding(rule, new.state.place.name, one.launch, message, severity=severity, cause=cause), (new, old)
-        )
+        return _clash(rule, (new, old), message, severity)
 
     if _in_parent(new):
         yield not_dedicated(new, "is the parent's own checkout")
@@ -170,20 +223,10 @@ def _against(new: Holder, rivals: list[Holder]) -> Iterator[Clash]:
 
 
 def _overlap(new: Holder, old: Holder) -> tuple[bool, str, str] | None:
-    if (new.state, new.delegation.task) == (old.state, old.delegation.task):
+    if (new.replay, new.delegation.task) == (old.replay, old.delegation.task):
         return None
-    mine, theirs = new.state.task_of(new.delegation), old.state.task_of(old.delegation)
-    if not mine or not theirs:
-        return None
-    shared = new.state.context.policy.shared_paths
-    overlap = _meeting(mine[1].surface, new.state.place.root, theirs[1].surface, old.state.place.root, shared)
-    if not overlap or new.state.complete(*mine, new.state.seq) or old.state.complete(*theirs, old.state.seq):
-        return None
-    return overlap
+    mine, theirs = (one.replay.owned_surface(one.delegation) for one in (new, old))
+    return _meeting(mine, theirs, surface_of(new.replay.policy.shared_paths)) if mine and theirs else None
 
 
-@lru_cache(maxsize=65536)
-def _meeting(
-    one: tuple[str, ...], root: str, other: tuple[str, ...], other_root: str, shared: tuple[str, ...]
-) -> tuple[bool, str, str] | None:
-    return Surface(one, root).overlap(Surface(other, other_root), Surface(shared))
+_meeting = lru_cache(maxsize=65536)(Surface.overlap)

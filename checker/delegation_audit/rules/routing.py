@@ -2,11 +2,15 @@
 
 from typing import Any
 
+from delegation_audit.model.finding import Rule, at_file
+from delegation_audit.model.inspection import Inspection
+from delegation_audit.model.replay import Replay
+from delegation_audit.model.state import Delegation
 from delegation_audit.records import documents, layout
+from delegation_audit.records.digests import (
+    sha256,
+)
 from delegation_audit.records.files import FILE, Found, read
-from delegation_audit.rules.finding import Rule, at_file
-from delegation_audit.rules.inspection import Inspection
-from delegation_audit.rules.state import Delegation, event_at
 
 TREE_CHANGED_NOTE = "read-only delegate: the working tree changed between launch and "
 
@@ -15,21 +19,24 @@ CAPABILITY_UNMET = Rule(
     "request.json is not a request, or the addon that was launched does not accept it.",
     "An offer accepts all of a request or none of it.",
     "The request needs model_routing, and went to herdr.",
-    "put back the request.json that the writer made; if it is right, cancel, launch through a fit addon, and waive",
+    "launch through an addon that accepts the request",
+    repairable=True,
 )
 ROUTE_NOT_LEAST = Rule(
     "route-not-least",
     "A routed request did not go to the least capable offer that accepted it.",
     "A delegate should get no more power than its work needs.",
     "herdr accepted the request, and agentkit was launched.",
-    "put back the request.json that the writer made; to choose the addon yourself, launch with --via",
+    "launch again; to choose the addon yourself, give --via",
+    repairable=True,
 )
 RECEIPT_INVALID = Rule(
     "receipt-invalid",
     "receipt.json breaks its contract, or disagrees with the journal.",
     "A refusal or a failure could be shown as a success.",
     "The receipt says refused, and the journal says completed.",
-    "put back the receipt that was collected; one that was never collected can be given another name",
+    "do again what it lists",
+    repairable=True,
 )
 
 
@@ -40,20 +47,23 @@ def check_folder(look: Inspection, delegation: Delegation, folder: dict[str, Fou
     ):
         if name not in folder:
             continue
-        found, document = folder[name], None
+        found, document, data = folder[name], None, b""
+        path = look.place.shown(found.path)
         try:
             if found.entry.kind != FILE:
                 raise ValueError(f"it is a {found.entry.kind}")
-            document = documents.parse(read(look.place.files, found.entry))
-            fault = check(delegation, document)
+            data = read(look.place.files, found.entry)
+            document = documents.parse(data)
+            if fault := check(look.replay, delegation, document):
+                look.report(fault[0], at_file(path, f"{fault[1]} {documents.canonical(document).decode()}"), fault[1])
         except ValueError as error:
-            fault = rule, f"the {name} of delegation {delegation.id} cannot be used: {error}"
-        if fault:
-            at = at_file(look.place.shown(found.path), f"{fault[1]} {documents.canonical(document).decode()}")
-            look.report(fault[0], at, fault[1])
+            message = f"the {name} of delegation {delegation.id} cannot be used: {error}"
+            content = data.replace(b"\r", b"") if document is None else documents.canonical(document)
+            at = at_file(path, f"{delegation.id} {name} {found.entry.kind} {sha256([content])}")
+            look.report(rule, at, message, former=f"{message} {documents.canonical(document).decode()}")
 
 
-def _request_fault(delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
+def _request_fault(replay: Replay, delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
     from delegation_audit.records.routing import Offer, Request, route
 
     request, name = Request.from_json(document), f"delegation {delegation.id} went to {delegation.via}"
@@ -67,12 +77,14 @@ def _request_fault(delegation: Delegation, document: Any) -> tuple[Rule, str] | 
     return None
 
 
-def _receipt_fault(delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
+def _receipt_fault(replay: Replay, delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
     from delegation_audit.records.routing import Receipt
 
     receipt = Receipt.from_json(document)
     if delegation.end is None or receipt.journal_state == delegation.state:
         return None
-    if delegation.state == "failed" and event_at(delegation.end).get("note", "").startswith(TREE_CHANGED_NOTE):
+    if delegation.state == "failed" and replay.event(delegation.end.ordinal).get("note", "").startswith(
+        TREE_CHANGED_NOTE
+    ):
         return None
     return RECEIPT_INVALID, f"the receipt of {delegation.id} says {receipt.status}, but the journal, {delegation.state}"

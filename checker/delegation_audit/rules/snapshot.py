@@ -1,17 +1,19 @@
 """Evidence, in state.json: a snapshot may lag, so it is judged at its own position."""
 
-import hashlib
 from collections.abc import Iterator
 
+from delegation_audit.model.finding import Finding, Rule, at_file, finding
+from delegation_audit.model.replay import Replay
 from delegation_audit.records import documents, layout, limits, schemas
 from delegation_audit.records.contract import Contract
+from delegation_audit.records.digests import (
+    sha256,
+)
 from delegation_audit.records.documents import Json, clip
-from delegation_audit.records.files import FILE, read
-from delegation_audit.rules.finding import Finding, Rule, at_file, finding
+from delegation_audit.records.files import FILE, Place, read
 from delegation_audit.rules.records import LIMIT_EXCEEDED, WRONG_PLAN
-from delegation_audit.rules.state import State
 
-_REWRITE = "move state.json aside; `ledger.py project` writes it again from the journal"
+_REWRITE = "let `ledger.py project` write state.json again from the journal"
 
 COMPLETION_UNPROVEN = Rule(
     "completion-unproven",
@@ -19,13 +21,15 @@ COMPLETION_UNPROVEN = Rule(
     "People and tools read the snapshot, not the journal.",
     'A task\'s status edited to "completed".',
     _REWRITE,
+    repairable=True,
 )
 SNAPSHOT_AHEAD = Rule(
     "snapshot-ahead",
     "state.json has seen events that the journal lacks.",
     "The snapshot is made from the journal, so the journal has been cut.",
     "The last lines of the journal were deleted.",
-    "put the lost events back, from git or with `delegation-audit restore`; if they are gone for good, waive this",
+    "do again what it lists",
+    repairable=True,
 )
 SNAPSHOT_INVALID = Rule(
     "snapshot-invalid",
@@ -33,20 +37,14 @@ SNAPSHOT_INVALID = Rule(
     "A snapshot that cannot be read cannot be held against the journal.",
     "state.json has conflict markers.",
     _REWRITE,
+    repairable=True,
 )
 
 
-def check_snapshot(state: State) -> tuple[int, list[Finding]]:
-    """The last seq that the snapshot has seen, and its faults."""
-    place, entry = state.place, state.place.listing().get(layout.SNAPSHOT)
+def check_snapshot(replay: Replay) -> list[Finding]:
+    place, entry, data = replay.place, replay.place.listing().get(layout.SNAPSHOT), b""
     if entry is None:
-        return 0, []
-
-    def fault(rule: Rule, message: str, content: str = "", cause: str | None = None) -> Finding:
-        at = at_file(f"{place.label}/{layout.SNAPSHOT}", message + content)
-        return finding(rule, place.name, at, message, cause=cause, hint=_REWRITE if rule is WRONG_PLAN else None)
-
-    data = b""
+        return []
     try:
         if entry.kind != FILE:
             raise ValueError(f"it is a {entry.kind}")
@@ -55,45 +53,63 @@ def check_snapshot(state: State) -> tuple[int, list[Finding]]:
         if problem := schemas.problem("snapshot", snapshot):
             raise ValueError(problem)
     except limits.LimitExceeded as error:
-        return 0, [fault(LIMIT_EXCEEDED, f"state.json {error}")]
+        return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}")]
     except ValueError as error:
-        content = hashlib.sha256(data.replace(b"\r", b"")).hexdigest()
-        return 0, [fault(SNAPSHOT_INVALID, f"state.json cannot be read: {getattr(error, 'msg', error)}", content)]
-    if state.chain.plan not in (None, snapshot["plan"]):
-        return 0, [fault(WRONG_PLAN, f"state.json belongs to {clip(snapshot['plan'])}")]
+        message, digest = (
+            f"state.json cannot be read: {getattr(error, 'msg', error)}",
+            sha256([data.replace(b"\r", b"")]),
+        )
+        at = at_file(f"{place.label}/{layout.SNAPSHOT}", f"{entry.kind} {digest}")
+        return [finding(SNAPSHOT_INVALID, place.name, at, message, former=message + digest)]
+    if replay.chain.plan not in (None, snapshot["plan"]):
+        return [_fault(place, WRONG_PLAN, f"state.json belongs to {clip(snapshot['plan'])}", remedy=_REWRITE)]
+    return list(_against_journal(replay, snapshot))
 
+
+def _fault(place: Place, rule: Rule, message: str, cause: str | None = None, remedy: str | None = None) -> Finding:
+    at = at_file(f"{place.label}/{layout.SNAPSHOT}", message)
+    return finding(rule, place.name, at, message, cause=cause, remedy=remedy)
+
+
+def _against_journal(replay: Replay, snapshot: Json) -> Iterator[Finding]:
+    place, losses, fault = replay.place, replay.state.losses, replay.chain.fault
     seen = {kind: int(position["seq"]) for kind, position in snapshot["positions"].items() if "seq" in position}
-    position, found = max(seen.values(), default=0), []
-    cause = state.loss_after(0) or state.chain.fault
-    if lacking := _lacking(state, seen):
-        at_end = state.loss_after(state.lines - 1) or state.chain.fault
-        found.append(fault(SNAPSHOT_AHEAD, f"state.json has seen {lacking}, which the journal lacks", cause=at_end))
-        cause = found[0].fingerprint
-    if contract := state.chain.by_id.get(snapshot["contract_id"]):
-        for claim in _unproven(state, contract, snapshot, position):
-            message = f"state.json says that {claim}, but no gate run up to seq {position} supports that"
-            found.append(fault(COMPLETION_UNPROVEN, message, cause=cause))
-    elif state.chain.final:
+    position, cause = max(seen.values(), default=0), losses.after(0) or fault
+    if lacking := _lacking(replay, seen):
+        message = f"state.json has seen {lacking}, which the journal lacks"
+        yield (ahead := _fault(place, SNAPSHOT_AHEAD, message, losses.after(replay.lines - 1) or fault))
+        cause = ahead.fingerprint
+    if contract := replay.chain.by_id.get(snapshot["contract_id"]):
+        for claim in _unproven(replay, contract, snapshot, position):
+            yield _fault(place, COMPLETION_UNPROVEN, f"state.json says that {claim}", cause)
+    elif replay.chain.final:
         message = f"state.json was made under contract {snapshot['contract_id'][:12]}, which the plan does not have"
-        cause = state.chain.fault or state.unknown_ids.get(snapshot["contract_id"])
-        found.append(fault(SNAPSHOT_INVALID, message, cause=cause))
-    return position, found
+        yield _fault(
+            place, SNAPSHOT_INVALID, message, fault or replay.state.revisions.unknown.get(snapshot["contract_id"])
+        )
 
 
-def _lacking(state: State, seen: dict[str, int]) -> str | None:
-    in_step = not state.losses and not state.irregular
+def _lacking(replay: Replay, seen: dict[str, int]) -> str | None:
+    state = replay.state
+    in_step = not state.losses.fingerprint and not state.intake.irregular
     for kind, seq in sorted(seen.items(), key=lambda item: -item[1]):
-        if seq > state.seq or (in_step and state.types[seq - 1] != kind):
+        if seq > replay.seq or (in_step and state.types[seq - 1] != schemas.TYPE_CODES.get(kind)):
             return f"the {clip(kind, 40)} at seq {seq}"
     return None
 
 
-def _unproven(state: State, contract: Contract, snapshot: Json, position: int) -> Iterator[str]:
+def _unproven(replay: Replay, contract: Contract, snapshot: Json, position: int) -> Iterator[str]:
+    unsupported = f"but no gate run up to seq {position} supports that"
     for claimed in snapshot["tasks"]:
         name, task = claimed["id"], contract.tasks.get(claimed["id"])
-        if claimed["status"] == "completed" and not (task and state.complete(contract, task, position)):
-            yield f"{clip(name)} is completed"
+        if claimed["status"] == "completed" and not (task and replay.complete(contract, task, position)):
+            blocked = (
+                task
+                and replay.blocked(name, position)
+                and all(replay.satisfied(contract, name, one, position) for one in task.criteria)
+            )
+            yield f"{clip(name)} is completed, " + (f"but it is blocked at seq {position}" if blocked else unsupported)
             continue
         for each in claimed["criteria"]:
-            if each["satisfied"] and not state.satisfied(contract, name, each["criterion"], position):
-                yield f"{clip(each['criterion'])} of {clip(name)} is satisfied"
+            if each["satisfied"] and not replay.satisfied(contract, name, each["criterion"], position):
+                yield f"{clip(each['criterion'])} of {clip(name)} is satisfied, {unsupported}"

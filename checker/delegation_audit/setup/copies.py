@@ -6,7 +6,7 @@ import os
 import stat
 
 from delegation_audit.git.repo import Repo
-from delegation_audit.host.lock import write_whole
+from delegation_audit.host.writing import write_whole
 
 
 def is_same(one: str, other: str) -> bool:

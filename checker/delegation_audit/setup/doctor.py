@@ -1,22 +1,27 @@
 """Which hooks are really active, which plans they protect, and what would get in their way."""
 
+import os
+import shlex
 import shutil
 from collections.abc import Iterator
 
-from delegation_audit.audit import policies
-from delegation_audit.audit.baselines import has_records
-from delegation_audit.audit.causes import UNIGNORE, ignore_rules
-from delegation_audit.audit.checkout import Checkout, read_checkout
-from delegation_audit.audit.session import Session
-from delegation_audit.git import checkpoints
+from delegation_audit.checkpoints import store, sync
+from delegation_audit.checkpoints.adoptions import adoptions
+from delegation_audit.compare.causes import UNIGNORE, ignore_rules
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.framework import Framework, read_framework
+from delegation_audit.ownership.site import Site, branch_delegation
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.find import Checkout, read_checkout
 from delegation_audit.records import layout
 from delegation_audit.records.contract import plan_id
+from delegation_audit.records.digests import ATTRIBUTES_LINE
 from delegation_audit.records.files import Place, lookup
-from delegation_audit.records.policy import POLICY_FILE
-from delegation_audit.rules.inspection import ATTRIBUTES_LINE
-from delegation_audit.setup.active import Line, client_hooks, server_hook, stashes
+from delegation_audit.records.policy import POLICY_FILE, Policy
+from delegation_audit.report import exceptions
+from delegation_audit.rules.commits import writers
+from delegation_audit.setup.active import Line, client_hooks, is_active, server_hook, stashes
 
 
 def examine(repo: Repo) -> Iterator[Line]:
@@ -27,39 +32,60 @@ def examine(repo: Repo) -> Iterator[Line]:
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
-    with Session(repo, policies.on_disk(repo.top)) as session:
-        checkout = read_checkout(session)
-        yield from _plans(session, checkout, active["pre-commit"].fix is None)
-        yield from _policy(session)
-        for place in checkout.tracked:
-            yield from _tracked_hazards(repo, place, framework)
-        if checkout.tracked and stashes(repo):
-            yield Line(
-                "Hazards",
-                "plans are tracked and pre-commit is installed: it stashes unstaged changes during a commit, and "
-                "can discard an event that an agent appends meanwhile",
-                "use the native hooks alone: `pre-commit uninstall`, then `delegation-audit install`",
-            )
+    auditor = Auditor(policies.on_disk(repo.top))
+    checkout = read_checkout(repo, auditor.policy)
+    yield from _plans(repo, auditor, checkout)
+    yield from _delegations(repo, Site(repo, auditor), checkout)
+    yield from _policy(repo, auditor.policy)
+    for place in checkout.tracked:
+        yield from _tracked_hazards(repo, place, framework)
+    if checkout.tracked and stashes(repo):
+        yield Line(
+            "Hazards",
+            "plans are tracked and pre-commit is installed: it stashes unstaged changes during a commit, and "
+            "can discard an event that an agent appends meanwhile",
+            "use the native hooks alone: `pre-commit uninstall`, then `delegation-audit install`",
+        )
 
 
-def _plans(session: Session, checkout: Checkout, hooked: bool) -> Iterator[Line]:
-    refs, head = session.repo.refs(checkpoints.LOCAL), session.tree(session.repo.head)
-    for place in filter(has_records, checkout.places):
-        kind, baseline = "ignored", "baseline (checkpoint)" * (checkpoints.ref_for(place.name, plan_id(place)) in refs)
-        if place in checkout.tracked:
-            kind, baseline = "tracked", "baseline (HEAD)" * bool(lookup(head, place.folder))
-        sealed = session.policy.signers and layout.SEAL in place.listing()
-        layers = ", ".join(filter(None, ["replay", baseline or None, "seal" if sealed else None]))
-        text = f"{place.label}: {kind}; {layers}" + "; no hook runs these" * (not hooked)
-        fix = "commit it" if kind == "tracked" else "run `delegation-audit checkpoint`"
+def _plans(repo: Repo, auditor: Auditor, checkout: Checkout) -> Iterator[Line]:
+    local, hooked = {one.ref: one for one in store.list_checkpoints(repo)}, is_active(repo, "pre-commit")
+    synced = sync.of_plans(repo, auditor, [place for place in checkout.untracked if place.has_records])
+    for place in (place for place in checkout.places if place.has_records):
+        own, tracked = local.get(store.ref_for(place.name, plan_id(place))), place.folder in checkout.in_index
+        baseline = (
+            "baseline (HEAD)" * bool(lookup(repo.tree(repo.head), place.folder))
+            if tracked
+            else "baseline (checkpoint)" * bool(own)
+        )
+        layers = ", ".join(
+            filter(None, ["replay", baseline, "seal" * bool(auditor.policy.signers and layout.SEAL in place.listing())])
+        )
+        text = f"{place.label}: {'tracked' if tracked else 'ignored'}; {layers}" + "; no hook runs these" * (not hooked)
+        fix = "commit it" if tracked else "run `delegation-audit checkpoint`"
         yield Line("Plans", text) if baseline else Line("Plans", f"{text}; it has no baseline yet", fix)
+        if shared := synced.get(place):
+            stuck = shared.standing in (sync.Standing.behind, sync.Standing.diverged)
+            yield Line("Plans", f"{place.name} {shared}", shared.way_on(place.name) if stuck else None)
+        yield from (Line("Plans", exceptions.describe(one)) for one in adoptions(repo, [own] if own else []))
     if not checkout.places:
         yield Line("Plans", "none found")
 
 
-def _policy(session: Session) -> Iterator[Line]:
-    repo, policy = session.repo, session.policy
-    if policy != policies.from_tree(session.tree(repo.head), "at HEAD"):
+def _delegations(repo: Repo, site: Site, checkout: Checkout) -> Iterator[Line]:
+    branches = set(map(branch_delegation, repo.refs("refs/heads/", "refs/remotes/")))
+    for one in writers(map(site.auditor.replay, checkout.places)):
+        if (path := site.location(one)) and not os.path.lexists(path) and one.name not in branches:
+            plan, delegation = shlex.quote(one.replay.place.label), one.delegation
+            cancel = f"`delegation-audit delegate cancel --plan {plan} --task {delegation.task} --id {delegation.id}`"
+            fix = f"unless it is about to start or works in another clone, run {cancel}"
+            yield Line("Plans", f"{one.describe()} is open, and its worktree and its branch are both gone", fix)
+    if site.lacks_main:
+        yield Line("Plans", "git keeps no trace of the main checkout", "run `delegation-audit checkpoint` there once")
+
+
+def _policy(repo: Repo, policy: Policy) -> Iterator[Line]:
+    if policy != policies.from_tree(repo.tree(repo.head), "at HEAD"):
         yield Line(
             "Hazards", f"{POLICY_FILE} differs from HEAD's, which is the one that hooks obey", "commit it by itself"
         )
@@ -96,5 +122,5 @@ def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator
                 "Hazards", f"{cause} would change a tracked plan's bytes", f"add `{ATTRIBUTES_LINE}` to .gitattributes"
             )
     for fixer in framework.fixers(paths):
-        fix = "add `exclude: (^|/)\\.dwp/` to that hook in .pre-commit-config.yaml"
+        fix = f"add `exclude: (^|/)\\.dwp/` to that hook in {framework.file}"
         yield Line("Hazards", f"the hook {fixer} would rewrite a tracked plan's files", fix)

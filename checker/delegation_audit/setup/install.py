@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from delegation_audit.audit import policies
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
-from delegation_audit.host.lock import write_whole
+from delegation_audit.host.writing import write_whole
+from delegation_audit.plans import policies
 from delegation_audit.records.policy import SERVER_POLICY_FILE
 from delegation_audit.setup import active, copies, steps
 from delegation_audit.setup.places import CLIENT_HOOKS, hooks_folder, server_layout

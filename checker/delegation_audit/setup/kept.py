@@ -6,7 +6,8 @@ import subprocess
 import sys
 import tempfile
 
-from delegation_audit.report.text import inert, run_to_exit
+from delegation_audit.report.exiting import run_to_exit
+from delegation_audit.report.text import inert
 from delegation_audit.setup.mirror import mirrored
 from delegation_audit.setup.script import SHELL, text_of
 

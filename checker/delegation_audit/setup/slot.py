@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
-from delegation_audit.host.lock import rename, write_whole
+from delegation_audit.host.writing import rename, write_whole
 from delegation_audit.setup import copies
 from delegation_audit.setup.script import KEPT, Script, make_script, read_script
 

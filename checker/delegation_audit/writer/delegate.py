@@ -6,27 +6,28 @@ import time
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from delegation_audit.audit.checkout import audit_on_disk
-from delegation_audit.audit.session import Session
-from delegation_audit.audit.site import Site, writers
+from delegation_audit.compare.ignored import judge_on_disk
 from delegation_audit.errors import CannotCheck, InvalidRequest
-from delegation_audit.git.repo import Repo
 from delegation_audit.host import lock
+from delegation_audit.model.state import COPIED, Delegation
+from delegation_audit.ownership.site import Site, open_worktree
+from delegation_audit.plans.auditor import How
 from delegation_audit.records import documents, layout, schemas
+from delegation_audit.records.digests import digest_of
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.files import CHUNK, FILE, is_inside
 from delegation_audit.records.routing import NoRunner, Offer, Receipt, Request, route
 from delegation_audit.report.status import outcome_of
 from delegation_audit.rules import launch as conditions
-from delegation_audit.rules.inspection import digest_of
+from delegation_audit.rules.catalog import RULES
+from delegation_audit.rules.commits import writers
 from delegation_audit.rules.routing import TREE_CHANGED_NOTE
-from delegation_audit.rules.state import COPIED, Delegation, event_at
-from delegation_audit.rules.verdict import sift
 from delegation_audit.writer import addons, read_only, sealing
 from delegation_audit.writer.gate import Gate
 from delegation_audit.writer.plan import Clock, OpenPlan, PlanFolder, fault_line
 
 _NOTE_LENGTH = 500
+_OBSERVED = ("delegation_id", "task", "state", "transport", "via", "seq", "result_path")
 
 
 @dataclass(frozen=True)
@@ -57,50 +58,43 @@ def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.
 
 
 def observe(folder: PlanFolder, task: str | None) -> list[Json]:
-    audit, rows = audit_on_disk(folder.place, folder.session.context, folder.notes), []
-    halting = sift([one for one in audit.findings if one.halts and one.rule != "seal-invalid"], folder.session.policy)
-    if (state := audit.state) is None or halting.new:
-        raise CannotCheck(fault_line(halting.new[0]) if halting.new else "this plan is older than journals")
-    for delegation in (one for one in state.delegations.values() if task in (None, one.task)):
-        event = event_at(delegation.end or delegation.launch)
-        row = {
-            name: event.get(name)
-            for name in ("delegation_id", "task", "state", "transport", "via", "seq", "result_path")
-        }
-        rows.append(row | ({"outcome": "refused"} if outcome_of(state, delegation) == "refused" else {}))
+    judged, rows = judge_on_disk(folder.auditor, folder.place, [], How(), folder.notes), []
+    halting = [one for one in judged.sifted.new if one.halts and not RULES[one.rule].about_seal]
+    if halting or judged.replay.skipped:
+        raise CannotCheck(fault_line(halting[0]) if halting else "this plan is older than journals")
+    for delegation in (one for one in judged.replay.state.delegations.values() if task in (None, one.task)):
+        event = judged.replay.event((delegation.end or delegation).ordinal)
+        row = {name: event.get(name) for name in _OBSERVED}
+        rows.append(row | ({"outcome": "refused"} if outcome_of(judged.replay, delegation) == "refused" else {}))
     return rows
 
 
 def _nested(plan: OpenPlan, operation: str) -> str | None:
     if os.environ.get("HERDR_PEERS_DEPTH", "0").strip() not in ("", "0"):
         return "HERDR_PEERS_DEPTH says that this is a delegate"
-    if operation != "launch" or not plan.folder.session.in_git:
+    site = plan.folder.site
+    if operation != "launch" or site.repo is None:
         return None
-    here, folder = os.path.realpath("."), plan.folder
+    caller = site.worktree_at(os.path.realpath("."))
     inside = [
-        one
-        for one in writers([plan.state])
-        if (at := folder.site.worktree_of(one)) and at == folder.site.worktree_at(here)
-    ]
-    inside = inside or folder.site.delegates_here()
-    caller = folder.site.worktree_at(here)
-    if not inside and caller and caller.linked and caller.path != folder.session.repo.top:
-        with Session(Repo(caller.path), folder.session.policy) as session:
-            inside = Site(session).delegates_here()
+        one for one in writers([plan.replay]) if caller and site.worktree_of(one) == caller
+    ] or site.delegates_here
+    if not inside and caller and caller.linked and caller.path != site.repo.top:
+        inside = Site(open_worktree(caller.path), site.auditor).delegates_here
     return f"this is the worktree of {inside[0].describe()}" if inside else None
 
 
 def _offers(folder: PlanFolder, order: Order) -> tuple[list[Offer], dict[str, str]]:
-    known, via, transport = folder.session.policy.addons, order.fields.get("via"), order.fields.get("transport")
+    known, via, transport = folder.auditor.policy.addons, order.fields.get("via"), order.fields.get("transport")
     if via is None:
         names = [name for name, addon in known.items() if transport in (None, addon.transport)]
     else:
         names = [name for name in known if name == via]
-    return addons.offers(names, folder.session.policy, os.path.dirname(os.path.dirname(folder.path)))
+    return addons.offers(names, folder.auditor.policy, os.path.dirname(os.path.dirname(folder.path)))
 
 
 def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str]) -> Json:
-    plan, known = gate.plan, gate.plan.folder.session.policy.addons
+    plan, known = gate.plan, gate.plan.folder.auditor.policy.addons
     if plan.contract.generation < 7:
         gate.refuse(f"a v{plan.contract.generation} plan cannot record a delegation")
     fields = {name: order.fields[name] for name in (*COPIED, "prompt_digest", "note") if name in order.fields}
@@ -121,12 +115,12 @@ def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str
         if str(fields["via"]) in known:
             fields.setdefault("transport", known[fields["via"]].transport)
     asked = fields | {name: clip(fields.get(name)) for name in ("via", "transport", "note")}
-    for rule, reason, _ in conditions.unmet(plan.state, plan.contract, asked):
+    for rule, reason, _ in conditions.unmet(gate.replayed(), plan.contract, asked):
         if chosen or pinned or rule is not conditions.TRANSPORT:
             gate.refuse(f"{reason} ({rule.name})")
     if no_runner:
         gate.refuse(str(no_runner))
-    if str(fields["delegation_id"]) in plan.state.delegations:
+    if str(fields["delegation_id"]) in plan.replay.state.delegations:
         gate.refuse(f"the id {fields['delegation_id']} is already on record (duplicate-launch)")
     if order.prompt is not None or (order.request and "prompt_digest" not in fields):
         sent = request.goal.encode(errors="surrogatepass") if order.prompt is None else order.prompt
@@ -153,28 +147,31 @@ def _request(order: Order) -> Request:
 
 def _end(gate: Gate, order: Order, operation: str) -> Json:
     plan, name = gate.plan, order.fields.get("delegation_id")
-    delegation = plan.state.delegations.get(name) if isinstance(name, str) else None
+    delegation = plan.replay.state.delegations.get(name) if isinstance(name, str) else None
     if delegation is None or delegation.task != order.task:
         gate.refuse(f"{order.task} has no delegation {clip(name)} (terminal-without-launch)")
     if delegation.end:
         gate.refuse(f"delegation {delegation.id} is already {delegation.state} (already-terminal)")
-    launch = event_at(delegation.launch)
+    launch = plan.replay.event(delegation.ordinal)
     fields = {key: launch[key] for key in (*COPIED, "delegation_id") if key in launch}
     fields["state"] = "cancelled" if operation == "cancel" else _collected_state(order)
     _, marked, recorded = launch.get("note", "").partition(conditions.READ_ONLY_NOTE)
-    if (
-        marked
-        and not delegation.writes
-        and not read_only.is_unchanged(plan.folder.root, recorded.partition(" ")[0], plan.state, delegation)
-    ):
-        gate.admit(
-            plan.event("delegation", fields | {"state": "failed", "note": TREE_CHANGED_NOTE + operation}, order.actor)
-        )
-        gate.refuse(f"delegation {delegation.id} was read-only, and the tree has changed, so it is recorded as failed")
+    watched = marked and not delegation.writes
+    spoilt = watched and not read_only.is_unchanged(
+        plan.folder.root, recorded.partition(" ")[0], plan.replay, delegation
+    )
     if order.fields.get("note") is not None:
         fields["note"] = order.fields["note"]
     if operation == "collect":
         fields |= _result(gate, order, delegation)
+    if spoilt:
+        gate.admit(
+            plan.event("delegation", fields | {"state": "failed", "note": TREE_CHANGED_NOTE + operation}, order.actor)
+        )
+        kept = f"; its result is kept, as {clip(fields['result_path'])}" if "result_path" in fields else ""
+        gate.refuse(
+            f"delegation {delegation.id} was read-only, and the tree has changed, so it is recorded as failed{kept}"
+        )
     return plan.event("delegation", fields, order.actor)
 
 
@@ -192,7 +189,7 @@ def _collected_state(order: Order) -> str:
 
 def _result(gate: Gate, order: Order, delegation: Delegation) -> Json:
     """With no other result, the receipt is the result, so that the journal has its digest."""
-    place, path = gate.plan.place, order.fields.get("result_path")
+    place, path = gate.view, order.fields.get("result_path")
     if order.result:
         path = _keep_result(gate, order.result, delegation)
     if order.receipt:

@@ -2,93 +2,141 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NoReturn
 
-from delegation_audit.audit.baselines import has_records
-from delegation_audit.audit.checkout import afresh, disk_of
-from delegation_audit.errors import InvalidRequest, Refused
-from delegation_audit.host import lock
-from delegation_audit.records import schemas
+from delegation_audit.engine.claims import Claims
+from delegation_audit.engine.replay import advance
+from delegation_audit.engine.verdict import grades, sift
+from delegation_audit.errors import CannotCheck, InvalidRequest, Refused
+from delegation_audit.host.writing import rename, write_whole
+from delegation_audit.model.finding import ERROR, Finding
+from delegation_audit.model.replay import Replay
+from delegation_audit.ownership.clashes import clashes
+from delegation_audit.plans.find import afresh, all_afresh, disk_of
+from delegation_audit.records import documents, layout, schemas
+from delegation_audit.records.digests import sha256
 from delegation_audit.records.documents import Json
-from delegation_audit.rules.catalog import GROUPS
-from delegation_audit.rules.finding import ERROR, Finding
-from delegation_audit.rules.verdict import grades, sift
+from delegation_audit.records.files import FILE, lookup
+from delegation_audit.rules.briefs import SECRET_IN_RECORD
+from delegation_audit.rules.catalog import RULES
+from delegation_audit.rules.chain import peek
+from delegation_audit.rules.digests import RESULT_UNVERIFIED
 from delegation_audit.writer import sealing
 from delegation_audit.writer.plan import OpenPlan
-
-_POLICY_MAY_RELAX = ("Ownership", "Briefs")
 
 
 class Gate:
     def __init__(self, plan: OpenPlan, task: str) -> None:
         self.plan = plan
         self.task = task
+        self.view = afresh(plan.place)  # the plan's files with those that are staged
+        given = plan.replay.policy
+        kept = {rule: grade for rule, grade in given.rules.items() if grade == ERROR or RULES[rule].relaxable}
+        self._policy = given._replace(rules=kept, signers=())
         self._staged: dict[str, str] = {}  # a scratch file, by its path in the plan
-        self._accepted = len(plan.pending)
+
+    def replayed(self, *more: Json) -> Replay:
+        """The plan as it would be with its pending events, and these."""
+        plan = self.plan
+        replay = Replay(self.view, self._policy, plan.replay.chain, plan.replay.state.copy())
+        advance(replay, (documents.canonical(event) + b"\n" for event in (*plan.pending, *more)))
+        return replay
 
     def stage(self, path: str, chunks: Iterable[bytes]) -> None:
-        """From now on the engine sees this file in the plan."""
-        plan, scratch = self.plan, f"{self.plan.scratch}/{len(self._staged)}"
-        lock.write_whole(scratch, chunks, plan.scratch)
-        self._staged[path] = scratch
-        plan.replay.claims.reopen(disk_of(plan.place).pretend(f"{plan.place.folder}/{path}", scratch))
-
-    def refuse(self, reason: str) -> NoReturn:
-        """Records the refusal, after any event that was accepted."""
-        plan = self.plan
-        del plan.pending[self._accepted :]
-        seal = sealing.next_seal(plan) if any(event["type"] == "delegation" for event in plan.pending) else None
-        fields = {"subject": f"delegate {self.task}", "stage": "dispatch", "reason": reason}
-        plan.pending.append(plan.event("refusal", fields))
-        sealing.append_sealed(plan, seal)
-        plan.folder.checkpoint()
-        raise Refused(f"refused: {reason}")
+        """From now on the engine sees this file in the plan. One that is already there is never replaced."""
+        plan, view = self.plan, self.view
+        write_whole(scratch := f"{plan.scratch}/{len(self._staged)}", chunks, plan.scratch)
+        there, before = lookup(view.files, f"{view.folder}/{path}"), peek(view, path)
+        disk_of(view).pretend(f"{view.folder}/{path}", scratch)
+        if there is None:
+            self._staged[path] = scratch
+            return
+        with open(scratch, "rb") as file:
+            same = there.kind == FILE and sha256(view.files.chunks(there)) == sha256(file)
+        if not same and (
+            before is None or not path.endswith(".json") or _meaning(path, before) != _meaning(path, peek(view, path))
+        ):
+            raise CannotCheck(
+                f"nothing was written: {view.label}/{path} is already there, and differs. "
+                "Give that file, or give it another name first"
+            )
+        disk_of(view).pretend(f"{view.folder}/{path}", there.key)
 
     def admit(self, event: Json) -> None:
         if problem := schemas.event_problem(event):
             raise InvalidRequest(f"nothing was written: the event would break its schema: {problem}")
-        plan, policy = self.plan, self.plan.folder.session.policy
-        kept = {
-            rule: grade for rule, grade in policy.rules.items() if grade == ERROR or GROUPS[rule] in _POLICY_MAY_RELAX
-        }
-        policy = policy._replace(rules=kept)
-        before = grades(plan.audit.findings, policy)
-        plan.add(event)
-        found = [one for one in plan.replay.audit().findings if GROUPS[one.rule] != "Seals"]
-        if event["state"] == "launched":
-            found += self._clashes(event["delegation_id"])
-        new = sift(found, policy, before).new
+        plan, auditor, name = self.plan, self.plan.folder.auditor, event["delegation_id"]
+        only, after = Claims([name], []), self.replayed(event)
+        before = Replay(plan.place, self._policy, plan.replay.chain, plan.replay.state)
+        found = auditor.audit(after, only=only).findings + (
+            self._clashes(after, name) if event["state"] == "launched" else []
+        )
+        new = sift(
+            found, self._policy, grades(auditor.audit(before, only=only).findings, self._policy) if found else ()
+        ).new
         # A delegation with no result must still have a way to close, whatever the policy makes of that.
-        errors = [one for one in new if one.severity == ERROR and one.rule != "result-unverified"]
-        if errors:
-            waivable = f"; fingerprint {errors[0].fingerprint}" * (errors[0].rule == "secret-in-record")
-            where = f"{os.path.basename(errors[0].path or '')}:{errors[0].line}: " * bool(waivable)
-            self.refuse(f"{where}{errors[0].message} ({errors[0].rule}{waivable})")
-        plan.folder.notes += [f"warning[{one.rule}]: {one.message}" for one in new]
-        self._accepted = len(plan.pending)
+        for one in (one for one in new if one.severity == ERROR and one.rule != RESULT_UNVERIFIED.name):
+            self._staged.clear()
+            if one.rule == SECRET_IN_RECORD.name:
+                self.refuse(
+                    f"{os.path.basename(one.path or '')}:{one.line}: {one.message} "
+                    f"({one.rule}; fingerprint {one.fingerprint})"
+                )
+            self.refuse(f"{one.message} ({one.rule})")
+        plan.folder.notes.extend(f"warning[{one.rule}]: {one.message}" for one in new)
+        plan.pending.append(event)
 
-    def _clashes(self, delegation: str) -> list[Finding]:
-        plan, folder = self.plan, self.plan.folder
-        others = [folder.session.state_of(place) for place in map(afresh, folder.siblings) if has_records(place)]
-        states = [
-            state
-            for state in folder.site.live([plan.state, *others])
-            if state.place.name != plan.place.name or state in others
+    def _clashes(self, after: Replay, name: str) -> list[Finding]:
+        folder = self.plan.folder
+        others = [folder.auditor.replay(place) for place in all_afresh(folder.siblings) if place.has_records]
+        others = [replay for replay in others if replay.state.holdings.open]
+        live = [
+            one for one in folder.site.live([after, *others]) if one.place.name != after.place.name or one in others
         ]
-        new = plan.state.delegations.get(delegation)
-        clashes = folder.site.clashes([*states, plan.state])
-        return [clash.finding for clash in clashes if any(holder.delegation is new for holder in clash.holders)]
+        found = clashes(folder.site, [*live, after])
+        return [
+            clash.finding
+            for clash in found
+            if any(one.replay is after and one.delegation.id == name for one in clash.holders)
+        ]
 
-    def commit(self) -> None:
+    def refuse(self, reason: str) -> NoReturn:
+        """Records the refusal, after any event that was accepted."""
         plan = self.plan
-        seal = sealing.next_seal(plan)
-        for path, scratch in self._staged.items():
-            target = f"{plan.folder.path}/{path}"
-            if os.path.realpath(os.path.dirname(target)) != os.path.dirname(
-                f"{os.path.realpath(plan.folder.path)}/{path}"
-            ):
-                raise InvalidRequest(f"nothing was written: {os.path.dirname(target)} is behind a symbolic link")
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            lock.rename(scratch, target)
+        accepted = any(event["type"] == "delegation" for event in plan.pending)
+        seal = sealing.next_seal(plan) if accepted else None
+        plan.pending.append(
+            plan.event("refusal", {"subject": f"delegate {self.task}", "stage": "dispatch", "reason": reason})
+        )
+        if accepted:
+            self._place_files()
         sealing.append_sealed(plan, seal)
         plan.folder.checkpoint()
+        raise Refused(f"refused: {reason}")
+
+    def commit(self) -> None:
+        seal = sealing.next_seal(self.plan)
+        self._place_files()
+        sealing.append_sealed(self.plan, seal)
+        self.plan.folder.checkpoint()
+
+    def _place_files(self) -> None:
+        folder = self.plan.folder.path
+        for path, scratch in self._staged.items():
+            target = f"{folder}/{path}"
+            if os.path.realpath(os.path.dirname(target)) != os.path.dirname(f"{os.path.realpath(folder)}/{path}"):
+                raise InvalidRequest(f"nothing was written: {os.path.dirname(target)} is behind a symbolic link")
+            if os.path.lexists(target):
+                raise CannotCheck(f"no event was written: {target} has appeared meanwhile. Run this again")
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            rename(scratch, target)
+
+
+def _meaning(path: str, document: object) -> object:
+    """A receipt as it was handed in is the same as the one that we would write, which has every field."""
+    from delegation_audit.records.routing import Receipt
+
+    with suppress(ValueError):
+        return Receipt.from_json(document) if path.endswith(layout.RECEIPT) else document
+    return document

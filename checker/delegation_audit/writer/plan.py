@@ -4,91 +4,95 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from delegation_audit.audit import policies
-from delegation_audit.audit.baselines import Baseline, has_records, judge
-from delegation_audit.audit.checkout import afresh, disk_of, path_of
-from delegation_audit.audit.ignored import IgnoredPlan, guard
-from delegation_audit.audit.on_disk import Target, find_plans, target_of
-from delegation_audit.audit.outcome import Outcome
-from delegation_audit.audit.session import Session
-from delegation_audit.audit.site import Site
-from delegation_audit.audit.staged import head_policy
+from delegation_audit.checkpoints import store
+from delegation_audit.checkpoints.keep import Kept, by_plan
+from delegation_audit.compare.ignored import guard
+from delegation_audit.engine.verdict import sift
 from delegation_audit.errors import CannotCheck, describe
-from delegation_audit.git import checkpoints, worktrees
-from delegation_audit.git.repo import Repo
+from delegation_audit.git.repo import Repo, setting
+from delegation_audit.git.worktrees import note_checkout
 from delegation_audit.host import lock
-from delegation_audit.records import documents, layout
+from delegation_audit.host.writing import write_whole
+from delegation_audit.model.finding import Finding
+from delegation_audit.ownership.site import Site
+from delegation_audit.plans import policies
+from delegation_audit.plans.advice import Situation, Stage, advise
+from delegation_audit.plans.auditor import Auditor, Baseline
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.find import afresh, disk_of, path_of
+from delegation_audit.plans.target import named_plan
+from delegation_audit.records import documents, layout, schemas
 from delegation_audit.records.documents import Json
-from delegation_audit.records.files import Place, is_inside
+from delegation_audit.records.files import Place
 from delegation_audit.report.text import location
-from delegation_audit.rules.finding import ERROR, Finding
-from delegation_audit.rules.replay import Replay
-from delegation_audit.rules.verdict import sift
+from delegation_audit.rules.catalog import RULES
+from delegation_audit.rules.history import HISTORY_REWRITTEN
+from delegation_audit.rules.records import TORN_TAIL
 
 Clock = Callable[[], float]
 HELPER = {"kind": "helper", "identity": lock.IDENTITY}
+SIGNING_KEY = "delegationAudit.signingKey"
 
 
-class PlanFolder:
+class PlanFolder(NamedTuple):
     """Where a plan is, and under which policy."""
 
-    def __init__(self, session: Session, target: Target, path: str) -> None:
-        self.session = session
-        self.site = Site(session)
-        self.notes: list[str] = []
-        around = target._replace(folder=target.folder.rpartition("/")[0], is_plan=False)
-        checkout = find_plans(session, around, whole=session.in_git, note_ids=True)
-        places = [place for place in checkout.places if os.path.realpath(path_of(place)) == os.path.realpath(path)]
-        places = places or find_plans(session, target, whole=False, note_ids=True).places
-        if len(places) != 1 or not has_records(places[0]):
-            raise CannotCheck(f"{path} is not a plan folder with a contract")
-        self.place = places[0]
-        self.path = path_of(self.place)
-        self.root = os.path.join(disk_of(self.place).location, self.place.root)
-        self.tracked = self.place in checkout.tracked
-        self.siblings = [place for place in checkout.places if place.label != self.place.label]
+    repo: Repo | None
+    site: Site
+    place: Place
+    tracked: bool
+    siblings: list[Place]
+    key: str | None
+    notes: list[str]
 
-    def baselines(self) -> list[Baseline]:
-        session, base = self.session, None
-        if self.tracked:
-            base = Place(session.tree(session.repo.head), self.place.folder)
-        elif session.in_git:
-            base = IgnoredPlan(session, afresh(self.place), checkpoints.list_checkpoints(session.repo)).base
-        return [Baseline(base, session.context)] if base and has_records(base) else []
+    @property
+    def auditor(self) -> Auditor:
+        return self.site.auditor
+
+    @property
+    def path(self) -> str:
+        return path_of(self.place)
+
+    @property
+    def root(self) -> str:
+        return os.path.join(disk_of(self.place).location, self.place.root)
+
+    def baselines(self, place: Place) -> list[Baseline]:
+        if self.repo and self.tracked and (old := Place(self.repo.tree(self.repo.head), place.folder)).has_records:
+            return [Baseline(old)]
+        prefix = f"{store.LOCAL}{store.ref_part(place.name)}/"
+        return (
+            Kept(self.repo, place, by_plan(store.list_checkpoints(self.repo, prefix))).baselines() if self.repo else []
+        )
 
     def checkpoint(self) -> None:
         """The event is on record by now, so a failure here is only a note."""
-        if self.tracked or not self.session.in_git:
+        if self.tracked or self.repo is None:
             return
-        outcome = Outcome(self.session.policy)
         try:
-            guard(self.site, [afresh(self.place)], outcome)
+            if guard(self.repo, self.site, [afresh(self.place)]).outcome.errors:
+                self.notes.append("the plan has errors, so it was not checkpointed: run `delegation-audit check`")
         except (CannotCheck, OSError) as error:
             self.notes.append(f"the plan was not checkpointed: {describe(error)[0]}")
-        if outcome.errors:
-            self.notes.append("the plan has errors, so it was not checkpointed: run `delegation-audit check`")
 
 
 @contextmanager
-def find_plan(path: str) -> Iterator[PlanFolder]:
-    """PLAN is a folder, or the name of one in this repository's .dwp."""
-    named = worktrees.dwp_dir()
-    if not os.path.lexists(path) and "/" not in path:
-        repo = Repo.around()
-        path = f"{named or (repo.top if repo else '.') + '/.dwp'}/plans/{path}"
-    target = target_of(path)
-    if not target.is_plan:
-        raise CannotCheck(f"{path} is not a plan folder")
-    path, repo = os.path.join(target.top, target.folder), target.repo
-    if repo is None and named and is_inside(os.path.realpath(path), os.path.realpath(named)):
-        repo = Repo.around()
-        target = Target(repo, repo.top, "", False) if repo else target
-    with Session(repo, policies.on_disk(target.top)) as session:
-        # A key that was only added on disk must not be able to have its seal carried on by an honest one.
-        if repo and (signers := head_policy(session).signers):
-            session.policy = session.policy._replace(signers=signers)
-        yield PlanFolder(session, target, path)
+def find_plan(plan: str, trust_cache: bool = True) -> Iterator[PlanFolder]:
+    named = named_plan(plan)
+    repo, place, policy = named.repo, named.place, policies.on_disk(named.top)
+    if not place.has_records:
+        raise CannotCheck(f"{plan} is not a plan folder with a contract")
+    # A key that was only added on disk must not be able to have its seal carried on by an honest one.
+    if repo and (signers := policies.at_head(repo).signers):
+        policy = policy._replace(signers=signers)
+    key, siblings = setting(repo, SIGNING_KEY), [one for one in named.checkout.places if one.label != place.label]
+    if repo and trust_cache:
+        note_checkout(repo)
+    # An agent can write a clone's cache, so nothing is signed on its word.
+    with Cache(repo.common_dir if repo and trust_cache and not key else None) as cache:
+        yield PlanFolder(repo, Site(repo, Auditor(policy, cache)), place, named.tracked, siblings, key, [])
 
 
 def fault_line(found: Finding) -> str:
@@ -102,51 +106,54 @@ class OpenPlan:
         self.folder, self.clock = folder, clock
         self.place = place = afresh(folder.place)
         self.scratch = f"{folder.path}/{layout.LOCK}"
-        self.replay = Replay(place, folder.session.context, resumable=True)
-        self.state, self.audit = self.replay.state, self.replay.audit()
-        policy = folder.session.policy
-        self.judged = judge(self.audit, folder.baselines(), policy)
-        unwaived = sift(
-            [found for found in self.audit.findings if found.halts and found.rule != "seal-invalid"], policy
-        )
-        torn = [found for found in self.audit.findings if found.rule == "torn-tail"]
-        rewritten = [
-            f for f in self.new_errors() if f.rule == "history-rewritten" and f.path != self.shown(layout.SEAL)
-        ]
-        if fault := next(iter([*unwaived.new, *torn, *rewritten]), None):
-            raise CannotCheck(f"nothing was written. {fault_line(fault)}")
-        if self.replay.stopped or not self.state.chain.final or layout.JOURNAL not in place.listing():
+        self.judged = folder.auditor.judge(place, folder.baselines(place))
+        self.replay = self.judged.replay
+        if fault := next(self._stoppers(), None):
+            raise CannotCheck(f"nothing was written. {self.explained(fault)}")
+        if self.replay.stopped or not self.replay.chain.final or layout.JOURNAL not in place.listing():
             raise CannotCheck("nothing was written: the plan has no contract and journal that can be replayed")
-        self.contract = self.state.chain.final[-1]
-        self.lines_before, self._seq = self.state.lines, self.state.seq
+        self.contract = self.replay.chain.final[-1]
         self._entry = place.listing()[layout.JOURNAL]
         self._unframed = not place.files.tail(self._entry).endswith(b"\n") and place.files.size(self._entry) > 0
         self.pending: list[Json] = []
         if self._unframed:
             cause = "the last event was whole, but had no newline after it"
-            self.add(self.event("journal_repair", {"byte_offset": place.files.size(self._entry), "cause": cause}))
+            self.pending.append(
+                self.event("journal_repair", {"byte_offset": place.files.size(self._entry), "cause": cause})
+            )
 
-    def shown(self, name: str) -> str:
-        return f"{self.place.label}/{name}"
+    def _stoppers(self) -> Iterator[Finding]:
+        """The faults past which no event can be added. What is wrong with the seal is for the sealing to say."""
+        findings = self.judged.audit.findings
+        yield from sift(
+            [one for one in findings if one.halts and not RULES[one.rule].about_seal], self.replay.policy
+        ).new
+        yield from (one for one in findings if one.rule == TORN_TAIL.name)
+        yield from (
+            one
+            for one in self.judged.sifted.errors
+            if one.rule == HISTORY_REWRITTEN.name and not self.is_about_seal(one)
+        )
 
-    def new_errors(self) -> list[Finding]:
-        return [found for found in self.judged.sifted.new if found.severity == ERROR]
+    def is_about_seal(self, found: Finding) -> bool:
+        return RULES[found.rule].about_seal or found.path == f"{self.place.label}/{layout.SEAL}"
+
+    def explained(self, found: Finding) -> str:
+        """As a line, with the hint that a hook would give."""
+        new = next((one for one in self.judged.sifted.new if one.fingerprint == found.fingerprint), None)
+        return fault_line(new or advise(found, Situation(self.place, Stage.WORKING, None, True), old=True))
 
     def event(self, kind: str, fields: Json, actor: Json = HELPER) -> Json:
         """The next event. It is not yet part of the plan."""
         return fields | {
-            "schema": self.replay.event_url,
+            "schema": self.replay.state.intake.url or schemas.EVENT_URL.format(self.replay.chain.generation),
             "type": kind,
-            "seq": self._seq + len(self.pending) + 1,
+            "seq": self.replay.seq + len(self.pending) + 1,
             "ts": lock.utc(self.clock()),
-            "plan": self.state.chain.plan,
+            "plan": self.replay.chain.plan,
             "contract_id": self.contract.id,
             "actor": actor,
         }
-
-    def add(self, event: Json) -> None:
-        self.pending.append(event)
-        self.replay.feed([documents.canonical(event) + b"\n"])
 
     def pending_bytes(self) -> bytes:
         return b"".join(documents.canonical(event) + b"\n" for event in self.pending)
@@ -163,4 +170,4 @@ class OpenPlan:
             if os.stat(entry.key).st_size != files.size(entry):
                 raise CannotCheck("nothing was written: another writer changed the journal without the lock")
 
-        lock.write_whole(entry.key, content(), self.scratch, last_look=unchanged)
+        write_whole(entry.key, content(), self.scratch, last_look=unchanged)

@@ -4,8 +4,9 @@ import hashlib
 from itertools import combinations
 
 from delegation_audit.git.repo import Repo
+from delegation_audit.model.replay import Replay
+from delegation_audit.model.state import Delegation
 from delegation_audit.records import layout
-from delegation_audit.rules.state import Delegation, State
 
 OUTSIDE_GIT = "none"
 
@@ -27,13 +28,13 @@ def fingerprint(root: str) -> str:
     return _hash(*look) if look else OUTSIDE_GIT
 
 
-def is_unchanged(root: str, recorded: str, state: State, delegation: Delegation) -> bool:
+def is_unchanged(root: str, recorded: str, replay: Replay, delegation: Delegation) -> bool:
     """In a tracked plan, recording a delegation itself adds lines to `git status`. Those are not the delegate's."""
     look = _look(root)
     if look is None:
         return recorded == OUTSIDE_GIT
     head, status = look
-    kinds = [_own_record(line, state, delegation) for line in status]
+    kinds = [_own_record(line, replay, delegation) for line in status]
     present = set(filter(None, kinds))
     return any(
         _hash(head, [line for line, kind in zip(status, kinds, strict=True) if kind not in since]) == recorded
@@ -42,18 +43,18 @@ def is_unchanged(root: str, recorded: str, state: State, delegation: Delegation)
     )
 
 
-def _own_record(line: bytes, state: State, delegation: Delegation) -> str | None:
+def _own_record(line: bytes, replay: Replay, delegation: Delegation) -> str | None:
     """The group of the plan's files that a status line is in. A group appears all at once."""
-    _, in_plan, path = line.decode(errors="replace").rstrip('"').partition(f"{state.place.folder}/")
+    _, in_plan, path = line.decode(errors="replace").rstrip('"').partition(f"{replay.place.folder}/")
     if not in_plan or line[:2] not in (b"??", b" M"):
         return None
     if path in (layout.JOURNAL, layout.SEAL, layout.PENDING_SEAL) or path.startswith(layout.LOCK + "/"):
         return path.partition("/")[0]
     name, _, file = path.removeprefix(layout.DELEGATIONS + "/").partition("/")
-    owner = state.delegations.get(name) if path.startswith(layout.DELEGATIONS + "/") else None
+    owner = replay.state.delegations.get(name) if path.startswith(layout.DELEGATIONS + "/") else None
     if owner is delegation:
         return "brief" if file in (*layout.PROMPTS, layout.REQUEST) else "result"
-    if owner and owner.launch.ordinal > delegation.launch.ordinal:
+    if owner and owner.ordinal > delegation.ordinal:
         return "later"
-    was_open = owner and (owner.end is None or owner.end.ordinal > delegation.launch.ordinal)
+    was_open = owner and (owner.end is None or owner.end.ordinal > delegation.ordinal)
     return "sibling's result" if was_open and file not in (*layout.PROMPTS, layout.REQUEST) else None

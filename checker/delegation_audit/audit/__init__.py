@@ -1,1 +1,0 @@
-"""What to compare with what: a checkout, a commit in the making, a push."""

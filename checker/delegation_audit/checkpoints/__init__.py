@@ -1,0 +1,1 @@
+"""Checkpoints: a ref for each plan that git ignores."""

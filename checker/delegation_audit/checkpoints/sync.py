@@ -1,0 +1,77 @@
+"""How a plan's checkpoint stands to the published one, as that was last seen."""
+
+import shlex
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from delegation_audit.checkpoints import store
+from delegation_audit.checkpoints.store import Checkpoint
+from delegation_audit.git.repo import Repo
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.records import journal
+from delegation_audit.records.contract import plan_id
+from delegation_audit.records.files import Place
+
+
+class Standing(StrEnum):
+    unpublished = "unpublished"
+    published = "published"
+    ahead = "ahead"
+    behind = "behind"
+    diverged = "diverged"
+
+
+class Sync(NamedTuple):
+    standing: Standing
+    remote: str | None = None
+
+    def way_on(self, plan: str) -> str | None:
+        take = f"`delegation-audit restore {shlex.quote(plan)} --from {shlex.quote(self.remote or '')}`"
+        return {
+            Standing.ahead: "`delegation-audit publish` sends the rest",
+            Standing.behind: f"{take} brings in the rest",
+            Standing.diverged: f"{take} takes the published version, sets ours aside, and lists the events to do again",
+        }.get(self.standing)
+
+    def describe(self, plan: str) -> str:
+        return ": ".join(filter(None, [f"{plan} {self}", self.way_on(plan)]))
+
+    def __str__(self) -> str:
+        return {
+            Standing.unpublished: "is unpublished",
+            Standing.published: f"is as published on {self.remote}",
+            Standing.ahead: f"is ahead of {self.remote}",
+            Standing.behind: f"is behind {self.remote}",
+            Standing.diverged: f"has diverged from {self.remote}",
+        }[self.standing]
+
+
+def default_remote(repo: Repo) -> str | None:
+    named = repo.config(f"branch.{repo.branch.removeprefix('refs/heads/')}.remote") if repo.branch else None
+    remotes = repo.text("remote").split()
+    return next((one for one in (named, "origin", *(remotes if len(remotes) == 1 else ())) if one in remotes), None)
+
+
+def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Standing:
+    """By what they hold. Two clones may have made different commits of the same events."""
+    if theirs is None:
+        return Standing.unpublished
+    if not auditor.losses(theirs, ours):
+        same = sum(1 for _ in journal.lines(ours)) == sum(1 for _ in journal.lines(theirs))
+        return Standing.published if same else Standing.ahead
+    return Standing.behind if not auditor.losses(ours, theirs) else Standing.diverged
+
+
+def of_plans(repo: Repo, auditor: Auditor, places: Iterable[Place]) -> dict[Place, Sync]:
+    """For plans on disk. The default remote is asked about first."""
+    remote, fetched = default_remote(repo), dict[str, Checkpoint]()
+    for one in store.list_checkpoints(repo, store.FETCHED):
+        if one.tail not in fetched or store.remote_of(one) == remote:
+            fetched[one.tail] = one
+    found = {}
+    for place in places:
+        theirs = fetched.get(store.ref_for(place.name, plan_id(place)).removeprefix(store.LOCAL))
+        standing = compare(auditor, place, theirs and store.open_checkpoint(repo, theirs))
+        found[place] = Sync(standing, theirs and store.remote_of(theirs))
+    return found

@@ -1,0 +1,120 @@
+"""The commands that put a plan right: repair, restore and forget."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from delegation_audit.cli.output import checkout_here, say
+from delegation_audit.model.finding import Finding
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.records.documents import Json
+from delegation_audit.report.events import event_line
+from delegation_audit.report.text import count, show_in_full
+from delegation_audit.rules.catalog import RULES
+
+Checkpointed = Annotated[str, typer.Argument(metavar="PLAN", help="A name, NAME/ID, or a checkpoint ref.")]
+From = Annotated[
+    str | None, typer.Option("--from", metavar="REMOTE", help="Go by the version that is published there.")
+]
+
+
+def _set_aside(folder: str | None, events: list[Json]) -> Iterator[str]:
+    if folder:
+        yield f"what was there is set aside in {folder}"
+    if events:
+        yield "these events are no longer in the journal. Record again, through the writer, only what really happened:"
+        yield from (f"  {event_line(event)}" for event in events)
+
+
+def repair(
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help="The plan's folder, or its name.")], remote: From = None
+) -> None:
+    """Set a plan right after a bad record. Nothing is deleted.
+
+    Sets aside its events from the first new fault on, and puts back what was changed. If it is cut off, run it again. Exits 1 if an error is left.
+
+    \b
+    Examples:
+      delegation-audit repair PLAN_001_refunds
+      delegation-audit repair PLAN_001_refunds --from origin
+    """
+    from delegation_audit.plans.advice import plan_word
+    from delegation_audit.plans.outcome import Outcome
+    from delegation_audit.plans.target import named_plan
+    from delegation_audit.recovery.mending import mend
+
+    named = named_plan(plan)
+    (judged, put_back, dropped, lost_to), folder, adopted = mend(named, remote)
+    changed, outcome = bool(folder or put_back), Outcome(judged.replay.policy)
+    say(
+        [
+            f"repaired {named.place.label}, keeping {count(judged.replay.lines, 'event')}"
+            if changed
+            else "nothing was changed"
+        ]
+    )
+    say([*(f"put back {path}" for path in put_back), *_set_aside(folder, dropped)])
+    if lost_to:
+        say([f"state.json had seen events up to seq {lost_to}, which no copy of the journal has: do that work again"])
+    outcome.count(judged.audit)
+    outcome.take(judged.sifted)
+    if changed and named.tracked:
+        outcome.notes.append(f"stage the plan again: git add -A {shlex.quote(named.place.folder)}")
+    if adopted and not changed:
+        outcome.notes.append(
+            f"the plan was adopted; `delegation-audit repair {plan_word(named.place)} --from REMOTE` "
+            "goes back to the published version"
+        )
+    outcome.reword(_unrepairable)
+    show_in_full(outcome)
+    raise typer.Exit(outcome.exit_code())
+
+
+def _unrepairable(found: Finding) -> Finding:
+    rule = RULES[found.rule]
+    return (
+        found._replace(hint=f"repair cannot set this right, so {rule.ask}")
+        if rule.repairable and not found.own_hint
+        else found
+    )
+
+
+def restore(plan: Checkpointed, remote: From = None) -> None:
+    """Bring a plan back from its checkpoint. Whatever that replaces is set aside.
+
+    \b
+    Examples:
+      delegation-audit restore PLAN_001_refunds
+      delegation-audit restore PLAN_001_refunds --from origin
+    """
+    from delegation_audit.checkpoints import sync
+    from delegation_audit.plans.find import afresh, path_of
+    from delegation_audit.recovery.restore import restore as bring_back
+
+    repo = checkout_here()
+    auditor = Auditor(policies.on_disk(repo.top))
+    done = bring_back(repo, auditor, plan, remote)
+    say([f"restored {path_of(done.place)} up to seq {done.seq} ({done.ts}), writing {count(done.written, 'file')}"])
+    say([f"from {done.ref}", *_set_aside(done.set_aside, done.dropped)])
+    for path in done.withheld:
+        say([f"not written, since it lies outside the plan and this clone did not store it: {path}"])
+    (now,) = sync.of_plans(repo, auditor, [afresh(done.place)]).values()
+    if now.standing in (sync.Standing.behind, sync.Standing.diverged):
+        say([now.describe(done.place.name)])
+
+
+def forget(plan: Checkpointed) -> None:
+    """For a person: drop a plan's local checkpoint, keeping a copy.
+
+    \b
+    Example:
+      delegation-audit forget PLAN_001_refunds
+    """
+    from delegation_audit.recovery.forget import forget as drop
+
+    repo = checkout_here()
+    ref, folder = drop(repo, Auditor(policies.on_disk(repo.top)), plan)
+    say([f"forgot {ref}", f"its files, and its history as checkpoints.bundle, are in {folder}"])

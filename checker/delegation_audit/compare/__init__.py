@@ -1,0 +1,1 @@
+"""What is compared with what: the disk, the index, a push, revisions."""

@@ -1,0 +1,134 @@
+"""A commit in the making: the index against its parents, the plans that git ignores, and who owns each path."""
+
+from contextlib import suppress
+
+from delegation_audit.checkpoints import store
+from delegation_audit.checkpoints.keep import Kept, by_plan
+from delegation_audit.compare import ignored
+from delegation_audit.compare.steps import judge_tree, with_unchanged
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.index import read_index, staged_changes
+from delegation_audit.git.repo import Repo
+from delegation_audit.model.finding import Finding
+from delegation_audit.model.replay import Replay
+from delegation_audit.ownership import staged as ownership
+from delegation_audit.ownership.clashes import with_clashes
+from delegation_audit.ownership.site import Site
+from delegation_audit.ownership.staged import Making
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor, How, Judged
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.find import Checkout, read_checkout
+from delegation_audit.plans.lineage import Lineage
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.plans.tally import tally
+from delegation_audit.records.files import FOLDER, Place, join, lookup
+from delegation_audit.records.policy import POLICY_FILE, Policy
+
+
+def read_making(repo: Repo) -> Making:
+    staged, merging = read_index(repo), repo.merge_heads()
+    if staged.unmerged:
+        raise CannotCheck(f"{staged.unmerged[0]} is unmerged: resolve the conflict, and `git add` it")
+    others = [staged_changes(repo, other)[0] for other in merging]
+    changes = {path: change for path, change in staged.changes.items() if all(path in each for each in others)}
+    return Making(repo, staged.tree, changes, merging)
+
+
+def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook: bool = True) -> Outcome:
+    """As the commit hook; or for `check --staged`, which lists every finding in the index and writes nothing."""
+    making, policy = read_making(repo), override or Policy()
+    policy_alone = hook and list(making.changes) == [POLICY_FILE] and not making.merging
+    with suppress(*[CannotCheck] * policy_alone):
+        policy = override or policies.at_head(repo)
+    outcome, site = Outcome(policy), Site(repo, Auditor(policy, cache))
+    if site.delegates_here:
+        outcome.add(ownership.check_delegate(site, making))
+        outcome.notes.append(f"this is the work of {site.delegates_here[0].describe()}, so only the commit is judged")
+        return outcome
+    if lookup(making.tree, POLICY_FILE) != lookup(repo.tree(repo.head), POLICY_FILE):
+        policies.from_tree(making.tree, "that is staged")
+    if policy_alone:
+        outcome.notes.append("this commit changes only the policy, which is valid")
+        return outcome
+    if hook and making.merging and repo.head:
+        outcome.merge(_check_incoming(repo, site, repo.head.id, making.merging))
+    checkout = read_checkout(repo, policy, note_ids=True)
+    replays = _check_plans(site, outcome, making, checkout, hook)
+    outcome.add(ownership.check_trespass(site, making, site.live(replays)))
+    outcome.add([*(ownership.disturbed_readers(replays) if hook else ()), ownership.unrecorded_branch(repo, site)])
+    outcome.notes += [ownership.LOST_MAIN] * site.lacks_main
+    outcome.require_plans(outcome.checked["plans"] > 0 or bool(site.places_elsewhere))
+    return outcome
+
+
+def _check_plans(site: Site, outcome: Outcome, making: Making, checkout: Checkout, hook: bool) -> list[Replay]:
+    """Returns the plans as they are on disk, which ownership follows: a journal may be ahead of the index."""
+    repo, auditor = making.repo, site.auditor
+    local = by_plan(store.list_checkpoints(repo))
+    judged = _check_index(auditor, outcome, making, checkout, local, hook)
+    on_disk = [auditor.replay(place) for place in checkout.tracked if place.has_records]
+    staged = {one.place.folder for one in judged}
+    beside = [replay for replay in on_disk if replay.place.folder not in staged]
+    rewritten = {found.plan for found in outcome.findings}
+    outcome.add(one for one in ignored.lost_to_git(repo, auditor, checkout.tracked, local) if one.plan not in rewritten)
+    if not hook:
+        for one in with_clashes(site, judged, everything=True):
+            outcome.take(one.sifted)
+        return on_disk + [auditor.replay(place) for place in checkout.untracked if place.has_records]
+    outcome.add([*checkout.odd, *ignored.gone_from_disk(site, checkout, local)])
+    guarded = ignored.guard(repo, site, checkout.untracked, judged, beside)
+    outcome.merge(guarded.outcome)
+    return on_disk + guarded.replays
+
+
+def _check_index(
+    auditor: Auditor,
+    outcome: Outcome,
+    making: Making,
+    checkout: Checkout,
+    local: dict[str, list[store.Checkpoint]],
+    hook: bool,
+) -> list[Judged]:
+    repo, tree, head = making.repo, making.tree, making.repo.tree(making.repo.head)
+    parents = [repo.head.id, *making.merging] if repo.head else []
+    pairing = Lineage(repo, auditor.policy, parents).pair(tree, parents)
+    for folder in sorted(checkout.in_index):
+        place, entry = Place(tree, folder), lookup(tree, folder)
+        if place.name in local and not Place(head, folder).has_records:
+            # A plan that becomes tracked must extend the checkpoint that it had.
+            kept = Kept(repo, place, local)
+            if kept.own and kept.checkpointed:
+                pairing.baselines.setdefault(folder, []).append(kept.checkpointed)
+        if hook and folder not in pairing.baselines and entry and entry.kind == FOLDER:
+            content = entry.key, lookup(tree, join(folder, "../../config.json"))
+            outcome.count_unchanged(folder, tally(auditor, place, content))
+    own = Outcome(auditor.policy)
+    judged = judge_tree(
+        auditor,
+        own,
+        tree,
+        pairing if hook else with_unchanged(pairing, tree, checkout.in_index),
+        How(everything=not hook),
+    )
+    own.reword(lambda found: _with_cause(repo, found))
+    outcome.merge(own)
+    return judged
+
+
+def _with_cause(repo: Repo, found: Finding) -> Finding:
+    from delegation_audit.compare.causes import with_cause
+
+    return with_cause(repo, found)
+
+
+def _check_incoming(repo: Repo, site: Site, head: str, merging: list[str]) -> Outcome:
+    """A merge answers for the commits that it brings in, unless a remote already has them."""
+    from delegation_audit.compare.push import Known, Update, check_updates
+
+    policy = site.auditor.policy._replace(require_plans=False, require_published=False)
+    had = [head, *repo.refs("refs/remotes/").values()]
+    known = Known(had, [head], head, lambda: site.places_elsewhere + read_checkout(repo, policy).places)
+    return check_updates(
+        repo, Auditor(policy, site.auditor.cache), [Update("", None, tip) for tip in merging], known
+    ).outcome

@@ -1,0 +1,147 @@
+"""What a push, or a range of commits, is compared with.
+
+- Each new commit, with every one of its parents.
+- Each ref's new tip, with its old one.
+- A delegate's commits, with the record of the delegation.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from delegation_audit.checkpoints import store
+from delegation_audit.checkpoints.store import Checkpoint
+from delegation_audit.compare.steps import judge_tree
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git import trees
+from delegation_audit.git.objects import Tree
+from delegation_audit.git.repo import Commit, Repo
+from delegation_audit.model.finding import Finding
+from delegation_audit.ownership.site import branch_delegation
+from delegation_audit.plans.advice import Stage
+from delegation_audit.plans.auditor import Auditor, How
+from delegation_audit.plans.lineage import Lineage
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records.files import Place
+from delegation_audit.rules.catalog import RULES
+
+UNSHALLOW = "run `git fetch --unshallow`; with actions/checkout set fetch-depth: 0, and in GitLab CI, GIT_DEPTH: 0"
+
+
+class Update(NamedTuple):
+    ref: str
+    old: str | None
+    new: str | None
+
+
+class Move(NamedTuple):
+    """An update of a ref to a commit."""
+
+    ref: str
+    old: Commit | None
+    new: Commit
+
+
+class Known(NamedTuple):
+    """What the receiving side already has."""
+
+    tips: Sequence[str]  # commits that these reach are not judged again
+    branches: Sequence[str] = ()  # where a tracked record may be
+    trunk: str | None = None  # a fault that the default branch has is not new on another
+    live: Callable[[], list[Place]] = list
+    parents: Sequence[str] = ()  # other tips whose commits are no delegate's
+    checkpoints: str = store.NAMESPACE  # the refs that hold published plans
+
+
+class Pushed(NamedTuple):
+    outcome: Outcome
+    moves: list[Move]
+    commits: list[Commit]
+    consulted: list[Checkpoint]  # those that a delegate's commits were held to
+
+
+def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Known) -> Pushed:
+    outcome, moves = Outcome(auditor.policy), []
+    for ref, old, new in updates:
+        if ref.startswith(store.LOCAL):
+            from delegation_audit.checkpoints.verify import check_move
+
+            outcome.merge(check_move(repo, auditor, ref, old, new))
+        elif new and (tip := repo.commit(new)):
+            moves.append(Move(ref, repo.commit(old) if old else None, tip))
+        elif new and (oid := repo.resolve(new + "^{tree}")):
+            tree = Tree(repo.objects, oid)
+            judge_tree(auditor, outcome, tree, Lineage(repo, auditor.policy, []).pair(tree, []), How())
+    if not moves:
+        return Pushed(outcome, [], [], [])
+    commits = new_commits(repo, [move.new.id for move in moves], _had(moves, known))
+    _check_plans(repo, auditor, outcome, moves, commits, known)
+    if auditor.policy.require_plans:
+        tracked = any(trees.matching_folders(repo.tree(move.new), auditor.policy.globs) for move in moves)
+        outcome.require_plans(tracked or bool(published(repo, updates, known) or known.live()))
+    found, consulted = check_delegates(repo, auditor, updates, moves, commits, known)
+    for one in found:
+        outcome.add([one], one.commit)
+    return Pushed(outcome, moves, commits, consulted)
+
+
+def _had(moves: list[Move], known: Known) -> list[str]:
+    return [*known.tips, *(move.old.id for move in moves if move.old)]
+
+
+def new_commits(repo: Repo, tips: Sequence[str], had: Sequence[str]) -> list[Commit]:
+    """Raises where a shallow clone hides some of them."""
+    left_out = [f"^{tip}" for tip in dict.fromkeys(had)]
+    commits = repo.commits([*tips, *left_out])
+    for at, commit in enumerate(commits):
+        if not commit.parents and (hidden := repo.objects.header(commit.id, "parent")):
+            if not all(map(repo.commit, hidden)) or repo.commits([*hidden, *left_out], "-1"):
+                raise CannotCheck(f"this clone is shallow, and lacks the history before {commit.id[:12]}: {UNSHALLOW}")
+            commits[at] = commit._replace(parents=tuple(hidden))
+    return commits
+
+
+def _check_plans(
+    repo: Repo, auditor: Auditor, outcome: Outcome, moves: list[Move], commits: list[Commit], known: Known
+) -> None:
+    tips = {commit.id: None for move in moves for commit in (move.new, move.old) if commit}
+    lineage, judged = Lineage(repo, auditor.policy, list(tips)), {commit.id: commit.parents for commit in commits}
+    for commit in commits:
+        tree, stage = repo.tree(commit), Stage.MERGE if len(commit.parents) > 1 else Stage.COMMIT
+        judge_tree(auditor, outcome, tree, lineage.pair(tree, commit.parents), How(stage, commit.id, narrow=True))
+    for _, old, new in moves:
+        if old and old.id != new.id and judged.get(new.id) != (old.id,):
+            pairing = lineage.pair(tree := repo.tree(new), [old.id], known.trunk)
+            judge_tree(auditor, outcome, tree, pairing, How(Stage.TIP, new.id, narrow=True))
+    # Only for a single tip: with several, a finding may come from a commit that the sealed tip does not reach.
+    if len({move.new.id for move in moves}) == 1:
+        for folder in {(one.path or "").rpartition("/")[0] for one in outcome.findings if RULES[one.rule].about_seal}:
+            place = Place(repo.tree(moves[0].new), folder)
+            outcome.forgive_seals(auditor.audit(auditor.replay(place), scanned=place))
+
+
+def check_delegates(
+    repo: Repo, auditor: Auditor, updates: list[Update], moves: list[Move], commits: list[Commit], known: Known
+) -> tuple[list[Finding], list[Checkpoint]]:
+    branches = {name: move.new.id for move in moves if (name := branch_delegation(move.ref))}
+    if not branches and not any(commit.delegations for commit in commits):
+        return [], []
+    from delegation_audit.ownership.made import check_commits
+    from delegation_audit.ownership.register import Register
+
+    tips = [*known.branches, *(move.new.id for move in moves)]
+    register = Register(repo, auditor, tips, published(repo, updates, known), known.live())
+    parents = (move.new.id for move in moves if move.ref.startswith("refs/heads/") and not branch_delegation(move.ref))
+    return check_commits(
+        register, commits, branches, [*_had(moves, known), *known.parents, *parents]
+    ), register.consulted
+
+
+def published(repo: Repo, updates: list[Update], known: Known) -> list[Checkpoint]:
+    """Those that are here, and those that arrive in this push."""
+    arriving = [
+        (ref, repo.commit(new))
+        for ref, _, new in updates
+        if new and ref.startswith(store.LOCAL) and store.parse_ref(ref)
+    ]
+    here = store.list_checkpoints(repo, known.checkpoints)
+    return here + [Checkpoint(ref, commit.id, commit.tree, commit.message) for ref, commit in arriving if commit]

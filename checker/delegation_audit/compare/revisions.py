@@ -1,0 +1,134 @@
+"""`check --rev`, `--range` and `--checkpoints`."""
+
+from collections.abc import Iterable
+
+from delegation_audit.checkpoints import store
+from delegation_audit.checkpoints.store import Checkpoint
+from delegation_audit.checkpoints.verify import check_whole
+from delegation_audit.compare.push import UNSHALLOW, Known, Move, Update, check_delegates, check_updates, new_commits
+from delegation_audit.compare.steps import judge_tree, with_unchanged
+from delegation_audit.engine.replay import Watch, unwatched
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git import trees
+from delegation_audit.git.repo import Commit, Repo
+from delegation_audit.ownership.site import Site, branch_delegation
+from delegation_audit.plans import policies
+from delegation_audit.plans.advice import Stage
+from delegation_audit.plans.auditor import Auditor, Baseline, How
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.find import read_checkout
+from delegation_audit.plans.lineage import Lineage, Pairing
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records.files import Place
+from delegation_audit.records.policy import POLICY_FILE, Policy
+
+
+def commit_named(repo: Repo, revision: str) -> Commit:
+    if commit := repo.commit(revision or "HEAD"):
+        return commit
+    shallow = repo.text("rev-parse", "--is-shallow-repository") == "true"
+    way_on = f"the clone is shallow, so {UNSHALLOW}" if shallow else "fetch it"
+    raise CannotCheck(f"{revision} is not a commit here: {way_on}")
+
+
+def check_checkpoints(
+    repo: Repo, override: Policy | None, watch: Watch = unwatched, chosen: list[Checkpoint] | None = None
+) -> Outcome:
+    auditor = Auditor(override or policies.of_repository(repo), Cache(), watch)
+    outcome, found = Outcome(auditor.policy), chosen or store.list_checkpoints(repo, store.NAMESPACE)
+    _check_each(repo, auditor, outcome, found)
+    outcome.require_plans(bool(found))
+    return outcome
+
+
+def _check_each(repo: Repo, auditor: Auditor, outcome: Outcome, checkpoints: Iterable[Checkpoint]) -> None:
+    for checkpoint in {(one.commit, one.tail): one for one in checkpoints}.values():
+        outcome.merge(check_whole(repo, auditor, checkpoint))
+
+
+def check_revision(repo: Repo, revision: str, override: Policy | None, watch: Watch = unwatched) -> Outcome:
+    """Every plan in a commit, under the policy that its commit hook had."""
+    commit = commit_named(repo, revision)
+    if at_tip := [one for one in store.list_checkpoints(repo, store.NAMESPACE) if one.commit == commit.id]:
+        return check_checkpoints(
+            repo, override, watch, [one for one in at_tip if one.ref.endswith(revision)] or at_tip[:1]
+        )
+    if not all(map(repo.commit, commit.parents)):
+        raise CannotCheck(f"this clone is shallow, and lacks the parent of {commit.id[:12]}: {UNSHALLOW}")
+    auditor, tree = Auditor(override or _policy_for(repo, commit, revision), Cache(), watch), repo.tree(commit)
+    outcome, pairing = Outcome(auditor.policy), Lineage(repo, auditor.policy, commit.parents).pair(tree, commit.parents)
+    how = How(Stage.MERGE if len(commit.parents) > 1 else Stage.COMMIT, commit.id, everything=True)
+    judge_tree(
+        auditor, outcome, tree, with_unchanged(pairing, tree, trees.matching_folders(tree, auditor.policy.globs)), how
+    )
+    outcome.require_plans(outcome.checked["plans"] > 0)
+    if commit.delegations:
+        known = _known(repo, auditor, [])
+        outcome.add(check_delegates(repo, auditor, [], [Move("", None, commit)], [commit], known)[0], commit.id)
+    return outcome
+
+
+def _policy_for(repo: Repo, commit: Commit, revision: str) -> Policy:
+    """The first parent's, but for a plain commit of the policy alone. A merge brings in more than it changes."""
+    if len(commit.parents) < 2 and list(repo.changed_paths([commit.id])[commit.id]) == [POLICY_FILE]:
+        return policies.from_tree(repo.tree(commit), f"at {revision}")
+    return policies.from_tree(repo.tree(next(iter(commit.parents), None)), f"at the parent of {revision}")
+
+
+def check_range(repo: Repo, span: str, override: Policy | None, watch: Watch = unwatched) -> Outcome:
+    """What B brings that A lacks, under the policy at A. A may have moved on, so the tips meet at their merge base."""
+    start, dots, end = span.partition("..")
+    if not dots:
+        raise CannotCheck(f"--range takes A..B, not {span}")
+    target, tip = commit_named(repo, start), commit_named(repo, end.removeprefix("."))
+    ids = [commit.id for commit in new_commits(repo, [tip.id], [target.id])]
+    auditor = Auditor(override or _policy_at(repo, target, tip, ids), Cache(), watch)
+    fork, refs = repo.merge_base(target.id, tip.id), repo.refs("refs/heads/dwp/", "refs/remotes/")
+    updates = [Update("", fork, tip.id)]
+    updates += [Update(ref, None, at) for ref, at in refs.items() if branch_delegation(ref) and at in ids]
+    outcome, _, _, consulted = check_updates(repo, auditor, updates, _known(repo, auditor, [target.id]))
+    if ids and fork != target.id:
+        _check_returns(repo, auditor, outcome, target, tip, fork)
+    # No server has judged what was fetched from a host without hooks.
+    _check_each(repo, auditor, outcome, (one for one in consulted if one.ref.startswith(store.FETCHED)))
+    return outcome
+
+
+def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: list[str]) -> Policy:
+    try:
+        return policies.from_tree(repo.tree(target), f"at {target.id[:12]}")
+    except CannotCheck:
+        # A broken policy can be replaced by a change that does nothing else.
+        if {path for paths in repo.changed_paths(commits).values() for path in paths} != {POLICY_FILE}:
+            raise
+        policies.from_tree(repo.tree(tip), f"at {tip.id[:12]}")
+        return Policy()
+
+
+def _check_returns(
+    repo: Repo, auditor: Auditor, outcome: Outcome, target: Commit, tip: Commit, fork: str | None
+) -> None:
+    """A plan that B brings, and that A has removed since they forked, must extend A's last version as in a merge."""
+    tree, lineage, returning = repo.tree(tip), Lineage(repo, auditor.policy, [target.id]), Pairing({}, [], [])
+    for (folder, _, _), is_plan in trees.differing_folders(repo.tree(fork), tree, auditor.policy.globs):
+        place = Place(tree, folder)
+        is_new = (
+            is_plan
+            and place.has_records
+            and not any(Place(repo.tree(one), folder).has_records for one in (fork, target))
+        )
+        if is_new and (removed := lineage.origins(place, [target.id], [tip.id])):
+            returning.baselines[folder] = list(map(Baseline, removed))
+    judge_tree(auditor, outcome, tree, returning, How(Stage.TIP, tip.id, narrow=True))
+
+
+def _known(repo: Repo, auditor: Auditor, targets: list[str]) -> Known:
+    def live() -> list[Place]:
+        return (
+            Site(repo, auditor).places_elsewhere + read_checkout(repo, auditor.policy).untracked
+            if repo.has_work_tree
+            else []
+        )
+
+    branches = targets or list(repo.refs("refs/heads/", "refs/remotes/").values())
+    return Known(targets, branches, next(iter(targets), None), live)

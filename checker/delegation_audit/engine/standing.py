@@ -1,0 +1,19 @@
+"""The third phase: how things stand now. With it, the audit of one version is complete."""
+
+from delegation_audit.engine.claims import Claims, look_into
+from delegation_audit.model.audit import Audit, Probes, Sealing
+from delegation_audit.model.replay import Replay
+from delegation_audit.rules import launch, ownership, seals, snapshot
+
+
+def audit(replay: Replay, probes: Probes, only: Claims | None = None) -> Audit:
+    if replay.skipped:
+        return Audit(replay, [])
+    look, sealed = look_into(replay, probes, only), Sealing()
+    found = [*replay.state.findings.values(), *look.findings]
+    if not replay.stopped:
+        found += [*ownership.standing(replay), *launch.disabled_addons(replay), *snapshot.check_snapshot(replay)]
+        if signers := replay.policy.signers:
+            sealed = seals.sealing(replay, probes, signers)
+            found += seals.check_seal(replay, sealed)
+    return Audit(replay, found, look.digests, look.verified, sealed)

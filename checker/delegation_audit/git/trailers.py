@@ -1,0 +1,37 @@
+"""The trailers of a commit message. Git's own reading of them bends to each user's `trailer.*` settings."""
+
+import re
+
+_TRAILER = re.compile(r"([A-Za-z0-9-]+)[ \t]*:[ \t]*(.*)")
+_COMMENT_MARKS = tuple("#;@!$%^&|:")  # those that core.commentChar=auto picks from
+
+
+def values(message: str, key: str) -> tuple[str, ...]:
+    """From the last paragraph after the subject. Among prose, only a value of one word counts."""
+    paragraphs = [part.split("\n") for part in re.split(r"\n\s*\n", message.strip())]
+    blocks = ([line for line in lines if not line.startswith(_COMMENT_MARKS)] for lines in reversed(paragraphs[1:]))
+    lines = re.sub(r"\n[ \t]+", " ", "\n".join(next(filter(None, blocks), []))).split("\n")
+    matches = [_TRAILER.fullmatch(line.rstrip()) for line in lines]
+    found = [match[2] for match in matches if match and match[1].lower() == key.lower() and match[2]]
+    return tuple(dict.fromkeys(value for value in found if all(matches) or " " not in value))
+
+
+def with_trailers(message: bytes, lines: list[bytes], comment: bytes) -> bytes:
+    """Adds those that it lacks, above the comments at its end and whatever follows the scissors."""
+    text, tail = split_at_comments(message, comment)
+    paragraphs = re.split(rb"\n\s*\n", text.strip())
+    last = paragraphs[-1].split(b"\n") if len(paragraphs) > 1 else []
+    lacking = [line for line in lines if line not in last]
+    if not lacking:
+        return message
+    joins = bool(last) and all(_TRAILER.fullmatch(line.decode(errors="replace")) for line in last)
+    return text.rstrip() + (b"\n" if joins else b"\n\n") + b"\n".join(lacking) + b"\n" + tail
+
+
+def split_at_comments(message: bytes, comment: bytes) -> tuple[bytes, bytes]:
+    lines = message.split(b"\n")
+    scissors = comment + b" ------------------------ >8 ------------------------"
+    end = lines.index(scissors) if scissors in lines else len(lines)
+    while end and (lines[end - 1].startswith(comment) or not lines[end - 1].strip()):
+        end -= 1
+    return b"\n".join(lines[:end]), b"\n".join(lines[end:])

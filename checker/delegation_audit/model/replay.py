@@ -1,0 +1,161 @@
+"""One version of a plan with the state that its journal leads to, and what can be asked of the two."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from delegation_audit.errors import Moved
+from delegation_audit.model.finding import At, Finding, Rule, finding
+from delegation_audit.model.state import Delegation, State
+from delegation_audit.records import journal, layout, schemas
+from delegation_audit.records.contract import Contract, Task
+from delegation_audit.records.documents import Json
+from delegation_audit.records.files import Place
+from delegation_audit.records.policy import Policy
+from delegation_audit.records.surface import PatternIndex, Surface, surface_of
+
+
+class Chain(NamedTuple):
+    """A plan's usable contract revisions."""
+
+    by_id: dict[str, Contract]
+    final: list[Contract]  # oldest first, without a pending revision
+    generation: int | None = None
+    plan: str | None = None
+    fault: str | None = None  # the fingerprint of what is wrong with the chain
+
+
+class Replay:
+    def __init__(self, place: Place, policy: Policy, chain: Chain | None, state: State) -> None:
+        """With no chain, a plan that is older than journals, or a folder with no records."""
+        self.place = place
+        self.policy = policy
+        self.skipped = chain is None
+        self.chain = chain or Chain({}, [])
+        self.state = state
+        self.seen: dict[int, At] = {}  # the lines that `at` need not read again
+
+    @property
+    def lines(self) -> int:
+        return self.state.intake.lines
+
+    @property
+    def seq(self) -> int:
+        return self.state.intake.seq
+
+    @property
+    def stopped(self) -> bool:
+        return self.skipped or self.state.intake.stopped
+
+    def report(self, rule: Rule, at: At, message: str, **options: Any) -> Finding:
+        findings = self.state.findings
+        found = findings[str(len(findings))] = finding(rule, self.place.name, at, message, **options)
+        return found
+
+    def at(self, ordinal: int) -> At:
+        """An accepted event's line. If it was replayed in an earlier run, the journal is read for it, once."""
+        if ordinal not in self.seen:
+            wanted = self.state.types[ordinal - 1]
+            for number, (code, row) in enumerate(zip(self.state.types, journal.numbered(self.place), strict=False), 1):
+                if code == wanted and number not in self.seen:
+                    self.seen[number] = self._at(number, *row)
+        if ordinal not in self.seen:
+            raise Moved
+        return self.seen[ordinal]
+
+    def _at(self, ordinal: int, name: str, number: int, line: bytes) -> At:
+        suffix, cause = self.state.intake.odd.get(str(ordinal), ("", None))
+        seq = (journal.as_event(line) or {}).get("seq")
+        if not isinstance(seq, int | float):
+            raise Moved
+        return At(f"{self.place.label}/{name}", line + suffix.encode(), number, int(seq), ordinal, cause)
+
+    def event(self, ordinal: int) -> Json:
+        event: Json = journal.parse_line(self.at(ordinal).content.partition(b"\n")[0])
+        return event
+
+    def ordinals(self, kind: str, after: int = 0) -> Iterator[int]:
+        """Those of the accepted events of one type."""
+        while after := self.state.types.find(schemas.TYPE_CODES[kind], after) + 1:
+            yield after
+
+    # Contracts and tasks
+
+    def cited(self, event: Json) -> Contract | None:
+        return self.chain.by_id.get(event["contract_id"])
+
+    def approved(self) -> list[Contract]:
+        return [one for one in self.chain.final if one.id in self.state.revisions.approved]
+
+    def live_contract(self) -> Contract | None:
+        """The highest revision that has an approval: one dropped into the folder by hand widens nothing."""
+        return next(iter(self.approved()[-1:] or self.chain.final), None)
+
+    def passes(self, task: str, criterion: str, trust: str) -> list[int]:
+        return self.state.tasks.passes.get(f"{task} {criterion} {trust}", [])
+
+    def satisfied(self, contract: Contract, task: str, criterion: str, seq: int) -> bool:
+        """Whether, at that seq, a passing run is later than the task's start and the criterion's invalidation."""
+        tasks = self.state.tasks
+        for trust in contract.accepted.get(criterion, ()):
+            if passes := self.passes(task, criterion, trust):
+                started = _latest(tasks.starts.get(task), seq)
+                if started and _latest(passes, seq) > max(started, _latest(tasks.invalidations.get(criterion), seq)):
+                    return True
+        return False
+
+    def blocked(self, task: str, seq: int) -> bool:
+        return bisect_right(self.state.tasks.blocks.get(task, ()), seq) % 2 == 1
+
+    def complete(self, contract: Contract, task: Task, seq: int) -> bool:
+        for criterion in task.criteria:
+            if not self.satisfied(contract, task.id, criterion, seq):
+                return False
+        return _latest(self.state.tasks.starts.get(task.id), seq) > 0 and not self.blocked(task.id, seq)
+
+    @cached_property
+    def _surfaces(self) -> PatternIndex[str]:
+        tasks = {(task.id, task.surface) for one in self.chain.by_id.values() for task in one.tasks.values()}
+        return PatternIndex((each, name) for name, entries in tasks for each in self.surface(entries).patterns)
+
+    def tasks_near(self, task: Task) -> set[str]:
+        """The tasks whose surface, in any revision, may meet this one's."""
+        return {name for pattern in self.surface(task.surface).patterns for name in self._surfaces.near(pattern)}
+
+    def surface(self, entries: tuple[str, ...]) -> Surface:
+        return surface_of(entries, self.place.root)
+
+    # Delegations
+
+    def open(self) -> list[Delegation]:
+        return [self.state.delegations[name] for name in self.state.holdings.open]
+
+    def task_of(self, delegation: Delegation) -> tuple[Contract, Task] | None:
+        """The task in the live contract, or as it was at launch if it has left since."""
+        for contract in (self.live_contract(), self.chain.by_id.get(delegation.contract_id)):
+            if contract and delegation.task in contract.tasks:
+                return contract, contract.tasks[delegation.task]
+        return None
+
+    def owned_surface(self, delegation: Delegation) -> Surface | None:
+        """A delegation that writes owns its task's surface until it is closed or the task is complete."""
+        known = self.task_of(delegation) if delegation.writes and not delegation.end else None
+        if known is None or self.complete(*known, self.seq):
+            return None
+        return self.surface(known[1].surface)
+
+    def returned(self, path: str) -> Delegation | None:
+        """The delegation whose result a path of the tree may be. Of several, the first that recorded a digest."""
+        inner = path.removeprefix(f"{self.place.folder}/")
+        inner = inner if inner != path else path.removeprefix(f"{self.place.root}/")
+        parent, _, name = inner.rpartition("/")[0].rpartition("/")
+        names = [name] * (parent == layout.DELEGATIONS) + [self.state.results.elsewhere.get(path, "")]
+        ended = [(one.end, one) for name in names if (one := self.state.delegations.get(name)) and one.end]
+        owners = [pair for pair in ended if path in self.place.candidates(pair[0].result_path or "/")]
+        return min(owners, key=lambda pair: (not pair[0].result_digest, pair[0].ordinal))[1] if owners else None
+
+
+def _latest(seqs: list[int] | None, at_most: int) -> int:
+    index = bisect_right(seqs, at_most) if seqs else 0
+    return seqs[index - 1] if seqs and index else 0

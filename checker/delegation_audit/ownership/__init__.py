@@ -1,0 +1,1 @@
+"""Whose worktree and whose commit."""

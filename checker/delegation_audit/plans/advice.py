@@ -1,0 +1,58 @@
+"""Hints that fit where a fault lies. Agents follow them literally, so none names a command that accepts a fault."""
+
+import shlex
+from enum import Enum, auto
+from typing import NamedTuple
+
+from delegation_audit.model.finding import ERROR, Finding
+from delegation_audit.records.files import Place
+from delegation_audit.rules.catalog import RULES
+
+
+class Stage(Enum):
+    WORKING = auto()  # on disk or in the index
+    COMMIT = auto()
+    MERGE = auto()
+    TIP = auto()  # a ref's new tip, against its old one
+    CHECKPOINT = auto()
+
+
+class Situation(NamedTuple):
+    place: Place
+    stage: Stage
+    commit: str | None
+    has_baseline: bool
+
+
+def plan_word(place: Place) -> str:
+    """The plan, as a command takes it."""
+    return shlex.quote(place.name if place.label == f".dwp/plans/{place.name}" else place.label)
+
+
+def advise(found: Finding, where: Situation, old: bool) -> Finding:
+    mendable = RULES[found.rule].repairable and found.severity == ERROR
+    hint = _way_on(found, where, old) if mendable else found.hint
+    return found._replace(hint=hint.replace("repair PLAN", f"repair {plan_word(where.place)}"))
+
+
+def _way_on(found: Finding, where: Situation, old: bool) -> str:
+    ask, back = RULES[found.rule].ask, f"{(where.commit or '')[:12]}~"
+    steps = found.hint if found.own_hint else f"run `delegation-audit repair PLAN`, then {found.hint}"
+    if where.stage is Stage.CHECKPOINT:
+        return (
+            "a checkpoint cannot be amended. If it is not yet published, `delegation-audit repair PLAN --from REMOTE` "
+            f"goes back to the version that is. Otherwise {ask}"
+        )
+    if old:
+        return steps if found.own_hint else f"this is already committed or checkpointed, so leave it and {ask}"
+    if where.stage is Stage.TIP:
+        return f"merge the ref's old tip, or rebase onto it, and push without force. If the old tip has to go, {ask}"
+    if where.stage is Stage.MERGE:
+        return f"make this merge again, keeping all of each parent's records. If both added events, {ask}"
+    if where.stage is Stage.COMMIT:
+        return f"if others have this commit, {ask}. If not, take it back with `git reset --soft {back}`; {steps}"
+    if where.has_baseline or found.own_hint:
+        return steps
+    if found.halts and not found.ordinal:
+        return f"no earlier version is here to put back: undo your own edit if it was one, and otherwise {ask}"
+    return f"{steps}. If the plan had this fault before you began, leave it and {ask}"

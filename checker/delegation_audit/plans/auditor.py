@@ -1,0 +1,177 @@
+"""One version of a plan, audited under a policy and judged against its baselines."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from delegation_audit.engine import claims, standing
+from delegation_audit.engine.replay import Watch, unwatched
+from delegation_audit.engine.verdict import Sifted, grades, is_known, sift
+from delegation_audit.git import trees
+from delegation_audit.git.objects import Tree
+from delegation_audit.model.audit import Audit, Probes, Secret
+from delegation_audit.model.finding import OFF, Finding
+from delegation_audit.model.replay import Replay
+from delegation_audit.plans.advice import Situation, Stage, advise
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.replays import Replays
+from delegation_audit.records import journal, layout
+from delegation_audit.records.contract import plan_id
+from delegation_audit.records.files import FILE, Entry, Found, Place, lookup
+from delegation_audit.records.policy import Policy
+from delegation_audit.records.seal import Seal
+from delegation_audit.rules import history
+from delegation_audit.rules.briefs import SECRET_IN_RECORD
+
+
+class Baseline(NamedTuple):
+    """An earlier version of a plan."""
+
+    place: Place
+    binding: bool = True  # the new version must extend it. Otherwise it only shows which findings are not new
+    accepted: Mapping[str, str] | None = None  # of a checkpoint: the severity of each finding that it had
+
+
+class How(NamedTuple):
+    stage: Stage = Stage.WORKING
+    commit: str | None = None
+    everything: bool = False  # old findings are listed too
+    narrow: bool = False  # only the claims that the change bears on are looked into: the rest could only be old
+
+
+class Judged(NamedTuple):
+    audit: Audit
+    sifted: Sifted
+    recorded: int = 0  # how many of its lines a baseline has
+
+    @property
+    def replay(self) -> Replay:
+        return self.audit.replay
+
+    @property
+    def place(self) -> Place:
+        return self.audit.place
+
+
+class Auditor:
+    def __init__(self, policy: Policy, cache: Cache | None = None, watch: Watch = unwatched) -> None:
+        self.policy = policy
+        self.cache = cache
+        self._replays = Replays(policy, cache, watch)
+        self._secrets: dict[Entry, list[Secret]] = {}
+
+    def replay(self, place: Place) -> Replay:
+        return self._replays.of(place)
+
+    def audit(self, replay: Replay, scanned: Place | None = None, only: claims.Claims | None = None) -> Audit:
+        return standing.audit(replay, self.probes(scanned), only)
+
+    def probes(self, scanned: Place | None = None) -> Probes:
+        """The detector is slow to load, so a file that is the same in `scanned` is not searched for secrets."""
+
+        def find_secrets(place: Place, found: Found) -> list[Secret]:
+            entry = lookup(scanned.files, found.path) if scanned else None
+            if (
+                scanned
+                and entry
+                and entry.kind == FILE
+                and scanned.files.content_id(entry) == place.files.content_id(found.entry)
+            ):
+                return []
+            return self._find_secrets(place, found.entry)
+
+        return Probes(_signature_problem, find_secrets)
+
+    def _find_secrets(self, place: Place, entry: Entry) -> list[Secret]:
+        from delegation_audit.host import secrets
+
+        if self.policy.rules.get(SECRET_IN_RECORD.name) == OFF:
+            return []
+        if place.files.location or entry not in self._secrets:
+            self._secrets[entry] = list(secrets.scan(place.files.chunks(entry)))
+        return self._secrets[entry]
+
+    def losses(self, old: Place, new: Place) -> list[Finding]:
+        """What one version lacks of another, wherever the two are kept."""
+        before, replay = self._replays.after(old, new)
+        return history.compare(old, replay, before.lines if before else None, flat=True)[0]
+
+    def judge(self, place: Place, baselines: Sequence[Baseline] = (), how: How = How()) -> Judged:
+        """A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about."""
+        first = baselines[0] if baselines else None
+        before, replay = self._replays.after(first.place, place) if first else (None, self.replay(place))
+        only = _at_stake(before, replay) if before and how.narrow else None
+        audit = self.audit(replay, first.place if first and not how.everything else None, only)
+
+        @cache
+        def earlier(number: int) -> Audit:
+            grown = before if number == 0 else None
+            return self.audit(
+                grown or self.replay(baselines[number].place),
+                baselines[0].place if number else place,
+                only if grown else None,
+            )
+
+        rewrites, recorded = list[Finding](), 0
+        for number, base in enumerate(baselines):
+            if base.binding:
+                prefix = before.lines if before and number == 0 else None
+                found, lines = history.compare(base.place, replay, prefix, flat=base.accepted is not None)
+                rewrites += _unless_mended(found, earlier(number), audit) if found else []
+                recorded = max(recorded, lines)
+        known = {pair for base in baselines for pair in (base.accepted or {}).items()}
+        for number in range(len(baselines)):
+            if grades(audit.findings, self.policy) - known:
+                known |= grades(earlier(number).findings, self.policy)
+        extended = any(one.halts for one in audit.findings) and all(
+            _journal(base.place) != _journal(place) for base in baselines
+        )
+        sifted = sift([*rewrites, *audit.findings], self.policy, () if how.everything else known, extended)
+        where = Situation(place, how.stage, how.commit, bool(baselines))
+        # A rewrite comes first, since undoing it tends to undo the rest.
+        in_order = sorted(
+            sifted.new, key=lambda one: (one.rule != history.HISTORY_REWRITTEN.name, one.ordinal or one.seq or 0)
+        )
+        return Judged(
+            audit, sifted._replace(new=[advise(one, where, is_known(one, known)) for one in in_order]), recorded
+        )
+
+
+def _signature_problem(seal: Seal, signers: tuple[str, ...]) -> str | None:
+    from delegation_audit.host import ssh
+
+    return ssh.signature_problem(seal, signers)
+
+
+def _at_stake(before: Replay, after: Replay) -> claims.Claims | None:
+    """None, for all claims, wherever one may read a file that is not its own."""
+    tree, places = after.place.files, (before.place, after.place)
+    old, new = (lookup(place.files, place.folder) for place in places)
+    if not (old and new and isinstance(tree, Tree)) or any(
+        layout.RESULTS in one.files.listing(one.root) for one in places
+    ):
+        return None
+    changed = trees.plain_changes(tree.objects, old, new)
+    return None if changed is None else claims.at_stake(before.state, after.state, changed)
+
+
+def _unless_mended(rewrites: list[Finding], base: Audit, audit: Audit) -> list[Finding]:
+    """Putting back a contract or manifest that the baseline has broken is no rewrite. A new plan is one finding."""
+    mended = _halting_paths(base.findings, base.place) - _halting_paths(audit.findings, audit.place) - {layout.JOURNAL}
+    rewrites = [one for one in rewrites if _in_plan(one, audit.place) not in mended]
+    old_id, new_id = plan_id(base.place), plan_id(audit.place)
+    if rewrites and old_id != new_id and not audit.replay.skipped and not audit.replay.chain.fault:
+        return [history.replaced(audit.place, old_id, new_id)]
+    return rewrites
+
+
+def _in_plan(found: Finding, place: Place) -> str:
+    return (found.path or "").removeprefix(place.label + "/")
+
+
+def _halting_paths(findings: Iterable[Finding], place: Place) -> set[str]:
+    return {_in_plan(found, place) for found in findings if found.halts}
+
+
+def _journal(place: Place) -> list[str]:
+    return [place.files.content_id(entry) for _, entry in journal.files(place)]

@@ -1,0 +1,74 @@
+"""Where a policy is read from. Which one applies is the caller's business: a change never judges itself."""
+
+import os
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.host.disk import Disk
+from delegation_audit.records import limits
+from delegation_audit.records.files import FILE, Files, Place, read
+from delegation_audit.records.policy import POLICY_FILE, SERVER_POLICY_FILE, Policy, Waiver, parse_policy
+from delegation_audit.rules.catalog import RULES
+
+
+def from_file(path: str) -> Policy:
+    with open(path, "rb") as file:
+        return parse_policy(file.read(limits.DOCUMENT + 1), path, RULES)
+
+
+def from_tree(files: Files, where: str) -> Policy:
+    found = Place(files, "").follow(POLICY_FILE)
+    if found is None:
+        return Policy()
+    origin = f"{POLICY_FILE} {where}"
+    if found.entry.kind != FILE:
+        raise CannotCheck(f"the policy {origin} is a {found.entry.kind}, not a file in the repository")
+    try:
+        return parse_policy(read(files, found.entry), origin, RULES)
+    except limits.LimitExceeded as error:
+        raise CannotCheck(f"the policy {origin} {error}") from None
+
+
+def on_disk(folder: str) -> Policy:
+    return from_tree(Disk(folder), "on disk")
+
+
+def at_head(repo: Repo) -> Policy:
+    try:
+        return from_tree(repo.tree(repo.head), "at HEAD")
+    except CannotCheck as error:
+        raise CannotCheck(f"{error}. Mend it, and commit it by itself") from None
+
+
+def of_server(repo: Repo) -> Policy:
+    path = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
+    return from_file(path) if os.path.lexists(path) else Policy()
+
+
+def of_repository(repo: Repo) -> Policy:
+    return on_disk(repo.top) if repo.has_work_tree else of_server(repo)
+
+
+def add_waiver(path: str, fingerprint: str, waiver: Waiver) -> None:
+    """Keeps the file's comments, layout and line endings."""
+    import tomlkit
+
+    from delegation_audit.host.writing import replace_file
+
+    path, before = os.path.realpath(path), ""
+    if os.path.exists(path):
+        from_file(path)
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            before = file.read()
+    document = tomlkit.parse(before.replace("\r\n", "\n").removesuffix("\n") + "\n" * bool(before))
+    waivers = document.setdefault("waivers", tomlkit.aot())
+    fields = {name: value for name, value in waiver._asdict().items() if value is not None}
+    same = [one for one in waivers if one["fingerprint"].lower() == fingerprint]
+    for one in same:
+        one.pop("until", None)
+        one.update(fields)
+    if not same:
+        waivers.append({"fingerprint": fingerprint, **fields})
+    after = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in before else "\n").encode()
+    parse_policy(after, "with this waiver", RULES)
+    replace_file(path, after)

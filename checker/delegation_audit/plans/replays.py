@@ -1,0 +1,123 @@
+"""The one way to a replay: from the furthest stored state whose bytes the journal still starts with."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from delegation_audit.engine import replay as engine
+from delegation_audit.model.replay import Replay
+from delegation_audit.plans.cache import Cache, Cursor, Stored
+from delegation_audit.records import journal, layout, limits
+from delegation_audit.records.files import FILE, Entry, Place
+from delegation_audit.records.policy import Policy
+
+
+class _Reached(NamedTuple):
+    replay: Replay
+    cursor: Cursor | None = None  # none for a journal that cannot be advanced from its end
+    start: Cursor | None = None
+
+
+class _Hashed:
+    """A file's bytes, hashed as they are read."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = chunks
+        self.digest = hashlib.sha256()
+        self.size = 0
+        self.ends_line = False
+
+    def _note(self, chunk: bytes) -> bytes:
+        self.digest.update(chunk)
+        self.size, self.ends_line = self.size + len(chunk), chunk.endswith(b"\n") if chunk else self.ends_line
+        return chunk
+
+    def starts_with(self, cursor: Cursor) -> bool:
+        """Reads that far and no further."""
+        for chunk in self._chunks:
+            wanted = cursor.size - self.size
+            self._note(chunk[:wanted])
+            if len(chunk) >= wanted:
+                self._chunks = chain([chunk[wanted:]], self._chunks)
+                break
+        return self.digest.hexdigest() == cursor.digest
+
+    def rest(self) -> Iterable[bytes]:
+        return map(self._note, self._chunks)
+
+
+class Replays:
+    def __init__(self, policy: Policy, cache: Cache | None, watch: engine.Watch = engine.unwatched) -> None:
+        self._policy = policy
+        self._cache = cache
+        self._watch = watch
+
+    def of(self, place: Place) -> Replay:
+        return self._reach(place, self._key(place)).replay
+
+    def after(self, earlier: Place, place: Place) -> tuple[Replay | None, Replay]:
+        """Both replays; the earlier only if the journal has done nothing since but grow, and the contracts nothing."""
+        key = self._key(place)
+        if key is None or key != self._key(earlier):
+            return None, self._reach(place, key).replay
+        before = self._reach(earlier, key)
+        now = self._reach(place, key, first=before.cursor)
+        return before.replay if before.cursor and now.start == before.cursor else None, now.replay
+
+    def _key(self, place: Place) -> str | None:
+        """All that a replay depends on but the live journal's bytes. A plan that lacks a record is not stored."""
+        listing = place.listing()
+        if self._cache is None or any(
+            name not in listing for name in (layout.CONTRACT, layout.MANIFEST, layout.JOURNAL)
+        ):
+            return None
+        entries = {name: entry for name, entry in listing.items() if layout.is_core(name)}
+        entries |= {f"{layout.REVISIONS}/{name}": entry for name, entry in place.listing(layout.REVISIONS).items()}
+        if entries.pop(layout.JOURNAL).kind != FILE or (
+            place.files.location and _is_oversized(place, entries.values())
+        ):
+            return None
+        files = sorted(
+            (name, one.kind, one.kind == FILE and place.files.content_id(one)) for name, one in entries.items()
+        )
+        terms = sorted(self._policy.addons.items()), self._policy.shared_paths
+        return self._cache.key((place.folder, place.label, terms, files))
+
+    def _reach(self, place: Place, key: str | None, first: Cursor | None = None) -> _Reached:
+        cache = self._cache
+        if key is None or cache is None:
+            return _Reached(engine.whole(place, self._policy, self._watch))
+        entry, cursors = (
+            place.listing()[layout.JOURNAL],
+            list(dict.fromkeys(filter(None, [first, *cache.cursors(key)]))),
+        )
+        for cursor in [first] if first else cursors:
+            if cursor.blob == entry.key and (stored := cache.get(cursor)):  # git has hashed it for us
+                return _Reached(Replay(place, self._policy, *stored), cursor, cursor)
+        size = place.files.size(entry)
+        for cursor in cursors if journal.size(place) <= limits.EVENTS else ():
+            source = _Hashed(place.files.chunks(entry)) if cursor.size <= size else None
+            if source and source.starts_with(cursor) and (stored := cache.get(cursor)):
+                if cursor.size == size:
+                    return _Reached(Replay(place, self._policy, *stored), cursor, cursor)
+                replay = Replay(place, self._policy, stored.chain, stored.state.copy())
+                return _Reached(replay, self._advance(cache, key, replay, source), cursor)
+        replay = engine.begin(place, self._policy, self._watch)
+        return _Reached(replay, self._advance(cache, key, replay, _Hashed(place.files.chunks(entry))))
+
+    def _advance(self, cache: Cache, key: str, replay: Replay, source: _Hashed) -> Cursor | None:
+        place = replay.place
+        engine.advance(replay, self._watch(place, source.rest()))
+        if replay.stopped or not replay.lines or (source.size and not source.ends_line):
+            return None
+        cursor = Cursor(
+            key, source.size, source.digest.hexdigest(), place.files.content_id(place.listing()[layout.JOURNAL])
+        )
+        cache.put(cursor, Stored(replay.chain, replay.state))
+        return cursor
+
+
+def _is_oversized(place: Place, entries: Iterable[Entry]) -> bool:
+    """Past its limit a file is refused unread, and so must not be hashed first."""
+    return sum(place.files.size(entry) for entry in entries if entry.kind == FILE) > limits.EVENTS

@@ -1,0 +1,1 @@
+"""The commands that put a plan right. None of them deletes anything."""

@@ -1,0 +1,63 @@
+"""`repair`: the baseline that a plan goes back to, and the lock and the checkpoint around the work."""
+
+from typing import NamedTuple
+
+from delegation_audit.checkpoints import share, store
+from delegation_audit.checkpoints.adoptions import adoptions
+from delegation_audit.checkpoints.keep import Kept, by_plan
+from delegation_audit.checkpoints.write import write_checkpoints
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.host import lock
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor, Baseline
+from delegation_audit.plans.find import disk_of, path_of
+from delegation_audit.plans.target import Named
+from delegation_audit.records.files import Place
+from delegation_audit.recovery.aside import Aside
+from delegation_audit.recovery.repair import Repair, Repaired
+from delegation_audit.recovery.restore import choose, follow
+
+
+class Mended(NamedTuple):
+    repaired: Repaired
+    set_aside: str | None
+    adopted: bool  # its own checkpoint has an adoption, which is no fault against that checkpoint
+
+
+def mend(named: Named, remote: str | None) -> Mended:
+    repo, place = named.repo, named.place
+    auditor = Auditor(policies.on_disk(named.top))
+    aside = Aside(repo, disk_of(place).location, place.name)
+    if remote and (repo is None or named.tracked):
+        raise CannotCheck("--from is for a plan that git ignores; a tracked plan goes back to HEAD")
+    published = choose(repo, place.name, [place], share.fetch(repo, remote)) if repo and remote else None
+    with lock.locked(path_of(place)):
+        baseline = _baseline(repo, auditor, named, published) if repo else None
+        repaired = Repair(auditor, place, baseline, aside).run()
+        if repo is None or named.tracked:
+            return Mended(repaired, aside.folder, False)
+        if published and baseline:
+            follow(repo, aside, published, sound=not auditor.judge(baseline.place).sifted.errors)
+        kept = Kept(repo, repaired.judged.place, by_plan(store.list_checkpoints(repo)))
+        judged = auditor.judge(repaired.judged.place, kept.baselines())
+        if not judged.sifted.errors and aside.folder:
+            write_checkpoints(repo, list(filter(None, [kept.draft(judged)])))
+    return Mended(repaired, aside.folder, not remote and any(adoptions(repo, [kept.own] if kept.own else [])))
+
+
+def _baseline(repo: Repo, auditor: Auditor, named: Named, published: store.Checkpoint | None) -> Baseline | None:
+    """For a tracked plan, of its parents' versions the one that has all of the others, or else HEAD's."""
+    if published:
+        place = store.open_checkpoint(repo, published)
+        return Baseline(place, accepted={}) if place else None
+    kept, committed = Kept(repo, named.place, by_plan(store.list_checkpoints(repo))), list[Baseline]()
+    for parent in [repo.head, *repo.merge_heads()] if named.tracked else ():
+        if (place := Place(repo.tree(parent), named.place.folder)).has_records:
+            committed.append(Baseline(place))
+    in_head = named.tracked and Place(repo.tree(repo.head), named.place.folder).has_records
+    found = committed if in_head else [*kept.baselines(), *committed]
+    fullest = (
+        one for one in found if all(not auditor.losses(other.place, one.place) for other in found if other is not one)
+    )
+    return next(fullest, next(iter(found), None))

@@ -1,0 +1,167 @@
+"""Bringing a plan back from a checkpoint."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from delegation_audit.checkpoints import share, store
+from delegation_audit.checkpoints.contents import BESIDE_CORE, contents, files_of, is_gits
+from delegation_audit.checkpoints.store import Checkpoint
+from delegation_audit.checkpoints.write import MADE_HERE, move_refs
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.host import lock
+from delegation_audit.host.disk import Disk
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.find import path_of, read_checkout
+from delegation_audit.plans.survey import dwp_dir, patterns_in
+from delegation_audit.records import journal, layout
+from delegation_audit.records.contract import plan_id
+from delegation_audit.records.documents import Json
+from delegation_audit.records.files import FILE, FOLDER, Entry, Files, Place, is_inside, lookup, walk
+from delegation_audit.records.globs import Globs
+from delegation_audit.records.policy import Policy
+from delegation_audit.recovery.aside import Aside
+from delegation_audit.recovery.events import dropped, lines_of
+
+# The writer would answer from its cache for a gate run that the journal no longer has.
+_FOLLOWS_JOURNAL = (layout.GATES, layout.GATE_CACHE)
+
+
+class Restored(NamedTuple):
+    ref: str
+    place: Place
+    seq: int
+    ts: str | None
+    written: int
+    set_aside: str | None
+    dropped: list[Json]
+    withheld: list[str]  # missing files outside the plan, which this clone did not itself checkpoint
+
+
+def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None) -> Restored:
+    """Nothing is deleted, and each file is replaced whole, so running it again finishes a restore that was cut off."""
+    here = read_checkout(repo, auditor.policy).places
+    checkpoint = choose(repo, wanted, here, share.fetch(repo, remote) if remote else None)
+    source = store.open_checkpoint(repo, checkpoint)
+    if source is None:
+        raise CannotCheck(f"{checkpoint.ref} does not hold the plan that it names")
+    judged, (top, folder) = auditor.judge(source), _destination(repo, auditor.policy, source, here)
+    files, aside = files_of(contents(judged.replay)), Aside(repo, top, source.name)
+    aside.make_folder(folder)
+    with lock.locked(os.path.join(top, folder)):
+        place = Place(Disk(top, repo.hash_name), folder)
+        had, due = lines_of(place), _make_way(aside, place, source, files)
+        missing = [path for path in files if not is_inside(path, source.folder) and _has_room(repo, place, path)]
+        due |= {path: files[path] for path in _stored_here(repo, checkpoint, {path: files[path] for path in missing})}
+        for path, entry in due.items():
+            aside.replace(path, source.files.chunks(entry), f"{top}/{folder}/{layout.LOCK}")
+        if remote or not judged.sifted.errors:
+            follow(repo, aside, checkpoint, sound=not judged.sifted.errors)
+    lines = lines_of(source)
+    ts = next(filter(None, map(journal.as_event, reversed(lines))), {}).get("ts")
+    withheld = [path for path in missing if path not in due]
+    return Restored(checkpoint.ref, place, judged.replay.seq, ts, len(due), aside.folder, dropped(had, lines), withheld)
+
+
+def _make_way(aside: Aside, place: Place, source: Place, files: dict[str, Entry]) -> dict[str, Entry]:
+    """Sets aside the records that the checkpoint lacks, and returns the plan's files that have to be written."""
+    inside = {path.removeprefix(source.folder + "/"): files[path] for path in files if is_inside(path, source.folder)}
+    own = {inner: entry for inner, entry in inside.items() if layout.LOCK not in inner.lower().split("/")}
+    due = {inner: entry for inner, entry in own.items() if not _is_on_disk(place, inner, entry)}
+    on_disk = (
+        path.removeprefix(place.folder + "/") for path, entry in walk(place.files, place.folder) if entry.kind != FOLDER
+    )
+    extra = [inner for inner in on_disk if inner not in own]
+    journal_moves = any(layout.is_core(inner.partition("/")[0]) for inner in (*due, *extra))
+    for inner in extra:
+        name = inner.partition("/")[0]
+        if layout.is_core(name) or name in BESIDE_CORE or (journal_moves and name in _FOLLOWS_JOURNAL):
+            aside.remove(f"{place.folder}/{inner}")
+    return {f"{place.folder}/{inner}": entry for inner, entry in due.items()}
+
+
+def _is_on_disk(place: Place, inner: str, entry: Entry) -> bool:
+    found = place.follow(f"{place.folder}/{inner}")
+    if found is None or found.entry.kind != FILE or (found.link and layout.is_core(inner.partition("/")[0])):
+        return False
+    return place.files.content_id(found.entry) == entry.key
+
+
+def _has_room(repo: Repo, place: Place, path: str) -> bool:
+    """Other cited files are the project's own. One comes back only where nothing is, not even in place of a folder."""
+    in_git_dir = is_inside(f"{place.files.location}/{path}", repo.common_dir)
+    return not in_git_dir and not lookup(place.files, path) and _has_only_folders(place.files, path.rpartition("/")[0])
+
+
+def _has_only_folders(files: Files, folder: str) -> bool:
+    parts = folder.split("/")
+    on_the_way = (lookup(files, "/".join(parts[:count])) for count in range(1, len(parts) + 1))
+    return all(entry is None or entry.kind == FOLDER for entry in on_the_way)
+
+
+def _stored_here(repo: Repo, checkpoint: Checkpoint, files: dict[str, Entry]) -> Iterator[str]:
+    """Those that this clone read from its disk. The reflog says which commits it made, and no push writes that."""
+    if not files or not repo.resolve(ref := store.LOCAL + checkpoint.tail):
+        return
+    log = repo.text("log", "--walk-reflogs", "--no-show-signature", "--no-patch", "--format=%H %gs", ref, "--").split(
+        "\n"
+    )
+    for commit, _, reason in (line.partition(" ") for line in log):
+        if reason.startswith(MADE_HERE):
+            tree, before = repo.tree(commit), repo.tree(next(iter(repo.objects.header(commit, "parent")), None))
+            yield from (path for path, entry in files.items() if lookup(tree, path) == entry != lookup(before, path))
+
+
+def choose(repo: Repo, wanted: str, here: list[Place], among: list[Checkpoint] | None = None) -> Checkpoint:
+    """PLAN is a name, a folder, `<name>/<id>` or a whole ref."""
+    known = store.list_checkpoints(repo, store.NAMESPACE) if among is None else among
+    found = [one for one in known if wanted in (one.ref, one.tail, f"{one.plan}/{one.short_id}")]
+    found = found or [one for one in known if one.plan == os.path.basename(wanted.rstrip("/"))]
+    if not found:
+        where = "; `delegation-audit fetch` gets the published ones" if among is None else " there"
+        raise CannotCheck(f"there is no checkpoint of {wanted}{where}")
+    on_disk = {plan_id(place)[:12] for place in here if place.name == found[0].plan and place.has_records}
+    ids = {one.short_id for one in found}
+    ids = ids & on_disk or {one.short_id for one in found if one.ref.startswith(store.LOCAL)} or ids
+    if len(ids) > 1:
+        choices = " or ".join(f"{found[0].plan}/{short_id}" for short_id in sorted(ids))
+        raise CannotCheck(f"several plans have that name: give {choices}")
+    best, *others = [one for one in found if one.short_id in ids]
+    for other in others:
+        if other.commit != best.commit and repo.reaches([other.commit], best.commit):
+            best = other
+    return best
+
+
+def _destination(repo: Repo, policy: Policy, source: Place, here: list[Place]) -> tuple[str, str]:
+    """Where the plan is now; else where it was, if that is a place for plans."""
+    namesakes = [place for place in here if place.name == source.name]
+    if same := [place for place in namesakes if place.folder == source.folder or plan_id(place) == plan_id(source)]:
+        return path_of(same[0]).removesuffix("/" + same[0].folder), same[0].folder
+    top, named = repo.top, dwp_dir()
+    if named and not is_inside(named, top) and source.folder == f"{os.path.basename(named)}/plans/{source.name}":
+        return os.path.dirname(named), source.folder
+    if is_gits(source.folder) or is_inside(f"{top}/{source.folder}", repo.common_dir):
+        raise CannotCheck(f"the checkpoint puts the plan in {source.folder}, which is git's own")
+    if not Globs(patterns_in(top, policy.plans)).matches(source.folder):
+        raise CannotCheck(f"the checkpoint puts the plan in {source.folder}, which the policy's `plans` do not match")
+    if not _has_only_folders(Disk(top), source.root):
+        raise CannotCheck(f"the checkpoint puts the plan in {source.folder}, and a file or a link is in the way")
+    return top, source.folder
+
+
+def follow(repo: Repo, aside: Aside, checkpoint: Checkpoint, sound: bool = True) -> None:
+    """Makes a fetched checkpoint the plan's own, so that the next one can be published after it.
+
+    One that is not `sound` would be a baseline that accepts its faults, so the plan is left with none.
+    """
+    ours = next(iter(store.list_checkpoints(repo, store.LOCAL + checkpoint.tail)), None)
+    if ours and ours.commit == checkpoint.commit:
+        return
+    if ours and not repo.reaches([checkpoint.commit], ours.commit):
+        aside.keep_history(repo, ours)
+    elif not sound:
+        return
+    move = store.LOCAL + checkpoint.tail, checkpoint.commit if sound else None, ours and ours.commit
+    move_refs(repo, [move], f"Restore from {checkpoint.ref}")

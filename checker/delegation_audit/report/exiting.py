@@ -1,0 +1,42 @@
+"""How every command and hook ends."""
+
+import gc
+import io
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from delegation_audit.errors import describe
+from delegation_audit.report.text import inert
+
+
+def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
+    """A replay makes many objects and no garbage cycles. The process is short, so we neither collect nor free them."""
+    gc.disable()
+    code = _guarded(command, prefix)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)
+
+
+def _guarded(command: Callable[[], int], prefix: str) -> int:
+    """The one place where a failure becomes a line and an exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = command()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        return 2
+    except Exception as error:
+        if os.environ.get("DELEGATION_AUDIT_TRACEBACK"):
+            raise
+        message, code = describe(error)
+        print(f"{prefix}delegation-audit: {inert(message)}", file=sys.stderr)
+    return code
