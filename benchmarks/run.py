@@ -8,7 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+import publishing
+import pushing
 import workloads
+import writing
+
+ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL
 
 # A child's peak memory starts at its parent's, so a small process does the starting and the measuring.
 LAUNCHER = """
@@ -32,23 +37,20 @@ def measure(command):
 
 def row(workload, rounds):
     measure(workload.command)
-    pairs = [(measure(workload.command), measure(workload.baseline)) for _ in range(rounds)]
+    renew = workload.renew or (lambda: workload.command)
+    pairs = [(measure(renew()), measure(workload.baseline)) for _ in range(rounds)]
     ours, theirs = (statistics.median(pair[side][0] for pair in pairs) for side in (0, 1))
-    peak = max(pair[0][1] for pair in pairs)
+    peak, their_peak = (max(pair[side][1] for pair in pairs) for side in (0, 1))
+    baseline, ratio = f"{workload.baseline_name}, {theirs:.3f} s", f"{ours / theirs:.2f}x"
+    if workload.by_memory:
+        baseline, ratio = f"{baseline}, {their_peak:.0f} MiB", f"{peak / their_peak:.2f}x the memory, {ratio} the time"
     target = f"{workload.target}x" if workload.target else "none"
-    cells = (
-        f"{ours:.2f} s",
-        f"{peak:.0f} MiB",
-        f"{workload.baseline_name}, {theirs:.3f} s",
-        f"{ours / theirs:.2f}x",
-        target,
-    )
-    return f"| {workload.title} | {' | '.join(cells)} |"
+    return f"| {workload.title} | {ours:.2f} s | {peak:.0f} MiB | {baseline} | {ratio} | {target} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(workloads.ALL)}; default: all")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(ALL)}; default: all")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each size")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--keep", type=Path, help="build here and keep the repositories, for profiling")
@@ -57,14 +59,14 @@ def main():
         del os.environ[name]
     print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, {workloads.git(None, '--version')}\n")
     print("| Work | Time | Memory | Baseline | Ratio | Target |\n|---|---|---|---|---|---|")
-    for name in options.names or workloads.ALL:
+    for name in options.names or ALL:
         with tempfile.TemporaryDirectory() as scratch:
             settings = "[user]\nname = B\nemail = b@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
             Path(scratch, ".gitconfig").write_text(settings)
             os.environ |= {"HOME": scratch, "GIT_CONFIG_NOSYSTEM": "1"}
             root = (options.keep or Path(scratch)).resolve() / name
             root.mkdir(parents=True)
-            if workload := workloads.ALL[name](root, options.scale):
+            if workload := ALL[name](root, options.scale):
                 print(row(workload, options.rounds), flush=True)
 
 

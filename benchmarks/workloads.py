@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ class Workload(NamedTuple):
     baseline_name: str
     baseline: Command
     target: float | None = None
+    renew: Callable[[], Command] | None = None  # makes the next round's command, where work cannot be done twice
+    by_memory: bool = False  # the ratio is of peak memory
 
 
 def git(cwd, *arguments, stdin=None):
@@ -44,6 +47,12 @@ def commit(root):
     git(root, "add", "-A")
     git(root, "commit", "-qm", "Work")
     return git(root, "rev-parse", "HEAD")
+
+
+def ssh_key(path):
+    """Returns its line for allowed_signers."""
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path], check=True)
+    return f"{path.name} {Path(f'{path}.pub').read_text().strip()}"
 
 
 def fill(plan, events, gates=1):
@@ -88,73 +97,47 @@ def peer(root, scale):
     return Workload(f"Full audit, {events:,} events", command, "jsonschema on DWP's schema", baseline)
 
 
-def commit_hook(root, scale):
+def commit_hook(root, scale, ignored=True, events=200, target=10):
     git(root, "init", "-q")
-    (root / ".gitignore").write_text(".dwp/\n")
+    (root / ".gitignore").write_text(".dwp/\n" * ignored)
     for number in range(plans := int(20 * scale)):
-        fill(Plan(root, f"PLAN_{number:03d}_gift_cards"), 200)
+        fill(Plan(root, f"PLAN_{number:03d}_gift_cards"), events)
     commit(root)
+    (root / "main.py").write_text("print()\n")
+    git(root, "add", "main.py")
     subprocess.run([*HOOK, "pre-commit"], cwd=root, check=True, capture_output=True)
     command = Command([*HOOK, "pre-commit"], root, says=f"checked {plans} plans")
+    title = f"Commit hook, {plans} {'ignored' if ignored else 'tracked'} plans of {events:,} events, nothing new"
+    return Workload(title, command, "python -c pass", python("pass"), target)
+
+
+def tracked_commit_hook(root, scale):
+    return commit_hook(root, scale, ignored=False, events=2000, target=8)
+
+
+def overlap(root, scale, tasks=500, paths=3, tenth=(50, 3)):
+    def check(folder, tasks, paths):
+        surfaces = {f"n{task}": [f"src/n{task}/file{path}.py" for path in range(paths)] for task in range(tasks)}
+        plan = Plan(folder, surfaces=surfaces)
+        for part in surfaces:
+            plan.start(f"T-{part}")
+            plan.launch(part, f"T-{part}")
+        return Command([BIN / "delegation-audit", folder], says="no errors")
+
+    whole, small = (
+        check(root / "whole", int(tasks * scale), paths),
+        check(root / "tenth", int(tenth[0] * scale), tenth[1]),
+    )
     return Workload(
-        f"Commit hook, {plans} ignored plans of 200 events, nothing new", command, "python -c pass", python("pass"), 10
+        f"Overlap among {int(tasks * scale):,} open tasks of {paths:,} paths", whole, "a tenth the size", small, 10
     )
 
 
-def receive(root, old, new, says=""):
-    """The server has `old` packed, and the pushed objects up to `new`, but no ref to them."""
-    git(root, "repack", "-adq")
-    git(root, "update-ref", "refs/heads/main", old)
-    return Command([*HOOK, "pre-receive"], root / ".git", f"{old} {new} refs/heads/main\n", says)
-
-
-def small_push(root, scale):
-    git(root, "init", "-q")
-    plan = fill(Plan(root), events := int(100_000 * scale), 0)
-    old = commit(root)
-    plan.start("T-web")
-    plan.launch("last", "T-web")
-    plan.end("last")
-    for _ in range(7):
-        plan.observe()
-    command = receive(root, old, commit(root), f"{events + 10} events")
-    return Workload(f"Push of 10 events onto {events:,}", command, "parse", python(PARSE, plan.journal), 1.5)
-
-
-def unrelated_push(root, scale):
-    git(root, "init", "-q")
-    for number in range(plans := int(1000 * scale)):
-        Plan(root, f"PLAN_{number:05d}_gift_cards").worked()
-    old = commit(root)
-    (root / "main.py").write_text("print()\n")
-    command = receive(root, old, commit(root))
-    return Workload(f"Push that touches no plan, among {plans:,} plans", command, "python -c pass", python("pass"), 12)
-
-
-def long_push(root, scale):
-    git(root, "init", "-q")
-    plan = Plan(root)
-    plan.start("T-api")
-    old, path = commit(root), plan.journal.relative_to(root)
-    with subprocess.Popen(["git", "fast-import", "--quiet"], cwd=root, stdin=subprocess.PIPE) as importer:
-        importer.stdin.write(f"reset refs/heads/main\nfrom {old}\n".encode())
-        for number in range(commits := int(1000 * scale)):
-            if number % 10 < 2:
-                plan.end(f"d{number - 1}", "cancelled") if number % 10 else plan.launch(f"d{number}")
-            else:
-                plan.observe(f"Step {number} is done.")
-            data = plan.journal.read_bytes()
-            head = f"commit refs/heads/main\ncommitter B <b@example.com> {number} +0000\ndata 0\n"
-            importer.stdin.write(f"{head}M 100644 inline {path}\ndata {len(data)}\n".encode() + data + b"\n")
-    new = git(root, "rev-parse", "main")
-    versions = "".join(f"{each}:{path}\n" for each in git(root, "rev-list", "--reverse", f"{old}..{new}").split())
-    command, baseline = (
-        receive(root, old, new, f"{commits + 2} events"),
-        Command(["git", "cat-file", "--batch"], root, versions),
-    )
-    return Workload(f"Push of {commits:,} commits that each append", command, "git cat-file --batch", baseline, 5)
+def wide_overlap(root, scale):
+    return overlap(root, scale, 4, 1000, (4, 100))
 
 
 ALL = {
-    make.__name__: make for make in (full_audit, commit_hook, small_push, unrelated_push, long_push, gate_heavy, peer)
+    make.__name__: make
+    for make in (full_audit, gate_heavy, peer, commit_hook, tracked_commit_hook, overlap, wide_overlap)
 }

@@ -12,7 +12,7 @@ from delegation_audit.git.repo import Repo, identity
 from delegation_audit.model.replay import Replay
 from delegation_audit.plans.auditor import Baseline, Judged
 from delegation_audit.records.contract import plan_id
-from delegation_audit.records.files import FILE, Place, is_inside, walk
+from delegation_audit.records.files import FILE, Place, is_inside
 from delegation_audit.rules.commits import writers
 
 
@@ -68,7 +68,7 @@ class Kept:
             return None
         files, base = files_of(contents(replay)), self.checkpointed if self.own else None
         blobs = {path: disk.content_id(entry) for path, entry in files.items()}
-        stored = {path: entry.key for path, entry in walk(base.place.files, "") if entry.kind == FILE} if base else {}
+        stored = self._repo.files_in(self.own.tree) if self.own and base else {}
         if base and base.place.folder == self._folder:
             blobs = _carried(stored, replay) | blobs
         adopted = judged.sifted.errors if adopt else []

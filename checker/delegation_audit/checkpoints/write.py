@@ -15,6 +15,7 @@ from delegation_audit.git.repo import GitFailed, Repo
 from delegation_audit.records.files import Entry, Files
 
 MADE_HERE = ("Checkpoint", "Adopt")  # how the reflog starts an entry for files that were read from this disk
+_WORTH_A_PACK = 1 << 20  # git would otherwise unpack a few objects, and so compress each twice
 _SCRATCH_REF = NAMESPACE + "scratch"
 
 
@@ -55,7 +56,8 @@ def write_checkpoints(repo: Repo, drafts: Sequence[Draft], reason: str = MADE_HE
     if not drafts:
         return
     stream = (part for draft in drafts for part in _commit(draft))
-    answers = _fast_import(repo, stream).splitlines()
+    size = sum(draft.files.size(entry) for draft in drafts for entry in draft.unstored.values())
+    answers = _fast_import(repo, stream, as_pack=size > _WORTH_A_PACK).splitlines()
     for draft, listed in zip(drafts, answers[1::2], strict=True):
         if listed.split()[2] != tree_id(repo.hash_name, draft.blobs):
             raise Moved
@@ -93,13 +95,14 @@ def _data(files: Files, entry: Entry) -> Iterator[bytes]:
         yield bytes(min(4096, left - start))
 
 
-def _fast_import(repo: Repo, stream: Iterable[bytes]) -> str:
+def _fast_import(repo: Repo, stream: Iterable[bytes], as_pack: bool) -> str:
     """Its answers go to a file: in a pipe, those of many plans would block it while we are still writing."""
     import tempfile
 
     options = "-c", "core.fsync=committed", "-c", "core.ignoreCase=false", "-c", "core.compression=1"
+    packing = ("-c", "fastimport.unpackLimit=0") * as_pack
     with tempfile.TemporaryFile(dir=repo.git_dir) as output:
-        with repo.start(*options, "fast-import", "--quiet", "--done", stdout=output.fileno()) as process:
+        with repo.start(*options, *packing, "fast-import", "--quiet", "--done", stdout=output.fileno()) as process:
             with suppress(BrokenPipeError):
                 cast(IO[bytes], process.stdin).writelines(chain(stream, [b"done\n"]))
             errors = process.communicate()[1]

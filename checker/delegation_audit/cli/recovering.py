@@ -32,9 +32,10 @@ def _set_aside(folder: str | None, events: list[Json]) -> Iterator[str]:
 def repair(
     plan: Annotated[str, typer.Argument(metavar="PLAN", help="The plan's folder, or its name.")], remote: From = None
 ) -> None:
-    """Set a plan right after a bad record. Nothing is deleted.
+    """Set a plan right after a bad record.
 
-    Sets aside its events from the first new fault on, and puts back what was changed. If it is cut off, run it again. Exits 1 if an error is left.
+    Sets aside its events from the first new fault on, and puts back what was changed.
+    Nothing is deleted. If it is cut off, run it again. Exits 1 if an error is left.
 
     \b
     Examples:

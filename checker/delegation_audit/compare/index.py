@@ -67,7 +67,8 @@ def _check_plans(site: Site, outcome: Outcome, making: Making, checkout: Checkou
     repo, auditor = making.repo, site.auditor
     local = by_plan(store.list_checkpoints(repo))
     judged = _check_index(auditor, outcome, making, checkout, local, hook)
-    on_disk = [auditor.replay(place) for place in checkout.tracked if place.has_records]
+    live = (Place(making.tree, one.folder) if one.folder in checkout.as_staged else one for one in checkout.tracked)
+    on_disk = [auditor.replay(place) for place in live if place.has_records]
     staged = {one.place.folder for one in judged}
     beside = [replay for replay in on_disk if replay.place.folder not in staged]
     rewritten = {found.plan for found in outcome.findings}

@@ -193,5 +193,8 @@ class Tree(Listings):
     def content_id(self, entry: Entry) -> str:
         return entry.key
 
+    def flat_id(self, folder: str) -> str | None:
+        return None
+
     def filter_of(self, path: str) -> str | None:
         return "lfs"

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
@@ -100,7 +100,16 @@ class Repo:
 
     def run(self, *arguments: str, stdin: bytes = b"", allow: tuple[int, ...] = (), detached: bool = False) -> bytes:
         """Git's output. An exit code in `allow` is no failure."""
-        process = self.start(*arguments, detached=detached)
+        return self._finish(self.start(*arguments, detached=detached), arguments, stdin, allow)
+
+    def later(self, *arguments: str) -> Callable[[], list[str]]:
+        """Starts a command that was given -z, and returns the way to wait for its fields."""
+        process = self.start(*arguments)
+        return lambda: os.fsdecode(self._finish(process, arguments, b"", ())).split("\0")[:-1]
+
+    def _finish(
+        self, process: subprocess.Popen[bytes], arguments: Iterable[str], stdin: bytes, allow: tuple[int, ...]
+    ) -> bytes:
         output, errors = process.communicate(stdin)
         if process.returncode and process.returncode not in allow:
             command = next(word for word in arguments if word[0] != "-" and "=" not in word)
@@ -178,6 +187,11 @@ class Repo:
         for commit, path, line in self.diffs(paths, "-c", "--root") if paths else ():
             paths[commit][path] = change_in(line)
         return paths
+
+    def files_in(self, tree: str) -> dict[str, str]:
+        """The id of each plain file, by its path."""
+        rows = (field.partition("\t") for field in self.fields("ls-tree", "-r", "-z", "--full-tree", tree))
+        return {path: facts.rpartition(" ")[2] for facts, _, path in rows if facts.startswith("100")}
 
     def merge_heads(self) -> list[str]:
         """At pre-merge-commit git has not yet written MERGE_HEAD, but has put GITHEAD_<id> in the environment."""

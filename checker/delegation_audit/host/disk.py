@@ -108,6 +108,15 @@ class Disk(Listings):
                 pass
         return self._ids[entry.key]
 
+    def flat_id(self, folder: str) -> str | None:
+        rows = []
+        for name, entry in self.listing(folder).items():
+            if entry.kind != FILE:
+                return None
+            rows.append(b"100644 %s\0%s" % (os.fsencode(name), bytes.fromhex(self.content_id(entry))))
+        body = b"".join(sorted(rows))
+        return hashlib.new(self._hash_name, b"tree %d\0%s" % (len(body), body)).hexdigest()
+
     def filter_of(self, path: str) -> str | None:
         return self._filter_of(path)
 

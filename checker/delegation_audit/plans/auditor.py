@@ -37,6 +37,7 @@ class How(NamedTuple):
     commit: str | None = None
     everything: bool = False  # old findings are listed too
     narrow: bool = False  # only the claims that the change bears on are looked into: the rest could only be old
+    claims: bool = True  # a caller that asks only about the journal and its history can do without them
 
 
 class Judged(NamedTuple):
@@ -101,6 +102,7 @@ class Auditor:
         first = baselines[0] if baselines else None
         before, replay = self._replays.after(first.place, place) if first else (None, self.replay(place))
         only = _at_stake(before, replay) if before and how.narrow else None
+        only = only if how.claims else claims.Claims((), ())
         audit = self.audit(replay, first.place if first and not how.everything else None, only)
 
         @cache
@@ -109,7 +111,7 @@ class Auditor:
             return self.audit(
                 grown or self.replay(baselines[number].place),
                 baselines[0].place if number else place,
-                only if grown else None,
+                only if grown or not how.claims else None,
             )
 
         rewrites, recorded = list[Finding](), 0

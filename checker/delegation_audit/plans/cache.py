@@ -49,7 +49,7 @@ class Cache:
         self._git_dir = git_dir
         self._folder = git_dir and f"{git_dir}/delegation-audit/cache"
         self._recent: dict[str, dict[Cursor, Stored]] = {}
-        self._due: dict[str, Cursor] = {}  # the latest of each key
+        self._due: dict[str, list[Cursor]] = {}  # of each key the last two: a version, and its baseline
         self._lines = 0
         self._grown = False
 
@@ -80,7 +80,7 @@ class Cache:
         return None
 
     def put(self, cursor: Cursor, stored: Stored) -> None:
-        self._due[cursor.key] = cursor
+        self._due[cursor.key] = [*self._due.get(cursor.key, [])[-1:], cursor]
         self._remember(cursor, stored)
 
     def _remember(self, cursor: Cursor, stored: Stored) -> Stored:
@@ -88,7 +88,9 @@ class Cache:
         self._lines += stored.state.intake.lines * (cursor not in own)
         own[cursor] = stored
         if len(own) > _OF_ONE_KEY:
-            self._lines -= own.pop(next(one for one in own if one != self._due.get(cursor.key))).state.intake.lines
+            self._lines -= own.pop(
+                next(one for one in own if one not in self._due.get(cursor.key, ()))
+            ).state.intake.lines
         while self._lines > _LINES_IN_MEMORY and len(self._recent) > 1:
             self._flush(oldest := next(iter(self._recent)))
             self._lines -= sum(one.state.intake.lines for one in self._recent.pop(oldest).values())
@@ -113,7 +115,7 @@ class Cache:
                 self._evict()
 
     def _flush(self, key: str) -> None:
-        if (cursor := self._due.pop(key, None)) and self._folder:
+        for cursor in self._due.pop(key, ()) if self._folder else ():
             chain, state = self._recent[key][cursor]
             self._write(cursor.name, [_pack_chain(chain), *state.pack()])
 

@@ -1,7 +1,7 @@
 """Finding the plans on disk."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from delegation_audit.git.repo import Repo
@@ -20,6 +20,7 @@ class Checkout(NamedTuple):
     in_index: set[str]  # tracked folders, whether or not they are on disk
     sparse: set[str]
     odd: list[Finding]
+    as_staged: Collection[str] = ()  # tracked folders whose records on disk are those in the index
 
     @property
     def places(self) -> list[Place]:
@@ -38,7 +39,7 @@ def read_checkout(repo: Repo, policy: Policy, note_ids: bool = False, own: bool 
         linked = {os.path.realpath(path_of(place)) for place in untracked}
         untracked += [place for place in outside if os.path.realpath(path_of(place)) not in linked]
         odd += outside_odd
-    return Checkout(tracked, untracked, found.tracked, found.sparse, odd)
+    return Checkout(tracked, untracked, found.tracked, found.sparse, odd, found.tracked - found.touched)
 
 
 def plans_of(dwp: str, hash_name: str = "sha1", note_ids: bool = False) -> tuple[list[Place], list[Finding]]:

@@ -20,6 +20,7 @@ class Survey(NamedTuple):
     tracked: set[str]
     sparse: set[str]  # tracked, and left off the disk by a sparse checkout
     untracked: set[str]
+    touched: set[str]  # git does not vouch that their records on disk are those in the index
 
 
 def dwp_dir() -> str | None:
@@ -40,11 +41,14 @@ def patterns_in(top: str, patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 def survey(repo: Repo, patterns: tuple[str, ...]) -> Survey:
     """Git does the walking, and stops at each ignored folder. We go on only where a pattern leads by name."""
-    globs, found = Globs(patterns), Survey(set(), set(), set())
+    globs, found = Globs(patterns), Survey(set(), set(), set(), set())
     enclosing = cache(globs.enclosing)
-    specs = [f":(glob){join(pattern)}{below}" for pattern in patterns for below in ("", "/*")]
+    specs = [f":(glob){join(pattern)}{below}" for pattern in patterns for below in ("", "/*", "/contracts/*")]
     specs += [":(glob)**/.dwp", ":(glob)**/.dwp/plans"]
-    for line in repo.fields("ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard", "--", *specs):
+    ignored = repo.later("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    bulky = [f"--exclude=/{join(pattern)}/{name}/" for pattern in patterns for name in (layout.GATES, layout.RESULTS)]
+    kinds = "--cached", "--modified", "--others", "--exclude-standard"
+    for line in repo.fields("ls-files", "-z", "-v", *kinds, *bulky, "--", *specs):
         parent, _, name = line[2:].rstrip("/").rpartition("/")
         folder = enclosing(parent) or join(parent, name)
         if not enclosing(folder):
@@ -53,13 +57,16 @@ def survey(repo: Repo, patterns: tuple[str, ...]) -> Survey:
             continue
         tracked = line[0] != "?" and (layout.is_core(name) or folder != parent)
         (found.tracked if tracked else found.untracked).add(folder)
-        if line[0] == "S":
+        if line[0] != "H":
+            found.touched.add(folder)
+        if line[0] in "Ss":
             found.sparse.add(folder)
     after = cache(globs.after)
-    for path in repo.fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"):
+    for path in ignored():
         parent, _, name = path.rstrip("/").rpartition("/")
         if inside := enclosing(parent):
             found.untracked.add(inside)
+            found.touched.add(inside)
         elif name not in _NEVER_WALKED and (path.endswith("/") or name in (".dwp", "plans") or name[:5] == "PLAN_"):
             found.untracked.update(probe(repo.top, join(parent, name), globs.step(after(parent), name), globs))
     found.untracked.update(probe(repo.top, "", globs.start, globs))

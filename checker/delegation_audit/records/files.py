@@ -39,6 +39,9 @@ class Files(Protocol):
     def content_id(self, entry: Entry) -> str:
         """The id that git gives to these bytes."""
 
+    def flat_id(self, folder: str) -> str | None:
+        """The id that git would give to a folder that holds only plain files, where its entry's key is not that id."""
+
     def filter_of(self, path: str) -> str | None:
         """`crlf` if git rewrote the line endings on checkout, `lfs` if a pointer may stand for the file."""
 

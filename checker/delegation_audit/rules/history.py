@@ -40,6 +40,8 @@ PLAN_REMOVED = Rule(
     exception="To drop the checkpoint of an ignored plan that is finished, run `delegation-audit forget PLAN`.",
 )
 
+_MANY = (layout.DELEGATIONS, layout.GATES)  # their folders are compared by id, which is quicker than reading each tree
+
 
 def rewritten(plan: str | None, path: str, content: str, message: str, hint: str | None = None) -> Finding:
     return finding(HISTORY_REWRITTEN, plan, at_file(path, content), message, hint=hint)
@@ -144,7 +146,8 @@ def _changed(base: Place, new: Place, folder: str) -> Iterator[tuple[str, Entry]
         if entry.kind != FOLDER:
             yield path, entry
         elif name in after and path.count("/") < limits.NESTING:
-            yield from _changed(base, new, path)
+            if folder not in _MANY or new.files.flat_id(f"{new.folder}/{path}") != entry.key:
+                yield from _changed(base, new, path)
         else:
             for inner, each in walk(base.files, f"{base.folder}/{path}"):
                 yield inner.removeprefix(base.folder + "/"), each

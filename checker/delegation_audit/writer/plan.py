@@ -19,7 +19,7 @@ from delegation_audit.model.finding import Finding
 from delegation_audit.ownership.site import Site
 from delegation_audit.plans import policies
 from delegation_audit.plans.advice import Situation, Stage, advise
-from delegation_audit.plans.auditor import Auditor, Baseline
+from delegation_audit.plans.auditor import Auditor, Baseline, How
 from delegation_audit.plans.cache import Cache
 from delegation_audit.plans.find import afresh, disk_of, path_of
 from delegation_audit.plans.target import named_plan
@@ -106,7 +106,9 @@ class OpenPlan:
         self.folder, self.clock = folder, clock
         self.place = place = afresh(folder.place)
         self.scratch = f"{folder.path}/{layout.LOCK}"
-        self.judged = folder.auditor.judge(place, folder.baselines(place))
+        self.judged = folder.auditor.judge(
+            place, folder.baselines(place), How(claims=bool(folder.key or folder.auditor.policy.signers))
+        )
         self.replay = self.judged.replay
         if fault := next(self._stoppers(), None):
             raise CannotCheck(f"nothing was written. {self.explained(fault)}")
