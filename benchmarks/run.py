@@ -10,10 +10,11 @@ from pathlib import Path
 
 import publishing
 import pushing
+import reading
 import workloads
 import writing
 
-ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL
+ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL | reading.ALL
 
 # A child's peak memory starts at its parent's, so a small process does the starting and the measuring.
 LAUNCHER = """

@@ -8,8 +8,9 @@ import unicodedata
 from collections.abc import Iterator
 
 from delegation_audit.model.replay import Replay
-from delegation_audit.records import layout
-from delegation_audit.records.files import FILE, Entry, Found, is_inside, walk
+from delegation_audit.model.signatures import approval_files
+from delegation_audit.records import approval, layout
+from delegation_audit.records.files import FILE, FOLDER, Entry, Found, is_inside, walk
 from delegation_audit.rules.digests import matching_result, own_files
 
 BESIDE_CORE = (layout.SNAPSHOT, layout.SEAL, layout.PENDING_SEAL)
@@ -32,6 +33,12 @@ def contents(replay: Replay) -> dict[str, Found]:
         if below := {path: Found(path, entry) for path, entry in walk(place.files, f"{place.folder}/{folder}")}:
             found.pop(f"{place.folder}/{folder}", None)
             found |= below
+    if replay.policy.approvers is not None and (odd := place.listing().get(layout.APPROVALS)) and odd.kind != FOLDER:
+        found[f"{place.folder}/{layout.APPROVALS}"] = Found(f"{place.folder}/{layout.APPROVALS}", odd)
+    for name, entry in approval_files(place).items():
+        if replay.policy.approvers is not None or approval.FILE_NAME.fullmatch(name):
+            path = f"{place.folder}/{layout.APPROVALS}/{name}"
+            found[path] = Found(path, entry)
     for cited in _cited(replay):
         found[cited.link or cited.path] = cited
     return {path: one for path, one in found.items() if not is_gits(path)}

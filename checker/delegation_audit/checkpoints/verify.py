@@ -81,8 +81,8 @@ def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, com
         outcome.count(judged.audit, f"{name}/{short_id}")
         outcome.take(judged.sifted, commit.id)
         outcome.add(_strays(repo, commit, parents, judged.replay), commit.id)
-    if place and outcome.errors and auditor.policy.signers:
-        outcome.forgive_seals(auditor.audit(auditor.replay(place), scanned=place))
+    if place and outcome.forgivable():
+        outcome.forgive(auditor.audit(auditor.replay(place), scanned=place))
     return place
 
 
@@ -110,7 +110,8 @@ def _is_own(path: str, replay: Replay) -> bool:
         inner.removeprefix(layout.DELEGATIONS + "/").rpartition("/")[0] if is_inside(inner, layout.DELEGATIONS) else ""
     )
     return (
-        layout.is_core(inner)
+        inner.rpartition("/")[0] == layout.APPROVALS
+        or layout.is_core(inner)
         or inner in BESIDE_CORE
         or inner in replay.state.logs
         or delegation in replay.state.delegations

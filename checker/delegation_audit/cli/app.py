@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.cli import checking, keeping, recovering, setup, waiving, writing
+from delegation_audit.cli import approving, checking, keeping, recovering, setup, waiving, writing
 
 app = typer.Typer(
     help="""Replay Deep Work Plan journals, and reject delegation records that the writer could not have written.
@@ -26,7 +26,7 @@ COMMANDS = (
     *(setup.install, setup.uninstall, setup.doctor, waiving.waive),
     *(keeping.checkpoint, keeping.publish, keeping.fetch),
     *(recovering.repair, recovering.restore, recovering.forget),
-    *(writing.delegate, writing.seal),
+    *(writing.delegate, writing.seal, approving.approve),
 )
 for _command in COMMANDS:
     app.command()(_command)

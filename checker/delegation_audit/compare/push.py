@@ -22,7 +22,6 @@ from delegation_audit.plans.auditor import Auditor, How
 from delegation_audit.plans.lineage import Lineage
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
-from delegation_audit.rules.catalog import RULES
 
 UNSHALLOW = "run `git fetch --unshallow`; with actions/checkout set fetch-depth: 0, and in GitLab CI, GIT_DEPTH: 0"
 
@@ -114,9 +113,9 @@ def _check_plans(
             judge_tree(auditor, outcome, tree, pairing, How(Stage.TIP, new.id, narrow=True))
     # Only for a single tip: with several, a finding may come from a commit that the sealed tip does not reach.
     if len({move.new.id for move in moves}) == 1:
-        for folder in {(one.path or "").rpartition("/")[0] for one in outcome.findings if RULES[one.rule].about_seal}:
+        for folder in outcome.forgivable():
             place = Place(repo.tree(moves[0].new), folder)
-            outcome.forgive_seals(auditor.audit(auditor.replay(place), scanned=place))
+            outcome.forgive(auditor.audit(auditor.replay(place), scanned=place))
 
 
 def check_delegates(

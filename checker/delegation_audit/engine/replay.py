@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from delegation_audit.engine import decode, intake
 from delegation_audit.model.finding import At, at_file
 from delegation_audit.model.replay import Replay
+from delegation_audit.model.signatures import Verify, cannot_verify
 from delegation_audit.model.state import State
 from delegation_audit.records import journal, layout, limits, schemas
 from delegation_audit.records.documents import Json
@@ -37,10 +38,10 @@ def unwatched(place: Place, chunks: Iterable[bytes]) -> Iterable[bytes]:
     return chunks
 
 
-def begin(place: Place, policy: Policy, watch: Watch = unwatched) -> Replay:
+def begin(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify = cannot_verify) -> Replay:
     """Loads the contracts and replays the archives. What is left is to `advance` by the live journal."""
     chain, findings = load_chain(place)
-    replay = Replay(place, policy, chain, State())
+    replay = Replay(place, policy, chain, State(), verify)
     for number, found in enumerate(findings):
         replay.state.findings[str(number)] = found
     replay.state.intake.stopped = (replay.chain.generation or 0) > schemas.NEWEST
@@ -54,8 +55,8 @@ def begin(place: Place, policy: Policy, watch: Watch = unwatched) -> Replay:
     return replay
 
 
-def whole(place: Place, policy: Policy, watch: Watch = unwatched) -> Replay:
-    replay, live = begin(place, policy, watch), place.listing().get(layout.JOURNAL)
+def whole(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify = cannot_verify) -> Replay:
+    replay, live = begin(place, policy, watch, verify), place.listing().get(layout.JOURNAL)
     if live and live.kind == FILE:
         advance(replay, watch(place, place.files.chunks(live)))
     return replay

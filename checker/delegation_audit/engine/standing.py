@@ -3,7 +3,7 @@
 from delegation_audit.engine.claims import Claims, look_into
 from delegation_audit.model.audit import Audit, Probes, Sealing
 from delegation_audit.model.replay import Replay
-from delegation_audit.rules import launch, ownership, seals, snapshot
+from delegation_audit.rules import approvals, evidence, launch, ownership, seals, snapshot
 
 
 def audit(replay: Replay, probes: Probes, only: Claims | None = None) -> Audit:
@@ -14,6 +14,9 @@ def audit(replay: Replay, probes: Probes, only: Claims | None = None) -> Audit:
     if not replay.stopped:
         found += [*ownership.standing(replay), *launch.disabled_addons(replay), *snapshot.check_snapshot(replay)]
         if signers := replay.policy.signers:
-            sealed = seals.sealing(replay, probes, signers)
+            sealed = seals.sealing(replay, signers)
             found += seals.check_seal(replay, sealed)
+        if replay.policy.approvers is not None:
+            found += approvals.check_approvals(replay)
+        found += evidence.not_as_intended(replay)
     return Audit(replay, found, look.digests, look.verified, sealed)

@@ -12,9 +12,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.records.seal import Seal
+from delegation_audit.model.signatures import Verified
+from delegation_audit.records.seal import NAMESPACE, Seal
 
-SEAL_NAMESPACE = "delegation-audit"
 _SECONDS_TO_SIGN = 60  # long enough to touch a hardware key
 _REFUSED = 255
 _INSTALL = "OpenSSH 8.9 or later"
@@ -28,12 +28,6 @@ NTE5AAAAQMw9Q/a5NR3e5XNvHYAW6KrSX9esNT6Bh9UbPWyB7XYFmGwITo34g18qxSAMlu
 """
 
 _Done = subprocess.CompletedProcess[bytes]
-
-
-class Verified(NamedTuple):
-    principal: str | None  # who signed, if there is no problem
-    problem: str | None  # fingerprints hash these words
-    sound: bool  # the signature is right for the message, whoever made it
 
 
 class _Signed(NamedTuple):
@@ -156,8 +150,4 @@ def verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, .
 
 
 def sign_seal(seal: Seal, key: str) -> Seal:
-    return seal._replace(signature=sign(seal.message(), key, SEAL_NAMESPACE, "delegationAudit.signingKey"))
-
-
-def signature_problem(seal: Seal, signers: tuple[str, ...]) -> str | None:
-    return verify(seal.message(), seal.signature, seal.signed_at, signers, SEAL_NAMESPACE).problem
+    return seal._replace(signature=sign(seal.message(), key, NAMESPACE, "delegationAudit.signingKey"))

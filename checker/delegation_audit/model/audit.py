@@ -6,7 +6,6 @@ from typing import NamedTuple
 from delegation_audit.model.finding import Finding
 from delegation_audit.model.replay import Replay
 from delegation_audit.records.files import Found, Place
-from delegation_audit.records.seal import Seal
 
 
 class Secret(NamedTuple):
@@ -18,7 +17,6 @@ class Secret(NamedTuple):
 class Probes(NamedTuple):
     """What the rules need of this machine."""
 
-    signature_problem: Callable[[Seal, tuple[str, ...]], str | None]
     find_secrets: Callable[[Place, Found], Iterable[Secret]]
 
 

@@ -19,6 +19,7 @@ class Rule(NamedTuple):
     relaxable: bool = False  # the policy's severity holds at the writer's gate too
     sealable: bool = False  # a seal over the events does not vouch for it
     about_seal: bool = False  # a later seal makes up for it
+    awaits_signature: bool = False  # a person's later signature does
 
     @property
     def ask(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from delegation_audit.errors import Moved
 from delegation_audit.model.finding import At, Finding, Rule, finding
+from delegation_audit.model.signatures import Signatures, Verify, cannot_verify, read_signatures
 from delegation_audit.model.state import Delegation, State
 from delegation_audit.records import journal, layout, schemas
 from delegation_audit.records.contract import Contract, Task
@@ -27,13 +28,16 @@ class Chain(NamedTuple):
 
 
 class Replay:
-    def __init__(self, place: Place, policy: Policy, chain: Chain | None, state: State) -> None:
+    def __init__(
+        self, place: Place, policy: Policy, chain: Chain | None, state: State, verify: Verify = cannot_verify
+    ) -> None:
         """With no chain, a plan that is older than journals, or a folder with no records."""
         self.place = place
         self.policy = policy
         self.skipped = chain is None
         self.chain = chain or Chain({}, [])
         self.state = state
+        self.verify = verify
         self.seen: dict[int, At] = {}  # the lines that `at` need not read again
 
     @property
@@ -88,6 +92,12 @@ class Replay:
     def approved(self) -> list[Contract]:
         return [one for one in self.chain.final if one.id in self.state.revisions.approved]
 
+    @cached_property
+    def signatures(self) -> Signatures:
+        """Not part of the state, so no handler may ask. Where the chain is broken, an id says nothing of its terms."""
+        final = [] if self.chain.fault else self.chain.final
+        return read_signatures(self.place, final, self.policy.approvers or (), self.verify)
+
     def live_contract(self) -> Contract | None:
         """The highest revision that has an approval: one dropped into the folder by hand widens nothing."""
         return next(iter(self.approved()[-1:] or self.chain.final), None)
@@ -104,6 +114,14 @@ class Replay:
                 if started and _latest(passes, seq) > max(started, _latest(tasks.invalidations.get(criterion), seq)):
                     return True
         return False
+
+    def closing(self, contract: Contract, task: str, criterion: str) -> list[int]:
+        """The seqs of the runs that satisfy a criterion now."""
+        tasks = self.state.tasks
+        started = _latest(tasks.starts.get(task), self.seq)
+        since = max(started, _latest(tasks.invalidations.get(criterion), self.seq)) if started else self.seq
+        runs = (seq for trust in contract.accepted.get(criterion, ()) for seq in self.passes(task, criterion, trust))
+        return sorted(seq for seq in runs if seq > since)
 
     def blocked(self, task: str, seq: int) -> bool:
         return bisect_right(self.state.tasks.blocks.get(task, ()), seq) % 2 == 1

@@ -151,6 +151,7 @@ class Revisions(SimpleNamespace):
         self.approved: dict[str, int] = {}  # the ordinal of the first approval, by id
         self.unknown: dict[str, str] = {}  # the fingerprint of the first event that cited it, by id
         self.abandoned: list[str] = []
+        self.acts: dict[str, list[int]] = {}  # by id, the ordinals of the starts and launches under it
 
 
 class Tasks(SimpleNamespace):
@@ -161,6 +162,8 @@ class Tasks(SimpleNamespace):
         self.passes: dict[str, list[int]] = {}  # by "task criterion trust"
         self.invalidations: dict[str, list[int]] = {}  # by criterion
         self.blocks: dict[str, list[int]] = {}  # by task: raised and resolved in turn
+        self.signoffs: list[int] = []  # ordinals
+        self.strayed: dict[str, list[int]] = {}  # by "task criterion": passes of another command than the check
 
 
 class Holdings(SimpleNamespace):

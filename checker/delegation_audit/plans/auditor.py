@@ -12,6 +12,7 @@ from delegation_audit.git.objects import Tree
 from delegation_audit.model.audit import Audit, Probes, Secret
 from delegation_audit.model.finding import OFF, Finding
 from delegation_audit.model.replay import Replay
+from delegation_audit.model.signatures import Verified
 from delegation_audit.plans.advice import Situation, Stage, advise
 from delegation_audit.plans.cache import Cache
 from delegation_audit.plans.replays import Replays
@@ -19,7 +20,6 @@ from delegation_audit.records import journal, layout
 from delegation_audit.records.contract import plan_id
 from delegation_audit.records.files import FILE, Entry, Found, Place, lookup
 from delegation_audit.records.policy import Policy
-from delegation_audit.records.seal import Seal
 from delegation_audit.rules import history
 from delegation_audit.rules.briefs import SECRET_IN_RECORD
 
@@ -58,7 +58,7 @@ class Auditor:
     def __init__(self, policy: Policy, cache: Cache | None = None, watch: Watch = unwatched) -> None:
         self.policy = policy
         self.cache = cache
-        self._replays = Replays(policy, cache, watch)
+        self._replays = Replays(policy, cache, watch, _verify)
         self._secrets: dict[Entry, list[Secret]] = {}
 
     def replay(self, place: Place) -> Replay:
@@ -81,7 +81,7 @@ class Auditor:
                 return []
             return self._find_secrets(place, found.entry)
 
-        return Probes(_signature_problem, find_secrets)
+        return Probes(find_secrets)
 
     def _find_secrets(self, place: Place, entry: Entry) -> list[Secret]:
         from delegation_audit.host import secrets
@@ -139,10 +139,10 @@ class Auditor:
         )
 
 
-def _signature_problem(seal: Seal, signers: tuple[str, ...]) -> str | None:
+def _verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
     from delegation_audit.host import ssh
 
-    return ssh.signature_problem(seal, signers)
+    return ssh.verify(message, signature, signed_at, signers, namespace)
 
 
 def _at_stake(before: Replay, after: Replay) -> claims.Claims | None:

@@ -91,11 +91,18 @@ class Outcome:
     def reword(self, change: Callable[[Finding], Finding]) -> None:
         self._findings = {key: change(found) for key, found in self._findings.items()}
 
-    def forgive_seals(self, tip: Audit) -> None:
-        """A seal covers all that came before it, so a later one makes up for commits that had none."""
+    def forgivable(self) -> set[str]:
+        """The plan folders with a finding that a later seal or signature could make up for."""
+        rules = ((RULES[found.rule], found.path or "") for found in self._findings.values())
+        return {path.rpartition("/")[0] for rule, path in rules if rule.about_seal or rule.awaits_signature}
+
+    def forgive(self, tip: Audit) -> None:
+        """A seal or a signature covers what came before it, so a later one makes up for commits that had none."""
         still, label = {found.fingerprint for found in tip.findings}, tip.place.label + "/"
-        for key, found in list(self._findings.items()) if tip.sealing.file else ():
-            if RULES[found.rule].about_seal and (found.path or "").startswith(label) and found.fingerprint not in still:
+        for key, found in list(self._findings.items()):
+            rule = RULES[found.rule]
+            made_up = (rule.about_seal and tip.sealing.file) or (rule.awaits_signature and not tip.replay.stopped)
+            if made_up and (found.path or "").startswith(label) and found.fingerprint not in still:
                 del self._findings[key]
 
     def require_plans(self, found_some: bool) -> None:

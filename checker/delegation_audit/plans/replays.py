@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from delegation_audit.engine import replay as engine
 from delegation_audit.model.replay import Replay
+from delegation_audit.model.signatures import Verify, cannot_verify
 from delegation_audit.plans.cache import Cache, Cursor, Stored
 from delegation_audit.records import journal, layout, limits
 from delegation_audit.records.files import FILE, Entry, Place
@@ -48,10 +49,17 @@ class _Hashed:
 
 
 class Replays:
-    def __init__(self, policy: Policy, cache: Cache | None, watch: engine.Watch = engine.unwatched) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        cache: Cache | None,
+        watch: engine.Watch = engine.unwatched,
+        verify: Verify = cannot_verify,
+    ) -> None:
         self._policy = policy
         self._cache = cache
         self._watch = watch
+        self._verify = verify
 
     def of(self, place: Place) -> Replay:
         return self._reach(place, self._key(place)).replay
@@ -87,23 +95,23 @@ class Replays:
     def _reach(self, place: Place, key: str | None, first: Cursor | None = None) -> _Reached:
         cache = self._cache
         if key is None or cache is None:
-            return _Reached(engine.whole(place, self._policy, self._watch))
+            return _Reached(engine.whole(place, self._policy, self._watch, self._verify))
         entry, cursors = (
             place.listing()[layout.JOURNAL],
             list(dict.fromkeys(filter(None, [first, *cache.cursors(key)]))),
         )
         for cursor in [first] if first else cursors:
             if cursor.blob == entry.key and (stored := cache.get(cursor)):  # git has hashed it for us
-                return _Reached(Replay(place, self._policy, *stored), cursor, cursor)
+                return _Reached(Replay(place, self._policy, *stored, self._verify), cursor, cursor)
         size = place.files.size(entry)
         for cursor in cursors if journal.size(place) <= limits.EVENTS else ():
             source = _Hashed(place.files.chunks(entry)) if cursor.size <= size else None
             if source and source.starts_with(cursor) and (stored := cache.get(cursor)):
                 if cursor.size == size:
-                    return _Reached(Replay(place, self._policy, *stored), cursor, cursor)
-                replay = Replay(place, self._policy, stored.chain, stored.state.copy())
+                    return _Reached(Replay(place, self._policy, *stored, self._verify), cursor, cursor)
+                replay = Replay(place, self._policy, stored.chain, stored.state.copy(), self._verify)
                 return _Reached(replay, self._advance(cache, key, replay, source), cursor)
-        replay = engine.begin(place, self._policy, self._watch)
+        replay = engine.begin(place, self._policy, self._watch, self._verify)
         return _Reached(replay, self._advance(cache, key, replay, _Hashed(place.files.chunks(entry))))
 
     def _advance(self, cache: Cache, key: str, replay: Replay, source: _Hashed) -> Cursor | None:

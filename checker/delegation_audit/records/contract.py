@@ -17,6 +17,10 @@ class Task(NamedTuple):
     surface: tuple[str, ...]
     criteria: tuple[str, ...]
     parallel_safe: bool
+    checks: tuple[str, ...]  # one for each of the criteria
+
+    def checks_of(self, criterion: str) -> list[str]:
+        return [check for name, check in zip(self.criteria, self.checks, strict=True) if name == criterion]
 
 
 class Contract(NamedTuple):
@@ -28,16 +32,13 @@ class Contract(NamedTuple):
     accepted: dict[str, list[str]]  # the trust that each criterion accepts
     may_delegate: bool
     commands: list[str]
+    allowed_paths: list[str]
 
 
 def from_row(row: list[Any]) -> Contract:
     """A `Contract` that has been through JSON."""
-    loose = Contract(*row)
-    tasks = (
-        Task(name, title, tuple(paths), tuple(criteria), *rest)
-        for name, title, paths, criteria, *rest in row[3].values()
-    )
-    return loose._replace(tasks={task.id: task for task in tasks})
+    tasks = (Task._make(tuple(one) if isinstance(one, list) else one for one in task) for task in row[3].values())
+    return Contract._make([*row[:3], {task.id: task for task in tasks}, *row[4:]])
 
 
 def compute_id(document: Json) -> str:
@@ -55,6 +56,7 @@ def from_document(document: Json) -> Contract:
             tuple(task["touched_surface"]),
             tuple(intent["criterion"] for intent in task["gate_intent"]),
             task.get("parallel_safe", False),
+            tuple(intent["check"] for intent in task["gate_intent"]),
         )
         for task in document["tasks"]
     ]
@@ -67,6 +69,7 @@ def from_document(document: Json) -> Contract:
         accepted={criterion["id"]: criterion["accepted_evidence"] for criterion in criteria},
         may_delegate="agent_delegation" in document["permissions"]["granted"],
         commands=document["scope"]["allowed_command_classes"],
+        allowed_paths=document["scope"]["allowed_paths"],
     )
 
 

@@ -13,6 +13,7 @@ RESULTS = "analysis_results"
 DELEGATIONS = RESULTS + "/delegations"
 GATE_CACHE = "evidence.jsonl"
 SCRATCH = ".writing-"  # starts the name of a file that is not yet in its place
+APPROVALS = "approvals"
 LOCK = ".ledger.lock"
 SEAL = "journal.seal"
 PENDING_SEAL = ".journal.seal.pending"

@@ -14,7 +14,9 @@ class LimitExceeded(ValueError):
 
 def check_size(size: int, limit: int) -> None:
     if size > limit:
-        raise LimitExceeded(f"is larger than {limit // MIB} MiB")
+        raise LimitExceeded(
+            f"is larger than {limit // MIB} MiB" if limit >= MIB else f"is larger than {limit >> 10} KiB"
+        )
 
 
 def too_deep() -> LimitExceeded:

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Collection, Mapping
 from datetime import date
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -42,6 +43,17 @@ class Waiver(NamedTuple):
         return self.until is not None and self.until < time.strftime("%Y-%m-%d", time.gmtime())
 
 
+class Protect(NamedTuple):
+    refs: tuple[str, ...]
+    committers: tuple[str, ...] = ()
+    open_paths: tuple[str, ...] = ()
+    approval_days: int = 30
+
+    def covers(self, ref: str) -> bool:
+        """As in a refspec, `*` also spans slashes."""
+        return any(fnmatchcase(ref, pattern) for pattern in self.refs)
+
+
 class Policy(NamedTuple):
     plans: tuple[str, ...] = ("**/.dwp/plans/*",)
     enforce: bool = True
@@ -53,6 +65,10 @@ class Policy(NamedTuple):
     signers: tuple[str, ...] = ()
     waivers: Mapping[str, Waiver] = {}  # by fingerprint
     expired: Mapping[str, Waiver] = {}
+    # None where there is no such table. An empty list asks for a signature that nobody can give.
+    approvers: tuple[str, ...] | None = None
+    witnesses: tuple[str, ...] | None = None
+    protect: Protect | None = None
 
     @property
     def globs(self) -> Globs:
@@ -145,7 +161,7 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         if pattern.startswith("/") or ".." in pattern.split("/") or pattern.rstrip("/").endswith("**"):
             raise ValueError(f"plans: {pattern!r} must name plan folders inside the repository, as in `.dwp/plans/*`")
     waivers = [(given.pop("fingerprint"), _waiver(**given)) for given in document.get("waivers", ())]
-    return Policy(
+    policy = Policy(
         plans=tuple(document.get("plans", Policy().plans)),
         enforce=document.get("enforce", True),
         require_plans=document.get("require_plans", False),
@@ -156,7 +172,42 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         signers=tuple(map(_signer, document.get("seals", {}).get("allowed_signers", ()))),
         waivers={mark: waiver for mark, waiver in waivers if not waiver.expired},
         expired={mark: waiver for mark, waiver in waivers if waiver.expired},
+        approvers=_signers_in(document, "approvals"),
+        witnesses=_signers_in(document, "witness"),
+        protect=_protect(document["protect"]) if "protect" in document else None,
     )
+    _check_roles(policy)
+    return policy
+
+
+def _signers_in(document: Json, table: str) -> tuple[str, ...] | None:
+    return tuple(map(_signer, document[table].get("allowed_signers", ()))) if table in document else None
+
+
+def _protect(given: Json) -> Protect:
+    if short := [ref for ref in given["refs"] if not ref.startswith("refs/")]:
+        raise ValueError(f"protect.refs: {clip(short[0])!r} must be a whole name, as in refs/heads/main")
+    committers, days = tuple(map(_signer, given.get("committers", ()))), given.get("approval_days", 30)
+    return Protect(tuple(given["refs"]), committers, tuple(given.get("open_paths", ())), int(days))
+
+
+def _check_roles(policy: Policy) -> None:
+    """An agent holds the seal key, and a witness's is near code that agents wrote."""
+    if policy.protect and policy.approvers is None:
+        raise ValueError("[protect] needs [approvals]")
+    lists = {
+        "[seals]": policy.signers,
+        "[witness]": policy.witnesses,
+        "[approvals]": policy.approvers,
+        "protect.committers": policy.protect.committers if policy.protect else None,
+    }
+    keys = {
+        name: set(re.findall(r"\sAAAA[A-Za-z0-9+/]+", "\n".join(lines or ()).replace("\t", " ")))
+        for name, lines in lists.items()
+    }
+    for own in ("[seals]", "[witness]"):
+        if other := next((name for name in keys if name != own and keys[name] & keys[own]), None):
+            raise ValueError(f"a key under {own} is also under {other}: each of those roles needs a key of its own")
 
 
 def addon_enabled(config: object, name: str) -> bool | None:

@@ -7,6 +7,7 @@ from delegation_audit.records import documents, journal, schemas
 from delegation_audit.records.files import Place
 
 VERSION = 1
+NAMESPACE = "delegation-audit"
 
 
 class Seal(NamedTuple):

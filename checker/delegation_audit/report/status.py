@@ -52,6 +52,8 @@ def _plan(judged: Judged, now: float) -> Json:
         "plan": replay.place.name,
         "path": replay.place.label,
         "events": replay.lines,
+        "approvals": approvals(replay),
+        "unsigned_revision": _unsigned_revision(replay),
         "errors": len(judged.sifted.errors),
         "delegations": [_delegation(judged.audit, one, now) for one in replay.state.delegations.values()],
         "owners": [
@@ -79,6 +81,27 @@ def _delegation(audit: Audit, delegation: Delegation, now: float) -> Json:
     }
 
 
+def _unsigned_revision(replay: Replay) -> int | None:
+    live = replay.chain.final[-1].revision if replay.chain.final else 0
+    return live if replay.policy.approvers is not None and live > replay.signatures.covered else None
+
+
+def approvals(replay: Replay) -> list[Json]:
+    """Only what a listed person has signed."""
+    if replay.policy.approvers is None:
+        return []
+    return [
+        {
+            "revision": one.contract.revision,
+            "contract_id": one.contract.id,
+            "signoff": one.approval.signoff and one.approval.signoff[0],
+            "by": one.by,
+            "at": one.approval.when,
+        }
+        for one in (*replay.signatures.revisions, *replay.signatures.signoffs.values())
+    ]
+
+
 def trust_in(replay: Replay, delegation: Delegation) -> str:
     """Observed once every criterion that a gate can observe has passed since the result came back."""
     known, since = replay.task_of(delegation), delegation.end.seq if delegation.end else 0
@@ -91,6 +114,11 @@ def trust_in(replay: Replay, delegation: Delegation) -> str:
 
 def remarks(plan: Json) -> Iterator[str]:
     """What there is to say of a plan besides its delegations."""
+    for one in plan["approvals"]:
+        what = f"the sign-off at seq {one['signoff']}" if one["signoff"] else f"revision {one['revision']}"
+        yield f"approved: {what}, signed by {one['by']} at {one['at']}"
+    if plan["unsigned_revision"]:
+        yield f"revision {plan['unsigned_revision']} is not signed by a listed person"
     if plan["sync"]:
         yield Sync(Standing(plan["sync"]), plan["remote"]).describe(plan["plan"])
     yield from (exceptions.describe(Exemption(**one)) for one in plan["exceptions"])

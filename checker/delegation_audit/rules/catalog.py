@@ -1,6 +1,7 @@
 """Every rule, by group. A rule's text stands beside its code; `explain`, SARIF and the docs read it from here."""
 
 from delegation_audit.rules import (
+    approvals,
     blockers,
     briefs,
     chain,
@@ -61,6 +62,7 @@ _LISTED = {
         evidence.EVIDENCE_FORGED,
         evidence.EVIDENCE_UNAVAILABLE,
         evidence.DELEGATION_AS_EVIDENCE,
+        evidence.NOT_AS_INTENDED,
         snapshot.COMPLETION_UNPROVEN,
         snapshot.SNAPSHOT_AHEAD,
         snapshot.SNAPSHOT_INVALID,
@@ -83,6 +85,7 @@ _LISTED = {
     "Briefs": (briefs.BRIEF_INCOMPLETE, briefs.SECRET_IN_RECORD),
     "Routing": (routing.CAPABILITY_UNMET, routing.ROUTE_NOT_LEAST, routing.RECEIPT_INVALID),
     "Seals": (seals.SEAL_MISSING, seals.SEAL_INVALID),
+    "Approvals": (approvals.APPROVAL_UNSIGNED, approvals.APPROVAL_INVALID),
 }
 RULES = {rule.name: rule for rules in _LISTED.values() for rule in rules}
 GROUPS = {rule.name: group for group, rules in _LISTED.items() for rule in rules}  # for the docs alone

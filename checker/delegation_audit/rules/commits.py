@@ -76,12 +76,16 @@ class Recorded(NamedTuple):
     def surface(self, made: bool) -> Surface:
         """A commit that is already `made` may date from any approved revision since the launch."""
         replay, task = self.replay, self.delegation.task
-        known, launched = replay.task_of(self.delegation), replay.chain.by_id.get(self.delegation.contract_id)
-        entries = list(known[1].surface if known else ())
-        for contract in replay.approved() if made else ():
-            if contract.revision >= (launched.revision if launched else 0) and task in contract.tasks:
-                entries += contract.tasks[task].surface
-        return replay.surface(tuple(dict.fromkeys(entries)))
+        launched, known = replay.chain.by_id.get(self.delegation.contract_id), replay.task_of(self.delegation)
+        revisions = [one for one in replay.approved() if task in one.tasks]
+        if replay.policy.approvers is None:
+            live = [known[0]] if known else []
+        else:
+            signed = replay.signatures.newest(replay.place.root)
+            revisions = [one for one in revisions if signed and one.revision <= signed.contract.revision]
+            live = revisions[-1:]
+        since = [one for one in revisions if made and one.revision >= (launched.revision if launched else 0)]
+        return replay.surface(tuple(dict.fromkeys(entry for one in live + since for entry in one.tasks[task].surface)))
 
 
 def writers(replays: Iterable[Replay]) -> list[Recorded]:

@@ -69,7 +69,10 @@ def on_amendment(replay: Replay, event: Json, at: At) -> None:
 
 
 def require_approval(replay: Replay, contract: Contract | None, at: At, what: str) -> Finding | None:
-    if contract is None or contract.id in replay.state.revisions.approved:
+    if contract is None:
+        return None
+    replay.state.revisions.acts.setdefault(contract.id, []).append(at.ordinal)
+    if contract.id in replay.state.revisions.approved:
         return None
     by = " by a human" * (contract.revision > 1)
     message = f"{what} under revision {contract.revision}, which has no earlier approval{by}"

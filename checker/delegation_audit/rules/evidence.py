@@ -1,8 +1,9 @@
 """Evidence: a gate run or a control keeps the rules of its kind, and its log agrees."""
 
 import re
+from collections.abc import Iterator
 
-from delegation_audit.model.finding import WARNING, At, Rule, encode
+from delegation_audit.model.finding import WARNING, At, Finding, Rule, encode, finding
 from delegation_audit.model.inspection import Inspection
 from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Cited
@@ -40,6 +41,15 @@ DELEGATION_AS_EVIDENCE = Rule(
     "run the gate in the parent, through `ledger.py gate`",
     repairable=True,
 )
+NOT_AS_INTENDED = Rule(
+    "gate-not-as-intended",
+    "The only runs that close a criterion have another command than the contract's check, whitespace aside. "
+    "Reported only with [witness] or [protect], or when [rules] names it.",
+    "DWP's writer runs whatever command the agent gives it.",
+    "The check is `make test`, and the gate ran `make --version`.",
+    "run the contract's own check through `ledger.py gate`",
+    WARNING,
+)
 
 _SIGNOFF = "signoff (asserted, not executed)"
 _SIGNOFF_DIGEST = re.compile(r"evidence sha256:([0-9a-f]{16})\Z")
@@ -71,8 +81,31 @@ def on_gate_run(replay: Replay, event: Json, at: At) -> None:
     elif path:
         signed = _SIGNOFF_DIGEST.search(event.get("note", "")) if event["actor"]["kind"] == "human" else None
         replay.state.citations[str(at.ordinal)] = Cited.by(at, path, signed[1] if signed else None, at.content)
+    tasks = replay.state.tasks
+    if event["actor"]["kind"] == "human":
+        tasks.signoffs.append(at.ordinal)
     if event["exit_code"] == 0:
-        replay.state.tasks.passes.setdefault(f"{task} {criterion} {trust}", []).append(replay.seq)
+        tasks.passes.setdefault(f"{task} {criterion} {trust}", []).append(replay.seq)
+        if trust == "observed" and not _is_the_check(replay.cited(event), event):
+            tasks.strayed.setdefault(f"{task} {criterion}", []).append(replay.seq)
+
+
+def _is_the_check(contract: Contract | None, event: Json) -> bool:
+    task, words = contract.tasks.get(event["task"]) if contract else None, event["command"].split()
+    return task is None or any(check.split() == words for check in task.checks_of(event["criterion"]))
+
+
+def not_as_intended(replay: Replay) -> Iterator[Finding]:
+    policy, contract, strayed = replay.policy, replay.live_contract(), replay.state.tasks.strayed
+    asked = policy.witnesses is not None or policy.protect or NOT_AS_INTENDED.name in policy.rules
+    for key, seqs in strayed.items() if asked else ():
+        task, criterion = key.split()
+        closing = replay.closing(contract, task, criterion) if contract and task in contract.tasks else []
+        if contract and closing and set(closing) <= set(seqs):
+            check = clip(", ".join(contract.tasks[task].checks_of(criterion)))
+            at = At(f"{replay.place.label}/{layout.JOURNAL}", encode(f"{key} {closing[-1]}"), seq=closing[-1])
+            message = f"{criterion} of {task} is closed only by a run of another command than its check, {check}"
+            yield finding(NOT_AS_INTENDED, replay.place.name, at, message)
 
 
 def _against_contract(contract: Contract | None, event: Json) -> str | None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from delegation_audit.model.finding import ERROR, WARNING, At, Finding, Rule, at_file, finding
 from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Delegation
-from delegation_audit.records import journal, layout, limits
+from delegation_audit.records import approval, journal, layout, limits
 from delegation_audit.records.contract import plan_id
 from delegation_audit.records.digests import (
     has_digest,
@@ -22,8 +22,8 @@ from delegation_audit.rules.seals import read_seal
 
 HISTORY_REWRITTEN = Rule(
     "history-rewritten",
-    "Against the baseline, an event, revision, manifest, gate log, digested result, prompt or request has changed "
-    "or vanished, or a seal or checkpoint has gone backwards.",
+    "Against the baseline, an event, revision, manifest, gate log, digested result, prompt, request or signature has "
+    "changed or vanished, or a seal or checkpoint has gone backwards.",
     "Records are only ever added to. An edit can be legal in every other way.",
     "The journal is cut back to before a failure.",
     "do again what it lists",
@@ -188,6 +188,12 @@ def _roles(new: Replay, path: str, count: int) -> Iterator[tuple[str, Delegation
     is_revision = folder == layout.REVISIONS and layout.REVISION.fullmatch(name)
     if count and (is_revision or path in (layout.MANIFEST, layout.CONTRACT)):
         yield "file", None
+    if (
+        folder == layout.APPROVALS
+        and name[0] != "."
+        and (new.policy.approvers is not None or approval.FILE_NAME.fullmatch(name))
+    ):
+        yield "signature", None
     if any(cited.ordinal <= count for cited in new.state.logs.get(path, ())):
         yield "gate log", None
     owner = new.returned(f"{new.place.folder}/{path}")

@@ -1,12 +1,12 @@
 """Seals: where the policy lists signers, one of them has signed every delegation event."""
 
-from delegation_audit.model.audit import Probes, Sealing
+from delegation_audit.model.audit import Sealing
 from delegation_audit.model.finding import Finding, Rule, at_file, finding
 from delegation_audit.model.replay import Replay
 from delegation_audit.records import layout
 from delegation_audit.records.documents import clip
 from delegation_audit.records.files import FILE, Place, read
-from delegation_audit.records.seal import Seal, events_digest, parse_seal
+from delegation_audit.records.seal import NAMESPACE, Seal, events_digest, parse_seal
 
 _SIGN = "Review the events, and sign them with `delegation-audit seal PLAN`."
 
@@ -43,13 +43,13 @@ def read_seal(place: Place, name: str) -> Seal | None:
     return parse_seal(read(place.files, entry)) if entry else None
 
 
-def sealing(replay: Replay, probes: Probes, signers: tuple[str, ...]) -> Sealing:
+def sealing(replay: Replay, signers: tuple[str, ...]) -> Sealing:
     """A pending seal that verifies counts: the writer stopped after the event, before it renamed the seal."""
-    final, pending = (_verify(replay, probes, name, signers) for name in (layout.SEAL, layout.PENDING_SEAL))
+    final, pending = (_verify(replay, name, signers) for name in (layout.SEAL, layout.PENDING_SEAL))
     return pending if pending.events > final.events and not final.problem else final
 
 
-def _verify(replay: Replay, probes: Probes, name: str, signers: tuple[str, ...]) -> Sealing:
+def _verify(replay: Replay, name: str, signers: tuple[str, ...]) -> Sealing:
     try:
         seal = read_seal(replay.place, name)
     except ValueError as error:
@@ -62,7 +62,7 @@ def _verify(replay: Replay, probes: Probes, name: str, signers: tuple[str, ...])
         return Sealing(problem=f"covers events up to seq {seal.seq}, and the journal lacks some of them")
     if seal.sha256 != events_digest(replay.place, seal.events):
         return Sealing(problem=f"does not match the events up to seq {seal.seq}")
-    problem = probes.signature_problem(seal, signers)
+    problem = replay.verify(seal.message(), seal.signature, seal.signed_at, signers, NAMESPACE).problem
     return Sealing(problem=problem) if problem else Sealing(seal.events, name)
 
 

@@ -39,7 +39,7 @@ class Gate:
     def replayed(self, *more: Json) -> Replay:
         """The plan as it would be with its pending events, and these."""
         plan = self.plan
-        replay = Replay(self.view, self._policy, plan.replay.chain, plan.replay.state.copy())
+        replay = Replay(self.view, self._policy, plan.replay.chain, plan.replay.state.copy(), plan.replay.verify)
         advance(replay, (documents.canonical(event) + b"\n" for event in (*plan.pending, *more)))
         return replay
 
@@ -68,7 +68,7 @@ class Gate:
             raise InvalidRequest(f"nothing was written: the event would break its schema: {problem}")
         plan, auditor, name = self.plan, self.plan.folder.auditor, event["delegation_id"]
         only, after = Claims([name], []), self.replayed(event)
-        before = Replay(plan.place, self._policy, plan.replay.chain, plan.replay.state)
+        before = Replay(plan.place, self._policy, plan.replay.chain, plan.replay.state, plan.replay.verify)
         found = auditor.audit(after, only=only).findings + (
             self._clashes(after, name) if event["state"] == "launched" else []
         )

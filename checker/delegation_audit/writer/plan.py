@@ -84,9 +84,10 @@ def find_plan(plan: str, trust_cache: bool = True) -> Iterator[PlanFolder]:
     repo, place, policy = named.repo, named.place, policies.on_disk(named.top)
     if not place.has_records:
         raise CannotCheck(f"{plan} is not a plan folder with a contract")
-    # A key that was only added on disk must not be able to have its seal carried on by an honest one.
-    if repo and (signers := policies.at_head(repo).signers):
-        policy = policy._replace(signers=signers)
+    # A key that was only added on disk must not have its seal carried on by an honest one, nor approve anything.
+    committed = policies.at_head(repo) if repo else policy
+    approvers = policy.approvers if committed.approvers is None else committed.approvers
+    policy = policy._replace(signers=committed.signers or policy.signers, approvers=approvers)
     key, siblings = setting(repo, SIGNING_KEY), [one for one in named.checkout.places if one.label != place.label]
     if repo and trust_cache:
         note_checkout(repo)

@@ -11,7 +11,7 @@ from delegation_audit.host import lock, ssh
 from delegation_audit.host.writing import rename, write_whole
 from delegation_audit.records import journal, layout
 from delegation_audit.records.documents import Json
-from delegation_audit.records.seal import Seal, events_digest
+from delegation_audit.records.seal import NAMESPACE, Seal, events_digest
 from delegation_audit.rules import seals
 from delegation_audit.rules.catalog import RULES
 from delegation_audit.writer.plan import OpenPlan, PlanFolder
@@ -22,7 +22,7 @@ _NO_KEY = "nothing was written: sealing needs a key, and delegationAudit.signing
 def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
     unsigned = Seal(plan.place.name, seq, count, digest, lock.utc(plan.clock(), "%Y%m%d%H%M%SZ"))
     seal, signers = ssh.sign_seal(unsigned, key), plan.replay.policy.signers
-    if signers and ssh.signature_problem(seal, signers):
+    if signers and ssh.verify(seal.message(), seal.signature, seal.signed_at, signers, NAMESPACE).problem:
         raise CannotCheck(
             "nothing was written: the committed policy does not list delegationAudit.signingKey as a signer"
         )
@@ -53,7 +53,7 @@ def next_seal(plan: OpenPlan) -> Seal | None:
     digest = events_digest(plan.place, replay.lines, plan.pending_bytes())
     seal = _sign(plan, key, plan.pending[-1]["seq"], replay.lines + len(plan.pending), digest)
     if not replay.policy.signers:
-        before = seals.sealing(replay, plan.folder.auditor.probes(), (ssh.signer_line(seal.signature),))
+        before = seals.sealing(replay, (ssh.signer_line(seal.signature),))
         if before.problem or any(replay.ordinals("delegation", after=before.events)) or _unsound(plan):
             plan.folder.notes.append(
                 "earlier events are not sealed with this key, so this one is not; a person can seal them"

@@ -1,0 +1,1 @@
+"""A person reads what a contract allows, and signs it."""

@@ -1,0 +1,106 @@
+"""What a revision allows, and how that differs from an earlier one."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from delegation_audit.records.documents import Json
+
+NEW_TASK = "is new"
+_COMPARED = (
+    "tasks",
+    "scope",
+    "permissions",
+    "acceptance",
+    "revision",
+    "contract_id",
+    "parent_contract_id",
+    "created_at",
+)
+
+
+class Change(NamedTuple):
+    widens: bool
+    task: str | None
+    what: str  # our words
+    values: tuple[str, ...] = ()  # the contract's
+
+
+class TaskTerms(NamedTuple):
+    surface: tuple[str, ...]
+    checks: tuple[tuple[str, str], ...]  # each with its criterion
+    parallel_safe: bool
+    waivable: tuple[str, ...]  # criteria that something other than a run can close
+
+
+def tasks_of(document: Json) -> dict[str, TaskTerms]:
+    accepted = {one["id"]: one["accepted_evidence"] for one in document["acceptance"]["criteria"]}
+    found = {}
+    for task in document["tasks"]:
+        checks = tuple((intent["criterion"], intent["check"]) for intent in task["gate_intent"])
+        waivable = tuple(dict.fromkeys(name for name, _ in checks if set(accepted[name]) - {"observed"}))
+        found[task["id"]] = TaskTerms(
+            tuple(task["touched_surface"]), checks, task.get("parallel_safe", False), waivable
+        )
+    return found
+
+
+def changes(old: Json | None, new: Json) -> list[Change]:
+    """With no `old`, all that it allows. A check that is only reworded may be weaker, so it counts as wider."""
+    before, after = tasks_of(old) if old else {}, tasks_of(new)
+    found = list(_plan_changes(old, new))
+    for name, terms in after.items():
+        found += _task_changes(name, before[name], terms) if name in before else [Change(True, name, NEW_TASK)]
+    return found + [Change(False, name, "is removed") for name in before if name not in after]
+
+
+def _lacking(these: Iterable[str], those: Iterable[str]) -> tuple[str, ...]:
+    had = set(those)
+    return tuple(dict.fromkeys(one for one in these if one not in had))
+
+
+def _plan_changes(old: Json | None, new: Json) -> Iterator[Change]:
+    for part, key, more, less, more_widens in (
+        ("permissions", "granted", "grants", "no longer grants", True),
+        ("scope", "allowed_paths", "allows the paths", "no longer allows the paths", True),
+        ("scope", "allowed_command_classes", "allows the commands", "no longer allows the commands", True),
+        ("scope", "forbidden_operations", "forbids", "no longer forbids", False),
+    ):
+        was, now = old[part][key] if old else [], new[part][key]
+        for widens, what, values in (
+            (more_widens, more, _lacking(now, was)),
+            (not more_widens, less, _lacking(was, now)),
+        ):
+            if values:
+                yield Change(widens, None, what, values)
+
+
+def _task_changes(name: str, old: TaskTerms, new: TaskTerms) -> Iterator[Change]:
+    dropped = tuple(check for criterion, check in old.checks if (criterion, check) not in new.checks)
+    added = tuple(check for criterion, check in new.checks if (criterion, check) not in old.checks)
+    for widens, what, values in (
+        (True, "may now also change", _lacking(new.surface, old.surface)),
+        (False, "may no longer change", _lacking(old.surface, new.surface)),
+        (True, "no longer runs", dropped),
+        (True, "runs instead", added) if dropped else (False, "now also runs", added),
+        (True, "can now be closed without a run, for", _lacking(new.waivable, old.waivable)),
+        (False, "now needs a run for", _lacking(old.waivable, new.waivable)),
+    ):
+        if values:
+            yield Change(widens, name, what, values)
+    if old.parallel_safe != new.parallel_safe:
+        yield Change(new.parallel_safe, name, f"is {'now' if new.parallel_safe else 'no longer'} parallel_safe")
+
+
+def other_changes(old: Json, new: Json) -> list[str]:
+    """The parts that differ and that no rule reads."""
+
+    def wording(document: Json) -> dict[str, object]:
+        statements = {
+            one["id"]: (one["statement"], one.get("observable_check")) for one in document["acceptance"]["criteria"]
+        }
+        tasks = {one["id"]: (one["title"], one["prerequisites"]) for one in document["tasks"]}
+        return {key: value for key, value in document.items() if key not in _COMPARED} | statements | tasks
+
+    was, now = wording(old), wording(new)
+    parts = (key for key in was | now if was.get(key) != now.get(key))
+    return [key for key in parts if (key in was and key in now) or key in old or key in new]
