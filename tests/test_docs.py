@@ -13,7 +13,17 @@ from plans import Plan
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 LAYERS = ["errors", "records", "model", "rules", "engine", "host", "git", "plans", "checkpoints", "ownership"]
-LAYERS += ["compare recovery", "report", "setup", "hooks writer", "cli"]
+LAYERS += [
+    "scope approvals",
+    "witness",
+    "protect",
+    "compare recovery",
+    "review",
+    "report",
+    "guard setup",
+    "hooks writer",
+    "cli",
+]
 
 
 def blocks(page, language):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.cli import approving, checking, keeping, recovering, setup, waiving, writing
+from delegation_audit.cli import approving, checking, keeping, recovering, setup, waiving, witnessing, writing
 
 app = typer.Typer(
     help="""Replay Deep Work Plan journals, and reject delegation records that the writer could not have written.
@@ -30,6 +30,7 @@ COMMANDS = (
 )
 for _command in COMMANDS:
     app.command()(_command)
+app.add_typer(witnessing.app, name="witness")
 _OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
 
@@ -54,7 +55,7 @@ def arranged(arguments: list[str]) -> list[str]:
     if first.startswith(("--plan", "--task", "--json", "--caps", "--actor-")) and "delegate" in arguments:
         at = arguments.index("delegate")
         return ["delegate", *arguments[:at], *arguments[at + 1 :]]
-    named = first in _OWN_OPTIONS or any(first == command.__name__ for command in COMMANDS)
+    named = first in (*_OWN_OPTIONS, "witness") or any(first == command.__name__ for command in COMMANDS)
     return arguments if named else ["check", *arguments]
 
 

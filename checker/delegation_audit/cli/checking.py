@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.cli.options import Paths, PolicyFile
-from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar, say
+from delegation_audit.cli.options import Paths, PlainFormat, PolicyFile
+from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar, read_statement, say
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.report import text
@@ -22,11 +22,6 @@ class Format(StrEnum):
     github = "github"
 
 
-class StatusFormat(StrEnum):
-    text = "text"
-    json = "json"
-
-
 def check(
     paths: Paths = None,
     staged: Annotated[bool, typer.Option("--staged", help="Check the index, under the policy at HEAD.")] = False,
@@ -37,6 +32,12 @@ def check(
     checkpoints: Annotated[
         bool, typer.Option("--checkpoints", help="Check every checkpoint, local or fetched.")
     ] = False,
+    ref: Annotated[
+        str | None, typer.Option("--ref", metavar="REF", help="With --range: judge it as a push of B to REF.")
+    ] = None,
+    witnessed: Annotated[
+        str | None, typer.Option("--witnessed", metavar="FILE", help="With --ref: trust this unsigned statement.")
+    ] = None,
     policy: PolicyFile = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for warnings too.")] = False,
     form: Annotated[Format, typer.Option("--format", help="The exit code is the same in each.")] = Format.text,
@@ -55,6 +56,8 @@ def check(
     sources = sum([staged, rev is not None, span is not None, checkpoints])
     if sources > 1 or (sources and len(paths or ()) > 1):
         raise CannotCheck("give only one of --staged, --rev, --range and --checkpoints, and at most one PATH with it")
+    if (ref is not None and span is None) or (witnessed is not None and ref is None):
+        raise CannotCheck("--ref goes with --range, and --witnessed with --ref")
     if not sources:
         raise typer.Exit(finish(check_on_disk(paths, policy).outcome, form, strict))
     override = given_policy(policy)
@@ -65,7 +68,9 @@ def check(
         elif rev is not None:
             outcome = revisions.check_revision(repo, rev, override, watch)
         elif span is not None:
-            outcome = revisions.check_range(repo, span, override, watch)
+            outcome = revisions.check_range(
+                repo, span, override, watch, ref, None if witnessed is None else [read_statement(witnessed)[1]]
+            )
         else:
             outcome = revisions.check_checkpoints(repo, override, watch)
     raise typer.Exit(finish(outcome, form, strict))
@@ -74,7 +79,7 @@ def check(
 def status(
     paths: Paths = None,
     policy: PolicyFile = None,
-    form: Annotated[StatusFormat, typer.Option("--format", help="json is for programs.")] = StatusFormat.text,
+    form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
 ) -> None:
     """Show each plan's delegations, and who owns which paths now.
@@ -87,7 +92,7 @@ def status(
     from delegation_audit.report.status import render, statuses
 
     plans = [plan for _, plan in statuses(check_on_disk(paths, policy), time.time())]
-    if as_json or form is StatusFormat.json:
+    if as_json or form is PlainFormat.json:
         print(dumps({"version": 1, "plans": plans}))
     else:
         print(*render(plans, text.painter(sys.stdout)), sep="\n")

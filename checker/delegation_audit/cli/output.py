@@ -12,9 +12,10 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.plans import policies
 from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records import journal
+from delegation_audit.records import journal, limits
 from delegation_audit.records.files import Place
 from delegation_audit.records.policy import Policy
+from delegation_audit.records.statement import Statement, parse_statement
 from delegation_audit.report import text
 
 _SECONDS_BEFORE_BAR = 0.5
@@ -33,6 +34,16 @@ def tell(notes: Iterable[str]) -> None:
     """To standard error, so that standard output stays what a program expects."""
     for note in notes:
         print(text.inert(note), file=sys.stderr)
+
+
+def read_statement(path: str) -> tuple[bytes, Statement]:
+    with open(path, "rb") as file:
+        data = file.read(limits.DOCUMENT // 2 + 1)
+    try:
+        limits.check_size(len(data), limits.DOCUMENT // 2)  # so that its envelope is within the limit too
+        return data, parse_statement(data)
+    except ValueError as error:
+        raise CannotCheck(f"{path} is not a statement that `witness run` wrote: {error}") from None
 
 
 def checkout_here() -> Repo:

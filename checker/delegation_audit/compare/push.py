@@ -3,9 +3,10 @@
 - Each new commit, with every one of its parents.
 - Each ref's new tip, with its old one.
 - A delegate's commits, with the record of the delegation.
+- Each path that a protected ref changes, with what accounts for it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from delegation_audit.checkpoints import store
@@ -22,7 +23,9 @@ from delegation_audit.plans.auditor import Auditor, How
 from delegation_audit.plans.lineage import Lineage
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
+from delegation_audit.records.statement import Statement
 
+_WITNESS = store.NAMESPACE + "witness/"
 UNSHALLOW = "run `git fetch --unshallow`; with actions/checkout set fetch-depth: 0, and in GitLab CI, GIT_DEPTH: 0"
 
 
@@ -49,13 +52,15 @@ class Known(NamedTuple):
     live: Callable[[], list[Place]] = list
     parents: Sequence[str] = ()  # other tips whose commits are no delegate's
     checkpoints: str = store.NAMESPACE  # the refs that hold published plans
+    refs: Mapping[str, str] = {}  # its refs, by their names there
+    vouched: Sequence[Statement] | None = None  # unsigned witness statements, on the caller's word
 
 
 class Pushed(NamedTuple):
     outcome: Outcome
     moves: list[Move]
     commits: list[Commit]
-    consulted: list[Checkpoint]  # those that a delegate's commits were held to
+    consulted: list[Checkpoint]  # those that a delegate's commits were held to, or that a protected ref relied on
 
 
 def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Known) -> Pushed:
@@ -65,11 +70,16 @@ def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Kn
             from delegation_audit.checkpoints.verify import check_move
 
             outcome.merge(check_move(repo, auditor, ref, old, new))
+        elif ref.startswith(_WITNESS):
+            from delegation_audit.witness import store as statements
+
+            outcome.add(statements.check_move(repo, ref, old, new, auditor.policy.witnesses, auditor.verify))
         elif new and (tip := repo.commit(new)):
             moves.append(Move(ref, repo.commit(old) if old else None, tip))
         elif new and (oid := repo.resolve(new + "^{tree}")):
             tree = Tree(repo.objects, oid)
             judge_tree(auditor, outcome, tree, Lineage(repo, auditor.policy, []).pair(tree, []), How())
+    relied_on = _check_protected(repo, auditor, outcome, updates, moves, known)
     if not moves:
         return Pushed(outcome, [], [], [])
     commits = new_commits(repo, [move.new.id for move in moves], _had(moves, known))
@@ -80,7 +90,27 @@ def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Kn
     found, consulted = check_delegates(repo, auditor, updates, moves, commits, known)
     for one in found:
         outcome.add([one], one.commit)
-    return Pushed(outcome, moves, commits, consulted)
+    return Pushed(outcome, moves, commits, consulted + relied_on)
+
+
+def _check_protected(
+    repo: Repo, auditor: Auditor, outcome: Outcome, updates: list[Update], moves: list[Move], known: Known
+) -> list[Checkpoint]:
+    protect = auditor.policy.protect
+    due = [one for one in updates if protect and protect.covers(one.ref) and one.old != one.new]
+    if not (protect and due):
+        return []
+    from delegation_audit.protect.refs import Sources, check_protected
+
+    statements = {ref: new for ref, _, new in updates if new and ref.startswith(_WITNESS)}
+    is_clone, arriving = known.checkpoints != store.LOCAL, [move.new for move in moves]
+    sources = Sources(published(repo, updates, known), known.live(), statements, is_clone, arriving, known.vouched)
+    lines, relied_on = [tip for ref, tip in known.refs.items() if protect.covers(ref)], []
+    for ref, old, new in due:
+        found, checkpoints = check_protected(repo, auditor, ref, old, new, lines, sources)
+        outcome.add(found, new)
+        relied_on += checkpoints
+    return relied_on
 
 
 def _had(moves: list[Move], known: Known) -> list[str]:
@@ -143,4 +173,7 @@ def published(repo: Repo, updates: list[Update], known: Known) -> list[Checkpoin
         if new and ref.startswith(store.LOCAL) and store.parse_ref(ref)
     ]
     here = store.list_checkpoints(repo, known.checkpoints)
-    return here + [Checkpoint(ref, commit.id, commit.tree, commit.message) for ref, commit in arriving if commit]
+    replaced = {ref for ref, _ in arriving}
+    return [one for one in here if one.ref not in replaced] + [
+        Checkpoint(ref, commit.id, commit.tree, commit.message) for ref, commit in arriving if commit
+    ]

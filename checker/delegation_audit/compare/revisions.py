@@ -1,6 +1,7 @@
 """`check --rev`, `--range` and `--checkpoints`."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
@@ -21,6 +22,7 @@ from delegation_audit.plans.lineage import Lineage, Pairing
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
 from delegation_audit.records.policy import POLICY_FILE, Policy
+from delegation_audit.records.statement import Statement
 
 
 def commit_named(repo: Repo, revision: str) -> Commit:
@@ -75,7 +77,14 @@ def _policy_for(repo: Repo, commit: Commit, revision: str) -> Policy:
     return policies.from_tree(repo.tree(next(iter(commit.parents), None)), f"at the parent of {revision}")
 
 
-def check_range(repo: Repo, span: str, override: Policy | None, watch: Watch = unwatched) -> Outcome:
+def check_range(
+    repo: Repo,
+    span: str,
+    override: Policy | None,
+    watch: Watch = unwatched,
+    ref: str | None = None,
+    vouched: list[Statement] | None = None,
+) -> Outcome:
     """What B brings that A lacks, under the policy at A. A may have moved on, so the tips meet at their merge base."""
     start, dots, end = span.partition("..")
     if not dots:
@@ -84,9 +93,17 @@ def check_range(repo: Repo, span: str, override: Policy | None, watch: Watch = u
     ids = [commit.id for commit in new_commits(repo, [tip.id], [target.id])]
     auditor = Auditor(override or _policy_at(repo, target, tip, ids), Cache(), watch)
     fork, refs = repo.merge_base(target.id, tip.id), repo.refs("refs/heads/dwp/", "refs/remotes/")
-    updates = [Update("", fork, tip.id)]
-    updates += [Update(ref, None, at) for ref, at in refs.items() if branch_delegation(ref) and at in ids]
-    outcome, _, _, consulted = check_updates(repo, auditor, updates, _known(repo, auditor, [target.id]))
+    ref = ref if ref is None or ref.startswith("refs/") else f"refs/heads/{ref}"
+    protect = auditor.policy.protect
+    updates = [
+        Update(ref, target.id, tip.id) if ref and protect and protect.covers(ref) else Update(ref or "", fork, tip.id)
+    ]
+    updates += [Update(name, None, at) for name, at in refs.items() if branch_delegation(name) and at in ids]
+    outcome, _, _, consulted = check_updates(
+        repo, auditor, updates, _known(repo, auditor, [target.id])._replace(vouched=vouched)
+    )
+    if ref and not (protect and protect.covers(ref)):
+        outcome.notes.append(f"the policy does not protect {ref}, so its paths need no account")
     if ids and fork != target.id:
         _check_returns(repo, auditor, outcome, target, tip, fork)
     # No server has judged what was fetched from a host without hooks.
@@ -122,13 +139,13 @@ def _check_returns(
     judge_tree(auditor, outcome, tree, returning, How(Stage.TIP, tip.id, narrow=True))
 
 
-def _known(repo: Repo, auditor: Auditor, targets: list[str]) -> Known:
-    def live() -> list[Place]:
-        return (
-            Site(repo, auditor).places_elsewhere + read_checkout(repo, auditor.policy).untracked
-            if repo.has_work_tree
-            else []
-        )
+def live_places(repo: Repo, auditor: Auditor, tracked: bool = False) -> list[Place]:
+    if not repo.has_work_tree:
+        return []
+    checkout = read_checkout(repo, auditor.policy)
+    return Site(repo, auditor).places_elsewhere + (checkout.places if tracked else checkout.untracked)
 
+
+def _known(repo: Repo, auditor: Auditor, targets: list[str]) -> Known:
     branches = targets or list(repo.refs("refs/heads/", "refs/remotes/").values())
-    return Known(targets, branches, next(iter(targets), None), live)
+    return Known(targets, branches, next(iter(targets), None), partial(live_places, repo, auditor))

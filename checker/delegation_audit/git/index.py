@@ -17,7 +17,7 @@ class Staged(NamedTuple):
 
 def staged_changes(repo: Repo, commit: str | None) -> tuple[dict[str, str], list[str]]:
     """Git reads the index for us: it may be split, sparse, or the temporary one of `commit -a` or `commit PATH`."""
-    base = commit or repo.text("hash-object", "-t", "tree", "--stdin")
+    base = commit or repo.empty_tree
     options = "--cached", "--raw", "-z", "--no-renames", "--ignore-submodules=none", "--ita-invisible-in-index"
     fields = repo.fields("diff-index", *options, base)
     lines = dict(zip(fields[1::2], fields[::2], strict=True))

@@ -1,5 +1,6 @@
 """A repository, and running git in it."""
 
+import hashlib
 import os
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
@@ -187,6 +188,27 @@ class Repo:
         for commit, path, line in self.diffs(paths, "-c", "--root") if paths else ():
             paths[commit][path] = change_in(line)
         return paths
+
+    @cached_property
+    def empty_tree(self) -> str:
+        return hashlib.new(self.hash_name, b"tree 0\0").hexdigest()
+
+    def tree_changes(self, old: str, new: str) -> dict[str, str]:
+        """Each path whose content, mode or presence differs between two trees, with its new mode and object."""
+        raw = "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"
+        fields = self.fields("diff-tree", *raw, old or self.empty_tree, new or self.empty_tree)
+        return {path: change_in(line) for line, path in zip(fields[::2], fields[1::2], strict=True)}
+
+    def files_matching(self, trees: Iterable[str], specs: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+        """The tree, path and id of each plain file that a pathspec matches, for many trees in one go."""
+        pairs, tree = "".join(f"{self.empty_tree} {one}\n" for one in dict.fromkeys(trees)), ""
+        fields = self.fields("diff-tree", "--stdin", "-r", "-z", "--raw", "--", *specs, stdin=pairs) if pairs else []
+        for facts, path in zip(fields[::2], fields[1::2], strict=True):
+            *headings, line = facts.split("\n")  # git ends each pair's heading with a newline, even under -z
+            tree = headings[-1].split()[1] if headings else tree
+            mode, oid = change_in(line).split()
+            if mode.startswith("100"):
+                yield tree, path, oid
 
     def files_in(self, tree: str) -> dict[str, str]:
         """The id of each plain file, by its path."""

@@ -5,6 +5,7 @@ the same operation accepts a sample that is known to be good.
 """
 
 import base64
+import hashlib
 import os
 import signal
 import subprocess
@@ -90,6 +91,12 @@ def _public_key(signature: str) -> str:
     blob = base64.b64decode("".join(signature.splitlines()[1:-1]))
     key = blob[14 : 14 + int.from_bytes(blob[10:14])]
     return f"{key[4 : 4 + int.from_bytes(key[:4])].decode()} {base64.b64encode(key).decode()}"
+
+
+def key_id(signature: str) -> str:
+    """As `ssh-keygen -l` shows it."""
+    digest = hashlib.sha256(base64.b64decode(_public_key(signature).split()[1])).digest()
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
 
 def signer_line(signature: str) -> str:

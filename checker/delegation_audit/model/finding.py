@@ -63,6 +63,7 @@ class Finding(NamedTuple):
     absent: bool = False  # the subject is not there
     own_hint: bool = False  # the hint is the whole way on, wherever the fault lies
     former: str | None = None  # another fingerprint, by which stored waivers and checkpoints know it
+    listed: bool = False  # the message is a heading and a list, a line to an item
 
     @property
     def marks(self) -> tuple[str, ...]:

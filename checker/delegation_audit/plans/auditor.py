@@ -58,6 +58,7 @@ class Auditor:
     def __init__(self, policy: Policy, cache: Cache | None = None, watch: Watch = unwatched) -> None:
         self.policy = policy
         self.cache = cache
+        self.verify = _verify
         self._replays = Replays(policy, cache, watch, _verify)
         self._secrets: dict[Entry, list[Secret]] = {}
 

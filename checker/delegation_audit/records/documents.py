@@ -20,12 +20,17 @@ def pretty(value: object) -> bytes:
 
 def parse(text: bytes | str) -> Any:
     """Raises ValueError, which is a LimitExceeded for nesting."""
-    try:
-        value = json.loads(text)
-    except RecursionError:
-        raise limits.too_deep() from None
+    value = loose(text)
     limits.check_nesting(value)
     return value
+
+
+def loose(text: bytes | str) -> Any:
+    """With no limit on nesting but Python's own. Raises ValueError."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise limits.too_deep() from None
 
 
 def generation_of(document: object) -> int | None:
@@ -42,6 +47,10 @@ def parse_time(ts: str) -> datetime | None:
         return datetime.fromisoformat(ts.upper())
     except ValueError:
         return None
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def clip(text: object, length: int = 120) -> str:

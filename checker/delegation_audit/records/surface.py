@@ -3,7 +3,7 @@
 import glob
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import Generic, TypeVar
@@ -75,6 +75,16 @@ class Surface:
                 return bool(self._wild) and self._globs.matches(path)
             above = above.rpartition("/")[0]
         return True
+
+    def among(self, paths: Sequence[str]) -> list[str]:
+        """Those of some sorted paths that it covers."""
+        near: set[int] = set()
+        for stem in {_stem(pattern).rstrip("/") for pattern in self.patterns}:
+            at = bisect_left(paths, stem)
+            while at < len(paths) and paths[at].startswith(stem):
+                near.add(at)
+                at += 1
+        return [paths[at] for at in sorted(near) if self.covers(paths[at])]
 
     def overlap(self, other: "Surface", shared: "Surface") -> tuple[bool, str, str] | None:
         """Two entries that meet, and whether they certainly do. Entries within `shared` belong to no one."""

@@ -7,6 +7,7 @@ from typing import TextIO
 
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records.documents import printable
 from delegation_audit.report import exceptions
 
 _MOST_SHOWN = 20
@@ -16,10 +17,7 @@ Paint = Callable[[str, str], str]
 
 def inert(text: object) -> str:
     """Text from a record, with nothing left in it that a terminal or a CI log would act on."""
-    shown = str(text)
-    if not shown.isprintable():
-        shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shown)
-    shown = shown.replace("##[", "##\\x5b")
+    shown = printable(str(text)).replace("##[", "##\\x5b")
     return shown.replace("::", ":\\x3a", 1) if shown.lstrip().startswith("::") else shown
 
 
@@ -62,7 +60,8 @@ def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[
     for found in shown:
         commit = f" in commit {found.commit[:12]}" if found.commit else ""
         yield f"{paint('bold', location(found))}: {paint(found.severity, f'{found.severity}[{found.rule}]')}{commit}"
-        yield f"  {inert(found.message)}"
+        first, *items = found.message.split("\n") if found.listed else [found.message]
+        yield from (f"  {inert(first)}", *(f"  - {inert(item)}" for item in items))
         yield f"  hint: {inert(found.hint)}"
         yield paint("dim", f"  fingerprint: {found.fingerprint}")
     if len(shown) < len(findings):

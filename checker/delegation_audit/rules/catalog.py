@@ -12,6 +12,7 @@ from delegation_audit.rules import (
     history,
     launch,
     ownership,
+    protection,
     records,
     routing,
     seals,
@@ -86,6 +87,7 @@ _LISTED = {
     "Routing": (routing.CAPABILITY_UNMET, routing.ROUTE_NOT_LEAST, routing.RECEIPT_INVALID),
     "Seals": (seals.SEAL_MISSING, seals.SEAL_INVALID),
     "Approvals": (approvals.APPROVAL_UNSIGNED, approvals.APPROVAL_INVALID),
+    "Protection": (protection.CHANGE_UNACCOUNTED, protection.WITNESS_MISSING, protection.WITNESS_INVALID),
 }
 RULES = {rule.name: rule for rules in _LISTED.values() for rule in rules}
 GROUPS = {rule.name: group for group, rules in _LISTED.items() for rule in rules}  # for the docs alone

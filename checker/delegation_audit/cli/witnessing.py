@@ -1,0 +1,136 @@
+"""The commands witness run, sign and show."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from delegation_audit.cli.options import PlainFormat, PolicyFile
+from delegation_audit.cli.output import given_policy, read_statement, say
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.plans import policies
+from delegation_audit.report import text
+
+app = typer.Typer(
+    help="Run the contracts' own checks on a tree, and sign for the result.",
+    rich_markup_mode=None,
+    no_args_is_help=True,
+)
+WITNESS_KEY = "delegationAudit.witnessKey"
+
+
+@app.command()
+def run(
+    plans: Annotated[list[str] | None, typer.Argument(metavar="[PLAN]...", help="Default: every plan.")] = None,
+    rev: Annotated[str, typer.Option("--rev", metavar="REV", help="The commit whose tree is checked.")] = "HEAD",
+    base: Annotated[
+        str | None,
+        typer.Option("--base", metavar="REV", help="Only tasks that the change from here touches, under its policy."),
+    ] = None,
+    setup: Annotated[
+        str | None, typer.Option("--setup", metavar="CMD", help="Run first, to install dependencies.")
+    ] = None,
+    runner: Annotated[
+        str | None, typer.Option("--runner", metavar="CMD", help="Put before each command, as `docker run ...`.")
+    ] = None,
+    timeout: Annotated[float, typer.Option("--timeout", metavar="S", min=0, help="For each command.")] = 600,
+    jobs: Annotated[int, typer.Option("--jobs", metavar="N", min=1, help="Checks at once, in the one checkout.")] = 1,
+    env: Annotated[
+        list[str] | None, typer.Option("--env", metavar="NAME", help="Pass this variable on too. Repeatable.")
+    ] = None,
+    logs: Annotated[str | None, typer.Option("--logs", metavar="DIR", help="Default: in the git directory.")] = None,
+    policy: PolicyFile = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the statement here.")
+    ] = None,
+) -> None:
+    """Run each complete task's checks in a clean checkout.
+
+    This runs code from the commit, so give it no key. Exit 0: all passed, or there was nothing to run; 1: a check
+    failed; 2: the checkout or --setup failed.
+
+    \b
+    Example:
+      delegation-audit witness run --base origin/main --setup 'npm ci' --output statement.json
+    """
+    from delegation_audit.compare.witnessing import agenda_for
+    from delegation_audit.host.writing import replace_file
+    from delegation_audit.report.witness import describe
+    from delegation_audit.witness.run import Options, run
+
+    repo = Repo.here()
+    commit, agenda = agenda_for(repo, plans or [], rev, base, given_policy(policy))
+    if agenda.audit.findings or agenda.audit.notes:
+        text.show_in_full(agenda.audit)
+    statement = run(repo, commit, agenda, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
+    if output:
+        replace_file(output, statement.to_bytes())
+    say([*describe(statement), *([f"wrote {output}"] if output else [])])
+    raise typer.Exit(int(not statement.passed))
+
+
+def _progress(lines: Sequence[str]) -> None:
+    sys.stderr.write("".join(text.inert(line) + "\n" for line in lines))
+    sys.stderr.flush()
+
+
+@app.command()
+def sign(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="What `witness run --output` wrote.")],
+    rev: Annotated[
+        str | None, typer.Option("--rev", metavar="REV", help="Refuse a statement about another tree.")
+    ] = None,
+) -> None:
+    """For CI: sign a statement, and store it under its tree's ref.
+
+    This runs nothing, so it can be the only job with the key. `publish` then sends it.
+
+    \b
+    Example:
+      delegation-audit witness sign statement.json --rev HEAD && delegation-audit publish
+    """
+    from delegation_audit.compare.revisions import commit_named
+    from delegation_audit.host import ssh
+    from delegation_audit.records.statement import NAMESPACE, envelope, signed_bytes
+    from delegation_audit.witness import store
+
+    repo, (payload, statement) = Repo.here(), read_statement(file)
+    if rev is not None and commit_named(repo, rev).tree != statement.tree:
+        raise CannotCheck(
+            f"nothing was signed: {file} is about the tree {statement.tree[:12]}, which is not that of {rev}"
+        )
+    if (key := repo.config(WITNESS_KEY)) is None:
+        raise CannotCheck(f"nothing was signed: {WITNESS_KEY} does not name a key. Signing is for CI")
+    signature = ssh.sign(signed_bytes(payload), key, NAMESPACE, WITNESS_KEY)
+    ref = store.add(repo, statement.tree, envelope(payload, signature, ssh.key_id(signature)))
+    say([f"signed a {'passing' if statement.passed else 'failing'} statement: {ref}"])
+
+
+@app.command()
+def show(
+    rev: Annotated[str, typer.Argument(metavar="[REV]")] = "HEAD",
+    form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
+    policy: PolicyFile = None,
+) -> None:
+    """Show the statements for a commit's tree, and who signed each.
+
+    \b
+    Example:
+      delegation-audit fetch && delegation-audit witness show origin/main
+    """
+    from delegation_audit.compare.revisions import commit_named
+    from delegation_audit.host import ssh
+    from delegation_audit.report import witness
+    from delegation_audit.report.machine import dumps
+    from delegation_audit.witness import store
+
+    repo = Repo.here()
+    tree, signers = commit_named(repo, rev).tree, (given_policy(policy) or policies.of_repository(repo)).witnesses
+    files = store.files_at(repo, store.tips_for(repo, tree))
+    stored = store.read_stored(repo, tree, list(files.values()), signers or (), ssh.verify)
+    if form is PlainFormat.json:
+        print(dumps(witness.as_json(tree, stored)))
+    else:
+        say(witness.as_text(tree, stored))

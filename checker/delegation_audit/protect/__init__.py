@@ -1,0 +1,1 @@
+"""Protected refs: accounting for each path of a change."""

@@ -1,0 +1,125 @@
+"""What a witness says of one tree: an in-toto Statement with the Test Result predicate, in a DSSE envelope."""
+
+import base64
+from itertools import groupby
+from typing import NamedTuple
+
+from delegation_audit.records import documents, schemas
+from delegation_audit.records.documents import Json
+
+VERSION = 1
+NAMESPACE = "delegation-audit-witness"
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+PASSED, SIGNED_OFF = "passed", "signed-off"
+FAILED, TIMED_OUT, NOT_ALLOWED, UNSIGNED = "failed", "timed-out", "not-allowed", "unsigned-sign-off"
+
+
+class Terms(NamedTuple):
+    """Which contract a check comes from."""
+
+    plan: str
+    root: str
+    contract_id: str
+
+
+class Result(NamedTuple):
+    terms: Terms
+    task: str
+    criterion: str
+    check: str
+    outcome: str
+    exit_code: int | None = None
+    log: str | None = None  # its SHA-256
+
+    @property
+    def name(self) -> str:
+        return f"{self.terms.plan}/{self.task}/{self.criterion}"
+
+    @property
+    def is_good(self) -> bool:
+        return self.outcome in (PASSED, SIGNED_OFF)
+
+    def to_json(self) -> Json:
+        own = {"task": self.task, "criterion": self.criterion, "check": self.check, "outcome": self.outcome}
+        return own | ({"exitCode": self.exit_code, "logSha256": self.log} if self.log else {})
+
+
+class Statement(NamedTuple):
+    tree: str
+    commit: str
+    finished: str
+    passed: bool
+    results: list[Result]
+
+    def to_bytes(self) -> bytes:
+        about = {"version": VERSION, "commit": self.commit, "finishedAt": self.finished}
+        contracts = [
+            {
+                "name": terms.plan,
+                "digest": {"sha256": terms.contract_id},
+                "annotations": {"root": terms.root, "results": [one.to_json() for one in own]},
+            }
+            for terms, own in groupby(self.results, lambda one: one.terms)
+        ]
+        predicate = {
+            "result": "PASSED" if self.passed else "FAILED",
+            "configuration": contracts,
+            "passedTests": [one.name for one in self.results if one.is_good],
+            "failedTests": [one.name for one in self.results if not one.is_good],
+        }
+        kinds = {name: schemas.load("witness")["properties"][name]["const"] for name in ("_type", "predicateType")}
+        subject = {"name": "tree", "digest": {"gitTree": self.tree}, "annotations": about}
+        return documents.pretty(kinds | {"subject": [subject], "predicate": predicate})
+
+
+def parse_statement(data: bytes) -> Statement:
+    """Raises ValueError."""
+    document = documents.parse(data)
+    if problem := schemas.problem("witness", document):
+        raise ValueError(problem)
+    (subject,), predicate, results = document["subject"], document["predicate"], []
+    for contract in predicate["configuration"]:
+        terms = Terms(contract["name"], contract["annotations"]["root"], contract["digest"]["sha256"])
+        for one in contract["annotations"]["results"]:
+            results.append(
+                Result(
+                    terms,
+                    one["task"],
+                    one["criterion"],
+                    one["check"],
+                    one["outcome"],
+                    one.get("exitCode"),
+                    one.get("logSha256"),
+                )
+            )
+    passed = predicate["result"] == "PASSED" and all(one.is_good for one in results)
+    about = subject["annotations"]
+    return Statement(subject["digest"]["gitTree"], about["commit"], about["finishedAt"], passed, results)
+
+
+def signed_bytes(payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding."""
+    return b"DSSEv1 %d %s %d %s" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+
+
+def envelope(payload: bytes, signature: str, key_id: str) -> bytes:
+    """`sig` holds the whole armored SSH signature, so that ssh-keygen can verify it."""
+    signed = {"keyid": key_id, "sig": base64.b64encode(signature.encode()).decode()}
+    return documents.pretty(
+        {"payloadType": PAYLOAD_TYPE, "payload": base64.b64encode(payload).decode(), "signatures": [signed]}
+    )
+
+
+def open_envelope(data: bytes) -> tuple[bytes, str]:
+    """The payload and its one signature. Raises ValueError."""
+    match documents.parse(data):
+        case {"payloadType": str(kind), "payload": str(payload), "signatures": [{"sig": str(signature)}]} if (
+            kind == PAYLOAD_TYPE
+        ):
+            return _decoded(payload), _decoded(signature).decode()
+    raise ValueError("it is not a DSSE envelope with an in-toto payload and one signature")
+
+
+def _decoded(text: str) -> bytes:
+    """DSSE allows both alphabets of base64."""
+    return base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)

@@ -1,0 +1,124 @@
+"""Signed statements, under a ref for each tree. A ref only gains files."""
+
+import hashlib
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from delegation_audit.checkpoints.store import FETCHED, NAMESPACE, ref_part
+from delegation_audit.checkpoints.write import move_refs
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.model.finding import WARNING, Finding, at_file, finding
+from delegation_audit.model.signatures import Verify
+from delegation_audit.records import statement
+from delegation_audit.records.files import FILE, Entry, read
+from delegation_audit.records.statement import Statement
+from delegation_audit.rules.history import rewritten
+from delegation_audit.rules.protection import WITNESS_INVALID
+
+WITNESS = NAMESPACE + "witness/"
+MOST = 200  # statements of one tree
+_FILE_NAME = re.compile(r"[0-9a-f]{64}\.dsse\.json")
+
+
+class Stored(NamedTuple):
+    key: str  # the id of its blob
+    statement: Statement | None
+    by: str | None  # the listed witness that signed it
+    problem: str | None
+    sound: bool = False  # at worst, its signer is not listed
+
+
+def fetched_from(remote: str) -> str:
+    return f"{FETCHED}{ref_part(remote)}/witness/"
+
+
+def tips_for(repo: Repo, tree: str, fetched: bool = True) -> list[str]:
+    return list(dict.fromkeys(repo.refs(WITNESS + tree, *[f"{FETCHED}*/witness/{tree}"] * fetched).values()))
+
+
+def files_at(repo: Repo, tips: Sequence[str]) -> dict[str, Entry]:
+    commits = filter(None, map(repo.commit, tips))
+    return {name: entry for commit in commits for name, entry in repo.tree(commit).listing("").items()}
+
+
+def read_stored(
+    repo: Repo, tree: str, entries: Sequence[Entry], signers: tuple[str, ...], verify: Verify
+) -> list[Stored]:
+    if len(entries) > MOST:
+        raise CannotCheck(f"the tree {tree[:12]} has more than {MOST} witness statements, which is past the limit")
+    return [_read(repo, tree, entry, signers, verify) for entry in entries]
+
+
+def _read(repo: Repo, tree: str, entry: Entry, signers: tuple[str, ...], verify: Verify) -> Stored:
+    try:
+        if entry.kind != FILE:
+            raise ValueError(f"it is a {entry.kind}")
+        payload, signature = statement.open_envelope(read(repo.tree(None), entry))
+        said = statement.parse_statement(payload)
+    except ValueError as error:
+        return Stored(entry.key, None, None, f"cannot be read: {error}")
+    if said.tree != tree:
+        return Stored(entry.key, None, None, f"is about the tree {said.tree[:12]}")
+    by, problem, sound = verify(
+        statement.signed_bytes(payload), signature, re.sub("[-:T]", "", said.finished), signers, statement.NAMESPACE
+    )
+    return Stored(
+        entry.key, said if sound else None, by, problem if sound else "has a signature that does not verify", sound
+    )
+
+
+def invalid(tree: str, one: Stored, severity: str | None = None) -> Finding:
+    message = f"a statement for the tree {tree[:12]} {one.problem}"
+    hint = "nothing to do: it counts for nothing" if severity == WARNING else None
+    return finding(
+        WITNESS_INVALID, None, at_file(WITNESS + tree, f"{tree} {one.key}"), message, severity=severity, hint=hint
+    )
+
+
+def check_move(
+    repo: Repo, ref: str, old: str | None, new: str | None, signers: tuple[str, ...] | None, verify: Verify
+) -> Iterator[Finding]:
+    """With no witnesses in the policy, any signer will do."""
+    tree, hint = (
+        ref.removeprefix(WITNESS),
+        "run `delegation-audit publish`, which adds to the statements that are there",
+    )
+    if new is None or (old and not repo.reaches([new], old)):
+        yield rewritten(
+            None, ref, f"{ref} {old} {new}", "a witness ref only moves forward, and cannot be deleted", hint
+        )
+        return
+    if repo.resolve(new + "^{commit}") != new:
+        yield invalid(tree, Stored(new, None, None, "is not in a commit"))
+        return
+    had, now = files_at(repo, [old] if old else []), files_at(repo, [new])
+    if any(now.get(name) != entry for name, entry in had.items()):
+        yield rewritten(None, ref, f"{ref} {old} {new}", "a statement that was stored has changed or is gone", hint)
+    brought = {name: entry for name, entry in now.items() if name not in had}
+    if len(now) > MOST or not now or not all(map(_FILE_NAME.fullmatch, brought)):
+        yield invalid(tree, Stored(new, None, None, f"must be one of 1 to {MOST} files named <sha256>.dsse.json"))
+        return
+    for one in read_stored(repo, tree, list(brought.values()), signers or (), verify):
+        if one.problem and not (one.sound and signers is None):
+            yield invalid(tree, one)
+
+
+def add(repo: Repo, tree: str, envelope: bytes | None = None) -> str:
+    """Joins a statement, and all that have been fetched, to the tree's ref. Returns that."""
+    ref, tips = WITNESS + tree, tips_for(repo, tree)
+    own, files = (
+        repo.resolve(ref),
+        {name: entry.key for name, entry in files_at(repo, tips).items() if entry.kind == FILE},
+    )
+    if envelope:
+        blob = repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=envelope).decode().strip()
+        files[f"{hashlib.sha256(envelope).hexdigest()}.dsse.json"] = blob
+    listed = repo.text("mktree", "-z", stdin="".join(f"100644 blob {blob}\t{name}\0" for name, blob in files.items()))
+    who = f"delegation-audit <delegation-audit@localhost> {int(time.time())} +0000"
+    parents = "".join(f"parent {tip}\n" for tip in tips)
+    text = f"tree {listed}\n{parents}author {who}\ncommitter {who}\n\nWitness {tree}\n"
+    move_refs(repo, [(ref, repo.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=text), own)], "Witness")
+    return ref
