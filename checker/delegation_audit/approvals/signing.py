@@ -7,19 +7,18 @@ from typing import NamedTuple
 
 from delegation_audit.approvals import view
 from delegation_audit.approvals.view import Line
-from delegation_audit.errors import CannotCheck, Moved, Refused
+from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.host import ssh
 from delegation_audit.host.lock import utc
 from delegation_audit.host.writing import write_whole
 from delegation_audit.model.replay import Replay
 from delegation_audit.records import approval, layout
 from delegation_audit.records.approval import Approval
-from delegation_audit.records.contract import Contract, compute_id
+from delegation_audit.records.contract import Contract
 from delegation_audit.records.digests import has_digest
-from delegation_audit.records.documents import Json
 from delegation_audit.records.files import FILE
 from delegation_audit.rules.approvals import line_digest
-from delegation_audit.rules.chain import peek
+from delegation_audit.rules.chain import revision_documents
 
 APPROVAL_KEY = "delegationAudit.approvalKey"
 
@@ -30,19 +29,6 @@ class Proposal(NamedTuple):
     revision: int
 
 
-def documents_of(replay: Replay) -> list[Json]:
-    """Each revision, read again and held to its id."""
-    found = []
-    for one in replay.chain.final:
-        document = peek(
-            replay.place, f"{layout.REVISIONS}/contract.r{one.revision}.json" if one.revision > 1 else layout.CONTRACT
-        )
-        if not isinstance(document, dict) or compute_id(document) != one.id:
-            raise Moved
-        found.append(document)
-    return found
-
-
 def propose(replay: Replay, signoff: int | None, width: int) -> Proposal:
     place = replay.place
     if replay.chain.fault or not replay.chain.final:
@@ -51,7 +37,7 @@ def propose(replay: Replay, signoff: int | None, width: int) -> Proposal:
         return _propose_signoff(replay, signoff, width)
     live, signed = replay.chain.final[-1], replay.signatures.revisions
     last = next((one for one in reversed(signed) if one.approval.root == place.root), None)
-    lines = list(view.contract_view(documents_of(replay), last, place.root, width))
+    lines = list(view.contract_view(revision_documents(replay), last, place.root, width))
     return Proposal(lines, Approval(place.name, place.root, live.id, ""), live.revision)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.cli import approving, checking, keeping, recovering, setup, waiving, witnessing, writing
+from delegation_audit.cli import approving, checking, keeping, recovering, setup, tracing, waiving, witnessing, writing
 
 app = typer.Typer(
     help="""Replay Deep Work Plan journals, and reject delegation records that the writer could not have written.
@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 COMMANDS = (
-    *(checking.check, checking.status, checking.report, checking.explain),
+    *(checking.check, checking.status, checking.report, tracing.trace, checking.explain),
     *(setup.install, setup.uninstall, setup.doctor, waiving.waive),
     *(keeping.checkpoint, keeping.publish, keeping.fetch),
     *(recovering.repair, recovering.restore, recovering.forget),

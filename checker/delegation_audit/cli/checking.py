@@ -8,11 +8,16 @@ from typing import Annotated
 import typer
 
 from delegation_audit.cli.options import Paths, PlainFormat, PolicyFile
-from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar, read_statement, say
+from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar, read_statement, say, tell
+from delegation_audit.compare.disk import Checked
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.report import text
 from delegation_audit.rules.catalog import RULES
+
+FromCheckpoints = Annotated[
+    bool, typer.Option("--checkpoints", help="Show the plans in checkpoints, local or fetched.")
+]
 
 
 class Format(StrEnum):
@@ -20,6 +25,8 @@ class Format(StrEnum):
     json = "json"
     sarif = "sarif"
     github = "github"
+    markdown = "markdown"
+    codequality = "codequality"
 
 
 def check(
@@ -47,7 +54,8 @@ def check(
     \b
     Examples:
       delegation-audit check .dwp/plans/PLAN_001_refunds
-      delegation-audit check --range origin/main..HEAD --format github
+      delegation-audit check --range origin/main..HEAD --format markdown
+      delegation-audit check --range origin/main..HEAD --ref main --witnessed statement.json
     """
     from delegation_audit.compare import revisions
     from delegation_audit.compare.index import check_commit
@@ -68,16 +76,33 @@ def check(
         elif rev is not None:
             outcome = revisions.check_revision(repo, rev, override, watch)
         elif span is not None:
-            outcome = revisions.check_range(
-                repo, span, override, watch, ref, None if witnessed is None else [read_statement(witnessed)[1]]
-            )
+            vouched = None if witnessed is None else [read_statement(witnessed)[1]]
+            outcome = (ranged := revisions.judge_range(repo, span, override, watch, ref, vouched)).outcome
+            if form is Format.markdown:
+                from delegation_audit.review.change import review
+
+                raise typer.Exit(finish(outcome, form, strict, review(repo, ranged, vouched)))
         else:
             outcome = revisions.check_checkpoints(repo, override, watch)
     raise typer.Exit(finish(outcome, form, strict))
 
 
+def _plans(paths: list[str] | None, policy: str | None, checkpoints: bool) -> Checked:
+    from delegation_audit.compare.checkpointed import check_checkpointed, only_fetched
+
+    if checkpoints and len(paths or ()) > 1:
+        raise CannotCheck("give at most one PATH with --checkpoints")
+    if checkpoints:
+        return check_checkpointed(Repo.here(paths[0] if paths else None), given_policy(policy))
+    checked = check_on_disk(paths, policy)
+    if not checked.plans and not paths:
+        checked.outcome.notes += only_fetched(Repo.around(), checked)
+    return checked
+
+
 def status(
     paths: Paths = None,
+    checkpoints: FromCheckpoints = False,
     policy: PolicyFile = None,
     form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
@@ -91,9 +116,13 @@ def status(
     from delegation_audit.report.machine import dumps
     from delegation_audit.report.status import render, statuses
 
-    plans = [plan for _, plan in statuses(check_on_disk(paths, policy), time.time())]
+    checked = _plans(paths, policy, checkpoints)
+    plans, empty = [plan for _, plan in statuses(checked, time.time())], checked.outcome.notes * (not checked.plans)
     if as_json or form is PlainFormat.json:
         print(dumps({"version": 1, "plans": plans}))
+        tell(empty)
+    elif empty:
+        say(empty)
     else:
         print(*render(plans, text.painter(sys.stdout)), sep="\n")
 
@@ -101,6 +130,7 @@ def status(
 def report(
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the page.")],
     paths: Paths = None,
+    checkpoints: FromCheckpoints = False,
     policy: PolicyFile = None,
 ) -> None:
     """Write one HTML page with each plan's timeline and findings. Exits 0 once the page is written.
@@ -112,9 +142,9 @@ def report(
     from delegation_audit.host.writing import replace_file
     from delegation_audit.report.page import render
 
-    checked = check_on_disk(paths, policy)
+    checked = _plans(paths, policy, checkpoints)
     replace_file(output, render(checked, time.time()).encode())
-    say([f"wrote {output}", text.summary(checked.outcome)])
+    say([f"wrote {output}", *checked.outcome.notes * (not checked.plans), text.summary(checked.outcome)])
 
 
 def _rule_names(incomplete: str) -> list[str]:

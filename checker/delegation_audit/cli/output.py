@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from delegation_audit.compare.disk import Checked, check_paths
 from delegation_audit.engine.replay import Watch, unwatched
@@ -17,6 +17,9 @@ from delegation_audit.records.files import Place
 from delegation_audit.records.policy import Policy
 from delegation_audit.records.statement import Statement, parse_statement
 from delegation_audit.report import text
+
+if TYPE_CHECKING:
+    from delegation_audit.review.change import Review
 
 _SECONDS_BEFORE_BAR = 0.5
 
@@ -53,7 +56,7 @@ def checkout_here() -> Repo:
     return repo
 
 
-def finish(outcome: Outcome, form: str, strict: bool = False) -> int:
+def finish(outcome: Outcome, form: str, strict: bool = False, review: "Review | None" = None) -> int:
     code = outcome.exit_code(strict)
     if form == "text":
         text.show_in_full(outcome)
@@ -61,10 +64,16 @@ def finish(outcome: Outcome, form: str, strict: bool = False) -> int:
     from delegation_audit.report import machine
 
     tell(text.notes(outcome))
-    if form == "github":
+    if form == "markdown":
+        from delegation_audit.report import markdown
+
+        print(*markdown.render(outcome, review), sep="\n")
+    elif form == "github":
         print(*machine.as_github(outcome), sep="\n")
+    elif form == "json":
+        print(machine.as_json(outcome, not code))
     else:
-        print(machine.as_json(outcome, not code) if form == "json" else machine.as_sarif(outcome))
+        print(machine.as_sarif(outcome) if form == "sarif" else machine.as_code_quality(outcome))
     return code
 
 

@@ -128,8 +128,7 @@ def show(
 
     repo = Repo.here()
     tree, signers = commit_named(repo, rev).tree, (given_policy(policy) or policies.of_repository(repo)).witnesses
-    files = store.files_at(repo, store.tips_for(repo, tree))
-    stored = store.read_stored(repo, tree, list(files.values()), signers or (), ssh.verify)
+    stored = store.for_tree(repo, tree, signers or (), ssh.verify)
     if form is PlainFormat.json:
         print(dumps(witness.as_json(tree, stored)))
     else:

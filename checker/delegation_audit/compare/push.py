@@ -6,7 +6,7 @@
 - Each path that a protected ref changes, with what accounts for it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from delegation_audit.checkpoints import store
@@ -24,6 +24,7 @@ from delegation_audit.plans.lineage import Lineage
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
 from delegation_audit.records.statement import Statement
+from delegation_audit.rules.commits import not_completed
 
 _WITNESS = store.NAMESPACE + "witness/"
 UNSHALLOW = "run `git fetch --unshallow`; with actions/checkout set fetch-depth: 0, and in GitLab CI, GIT_DEPTH: 0"
@@ -54,6 +55,7 @@ class Known(NamedTuple):
     checkpoints: str = store.NAMESPACE  # the refs that hold published plans
     refs: Mapping[str, str] = {}  # its refs, by their names there
     vouched: Sequence[Statement] | None = None  # unsigned witness statements, on the caller's word
+    default_ref: str | None = None
 
 
 class Pushed(NamedTuple):
@@ -88,7 +90,7 @@ def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Kn
         tracked = any(trees.matching_folders(repo.tree(move.new), auditor.policy.globs) for move in moves)
         outcome.require_plans(tracked or bool(published(repo, updates, known) or known.live()))
     found, consulted = check_delegates(repo, auditor, updates, moves, commits, known)
-    for one in found:
+    for one in (*found, *_unfinished(repo, auditor, updates, moves, known)):
         outcome.add([one], one.commit)
     return Pushed(outcome, moves, commits, consulted + relied_on)
 
@@ -163,6 +165,31 @@ def check_delegates(
     return check_commits(
         register, commits, branches, [*_had(moves, known), *known.parents, *parents]
     ), register.consulted
+
+
+def _unfinished(
+    repo: Repo, auditor: Auditor, updates: list[Update], moves: list[Move], known: Known
+) -> Iterator[Finding]:
+    """Of the commits that reach the default branch or a protected ref, whether or not another branch had them."""
+    protect, landing = auditor.policy.protect, list[Commit]()
+    for ref, old, new in moves:
+        if ref == known.default_ref or (protect and protect.covers(ref)):
+            had = [old.id] if old else [known.trunk] if known.trunk else []
+            landing += (one for one in repo.commits([new.id, *(f"^{tip}" for tip in had)]) if one.delegations)
+    if landing:
+        from delegation_audit.ownership.register import Register
+
+        register = Register(
+            repo,
+            auditor,
+            [*known.branches, *(move.new.id for move in moves)],
+            published(repo, updates, known),
+            known.live(),
+        )
+        for name, commit in {name: one for one in landing for name in one.delegations}.items():
+            yield from (
+                found._replace(commit=commit.id) for found in filter(None, map(not_completed, register.find(name)))
+            )
 
 
 def published(repo: Repo, updates: list[Update], known: Known) -> list[Checkpoint]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
@@ -23,6 +24,15 @@ from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
 from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.records.statement import Statement
+
+
+class Ranged(NamedTuple):
+    outcome: Outcome
+    auditor: Auditor
+    fork: str | None
+    tip: Commit
+    commits: list[Commit]
+    protected: bool
 
 
 def commit_named(repo: Repo, revision: str) -> Commit:
@@ -77,41 +87,48 @@ def _policy_for(repo: Repo, commit: Commit, revision: str) -> Policy:
     return policies.from_tree(repo.tree(next(iter(commit.parents), None)), f"at the parent of {revision}")
 
 
-def check_range(
+def check_range(repo: Repo, span: str, override: Policy | None) -> Outcome:
+    return judge_range(repo, span, override).outcome
+
+
+def judge_range(
     repo: Repo,
     span: str,
     override: Policy | None,
     watch: Watch = unwatched,
     ref: str | None = None,
     vouched: list[Statement] | None = None,
-) -> Outcome:
-    """What B brings that A lacks, under the policy at A. A may have moved on, so the tips meet at their merge base."""
+) -> Ranged:
+    """What B brings that A lacks, under the policy at A. A may have moved on, so the tips meet at their merge base.
+
+    If `ref` is protected, B is judged as a push to it while it is at A.
+    """
     start, dots, end = span.partition("..")
     if not dots:
         raise CannotCheck(f"--range takes A..B, not {span}")
     target, tip = commit_named(repo, start), commit_named(repo, end.removeprefix("."))
-    ids = [commit.id for commit in new_commits(repo, [tip.id], [target.id])]
+    commits = new_commits(repo, [tip.id], [target.id])
+    ids, fork = {commit.id for commit in commits}, repo.merge_base(target.id, tip.id)
     auditor = Auditor(override or _policy_at(repo, target, tip, ids), Cache(), watch)
-    fork, refs = repo.merge_base(target.id, tip.id), repo.refs("refs/heads/dwp/", "refs/remotes/")
-    ref = ref if ref is None or ref.startswith("refs/") else f"refs/heads/{ref}"
-    protect = auditor.policy.protect
-    updates = [
-        Update(ref, target.id, tip.id) if ref and protect and protect.covers(ref) else Update(ref or "", fork, tip.id)
-    ]
-    updates += [Update(name, None, at) for name, at in refs.items() if branch_delegation(name) and at in ids]
-    outcome, _, _, consulted = check_updates(
-        repo, auditor, updates, _known(repo, auditor, [target.id])._replace(vouched=vouched)
+    name = ref if not ref or ref.startswith("refs/") else f"refs/heads/{ref}"
+    protected = bool(name and auditor.policy.protect and auditor.policy.protect.covers(name))
+    updates, refs = (
+        [Update(name or "", target.id if protected else fork, tip.id)],
+        repo.refs("refs/heads/dwp/", "refs/remotes/"),
     )
-    if ref and not (protect and protect.covers(ref)):
-        outcome.notes.append(f"the policy does not protect {ref}, so its paths need no account")
+    updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
+    known = _known(repo, auditor, [target.id])._replace(vouched=vouched, default_ref=name or "")
+    outcome, _, _, consulted = check_updates(repo, auditor, updates, known)
+    if name and not protected:
+        outcome.notes.append(f"the policy does not protect {name}, so its paths need no account")
     if ids and fork != target.id:
         _check_returns(repo, auditor, outcome, target, tip, fork)
     # No server has judged what was fetched from a host without hooks.
     _check_each(repo, auditor, outcome, (one for one in consulted if one.ref.startswith(store.FETCHED)))
-    return outcome
+    return Ranged(outcome, auditor, fork, tip, commits, protected)
 
 
-def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: list[str]) -> Policy:
+def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: Iterable[str]) -> Policy:
     try:
         return policies.from_tree(repo.tree(target), f"at {target.id[:12]}")
     except CannotCheck:

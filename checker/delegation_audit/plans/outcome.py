@@ -32,6 +32,7 @@ class Outcome:
         self.notes: list[str] = []
         self.old: set[str] = set()  # the fingerprints of errors that the baseline already had
         self.waived: set[str] = set()
+        self.plan_names: set[str] = set()  # of those that were judged
         self.exceptions: dict[Exemption, None] = {}
         self._findings: dict[tuple[str, str | None, bool], Finding] = {}  # the last says whether it is enforced
         self._plans: dict[str, tuple[int, int] | None] = {}
@@ -59,6 +60,7 @@ class Outcome:
 
     def count(self, audit: Audit, key: str = "") -> None:
         """A plan that is judged in several commits counts once, as it last stood."""
+        self.plan_names.add(audit.place.name)
         self._plans[key or audit.place.label] = None if audit.replay.skipped else (audit.replay.lines, audit.digests)
 
     def count_unchanged(self, key: str, tally: Tally) -> None:
@@ -79,7 +81,9 @@ class Outcome:
             mark = str(waiver_of(found, self.policy))
             reason, by, at, until = self.policy.waivers[mark]
             self.waived.add(mark)
-            self.exceptions[Exemption("waiver", found.plan, (found.rule,), by, at, mark, reason, until)] = None
+            self.exceptions[Exemption("waiver", found.plan, (found.rule,), by, at, mark, reason, until, found.seq)] = (
+                None
+            )
 
     def _keep(self, key: tuple[str, str | None, bool], found: Finding) -> None:
         if key not in self._findings or found.severity == ERROR != self._findings[key].severity:
@@ -113,6 +117,7 @@ class Outcome:
         """Each finding stays as grave, and as enforced, as its own policy made it."""
         self.notes += other.notes
         self.old |= other.old
+        self.plan_names |= other.plan_names
         self.waived |= other.waived
         self.exceptions |= other.exceptions
         self._plans |= other._plans

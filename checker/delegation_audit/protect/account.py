@@ -10,7 +10,7 @@ from delegation_audit.records.files import Place
 from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.records.statement import PASSED, SIGNED_OFF, Statement
 from delegation_audit.records.surface import surface_of
-from delegation_audit.scope.library import Library, Shelved
+from delegation_audit.scope.library import Library, Shelved, touches
 from delegation_audit.scope.terms import Allowed, allowed_by, may_be_current
 
 _EXPLAINED = 20  # past so many plans, one that cannot account for a path is not opened just to say why
@@ -68,6 +68,9 @@ class Evidence(NamedTuple):
     needs_witness: bool
     signers: Mapping[str, str]  # the paths that committers have signed for
     likely: Collection[str] = ()  # plans to try first
+    enforcing: bool = (
+        True  # otherwise the first plan that has a path keeps it, and no older one is sought that would do
+    )
 
 
 def account_for(policy: Policy, old: Tree, new: Tree, changes: Mapping[str, str], evidence: Evidence) -> Account:
@@ -105,20 +108,24 @@ def _find_tasks(policy: Policy, account: Account, paths: list[str], evidence: Ev
         result.terms.plan for one in evidence.witnessed if one.statement.passed for result in one.statement.results
     }
     shared = [path for path in paths if surface_of(policy.shared_paths).covers(path)]
+    sought = paths
     for count, copies in enumerate(evidence.library.near(paths, first={*named, *evidence.likely})):
         can_account = (copies[0].place.name in named or not evidence.needs_witness) and may_be_current(
             (one.place for one in copies), policy
         )
-        if count >= _EXPLAINED and not can_account:
+        if (count >= _EXPLAINED and not can_account) or (
+            sought is not paths and not any(touches(copy, sought) for copy in copies)
+        ):
             continue
-        for path, claim in _claims(evidence.library.open(copies), paths, evidence):
+        for path, claim in _claims(evidence.library.open(copies), sought, evidence):
             if path not in account.claims or claim.gap < account.claims[path].gap:
                 account.claims[path] = claim
             if claim.gap is Gap.NONE:
                 account.ways[path] = Way.TASK
         if Way.TASK in account.ways.values():
             account.ways.update({path: Way.SHARED for path in shared if path not in account.ways})
-        if all(path in account.ways for path in paths):
+        sought = sought if evidence.enforcing else [path for path in sought if path not in account.claims]
+        if all(path in account.ways for path in sought):
             return
 
 

@@ -28,7 +28,7 @@ class Sources(NamedTuple):
 class Reckoning(NamedTuple):
     account: Account
     witnessed: list[Witnessed]
-    invalid: list[Finding]
+    stored: list[store.Stored]
 
     @property
     def relied_on(self) -> list[Checkpoint]:
@@ -37,7 +37,13 @@ class Reckoning(NamedTuple):
 
 
 def reckon(
-    repo: Repo, auditor: Auditor, old: str | None, new: Commit, sources: Sources, likely: Collection[str] = ()
+    repo: Repo,
+    auditor: Auditor,
+    old: str | None,
+    new: Commit,
+    sources: Sources,
+    likely: Collection[str] = (),
+    enforcing: bool = True,
 ) -> Reckoning:
     policy, before, after = auditor.policy, repo.tree(old), repo.tree(new)
     changes = repo.tree_changes(before.id, after.id)
@@ -54,9 +60,10 @@ def reckon(
     witnessed += [Witnessed(one, None) for one in sources.vouched or () if one.tree == new.tree]
     library = Library(repo, auditor, [after.id, before.id], sources.checkpoints, sources.live)
     needs_witness = policy.witnesses is not None or sources.vouched is not None
-    account = account_for(policy, before, after, changes, Evidence(library, witnessed, needs_witness, signers, likely))
-    invalid = [store.invalid(new.tree, one, WARNING) for one in stored if one.problem and policy.witnesses is not None]
-    return Reckoning(account, witnessed, invalid)
+    account = account_for(
+        policy, before, after, changes, Evidence(library, witnessed, needs_witness, signers, likely, enforcing)
+    )
+    return Reckoning(account, witnessed, stored)
 
 
 def check_protected(
@@ -67,10 +74,12 @@ def check_protected(
     if tip is None or (old and not (before and repo.reaches([tip.id], before.id))):
         return [refusal.not_forward(ref, old or "nothing", new)], []
     found = reckon(repo, auditor, before.id if before else last_shared(repo, tip.id, lines), tip, sources)
-    return [
-        *refusal.findings(auditor.policy, ref, tip.tree, found.account, found.witnessed),
-        *found.invalid,
-    ], found.relied_on
+    invalid = [
+        store.invalid(tip.tree, one, WARNING)
+        for one in found.stored
+        if one.problem and auditor.policy.witnesses is not None
+    ]
+    return [*refusal.findings(auditor.policy, ref, tip.tree, found.account, found.witnessed), *invalid], found.relied_on
 
 
 def last_shared(repo: Repo, tip: str, lines: Sequence[str]) -> str | None:

@@ -1,10 +1,11 @@
 """Findings for programs: JSON, SARIF and GitHub's annotations."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from delegation_audit.model.finding import Finding, Rule
+from delegation_audit.model.finding import ERROR, Finding, Rule
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.documents import Json
 from delegation_audit.report import exceptions
@@ -41,6 +42,21 @@ def as_github(outcome: Outcome) -> Iterator[str]:
         yield f"::{found.severity} {','.join(properties)}::{body}"
     yield from (inert(exceptions.describe(one)) for one in outcome.exceptions)
     yield summary(outcome)
+
+
+def as_code_quality(outcome: Outcome) -> str:
+    """GitLab's report for a merge request's widget. It takes two entries with one fingerprint for one."""
+    entries = [
+        {
+            "description": f"{inert(found.message)}. Hint: {inert(found.hint)}",
+            "check_name": found.rule,
+            "fingerprint": hashlib.sha256(ascii((found.fingerprint, found.path)).encode()).hexdigest()[:32],
+            "severity": "blocker" if found.severity == ERROR else "minor",
+            "location": {"path": found.path or ".delegation-audit.toml", "lines": {"begin": found.line or 1}},
+        }
+        for found in outcome.findings
+    ]
+    return dumps(entries)
 
 
 def as_sarif(outcome: Outcome) -> str:

@@ -9,9 +9,11 @@ from contextlib import suppress
 from delegation_audit.compare.disk import Checked
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.model.replay import Replay
+from delegation_audit.plans.outcome import Exemption
 from delegation_audit.records import journal, limits
 from delegation_audit.records.documents import Json
-from delegation_audit.report import status, text
+from delegation_audit.report import exceptions, status, text
+from delegation_audit.review.facts import approver_of
 
 _ROWS_SHOWN_OPEN = 25
 _SLOTS = 400  # marks of one kind that fall in one slot of a row are drawn once
@@ -19,6 +21,10 @@ _LEGEND = {
     "mark start": "task start",
     "mark pass": "gate passed",
     "mark fail": "gate failed",
+    "mark witnessed": "witnessed",
+    "mark signed": "approval, signed",
+    "mark claimed": "approval, only claimed",
+    "mark exception": "waived or adopted",
     "bar open": "open",
     "bar completed": "completed",
     "bar failed": "failed or refused",
@@ -43,6 +49,7 @@ def render(checked: Checked, now: float) -> str:
         f"<title>Delegation audit</title><style>{style}</style></head><body><main><h1>Delegation audit</h1>",
         f'<p class="verdict {verdict}">{_safe(text.summary(outcome).capitalize())}</p>',
     ]
+    parts += (f'<p class="quiet">{_safe(note)}</p>' for note in outcome.notes)
     left = outcome.findings
     for judged, plan in status.statuses(checked, now):
         own = [found for found in left if _is_about(found, judged.replay)]
@@ -52,7 +59,7 @@ def render(checked: Checked, now: float) -> str:
         parts += ["<section><h2>Other findings</h2>", *_findings(left), "</section>"]
     parts.append(
         "<footer>A pass means that the writer could have written these records, and that nothing recorded earlier "
-        "has changed. Only a seal shows who did write a delegation event.</footer></main></body></html>\n"
+        "has changed. Only a signature shows who vouches for any of it.</footer></main></body></html>\n"
     )
     return "\n".join(parts)
 
@@ -66,7 +73,7 @@ def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
     delegations = plan["delegations"]
     counts = f"{text.count(plan['events'], 'event')} · {text.count(len(delegations), 'delegation')}"
     yield f'<section><h2>{_safe(plan["plan"])}</h2><p class="quiet">{_safe(plan["path"])} · {counts}</p>'
-    yield from _timeline(replay, delegations, findings)
+    yield from _timeline(replay, plan, findings)
     for owner in plan["owners"]:
         paths = ", ".join(f"<code>{_safe(path)}</code>" for path in owner["paths"])
         yield f'<p class="owner"><b>{_safe(owner["delegation"])}</b> now owns {paths or "no path"}</p>'
@@ -101,7 +108,7 @@ def _findings(findings: list[Finding]) -> Iterator[str]:
     yield "</details>"
 
 
-def _timeline(replay: Replay, delegations: list[Json], findings: list[Finding]) -> Iterator[str]:
+def _timeline(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
     """Laid out by seq, not by the clock: events come in bursts, and a clock can go backwards."""
     last = max(replay.seq, 1)
 
@@ -121,7 +128,7 @@ def _timeline(replay: Replay, delegations: list[Json], findings: list[Finding]) 
 
     events, live = _task_marks(replay), replay.live_contract()
     lanes: defaultdict[str, list[tuple[int, list[str]]]] = defaultdict(list)
-    for one in delegations:
+    for one in plan["delegations"]:
         delegation = replay.state.delegations[one["id"]]
         start, end = delegation.seq, (delegation.end and delegation.end.seq) or last + 1
         width = (at(end) if delegation.end else 100) - at(start)
@@ -137,6 +144,16 @@ def _timeline(replay: Replay, delegations: list[Json], findings: list[Finding]) 
     if placed := [found for found in findings if found.seq]:
         each = ((f.seq or 0, f.severity, f"{f.rule}: {f.message}", f' href="#f{f.fingerprint}"') for f in placed)
         yield row("<b>Findings</b>", [marks(sorted(each, key=lambda mark: mark[1] == ERROR))])
+    yield row("<b>Approvals</b>", [marks(_approval_marks(replay, plan))])
+    if plan["exceptions"]:
+        excepted = (
+            (one["seq"] or last, "exception", exceptions.describe(Exemption(**one)), "") for one in plan["exceptions"]
+        )
+        yield row("<b>Exceptions</b>", [marks(excepted)])
+    for one in plan["witnessed"]:
+        title = f"{'passed' if one['passed'] else 'failed'} for the witness {one['by']} at {one['at']}"
+        seq = max(mark[0] for mark in events[one["task"]]) if events[one["task"]] else last
+        events[one["task"]].append((seq, "witnessed" if one["passed"] else "witnessed refuted", title, ""))
     for task in dict.fromkeys([*(live.tasks if live else ()), *events, *lanes]):
         done = live and task in live.tasks and replay.complete(live, live.tasks[task], replay.seq)
         stage = "complete" if done else "started" if task in replay.state.tasks.starts else "pending"
@@ -146,6 +163,17 @@ def _timeline(replay: Replay, delegations: list[Json], findings: list[Finding]) 
     yield row('<span class="quiet">seq</span>', ["".join(f'<i style="left:{at(seq):.2f}%">{seq}</i>' for seq in ticks)])
     legend = "".join(f'<span><a class="{kind}"></a>{name}</span>' for kind, name in _LEGEND.items())
     yield f'</div><p class="legend quiet">{legend}</p>'
+
+
+def _approval_marks(replay: Replay, plan: Json) -> Iterator[tuple[int, str, str, str]]:
+    """A signature has no seq, so it is drawn on the approval event or the sign-off that it vouches for."""
+    for contract in replay.approved():
+        one, seq = approver_of(replay, contract), replay.at(replay.state.revisions.approved[contract.id]).seq or 1
+        if one:
+            kind = "signed" if one.signed else "claimed"
+            yield seq, kind, f"revision {contract.revision}, {kind} by {one.by} at {one.at}", ""
+    for each in (each for each in plan["approvals"] if each["signoff"]):
+        yield each["signoff"], "signed", f"sign-off, signed by {each['by']} at {each['at']}", ""
 
 
 def _task_marks(replay: Replay) -> defaultdict[str, list[tuple[int, str, str, str]]]:

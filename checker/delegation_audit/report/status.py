@@ -1,6 +1,7 @@
 """Where each plan's delegations stand."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from delegation_audit.checkpoints import sync
 from delegation_audit.checkpoints.sync import Standing, Sync
@@ -10,39 +11,42 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Delegation
 from delegation_audit.plans.auditor import Auditor, Judged
 from delegation_audit.plans.outcome import Exemption
-from delegation_audit.records import layout
 from delegation_audit.records.documents import Json, parse_time
-from delegation_audit.records.files import Place
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import Paint, count, inert
-from delegation_audit.rules.chain import peek
+from delegation_audit.review.facts import outcome_of, trust_in, witnesses_of
+from delegation_audit.witness import store as statements
 
 COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "sealed", "result")
 
 
-def outcome_of(replay: Replay, delegation: Delegation) -> str:
-    """The journal records a refusal as `failed`. The receipt tells them apart."""
-    if delegation.state != "failed":
-        return delegation.state if delegation.end else "open"
-    receipt = peek(replay.place, f"{delegation.folder}/{layout.RECEIPT}")
-    return "refused" if isinstance(receipt, dict) and receipt.get("status") == "refused" else "failed"
-
-
 def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
-    plans, synced = [one for one in checked.plans if not one.judged.replay.skipped], dict[Place, Sync]()
-    for repo in {one.repo for one in plans if one.repo}:
-        ignored = [one.judged for one in plans if one.repo is repo and not one.tracked]
-        if ignored:
-            synced |= sync.of_plans(repo, Auditor(ignored[0].replay.policy), [one.place for one in ignored])
-    found = []
-    for judged, _, _ in plans:
-        own, shared = (
-            [one._asdict() for one in checked.outcome.exceptions if one.plan == judged.place.name],
-            synced.get(judged.place),
-        )
-        extra = {"exceptions": own, "sync": shared and str(shared.standing), "remote": shared and shared.remote}
-        found.append((judged, _plan(judged, now) | extra))
+    plans, found = [one for one in checked.plans if not one.judged.replay.skipped], []
+    for repo, group in groupby(plans, lambda one: one.repo):
+        own = list(group)
+        auditor = Auditor(own[0].judged.replay.policy)
+        synced = sync.of_plans(repo, auditor, [one.judged.place for one in own if not one.tracked]) if repo else {}
+        stored = statements.latest(repo, auditor.policy.witnesses or (), auditor.verify) if repo else []
+        for judged, _, _ in own:
+            shared, name = synced.get(judged.place), judged.place.name
+            around = {
+                "witnessed": _witnessed(judged.replay, stored),
+                "exceptions": [one._asdict() for one in checked.outcome.exceptions if one.plan == name],
+                "sync": shared and str(shared.standing),
+                "remote": shared and shared.remote,
+            }
+            found.append((judged, _plan(judged, now) | around))
     return found
+
+
+def _witnessed(replay: Replay, stored: list[statements.Stored]) -> list[Json]:
+    """For each task, the latest that a listed witness has said."""
+    signed = [(one.statement, one.by) for one in stored if one.statement and one.by]
+    latest = (
+        (task, max(witnesses_of(replay, task, signed), key=lambda one: one.at, default=None))
+        for task in replay.state.tasks.starts
+    )
+    return [{"task": task, **one._asdict()} for task, one in latest if one]
 
 
 def _plan(judged: Judged, now: float) -> Json:
@@ -102,21 +106,14 @@ def approvals(replay: Replay) -> list[Json]:
     ]
 
 
-def trust_in(replay: Replay, delegation: Delegation) -> str:
-    """Observed once every criterion that a gate can observe has passed since the result came back."""
-    known, since = replay.task_of(delegation), delegation.end.seq if delegation.end else 0
-    if known is None:
-        return "asserted"
-    contract, task = known
-    runs = [replay.passes(task.id, one, "observed") for one in task.criteria if "observed" in contract.accepted[one]]
-    return "observed" if runs and all(seqs and seqs[-1] > since for seqs in runs) else "asserted"
-
-
 def remarks(plan: Json) -> Iterator[str]:
     """What there is to say of a plan besides its delegations."""
     for one in plan["approvals"]:
         what = f"the sign-off at seq {one['signoff']}" if one["signoff"] else f"revision {one['revision']}"
         yield f"approved: {what}, signed by {one['by']} at {one['at']}"
+    for one in plan["witnessed"]:
+        verdict = "passed" if one["passed"] else "FAILED"
+        yield f"witnessed: {one['task']} {verdict} on tree {one['tree'][:12]}, signed by {one['by']} at {one['at']}"
     if plan["unsigned_revision"]:
         yield f"revision {plan['unsigned_revision']} is not signed by a listed person"
     if plan["sync"]:

@@ -81,6 +81,7 @@ _LISTED = {
         commits.PATH_OWNED,
         commits.UNRECORDED,
         commits.NESTED,
+        commits.NOT_COMPLETED,
         commits.READ_ONLY_DISTURBED,
     ),
     "Briefs": (briefs.BRIEF_INCOMPLETE, briefs.SECRET_IN_RECORD),

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from delegation_audit.errors import Moved
 from delegation_audit.model.finding import WARNING, Finding, Rule, at_file, finding
-from delegation_audit.model.replay import Chain
+from delegation_audit.model.replay import Chain, Replay
 from delegation_audit.records import contract, documents, journal, layout, limits, schemas
 from delegation_audit.records.digests import (
     sha256,
@@ -43,6 +44,19 @@ def peek(place: Place, name: str) -> Any:
         return documents.parse(read(place.files, entry)) if entry and entry.kind == FILE else None
     except ValueError:
         return None
+
+
+def revision_documents(replay: Replay) -> list[Json]:
+    """Each revision, read again and held to its id."""
+    found = []
+    for one in replay.chain.final:
+        document = peek(
+            replay.place, f"{layout.REVISIONS}/contract.r{one.revision}.json" if one.revision > 1 else layout.CONTRACT
+        )
+        if not isinstance(document, dict) or contract.compute_id(document) != one.id:
+            raise Moved
+        found.append(document)
+    return found
 
 
 class _Loader:

@@ -58,6 +58,15 @@ READ_ONLY_DISTURBED = Rule(
     "next time, collect a read-only delegate before you commit; `delegate collect --result` still keeps its result",
     WARNING,
 )
+NOT_COMPLETED = Rule(
+    "delegate-not-completed",
+    "A commit of a failed or cancelled delegation reaches the default branch, a protected ref or a checked range, "
+    "and no gate of its task has passed since.",
+    "The record says that this work was given up, and nothing has checked it.",
+    "The branch of a delegate that timed out is merged.",
+    "run the task's gates on the merged work and publish or commit the plan, or leave those commits out",
+    WARNING,
+)
 
 Changes = Mapping[str, str]  # by path, the mode and the object that it is given
 
@@ -137,6 +146,18 @@ def unrecorded(name: str, where: str, reason: str, certain: bool) -> Finding:
 def nested(parent: Recorded, child: Recorded) -> Finding:
     message = f"this is the worktree of {parent.describe()}, which has itself launched {child.name}"
     return finding(NESTED, child.replay.place.name, child.replay.at(child.delegation.ordinal), message)
+
+
+def not_completed(recorded: Recorded) -> Finding | None:
+    replay, (name, task, *_), end = recorded.replay, recorded.delegation, recorded.delegation.end
+    if end is None or end.state == "completed":
+        return None
+    if any(seqs[-1] > end.seq for key, seqs in replay.state.tasks.passes.items() if key.partition(" ")[0] == task):
+        return None
+    message = (
+        f"this is the work of {recorded.describe()}, which is recorded as {end.state}, and no gate has passed since"
+    )
+    return finding(NOT_COMPLETED, replay.place.name, at_file(None, name), message)
 
 
 def spoils_read_only(reader: Recorded) -> Finding:

@@ -59,7 +59,7 @@ class Library:
             ):
                 by_name.setdefault(copy.place.name, []).append(copy)
             for _, copies in sorted(by_name.items(), reverse=True):
-                if ordered is None or any(_touches(copy, ordered) for copy in copies):
+                if ordered is None or any(touches(copy, ordered) for copy in copies):
                     yield from _by_id(copies)
 
     def open(self, copies: list[Copy]) -> Shelved:
@@ -115,7 +115,7 @@ def _contracts_of(place: Place) -> list[Entry]:
     return [entry for entry in entries if entry and entry.kind == FILE]
 
 
-def _touches(copy: Copy, paths: list[str]) -> bool:
+def touches(copy: Copy, paths: list[str]) -> bool:
     """A contract that cannot be read allows nothing."""
     for entry in copy.contracts:
         with suppress(ValueError, LookupError, TypeError, AttributeError):

@@ -52,6 +52,27 @@ def read_stored(
     return [_read(repo, tree, entry, signers, verify) for entry in entries]
 
 
+def for_tree(repo: Repo, tree: str, signers: tuple[str, ...], verify: Verify) -> list[Stored]:
+    """Local and fetched."""
+    return read_stored(repo, tree, list(files_at(repo, tips_for(repo, tree)).values()), signers, verify)
+
+
+def latest(repo: Repo, signers: tuple[str, ...], verify: Verify, most: int = 20) -> list[Stored]:
+    """Those of HEAD's tree, and of the trees that were witnessed last."""
+    refs = repo.text(
+        "for-each-ref",
+        "--sort=-committerdate",
+        f"--count={most}",
+        "--format=%(refname)",
+        WITNESS,
+        f"{FETCHED}*/witness/*",
+    ).split()
+    trees = dict.fromkeys(
+        [*([repo.head.tree] if repo.head and refs else []), *(ref.rpartition("/")[2] for ref in refs)]
+    )
+    return [one for tree in trees for one in for_tree(repo, tree, signers, verify)]
+
+
 def _read(repo: Repo, tree: str, entry: Entry, signers: tuple[str, ...], verify: Verify) -> Stored:
     try:
         if entry.kind != FILE:

@@ -17,7 +17,7 @@ from delegation_audit.records.digests import digest_of
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.files import CHUNK, FILE, is_inside
 from delegation_audit.records.routing import NoRunner, Offer, Receipt, Request, route
-from delegation_audit.report.status import outcome_of
+from delegation_audit.review.facts import outcome_of
 from delegation_audit.rules import launch as conditions
 from delegation_audit.rules.catalog import RULES
 from delegation_audit.rules.commits import writers

@@ -1,0 +1,136 @@
+"""A change on one screen, for a pull request.
+
+All text from a record or a path stands in a code span, where it can be neither markup, a link nor a mention. Every
+list is capped, which keeps the whole under the 65,536 characters of a GitHub comment.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from delegation_audit.model.finding import ERROR, Finding
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.protect.account import Gap, Way
+from delegation_audit.records.documents import clip
+from delegation_audit.report import exceptions
+from delegation_audit.report.text import count, inert, location, summary
+from delegation_audit.review.change import Review, TaskRow
+
+_ITEMS, _ROWS, _PATHS = 6, 20, 3
+_ENDS_A_SPAN = str.maketrans({"`": "\\x60", "|": "\\x7c", "<": "\\x3c"})
+_GAPS = {
+    Gap.UNWITNESSED: "has no witness",
+    Gap.UNCHECKED: "has no check",
+    Gap.INCOMPLETE: "is not complete",
+    Gap.EXPIRED: "has an approval that has expired",
+    Gap.NOT_ALLOWED: "is not allowed them by its plan's allowed_paths",
+    Gap.UNSIGNED: "has them only in an unsigned revision",
+}
+
+
+def code(text: object, length: int = 80) -> str:
+    shown = clip(inert(clip(text, length)).translate(_ENDS_A_SPAN), length).strip()
+    return f"`{shown}`" if shown else "(empty)"
+
+
+def _some(values: Sequence[str], most: int = _PATHS) -> str:
+    return ", ".join(map(code, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
+
+
+def _capped(lines: list[str], what: str) -> list[str]:
+    return lines[:_ITEMS] + [f"... and {len(lines) - _ITEMS:,} more {what}"] * (len(lines) > _ITEMS)
+
+
+def render(outcome: Outcome, review: Review | None) -> Iterator[str]:
+    yield f"## delegation-audit: {summary(outcome).partition(': ')[2]}\n"
+    findings = sorted(outcome.findings, key=lambda one: one.severity != ERROR)
+    eye = _capped([_finding(one) for one in findings if one.severity == ERROR], "errors")
+    eye += (
+        _attention(review)
+        if review
+        else [f"**Exception** {code(exceptions.describe(one), 240)}" for one in list(outcome.exceptions)[:_ITEMS]]
+    )
+    eye += _capped([_finding(one) for one in findings if one.severity != ERROR], "warnings")
+    yield "### Needs a person's eye\n" if eye else "Nothing here needs a person's eye."
+    yield from (f"- {line}" for line in eye)
+    if review:
+        yield from _table(review)
+    yield f"\n{summary(outcome).partition(': ')[0].capitalize()}."
+
+
+def _finding(one: Finding) -> str:
+    where = f" at {code(location(one), 120)}" * bool(one.path)
+    message = one.message.partition("\n")[0] if one.listed else one.message
+    return f"**{one.severity.capitalize()}** {code(one.rule)}{where}: {code(message, 300)}"
+
+
+def _attention(review: Review) -> Iterator[str]:
+    yield from _capped(list(_unaccounted(review)), "groups of paths")
+    unfinished = [
+        f"**Work of a {outcome} delegate** {code(name)}: {_some([one[:12] for one in commits])}"
+        for name, (outcome, commits) in review.unfinished.items()
+    ]
+    yield from _capped(unfinished, "such delegates")
+    if review.unobserved:
+        yield f"**Result that no gate has observed since** {_some(review.unobserved, _ITEMS)}"
+    widened = [
+        f"**Contract widened** {code(one.plan)}, revision {one.revision}, {'signed' if one.signed else 'unsigned'}: "
+        + _some([" ".join([each.task or "it", each.what, *each.values]) for each in one.changes])
+        for one in review.widened
+    ]
+    yield from _capped(widened, "revisions")
+    yield from _capped(
+        [f"**Exception** {code(exceptions.describe(one), 240)}" for one in review.exceptions], "exceptions"
+    )
+    named = [
+        f"**File that a check names** {code(path)}, in {code(check)}" for path, check in review.named_by_checks.items()
+    ]
+    yield from _capped(named, "such files")
+    if review.judges:
+        yield f"**CI or the policy changed** {_some(review.judges, _ITEMS)}"
+
+
+def _unaccounted(review: Review) -> Iterator[str]:
+    groups: dict[str, list[str]] = {}
+    for path in review.unaccounted:
+        claim = review.account.claims.get(path)
+        groups.setdefault(f" ({code(claim.name)} {_GAPS[claim.gap]})" if claim else "", []).append(path)
+    for why, paths in sorted(groups.items()):
+        yield f"**No task accounts for {count(len(paths), 'path')}**{why}: {_some(paths, _ITEMS)}"
+
+
+def _table(review: Review) -> Iterator[str]:
+    account = review.account
+    yield f"\n### {count(len(account.changes), 'path')} in {count(review.commits, 'commit')}\n"
+    if review.rows:
+        yield "| Task | Paths | Delegate | Approver | Gates | Witness |\n|---|---|---|---|---|---|"
+        yield from (f"| {' | '.join(_cells(row))} |" for row in review.rows[:_ROWS])
+        yield from [f"| and {len(review.rows) - _ROWS:,} more tasks | | | | | |"] * (len(review.rows) > _ROWS)
+        yield "\nWhat is **signed** was verified with a listed key. What is *claimed* is the journal's own word."
+    others: dict[str, list[str]] = {}
+    for path, way in sorted(account.ways.items()):
+        if way is not Way.TASK:
+            label = (
+                f"**Signed** by the committer {code(account.signers[path])}"
+                if way is Way.COMMITTER
+                else f"In {way.value}"
+            )
+            others.setdefault(label, []).append(path)
+    yield from _capped([f"\n{label}: {_some(paths)}" for label, paths in others.items()], "groups of paths")
+
+
+def _cells(row: TaskRow) -> Iterator[str]:
+    yield code(row.claim.name)
+    yield _some(row.paths)
+    earlier = [f"{len(row.delegations) - _PATHS:,} earlier"] * (len(row.delegations) > _PATHS)
+    yield ", ".join(earlier + [f"{code(name)} {outcome}" for name, outcome in row.delegations[-_PATHS:]]) or "none"
+    one = row.approver
+    yield f"{code(one.by)}, {'**signed**' if one.signed else 'unsigned, *claimed*'}" if one else "none"
+    passed = sum(gate.exit_code == 0 for gate in row.gates)
+    yield (
+        f"{passed} of {len(set(row.claim.task.criteria))} passed, *claimed*" if row.claim.task.criteria else "no check"
+    )
+    seen = max(row.witnesses, key=lambda each: (each.by is not None, each.passed), default=None)
+    yield (
+        f"{'passed' if seen.passed else 'FAILED'}, {f'**signed** by {code(seen.by)}' if seen.by else 'unsigned'}"
+        if seen
+        else "none"
+    )
