@@ -15,7 +15,7 @@ from delegation_audit.records.digests import (
     sha256,
     with_lf,
 )
-from delegation_audit.records.files import FILE, FOLDER, Entry, Place, is_inside, walk
+from delegation_audit.records.files import FILE, FOLDER, LINK, Entry, Place, is_inside, lookup, read, walk
 from delegation_audit.rules.chain import peek
 from delegation_audit.rules.digests import is_prompt
 from delegation_audit.rules.seals import read_seal
@@ -156,7 +156,7 @@ def _damaged(base: Place, entry: Entry, new: Replay, path: str, count: int, flat
     A file may be several kinds at once. Only what the baseline's own events recorded can vouch for other bytes.
     """
     roles, place = list(_roles(new, path, count)), new.place
-    if not roles:
+    if not roles or _is_same_link(base, entry, place, path):
         return None
     now = place.follow(f"{place.folder}/{path}")
     if now is None or now.entry.kind != FILE:
@@ -177,6 +177,12 @@ def _damaged(base: Place, entry: Entry, new: Replay, path: str, count: int, flat
         if not same:
             return kind
     return None
+
+
+def _is_same_link(base: Place, entry: Entry, place: Place, path: str) -> bool:
+    """What lies behind it is for the digests to judge. On disk, an entry does not show that it is unchanged."""
+    now = lookup(place.files, f"{place.folder}/{path}") if entry.kind == LINK else None
+    return now is not None and now.kind == LINK and read(base.files, entry) == read(place.files, now)
 
 
 def _roles(new: Replay, path: str, count: int) -> Iterator[tuple[str, Delegation | None]]:
