@@ -1,10 +1,12 @@
 """Which earlier versions the plans of a tree must extend.
 
 A plan is the same plan wherever its revision 1 is the same. It must extend each parent's version; and where a parent
-has none in that folder, that parent's copy elsewhere, or the last version that its history had.
+lacks it in that folder, that parent's copy elsewhere, or the last version that its history had.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from delegation_audit.git import trees
@@ -12,6 +14,7 @@ from delegation_audit.git.objects import Tree
 from delegation_audit.git.repo import Repo
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.plans.auditor import Baseline
+from delegation_audit.plans.links import Links
 from delegation_audit.records import layout
 from delegation_audit.records.contract import NO_ID, plan_id
 from delegation_audit.records.files import FILE, FOLDER, Entry, Place, join, lookup
@@ -40,6 +43,7 @@ class Lineage:
         self._repo = repo
         self._policy = policy
         self._tips = tuple(tips)
+        self._links = Links(repo, policy)
         self._by_name: dict[str, dict[str, list[str]]] = {}
         self._removals: dict[tuple[str, ...], dict[str, list[tuple[str, str]]]] = {}
 
@@ -89,7 +93,8 @@ class Lineage:
                     odd += filter(None, [not_a_folder(path, now.kind)])
                 if path.rpartition("/")[2] == layout.RESULTS and sides:
                     roots.add(path.rpartition("/")[0])
-        # Of the files outside a plan, only those under the root's own folder of results can give an error by default.
+        # By default, a file outside a plan gives an error only under the root's own folder of results, or by a link.
+        roots |= self._links.roots(tree, sides, [*changed, *(join(root, layout.RESULTS) for root in roots)])
         anywhere = any(self._policy.rules.get(rule.name) == ERROR for rule in _ABOUT_THE_ROOT)
         plans = [folder for each in self._named(tree).values() for folder in each] if roots or anywhere else []
         return list(changed), [folder for folder in plans if anywhere or Place(tree, folder).root in roots]
@@ -122,21 +127,28 @@ class Lineage:
         return self._by_name[tree.id]
 
     def _origins(self, place: Place, sides: dict[str, Tree]) -> list[Place]:
-        having = [parent for parent, side in sides.items() if Place(side, place.folder).has_records]
+        having = [parent for parent, side in sides.items() if _is_same_plan(Place(side, place.folder), place)]
         lacking = [parent for parent in sides if parent not in having]
         return self.origins(place, lacking, having) if lacking and place.has_records else []
 
     def origins(self, place: Place, lacking: list[str], having: list[str]) -> list[Place]:
-        """A plan's versions in and before the commits that lack it, less those that the others have answered to."""
-        repo, found = self._repo, list[Place]()
-        for side in map(repo.tree, lacking):
-            found += [Place(side, folder) for folder in self._named(side).get(place.name, ())]
-        span = (*lacking, *(f"^{parent}" for parent in having)) if having else self._tips
-        for commit, folder in self._removed(span).get(place.name, ()):
-            if having or repo.reaches(lacking, commit):
-                found += [Place(repo.tree(parent), folder) for parent in repo.objects.header(commit, "parent")]
-        own = plan_id(place) if found else NO_ID
-        return [other for other in found if plan_id(other) == own != NO_ID]
+        """A plan's last versions in or before the commits that lack it. A later version has answered to the rest."""
+        repo, span = self._repo, (*lacking, *(f"^{parent}" for parent in having)) if having else self._tips
+        found = {
+            parent: [other for other in map(partial(Place, side), folders) if _has_id_of(other, place)]
+            for parent in lacking
+            if (folders := self._named(side := repo.tree(parent)).get(place.name))
+        }
+        bare = [parent for parent in lacking if not found.get(parent)]
+        removals = [
+            (commit, parent, other)
+            for commit, folder in (self._removed(span).get(place.name, ()) if bare else ())
+            if repo.reaches(bare, commit)
+            for parent in repo.objects.header(commit, "parent")
+            if _has_id_of(other := Place(repo.tree(parent), folder), place)
+        ]
+        later = [*(parent for parent in lacking if parent not in bare), *(parent for _, parent, _ in removals)]
+        return [*chain(*found.values()), *(other for commit, _, other in removals if not repo.reaches(later, commit))]
 
     def _removed(self, span: tuple[str, ...]) -> dict[str, list[tuple[str, str]]]:
         """By plan name, each commit that deleted its manifest or contract, and the folder."""
@@ -149,6 +161,16 @@ class Lineage:
             for commit, folder in dict.fromkeys((commit, path.rpartition("/")[0]) for commit, path, _ in deleted):
                 self._removals[span].setdefault(folder.rpartition("/")[2], []).append((commit, folder))
         return self._removals[span]
+
+
+def _has_id_of(other: Place, place: Place) -> bool:
+    return plan_id(other) == plan_id(place) != NO_ID
+
+
+def _is_same_plan(old: Place, new: Place) -> bool:
+    """A stand-in that held the folder for a commit or two must not hide the history before it."""
+    was, now = ([place.listing().get(name) for name in (layout.MANIFEST, layout.CONTRACT)] for place in (old, new))
+    return old.has_records and ((all(was) and was == now) or plan_id(old) == plan_id(new))
 
 
 def _is_taken(tree: Tree, folder: str, baselines: list[Baseline], sides: list[Tree]) -> bool:
