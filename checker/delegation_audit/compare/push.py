@@ -1,7 +1,7 @@
 """What a push, or a range of commits, is compared with.
 
 - Each new commit, with every one of its parents.
-- Each ref's new tip, with its old one.
+- Each ref's new tip, with its old one, unless the new commits lead all the way from the one to the other.
 - A delegate's commits, with the record of the delegation.
 """
 
@@ -110,7 +110,12 @@ def _check_plans(
         judge_tree(auditor, outcome, tree, lineage.pair(tree, commit.parents), How(stage, commit.id, narrow=True))
     for _, old, new in moves:
         if old and old.id != new.id and judged.get(new.id) != (old.id,):
+            forward = repo.reaches([new.id], old.id)
+            if forward and all(commit.id in judged for commit in repo.commits([new.id, f"^{old.id}"])):
+                continue
             pairing = lineage.pair(tree := repo.tree(new), [old.id], known.trunk)
+            # Whether a delegation was open when its plan went is for the commit that removed it to say.
+            pairing = pairing._replace(gone=[]) if forward else pairing
             judge_tree(auditor, outcome, tree, pairing, How(Stage.TIP, new.id, narrow=True))
     # Only for a single tip: with several, a finding may come from a commit that the sealed tip does not reach.
     if len({move.new.id for move in moves}) == 1:
