@@ -41,7 +41,7 @@ bench:
 	build/bench/bin/python benchmarks/run.py $(ARGS)
 
 fuzz: .venv/installed-dev
-	$(BIN)/pip install --quiet atheris
+	$(if $(filter histories,$(ARGS)),,$(BIN)/pip install --quiet atheris)
 	$(BIN)/python tests/fuzz.py $(ARGS)
 
 .venv/installed: pyproject.toml
