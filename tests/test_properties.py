@@ -1,147 +1,137 @@
-"""Seeded properties of the engine and the writer."""
+"""Seeded properties: each short cut of the engine gives what the long way gives, and the writer satisfies it."""
 
+import json
+import random
 import shutil
 import tempfile
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import ClassVar
 
+import orjson
 import pytest
-from delegation_audit.audit.baselines import Baseline, judge
-from delegation_audit.audit.session import Session
-from delegation_audit.audit.versions import Versions
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from delegation_audit.engine import claims, decode, intake, replay
+from delegation_audit.engine.verdict import sift, tidied
 from delegation_audit.errors import Refused
 from delegation_audit.git.repo import Repo
 from delegation_audit.host import disk
 from delegation_audit.host.disk import Disk
-from delegation_audit.records import journal, shapes
+from delegation_audit.model.finding import ERROR, WARNING, At, finding
+from delegation_audit.plans.auditor import Auditor, Baseline, How
+from delegation_audit.plans.cache import Cache
+from delegation_audit.records import schemas
 from delegation_audit.records.files import Place
-from delegation_audit.rules import replay
+from delegation_audit.records.policy import Policy, Waiver
+from delegation_audit.records.surface import PatternIndex, Surface, meet
+from delegation_audit.rules import ownership
+from delegation_audit.rules.records import WRONG_PLAN
 from delegation_audit.writer.delegate import Order, write
 from delegation_audit.writer.plan import find_plan
 from harness import Git, errors
-from plans import Plan, canonical
+from plans import AGENT, URL, Plan, canonical
+from random_plans import TASKS, any_step, legal_step
 
 FOLDER = ".dwp/plans/PLAN_001_gift_cards"
-TASKS = ["T-api", "T-web", "T-jobs"]
 
 
-def legal_step(plan, chance):
-    ended = {event["delegation_id"] for event in plan.events() if event.get("state", "launched") != "launched"}
-    open_now, task = sorted(plan.launches.keys() - ended), chance.choice(TASKS)
-    steps = [
-        lambda: plan.observe(chance.choice(["plain", "é\x7f"])),
-        lambda: (plan.start(task), plan.launch(f"d{plan.seq}", task, prompt=chance.choice([True, None]))),
-        lambda: (plan.start(task), plan.gate(task, chance.choice([0, 1]))),
-        lambda: (
-            plan.end(chance.choice(open_now), chance.choice(["completed", "failed", "cancelled"])) if open_now else None
-        ),
-        lambda: chance.choice([plan.amend, plan.snapshot, lambda: plan.lines() and plan.roll()])(),
-    ]
-    chance.choice(steps)()
+def on_disk(root):
+    return Place(Disk(str(root)), FOLDER)
 
 
-def any_step(plan, chance):
-    files = sorted(path for path in plan.dir.glob("[ag]*/**/*") if path.is_file())
-    name, task = chance.choice([*plan.launches, "d1"]), chance.choice(TASKS)
-    steps = [
-        lambda: plan.launch(
-            name, task, prompt=chance.choice([True, None, "Short."]), worktree=chance.choice([".", "../a"])
-        ),
-        lambda: plan.launches and plan.end(chance.choice(list(plan.launches)), result_path="README.md"),
-        lambda: plan.gate(task, code=1, exit_code=chance.choice([0, 1])),
-        lambda: plan.observe(seq=max(plan.seq + chance.choice([-1, 0, 2]), 1)),
-        lambda: plan.append(chance.choice(["garbage\n", "\n", "<<<<<<< HEAD\n"])),
-        lambda: files and chance.choice(files).write_text(chance.choice(["other", '{"cards": 3}\n'])),
-        lambda: files and chance.choice(files).unlink(),
-        lambda: plan.put(f"analysis_results/delegations/{name}/prompt.txt", "Late."),
-        lambda: (plan.root / "README.md").write_text(chance.choice(["other", '{"cards": 3}\n'])),
-        lambda: plan.snapshot(task),
-    ]
-    chance.choice(steps)() if chance.random() < 0.5 else legal_step(plan, chance)
+def everything(replayed):
+    """All that a replay knows, and the audit that it leads to."""
+    state = [json.loads(line) if line[:1] == b"[" else line for line in replayed.state.pack()]
+    return replayed.chain, state, Auditor(Policy()).audit(replayed, scanned=replayed.place)[1:]
 
 
-@settings(max_examples=25)
-@given(st.randoms(use_true_random=True))
-def test_a_legal_history_passes_and_no_byte_of_it_can_change(chance):
-    with tempfile.TemporaryDirectory() as scratch:
-        plan, session = Plan(Path(scratch, "shop")), Session(None)
-        for _ in range(15):
-            legal_step(plan, chance)
-        assert errors(plan.root) == []
-        base = Place(Disk(str(shutil.copytree(plan.root, Path(scratch, "base")))), FOLDER)
-        for _ in range(8):
-            file = chance.choice([path for path in sorted(plan.dir.glob("journal*")) if path.stat().st_size])
-            data = file.read_bytes()
-            at = chance.choice([at for at, byte in enumerate(data) if byte != 10])
-            file.write_bytes(
-                data[:at]
-                + bytes([(data[at] + chance.choice([1, 255, chance.randrange(1, 256)])) % 256])
-                + data[at + 1 :]
-            )
-            audit = replay.audit(Place(Disk(str(plan.root)), FOLDER), session.context)
-            judged = judge(audit, [Baseline(base, session.context)], session.policy)
-            assert "history-rewritten" in [found.rule for found in judged.sifted.new]
-            file.write_bytes(data)
+def spy(patch, owner, name):
+    """A list of all that a function returns from now on."""
+    real, results = getattr(owner, name), []
+    patch.setattr(owner, name, lambda *given: results.append(real(*given)) or results[-1])
+    return results
 
 
-@settings(max_examples=12)
-@given(st.randoms(use_true_random=True))
-def test_a_replay_carried_from_commit_to_commit_equals_a_fresh_one(chance):
-    with tempfile.TemporaryDirectory() as scratch:
-        shop, plan = Git.init(scratch, hooks=False), Plan(scratch)
-        for _ in range(15):
-            for _ in range(3):
-                any_step(plan, chance)
-            shop.commit()
-        with Session(Repo(scratch)) as session:
-            versions, before, carried, state = Versions(session), [], 0, None
-            for commit in session.repo.commits(["HEAD"]):
-                place, again = (Place(session.tree(commit), FOLDER) for _ in range(2))
-                quick = versions.judge(place, before)
-                full = judge(
-                    replay.audit(again, session.context),
-                    [Baseline(one, session.context) for one in before],
-                    session.policy,
-                )
-                assert (quick.audit.findings, quick.sifted) == (full.audit.findings, full.sifted)
-                assert (quick.audit.events, quick.audit.digests, quick.audit.open) == (
-                    full.audit.events,
-                    full.audit.digests,
-                    full.audit.open,
-                )
-                carried += quick.audit.state is state
-                pushed = Versions(session, thorough=False).judge(Place(session.tree(commit), FOLDER), before)
-                assert pushed.sifted.new == full.sifted.new
-                before, state = [place], quick.audit.state
-        assert carried
+@pytest.mark.parametrize("seed", range(10))
+def test_a_legal_history_passes_and_no_byte_of_it_can_change(tmp_path, plan, seed):
+    chance = random.Random(seed)
+    for _ in range(15):
+        legal_step(plan, chance)
+    assert errors(plan.root) == []
+    base = on_disk(shutil.copytree(plan.root, tmp_path / "base"))
+    for _ in range(20):
+        file = chance.choice([path for path in sorted(plan.dir.glob("journal*")) if path.stat().st_size])
+        data = file.read_bytes()
+        at = chance.choice([at for at, byte in enumerate(data) if byte != 10])
+        other = (data[at] + chance.choice([1, 255, chance.randrange(1, 256)])) % 256
+        file.write_bytes(data[:at] + bytes([other]) + data[at + 1 :])
+        judged = Auditor(Policy(), Cache()).judge(on_disk(plan.root), [Baseline(base)])
+        assert "history-rewritten" in [found.rule for found in judged.sifted.new]
+        file.write_bytes(data)
 
 
-@settings(max_examples=40)
-@given(st.randoms(use_true_random=True))
-def test_the_short_cuts_through_a_journal_give_what_the_long_way_gives(chance):
-    changes = [b"", b" ", b'"', b"\\", b"\x7f", b"\xc3\xa9", b"0", b"9", b".0", b"a" * 500, b"\n"]
-    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
-        plan = Plan(scratch)
-        for number in range(150):
-            plan.ts = f"2026-03-{28 + number // 50}T23:59:{number % 50:02d}Z"
-            any_step(plan, chance) if chance.random() < 0.05 else plan.observe(f"Look {number}", note="n")
-        data = bytearray(plan.journal.read_bytes() or b"\n")
-        for _ in range(12):
-            key = chance.choice([b'"seq":', b'"ts":"2026-03-', b'"statement":"', b'"note":"', b'"trust":"', b"{"])
-            at = data.find(key, chance.randrange(len(data))) + len(key) + chance.randrange(3)
-            data[at : at + chance.randrange(2)] = chance.choice(changes)
-        plan.put("journal.ndjson", bytes(data))
-        patch.setattr(disk, "CHUNK", 2000)
-        patch.setattr(shapes, "LEARN_AFTER", 0)
-        quick = replay.audit(Place(Disk(scratch), FOLDER), Session(None).context)
-        patch.setattr(journal, "parse_batch", lambda block, lines: [None] * len(lines))
-        slow = replay.audit(Place(Disk(scratch), FOLDER), Session(None).context)
-        assert (quick.findings, quick.events, quick.state.types) == (slow.findings, slow.events, slow.state.types)
+@pytest.mark.parametrize("seed", range(12))
+def test_a_replay_resumed_from_the_cache_at_any_line_equals_a_fresh_one(tmp_path, monkeypatch, seed):
+    chance, plan, git_dir = random.Random(seed), Plan(tmp_path, generation=8), tmp_path / "git"
+    (git_dir / "objects").mkdir(parents=True)
+    while len(plan.lines()) < 30:
+        any_step(plan, chance)
+    lines = plan.journal.read_bytes().splitlines(keepends=True)
+    fresh = everything(replay.whole(on_disk(tmp_path), Policy()))
+    begun = spy(monkeypatch, replay, "begin")
+    for cut in range(1, len(lines)):
+        shutil.rmtree(git_dir / "delegation-audit", ignore_errors=True)
+        for part in (lines[:cut], lines):
+            plan.put("journal.ndjson", b"".join(part))
+            begun.clear()
+            with Cache(str(git_dir)) as cache:
+                resumed = Auditor(Policy(), cache).replay(on_disk(tmp_path))
+        assert not begun or not b"".join(lines[:cut]).strip()
+        assert everything(resumed) == fresh
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_from_commit_to_commit_narrowed_claims_give_the_new_findings_of_all(tmp_path, monkeypatch, seed):
+    chance, shop, plan = random.Random(seed), Git.init(tmp_path / "shop", hooks=False), Plan(tmp_path / "shop")
+    for _ in range(15):
+        for _ in range(3):
+            any_step(plan, chance)
+        shop.commit()
+    repo, quick, narrowed = Repo(str(shop.path)), Auditor(Policy(), Cache()), spy(monkeypatch, claims, "at_stake")
+    for old, new in pairwise(Place(repo.tree(commit), FOLDER) for commit in repo.commits(["HEAD"])):
+        full = Auditor(Policy()).judge(new, [Baseline(old)])
+        assert quick.judge(new, [Baseline(old)], How(narrow=True)).sifted.new == full.sifted.new
+        # Advancing a state leaves the one that it came from as it was.
+        assert everything(quick.replay(old)) == everything(replay.whole(old, Policy()))
+    assert narrowed
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_short_cuts_through_a_journal_give_what_the_long_way_gives(plan, monkeypatch, seed):
+    changes, chance = (
+        [b"", b" ", b'"', b"\\", b"\x7f", b"\xc3\xa9", b"0", b"9", b".0", b"a" * 500, b"\n"],
+        random.Random(seed),
+    )
+    for number in range(150):
+        plan.ts = f"2026-03-{28 + number // 50}T23:59:{(number - 2 * (chance.random() < 0.03)) % 50:02d}Z"
+        any_step(plan, chance) if chance.random() < 0.05 else plan.observe(f"Look {number}", note="n")
+    data = bytearray(plan.journal.read_bytes() or b"\n")
+    for _ in range(12):
+        key = chance.choice([b'"seq":', b'"ts":"2026-03-', b'"statement":"', b'"note":"', b'"trust":"', b"{"])
+        at = data.find(key, chance.randrange(len(data))) + len(key) + chance.randrange(3)
+        data[at : at + chance.randrange(2)] = chance.choice(changes)
+    plan.put("journal.ndjson", bytes(data))
+    monkeypatch.setattr(disk, "CHUNK", 2000)
+    monkeypatch.setattr(decode, "SHAPE_AFTER", 0)
+    taken = spy(monkeypatch, intake, "take_remarks")
+    quick = everything(replay.whole(on_disk(plan.root), Policy()))
+    monkeypatch.setattr(decode, "decode", lambda block, envelope: [[(line, None) for line in block.split(b"\n")]])
+    assert quick == everything(replay.whole(on_disk(plan.root), Policy()))
+    assert taken
 
 
 JSON = st.recursive(
@@ -149,18 +139,93 @@ JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=4,
 )
+ENVELOPE = {"schema": URL.format("journal-event", 7), "seq": 1, "ts": "2026-03-02T09:00:00Z", "actor": AGENT}
+ENVELOPE |= {"plan": "PLAN_001_gift_cards", "contract_id": "a" * 64}
+EVENTS = [
+    ENVELOPE | {"type": "observation", "statement": "Seen.", "trust": "asserted"},
+    ENVELOPE | {"type": "resource_sample", "source": "meter", "value": 3, "unit": "h", "trust": "asserted"},
+]
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(EVENTS), st.sampled_from(["note", "seq", "value", "statement", "a"]), JSON | st.floats(0, 1e30))
+@example(EVENTS[1], "a", [0.00001])
+@example(EVENTS[1], "value", 0.00001)
+@example(EVENTS[1], "value", 1e16)
+@example(EVENTS[0], "seq", 1.0)
+@example(EVENTS[0], "note", "\x7f")
+def test_what_the_quick_parser_accepts_is_in_the_writers_bytes_and_fits_the_schema(event, field, value):
+    parse, changed = decode.quick_parser(), event | {field: value}
+    assert parse(canonical(event).encode()) == event
+    lines = [canonical(changed).encode()]
+    with suppress(TypeError):
+        lines.append(orjson.dumps(changed, option=orjson.OPT_SORT_KEYS))
+    for line in filter(parse, lines):
+        assert line.decode() == canonical(parse(line)) == canonical(changed)
+        assert schemas.event_problem(json.loads(line)) is None and type(changed["seq"]) is int
+
+
+def entries(chance, most):
+    names = ["a", "ab", "b", "a.py", "*", "a*", "*.py", "**", "?", "[ab]", "a]"]
+    paths = ("/".join(chance.choices(names, k=chance.randint(1, 3))) for _ in range(chance.randint(1, most)))
+    return list(dict.fromkeys(path + "/" * (chance.random() < 0.3) for path in paths))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_index_of_patterns_finds_what_trying_every_pair_finds(seed):
+    chance = random.Random(seed)
+    for _ in range(300):
+        mine, theirs, shared = Surface(entries(chance, 3)), Surface(entries(chance, 3)), Surface(["b/"])
+        pairs = [(meet(a, b), a, b) for a in mine.patterns for b in theirs.patterns if meet(a, b) is not None]
+        index = PatternIndex((one, one) for one in theirs.patterns)
+        assert all(b in index.near(a) for _, a, b in pairs), pairs
+        owned = [one for one in pairs if not any(shared.covers(path.rstrip("/")) for path in one[1:])]
+        assert mine.overlap(theirs, shared) == max(owned, key=lambda one: one[0], default=None)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_rivals_of_a_launch_give_the_clashes_that_every_open_delegation_gives(tmp_path, monkeypatch, seed):
+    def clashes():
+        found = ownership.standing(replay.whole(on_disk(tmp_path), Policy()))
+        return sorted((one.fingerprint, one.severity) for one in found)
+
+    chance, parts = random.Random(seed), ["api", "web", "jobs", "mail"]
+    plan, open_now = Plan(tmp_path, surfaces={part: entries(chance, 2) for part in parts}), []
+    for number in range(25):
+        task, worktree = "T-" + chance.choice(parts), f"../{chance.randrange(8)}"
+        plan.start(task)
+        open_now.append(plan.launch(f"d{number}", task, worktree=worktree)["delegation_id"])
+        if chance.random() < 0.3:
+            plan.gate(task)
+        if chance.random() < 0.6:
+            plan.end(open_now.pop(chance.randrange(len(open_now))), "cancelled")
+        if chance.random() < 0.15:
+            plan.amend(lambda new: chance.choice(new["tasks"]).update(touched_surface=entries(chance, 2)))
+    quick = clashes()
+
+    def every_pair(holders):
+        return (clash for at, new in enumerate(holders) for clash in ownership._against(new, holders[:at]))
+
+    def everyone(new):
+        return [ownership.holder_of(new.replay, one) for one in new.replay.open() if one != new.delegation]
+
+    monkeypatch.setattr(ownership, "_rivals", everyone)
+    monkeypatch.setattr(ownership, "clashes", every_pair)
+    assert quick == clashes() != []
 
 
 @settings(max_examples=300)
-@given(JSON)
-def test_the_quick_parser_accepts_no_bytes_but_the_writers(value):
-    import orjson
-
-    with suppress(TypeError):
-        line = orjson.dumps({"value": value}, option=orjson.OPT_SORT_KEYS)
-        (parsed,) = journal.parse_batch(line, [line])
-        if parsed is not None and not journal.FLOAT.search(line) and not isinstance(value, list):
-            assert line.decode() == canonical({"value": value})
+@given(st.lists(st.tuples(st.sampled_from([ERROR, WARNING]), st.integers(0, 7), st.sampled_from("nnwo")), max_size=7))
+def test_tidying_never_changes_an_exit_code(rows):
+    """A row is a severity, the number of its cause, and whether it is new, waived or old."""
+    plain = [finding(WRONG_PLAN, None, At(None, b"%d" % number), "") for number in range(8)]
+    found = [plain[at]._replace(severity=row[0], cause=plain[row[1]].fingerprint) for at, row in enumerate(rows)]
+    new, waived, old = ([one for one, row in zip(found, rows, strict=True) if row[2] == kind] for kind in "nwo")
+    policy = Policy(waivers={one.fingerprint: Waiver("Seen") for one in waived})
+    sifted = sift(found, policy, {(one.fingerprint, one.severity) for one in old})
+    assert sifted.new == tidied(new)
+    assert bool(sifted.new) == bool(new)
+    assert bool(sifted.errors) == any(one.severity == ERROR for one in new)
 
 
 class Writers(RuleBasedStateMachine):
@@ -229,23 +294,3 @@ def test_whatever_the_writer_accepts_the_checker_accepts():
     conditions = "v6 plan", "not-granted", "unknown-task", "not-started", "task-complete", "parallel-safe", "transport"
     for words in (*accepted, *conditions, "not enabled"):
         assert any(words in each for each in Writers.said), words
-
-
-@given(st.lists(st.text("a\n", min_size=1).map(str.encode)), st.text("a\n").map(str.encode), st.data())
-def test_where_chunks_end_does_not_change_what_was_appended(chunks, more, data):
-    old = b"".join(chunks)
-    new = old[: data.draw(st.sampled_from([len(old), *range(len(old))]))] + more
-    size = data.draw(st.integers(1, 9))
-    growth = journal.Growth(new[start : start + size] for start in range(0, len(new), size))
-    assert growth.appended() is None
-    assert list(growth.beside(chunks)) == chunks
-    if new.startswith(old) and old[-1:] in (b"", b"\n"):
-        assert old + b"".join(growth.appended()) == new
-    else:
-        assert growth.appended() is None
-
-
-def test_a_rewritten_journal_is_read_no_further_than_its_first_difference():
-    old = iter([b"a\n", b"b\n", b"c\n"])
-    assert journal.appended(old, iter([b"a\nx\nc\n"])) is None
-    assert list(old) == [b"c\n"]
