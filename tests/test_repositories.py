@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from delegation_audit.compare.revisions import check_range
+from delegation_audit.git import objects
+from delegation_audit.git.repo import Repo
 from harness import Git, run
 from plans import Plan, write
 
@@ -222,15 +225,22 @@ def test_a_result_that_a_fixer_changed_is_named_as_that(shop, plan):
     assert "trailing-whitespace" not in shop.cli("doctor", expect=None).out
 
 
-def test_a_push_large_enough_for_libgit2_gives_the_same_verdict(shop, server, plan):
+def test_a_push_large_enough_for_libgit2_gives_the_same_verdict(shop, server, plan, monkeypatch):
+    count = objects._WORTH_LIBGIT2 // 2 + 200  # each takes two reads: its folder and its result
     plan.start("T-api")
-    for number in range(2200):
+    for number in range(count):
         plan.launch(f"d{number}")
         plan.end(f"d{number}", result=b"%d" % number)
-    plan.result("d2199").write_text("other")
+    plan.result(f"d{count - 1}").write_text("other")
     shop.commit(verify=False)
-    said = shop.refused("result-digest")
-    assert "2199 digests: 1 error" in said
+    said = shop.push(expect=1, env={"PYTHONPROFILEIMPORTTIME": "1"}).out
+    assert "error[result-digest]" in said and f"{count - 1} digests: 1 error" in said and "pygit2" in said
+
+    served, read = [], objects.Objects._from_libgit2
+    monkeypatch.setattr(objects.Objects, "_from_libgit2", lambda *given: served.append(read(*given)) or served[-1])
+    outcome = check_range(Repo(str(shop.path)), "HEAD~..HEAD", None)
+    assert [f"fingerprint: {found.fingerprint}" in said for found in outcome.findings] == [True]
+    assert sum(data is not None for data in served) > 200
 
 
 def test_a_repository_inside_the_checkout_is_not_a_plan(shop, tracked):
