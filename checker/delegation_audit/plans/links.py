@@ -34,8 +34,9 @@ class Links:
         return known
 
     def _search(self, tree: Tree) -> None:
-        specs = [f":(glob){join(pattern)}/**" for pattern in self._policy.plans]
-        specs += [f":(glob)**/{layout.RESULTS}{below}" for below in ("", "/**")]
+        plans = [join(pattern) for pattern in self._policy.plans]
+        results = [join(Place(tree, pattern).root, layout.RESULTS) for pattern in plans]
+        specs = [f":(glob){folder}{below}" for folder in plans + results for below in ("", "/**")]
         fields = self._repo.fields("diff-tree", "-r", "-z", _EMPTY_TREE[self._repo.hash_name], tree.id, "--", *specs)
         for line, path in zip(fields[::2], fields[1::2], strict=True):
             if line.startswith(":000000 120000"):
