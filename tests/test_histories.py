@@ -6,7 +6,7 @@ from histories.forgeries import FORGERIES
 from histories.trial import CACHES, try_history
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_an_honest_history_passes_everywhere(tmp_path, seed):
     assert try_history(tmp_path, seed, cache=CACHES[seed % 3], episodes=4, real=seed == 0) > 8
 

@@ -8,7 +8,7 @@ import pytest
 
 from delegation_audit.host.writing import scratch_name
 from delegation_audit.records import schemas
-from harness import cli, errors, findings, ssh_key
+from harness import Git, cli, errors, findings, ssh_key
 from histories import work
 from plans import SURFACES, Plan, sha256, write
 from random_plans import block
@@ -152,7 +152,7 @@ def test_a_waived_change_behind_a_link_stays_waived_on_disk(shop, plan):
 @pytest.mark.parametrize(("order", "code"), [("ab", 1), ("ba", 1), ("bb", 0)])
 def test_a_warning_in_one_root_does_not_replace_an_error_in_another(tmp_path, order, code):
     for name in "ab":
-        Plan(tmp_path / name).worked().forge()
+        Plan(Git.init(tmp_path / name, hooks=False).path).worked().forge()
     write(tmp_path / "b/.delegation-audit.toml", '[rules]\nalready-terminal = "warning"\n')
     assert ("error[already-terminal]" in cli("check", *order, expect=code).out) == bool(code)
 

@@ -35,6 +35,14 @@ def cut(history, plan, **facts):
     history.commit("cut", **facts)
 
 
+def event_edited(history, plan, **facts):
+    plan.observe("It failed.")
+    history.commit("observe")
+    plan.edit(len(plan.lines()), statement="It passed.")
+    plan.observe()
+    history.commit("edit and append", **facts)
+
+
 def end_twice(plan):
     plan.end(work.collect(plan).parent.name, "failed", result=None)
 
@@ -169,6 +177,7 @@ FORGERIES = WAIVABLE | {
     **{
         forge.__name__.replace("_", " "): forge
         for forge in (
+            event_edited,
             fault_beside_a_waived_one,
             log_cited_as_result,
             late_prompt,

@@ -49,6 +49,11 @@ class Reference:
     def audit(self, commit, folder):
         return standing.audit(replay.whole(self.place(commit, folder), self.policy), PROBES)
 
+    def explained(self, commits):
+        """The errors that name another as their cause, so that tidying may leave them out."""
+        audits = (self.audit(commit, folder) for commit in commits for folder in self.plans(commit))
+        return _errors(found for audit in audits for found in audit.findings if found.cause)
+
     def copies(self, commit, identity):
         return [(commit, folder) for folder in self.plans(commit) if self.identity(commit, folder) == identity]
 

@@ -44,6 +44,7 @@ class Trial:
         self.steps, self.shop, self.chance, self.cache, self.real = history.steps, history.git, chance, cache, real
         signers = (f"lead {history.signer}",) if history.signer else ()
         self.reference, self.answers = Reference(self.shop, Policy(signers=signers)), 0
+        self.explained = self.reference.explained(step.commit for step in self.steps)
         self.forged = {step.commit for step in self.steps if step.forged}
         self.waived = {
             (rule, mark)
@@ -58,10 +59,11 @@ class Trial:
         self.shop("remote", "add", "origin", self.server.path)
 
     def hold(self, who, answer, expected, commits=()):
-        """Tidying may leave errors out, so the answer is some of those expected: none only if there are none."""
+        """`commits` are those that the answer is about."""
         (code, said), expected = answer, expected - self.waived
         story = f"{who}: expected {sorted(expected)}, and it said\n{said}"
-        assert code == bool(expected) and set(_ERROR.findall(said)) <= expected, story
+        assert code == bool(expected), story
+        assert expected - self.explained <= set(_ERROR.findall(said)) <= expected, story
         if self.forged.intersection(commits):
             assert code == 1, f"a forgery passed. {story}"
         elif commits and not any(self.forged & self.reference.ancestors(one) for one in commits):
