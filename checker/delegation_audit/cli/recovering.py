@@ -34,7 +34,8 @@ def repair(
 ) -> None:
     """Set a plan right after a bad record. Nothing is deleted.
 
-    Sets aside its events from the first new fault on, and puts back what was changed. If it is cut off, run it again. Exits 1 if an error is left.
+    Sets aside its events from the first new fault on, and puts back what was changed. If it is cut off, run it again.
+    Exits 1 if an error is left.
 
     \b
     Examples:
