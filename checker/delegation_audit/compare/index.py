@@ -93,7 +93,7 @@ def _check_index(
 ) -> list[Judged]:
     repo, tree, head = making.repo, making.tree, making.repo.tree(making.repo.head)
     parents = [repo.head.id, *making.merging] if repo.head else []
-    pairing = Lineage(repo, auditor.policy, parents).pair(tree, parents)
+    pairing = Lineage(repo, auditor.policy, parents, auditor.cache).pair(tree, parents)
     for folder in sorted(checkout.in_index):
         place, entry = Place(tree, folder), lookup(tree, folder)
         if place.name in local and not Place(head, folder).has_records:

@@ -135,7 +135,10 @@ def _check_plans(
     repo: Repo, auditor: Auditor, outcome: Outcome, moves: list[Move], commits: list[Commit], known: Known
 ) -> None:
     tips = {commit.id: None for move in moves for commit in (move.new, move.old) if commit}
-    lineage, judged = Lineage(repo, auditor.policy, list(tips)), {commit.id: commit.parents for commit in commits}
+    lineage, judged = (
+        Lineage(repo, auditor.policy, list(tips), auditor.cache),
+        {commit.id: commit.parents for commit in commits},
+    )
     for commit in commits:
         tree, stage = repo.tree(commit), Stage.MERGE if len(commit.parents) > 1 else Stage.COMMIT
         judge_tree(auditor, outcome, tree, lineage.pair(tree, commit.parents), How(stage, commit.id, narrow=True))

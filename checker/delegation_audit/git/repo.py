@@ -193,10 +193,10 @@ class Repo:
     def empty_tree(self) -> str:
         return hashlib.new(self.hash_name, b"tree 0\0").hexdigest()
 
-    def tree_changes(self, old: str, new: str) -> dict[str, str]:
+    def tree_changes(self, old: str, new: str, specs: Iterable[str] = ()) -> dict[str, str]:
         """Each path whose content, mode or presence differs between two trees, with its new mode and object."""
         raw = "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"
-        fields = self.fields("diff-tree", *raw, old or self.empty_tree, new or self.empty_tree)
+        fields = self.fields("diff-tree", *raw, old or self.empty_tree, new or self.empty_tree, "--", *specs)
         return {path: change_in(line) for line, path in zip(fields[::2], fields[1::2], strict=True)}
 
     def files_matching(self, trees: Iterable[str], specs: Iterable[str]) -> Iterator[tuple[str, str, str]]:

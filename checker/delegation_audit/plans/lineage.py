@@ -14,6 +14,7 @@ from delegation_audit.git.objects import Tree
 from delegation_audit.git.repo import Repo
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.plans.auditor import Baseline
+from delegation_audit.plans.cache import Cache
 from delegation_audit.plans.links import Links
 from delegation_audit.records import layout
 from delegation_audit.records.contract import NO_ID, plan_id
@@ -38,12 +39,12 @@ class Pairing(NamedTuple):
 
 
 class Lineage:
-    def __init__(self, repo: Repo, policy: Policy, tips: Sequence[str]) -> None:
+    def __init__(self, repo: Repo, policy: Policy, tips: Sequence[str], cache: Cache | None = None) -> None:
         """`tips` reach every commit that will be given as a parent."""
         self._repo = repo
         self._policy = policy
         self._tips = tuple(tips)
-        self._links = Links(repo, policy)
+        self._links = Links(repo, policy, cache)
         self._by_name: dict[str, dict[str, list[str]]] = {}
         self._removals: dict[tuple[str, ...], dict[str, list[tuple[str, str]]]] = {}
 

@@ -1,22 +1,22 @@
 """Where a plan may read a file through a link, so that a change to any path of its root can bear on it."""
 
-import hashlib
+from contextlib import suppress
 
 from delegation_audit.git import trees
 from delegation_audit.git.objects import Tree
-from delegation_audit.git.repo import Repo
+from delegation_audit.git.repo import GitFailed, Repo
+from delegation_audit.plans.cache import Cache
 from delegation_audit.records import layout
 from delegation_audit.records.files import LINK, Place, join, lookup
 from delegation_audit.records.policy import Policy
-
-_EMPTY_TREE = {name: hashlib.new(name, b"tree 0\0").hexdigest() for name in ("sha1", "sha256")}
 
 
 class Links:
     """Git searches the first tree of a history, and we search only the changes after it. Too many roots cost time."""
 
-    def __init__(self, repo: Repo, policy: Policy) -> None:
+    def __init__(self, repo: Repo, policy: Policy, cache: Cache | None) -> None:
         self._repo = repo
+        self._cache = cache
         self._policy = policy
         self._searched: set[str] = set()
         self._roots: set[str] = set()
@@ -34,13 +34,26 @@ class Links:
         return known
 
     def _search(self, tree: Tree) -> None:
+        """The cache has the links of the tree that was searched last, so only the way from there is looked at."""
+        key, links = self._cache.key(("links", self._policy.plans)) if self._cache else "", None
+        match self._cache.get_note(key) if self._cache else None:
+            case [str(last), list(known)] if last.isalnum():
+                with suppress(GitFailed):  # that tree may have come with a push that was refused
+                    links = self._since(last, set(map(str, known)), tree)
+            case _:
+                last = ""
+        links = self._since(self._repo.empty_tree, set(), tree) if links is None else links
+        if self._cache and last != tree.id:
+            self._cache.put_note(key, [tree.id, sorted(links)])
+        for path in links:
+            self._note(tree, path)
+
+    def _since(self, old: str, links: set[str], tree: Tree) -> set[str]:
         plans = [join(pattern) for pattern in self._policy.plans]
         results = [join(Place(tree, pattern).root, layout.RESULTS) for pattern in plans]
         specs = [f":(glob){folder}{below}" for folder in plans + results for below in ("", "/**")]
-        fields = self._repo.fields("diff-tree", "-r", "-z", _EMPTY_TREE[self._repo.hash_name], tree.id, "--", *specs)
-        for line, path in zip(fields[::2], fields[1::2], strict=True):
-            if line.startswith(":000000 120000"):
-                self._note(tree, path)
+        changes = self._repo.tree_changes(old, tree.id, specs) if old != tree.id else {}
+        return links - changes.keys() | {path for path, change in changes.items() if change.startswith("120000")}
 
     def _search_changes(self, old: Tree, new: Tree, folder: str) -> None:
         was, now = lookup(old, folder), lookup(new, folder)
