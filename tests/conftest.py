@@ -1,3 +1,4 @@
+import compileall
 import itertools
 import os
 import shutil
@@ -20,16 +21,47 @@ INHERITED_PREFIXES = ("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XD
 INHERITED_NAMES = ("SKIP", "NO_COLOR", "MFLAGS")
 
 
-@pytest.fixture(autouse=True)
-def scratch_home(tmp_path, monkeypatch):
+def pytest_sessionstart(session):
+    """Under PYTHONDONTWRITEBYTECODE, every hook and command would otherwise compile the product anew."""
+    if not hasattr(session.config, "workerinput"):
+        for folder in ("checker", "hooks", "schemas"):
+            compileall.compile_dir(PROJECT / folder, quiet=2)
+
+
+def _isolate(folder, monkeypatch):
     for name in list(os.environ):
         if name.startswith(INHERITED_PREFIXES) or name in INHERITED_NAMES:
             monkeypatch.delenv(name)
-    write(tmp_path / "home/.gitconfig", GIT_CONFIG)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    write(folder / "home/.gitconfig", GIT_CONFIG)
+    monkeypatch.setenv("HOME", str(folder / "home"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{BIN}:{os.environ['PATH']}")
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{folder / 'bin'}:{BIN}:{os.environ['PATH']}")
+    monkeypatch.chdir(folder)
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path, monkeypatch):
+    _isolate(tmp_path, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def templates(tmp_path_factory):
+    """The clone and the server that most tests start from. The real commands make them once, and tests get copies."""
+    folder = tmp_path_factory.mktemp("templates")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        _isolate(folder, monkeypatch)
+        shop = Git.init(folder / "shop", "--template=")
+        shop.write("README.md")
+        shop("add", "README.md")
+        shop("commit", "-q", "--no-verify", "-m", "Start")
+        (shop.path / ".git/info").mkdir(exist_ok=True)
+        shop("push", "--no-verify", Git.init(folder / "server.git", "--bare", "--template=").path, "main")
+    return folder
+
+
+def _copy(template, target):
+    shutil.copytree(template, target, symlinks=True, dirs_exist_ok=True)
+    return Git(target)
 
 
 @pytest.fixture
@@ -39,18 +71,17 @@ def plan(tmp_path):
 
 
 @pytest.fixture
-def shop(tmp_path):
+def shop(tmp_path, templates):
     """A clone with the hooks and one commit."""
-    repo = Git.init(tmp_path / "shop")
-    repo.write("README.md")
-    repo("add", "README.md")
-    repo("commit", "-q", "--no-verify", "-m", "Start")
+    repo = _copy(templates / "shop", tmp_path / "shop")
+    repo("update-index", "--refresh")
     return repo
 
 
 @pytest.fixture
-def server(tmp_path, shop):
-    bare = Git.init(tmp_path / "server.git", "--bare")
+def server(tmp_path, templates, shop):
+    """It has all that the clone has committed so far."""
+    bare = _copy(templates / "server.git", tmp_path / "server.git")
     shop("remote", "add", "origin", bare.path)
     shop.push("-u", "main")
     return bare

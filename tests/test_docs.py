@@ -31,6 +31,7 @@ def test_the_readmes_commands(tmp_path):
     shop.refused("already-terminal")
 
 
+@pytest.mark.slow
 def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repository):
     assert "make demo" in blocks("README.md", "sh")[1]
     said = run("make", "demo", cwd=project_repository.path).out
