@@ -109,7 +109,7 @@ class Named(NamedTuple):
 
 def named_plan(plan: str) -> Named:
     """PLAN is a folder, or the name of one in this checkout or in DWP_DIR."""
-    given = plan if "/" in plan or os.path.lexists(plan) else _folder_of(plan)
+    given = plan if os.path.lexists(plan) else _from_top(plan) if "/" in plan else _folder_of(plan)
     if not os.path.lexists(given):
         raise CannotCheck(
             f"{given} does not exist; `delegation-audit restore` brings back a plan that was checkpointed"
@@ -117,16 +117,10 @@ def named_plan(plan: str) -> Named:
     target, named = target_of(given), dwp_dir()
     if not target.is_plan:
         raise CannotCheck(f"{plan} is not a plan folder")
-    path, around = (
-        os.path.join(target.top, target.folder),
-        target._replace(folder=target.folder.rpartition("/")[0], is_plan=False),
-    )
-    if (
-        target.repo is None
-        and named
-        and is_inside(os.path.realpath(path), os.path.realpath(named))
-        and (repo := Repo.around())
-    ):
+    path = os.path.join(target.top, target.folder)
+    around = target._replace(folder=target.folder.rpartition("/")[0], is_plan=False)
+    in_dwp_dir = named and is_inside(os.path.realpath(path), os.path.realpath(named))
+    if target.repo is None and in_dwp_dir and (repo := Repo.around()):
         around = Target(repo, repo.top, "", False)
     policy = policies.on_disk(around.top)
     checkout = find_plans(around, policy, whole=around.repo is not None, note_ids=True)
@@ -136,6 +130,12 @@ def named_plan(plan: str) -> Named:
     if len(places) != 1:
         raise CannotCheck(f"{plan} is not a plan folder")
     return Named(around.repo, around.top, places[0], checkout)
+
+
+def _from_top(path: str) -> str:
+    """Hints give a plan's path from the top of the checkout, wherever the command was run."""
+    repo = Repo.around()
+    return full if repo and os.path.lexists(full := os.path.join(repo.top, path)) else path
 
 
 def _folder_of(name: str) -> str:

@@ -1,5 +1,6 @@
 """Ownership, among delegations: one writer to a worktree, and one to a path."""
 
+import shlex
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from delegation_audit.records.surface import PatternIndex, Surface, surface_of, 
 
 _CLOSED = "nothing to do now that it is closed; look at what it changed"
 
+_CANCEL = "`delegation-audit delegate cancel`"
 WORKTREE_SHARED = Rule(
     "worktree-shared",
     "Two writing delegations are open at once in one worktree. A warning once either is closed.",
@@ -189,7 +191,14 @@ def _clash(rule: Rule, holders: tuple[Holder, ...], message: str, severity: str 
     """The first holder's launch is at fault. A lost event may have been the end of the last."""
     new, old = holders[0], holders[-1]
     at, cause = new.replay.at(new.delegation.ordinal), old.replay.state.losses.after(old.delegation.ordinal)
-    return Clash(finding(rule, new.replay.place.name, at, message, severity=severity, cause=cause), holders)
+    remedy = rule.remedy.replace(_CANCEL, cancel_command(new.replay.place.label, new.delegation))
+    found = finding(rule, new.replay.place.name, at, message, remedy=remedy, severity=severity, cause=cause)
+    return Clash(found, holders)
+
+
+def cancel_command(plan: str, delegation: Delegation) -> str:
+    words = "--plan", plan, "--task", delegation.task, "--id", delegation.id
+    return f"`delegation-audit delegate cancel {shlex.join(words)}`"
 
 
 def not_dedicated(holder: Holder, what: str) -> Clash:

@@ -1,5 +1,6 @@
 """Records: each line is an event of this plan, in the writer's bytes and in sequence."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -136,7 +137,7 @@ def not_a_folder(path: str, kind: str) -> Finding | None:
 
 
 def no_plans() -> Finding:
-    hint = "check that the plans are tracked or fetched, and that the policy's `plans` patterns match them"
+    hint = f"check that the plans are tracked or fetched. If they are, {RECORDS_MISSING.ask}"
     message = "no plan was found, and the policy sets require_plans"
     return finding(RECORDS_MISSING, None, at_file(None, "no plans"), message, hint=hint)
 
@@ -148,17 +149,11 @@ def leftovers(place: Place) -> Iterator[Finding]:
         for name in place.listing(layout.REVISIONS)
         if layout.PENDING_REVISION.fullmatch(name)
     ]
-    for name in (
-        name
-        for name in place.listing()
-        if name in (layout.LOCK, layout.PENDING_SEAL) or name.startswith(layout.SCRATCH)
-    ):
-        yield finding(
-            LEFTOVERS,
-            place.name,
-            at_file(f"{place.label}/{name}", name),
-            f"{name} was left by a writer that did not finish",
-        )
+    for name in place.listing():
+        if name in (layout.LOCK, layout.PENDING_SEAL) or name.startswith(layout.SCRATCH):
+            path, message = f"{place.label}/{name}", f"{name} was left by a writer that did not finish"
+            remedy = LEFTOVERS.remedy.replace("--cached", f"--cached {shlex.quote(f':(top,literal){path}')}")
+            yield finding(LEFTOVERS, place.name, at_file(path, name), message, remedy=remedy)
     for name in pending:
         hint = "an amendment was interrupted: run the same `ledger.py amend` again to finish it"
         yield finding(

@@ -1,7 +1,6 @@
 """Which hooks are really active, which plans they protect, and what would get in their way."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Iterator
 
@@ -21,14 +20,17 @@ from delegation_audit.records.files import Place, lookup
 from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.report import exceptions
 from delegation_audit.rules.commits import writers
+from delegation_audit.rules.ownership import cancel_command
 from delegation_audit.setup.active import Line, client_hooks, is_active, server_hook, stashes
+
+_ASK_TO_ENFORCE = "ask a person whether it is time to block"
 
 
 def examine(repo: Repo) -> Iterator[Line]:
     if not repo.has_work_tree:
         yield server_hook(repo)
         if not policies.of_server(repo).enforce:
-            yield Line("Hooks", "the server's policy has enforce = false", "remove that line to block")
+            yield Line("Hooks", "the server's policy has enforce = false", _ASK_TO_ENFORCE)
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
@@ -53,14 +55,10 @@ def _plans(repo: Repo, auditor: Auditor, checkout: Checkout) -> Iterator[Line]:
     synced = sync.of_plans(repo, auditor, [place for place in checkout.untracked if place.has_records])
     for place in (place for place in checkout.places if place.has_records):
         own, tracked = local.get(store.ref_for(place.name, plan_id(place))), place.folder in checkout.in_index
-        baseline = (
-            "baseline (HEAD)" * bool(lookup(repo.tree(repo.head), place.folder))
-            if tracked
-            else "baseline (checkpoint)" * bool(own)
-        )
-        layers = ", ".join(
-            filter(None, ["replay", baseline, "seal" * bool(auditor.policy.signers and layout.SEAL in place.listing())])
-        )
+        has_baseline = lookup(repo.tree(repo.head), place.folder) if tracked else own
+        baseline = f"baseline ({'HEAD' if tracked else 'checkpoint'})" if has_baseline else None
+        seal = "seal" if auditor.policy.signers and layout.SEAL in place.listing() else None
+        layers = ", ".join(filter(None, ["replay", baseline, seal]))
         text = f"{place.label}: {'tracked' if tracked else 'ignored'}; {layers}" + "; no hook runs these" * (not hooked)
         fix = "commit it" if tracked else "run `delegation-audit checkpoint`"
         yield Line("Plans", text) if baseline else Line("Plans", f"{text}; it has no baseline yet", fix)
@@ -76,8 +74,7 @@ def _delegations(repo: Repo, site: Site, checkout: Checkout) -> Iterator[Line]:
     branches = set(map(branch_delegation, repo.refs("refs/heads/", "refs/remotes/")))
     for one in writers(map(site.auditor.replay, checkout.places)):
         if (path := site.location(one)) and not os.path.lexists(path) and one.name not in branches:
-            plan, delegation = shlex.quote(one.replay.place.label), one.delegation
-            cancel = f"`delegation-audit delegate cancel --plan {plan} --task {delegation.task} --id {delegation.id}`"
+            cancel = cancel_command(one.replay.place.label, one.delegation)
             fix = f"unless it is about to start or works in another clone, run {cancel}"
             yield Line("Plans", f"{one.describe()} is open, and its worktree and its branch are both gone", fix)
     if site.lacks_main:
@@ -90,7 +87,7 @@ def _policy(repo: Repo, policy: Policy) -> Iterator[Line]:
             "Hazards", f"{POLICY_FILE} differs from HEAD's, which is the one that hooks obey", "commit it by itself"
         )
     if not policy.enforce:
-        yield Line("Hazards", "the policy has enforce = false, so nothing is blocked", "remove that line to block")
+        yield Line("Hazards", "the policy has enforce = false, so nothing is blocked", _ASK_TO_ENFORCE)
     if policy.signers and not shutil.which("ssh-keygen"):
         yield Line("Hazards", "the policy lists signers, and ssh-keygen is not on PATH", "install OpenSSH")
     if policy.signers and not repo.config("delegationAudit.signingKey"):
