@@ -1,8 +1,7 @@
 """The commands that put a plan right: repair, restore and forget."""
 
-import shlex
-from collections.abc import Iterator
-from typing import Annotated
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,18 +14,23 @@ from delegation_audit.report.events import event_line
 from delegation_audit.report.text import count, show_in_full
 from delegation_audit.rules.catalog import RULES
 
+if TYPE_CHECKING:
+    from delegation_audit.recovery.aside import Aside
+
 Checkpointed = Annotated[str, typer.Argument(metavar="PLAN", help="A name, NAME/ID, or a checkpoint ref.")]
 From = Annotated[
     str | None, typer.Option("--from", metavar="REMOTE", help="Go by the version that is published there.")
 ]
 
 
-def _set_aside(folder: str | None, events: list[Json]) -> Iterator[str]:
-    if folder:
-        yield f"what was there is set aside in {folder}"
+def _report(aside: "Aside", events: list[Json]) -> None:
+    if aside.folder:
+        say([f"what was there is set aside in {aside.folder}"])
     if events:
-        yield "these events are no longer in the journal. Record again, through the writer, only what really happened:"
-        yield from (f"  {event_line(event)}" for event in events)
+        say(["these events are no longer in the journal. Record again, through the writer, only what really happened:"])
+        say(f"  {event_line(event)}" for event in events)
+    sys.stdout.flush()
+    aside.reported()
 
 
 def repair(
@@ -34,7 +38,8 @@ def repair(
 ) -> None:
     """Set a plan right after a bad record. Nothing is deleted.
 
-    Sets aside its events from the first new fault on, and puts back what was changed. If it is cut off, run it again. Exits 1 if an error is left.
+    Sets aside its events from the first new fault on, and puts back what was changed.
+    If it is cut off, run it again. Exits 1 if an error is left.
 
     \b
     Examples:
@@ -44,25 +49,20 @@ def repair(
     from delegation_audit.plans.advice import plan_word
     from delegation_audit.plans.outcome import Outcome
     from delegation_audit.plans.target import named_plan
-    from delegation_audit.recovery.mending import mend
+    from delegation_audit.recovery.mending import mend, staging_command
 
     named = named_plan(plan)
-    (judged, put_back, dropped, lost_to), folder, adopted = mend(named, remote)
-    changed, outcome = bool(folder or put_back), Outcome(judged.replay.policy)
-    say(
-        [
-            f"repaired {named.place.label}, keeping {count(judged.replay.lines, 'event')}"
-            if changed
-            else "nothing was changed"
-        ]
-    )
-    say([*(f"put back {path}" for path in put_back), *_set_aside(folder, dropped)])
+    (judged, put_back, dropped, lost_to), aside, adopted = mend(named, remote)
+    changed, outcome = bool(aside.folder or put_back), Outcome(judged.replay.policy)
+    repaired = f"repaired {named.place.label}, keeping {count(judged.replay.lines, 'event')}"
+    say([repaired if changed else "nothing was changed", *(f"put back {path}" for path in put_back)])
+    _report(aside, dropped)
     if lost_to:
         say([f"state.json had seen events up to seq {lost_to}, which no copy of the journal has: do that work again"])
     outcome.count(judged.audit)
     outcome.take(judged.sifted)
-    if changed and named.tracked:
-        outcome.notes.append(f"stage the plan again: git add -A {shlex.quote(named.place.folder)}")
+    if command := staging_command(named):
+        outcome.notes.append(f"stage the plan again: `{command}`")
     if adopted and not changed:
         outcome.notes.append(
             f"the plan was adopted; `delegation-audit repair {plan_word(named.place)} --from REMOTE` "
@@ -75,11 +75,9 @@ def repair(
 
 def _unrepairable(found: Finding) -> Finding:
     rule = RULES[found.rule]
-    return (
-        found._replace(hint=f"repair cannot set this right, so {rule.ask}")
-        if rule.repairable and not found.own_hint
-        else found
-    )
+    if rule.repairable and not found.own_hint:
+        return found._replace(hint=f"repair cannot set this right, so {rule.ask}")
+    return found
 
 
 def restore(plan: Checkpointed, remote: From = None) -> None:
@@ -98,7 +96,8 @@ def restore(plan: Checkpointed, remote: From = None) -> None:
     auditor = Auditor(policies.on_disk(repo.top))
     done = bring_back(repo, auditor, plan, remote)
     say([f"restored {path_of(done.place)} up to seq {done.seq} ({done.ts}), writing {count(done.written, 'file')}"])
-    say([f"from {done.ref}", *_set_aside(done.set_aside, done.dropped)])
+    say([f"from {done.ref}"])
+    _report(done.aside, done.dropped)
     for path in done.withheld:
         say([f"not written, since it lies outside the plan and this clone did not store it: {path}"])
     (now,) = sync.of_plans(repo, auditor, [afresh(done.place)]).values()

@@ -1,31 +1,60 @@
 """Changing a user's files so that nothing is lost: whatever is replaced or removed is set aside first."""
 
+import glob
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from delegation_audit.checkpoints.store import Checkpoint, ref_part
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.lock import utc
-from delegation_audit.host.writing import write_whole
+from delegation_audit.host.writing import rename, scratch_name, write_whole
+from delegation_audit.records import journal, layout, limits
+
+_UNREPORTED = ".unreported"  # in a folder whose command was cut off before it said what it had set aside
 
 
 class Aside:
-    """In the git directory, where `git clean` does not reach. Nothing is ever removed from there."""
+    """In the git directory, where `git clean` does not reach. Nothing that was set aside is ever removed."""
 
     def __init__(self, repo: Repo | None, top: str, plan: str) -> None:
         self.folder: str | None = None
+        self._resumable = False
         self._top, self._plan = top, ref_part(plan)
         self._store = f"{repo.common_dir}/delegation-audit/set-aside" if repo else f"{top}/.dwp/set-aside"
+
+    def resume(self) -> "Aside":
+        """Goes on in the folder of a run that was cut off, if there is one. `reported` ends the run."""
+        marks = glob.glob(f"{glob.escape(self._store)}/*Z-{self._plan}-{'?' * 8}/{_UNREPORTED}")
+        self.folder, self._resumable = os.path.dirname(max(marks)) if marks else None, True
+        return self
+
+    def reported(self) -> None:
+        if self.folder:
+            with suppress(FileNotFoundError):
+                os.unlink(f"{self.folder}/{_UNREPORTED}")
+
+    def journal_lines(self, plan_folder: str) -> Iterator[bytes]:
+        """Of every version of a journal file that is set aside so far."""
+        folder = f"{self.folder}/{plan_folder}"
+        names = os.listdir(folder) if self.folder and os.path.isdir(folder) else []
+        for name in sorted(one for one in names if layout.journal_files([one.rstrip("0123456789").rstrip(".")])):
+            path = f"{folder}/{name}"
+            if os.path.isfile(path) and not os.path.islink(path):
+                with suppress(limits.LimitExceeded):
+                    for block, _ in journal.batches(_chunks(path)):
+                        yield from filter(bytes.strip, block.split(b"\n"))
 
     def _target(self, path: str) -> str:
         if self.folder is None:
             os.makedirs(self._store, exist_ok=True)
-            self.folder = tempfile.mkdtemp(
-                prefix=f"{utc(time.time(), '%Y%m%dT%H%M%SZ')}-{self._plan}-", dir=self._store
-            )
+            prefix = f"{utc(time.time(), '%Y%m%dT%H%M%SZ')}-{self._plan}-"
+            self.folder = tempfile.mkdtemp(prefix=prefix, dir=self._store)
+            if self._resumable:
+                open(f"{self.folder}/{_UNREPORTED}", "x").close()
         target, version = f"{self.folder}/{path}", 1
         while os.path.lexists(target):
             target = f"{self.folder}/{path}.{(version := version + 1)}"
@@ -40,16 +69,25 @@ class Aside:
         if os.path.lexists(f"{self._top}/{path}"):
             shutil.move(f"{self._top}/{path}", self._target(path))
 
-    def replace(self, path: str, chunks: Iterable[bytes], scratch: str) -> None:
-        """A plain file stays where it is until the new one is whole."""
-        full = f"{self._top}/{path}"
-        self.make_folder(path.rpartition("/")[0])
-        if os.path.isfile(full) and not os.path.islink(full):
-            with open(full, "rb") as file:
-                self.keep(path, iter(lambda: file.read(1 << 20), b""))
-        else:
+    def change(self, files: Mapping[str, Iterable[bytes]], scratch: str, removing: Iterable[str] = ()) -> None:
+        """All that needs space comes first, so a full disk changes nothing. Then the removals, then each file."""
+        ready = {path: self._prepare(path, chunks, scratch) for path, chunks in files.items()}
+        for path in removing:
             self.remove(path)
-        write_whole(full, chunks, scratch)
+        for path, new in ready.items():
+            self.make_folder(path.rpartition("/")[0])
+            if not _is_plain(f"{self._top}/{path}"):
+                self.remove(path)
+            rename(new, f"{self._top}/{path}")
+
+    def _prepare(self, path: str, chunks: Iterable[bytes], scratch: str) -> str:
+        """Copies the old file aside, and returns where the new one waits."""
+        full, new, mode = f"{self._top}/{path}", scratch_name(scratch), 0
+        if _is_plain(full):
+            self.keep(path, _chunks(full))
+            mode = os.stat(full).st_mode & 0o777
+        write_whole(new, chunks, scratch, mode)
+        return new
 
     def make_folder(self, folder: str) -> None:
         """Nothing is written through a link, other than .dwp itself."""
@@ -66,3 +104,12 @@ class Aside:
         repo.run(
             "-c", "core.fsync=all", "bundle", "create", "--quiet", self._target("checkpoints.bundle"), checkpoint.ref
         )
+
+
+def _is_plain(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
+def _chunks(path: str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")

@@ -1,5 +1,6 @@
 """`repair`: the baseline that a plan goes back to, and the lock and the checkpoint around the work."""
 
+import shlex
 from typing import NamedTuple
 
 from delegation_audit.checkpoints import share, store
@@ -21,14 +22,14 @@ from delegation_audit.recovery.restore import choose, follow
 
 class Mended(NamedTuple):
     repaired: Repaired
-    set_aside: str | None
+    aside: Aside
     adopted: bool  # its own checkpoint has an adoption, which is no fault against that checkpoint
 
 
 def mend(named: Named, remote: str | None) -> Mended:
     repo, place = named.repo, named.place
     auditor = Auditor(policies.on_disk(named.top))
-    aside = Aside(repo, disk_of(place).location, place.name)
+    aside = Aside(repo, disk_of(place).location, place.name).resume()
     if remote and (repo is None or named.tracked):
         raise CannotCheck("--from is for a plan that git ignores; a tracked plan goes back to HEAD")
     published = choose(repo, place.name, [place], share.fetch(repo, remote)) if repo and remote else None
@@ -36,14 +37,26 @@ def mend(named: Named, remote: str | None) -> Mended:
         baseline = _baseline(repo, auditor, named, published) if repo else None
         repaired = Repair(auditor, place, baseline, aside).run()
         if repo is None or named.tracked:
-            return Mended(repaired, aside.folder, False)
+            return Mended(repaired, aside, False)
         if published and baseline:
             follow(repo, aside, published, sound=not auditor.judge(baseline.place).sifted.errors)
         kept = Kept(repo, repaired.judged.place, by_plan(store.list_checkpoints(repo)))
         judged = auditor.judge(repaired.judged.place, kept.baselines())
-        if not judged.sifted.errors and aside.folder:
+        if not judged.sifted.errors and (aside.folder or published):
             write_checkpoints(repo, list(filter(None, [kept.draft(judged)])))
-    return Mended(repaired, aside.folder, not remote and any(adoptions(repo, [kept.own] if kept.own else [])))
+    return Mended(repaired, aside, not remote and any(adoptions(repo, [kept.own] if kept.own else [])))
+
+
+def staging_command(named: Named) -> str | None:
+    """For a tracked plan whose files are not those in the index, which is what the commit hook judges."""
+    repo, spec = named.repo, f":(top,literal){named.place.folder}"
+    if repo is None or not named.tracked:
+        return None
+    status = repo.fields("--no-optional-locks", "status", "-z", "--porcelain", "--no-renames", "-uall", "--", spec)
+    if all(line[1] == " " for line in status):
+        return None
+    is_ignored = repo.text("check-ignore", "--no-index", "--", named.place.folder, allow=(1, 128))
+    return f"git add -A{' -f' * bool(is_ignored)} {shlex.quote(path_of(named.place))}"
 
 
 def _baseline(repo: Repo, auditor: Auditor, named: Named, published: store.Checkpoint | None) -> Baseline | None:

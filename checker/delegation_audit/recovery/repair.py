@@ -5,7 +5,7 @@ repair that is cut off is finished by running it again.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -48,7 +48,7 @@ class Repair:
 
     def run(self) -> Repaired:
         place = afresh(self._place)
-        had, seen = lines_of(place), _snapshot_position(place)
+        had, seen = [*self._aside.journal_lines(place.folder), *lines_of(place)], _snapshot_position(place)
         judged = first = self._judge()
         for _ in range(_MOST_ROUNDS):
             faults = [found for found in judged.sifted.errors if RULES[found.rule].repairable]
@@ -72,42 +72,40 @@ class Repair:
         replaced = rewrites and plan_id(place) != plan_id(base)
         if not (among_old or replaced or any(_inner(place, one) == layout.JOURNAL for one in rewrites)):
             return False
-        records = {
-            path.removeprefix(base.folder + "/"): one for path, one in walk(base.files, base.folder) if one.kind == FILE
-        }
-        records = {inner: entry for inner, entry in records.items() if layout.is_core(inner.partition("/")[0])}
-        self._drop_dependents(judged, lines_of(base))
+        records = _core_files(base)
+        changed = self._put(
+            place,
+            {f"{place.folder}/{inner}": one for inner, one in records.items()},
+            self._dependents(judged, lines_of(base)),
+        )
         extra = [name for name, _ in layout.journal_files(place.listing()) if name not in records]
-        changed = [
-            self._put(place, f"{place.folder}/{inner}", entry)
-            for inner, entry in sorted(records.items(), key=lambda item: item[0] == layout.JOURNAL)
-        ]
         for name in extra:
             self._aside.remove(f"{place.folder}/{name}")
-        return any(changed) or bool(extra)
+        return changed or bool(extra)
 
     def _files_back(self, judged: Judged, faults: list[Finding]) -> bool:
         if self._baseline is None:
             return False
-        place, base, changed = judged.place, self._baseline.place, []
+        place, base, files = judged.place, self._baseline.place, dict[str, Entry]()
         for inner in dict.fromkeys(_inner(place, found) for found in faults):
             if not inner or layout.journal_files([inner]) or is_gits(inner):
                 continue
-            # Outside its folder, a plan answers only for the root's own results.
-            for folder, old in ((place.folder, base.folder), (place.root, base.root))[
-                : 1 + is_inside(inner, layout.RESULTS)
-            ]:
+            homes = [(place.folder, base.folder)]
+            if is_inside(inner, layout.RESULTS):  # outside its folder, a plan answers only for the root's own results
+                homes.append((place.root, base.root))
+            for folder, old in homes:
                 if (entry := lookup(base.files, join(old, inner))) and entry.kind == FILE:
-                    changed.append(self._put(place, join(folder, inner), entry))
-        return any(changed)
+                    files[join(folder, inner)] = entry
+        return self._put(place, files)
 
-    def _put(self, place: Place, path: str, entry: Entry) -> bool:
-        now = lookup(place.files, path)
-        if self._baseline is None or (now and now.kind == FILE and place.files.content_id(now) == entry.key):
-            return False
-        self._aside.replace(path, self._baseline.place.files.chunks(entry), self._scratch)
-        self._put_back.append(place.shown(path))
-        return True
+    def _put(self, place: Place, files: dict[str, Entry], removing: Iterable[str] = ()) -> bool:
+        """Puts back those of the baseline's files that differ."""
+        assert self._baseline
+        source = self._baseline.place.files
+        due = {path: source.chunks(entry) for path, entry in files.items() if not _holds(place, path, entry)}
+        self._aside.change(due, self._scratch, removing)
+        self._put_back += map(place.shown, due)
+        return bool(due)
 
     @property
     def _scratch(self) -> str:
@@ -125,8 +123,8 @@ class Repair:
             own, whole = _lines_in(place, entry, None if first is None else first - 1 - len(kept))
             kept += own
             if name in misnamed or not whole:
-                self._drop_dependents(judged, kept)
-                self._aside.replace(f"{place.folder}/{layout.JOURNAL}", (line + b"\n" for line in own), self._scratch)
+                live = {f"{place.folder}/{layout.JOURNAL}": (line + b"\n" for line in own)}
+                self._aside.change(live, self._scratch, removing=self._dependents(judged, kept))
                 for archive in reversed([name for name, _ in files[at:] if name != layout.JOURNAL]):
                     self._aside.remove(f"{place.folder}/{archive}")
                 return True
@@ -142,15 +140,24 @@ class Repair:
                 moved = True
         return moved
 
-    def _drop_dependents(self, judged: Judged, kept: list[bytes]) -> None:
+    def _dependents(self, judged: Judged, kept: list[bytes]) -> list[str]:
         """What only the dropped events made. The writer would overwrite it, or answer from it."""
         place, gone = judged.place, dropped(lines_of(judged.place), kept)
         still = {name.decode(errors="replace") for line in kept for name in _NAMED.findall(line)}
-        for inner in (
-            [layout.GATE_CACHE, *(path for event in gone for path in _made_by(judged, event, still))] if gone else ()
-        ):
-            if lookup(place.files, f"{place.folder}/{inner}"):
-                self._aside.remove(f"{place.folder}/{inner}")
+        made = [layout.GATE_CACHE, *(path for event in gone for path in _made_by(judged, event, still))] if gone else []
+        return [path for inner in made if lookup(place.files, path := f"{place.folder}/{inner}")]
+
+
+def _core_files(place: Place) -> dict[str, Entry]:
+    """By their path in the plan, with the live journal last."""
+    files = {path.removeprefix(place.folder + "/"): one for path, one in walk(place.files, place.folder)}
+    core = [inner for inner, one in files.items() if one.kind == FILE and layout.is_core(inner.partition("/")[0])]
+    return {inner: files[inner] for inner in sorted(core, key=lambda inner: inner == layout.JOURNAL)}
+
+
+def _holds(place: Place, path: str, entry: Entry) -> bool:
+    now = lookup(place.files, path)
+    return now is not None and now.kind == FILE and place.files.content_id(now) == entry.key
 
 
 def _lines_in(place: Place, entry: Entry, most: int | None) -> tuple[list[bytes], bool]:

@@ -34,7 +34,7 @@ class Restored(NamedTuple):
     seq: int
     ts: str | None
     written: int
-    set_aside: str | None
+    aside: Aside
     dropped: list[Json]
     withheld: list[str]  # missing files outside the plan, which this clone did not itself checkpoint
 
@@ -47,25 +47,26 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
     if source is None:
         raise CannotCheck(f"{checkpoint.ref} does not hold the plan that it names")
     judged, (top, folder) = auditor.judge(source), _destination(repo, auditor.policy, source, here)
-    files, aside = files_of(contents(judged.replay)), Aside(repo, top, source.name)
+    files, aside = files_of(contents(judged.replay)), Aside(repo, top, source.name).resume()
     aside.make_folder(folder)
     with lock.locked(os.path.join(top, folder)):
         place = Place(Disk(top, repo.hash_name), folder)
-        had, due = lines_of(place), _make_way(aside, place, source, files)
+        had = [*aside.journal_lines(folder), *lines_of(place)]
+        due, extra = _differences(place, source, files)
         missing = [path for path in files if not is_inside(path, source.folder) and _has_room(repo, place, path)]
         due |= {path: files[path] for path in _stored_here(repo, checkpoint, {path: files[path] for path in missing})}
-        for path, entry in due.items():
-            aside.replace(path, source.files.chunks(entry), f"{top}/{folder}/{layout.LOCK}")
+        new = {path: source.files.chunks(entry) for path, entry in due.items()}
+        aside.change(new, f"{top}/{folder}/{layout.LOCK}", removing=extra)
         if remote or not judged.sifted.errors:
             follow(repo, aside, checkpoint, sound=not judged.sifted.errors)
     lines = lines_of(source)
     ts = next(filter(None, map(journal.as_event, reversed(lines))), {}).get("ts")
     withheld = [path for path in missing if path not in due]
-    return Restored(checkpoint.ref, place, judged.replay.seq, ts, len(due), aside.folder, dropped(had, lines), withheld)
+    return Restored(checkpoint.ref, place, judged.replay.seq, ts, len(due), aside, dropped(had, lines), withheld)
 
 
-def _make_way(aside: Aside, place: Place, source: Place, files: dict[str, Entry]) -> dict[str, Entry]:
-    """Sets aside the records that the checkpoint lacks, and returns the plan's files that have to be written."""
+def _differences(place: Place, source: Place, files: dict[str, Entry]) -> tuple[dict[str, Entry], list[str]]:
+    """The plan's files that have to be written, and the records that have to go because the checkpoint lacks them."""
     inside = {path.removeprefix(source.folder + "/"): files[path] for path in files if is_inside(path, source.folder)}
     own = {inner: entry for inner, entry in inside.items() if layout.LOCK not in inner.lower().split("/")}
     due = {inner: entry for inner, entry in own.items() if not _is_on_disk(place, inner, entry)}
@@ -74,11 +75,12 @@ def _make_way(aside: Aside, place: Place, source: Place, files: dict[str, Entry]
     )
     extra = [inner for inner in on_disk if inner not in own]
     journal_moves = any(layout.is_core(inner.partition("/")[0]) for inner in (*due, *extra))
-    for inner in extra:
-        name = inner.partition("/")[0]
-        if layout.is_core(name) or name in BESIDE_CORE or (journal_moves and name in _FOLLOWS_JOURNAL):
-            aside.remove(f"{place.folder}/{inner}")
-    return {f"{place.folder}/{inner}": entry for inner, entry in due.items()}
+
+    def has_to_go(name: str) -> bool:
+        return layout.is_core(name) or name in BESIDE_CORE or (journal_moves and name in _FOLLOWS_JOURNAL)
+
+    going = [f"{place.folder}/{inner}" for inner in extra if has_to_go(inner.partition("/")[0])]
+    return {f"{place.folder}/{inner}": entry for inner, entry in due.items()}, going
 
 
 def _is_on_disk(place: Place, inner: str, entry: Entry) -> bool:
@@ -104,22 +106,22 @@ def _stored_here(repo: Repo, checkpoint: Checkpoint, files: dict[str, Entry]) ->
     """Those that this clone read from its disk. The reflog says which commits it made, and no push writes that."""
     if not files or not repo.resolve(ref := store.LOCAL + checkpoint.tail):
         return
-    log = repo.text("log", "--walk-reflogs", "--no-show-signature", "--no-patch", "--format=%H %gs", ref, "--").split(
-        "\n"
-    )
-    for commit, _, reason in (line.partition(" ") for line in log):
+    log = repo.text("log", "--walk-reflogs", "--no-show-signature", "--no-patch", "--format=%H %gs", ref, "--")
+    for commit, _, reason in (line.partition(" ") for line in log.split("\n")):
         if reason.startswith(MADE_HERE):
             tree, before = repo.tree(commit), repo.tree(next(iter(repo.objects.header(commit, "parent")), None))
             yield from (path for path, entry in files.items() if lookup(tree, path) == entry != lookup(before, path))
 
 
-def choose(repo: Repo, wanted: str, here: list[Place], among: list[Checkpoint] | None = None) -> Checkpoint:
+def choose(
+    repo: Repo, wanted: str, here: list[Place], among: list[Checkpoint] | None = None, among_is: str = "on that remote"
+) -> Checkpoint:
     """PLAN is a name, a folder, `<name>/<id>` or a whole ref."""
     known = store.list_checkpoints(repo, store.NAMESPACE) if among is None else among
     found = [one for one in known if wanted in (one.ref, one.tail, f"{one.plan}/{one.short_id}")]
     found = found or [one for one in known if one.plan == os.path.basename(wanted.rstrip("/"))]
     if not found:
-        where = "; `delegation-audit fetch` gets the published ones" if among is None else " there"
+        where = "; `delegation-audit fetch` gets the published ones" if among is None else f" {among_is}"
         raise CannotCheck(f"there is no checkpoint of {wanted}{where}")
     on_disk = {plan_id(place)[:12] for place in here if place.name == found[0].plan and place.has_records}
     ids = {one.short_id for one in found}
