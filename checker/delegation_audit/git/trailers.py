@@ -16,9 +16,12 @@ def values(message: str, key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(value for value in found if all(matches) or " " not in value))
 
 
-def with_trailers(message: bytes, lines: list[bytes], comment: bytes) -> bytes:
-    """Adds those that it lacks, above the comments at its end and whatever follows the scissors."""
-    text, tail = split_at_comments(message, comment)
+def with_trailers(message: bytes, lines: list[bytes], mark: bytes, stripped: bool) -> bytes:
+    """Adds those that it lacks, above the scissors and any closing comments that will be `stripped`."""
+    kept = above_scissors(message, mark).split(b"\n")
+    while kept and ((stripped and kept[-1].startswith(mark)) or not kept[-1].strip()):
+        kept.pop()
+    text, tail = b"\n".join(kept), b"\n".join(message.split(b"\n")[len(kept) :])
     paragraphs = re.split(rb"\n\s*\n", text.strip())
     last = paragraphs[-1].split(b"\n") if len(paragraphs) > 1 else []
     lacking = [line for line in lines if line not in last]
@@ -28,10 +31,7 @@ def with_trailers(message: bytes, lines: list[bytes], comment: bytes) -> bytes:
     return text.rstrip() + (b"\n" if joins else b"\n\n") + b"\n".join(lacking) + b"\n" + tail
 
 
-def split_at_comments(message: bytes, comment: bytes) -> tuple[bytes, bytes]:
+def above_scissors(message: bytes, mark: bytes) -> bytes:
     lines = message.split(b"\n")
-    scissors = comment + b" ------------------------ >8 ------------------------"
-    end = lines.index(scissors) if scissors in lines else len(lines)
-    while end and (lines[end - 1].startswith(comment) or not lines[end - 1].strip()):
-        end -= 1
-    return b"\n".join(lines[:end]), b"\n".join(lines[end:])
+    scissors = mark + b" ------------------------ >8 ------------------------"
+    return b"\n".join(lines[: lines.index(scissors)]) if scissors in lines else message

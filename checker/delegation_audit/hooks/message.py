@@ -48,34 +48,51 @@ def _is_replaying(repo: Repo) -> bool:
 
 def _signed(repo: Repo, message: bytes, lines: list[bytes], source: str | None) -> bytes:
     """Git aborts on a message that is empty or is still the template, and a trailer would make it neither."""
-    comment, edited = _comment_mark(repo, message), os.environ.get("GIT_EDITOR") != ":"
+    mark = _comment_mark(repo, message)
+    edited = _is_for_an_editor(message, mark)
+    cleanup = repo.config("commit.cleanup") or "default"
+    stripped = cleanup == "strip" or (cleanup == "default" and edited)
     bare = b"\n".join(line for line in message.split(b"\n") if line.rstrip() not in lines)
-    words = _words(bare, comment if edited else None)
-    if source == "template":
-        replace_file(f"{repo.git_dir}/{_TEMPLATE}", words)
-    if words and not (edited and os.fsencode(repo.state_file(_TEMPLATE)) == words):
-        return trailers.with_trailers(message, lines, comment if edited else b"\0")
+    words = _words(trailers.above_scissors(bare, mark) if edited else bare, mark if stripped else None)
+    signed = trailers.with_trailers(message, lines, mark, stripped)
+    if not _is_template(repo, words, source) and words:
+        return signed
     if not edited or _looks_again(repo):
         return bare
-    return b"\n\n" + b"\n".join(lines) + b"\n" + bare if not words else trailers.with_trailers(message, lines, comment)
+    return signed if words else b"\n\n" + b"\n".join(lines) + b"\n" + bare
+
+
+def _is_for_an_editor(message: bytes, mark: bytes) -> bool:
+    """With no editor, git sets GIT_EDITOR to `:`. So do some users, and git then still adds its comments."""
+    has_scissors = trailers.above_scissors(message, mark) != message
+    return os.environ.get("GIT_EDITOR") != ":" or has_scissors or mark in message.split(b"\n")[1:]
+
+
+def _is_template(repo: Repo, words: bytes, source: str | None) -> bool:
+    """Only prepare-commit-msg is told of a template, so it leaves a copy for commit-msg, until the next commit."""
+    path = f"{repo.git_dir}/{_TEMPLATE}"
+    if source == "template":
+        replace_file(path, words)
+    with suppress(FileNotFoundError):
+        if source != "template" and (source or not words):
+            os.unlink(path)
+        with open(path, "rb") as file:
+            return file.read() == words
+    return False
 
 
 def _words(message: bytes, comment: bytes | None) -> bytes:
     """What git takes for content."""
-    text = trailers.split_at_comments(message, comment)[0] if comment else message
-    lines = (line.strip() for line in text.split(b"\n") if not (comment and line.startswith(comment)))
+    lines = (line.strip() for line in message.split(b"\n") if not (comment and line.startswith(comment)))
     return b"\n".join(line for line in lines if line and not line.startswith(b"Signed-off-by: "))
 
 
 def _comment_mark(repo: Repo, message: bytes) -> bytes:
-    named = (
-        repo.text("config", "--get-regexp", r"^core\.comment(char|string)$", allow=(1,))
-        .rpartition("\n")[2]
-        .partition(" ")[2]
-    )
+    settings = repo.text("config", "--get-regexp", r"^core\.comment(char|string)$", allow=(1,))
+    named = settings.rpartition("\n")[2].partition(" ")[2]
     if named != "auto":
         return os.fsencode(named or "#")
-    used = re.findall(rb"(?m)^([#;@!$%^&|:])$", message)  # git's own comments have a line with only the mark
+    used = re.findall(rb"(?m)^([#;@!$%^&|:])(?: -+ >8 -+)?$", message)  # lines that git's own comments have
     return used[-1] if used else b"#"
 
 
@@ -88,7 +105,9 @@ def _looks_again(repo: Repo) -> bool:
 
 def _check_borrowed(repo: Repo, site: Site, message: bytes) -> int:
     """Someone else commits under a delegate's trailer, as in an amend. A server would hold that to its surface."""
-    names = trailers.values(os.fsdecode(trailers.split_at_comments(message, b"#")[0]), "Delegation")
+    if b"delegation" not in message.lower():
+        return 0
+    names = trailers.values(os.fsdecode(trailers.above_scissors(message, _comment_mark(repo, message))), "Delegation")
     if not names:
         return 0
     from delegation_audit.compare.index import read_making
