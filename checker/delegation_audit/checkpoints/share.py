@@ -16,6 +16,8 @@ from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import FILE, FOLDER, Entry, walk
 from delegation_audit.rules.briefs import SECRET_IN_RECORD, secret_finding
 
+_FETCH = "fetch", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap="
+
 
 class Published(NamedTuple):
     sent: list[Checkpoint]
@@ -32,9 +34,8 @@ def named_or_default(repo: Repo, remote: str | None) -> str:
 
 def fetch(repo: Repo, remote: str) -> list[Checkpoint]:
     """Not forced, so a checkpoint that the remote has rewound is an error and ours stays."""
-    options = "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap="
     try:
-        repo.run("fetch", *options, "--", remote, f"{LOCAL}*:{store.fetched_from(remote)}*")
+        repo.run(*_FETCH, "--", remote, f"{LOCAL}*:{store.fetched_from(remote)}*")
     except CannotCheck as error:
         if "non-fast-forward" in str(error):
             message = f"{remote} has rewritten a checkpoint; the copy fetched before is kept. {error}"
@@ -53,19 +54,12 @@ def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
         if standing in (Standing.behind, Standing.diverged):
             done.held.append((ours, Sync(standing, remote)))
         elif standing is not Standing.published:
-            due.append(
-                ours if other is None or repo.reaches([ours.commit], other.commit) else _joined(repo, ours, other)
-            )
+            follows = other is None or repo.reaches([ours.commit], other.commit)
+            due.append(_joined(repo, ours, other) if other and not follows else ours)
             if auditor.policy.rules.get(SECRET_IN_RECORD.name) != OFF:
                 done.secrets.add(secrets_in(repo, due[-1], other))
     if due and not done.secrets.errors:
-        sent, said = _push(repo, remote, due)
-        if len(due) - len(sent) > 1:  # a pre-receive hook refuses all refs or none
-            alone = [_push(repo, remote, [one]) for one in due if one not in sent]
-            sent, said = (
-                sent + [one for each, _ in alone for one in each],
-                [line for _, lines in alone for line in lines],
-            )
+        sent, said = _push_each(repo, remote, due)
         done.sent.extend(sent)
         done.refusal.extend(said)
         _note_published(repo, remote, sent)
@@ -77,17 +71,11 @@ def _theirs(repo: Repo, remote: str, local: list[Checkpoint]) -> dict[str, Check
     if not local:
         return {}
     listed = repo.text("ls-remote", "--", remote, LOCAL + "*").split("\n")
-    tips, prefix = (
-        {ref: tip for tip, _, ref in (line.partition("\t") for line in listed if line)},
-        store.fetched_from(remote),
-    )
-    seen = repo.refs(prefix)
-    stale = [
-        f"{one.ref}:{prefix}{one.tail}" for one in local if tips.get(one.ref) not in (None, seen.get(prefix + one.tail))
-    ]
-    if stale:
-        options = "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "--stdin"
-        repo.text("fetch", *options, "--", remote, stdin="\n".join(stale), allow=(1,))
+    tips = {ref: tip for tip, _, ref in (line.partition("\t") for line in listed if line)}
+    seen = repo.refs(prefix := store.fetched_from(remote))
+    if stale := [one for one in local if tips.get(one.ref) not in (None, seen.get(prefix + one.tail))]:
+        specs = "\n".join(f"{one.ref}:{prefix}{one.tail}" for one in stale)
+        repo.text(*_FETCH, "--stdin", "--", remote, stdin=specs, allow=(1,))
     return {one.tail: one for one in store.list_checkpoints(repo, prefix) if LOCAL + one.tail in tips}
 
 
@@ -100,7 +88,10 @@ def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint
     if repo.reaches([ours.commit], theirs.commit):
         return Standing.ahead
     place = store.open_checkpoint(repo, ours)
-    return sync.compare(auditor, place, store.open_checkpoint(repo, theirs)) if place else Standing.diverged
+    standing = sync.compare(auditor, place, store.open_checkpoint(repo, theirs)) if place else Standing.diverged
+    if standing is Standing.published and "\nHead: " in ours.message and not repo.reaches([theirs.commit], ours.commit):
+        return Standing.ahead  # the same events, but the remote does not yet know where the parent stands
+    return standing
 
 
 def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
@@ -111,6 +102,18 @@ def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
     message = "\n".join([f"Join {ascii(ours.plan)[1:-1]} to its published history", "", *kept])
     write_checkpoints(repo, [Draft(ours.ref, [ours.commit, theirs.commit], message, blobs, tree, {})], "Join")
     return store.list_checkpoints(repo, ours.ref)[0]
+
+
+def _push_each(repo: Repo, remote: str, due: list[Checkpoint]) -> tuple[list[Checkpoint], list[str]]:
+    """A pre-receive hook refuses all refs or none, so after a refusal each is tried by itself."""
+    sent, said = _push(repo, remote, due)
+    refused = [one for one in due if one not in sent]
+    if len(refused) > 1:
+        said = []
+        for taken, lines in (_push(repo, remote, [one]) for one in refused):
+            sent += taken
+            said += lines
+    return sent, said
 
 
 def _push(repo: Repo, remote: str, due: list[Checkpoint]) -> tuple[list[Checkpoint], list[str]]:

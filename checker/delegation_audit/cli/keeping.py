@@ -18,13 +18,20 @@ Remote = Annotated[str | None, typer.Argument(metavar="[REMOTE]", help="Default:
 
 def _checkpoint(repo: Repo, auditor: Auditor, adopt: bool = False, with_head: bool = False) -> Outcome:
     from delegation_audit.compare.ignored import Keeping, guard
+    from delegation_audit.compare.parents import checkpoint_parents
     from delegation_audit.git.worktrees import note_checkout
     from delegation_audit.ownership.site import Site
     from delegation_audit.plans.find import read_checkout
 
     note_checkout(repo)
+    site = Site(repo, auditor)
+    if site.delegates_here:
+        outcome = Outcome(auditor.policy)
+        outcome.notes += [f"this is the work of {site.delegates_here[0].describe()}, so no plan here is checkpointed"]
+        outcome.notes += checkpoint_parents(site)
+        return outcome
     checkout = read_checkout(repo, auditor.policy, note_ids=True)
-    outcome, _, saved = guard(repo, Site(repo, auditor), checkout.untracked, how=Keeping(adopt, with_head))
+    outcome, _, saved = guard(repo, site, checkout.untracked, how=Keeping(adopt, with_head))
     outcome.add(checkout.odd)
     for one in saved:
         accepted = f", accepting {count(one.errors, 'error')}" * bool(adopt and one.errors)
@@ -67,11 +74,11 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
     with Cache(repo.common_dir) as cache:
         auditor = Auditor(given_policy(policy) or policies.on_disk(repo.top), cache)
         outcome = _checkpoint(repo, auditor, with_head=True)
-        done = share.Published([], [], [], outcome) if outcome.exit_code() else share.publish(repo, auditor, remote)
+        nothing = share.Published([], [], [], Outcome(auditor.policy))
+        done = nothing if outcome.exit_code() else share.publish(repo, auditor, remote)
     say([f"published {one.ref}" for one in done.sent] or ["nothing was published"])
     say([*(sync.describe(one.plan) for one, sync in done.held), *done.refusal])
-    if done.secrets is not outcome:
-        outcome.merge(done.secrets)
+    outcome.merge(done.secrets)
     show_in_full(outcome)
     diverged = any(sync.standing is Standing.diverged for _, sync in done.held)
     raise typer.Exit(outcome.exit_code() or int(diverged or bool(done.refusal)))

@@ -2,7 +2,6 @@
 
 import shlex
 import time
-from contextlib import suppress
 from datetime import date
 from typing import Annotated
 
@@ -37,11 +36,7 @@ def waive(
     repo, fingerprint = _repository(needed=not policy), fingerprint.strip().lower()
     waiver = Waiver(reason, identity(repo), utc(time.time()), _last_day(until) if until is not None else None)
     on_server = repo is not None and not repo.has_work_tree
-    path = policy or (
-        f"{repo.common_dir}/{SERVER_POLICY_FILE}"
-        if repo and on_server
-        else f"{repo.top if repo else '.'}/{POLICY_FILE}"
-    )
+    path = policy or _policy_of(repo)
     policies.add_waiver(path, fingerprint, waiver)
     say([f"waived {fingerprint} in {path}"])
     if waiver.expired:
@@ -54,9 +49,18 @@ def waive(
 
 
 def _repository(needed: bool) -> Repo | None:
-    with suppress(*[CannotCheck] * (not needed)):
+    try:
         return Repo.around()
-    return None
+    except CannotCheck:
+        if needed:
+            raise
+        return None
+
+
+def _policy_of(repo: Repo | None) -> str:
+    if repo is None:
+        return f"./{POLICY_FILE}"
+    return f"{repo.top}/{POLICY_FILE}" if repo.has_work_tree else f"{repo.common_dir}/{SERVER_POLICY_FILE}"
 
 
 def _last_day(text: str) -> str:

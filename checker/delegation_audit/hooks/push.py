@@ -7,13 +7,14 @@ from contextlib import suppress
 from delegation_audit.checkpoints import share, store
 from delegation_audit.checkpoints.sync import Standing
 from delegation_audit.compare.ignored import Keeping, guard
+from delegation_audit.compare.parents import checkpoint_parents
 from delegation_audit.compare.push import Known, Pushed, Update, check_delegates, check_updates
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.git.worktrees import note_checkout
 from delegation_audit.hooks.updates import PUSH, parse_updates
 from delegation_audit.model.finding import ERROR
-from delegation_audit.ownership.site import Site, branch_delegation, open_worktree
+from delegation_audit.ownership.site import Site, branch_delegation
 from delegation_audit.plans import policies
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.cache import Cache
@@ -65,11 +66,7 @@ def _known(repo: Repo, site: Site, remote: str, own_plans: list[Place]) -> Known
 
 def _publish(repo: Repo, site: Site, remote: str, outcome: Outcome) -> bool:
     """True if the remote refused a checkpoint. A delegate publishes its parent's plans, and answers for none."""
-    for home in {one.path for one in map(site.home_of, site.delegates_here) if one and one.path != repo.top}:
-        if parent := open_worktree(home):
-            plans = read_checkout(parent, site.auditor.policy, note_ids=True).untracked
-            if guard(parent, Site(parent, site.auditor), plans, how=Keeping(with_head=True)).outcome.errors:
-                outcome.notes.append("a plan of the parent's has errors, so only its last checkpoint is published")
+    outcome.notes += checkpoint_parents(site)
     done = share.publish(repo, site.auditor, remote)
     outcome.notes += [f"published {one.ref}" for one in done.sent]
     outcome.notes += [sync.describe(one.plan) for one, sync in done.held if sync.standing is Standing.diverged]
