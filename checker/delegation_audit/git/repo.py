@@ -127,7 +127,7 @@ class Repo:
     def commits(self, revisions: list[str], *options: str) -> list[Commit]:
         """Parents first. `revisions` are object ids or full ref names, with ^ before those to leave out."""
         form = "--format=%x00%H %T %P%n%B"
-        order = "--topo-order", "--reverse", "--no-commit-header"
+        order = "--topo-order", "--reverse", "--no-commit-header", "--encoding=none"
         output = self.text("rev-list", form, *order, *options, "--stdin", stdin="".join(r + "\n" for r in revisions))
         commits = []
         for record in output.split("\0")[1:]:
