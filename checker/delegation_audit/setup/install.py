@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
+from delegation_audit.git.worktrees import note_checkout
 from delegation_audit.host.writing import write_whole
 from delegation_audit.plans import policies
 from delegation_audit.records.policy import SERVER_POLICY_FILE
@@ -35,6 +36,7 @@ def install(repo: Repo, server: bool, policy: str | None) -> Iterator[str]:
 
 
 def _in_clone(repo: Repo) -> Iterator[str]:
+    note_checkout(repo)
     needed = [hook for hook in CLIENT_HOOKS if not active.is_set_in_config(repo, hook)]
     found = steps.arrangement(repo, needed) if needed else None
     if found and found.steps:
