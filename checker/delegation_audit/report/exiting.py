@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import NoReturn
 
 from delegation_audit.errors import describe
-from delegation_audit.report.text import inert
 
 
 def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
@@ -37,6 +36,8 @@ def _guarded(command: Callable[[], int], prefix: str) -> int:
     except Exception as error:
         if os.environ.get("DELEGATION_AUDIT_TRACEBACK"):
             raise
+        from delegation_audit.report.text import inert
+
         message, code = describe(error)
         print(f"{prefix}delegation-audit: {inert(message)}", file=sys.stderr)
     return code
