@@ -2,10 +2,13 @@
 
 import os
 import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.report.exiting import run_to_exit
+
+if TYPE_CHECKING:
+    from delegation_audit.records.policy import Policy
 
 USAGE = (
     "usage: delegation-audit-hook pre-commit|pre-merge-commit|prepare-commit-msg|commit-msg|pre-push|"
@@ -17,14 +20,21 @@ _GITLAB = "GL-HOOK-ERR: " * any(
 )
 
 
-def _run(hook: str, arguments: list[str]) -> int:
+def _given_policy(arguments: list[str]) -> tuple["Policy | None", list[str]]:
+    """The policy that the arguments start with, if any, and the rest of them."""
+    if arguments[:1] == ["--policy"] and arguments[1:]:
+        path, rest = arguments[1], arguments[2:]
+    elif arguments and arguments[0].startswith("--policy="):
+        path, rest = arguments[0].partition("=")[2], arguments[1:]
+    else:
+        return None, arguments
     from delegation_audit.plans import policies
 
-    policy = None
-    if arguments[:1] == ["--policy"] and arguments[1:]:
-        policy, arguments = policies.from_file(arguments[1]), arguments[2:]
-    elif arguments and arguments[0].startswith("--policy="):
-        policy, arguments = policies.from_file(arguments[0].partition("=")[2]), arguments[1:]
+    return policies.from_file(path), rest
+
+
+def _run(hook: str, arguments: list[str]) -> int:
+    policy, arguments = _given_policy(arguments)
     if hook == "pre-receive" or (hook == "update" and len(arguments) == 3):
         from delegation_audit.hooks import server
 
