@@ -106,7 +106,7 @@ def _check_plans(
     tips = {commit.id: None for move in moves for commit in (move.new, move.old) if commit}
     lineage, judged = Lineage(repo, auditor.policy, list(tips)), {commit.id: commit.parents for commit in commits}
     for commit in commits:
-        tree, stage = repo.tree(commit), Stage.MERGE if len(commit.parents) > 1 else Stage.COMMIT
+        tree, stage = repo.tree(commit), Stage.of_commit(commit.parents)
         judge_tree(auditor, outcome, tree, lineage.pair(tree, commit.parents), How(stage, commit.id, narrow=True))
     for _, old, new in moves:
         if old and old.id != new.id and judged.get(new.id) != (old.id,):

@@ -57,7 +57,7 @@ def check_revision(repo: Repo, revision: str, override: Policy | None, watch: Wa
         raise CannotCheck(f"this clone is shallow, and lacks the parent of {commit.id[:12]}: {UNSHALLOW}")
     auditor, tree = Auditor(override or _policy_for(repo, commit, revision), Cache(), watch), repo.tree(commit)
     outcome, pairing = Outcome(auditor.policy), Lineage(repo, auditor.policy, commit.parents).pair(tree, commit.parents)
-    how = How(Stage.MERGE if len(commit.parents) > 1 else Stage.COMMIT, commit.id, everything=True)
+    how = How(Stage.of_commit(commit.parents), commit.id, everything=True)
     judge_tree(
         auditor, outcome, tree, with_unchanged(pairing, tree, trees.matching_folders(tree, auditor.policy.globs)), how
     )

@@ -1,6 +1,7 @@
 """Hints that fit where a fault lies. Agents follow them literally, so none names a command that accepts a fault."""
 
 import shlex
+from collections.abc import Sized
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -11,10 +12,15 @@ from delegation_audit.rules.catalog import RULES
 
 class Stage(Enum):
     WORKING = auto()  # on disk or in the index
+    ROOT = auto()  # a commit with no parent
     COMMIT = auto()
     MERGE = auto()
     TIP = auto()  # a ref's new tip, against its old one
     CHECKPOINT = auto()
+
+    @staticmethod
+    def of_commit(parents: Sized) -> "Stage":
+        return {0: Stage.ROOT, 1: Stage.COMMIT}.get(len(parents), Stage.MERGE)
 
 
 class Situation(NamedTuple):
@@ -49,6 +55,8 @@ def _way_on(found: Finding, where: Situation, old: bool) -> str:
         return f"merge the ref's old tip, or rebase onto it, and push without force. If the old tip has to go, {ask}"
     if where.stage is Stage.MERGE:
         return f"make this merge again, keeping all of each parent's records. If both added events, {ask}"
+    if where.stage is Stage.ROOT:
+        return f"this is the first commit of its history, so there is none to go back to: {ask}"
     if where.stage is Stage.COMMIT:
         return f"if others have this commit, {ask}. If not, take it back with `git reset --soft {back}`; {steps}"
     if where.has_baseline or found.own_hint:
