@@ -14,7 +14,7 @@ from delegation_audit.rules import commits as rules
 from delegation_audit.rules.commits import Recorded, writers
 
 _LAGS = (
-    "If the parent has widened the surface or collected the delegation, the record here only lags: have it run "
+    "if the parent has widened the surface or collected the delegation, the record here only lags: have it run "
     "`delegation-audit publish`, or push its tracked plan"
 )
 _BY_TRAILER = "take the path out of the commit; a change that the parent folded into it needs a commit of its own"
@@ -32,9 +32,8 @@ def on_branch(repo: Repo, recorded: Recorded, tip: str, others: Iterable[str]) -
     come before the first with a trailer, and, where the branch alone has the record, that brought the launch.
     """
     stops = "".join(f"{one}^{{commit}}\n" for one in {*others, *_start_revisions(recorded)})
-    known = [
-        line for line in repo.text("cat-file", "--batch-check=%(objectname)", stdin=stops).split("\n") if line.isalnum()
-    ]
+    answers = repo.text("cat-file", "--batch-check=%(objectname)", stdin=stops).split("\n")
+    known = [answer for answer in answers if answer.isalnum()]
     line, place = repo.commits([tip, *(f"^{one}" for one in known)], "--first-parent"), recorded.replay.place
     first = next((at for at, commit in enumerate(line) if commit.delegations), None)
     if first is None and line and isinstance(place.files, Tree) and place.files.id == line[-1].tree:
@@ -84,7 +83,7 @@ def _judge(repo: Repo, authors: list[Authorship]) -> Iterator[Finding]:
     for commit, recorded, hint in authors:
         may_lag = all(one.replay.place.files.location is None for one in recorded)
         for found in rules.delegate_faults(recorded, changes[commit], made=True):
-            yield found._replace(commit=commit, hint=f"{hint}. {_LAGS}" if may_lag else hint)
+            yield found._replace(commit=commit, hint=f"{_LAGS}. Otherwise {hint}" if may_lag else hint)
 
 
 def check_open_branches(repo: Repo, site: Site, replays: list[Replay]) -> list[Finding]:
