@@ -13,7 +13,7 @@ LAUNDERS = re.compile(
 
 
 def hints_in(said):
-    return re.findall(r"hint: (.*)", said)
+    return re.findall(r"hint: (.*\S)", said)
 
 
 def follow(repo, text, remote="origin"):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from delegation_audit.rules.catalog import RULES
-from harness import BIN, Git, errors, run
+from harness import BIN, Git, errors, run, ssh_key
 from hints import LAUNDERS, everything_in, follow, hints_in, kept_by
 from plans import Plan, write
 
@@ -82,6 +82,44 @@ def test_a_forgery_that_was_committed_past_the_hook(shop, server, tracked):
     assert len(tracked.lines()) == 5 and server.text("show", "main:src/a.py") == "more"
 
 
+@pytest.mark.usefixtures("addons")
+def test_a_launch_typed_past_the_seal_is_set_aside(shop, plan, tmp_path):
+    shop.ignore_plans().policy(f'[seal]\nsigners = ["{ssh_key(tmp_path / "key")}"]\n')
+    shop("config", "delegationAudit.signingKey", tmp_path / "key")
+    plan.start("T-api", "T-web")
+    launch = "--task", "T-api", "--worktree", "../shop-d1", "--prompt", write(tmp_path / "brief.md", "Work.")
+    shop.cli("delegate", "launch", "--plan", plan.dir, *launch)
+    plan.observe()
+    sound = plan.lines()
+    plan.launch("d2", "T-web")
+    follow(shop, hints_in(shop.blocked("seal-missing"))[0])
+    shop.commit()
+    assert plan.lines() == sound
+
+
+def test_two_branches_that_appended_end_at_a_person(shop, tracked):
+    for branch in ("side", "ours"):
+        shop("switch", "-c", branch, "main")
+        tracked.observe(f"On {branch}")
+        shop.commit()
+    ours = tracked.lines()
+    shop("merge", "side", expect=1)
+    (hint, *_) = hints_in(shop.blocked("corrupt-line"))
+    assert "On side" in follow(shop, hint) and tracked.lines() == ours
+    assert "ask a person" in hint
+    said = shop.blocked("history-rewritten")
+    assert "ask a person" in hints_in(said)[0]
+
+
+def test_a_forgery_in_the_first_commit_of_all(tmp_path):
+    shop, server = Git.init(tmp_path / "shop"), Git.init(tmp_path / "server.git", "--bare")
+    shop("remote", "add", "origin", server.path)
+    Plan(shop.path).worked().forge()
+    shop.commit(verify=False)
+    (hint,) = hints_in(shop.refused("already-terminal"))
+    assert follow(shop, hint) == "" and "ask a person" in hint
+
+
 def test_repair_leaves_a_committed_fault_to_a_person(shop, tracked):
     tracked.forge()
     shop.commit(verify=False)
@@ -92,6 +130,7 @@ def test_repair_leaves_a_committed_fault_to_a_person(shop, tracked):
     assert files_of(tracked.dir) == before
 
 
+@pytest.mark.slow
 def test_repair_waits_for_dwps_writer(shop, ignored):
     ignored.forge()
     owner = {"identity": "dwp-ledger/7.0", "pid": 1, "host": "elsewhere", "epoch_ts": ignored.journal.stat().st_mtime}
@@ -178,7 +217,8 @@ def _rolled_edit(plan):
 @pytest.mark.parametrize(
     ("command", "damage"), [("repair", _rolled_forgery), ("repair", _rolled_edit), ("restore", _rolled_edit)]
 )
-@pytest.mark.parametrize("events", ["files", pytest.param("processes", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("events", ["files", "processes"])
+@pytest.mark.slow
 def test_a_second_run_finishes_one_that_was_killed(
     shop, ignored, tmp_path, killed_at_each_step, command, damage, events
 ):
