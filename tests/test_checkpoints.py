@@ -263,6 +263,7 @@ def test_commits_at_once_lose_nothing(shop, ignored):
     assert shop.report("--rev", ignored.ref, expect=0)["checked"]["events"] == 11
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_checkpoint_loses_nothing(shop, ignored, killed_at_each_step):
     first = shop.text("rev-parse", ignored.ref)
     ignored.observe()
@@ -273,6 +274,7 @@ def test_a_kill_at_any_step_of_a_checkpoint_loses_nothing(shop, ignored, killed_
     assert shop.report("--rev", ignored.ref, expect=0)["checked"]["events"] == 6
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_restore_loses_nothing(shop, ignored, killed_at_each_step):
     whole = files_of(ignored.dir)
 

@@ -89,6 +89,7 @@ def names_nothing_of_this_machine(repo):
 
 @pytest.mark.parametrize("manager", ["pre-commit", "prek"])
 @pytest.mark.parametrize("ours_first", [True, False])
+@pytest.mark.slow
 def test_native_hooks_survive_the_frameworks_install(repo, manager, ours_first):
     repo.write(".pre-commit-config.yaml", f"default_install_hook_types: [{', '.join(HOOKS)}]\n{ONE_HOOK}")
     repo.commit()

@@ -81,6 +81,7 @@ def test_a_full_disk_leaves_the_old_hook_on(place):
     assert place.files() == before and "mine" in place.run_hook()
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_old_hook_on(place):
     script(place.hook, "echo mine; exit 1")
     before = place.files()[place.hook.name]

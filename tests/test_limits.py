@@ -65,6 +65,7 @@ def test_a_long_line_in_git_is_refused_too(shop, plan):
     assert capped("--staged", cwd=shop.path) == ["limit-exceeded"]
 
 
+@pytest.mark.slow
 def test_a_result_of_two_gibibytes_is_hashed_in_constant_memory(plan):
     digest = hashlib.sha256()
     for _ in range(2048):

@@ -37,6 +37,7 @@ def trailer(repo):
     return repo.text("log", "-1", "--format=%(trailers:key=Delegation,valueonly)")
 
 
+@pytest.mark.slow
 def test_a_week_with_two_delegates(shop, server, team):
     shop.policy('shared_paths = ["uv.lock"]\n')
     server.cli("install", "--server", "--policy", shop.path / ".delegation-audit.toml")

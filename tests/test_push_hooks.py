@@ -168,6 +168,7 @@ def test_input_that_cannot_be_used_is_exit_2(server, line):
     assert "could-not-check" in (server.path / "delegation-audit.log").read_text()
 
 
+@pytest.mark.slow
 def test_of_twenty_pushes_at_once_exactly_the_honest_ones_land(shop, server, pushed):
     for number in range(20):
         shop("checkout", "-qb", f"b{number}", "main")

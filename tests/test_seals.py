@@ -177,6 +177,7 @@ def test_sealing_a_tracked_plan_is_not_the_read_only_delegates_change(shop, plan
     shop.commit()
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_write_leaves_nothing_lost_or_forged(shop, sealed, killed_at_each_step, tmp_path):
     shop.ignore_plans().commit()
     saved, lines, lengths = shutil.copytree(sealed.dir, tmp_path / "saved"), sealed.lines(), set()

@@ -257,6 +257,7 @@ def test_a_missing_final_newline_is_mended_on_record(started):
     assert findings(started.root) == []
 
 
+@pytest.mark.slow
 def test_the_lock_of_dwps_writer_is_honoured_until_it_is_stale(started):
     owner = {"identity": "dwp-ledger/7.0", "pid": os.getpid(), "host": os.uname().nodename, "epoch_ts": time.time()}
     started.put(".ledger.lock/owner.json", json.dumps(owner))
@@ -267,6 +268,7 @@ def test_the_lock_of_dwps_writer_is_honoured_until_it_is_stale(started):
         assert not (started.dir / ".ledger.lock").exists()
 
 
+@pytest.mark.slow
 def test_sixteen_writers_at_once_give_an_unbroken_sequence(shop, started):
     shop.ignore_plans().commit()
     command = launch_command(started)
