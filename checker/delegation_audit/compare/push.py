@@ -140,7 +140,7 @@ def _check_plans(
         {commit.id: commit.parents for commit in commits},
     )
     for commit in commits:
-        tree, stage = repo.tree(commit), Stage.MERGE if len(commit.parents) > 1 else Stage.COMMIT
+        tree, stage = repo.tree(commit), Stage.of_commit(commit.parents)
         judge_tree(auditor, outcome, tree, lineage.pair(tree, commit.parents), How(stage, commit.id, narrow=True))
     for _, old, new in moves:
         if old and old.id != new.id and judged.get(new.id) != (old.id,):
