@@ -8,10 +8,11 @@ from typing import NamedTuple
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
 from delegation_audit.git.repo import Repo
+from delegation_audit.model.signatures import approval_files
 from delegation_audit.plans.auditor import Auditor
-from delegation_audit.records import journal
+from delegation_audit.records import journal, layout
 from delegation_audit.records.contract import plan_id
-from delegation_audit.records.files import Place
+from delegation_audit.records.files import Place, is_inside
 
 
 class Standing(StrEnum):
@@ -25,9 +26,12 @@ class Standing(StrEnum):
 class Sync(NamedTuple):
     standing: Standing
     remote: str | None = None
+    by_signatures: bool = False  # it lacks nothing else
 
     def way_on(self, plan: str) -> str | None:
         take = f"`delegation-audit restore {shlex.quote(plan)} --from {shlex.quote(self.remote or '')}`"
+        if self.by_signatures:
+            return f"`delegation-audit fetch {shlex.quote(self.remote or '')}` brings in the signatures that it lacks"
         return {
             Standing.ahead: "`delegation-audit publish` sends the rest",
             Standing.behind: f"{take} brings in the rest",
@@ -53,14 +57,17 @@ def default_remote(repo: Repo) -> str | None:
     return next((one for one in (named, "origin", *(remotes if len(remotes) == 1 else ())) if one in remotes), None)
 
 
-def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Standing:
+def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
     """By what they hold. Two clones may have made different commits of the same events."""
     if theirs is None:
-        return Standing.unpublished
-    if not auditor.losses(theirs, ours):
-        same = sum(1 for _ in journal.lines(ours)) == sum(1 for _ in journal.lines(theirs))
-        return Standing.published if same else Standing.ahead
-    return Standing.behind if not auditor.losses(ours, theirs) else Standing.diverged
+        return Sync(Standing.unpublished)
+    lacking = auditor.losses(theirs, ours)
+    if not lacking:
+        sizes = {(sum(map(len, journal.line_lists(one))), len(approval_files(one))) for one in (ours, theirs)}
+        return Sync(Standing.published if len(sizes) == 1 else Standing.ahead)
+    if all(is_inside(one.path or "", f"{ours.label}/{layout.APPROVALS}") for one in lacking):
+        return Sync(Standing.behind, by_signatures=approval_files(theirs).keys() != approval_files(ours).keys())
+    return Sync(Standing.diverged if auditor.losses(ours, theirs) else Standing.behind)
 
 
 def of_plans(repo: Repo, auditor: Auditor, places: Iterable[Place]) -> dict[Place, Sync]:
@@ -72,6 +79,6 @@ def of_plans(repo: Repo, auditor: Auditor, places: Iterable[Place]) -> dict[Plac
     found = {}
     for place in places:
         theirs = fetched.get(store.ref_for(place.name, plan_id(place)).removeprefix(store.LOCAL))
-        standing = compare(auditor, place, theirs and store.open_checkpoint(repo, theirs))
-        found[place] = Sync(standing, theirs and store.remote_of(theirs))
+        synced = compare(auditor, place, theirs and store.open_checkpoint(repo, theirs))
+        found[place] = synced._replace(remote=theirs and store.remote_of(theirs))
     return found

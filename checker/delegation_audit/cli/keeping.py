@@ -1,17 +1,23 @@
 """The commands for plans that git ignores: checkpoint, publish and fetch."""
 
-from typing import Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from delegation_audit.cli.options import PolicyFile
 from delegation_audit.cli.output import checkout_here, given_policy, say
+from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.plans import policies
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.cache import Cache
 from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records.policy import Policy
 from delegation_audit.report.text import count, show_in_full
+
+if TYPE_CHECKING:
+    from delegation_audit.checkpoints.share import Published
 
 Remote = Annotated[str | None, typer.Argument(metavar="[REMOTE]", help="Default: this branch's remote, or origin.")]
 
@@ -59,8 +65,30 @@ def checkpoint(
     raise typer.Exit(outcome.exit_code())
 
 
+def _publish_plans(repo: Repo, auditor: Auditor, remote: str) -> "tuple[Outcome, Published]":
+    from delegation_audit.checkpoints.share import Published, publish
+
+    # A signing job has no plans of its own, and may have no checkout.
+    idle = not repo.has_work_tree or (auditor.policy.require_plans and repo.config("delegationAudit.witnessKey"))
+    outcome = Outcome(auditor.policy) if idle else _checkpoint(repo, auditor, with_head=True)
+    if outcome.exit_code():
+        return outcome, Published([], [], [], Outcome(auditor.policy))
+    return outcome, publish(repo, auditor, remote)
+
+
+def _take_signatures(repo: Repo, auditor: Auditor, remote: str) -> bool:
+    from delegation_audit.approvals.carry import take_signatures
+    from delegation_audit.checkpoints import store
+
+    taken = take_signatures(repo, auditor, store.list_checkpoints(repo, store.fetched_from(remote)))
+    say(f"added the signature {path}" for path in taken)
+    return bool(taken)
+
+
 def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
-    """Checkpoint, then send the checkpoints to a remote. A credential in one stops it.
+    """Checkpoint, then send checkpoints and witness statements to a remote.
+
+    A credential in a checkpoint stops it.
 
     \b
     Example:
@@ -68,31 +96,43 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
     """
     from delegation_audit.checkpoints import share
     from delegation_audit.checkpoints.sync import Standing
+    from delegation_audit.witness import share as statements
 
-    repo = checkout_here()
+    repo = Repo.here()
     remote = share.named_or_default(repo, remote)
     with Cache(repo.common_dir) as cache:
-        auditor = Auditor(given_policy(policy) or policies.on_disk(repo.top), cache)
-        outcome = _checkpoint(repo, auditor, with_head=True)
-        nothing = share.Published([], [], [], Outcome(auditor.policy))
-        done = nothing if outcome.exit_code() else share.publish(repo, auditor, remote)
-    say([f"published {one.ref}" for one in done.sent] or ["nothing was published"])
-    say([*(sync.describe(one.plan) for one, sync in done.held), *done.refusal])
+        auditor = Auditor(given_policy(policy) or policies.of_repository(repo), cache)
+        outcome, done = _publish_plans(repo, auditor, remote)
+        if any(sync.by_signatures for _, sync in done.held) and _take_signatures(repo, auditor, remote):
+            outcome, again = _publish_plans(repo, auditor, remote)
+            done = again._replace(sent=done.sent + again.sent)
+    witnessed, refusal = statements.publish(repo, remote)
+    say([f"published {ref}" for ref in (*(one.ref for one in done.sent), *witnessed)] or ["nothing was published"])
+    say([*(sync.describe(one.plan) for one, sync in done.held), *done.refusal, *refusal])
     outcome.merge(done.secrets)
     show_in_full(outcome)
     diverged = any(sync.standing is Standing.diverged for _, sync in done.held)
-    raise typer.Exit(outcome.exit_code() or int(diverged or bool(done.refusal)))
+    raise typer.Exit(outcome.exit_code() or int(diverged or bool(done.refusal or refusal)))
 
 
 def fetch(remote: Remote = None) -> None:
-    """Fetch published checkpoints. They go into refs/delegation-audit/remotes/, and no file changes.
+    """Fetch published checkpoints and witness statements.
+
+    They go into refs/delegation-audit/remotes/. No file changes, but a plan on disk gains the signatures that it lacks.
 
     \b
     Example:
       delegation-audit fetch && delegation-audit check --checkpoints
     """
     from delegation_audit.checkpoints import share
+    from delegation_audit.witness import share as statements
 
     repo = Repo.here()
-    fetched = share.fetch(repo, share.named_or_default(repo, remote))
-    say([*(one.ref for one in fetched), f"fetched {count(len(fetched), 'checkpoint')}"])
+    remote = share.named_or_default(repo, remote)
+    fetched, trees = share.fetch(repo, remote), statements.fetch(repo, remote)
+    say(one.ref for one in fetched)
+    policy = Policy()
+    with suppress(CannotCheck):  # a policy that cannot be read is for a check to report
+        policy = policies.of_repository(repo)
+    _take_signatures(repo, Auditor(policy), remote)
+    say([f"fetched {count(len(fetched), 'checkpoint')}" + f", and statements for {count(trees, 'tree')}" * bool(trees)])

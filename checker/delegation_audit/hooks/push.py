@@ -35,6 +35,8 @@ def pre_push(arguments: list[str], override: Policy | None) -> int:
         checkout = read_checkout(repo, policy, note_ids=True) if repo.has_work_tree else None
         if checkout and not site.delegates_here:
             outcome.merge(guard(repo, site, checkout.untracked, how=Keeping(with_head=publishes)).outcome)
+        if remote and policy.protect:
+            _fetch_evidence(repo, policy, remote, updates)
         known = _known(repo, site, remote, checkout.places if checkout else [])
         outcome.merge((pushed := check_updates(repo, auditor, updates, known)).outcome)
         refused = publishes and not outcome.errors and _publish(repo, site, remote, outcome)
@@ -61,7 +63,23 @@ def _known(repo: Repo, site: Site, remote: str, own_plans: list[Place]) -> Known
     trunks = (fetched.get(f"refs/remotes/{remote}/{name}") for name in ("HEAD", "main", "master"))
     local = [tip for ref, tip in repo.refs("refs/heads/").items() if not branch_delegation(ref)]
     tips = list(fetched.values())
-    return Known(tips, tips, next(filter(None, trunks), None), lambda: site.places_elsewhere + own_plans, local)
+    known = Known(tips, tips, next(filter(None, trunks), None), lambda: site.places_elsewhere + own_plans, local)
+    prefix = f"refs/remotes/{remote}/"
+    theirs = {"refs/heads/" + ref.removeprefix(prefix): tip for ref, tip in fetched.items() if ref.startswith(prefix)}
+    default = next((ref for ref, tip in theirs.items() if tip == known.trunk and ref != "refs/heads/HEAD"), None)
+    default = next((ref for ref in ("refs/heads/main", "refs/heads/master") if theirs.get(ref) == known.trunk), default)
+    return known._replace(refs=theirs, default_ref=default)
+
+
+def _fetch_evidence(repo: Repo, policy: Policy, remote: str, updates: list[Update]) -> None:
+    """A person signs and CI witnesses elsewhere. If the remote cannot be asked, what is here has to do."""
+    from delegation_audit.witness import share as statements
+
+    for tip in (repo.commit(new) for ref, _, new in updates if new and policy.protect and policy.protect.covers(ref)):
+        with suppress(CannotCheck):
+            share.fetch(repo, remote)
+        with suppress(CannotCheck):
+            statements.fetch(repo, remote, tip.tree if tip else "")
 
 
 def _publish(repo: Repo, site: Site, remote: str, outcome: Outcome) -> bool:

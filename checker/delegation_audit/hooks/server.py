@@ -4,7 +4,9 @@ import json
 import os
 import sys
 import time
+from itertools import takewhile
 
+from delegation_audit.checkpoints import store
 from delegation_audit.compare.push import Known, Update, check_updates
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.git.repo import Repo
@@ -14,7 +16,8 @@ from delegation_audit.plans import policies
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.cache import Cache
 from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records.policy import SERVER_LOG, Policy
+from delegation_audit.records.globs import is_glob
+from delegation_audit.records.policy import SERVER_LOG, Policy, Protect
 from delegation_audit.report import text
 
 _MOST_SHOWN = 10
@@ -51,7 +54,31 @@ def _check(repo: Repo, auditor: Auditor, updates: list[Update]) -> Outcome:
     refs = repo.refs("refs/heads/", "refs/tags/")
     branches = [tip for ref, tip in refs.items() if ref.startswith("refs/heads/")]
     trunk = refs.get(repo.branch) or refs.get("refs/heads/main")
-    return check_updates(repo, auditor, updates, Known(list(refs.values()), branches, trunk)).outcome
+    known = Known(
+        list(refs.values()),
+        branches,
+        trunk,
+        checkpoints=store.LOCAL,
+        default_ref=repo.branch if repo.branch in refs else "refs/heads/main",
+    )
+    if auditor.policy.protect:
+        updates, known = (
+            _through_aliases(repo, updates),
+            known._replace(refs=repo.refs(*_prefixes(auditor.policy.protect))),
+        )
+    return check_updates(repo, auditor, updates, known).outcome
+
+
+def _prefixes(protect: Protect) -> set[str]:
+    """Those under which git lists every protected ref."""
+    return {"/".join(takewhile(lambda part: not is_glob(part), pattern.split("/"))) for pattern in protect.refs}
+
+
+def _through_aliases(repo: Repo, updates: list[Update]) -> list[Update]:
+    """A push to a symbolic ref moves the ref that it names."""
+    rows = repo.text("for-each-ref", "--format=%(refname) %(symref)", "refs/heads/", "refs/tags/").split("\n")
+    targets = {name: target for name, _, target in (row.partition(" ") for row in rows) if target}
+    return updates + [one._replace(ref=targets[one.ref]) for one in updates if one.ref in targets]
 
 
 def _log(repo: Repo, updates: list[Update], verdict: dict[str, object]) -> None:

@@ -36,7 +36,8 @@ def plan_word(place: Place) -> str:
 
 
 def advise(found: Finding, where: Situation, old: bool) -> Finding:
-    mendable = RULES[found.rule].repairable and found.severity == ERROR
+    rule = RULES[found.rule]
+    mendable = rule.repairable and not rule.awaits_signature and found.severity == ERROR
     hint = _way_on(found, where, old) if mendable else found.hint
     return found._replace(hint=hint.replace("repair PLAN", f"repair {plan_word(where.place)}"))
 

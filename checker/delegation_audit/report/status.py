@@ -33,6 +33,7 @@ def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
                 "witnessed": _witnessed(judged.replay, stored),
                 "exceptions": [one._asdict() for one in checked.outcome.exceptions if one.plan == name],
                 "sync": shared and str(shared.standing),
+                "lacks_signatures": bool(shared and shared.by_signatures),
                 "remote": shared and shared.remote,
             }
             found.append((judged, _plan(judged, now) | around))
@@ -117,7 +118,7 @@ def remarks(plan: Json) -> Iterator[str]:
     if plan["unsigned_revision"]:
         yield f"revision {plan['unsigned_revision']} is not signed by a listed person"
     if plan["sync"]:
-        yield Sync(Standing(plan["sync"]), plan["remote"]).describe(plan["plan"])
+        yield Sync(Standing(plan["sync"]), plan["remote"], plan["lacks_signatures"]).describe(plan["plan"])
     yield from (exceptions.describe(Exemption(**one)) for one in plan["exceptions"])
 
 

@@ -14,8 +14,8 @@ APPROVAL_UNSIGNED = Rule(
     "or a sign-off has no such signature.",
     '`"kind": "human"` is only text, so without a signature an agent can grant itself anything.',
     "A revision that adds agent_delegation, with an approval event typed by the agent.",
-    "leave the plan as it is, and if git ignores it and a person works elsewhere, run `delegation-audit publish`",
-    or_ask="Then",
+    "have a person sign it, and record again what it lists",
+    repairable=True,
     exception="Read and sign the contract with `delegation-audit approve PLAN`, or a sign-off with "
     "`delegation-audit approve PLAN --signoff SEQ`.",
     sealable=True,
@@ -30,6 +30,10 @@ APPROVAL_INVALID = Rule(
     "wait for a person's own signature",
     repairable=True,
     sealable=True,
+)
+_WAIT = (
+    f"{APPROVAL_UNSIGNED.ask}. If they have signed in another clone, run `delegation-audit fetch`. If they have to, "
+    "run `delegation-audit repair PLAN` and `delegation-audit publish`, and wait"
 )
 _UNLISTED = "nothing to do: it counts for nothing. If its signer should be listed, " + APPROVAL_INVALID.ask
 
@@ -59,13 +63,22 @@ def check_approvals(replay: Replay) -> Iterator[Finding]:
                 else f"{event['task']} starts"
             )
             message = f"{what} under revision {contract.revision}, which no listed person has signed"
-            yield (found := finding(APPROVAL_UNSIGNED, place.name, replay.at(ordinal), message, cause=cause))
+            yield (
+                found := finding(APPROVAL_UNSIGNED, place.name, replay.at(ordinal), message, hint=_WAIT, cause=cause)
+            )
             cause = found.fingerprint
     for ordinal in replay.state.tasks.signoffs:
         if not is_signed(replay, ordinal):
             event = replay.event(ordinal)
             message = f"the sign-off of {event['criterion']} at seq {event['seq']} has no listed person's signature"
-            yield finding(APPROVAL_UNSIGNED, place.name, replay.at(ordinal), message, cause=replay.chain.fault)
+            yield finding(
+                APPROVAL_UNSIGNED,
+                place.name,
+                replay.at(ordinal),
+                message,
+                hint=APPROVAL_UNSIGNED.ask,
+                cause=replay.chain.fault,
+            )
 
 
 def line_digest(replay: Replay, ordinal: int) -> str:

@@ -4,6 +4,8 @@ import os
 import shutil
 from collections.abc import Iterator
 
+from delegation_audit.approvals import custody
+from delegation_audit.approvals.signing import APPROVAL_KEY
 from delegation_audit.checkpoints import store, sync
 from delegation_audit.checkpoints.adoptions import adoptions
 from delegation_audit.compare.causes import UNIGNORE, ignore_rules
@@ -39,6 +41,7 @@ def examine(repo: Repo) -> Iterator[Line]:
     yield from _plans(repo, auditor, checkout)
     yield from _delegations(repo, Site(repo, auditor), checkout)
     yield from _policy(repo, auditor.policy)
+    yield from _keys(repo)
     for place in checkout.tracked:
         yield from _tracked_hazards(repo, place, framework)
     if checkout.tracked and stashes(repo):
@@ -58,7 +61,10 @@ def _plans(repo: Repo, auditor: Auditor, checkout: Checkout) -> Iterator[Line]:
         has_baseline = lookup(repo.tree(repo.head), place.folder) if tracked else own
         baseline = f"baseline ({'HEAD' if tracked else 'checkpoint'})" if has_baseline else None
         seal = "seal" if auditor.policy.signers and layout.SEAL in place.listing() else None
-        layers = ", ".join(filter(None, ["replay", baseline, seal]))
+        signed = (
+            "approval" if auditor.policy.approvers is not None and auditor.replay(place).signatures.covered else None
+        )
+        layers = ", ".join(filter(None, ["replay", baseline, seal, signed]))
         text = f"{place.label}: {'tracked' if tracked else 'ignored'}; {layers}" + "; no hook runs these" * (not hooked)
         fix = "commit it" if tracked else "run `delegation-audit checkpoint`"
         yield Line("Plans", text) if baseline else Line("Plans", f"{text}; it has no baseline yet", fix)
@@ -93,6 +99,22 @@ def _policy(repo: Repo, policy: Policy) -> Iterator[Line]:
     if policy.signers and not repo.config("delegationAudit.signingKey"):
         fix = "in the parent's checkout, run `git config delegationAudit.signingKey PATH`"
         yield Line("Hazards", "the policy lists signers, and the writer here has no key", fix)
+
+
+def _keys(repo: Repo) -> Iterator[Line]:
+    """An agent runs as the same user, so what this process can use without asking, it can too."""
+    if (key := repo.config(APPROVAL_KEY)) and custody.is_unguarded(key):
+        fix = (
+            "for a person: give it a passphrase with `ssh-keygen -p`, use a hardware key, or keep it on another machine"
+        )
+        yield Line("Hazards", f"{APPROVAL_KEY} is a key file with no passphrase, so an agent can approve anything", fix)
+    elif key and custody.is_in_agent(key):
+        yield Line("Hazards", f"{APPROVAL_KEY} is in ssh-agent: unless it was added with -c, an agent can use it")
+    if repo.config("delegationAudit.witnessKey") and "CI" not in os.environ:
+        fix = "for a person: keep that key in CI alone"
+        yield Line(
+            "Hazards", "delegationAudit.witnessKey is set here, so an agent may be able to witness its own work", fix
+        )
 
 
 def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator[Line]:
