@@ -126,13 +126,15 @@ class Repo:
 
     def commits(self, revisions: list[str], *options: str) -> list[Commit]:
         """Parents first. `revisions` are object ids or full ref names, with ^ before those to leave out."""
-        form = "--format=%x00%H %T %P%n%B"
-        order = "--topo-order", "--reverse", "--no-commit-header", "--encoding=none"
+        form = "--format=%x00%H %T %P%n%e%n%B"
+        order = "--topo-order", "--reverse", "--no-commit-header"
         output = self.text("rev-list", form, *order, *options, "--stdin", stdin="".join(r + "\n" for r in revisions))
         commits = []
         for record in output.split("\0")[1:]:
-            head, _, message = record.partition("\n")
+            head, encoding, message = record.split("\n", 2)
             own, tree, *parents = head.split()
+            if encoding and (raw := self.commit(own)):  # git converts such a message, and can lose it on the way
+                message = raw.message
             commits.append(Commit(own, tree, tuple(parents), message))
         self.objects.note_trees({commit.id: commit.tree for commit in commits})
         return commits
