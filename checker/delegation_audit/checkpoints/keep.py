@@ -72,7 +72,8 @@ class Kept:
         if base and base.place.folder == self._folder:
             blobs = _carried(stored, replay) | blobs
         adopted = judged.sifted.errors if adopt else []
-        head = f"Head: {self._repo.head.id}" if writers([replay]) and self._repo.head else ""
+        is_parents = writers([replay]) and not self._repo.branch.startswith("refs/heads/dwp/PLAN_")
+        head = f"Head: {self._repo.head.id}" if is_parents and self._repo.head else ""
         if self._is_saved(blobs) and self.own and not adopted and (head in self.own.message or not with_head):
             return None
         lines = [f"{'Adopt' if adopted else 'Checkpoint'} {ascii(judged.place.name)[1:-1]} at seq {replay.seq}", ""]
