@@ -23,7 +23,7 @@ def follow(repo, text, remote="origin"):
     """
     assert not LAUNDERS.search(text), text
     said = ""
-    for command in re.findall(r"`((?:delegation-audit|git) (?!explain|worktree add`)[^`]*)`", text):
+    for command in re.findall(r"`((?:delegation-audit|git) (?!explain|worktree add`|delegate`)[^`]*)`", text):
         done = run(*shlex.split(command.replace("REMOTE", remote)), cwd=repo.path, expect=None)
         assert done.returncode in (0, 1 if command.startswith("delegation-audit repair") else 0), done.out
         said += done.out + "".join(follow(repo, note, remote) for note in re.findall("note: (stage .*)", done.out))

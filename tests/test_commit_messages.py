@@ -10,7 +10,7 @@ FRAMEWORK = f"""
 repos:
 - repo: local
   hooks:
-  - id: trailer
+  - id: delegation-audit-trailer
     name: trailer
     entry: {BIN}/delegation-audit-hook prepare-commit-msg
     language: system

@@ -84,7 +84,7 @@ def test_a_forgery_that_was_committed_past_the_hook(shop, server, tracked):
 
 @pytest.mark.usefixtures("addons")
 def test_a_launch_typed_past_the_seal_is_set_aside(shop, plan, tmp_path):
-    shop.ignore_plans().policy(f'[seal]\nsigners = ["{ssh_key(tmp_path / "key")}"]\n')
+    shop.ignore_plans().policy(f'[seals]\nallowed_signers = ["lead@example.com {ssh_key(tmp_path / "key")}"]\n')
     shop("config", "delegationAudit.signingKey", tmp_path / "key")
     plan.start("T-api", "T-web")
     launch = "--task", "T-api", "--worktree", "../shop-d1", "--prompt", write(tmp_path / "brief.md", "Work.")

@@ -118,14 +118,16 @@ def test_a_record_that_lags_is_published_and_a_stray_commit_still_fails(shop, se
     two.refused("delegate-out-of-scope")
 
 
-@pytest.mark.parametrize("command", ["publish", "checkpoint"])
+@pytest.mark.parametrize("command", ["publish", "checkpoint", "repair"])
 def test_a_delegate_cannot_publish_its_own_commits_as_the_parents(server, launched, tmp_path, command):
     remote, _ = second_clone(server, launched, tmp_path / "elsewhere/remote")
     remote("switch", "-c", BRANCH)
     remote("add", remote.write("README.md"))
     remote("-c", "core.hooksPath=/dev/null", "commit", "-m", "No trailer")
     in_clone(launched, remote).observe()
-    remote.cli(command)
+    if command == "repair":
+        in_clone(launched, remote).forge()
+    remote.cli(command, *[launched.name] * (command == "repair"))
     follow(remote, hints_in(remote.refused("delegate-out-of-scope"))[0])
     remote.refused("delegate-out-of-scope")
 
@@ -155,6 +157,24 @@ def test_a_fresh_branch_on_the_parents_unpushed_commit(shop, server, launched):
     two("-c", "core.hooksPath=/dev/null", "commit", "-m", "No trailer")
     follow(shop, hints_in(two.refused("delegate-out-of-scope"))[0])
     two.refused("delegate-out-of-scope")
+
+
+def test_a_tracked_record_that_lags_and_the_parents_unpushed_commit(shop, server, tracked):
+    tracked.start("T-web")
+    tracked.launch("d2", "T-web")
+    shop.commit()
+    shop("push")
+    shop.commit("docs/parent.md")
+    two = shop.worktree("d2")
+    assert "have the parent push it first" in two("push", "origin", "HEAD", expect=1).out
+    shop("push")
+    two("push", "origin", "HEAD")
+    tracked.amend(widen)
+    two.commit("lib/new.py")
+    assert "push its tracked plan" in two("push", "origin", "HEAD", expect=1).out
+    shop.commit()
+    shop("push")
+    two("push", "origin", "HEAD")
 
 
 def test_the_parents_head_is_published_though_a_colleague_sent_the_same_events(shop, server, launched, tmp_path):
