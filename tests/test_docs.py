@@ -20,7 +20,8 @@ LAYERS += [
     "compare recovery",
     "review",
     "report",
-    "guard setup",
+    "guard",
+    "setup",
     "hooks writer",
     "cli",
 ]
