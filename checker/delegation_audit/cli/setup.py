@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from delegation_audit.cli.output import say
+from delegation_audit.errors import CannotCheck
 from delegation_audit.report import text
 
 Repository = Annotated[str, typer.Argument(metavar="[REPO]", help="Default: this repository.", show_default=False)]
@@ -14,9 +15,18 @@ Server = Annotated[bool, typer.Option("--server", help="The pre-receive hook of 
 ServerPolicy = Annotated[
     str | None, typer.Option("--policy", metavar="FILE", help="With --server: the policy to obey.")
 ]
+Agent = Annotated[
+    str | None,
+    typer.Option("--agent", metavar="claude|codex|gemini", help="The guard in that agent's settings, not git's hooks."),
+]
 
 
-def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy = None) -> None:
+def _require_agent_alone(server: bool, policy: str | None) -> None:
+    if server or policy:
+        raise CannotCheck("--agent goes with neither --server nor --policy")
+
+
+def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy = None, agent: Agent = None) -> None:
     """Install the git hooks. A hook that is already there is kept, and runs first.
 
     With husky, lefthook or a hooks folder that git can track, this prints the lines to add, and exits 2 until they are.
@@ -24,17 +34,24 @@ def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy
     \b
     Examples:
       delegation-audit install
+      delegation-audit install --agent claude
       delegation-audit install --server --policy .delegation-audit.toml /srv/git/shop.git
     """
+    from delegation_audit.setup import agents
     from delegation_audit.setup import install as hooks
 
-    say(hooks.install(hooks.open_repository(repo, server), server, policy))
+    if agent is None:
+        say(hooks.install(hooks.open_repository(repo, server), server, policy))
+    else:
+        _require_agent_alone(server, policy)
+        say(agents.install(hooks.open_repository(repo, server), agent))
 
 
 def uninstall(
     repo: Repository = ".",
     server: Server = False,
     policy: Annotated[str | None, typer.Option("--policy", hidden=True)] = None,
+    agent: Agent = None,
 ) -> None:
     """Remove the git hooks, and put back those that were kept. Checkpoints, policy and log stay.
 
@@ -42,9 +59,14 @@ def uninstall(
     Example:
       delegation-audit uninstall --server /srv/git/shop.git
     """
+    from delegation_audit.setup import agents
     from delegation_audit.setup import install as hooks
 
-    say(hooks.uninstall(hooks.open_repository(repo, server), server))
+    if agent is None:
+        say(hooks.uninstall(hooks.open_repository(repo, server), server))
+    else:
+        _require_agent_alone(server, policy)
+        say(agents.uninstall(hooks.open_repository(repo, server), agent))
 
 
 def doctor(repo: Repository = ".") -> None:

@@ -5,14 +5,13 @@ import sys
 from typing import TYPE_CHECKING, NoReturn
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.report.exiting import run_to_exit
 
 if TYPE_CHECKING:
     from delegation_audit.records.policy import Policy
 
 USAGE = (
     "usage: delegation-audit-hook pre-commit|pre-merge-commit|prepare-commit-msg|commit-msg|pre-push|"
-    "pre-receive|update [--policy FILE] [git's arguments]"
+    "pre-receive|update [--policy FILE] [git's arguments], or agent [--agent NAME]"
 )
 # GitLab shows the lines with this prefix in its web interface. Gitolite has GL_ variables too, but none of these.
 _GITLAB = "GL-HOOK-ERR: " * any(
@@ -59,4 +58,10 @@ def _run(hook: str, arguments: list[str]) -> int:
 
 def main() -> NoReturn:
     hook, *arguments = sys.argv[1:] or [""]
+    if hook == "agent":
+        from delegation_audit.guard.main import run
+
+        os._exit(run(arguments))
+    from delegation_audit.report.exiting import run_to_exit
+
     run_to_exit(lambda: _run(hook, arguments), _GITLAB if hook in ("pre-receive", "update") else "")

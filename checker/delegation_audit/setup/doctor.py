@@ -21,6 +21,7 @@ from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.report import exceptions
 from delegation_audit.rules.commits import writers
 from delegation_audit.rules.ownership import cancel_command
+from delegation_audit.setup import agents
 from delegation_audit.setup.active import Line, client_hooks, is_active, server_hook, stashes
 
 _ASK_TO_ENFORCE = "ask a person whether it is time to block"
@@ -34,6 +35,7 @@ def examine(repo: Repo) -> Iterator[Line]:
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
+    yield from agents.examine(repo)
     auditor = Auditor(policies.on_disk(repo.top))
     checkout = read_checkout(repo, auditor.policy)
     yield from _plans(repo, auditor, checkout)

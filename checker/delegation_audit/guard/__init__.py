@@ -1,0 +1,1 @@
+"""The hook that a coding agent runs around each tool call."""

@@ -1,0 +1,110 @@
+"""The look after a call, and before a stop: what is new is judged, and a sound ignored plan is checkpointed."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from delegation_audit.checkpoints import store
+from delegation_audit.checkpoints.keep import Kept, by_plan
+from delegation_audit.checkpoints.store import Checkpoint
+from delegation_audit.compare import ignored
+from delegation_audit.git.worktrees import note_checkout
+from delegation_audit.guard import watch, watching, wording
+from delegation_audit.guard.call import STOP, Call
+from delegation_audit.guard.checkouts import top_of
+from delegation_audit.guard.scene import Scene, folder_of, scene_at
+from delegation_audit.host.lock import live_owner
+from delegation_audit.host.writing import write_whole
+from delegation_audit.model.finding import ERROR, Finding
+from delegation_audit.model.replay import Replay
+from delegation_audit.plans.auditor import Baseline, How
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records import journal
+from delegation_audit.records.files import Place
+from delegation_audit.rules import history
+
+_MOST_SESSIONS = 32
+Local = dict[str, list[Checkpoint]]
+
+
+def look(top: str, call: Call, folders: list[str], seen: watch.Watch | None) -> wording.Said | None:
+    began, stopping = time.time_ns(), call.moment == STOP
+    with scene_at(top) as scene:
+        scope = watching.scope_of(scene, folders)
+        stamps, busy = watch.take_stamps(scope, began), _busy(scene)
+        outcome, replays = _judge(scene, seen)
+        busy |= _busy(scene)
+        errors = [found for found in outcome.findings if found.severity == ERROR]
+        # What a writer is in the middle of may be no fault. The look after the writer's own call will tell.
+        due = [found for found in errors if stopping or found.plan not in busy]
+        if due == errors and not (busy and outcome.notes):
+            earlier = seen.told or [] if seen and stamps.items() <= seen.stamps.items() else []
+            told = [*earlier[-_MOST_SESSIONS:], call.session] if errors else None
+            _save(scene, watching.completed(scene, scope, stamps, replays, began)._replace(told=told))
+    return wording.faults(due, stopping, scene.policy.enforce, _is_delegates(call, top)) if due else None
+
+
+def _busy(scene: Scene) -> set[str]:
+    return {place.name for place in scene.checkout.places if live_owner(folder_of(place))}
+
+
+def _judge(scene: Scene, seen: watch.Watch | None) -> tuple[Outcome, list[Replay]]:
+    """As at a commit, a delegate does not answer for its parent's plans, nor for its copies of them."""
+    repo, site, checkout = scene
+    if site.delegates_here:
+        return Outcome(scene.policy), []
+    if checkout.untracked:
+        note_checkout(repo)
+    local, notes = by_plan(store.list_checkpoints(repo)), list[str]()
+    based = ((place, _baselines(scene, place, local)) for place in checkout.tracked)
+    tracked = [
+        ignored.judge_on_disk(site.auditor, place, baselines, How(), notes)
+        for place, baselines in based
+        if place.has_records and (baselines or journal.size(place))
+    ]
+    # A draft is not checkpointed, since its contract may still change.
+    begun = [place for place in checkout.untracked if place.name in local or journal.size(place)]
+    outcome, replays, _ = ignored.guard(repo, site, begun, tracked)
+    outcome.notes += notes
+    outcome.add([*checkout.odd, *_removed(scene), *_vanished(scene, local, seen)])
+    return outcome, replays + [one.replay for one in tracked]
+
+
+def _baselines(scene: Scene, place: Place, local: Local) -> list[Baseline]:
+    committed = Place(scene.repo.tree(scene.repo.head), place.folder)
+    if committed.has_records:
+        return [Baseline(committed)] * bool(journal.size(committed))
+    return Kept(scene.repo, place, local).baselines()
+
+
+def _removed(scene: Scene) -> Iterator[Finding]:
+    """Tracked plans that are gone from the disk."""
+    repo, site, checkout = scene
+    here = {place.name for place in checkout.places if place.has_records}
+    for old in (Place(repo.tree(repo.head), folder) for folder in sorted(checkout.in_index - checkout.sparse)):
+        if old.name not in here and old.has_records and not (last := site.auditor.replay(old)).skipped:
+            yield history.removed(last)
+
+
+def _vanished(scene: Scene, local: Local, seen: watch.Watch | None) -> Iterator[Finding]:
+    """An ignored plan that went since the last look. To the commit hook that is a warning, as it may be long gone."""
+    for found in ignored.gone_from_disk(scene.site, scene.checkout, local):
+        if seen and any(f"/{found.plan}/" in path and stamp for path, stamp in seen.stamps.items()):
+            hint = f"run `delegation-audit restore {found.plan}`. If it was meant to go, ask a person"
+            yield found._replace(severity=ERROR, hint=hint)
+
+
+def _save(scene: Scene, seen: watch.Watch) -> None:
+    repo = scene.repo
+    with suppress(OSError):
+        write_whole(os.path.join(repo.git_dir, watch.FILE), [watch.pack(repo.top, seen)], repo.git_dir)
+
+
+def _is_delegates(call: Call, top: str) -> bool:
+    """Whether the call comes from a delegate's worktree, and only names this checkout."""
+    own = top_of(call.cwd)
+    if own is None or own == top:
+        return False
+    with scene_at(own) as scene:
+        return bool(scene.site.delegates_here)

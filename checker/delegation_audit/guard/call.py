@@ -1,0 +1,51 @@
+"""A tool call, whichever agent makes it, and what it would do."""
+
+import os
+from typing import NamedTuple
+
+BEFORE, AFTER, STOP = "before", "after", "stop"
+
+
+class Call(NamedTuple):
+    moment: str
+    cwd: str
+    session: str = ""
+    paths: tuple[str, ...] = ()  # that a file tool or a patch writes
+    command: str = ""
+    sent_back: bool = False  # a hook has already kept the agent from stopping
+
+
+class Write(NamedTuple):
+    path: str  # absolute, and through any links
+    tree: bool = False  # all that is below it goes too
+    only_ignored: bool = False  # as by `git clean -x`
+
+
+class Denial(NamedTuple):
+    what: str
+    instead: str
+
+
+class Forbidden(NamedTuple):
+    """A command that is denied if the repository around `folder` has a plan."""
+
+    folder: str
+    denial: Denial
+
+
+Effect = Write | Forbidden
+
+
+def through_links(cwd: str, path: str) -> str:
+    """The file that opening a path reaches."""
+    return os.path.realpath(os.path.join(cwd, path))
+
+
+def entry_at(cwd: str, path: str) -> str:
+    """What removing or renaming a path acts on: a link itself, not its target."""
+    folder, name = os.path.split(os.path.join(cwd, path))
+    return through_links(cwd, path) if name in ("", ".", "..") else os.path.join(os.path.realpath(folder), name)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

@@ -1,0 +1,40 @@
+"""Which checkouts a call is about, found without starting git."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from delegation_audit.guard.call import Call, through_links
+
+_MOST_MENTIONS = 32
+
+
+def upwards(folder: str) -> Iterator[str]:
+    while True:
+        yield folder
+        if folder == (folder := os.path.dirname(folder)):
+            return
+
+
+def top_of(folder: str) -> str | None:
+    """The folder need not exist yet."""
+    return next((one for one in upwards(os.path.realpath(folder)) if os.path.lexists(f"{one}/.git")), None)
+
+
+def tops_of(folders: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(top_of, dict.fromkeys(folders)))))
+
+
+def git_dir_of(top: str) -> str:
+    if os.path.isdir(f"{top}/.git"):
+        return f"{top}/.git"
+    with open(f"{top}/.git", "rb") as file:
+        return os.path.join(top, os.fsdecode(file.read(8192)).removeprefix("gitdir: ").rstrip("\r\n"))
+
+
+def folders_of(call: Call) -> list[str]:
+    """Where it ran, where it wrote, and each root whose .dwp its command names."""
+    words = re.split(r"""[\s'"`=(),;&|<>]+""", call.command) if ".dwp" in call.command else []
+    roots = list(dict.fromkeys(word.partition(".dwp")[0] for word in words if ".dwp" in word))[:_MOST_MENTIONS]
+    written = (os.path.dirname(through_links(call.cwd, path)) for path in call.paths)
+    return [os.path.realpath(call.cwd), *written, *(through_links(call.cwd, root) for root in roots)]

@@ -1,0 +1,71 @@
+"""A simple command, and its words sorted into options and operands."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from delegation_audit.guard.call import Denial, Forbidden, Write, entry_at, through_links
+
+UNKNOWN = "\0"  # stands for a part of a word that only running the command would give
+
+
+class Command(NamedTuple):
+    words: list[str]
+    cwd: str
+    variables: Mapping[str, str]  # that the command line itself has set
+    stdin: str = ""  # a here-document
+
+    @property
+    def program(self) -> str:
+        return os.path.basename(self.words[0]) if self.words else ""
+
+    def knows(self, path: str) -> bool:
+        return bool(path) and UNKNOWN not in os.path.join(self.cwd, path)
+
+    def writes(self, paths: Iterable[str]) -> Iterator[Write]:
+        return (Write(through_links(self.cwd, path)) for path in paths if self.knows(path))
+
+    def unlinks(self, paths: Iterable[str], tree: bool = False) -> Iterator[Write]:
+        entries = (entry_at(self.cwd, path) for path in paths if self.knows(path))
+        return (Write(entry, tree and os.path.isdir(entry)) for entry in entries)
+
+    def forbidden(self, what: str, instead: str) -> list[Forbidden]:
+        return [Forbidden(os.path.realpath(self.cwd), Denial(what, instead))] if self.knows(".") else []
+
+
+class Options(NamedTuple):
+    given: list[tuple[str, str]]  # each switch, with its value if it has one
+    operands: list[str]
+
+    def has(self, *names: str) -> bool:
+        return any(name in names for name, _ in self.given)
+
+    def values(self, *names: str) -> list[str]:
+        return [value for name, value in self.given if name in names]
+
+
+def parse(words: Iterable[str], valued: Collection[str] = (), attached: str = "", in_order: bool = False) -> Options:
+    """`valued` switches take a value; `attached` letters take one only in the same word.
+
+    Unlike getopt, this needs no list of all the switches. `in_order` ends the options at the first operand.
+    """
+    options, rest = Options([], []), iter(words)
+    for word in rest:
+        if word == "--":
+            options.operands.extend(rest)
+        elif word.startswith("--"):
+            name, equals, value = word.partition("=")
+            options.given.append((name, next(rest, "") if name in valued and not equals else value))
+        elif word.startswith("-") and word != "-":
+            options.given.extend(_cluster(word, rest, valued, attached))
+        else:
+            options.operands.extend([word, *(rest if in_order else ())])
+    return options
+
+
+def _cluster(word: str, rest: Iterator[str], valued: Collection[str], attached: str) -> Iterator[tuple[str, str]]:
+    for end, letter in enumerate(word[1:], 2):
+        if f"-{letter}" in valued or letter in attached:
+            yield f"-{letter}", word[end:] or ("" if letter in attached else next(rest, ""))
+            return
+        yield f"-{letter}", ""

@@ -1,0 +1,122 @@
+"""What the usual programs write, and which of our own commands are a person's. `sieve.py` has to know each name."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from delegation_audit.guard import git_commands
+from delegation_audit.guard.agents import patched_paths
+from delegation_audit.guard.call import Effect
+from delegation_audit.guard.options import Command, parse
+
+# Programs that run another, each with the switches that take a value.
+_WRAPPERS = {
+    **dict.fromkeys(("command", "builtin", "exec", "nohup", "time", "stdbuf", "setsid"), ""),
+    "env": "-u --unset -C --chdir",
+    "sudo": "-u -g",
+    "nice": "-n",
+    "timeout": "-s -k --signal --kill-after",
+    "uvx": "--from --with --python",
+    **dict.fromkeys(("uv run", "poetry run", "pipx run", "pdm run"), "--with --python --spec --project"),
+}
+_A_PERSONS = ("approve", "seal", "waive", "forget", "uninstall")
+
+
+def unwrapped(command: Command) -> Command:
+    """The command that `env`, `sudo` and their like would run."""
+    name = command.program
+    name += " run" * (name not in _WRAPPERS and command.words[1:2] == ["run"])
+    if name not in _WRAPPERS:
+        return command
+    options = parse(command.words[len(name.split()) :], _WRAPPERS[name].split(), in_order=True)
+    if name == "command" and options.has("-v", "-V"):
+        return command._replace(words=[])
+    words, variables = options.operands[name == "timeout" :], dict(command.variables)
+    while words and re.match(r"\w+=", words[0]):
+        variable, _, value = words.pop(0).partition("=")
+        variables[variable] = value
+    cwd = os.path.join(command.cwd, *(options.values("-C", "--chdir") if name == "env" else ()))
+    return unwrapped(Command(words, cwd, variables, command.stdin))
+
+
+def effects(command: Command) -> Iterable[Effect]:
+    return _PROGRAMS[command.program](command) if command.program in _PROGRAMS else ()
+
+
+def _remove(command: Command) -> Iterable[Effect]:
+    options = parse(command.words[1:])
+    return command.unlinks(options.operands, tree=options.has("-r", "-R", "--recursive"))
+
+
+def _overwrite(command: Command) -> Iterable[Effect]:
+    valued = ("-s", "--size", "-r", "--reference") if command.program == "truncate" else ()
+    return command.writes(parse(command.words[1:], valued).operands)
+
+
+def _transfer(command: Command) -> Iterator[Effect]:
+    """cp, mv, ln and install: into a folder under the source's name, or onto one path."""
+    options = parse(command.words[1:], ("-t", "--target-directory", "-S", "--suffix", "-m", "-o", "-g"))
+    *sources, target = [*options.operands, *options.values("-t", "--target-directory")] or [""]
+    if command.program == "mv":
+        yield from command.unlinks(sources, tree=True)
+    if not sources or not command.knows(target):
+        return
+    into = os.path.isdir(os.path.join(command.cwd, target)) and not options.has("-T", "--no-target-directory")
+    paths = [os.path.join(target, os.path.basename(one.rstrip("/"))) for one in sources] if into else [target]
+    yield from command.writes(paths) if command.program == "cp" else command.unlinks(paths)
+
+
+def _sed(command: Command) -> Iterable[Effect]:
+    scripts = "-e", "--expression", "-f", "--file"
+    options = parse(command.words[1:], scripts, attached="i")
+    files = options.operands[not options.has(*scripts) :]
+    return command.writes(files if options.has("-i", "--in-place") else ())
+
+
+def _perl(command: Command) -> Iterable[Effect]:
+    options = parse(command.words[1:], ("-e", "-E"), attached="iIMmFx", in_order=True)
+    return command.writes(options.operands[not options.has("-e", "-E") :] if options.has("-i") else ())
+
+
+def _sort(command: Command) -> Iterable[Effect]:
+    return command.writes(parse(command.words[1:], ("-o", "--output", "-k", "-t")).values("-o", "--output"))
+
+
+def _dd(command: Command) -> Iterable[Effect]:
+    return command.writes(word[3:] for word in command.words if word.startswith("of="))
+
+
+def _chmod(command: Command) -> Iterable[Effect]:
+    """Git passes over a hook that is not executable. No other file's mode matters."""
+    disables = any(re.fullmatch(r"[ugoa]*-[rw]*x[rw]*|0?[0246][0-7]{2}", word) for word in command.words[1:])
+    return (one for one in command.writes(command.words[1:] if disables else ()) if "hooks/" in one.path)
+
+
+def _ours(command: Command) -> Iterable[Effect]:
+    options = parse(command.words[1:], ("--policy", "--reason"))
+    first, second, *_ = *options.operands, "", ""
+    if first in _A_PERSONS:
+        name = first
+    elif (first, second) == ("witness", "sign"):
+        name = "witness sign"
+    elif first == "checkpoint" and options.has("--adopt"):
+        name = "checkpoint --adopt"
+    else:
+        return ()
+    instead = "Say what you need and why, and ask a person to run it."
+    return () if options.has("-h", "--help") else command.forbidden(f"`delegation-audit {name}` is a person's", instead)
+
+
+_PROGRAMS: dict[str, Callable[[Command], Iterable[Effect]]] = {
+    **dict.fromkeys(("rm", "unlink"), _remove),
+    **dict.fromkeys(("tee", "truncate", "sponge", "shred"), _overwrite),
+    **dict.fromkeys(("cp", "mv", "ln", "install"), _transfer),
+    **dict.fromkeys(("sed", "gsed"), _sed),
+    "perl": _perl,
+    "sort": _sort,
+    "dd": _dd,
+    "chmod": _chmod,
+    "apply_patch": lambda command: command.writes(patched_paths("\n".join([*command.words[1:], command.stdin]))),
+    "git": git_commands.effects,
+    "delegation-audit": _ours,
+}

@@ -1,0 +1,100 @@
+"""The paths that an agent does not write by hand, and what it can do instead."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from delegation_audit.git.repo import Repo
+from delegation_audit.guard import watch
+from delegation_audit.guard.agents import AGENTS
+from delegation_audit.guard.call import Write, is_within
+from delegation_audit.guard.scene import folder_of
+from delegation_audit.model.replay import Replay
+from delegation_audit.records import layout
+from delegation_audit.records.files import is_inside
+from delegation_audit.records.policy import POLICY_FILE
+
+
+class Kind(NamedTuple):
+    name: str
+    instead: str
+
+
+_OR_REPAIR = " If the plan is damaged, run `delegation-audit repair` on it."
+_ASK = "Say what you want changed and why, and ask a person."
+JOURNAL = Kind("a plan's journal", "Record events with DWP's ledger.py or `delegation-audit delegate`." + _OR_REPAIR)
+_WRITTEN = Kind("a record that a plan's writer keeps", "Let DWP's ledger.py write it." + _OR_REPAIR)
+_LOGS = Kind("a plan's gate logs", "Run the gate through DWP's ledger.py, which writes the log.")
+_SIGNED = Kind("a plan's signatures", "Ask a person if one is missing or wrong.")
+_CONTRACT = Kind("a contract that events cite", "Draft the change in another file, and ask a person to amend the plan.")
+_DIGESTED = Kind("a result or prompt whose digest is on record", "Put new text in another file." + _OR_REPAIR)
+_POLICY = Kind("the policy that you are checked by", _ASK)
+_GITS = Kind("git's hooks or configuration", "Use `git config` for other settings. For the hooks, ask a person.")
+_OURS = Kind("what plans are compared with", "Use `delegation-audit repair` or `restore`, or ask a person.")
+_SETTINGS = Kind("an agent's hook settings", _ASK)
+
+
+def reaches(write: Write, path: str) -> bool:
+    return is_within(write.path, path) or (write.tree and is_within(path, write.path) and os.path.lexists(path))
+
+
+def is_journal(name: str) -> bool:
+    return name == layout.JOURNAL or bool(layout.ARCHIVE.fullmatch(name))
+
+
+def of_repository(repo: Repo) -> dict[str, Kind]:
+    home, common = os.path.expanduser("~"), repo.common_dir
+    hooks = os.path.join(repo.top, repo.text("rev-parse", "--git-path", "hooks"))
+    # A hooks path of /dev/null or `.` holds more than hooks.
+    is_folder_of_hooks = hooks != os.devnull and not is_within(repo.top, os.path.realpath(hooks))
+    gits = [*[hooks] * is_folder_of_hooks, f"{common}/hooks", *git_configs(repo)]
+    settings = [name for agent in AGENTS.values() for name in (agent.settings, *agent.switches)]
+    named = {
+        f"{repo.top}/{POLICY_FILE}": _POLICY,
+        **dict.fromkeys(gits, _GITS),
+        **dict.fromkeys([f"{common}/refs/delegation-audit", f"{repo.git_dir}/{watch.FILE}"], _OURS),
+        **{f"{folder}/{name}": _SETTINGS for folder in (repo.top, home) for name in settings},
+    }
+    return {spelling: kind for path, kind in named.items() for spelling in (path, os.path.realpath(path))}
+
+
+def git_configs(repo: Repo) -> list[str]:
+    home = os.path.expanduser("~")
+    users = f"{home}/.gitconfig", f"{os.environ.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config"
+    return [f"{repo.common_dir}/config", f"{repo.git_dir}/config.worktree", *users]
+
+
+def of_plan(replay: Replay) -> dict[str, Kind]:
+    """A plan with no event is a draft, or is older than journals. Its files are still its author's."""
+    if not replay.lines:
+        return {}
+    named = {
+        **dict.fromkeys(filter(is_journal, [layout.JOURNAL, *replay.place.listing()]), JOURNAL),
+        **dict.fromkeys([layout.MANIFEST, layout.SNAPSHOT], _WRITTEN),
+        layout.GATES: _LOGS,
+        **dict.fromkeys([layout.SEAL, layout.PENDING_SEAL, layout.APPROVALS], _SIGNED),
+        **dict.fromkeys(_cited_contracts(replay), _CONTRACT),
+        **dict.fromkeys(_digested(replay), _DIGESTED),
+    }
+    folder = folder_of(replay.place)
+    return {f"{folder}/{inner}": kind for inner, kind in named.items()}
+
+
+def _cited_contracts(replay: Replay) -> Iterator[str]:
+    yield layout.CONTRACT
+    cited = {one.revision for one in replay.chain.by_id.values() if one.id in replay.state.revisions.approved}
+    for name in replay.place.listing(layout.REVISIONS):
+        match = layout.REVISION.fullmatch(name) or layout.PENDING_REVISION.fullmatch(name)
+        if match and int(match[1]) in cited:
+            yield f"{layout.REVISIONS}/{name}"
+
+
+def _digested(replay: Replay) -> Iterator[str]:
+    """A prompt may be put in its folder after the launch. A result outside the plan is source, and may move on."""
+    place = replay.place
+    for one in map(replay.state.delegations.__getitem__, replay.state.delegations):
+        if one.prompt_digest:
+            yield from (f"{one.folder}/{name}" for name in layout.PROMPTS if name in place.listing(one.folder))
+        if one.end and one.end.result_digest and one.end.result_path:
+            inside = (found.path for found in place.cited(one.end.result_path) if is_inside(found.path, place.folder))
+            yield from (path.removeprefix(f"{place.folder}/") for path in inside)

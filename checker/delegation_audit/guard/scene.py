@@ -1,0 +1,45 @@
+"""A checkout as the commit hook would find it: its policy, its plans, and those of its other worktrees."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from delegation_audit.git.repo import Repo
+from delegation_audit.model.replay import Replay
+from delegation_audit.ownership.site import Site
+from delegation_audit.plans import policies
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.find import Checkout, path_of, read_checkout
+from delegation_audit.records.files import Place
+from delegation_audit.records.policy import Policy
+
+
+class Scene(NamedTuple):
+    repo: Repo
+    site: Site
+    checkout: Checkout
+
+    @property
+    def policy(self) -> Policy:
+        return self.site.auditor.policy
+
+    @property
+    def has_plans(self) -> bool:
+        return bool(self.checkout.places or self.site.places_elsewhere or self.site.delegates_here)
+
+    def replays(self) -> list[Replay]:
+        return [self.site.auditor.replay(place) for place in self.checkout.places if place.has_records]
+
+
+@contextmanager
+def scene_at(top: str) -> Iterator[Scene]:
+    repo = Repo(top)
+    policy = policies.at_head(repo)
+    with Cache(repo.common_dir) as cache:
+        yield Scene(repo, Site(repo, Auditor(policy, cache)), read_checkout(repo, policy, note_ids=True))
+
+
+def folder_of(place: Place) -> str:
+    return os.path.realpath(path_of(place))

@@ -1,0 +1,53 @@
+"""Making a watch: everything on disk that a look's verdict rested on."""
+
+import os
+from collections.abc import Iterator
+from itertools import takewhile
+
+from delegation_audit.guard import protected
+from delegation_audit.guard.scene import Scene, folder_of
+from delegation_audit.guard.watch import Scope, Stamps, Watch, shelves_around, take_stamps
+from delegation_audit.model.replay import Replay
+from delegation_audit.plans.find import disk_of
+from delegation_audit.records import layout
+from delegation_audit.records.globs import is_glob
+from delegation_audit.records.policy import POLICY_FILE
+from delegation_audit.rules.commits import writers
+
+
+def scope_of(scene: Scene, folders: list[str]) -> Scope:
+    repo, site, checkout = scene
+    own = {os.path.dirname(folder_of(place)) for place in checkout.places}
+    own |= {*shelves_around(repo.top, folders), *_expected_shelves(scene, repo.top)}
+    far = {os.path.dirname(folder_of(place)) for place in site.places_elsewhere}
+    far |= {shelf for worktree in site.others for shelf in _expected_shelves(scene, worktree.path)}
+    gits = [f"{repo.git_dir}/HEAD", f"{repo.git_dir}/logs/HEAD", f"{repo.common_dir}/worktrees"]
+    return Scope(sorted(own), sorted(far - own), [f"{repo.top}/{POLICY_FILE}", *gits, *protected.git_configs(repo)])
+
+
+def _expected_shelves(scene: Scene, top: str) -> Iterator[str]:
+    """Where the policy's patterns lead by name, whether or not a plan is there yet."""
+    for pattern in scene.policy.plans:
+        parts = [part for part in pattern.split("/") if part not in ("", "**")][:-1]
+        if parts and parts == list(takewhile(lambda part: not is_glob(part), parts)):
+            yield os.path.realpath(os.path.join(top, *parts))
+
+
+def completed(scene: Scene, scope: Scope, stamps: Stamps, replays: list[Replay], began: int) -> Watch:
+    """With the files that only the replays could name."""
+    site = scene.site
+    cited = sorted({path for replay in replays for path in _cited(replay)})
+    stamps = stamps | take_stamps(Scope([], [], [path for path in cited if path not in stamps]), began)
+    delegated = bool(site.delegates_here or writers(replays + site.elsewhere))
+    guarded = list(protected.of_repository(scene.repo))
+    return Watch(scope._replace(files=scope.files + cited), stamps, guarded, delegated, None)
+
+
+def _cited(replay: Replay) -> Iterator[str]:
+    """Those that may lie outside the plan's folder, or be taken for its prose."""
+    place, state = replay.place, replay.state
+    ends = (state.delegations[name].end for name in state.results.roaming)
+    paths = [*(end.result_path for end in ends if end), *(one.path for one in state.citations.values())]
+    for path in (path for path in paths if path and not path.startswith(f"{layout.GATES}/")):
+        for one in (one for one in place.candidates(path) if one.isprintable()):
+            yield os.path.realpath(os.path.join(disk_of(place).location, one))
