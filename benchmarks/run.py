@@ -8,13 +8,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import guarding
 import publishing
 import pushing
 import reading
 import workloads
 import writing
 
-ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL | reading.ALL
+ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL | reading.ALL | guarding.ALL
 
 # A child's peak memory starts at its parent's, so a small process does the starting and the measuring.
 LAUNCHER = """

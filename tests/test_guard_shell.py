@@ -1,0 +1,174 @@
+"""The guard, before a shell command."""
+
+import pytest
+
+from calls import JOURNAL, PLAN, allowed, ask, denied, settle
+from delegation_audit.guard.shell import effects_of
+from delegation_audit.guard.sieve import could_matter
+from everyday import COMMANDS
+from harness import Git
+
+WRITES = r"""
+echo x >> @J
+echo x >| @J
+make &> @J
+make 2>@J
+> @J
+{ echo a; echo b; } >> @J
+true && echo x >> @J | cat
+echo x | tee -a @J
+echo x | sudo tee @J >/dev/null
+sed -i 1d @J
+sed -ni.bak -e p @J
+sed --in-place 1d @J
+perl -pi -e 's/a/b/' @J
+sort -o @J @J
+dd of=@J
+truncate -s 0 @J
+cp other @J
+cp /tmp/journal.ndjson @P
+cp -t @P x/manifest.json
+mv @J old
+mv other @J
+mv @P /tmp/away
+ln -sf other @J
+rm @J
+/bin/rm -f -- @J
+r\m @J
+rm -rf .dwp
+rm -rf @P/gates
+rm -rf .d*
+rm -rf link-to-plan/
+rm @P/*.ndjson
+rm @P/{README.md,journal.ndjson}
+rm "@P"/'journal'.nd\json
+rm "$PWD/@J"
+rm "$(git rev-parse --show-toplevel)/@J"
+rm ~/../shop/@J
+echo x >> link-to-journal
+echo x >> link-to-plan/journal.ndjson
+cd @P && echo x >> journal.ndjson
+cd .dwp; cd plans/PLAN*; rm contract.json
+(cd @P; rm state.json)
+env -C @P rm journal.ndjson
+J=@J; echo x >> "$J"
+export P=@P && rm ${P}/journal.ndjson
+for f in .dwp/plans/*/journal.ndjson; do : > "$f"; done
+if true; then rm @J; fi
+echo "$(rm @J)"
+bash -c 'echo x >> @J'
+bash -lc "cd @P && sh -c 'rm journal.ndjson'"
+bash <<< 'rm @J'
+eval "rm @J"
+timeout 5 rm @J
+git rm -f @J
+git clean -fdx
+echo x > .dwp/plans/PLAN_002_new/journal.ndjson
+echo 'enforce = false' > .delegation-audit.toml
+rm .git/hooks/pre-commit
+chmod -x .git/hooks/pre-commit
+rm -rf .git/refs/delegation-audit
+echo x >> .git/config
+echo {} > .claude/settings.local.json
+"""
+SCRIPTS = [
+    "cat >> @J <<'EOF'\n{}\nEOF",
+    "cat <<EOF >> @J\n{}\nEOF",
+    "cat <<EOF | tee -a @J\n{}\nEOF",
+    "bash <<'EOF'\nrm @J\nEOF",
+    "ls\nrm \\\n  @J",
+    "apply_patch <<'EOF'\n*** Begin Patch\n*** Delete File: @J\n*** End Patch\nEOF",
+]
+WAYS_ROUND = r"""
+git commit --no-verify -m Work
+git commit -m Work --no-verif
+git commit -n
+git commit -anm Work
+git commit -m Work >/dev/null -n
+git add -A && git -C . commit "--no-verify"
+git push --no-verify
+git merge --no-verify topic
+git -c core.hooksPath=/dev/null commit
+git -c CORE.HOOKSPATH= push
+GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=x git commit
+git config core.hooksPath /dev/null
+git config --global --unset core.hooksPath
+git config set core.hooksPath x
+SKIP=ruff,delegation-audit git commit
+export SKIP=delegation-audit; git commit
+env HUSKY=0 git commit
+LEFTHOOK=0 git push
+git update-ref -d refs/delegation-audit/plans/x/y
+git push -f origin refs/delegation-audit/plans/x/y
+git push origin :refs/delegation-audit/plans/x/y
+git fetch origin '+refs/delegation-audit/*:refs/delegation-audit/*'
+delegation-audit approve PLAN_001_gift_cards --yes
+delegation-audit seal PLAN_001_gift_cards
+.venv/bin/delegation-audit waive abc --reason x
+uv run delegation-audit checkpoint --adopt
+delegation-audit forget PLAN_001_gift_cards
+delegation-audit uninstall --agent claude
+delegation-audit witness sign run.json
+"""
+DENIED = [*WRITES.strip().split("\n"), *SCRIPTS, *WAYS_ROUND.strip().split("\n")]
+
+
+def spelled(command):
+    return command.replace("@J", JOURNAL).replace("@P", PLAN)
+
+
+@pytest.fixture(params=["with no watch", "watched"])
+def linked(request, shop, ignored):
+    (shop.path / "link-to-journal").symlink_to(JOURNAL)
+    (shop.path / "link-to-plan").symlink_to(PLAN)
+    if request.param == "watched":
+        settle(shop)
+    return shop
+
+
+def test_no_everyday_command_is_denied(linked):
+    assert len(set(COMMANDS)) >= 200
+    assert {one: said for one in COMMANDS if (said := ask(linked, command=spelled(one))) != (0, "")} == {}
+
+
+def test_plain_writes_and_ways_round_the_hooks_are_denied(linked):
+    assert {one: said for one in DENIED if (said := ask(linked, command=spelled(one))).code != 2} == {}
+
+
+def test_a_command_that_is_not_parsed_has_no_effect(shop, ignored):
+    unparsed = [one for one in map(spelled, COMMANDS + DENIED) if not could_matter(one)]
+    effects = {one: [each for each in effects_of(one, str(shop.path)) if each.path != "/dev/null"] for one in unparsed}
+    assert len(unparsed) > 80 and not any(effects.values()), effects
+
+
+def test_a_repository_with_no_plan_is_left_alone(shop):
+    for command in ("git commit -n", "rm .git/hooks/pre-commit", "echo x > .delegation-audit.toml"):
+        allowed(shop, command=command)
+
+
+def test_a_command_is_judged_in_the_repository_that_it_runs_in(tmp_path, shop, ignored):
+    other = Git.init(tmp_path / "other", hooks=False)
+    allowed(shop, command="git -C ../other commit -n")
+    denied(other, command="cd ../shop && git commit -n")
+    denied(Git(tmp_path), command=f"rm shop/{JOURNAL}")
+
+
+def test_geminis_command_runs_in_its_dir_path(shop, ignored):
+    denied(shop, agent="gemini", tool_input={"command": "rm journal.ndjson", "dir_path": PLAN})
+    allowed(shop, agent="gemini", tool_input={"command": "rm journal.ndjson", "dir_path": "src"})
+
+
+def test_git_clean_does_not_reach_a_tracked_plan(shop, tracked):
+    allowed(shop, command="git clean -fdx")
+
+
+def test_a_delegates_worktree_may_be_removed_with_its_copy_of_the_plan(shop, tracked):
+    shop.worktree("d2")
+    allowed(shop, command="rm -rf ../shop-d2")
+
+
+@pytest.mark.parametrize(
+    "command", ["(" * 5000 + "rm x" + ")" * 5000, "rm " + "x " * 600_000, "rm " + "{a,b}" * 60], ids=len
+)
+def test_a_command_that_is_too_much_to_read_is_let_through(shop, ignored, command):
+    assert ask(shop, command=command).code in (0, 1)
