@@ -57,6 +57,7 @@ class Disk(Listings):
 
     def end_at(self, entry: Entry, size: int) -> None:
         self._sizes[entry.key] = size
+        self._ids.pop(entry.key, None)
 
     def hold(self, entry: Entry, limit: int) -> None:
         """Reads a file now, for a reader that comes later."""
