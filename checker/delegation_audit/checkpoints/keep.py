@@ -53,6 +53,9 @@ class Kept:
         if self.own is None:
             return False
         store.check_format(self.own.ref, self.own.message)
+        saved_at = self.own.message.partition("\n")[0].rpartition(" at seq ")[2]
+        if saved_at.isdigit() and saved_at != str(replay.seq):
+            return False
         found, disk = contents(replay), replay.place.files
         if any(one.link or one.entry.kind != FILE for one in found.values()):
             return False
