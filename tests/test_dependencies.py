@@ -9,6 +9,7 @@ import tomllib
 
 import pytest
 
+from calls import JOURNAL, allowed, denied
 from harness import TOKEN, cli
 from plans import write
 
@@ -88,3 +89,8 @@ def test_typer_gives_help_usage_errors_and_completion():
     assert cli("--version").stdout.startswith("delegation-audit ")
     asked = {"COMP_WORDS": "delegation-audit explain fan", "COMP_CWORD": 2}
     assert cli(env=asked | {"_DELEGATION_AUDIT_COMPLETE": "complete_bash"}).stdout.split() == ["fan-out"]
+
+
+def test_tree_sitter_reads_a_command_for_the_guard(shop, ignored):
+    denied(shop, command=f"cat <<EOF | tee -a {JOURNAL}\n{{}}\nEOF")
+    allowed(shop, command=f"cat <<EOF > notes.md\nrm {JOURNAL}\nEOF")
