@@ -39,7 +39,8 @@ def denied(repo, **call):
 
 
 def allowed(repo, moment="before", **call):
-    assert ask(repo, moment, **call) == (0, ""), call
+    said = ask(repo, moment, **call)
+    assert said == (0, ""), (call, said.text)
 
 
 def settle(repo):

@@ -10,7 +10,7 @@ import pytest
 
 from calls import EVENTS, JOURNAL, PLAN, allowed, ask, denied, payload, settle
 from delegation_audit.guard.main import answer
-from harness import BIN, Git, run
+from harness import BIN, PROJECT, Git, run
 from plans import Plan
 
 RECORDS = ["journal.ndjson", "journal-archive-000001-000002.ndjson", "manifest.json", "state.json", "contract.json"]
@@ -164,15 +164,38 @@ def test_a_sound_event_is_checkpointed_so_that_its_rewrite_is_seen(shop, ignored
 def test_a_changed_result_is_told(shop, ignored):
     settle(shop)
     ignored.result("d1").write_text("other")
-    assert "result-digest" in told(shop)
+    assert "result.json" in told(shop)
 
 
-@pytest.mark.parametrize(("kind", "way_on"), [("ignored", "restore"), ("tracked", "What to do")])
-def test_a_removed_plan_is_told(request, shop, kind, way_on):
-    plan = request.getfixturevalue(kind)
+def test_an_ignored_plan_that_goes_is_told_once(shop, ignored):
     settle(shop)
-    shutil.rmtree(plan.dir)
-    assert way_on in told(shop)
+    shutil.rmtree(ignored.dir)
+    assert f"delegation-audit restore {ignored.name}" in told(shop)
+    allowed(shop, "stop")
+
+
+def test_a_tracked_plan_may_not_go_while_a_delegation_is_open(shop, tracked):
+    tracked.start("T-web")
+    tracked.launch("d2", "T-web")
+    shop.commit()
+    shutil.rmtree(tracked.dir)
+    assert "plan-removed" in told(shop)
+
+
+def test_a_plan_that_the_watch_has_not_met_is_guarded(shop):
+    shop.policy('plans = ["**/.dwp/plans/*", "teams/*/plans/*"]\n')
+    settle(shop)
+    Plan(shop.path / "packages/a")
+    plan = Plan(shop.path / "teams", "PLAN_002_refunds", dwp="web")
+    denied(shop, command="rm -rf packages")
+    denied(shop, path=plan.dir / "manifest.json")
+
+
+def test_the_docs_show_what_the_model_is_told(shop, ignored):
+    page = (PROJECT / "docs/guard.md").read_text()
+    assert denied(shop, command=f"echo x >> {JOURNAL}") in page
+    ignored.forge()
+    assert told(shop) in page
 
 
 def test_a_new_root_is_found_from_the_call_or_at_the_stop(shop):

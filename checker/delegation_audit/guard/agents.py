@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from delegation_audit.errors import CannotCheck
 from delegation_audit.guard.call import AFTER, BEFORE, STOP, Call
 
-_PATCHED = r"(?m)^[ \t]*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
+_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
 
 
 class Agent(NamedTuple):

@@ -45,13 +45,13 @@ class Watch(NamedTuple):
         return self.told is not None and session not in self.told
 
     def concerns(self, write: Write) -> bool:
+        """A folder that is removed may hold a plan that no look has met."""
         folder, name = os.path.split(write.path)
-        if _is_prose(name) and os.path.dirname(folder) in self.scope.shelves and not write.tree:
+        if write.tree or name.endswith(".ndjson"):
+            return True
+        if _is_prose(name) and os.path.dirname(folder) in self.scope.shelves:
             return write.path in self.scope.files
-        return name.endswith(".ndjson") or any(
-            is_within(write.path, one) or (write.tree and is_within(one, write.path))
-            for one in (*self.scope.shelves, *self.scope.far_shelves, *self.guarded)
-        )
+        return any(is_within(write.path, one) for one in (*self.scope.shelves, *self.scope.far_shelves, *self.guarded))
 
 
 def shelves_around(top: str, folders: Iterable[str]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.plans.find import disk_of
 from delegation_audit.records import layout
 from delegation_audit.records.globs import is_glob
-from delegation_audit.records.policy import POLICY_FILE
+from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.rules.commits import writers
 
 
@@ -39,8 +39,15 @@ def completed(scene: Scene, scope: Scope, stamps: Stamps, replays: list[Replay],
     cited = sorted({path for replay in replays for path in _cited(replay)})
     stamps = stamps | take_stamps(Scope([], [], [path for path in cited if path not in stamps]), began)
     delegated = bool(site.delegates_here or writers(replays + site.elsewhere))
-    guarded = list(protected.of_repository(scene.repo))
+    guarded = [*protected.of_repository(scene.repo), *_other_homes(scene)]
     return Watch(scope._replace(files=scope.files + cited), stamps, guarded, delegated, None)
+
+
+def _other_homes(scene: Scene) -> Iterator[str]:
+    """Folders anywhere in which a pattern of the policy's own may find a new shelf."""
+    for pattern in set(scene.policy.plans) - set(Policy().plans):
+        named = takewhile(lambda part: not is_glob(part), pattern.split("/"))
+        yield os.path.realpath(os.path.join(scene.repo.top, *named))
 
 
 def _cited(replay: Replay) -> Iterator[str]:
