@@ -20,6 +20,21 @@ inputs:
   sarif:
     description: A file to write the findings to, as SARIF.
     default: ""
+  ref:
+    description: The branch that the change goes to. It matters if the policy protects it.
+    default: ${{ github.base_ref || github.event.merge_group.base_ref }}
+  mode:
+    description: With `check`, nothing of the change is run. With `witness`, the contracts' checks are, so give that a job of its own.
+    default: check
+  statement:
+    description: The file that `witness` writes, and that `check` trusts if it exists. Keep it outside the checkout.
+    default: ""
+  setup:
+    description: For `witness`, a command that installs the checks' dependencies.
+    default: ""
+  runner:
+    description: For `witness`, a prefix for each command, such as a container's.
+    default: ""
 
 runs:
   using: composite
@@ -41,6 +56,7 @@ runs:
         "$PYTHON" -m venv delegation-audit
         delegation-audit/bin/pip install --quiet "$GITHUB_ACTION_PATH"
     - name: Check
+      if: inputs.mode != 'witness'
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
@@ -49,6 +65,8 @@ runs:
         BRANCH: ${{ inputs.branch }}
         STRICT: ${{ inputs.strict }}
         SARIF: ${{ inputs.sarif }}
+        REF: ${{ inputs.ref }}
+        STATEMENT: ${{ inputs.statement }}
       run: |
         export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         audit=$RUNNER_TEMP/delegation-audit/bin/delegation-audit
@@ -59,6 +77,28 @@ runs:
         if [[ $BRANCH == dwp/* ]]; then git update-ref "refs/remotes/checked/$BRANCH" "$HEAD"; fi
         options=(--range "$BASE..$HEAD")
         if [[ $STRICT == true ]]; then options+=(--strict); fi
+        if [[ -n $REF ]]; then options+=(--ref "$REF"); fi
+        if [[ -n $REF && -f $STATEMENT ]]; then options+=(--witnessed "$STATEMENT"); fi
         "$audit" fetch origin
         if [[ -n $SARIF ]]; then "$audit" check "${options[@]}" --format sarif >"$SARIF" || [[ $? == 1 ]]; fi
+        "$audit" check "${options[@]}" --format markdown >>"$GITHUB_STEP_SUMMARY" || [[ $? == 1 ]]
         "$audit" check "${options[@]}" --format github
+    - name: Witness
+      if: inputs.mode == 'witness'
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        BASE: ${{ inputs.base }}
+        HEAD: ${{ inputs.head }}
+        STATEMENT: ${{ inputs.statement }}
+        SETUP: ${{ inputs.setup }}
+        RUNNER: ${{ inputs.runner }}
+      run: |
+        export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        audit=$RUNNER_TEMP/delegation-audit/bin/delegation-audit
+        options=(--base "$BASE" --rev "$HEAD")
+        if [[ -n $STATEMENT ]]; then options+=(--output "$STATEMENT"); fi
+        if [[ -n $SETUP ]]; then options+=(--setup "$SETUP"); fi
+        if [[ -n $RUNNER ]]; then options+=(--runner "$RUNNER"); fi
+        "$audit" fetch origin
+        "$audit" witness run "${options[@]}"

@@ -62,3 +62,5 @@ is_stopped git push -q --no-verify origin main
 
 title "The honest work landed, and the forgery did not."
 passes git --no-pager -C ../server.git log --format=%s main
+
+. "$examples/demo-protected.sh"

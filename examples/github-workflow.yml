@@ -8,10 +8,36 @@ on:
 permissions:
   contents: read
 jobs:
-  delegation-audit:
+  # Runs the change's code, so it gets no secret. With no [witness] in the policy, delete it and the lines marked below.
+  witness:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v6
         with:
           fetch-depth: 0
       - uses: OWNER/delegation-audit@COMMIT
+        with:
+          mode: witness
+          statement: ${{ runner.temp }}/statement.json
+      - uses: actions/upload-artifact@v6
+        with:
+          name: statement
+          path: ${{ runner.temp }}/statement.json
+
+  # Runs nothing of the change. Make this job the required check.
+  delegation-audit:
+    needs: witness # for [witness]
+    if: always() # a skipped job would count as a pass
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0
+      - if: needs.witness.result == 'success' # this step is for [witness]
+        uses: actions/download-artifact@v7
+        with:
+          name: statement
+          path: ${{ runner.temp }}/witnessed
+      - uses: OWNER/delegation-audit@COMMIT
+        with:
+          statement: ${{ runner.temp }}/witnessed/statement.json

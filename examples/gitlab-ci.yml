@@ -8,7 +8,7 @@ workflow:
       when: never
     - when: always
 
-delegation-audit:
+.delegation-audit:
   image: python:3.13
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
@@ -16,7 +16,6 @@ delegation-audit:
     GIT_DEPTH: "0"
   before_script:
     - pip install --quiet "$DELEGATION_AUDIT"
-  script:
     # The target project is named by URL, because in a fork's pipeline origin is the fork.
     - target="$CI_SERVER_PROTOCOL://gitlab-ci-token:$CI_JOB_TOKEN@$CI_SERVER_FQDN/$CI_MERGE_REQUEST_PROJECT_PATH.git"
     - git remote remove target 2>/dev/null || true
@@ -25,4 +24,28 @@ delegation-audit:
     - tip="${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}"
     - git update-ref "refs/remotes/checked/$CI_MERGE_REQUEST_SOURCE_BRANCH_NAME" "$tip"
     - delegation-audit fetch target
-    - delegation-audit check --range "target/tip..$CI_COMMIT_SHA"
+    # A change could bring a statement of its own, to stand in for one that the witness did not write.
+    - if git cat-file -e "$CI_COMMIT_SHA:.witnessed" 2>/dev/null; then echo ".witnessed must not be committed"; exit 1; fi
+
+# Runs the change's code, so it gets no secret. With no [witness] in the policy, delete it.
+witness:
+  extends: .delegation-audit
+  script:
+    - delegation-audit witness run --base target/tip --rev "$CI_COMMIT_SHA" --output .witnessed
+  artifacts:
+    paths: [.witnessed]
+
+# Runs nothing of the change.
+delegation-audit:
+  extends: .delegation-audit
+  needs: [{job: witness, optional: true}]
+  script:
+    - set -- --range "target/tip..$CI_COMMIT_SHA" --ref "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    - if [ -f .witnessed ]; then set -- "$@" --witnessed .witnessed; fi
+    - rm -f code-quality.json
+    - delegation-audit check "$@" --format codequality >code-quality.json || [ $? = 1 ]
+    - delegation-audit check "$@"
+  artifacts:
+    when: always
+    reports:
+      codequality: code-quality.json

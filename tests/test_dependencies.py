@@ -65,7 +65,8 @@ def test_detect_secrets_stops_a_publish_until_tomlkit_adds_the_waiver(shop, serv
     mark = said.partition("fingerprint: ")[2].split()[0]
     shop.cli("waive", mark, "--reason", 'It is "revoked"')
     assert "# Ours." in policy.read_text()
-    assert tomllib.loads(policy.read_text())["waivers"] == [{"fingerprint": mark, "reason": 'It is "revoked"'}]
+    [waiver] = tomllib.loads(policy.read_text())["waivers"]
+    assert (waiver["fingerprint"], waiver["reason"]) == (mark, 'It is "revoked"')
     assert f"published {ignored.ref}" in shop.cli("publish").out
 
 

@@ -47,7 +47,8 @@ def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repos
     assert "make demo" in blocks("README.md", "sh")[1]
     said = run("make", "demo", cwd=project_repository.path).out
     assert blocks("README.md", "text")[0] in said
-    assert "pre-receive hook declined" in said and said.endswith("Track the plan\nLimit gift cards\nTake gift cards\n")
+    assert "pre-receive hook declined" in said and "Track the plan\nLimit gift cards\nTake gift cards\n" in said
+    assert "witness-missing" in said and said.endswith("main\nLimit gift cards in the API\nProtect main\n")
 
 
 def test_the_python_example():

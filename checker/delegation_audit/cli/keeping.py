@@ -86,7 +86,7 @@ def _take_signatures(repo: Repo, auditor: Auditor, remote: str) -> bool:
 
 
 def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
-    """Checkpoint, then send checkpoints and witness statements to a remote.
+    """Checkpoint, then send checkpoints and witness statements.
 
     A credential in a checkpoint stops it.
 

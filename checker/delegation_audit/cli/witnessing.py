@@ -14,7 +14,7 @@ from delegation_audit.plans import policies
 from delegation_audit.report import text
 
 app = typer.Typer(
-    help="Run the contracts' own checks on a tree, and sign for the result.",
+    help="Run the contracts' own checks, and sign for the result.",
     rich_markup_mode=None,
     no_args_is_help=True,
 )

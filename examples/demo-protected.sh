@@ -1,0 +1,59 @@
+# The second half of demo.sh, which sources it: a main branch that takes nothing on an agent's word.
+witness() { sh "$examples/witness-job.sh" "$1" "$scratch/store.git" "$2" "$scratch/statement.json" ${3:+"$3"}; }
+for role in lead ci; do ssh-keygen -q -t ed25519 -N '' -C '' -f "$scratch/$role"; done
+
+git init -q --bare "$scratch/store.git"
+git init -q "$scratch/store"
+cd "$scratch/store"
+git remote add origin ../store.git
+cat >.delegation-audit.toml <<POLICY
+[approvals]
+allowed_signers = ["lead@example.com $(cat ../lead.pub)"]
+[witness]
+allowed_signers = ["ci@example.com $(cat ../ci.pub)"]
+[protect]
+refs = ["refs/heads/main"]
+POLICY
+printf '.dwp/*\n' >.gitignore
+printf 'test:\n\t@grep -q "LIMIT = [0-9]" src/api/cards.py\n\t@test ! -e src/web || grep -q LIMIT src/web/cards.js\n' >Makefile
+git add .
+git commit -qm "Protect main"
+git push -q origin main
+delegation-audit install --server --policy .delegation-audit.toml ../store.git >/dev/null
+mkdir -p .dwp/plans src/api
+cp -R "$examples/PLAN_001_gift_cards" .dwp/plans/
+
+title "Main is now protected. The plan's approval is only a typed line, and the server refuses the work."
+git checkout -q -b api
+echo 'LIMIT = 500' >src/api/cards.py
+git add .
+git commit -qm "Limit gift cards in the API"
+git push -q origin api
+is_stopped git push -q origin api:main
+
+title "A person reads the contract and signs it. CI runs its checks, and signs for them. The work lands."
+git config delegationAudit.approvalKey "$scratch/lead"
+passes delegation-audit approve PLAN_001_gift_cards --yes
+git config --unset delegationAudit.approvalKey
+passes delegation-audit publish
+passes witness run api
+passes witness sign api "$scratch/ci"
+passes git push -q origin api:main
+
+title "An agent types a gate run and its log for broken code. Replay cannot tell, but the witness runs the check."
+git checkout -q -b web
+mkdir src/web $plan/gates/T-web
+echo '// to do' >src/web/cards.js
+git add .
+git commit -qm "Show gift cards"
+cp $plan/gates/T-api/007-make-test.log $plan/gates/T-web/009-make-test.log
+time=$(tail -n 1 $plan/journal.ndjson | grep -o '"ts":"[^"]*"')
+sed -n "7{s/-api/-web/g; s/007-/009-/; s/\"seq\":7/\"seq\":9/; s/\"ts\":\"[^\"]*\"/$time/; p}" $plan/journal.ndjson >"$scratch/line"
+append
+passes delegation-audit publish
+git push -q origin web
+is_stopped witness run web
+is_stopped git push -q origin web:main
+
+title "Main has only what was approved and witnessed."
+passes git --no-pager -C ../store.git log --format=%s main

@@ -1,0 +1,34 @@
+#!/bin/sh
+# Witnesses a branch of a plain git server, in two jobs. Run them as different users: the first runs the branch's code,
+# and only the second may read the key or push.
+#
+#   witness-job.sh run  URL BRANCH STATEMENT [options of `witness run`]
+#   witness-job.sh sign URL BRANCH STATEMENT KEY
+#
+# The policy is that of the server's default branch.
+set -eu
+job=$1 url=$2 branch=$3 statement=$4
+shift 4
+clone=$(mktemp -d)
+trap 'rm -rf "$clone"' EXIT
+statement=$(realpath "$statement")
+git clone --quiet -- "$url" "$clone"
+
+case $job in
+run)
+    cd "$clone"
+    delegation-audit fetch
+    delegation-audit witness run --base HEAD --rev "refs/remotes/origin/$branch" --output "$statement" "$@"
+    ;;
+sign)
+    git -C "$clone" config delegationAudit.witnessKey "$(realpath "$1")"
+    cd "$clone"
+    delegation-audit fetch
+    delegation-audit witness sign "$statement" --rev "refs/remotes/origin/$branch"
+    delegation-audit publish
+    ;;
+*)
+    echo "The first argument is run or sign." >&2
+    exit 2
+    ;;
+esac
