@@ -154,7 +154,7 @@ def test_pushes_at_once_each_get_their_own_verdict(shop, server, tracked):
     pushes = [subprocess.Popen([*push, f"b{n}"], cwd=shop.path, stderr=subprocess.PIPE, text=True) for n in range(6)]
     answers = [("already-terminal" in one.communicate()[1], one.returncode) for one in pushes]
     assert answers == [(False, 0), (True, 1)] * 3
-    assert replays_in(server) == sorted(folder_of(server).iterdir()) != []
+    assert replays_in(server) and not [file for file in folder_of(server).iterdir() if file.name.startswith(".")]
 
 
 @pytest.mark.parametrize(("shared", "folders", "files"), [("0660", 0o770, 0o660), ("0600", 0o700, 0o600)])

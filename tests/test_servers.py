@@ -1,4 +1,4 @@
-"""Real git servers on loopback, and the CI snippets for hosts without hooks."""
+"""Real git servers on loopback."""
 
 import getpass
 import json
@@ -6,15 +6,15 @@ import os
 import socket
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
-import yaml
 
-from harness import BIN, PROJECT, Git, cli, run, script, ssh_key
+from harness import Git, cli, run, ssh_key
 from plans import write
+from teams import Team
 
 
 def free_port():
@@ -89,8 +89,9 @@ def test_gitolite(shop, tracked, sshd, tmp_path, tool):
     assert (repository / "hooks/update").read_text() == update
 
 
-@pytest.mark.slow
-def test_gitea(shop, tracked, tmp_path, tool):
+@pytest.fixture
+def gitea(tmp_path, tool):
+    """Yields the URL of its repository team/shop, the folder of that, and a caller of its API."""
     port, home = free_port(), tmp_path / "gitea"
     settings = (
         f"RUN_USER = {getpass.getuser()}\nWORK_PATH = {home}\nI_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\n"
@@ -105,116 +106,55 @@ def test_gitea(shop, tracked, tmp_path, tool):
     made = run(*gitea, "admin", "user", "create", *account, "--admin", "--access-token", "--must-change-password=false")
     token = made.stdout.partition("created... ")[2].split()[0]
     with serving([*gitea, "web"], port, home / "web.log"):
-        headers = {"Content-Type": "application/json", "Authorization": f"token {token}"}
-        ask = urllib.request.Request(f"http://127.0.0.1:{port}/api/v1/user/repos", b'{"name": "shop"}', headers)
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(ask).close()
-        url = f"http://team:{token}@127.0.0.1:{port}/team/shop.git"
-        accepts_and_refuses(shop, tracked, url, home / "repositories/team/shop.git", "Gitea")
+
+        def post(path, **body):
+            headers = {"Content-Type": "application/json", "Authorization": f"token {token}"}
+            ask = urllib.request.Request(f"http://127.0.0.1:{port}/api/v1/{path}", json.dumps(body).encode(), headers)
+            try:
+                with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(ask) as answer:
+                    return answer.status, answer.read().decode()
+            except urllib.error.HTTPError as error:
+                return error.code, error.read().decode()
+
+        assert post("user/repos", name="shop")[0] == 201
+        yield f"http://team:{token}@127.0.0.1:{port}/team/shop.git", home / "repositories/team/shop.git", post
+
+
+@pytest.mark.slow
+def test_gitea(shop, tracked, gitea):
+    url, repository, _ = gitea
+    accepts_and_refuses(shop, tracked, url, repository, "Gitea")
+
+
+@pytest.mark.slow
+def test_gitea_merges_and_squashes_a_pull_request_only_once_it_is_witnessed(shop, plan, gitea, tmp_path):
+    url, repository, post = gitea
+    shop("remote", "add", "origin", url)
+    team = Team(shop, plan, tmp_path)
+    team.protect(repository)
+
+    def patiently(path, **body):
+        """Gitea looks at a push, and at a new pull request, in the background."""
+        for _ in range(100):
+            status, said = post(f"repos/team/shop/{path}", **body)
+            if status not in (404, 405):
+                break
+            time.sleep(0.2)
+        return status, said
+
+    for number, (style, parents) in enumerate([("merge", 2), ("squash", 1)], 1):
+        team.branch(style, f"LIMIT = {number}")
+        assert patiently("pulls", head=style, base="main", title="Limit gift cards")[0] == 201
+        status, said = patiently(f"pulls/{number}/merge", Do=style)
+        assert status == 409 and "witness-missing" in said, said
+        team.witness(url, style)
+        assert patiently(f"pulls/{number}/merge", Do=style) == (200, "")
+        shop("checkout", "-q", "main")
+        shop("pull", "-q", "--ff-only", "origin", "main")
+        assert shop.text("show", "HEAD:src/api/cards.py") == f"LIMIT = {number}"
+        assert len(shop.text("log", "-1", "--format=%p").split()) == parents
 
 
 def test_gitlabs_layout_is_recognised(tmp_path):
     bare = Git.init(tmp_path / "@hashed/ab/cd/abcd.git", "--bare")
     assert os.access(bare.path / "custom_hooks/pre-receive.d/delegation-audit", os.X_OK)
-
-
-def test_the_example_workflow_and_the_action_pass_actionlint(tmp_path, tool):
-    repo, example = Git.init(tmp_path / "lint", hooks=False), (PROJECT / "examples/github-workflow.yml").read_text()
-    repo.write(".github/workflows/example.yml", example)
-    repo.write(".github/workflows/local.yml", example.replace("OWNER/delegation-audit@COMMIT", "./action"))
-    repo.write("action/action.yml", (PROJECT / "action.yml").read_text())
-    run(tool("actionlint"), cwd=repo.path)
-
-
-def ci_file(name):
-    return yaml.safe_load((PROJECT / name).read_text())
-
-
-def test_a_retargeted_pull_request_is_checked_again():
-    workflow = ci_file("examples/github-workflow.yml")
-    triggers = workflow[True]  # YAML reads the key `on` as true
-    assert {"opened", "synchronize", "reopened", "edited"} <= set(triggers["pull_request"]["types"])
-    assert "if" not in workflow["jobs"]["delegation-audit"]  # a skipped job counts as a pass
-
-
-def test_no_action_is_built_for_node_20():
-    first_on_node_24 = {"actions/checkout": 5, "actions/setup-python": 6}
-    steps = ci_file("examples/github-workflow.yml")["jobs"]["delegation-audit"]["steps"]
-    steps += ci_file("action.yml")["runs"]["steps"]
-    used = dict(step["uses"].split("@v") for step in steps if step.get("uses", "").startswith("actions/"))
-    assert used.keys() == first_on_node_24.keys()
-    assert all(int(used[name]) >= major for name, major in first_on_node_24.items())
-
-
-@pytest.mark.parametrize(
-    ("source", "variables", "starts"),
-    [
-        ("merge_request_event", ["CI_OPEN_MERGE_REQUESTS"], True),
-        ("push", ["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], False),
-        ("push", ["CI_COMMIT_BRANCH"], True),
-        ("push", ["CI_COMMIT_TAG"], True),
-        ("schedule", ["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], True),
-    ],
-)
-def test_a_merge_request_has_one_pipeline_and_the_projects_others_still_start(source, variables, starts):
-    env = dict.fromkeys(["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], "") | dict.fromkeys(variables, "set")
-
-    def holds(rule):  # these conditions mean the same to bash as to GitLab
-        test = f"[[ {rule.get('if', 'always')} ]]"
-        return not run("bash", "-c", test, env=env | {"CI_PIPELINE_SOURCE": source}, expect=None).returncode
-
-    first = next(filter(holds, ci_file("examples/gitlab-ci.yml")["workflow"]["rules"]))
-    assert (first.get("when") != "never") == starts
-
-
-def needing_library(path, cache, body):
-    """A program that starts only as a Python does whose tool cache is not where it was built."""
-    found = f'case ":$LD_LIBRARY_PATH:" in *":{cache}/lib:"*) ;; *) echo "no libpython" >&2; exit 127 ;; esac'
-    return script(path, f"{found}\n{body}")
-
-
-def action_step(number, cwd, given, **runner):
-    step = ci_file("action.yml")["runs"]["steps"][number]
-    assert given.keys() == step["env"].keys()
-    return run("bash", "-eo", "pipefail", "-c", step["run"], cwd=cwd, env=given | runner, expect=None)
-
-
-def test_the_action_installs_with_pythons_library_path(tmp_path):
-    python = needing_library(tmp_path / "cache/bin/python", tmp_path / "cache", "")
-    needing_library(tmp_path / "delegation-audit/bin/pip", tmp_path / "cache", 'echo "$LD_LIBRARY_PATH"')
-    done = action_step(1, tmp_path, {"PYTHON": python}, LD_LIBRARY_PATH="/opt/own")
-    assert (done.returncode, done.out) == (0, f"{tmp_path}/cache/lib:/opt/own\n")
-
-
-def github_job(clone, server, base, branch):
-    temp, cache = clone.path.parent / "runner", clone.path.parent / "cache"
-    needing_library(temp / "delegation-audit/bin/delegation-audit", cache, f'exec "{BIN}/delegation-audit" "$@"')
-    given = {"PYTHON": cache / "bin/python", "BASE": base, "HEAD": clone.text("rev-parse", "HEAD"), "BRANCH": branch}
-    done = action_step(2, clone.path, given | {"STRICT": "false", "SARIF": "out.sarif"}, RUNNER_TEMP=temp)
-    assert bool(json.loads((clone.path / "out.sarif").read_text())["runs"][0]["results"]) == bool(done.returncode)
-    return done
-
-
-def gitlab_job(clone, server, base, branch):
-    lines = ci_file("examples/gitlab-ci.yml")["delegation-audit"]["script"]
-    given = {"TARGET_URL": server.path, "CI_COMMIT_SHA": clone.text("rev-parse", "HEAD")}
-    given |= {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME": branch}
-    return run("bash", "-ec", "\n".join(lines), cwd=clone.path, env=given, expect=None)
-
-
-@pytest.mark.parametrize("job", [github_job, gitlab_job])
-def test_the_ci_scripts_hold_a_delegate_to_its_published_record(shop, server, ignored, tmp_path, job):
-    server.cli("uninstall", "--server")
-    ignored.start("T-web")
-    ignored.launch("d2", "T-web")
-    shop.cli("publish")
-    shop.push()
-    runner, branch = server.clone(Path(tmp_path / "runner-checkout"), hooks=False), f"dwp/{ignored.name}/d2"
-    base = runner.text("rev-parse", "HEAD")
-    runner("checkout", "-q", "--detach")
-    runner.write(".git/info/exclude", "out.sarif\n")
-    runner.commit("src/web/app.js")
-    assert job(runner, server, base, branch).returncode == 0
-    runner.write(".delegation-audit.toml", "enforce = false\n")
-    runner.commit("README.md")
-    done = job(runner, server, base, branch)
-    assert done.returncode == 1 and "delegate-out-of-scope" in done.out

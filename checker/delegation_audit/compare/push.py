@@ -56,6 +56,7 @@ class Known(NamedTuple):
     refs: Mapping[str, str] = {}  # its refs, by their names there
     vouched: Sequence[Statement] | None = None  # unsigned witness statements, on the caller's word
     default_ref: str | None = None
+    proposed: str | None = None  # a ref that has not really moved, so its new tip makes no commit the parent's
 
 
 class Pushed(NamedTuple):
@@ -169,7 +170,8 @@ def check_delegates(
 
     tips = [*known.branches, *(move.new.id for move in moves)]
     register = Register(repo, auditor, tips, published(repo, updates, known), known.live())
-    parents = (move.new.id for move in moves if move.ref.startswith("refs/heads/") and not branch_delegation(move.ref))
+    heads = (move for move in moves if move.ref.startswith("refs/heads/") and move.ref != known.proposed)
+    parents = (move.new.id for move in heads if not branch_delegation(move.ref))
     return check_commits(
         register, commits, branches, [*_had(moves, known), *known.parents, *parents]
     ), register.consulted

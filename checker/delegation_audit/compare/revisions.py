@@ -117,7 +117,7 @@ def judge_range(
         repo.refs("refs/heads/dwp/", "refs/remotes/"),
     )
     updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
-    known = _known(repo, auditor, [target.id])._replace(vouched=vouched, default_ref=name or "")
+    known = _known(repo, auditor, [target.id])._replace(vouched=vouched, default_ref=name or "", proposed=name)
     outcome, _, _, consulted = check_updates(repo, auditor, updates, known)
     if name and not protected:
         outcome.notes.append(f"the policy does not protect {name}, so its paths need no account")

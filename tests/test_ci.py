@@ -1,0 +1,203 @@
+"""The CI files that people copy. Their scripts run here against a local server."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from harness import BIN, PROJECT, Git, run, script
+from teams import Team
+
+
+def test_the_example_workflow_and_the_action_pass_actionlint(tmp_path, tool):
+    repo, example = Git.init(tmp_path / "lint", hooks=False), (PROJECT / "examples/github-workflow.yml").read_text()
+    repo.write(".github/workflows/example.yml", example)
+    repo.write(".github/workflows/local.yml", example.replace("OWNER/delegation-audit@COMMIT", "./action"))
+    repo.write("action/action.yml", (PROJECT / "action.yml").read_text())
+    run(tool("actionlint"), cwd=repo.path)
+
+
+def ci_file(name):
+    return yaml.safe_load((PROJECT / name).read_text())
+
+
+def test_a_retargeted_pull_request_is_checked_again():
+    workflow = ci_file("examples/github-workflow.yml")
+    triggers = workflow[True]  # YAML reads the key `on` as true
+    assert {"opened", "synchronize", "reopened", "edited"} <= set(triggers["pull_request"]["types"])
+    assert workflow["jobs"]["delegation-audit"]["if"] == "always()"  # a skipped job counts as a pass
+
+
+def test_no_action_is_built_for_node_20():
+    first_on_node_24 = {"actions/checkout": 5, "actions/setup-python": 6}
+    first_on_node_24 |= {"actions/upload-artifact": 6, "actions/download-artifact": 7}
+    steps = [step for job in ci_file("examples/github-workflow.yml")["jobs"].values() for step in job["steps"]]
+    steps += ci_file("action.yml")["runs"]["steps"]
+    used = dict(step["uses"].split("@v") for step in steps if step.get("uses", "").startswith("actions/"))
+    assert used.keys() == first_on_node_24.keys()
+    assert all(int(used[name]) >= major for name, major in first_on_node_24.items())
+
+
+@pytest.mark.parametrize(
+    ("source", "variables", "starts"),
+    [
+        ("merge_request_event", ["CI_OPEN_MERGE_REQUESTS"], True),
+        ("push", ["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], False),
+        ("push", ["CI_COMMIT_BRANCH"], True),
+        ("push", ["CI_COMMIT_TAG"], True),
+        ("schedule", ["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], True),
+    ],
+)
+def test_a_merge_request_has_one_pipeline_and_the_projects_others_still_start(source, variables, starts):
+    env = dict.fromkeys(["CI_COMMIT_BRANCH", "CI_OPEN_MERGE_REQUESTS"], "") | dict.fromkeys(variables, "set")
+
+    def holds(rule):  # these conditions mean the same to bash as to GitLab
+        test = f"[[ {rule.get('if', 'always')} ]]"
+        return not run("bash", "-c", test, env=env | {"CI_PIPELINE_SOURCE": source}, expect=None).returncode
+
+    first = next(filter(holds, ci_file("examples/gitlab-ci.yml")["workflow"]["rules"]))
+    assert (first.get("when") != "never") == starts
+
+
+def needing_library(path, cache, body):
+    """A program that starts only as a Python does whose tool cache is not where it was built."""
+    found = f'case ":$LD_LIBRARY_PATH:" in *":{cache}/lib:"*) ;; *) echo "no libpython" >&2; exit 127 ;; esac'
+    return script(path, f"{found}\n{body}")
+
+
+def action_step(number, cwd, given, **runner):
+    step = ci_file("action.yml")["runs"]["steps"][number]
+    assert given.keys() == step["env"].keys()
+    return run("bash", "-eo", "pipefail", "-c", step["run"], cwd=cwd, env=given | runner, expect=None)
+
+
+def test_the_action_installs_with_pythons_library_path(tmp_path):
+    python = needing_library(tmp_path / "cache/bin/python", tmp_path / "cache", "")
+    needing_library(tmp_path / "delegation-audit/bin/pip", tmp_path / "cache", 'echo "$LD_LIBRARY_PATH"')
+    done = action_step(1, tmp_path, {"PYTHON": python}, LD_LIBRARY_PATH="/opt/own")
+    assert (done.returncode, done.out) == (0, f"{tmp_path}/cache/lib:/opt/own\n")
+
+
+class GitHub:
+    """The action's steps, each job in a fresh clone."""
+
+    def __init__(self, server, folder, branch):
+        self.server, self.folder, self.branch = server, folder, branch
+        self.summary, self.statement = folder / "summary.md", folder / "statement.json"
+        program = folder / "delegation-audit/bin/delegation-audit"
+        needing_library(program, folder / "cache", f'exec "{BIN}/delegation-audit" "$@"')
+
+    def checkout(self):
+        shutil.rmtree(self.folder / "job", ignore_errors=True)
+        clone = self.server.clone(self.folder / "job", hooks=False)
+        clone("checkout", "-q", "--detach", f"origin/{self.branch}")
+        return clone
+
+    def step(self, number, **given):
+        clone = self.checkout()
+        given |= {"BASE": clone.text("rev-parse", "origin/main"), "HEAD": clone.text("rev-parse", "HEAD")}
+        given |= {"PYTHON": self.folder / "cache/bin/python", "STATEMENT": self.statement}
+        return action_step(number, clone.path, given, RUNNER_TEMP=self.folder, GITHUB_STEP_SUMMARY=self.summary)
+
+    def witness(self):
+        return self.step(3, SETUP="", RUNNER="")
+
+    def judge(self):
+        self.summary.write_text("")
+        done = self.step(2, BRANCH=self.branch, STRICT="false", SARIF=self.folder / "out.sarif", REF="main")
+        found = json.loads((self.folder / "out.sarif").read_text())["runs"][0]["results"]
+        done.rules = [one["ruleId"] for one in found if one["level"] == "error"]
+        assert all(rule in self.summary.read_text() for rule in done.rules) and self.summary.read_text()
+        return done
+
+
+class GitLab(GitHub):
+    def job(self, name):
+        clone, jobs = self.checkout(), ci_file("examples/gitlab-ci.yml")
+        install, *lines = jobs[jobs[name]["extends"]]["before_script"] + jobs[name]["script"]
+        assert install.startswith("pip install")
+        artifact = clone.path / jobs["witness"]["artifacts"]["paths"][0]
+        if self.statement.exists():
+            shutil.copy(self.statement, artifact)
+        given = {"TARGET_URL": self.server.path, "CI_COMMIT_SHA": clone.text("rev-parse", "HEAD")}
+        given |= {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME": self.branch}
+        done = run("bash", "-ec", "\n".join(lines), cwd=clone.path, env=given, expect=None)
+        if artifact.exists():
+            shutil.copy(artifact, self.statement)
+        return done
+
+    def witness(self):
+        return self.job("witness")
+
+    def judge(self):
+        done = self.job("delegation-audit")
+        report = (
+            self.folder
+            / "job"
+            / ci_file("examples/gitlab-ci.yml")["delegation-audit"]["artifacts"]["reports"]["codequality"]
+        )
+        done.rules = [one["check_name"] for one in json.loads(report.read_text()) if one["severity"] != "minor"]
+        return done
+
+
+def verdict(done):
+    return done.returncode, done.rules
+
+
+@pytest.mark.parametrize("host", [GitHub, GitLab])
+def test_a_delegate_is_held_to_its_published_record(shop, server, ignored, tmp_path, host):
+    server.cli("uninstall", "--server")
+    ignored.start("T-web")
+    ignored.launch("d2", "T-web")
+    shop.cli("publish")
+    shop.push()
+    ci = host(server, tmp_path / "runner", f"dwp/{ignored.name}/d2")
+    delegate = server.clone(tmp_path / "delegate", hooks=False)
+    delegate("checkout", "-q", "-b", ci.branch)
+    delegate.commit("src/web/app.js")
+    delegate.push()
+    assert verdict(ci.judge()) == (0, [])
+    delegate.write(".delegation-audit.toml", "enforce = false\n")
+    delegate.commit("README.md")
+    delegate.push()
+    done = ci.judge()
+    assert done.returncode == 1 and "delegate-out-of-scope" in done.rules and "delegate-out-of-scope" in done.out
+
+
+@pytest.fixture
+def team(shop, server, plan, tmp_path):
+    server.cli("uninstall", "--server")
+    return Team(shop, plan, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("host", [GitHub, GitLab])
+def test_the_judging_job_passes_only_what_the_witness_job_saw_pass(team, server, tmp_path, host):
+    ci = host(server, tmp_path / "runner", team.branch("api", "LIMIT = 500"))
+    assert verdict(ci.judge()) == (1, ["witness-missing"])
+    assert ci.witness().returncode == 0
+    assert verdict(ci.judge()) == (0, [])
+
+    team.branch("api", "broken")
+    assert ci.judge().returncode == 1, "the statement is about the tree before"
+    assert ci.witness().returncode == 1
+    assert verdict(ci.judge()) == (1, ["witness-missing"])
+
+
+def test_gitlab_takes_no_statement_from_the_change(team, server, tmp_path):
+    team.shop.write(".witnessed", "{}")
+    done = GitLab(server, tmp_path / "runner", team.branch("api", "LIMIT = 500")).job("delegation-audit")
+    assert done.returncode == 1 and "must not be committed" in done.out
+
+
+@pytest.mark.slow
+def test_the_script_for_a_plain_server(team, server):
+    team.protect(server.path)
+    team.branch("api", "LIMIT = 500")
+    team.witness_job("run", server.path, "api")
+    team.branch("api", "LIMIT = 900")
+    assert "not that of" in team.witness_job("sign", server.path, "api", expect=2).out
+    team.shop.refused("witness-missing", "api:main")
+    team.witness(server.path, "api")
+    team.shop.push("api:main")
