@@ -15,6 +15,7 @@ from delegation_audit.plans import cache as caching
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.cache import Cache
 from delegation_audit.records.files import Place
+from delegation_audit.records.layout import SCRATCH
 from delegation_audit.records.policy import Policy
 from harness import Git, ssh_key
 from plans import Plan, write
@@ -154,7 +155,7 @@ def test_pushes_at_once_each_get_their_own_verdict(shop, server, tracked):
     pushes = [subprocess.Popen([*push, f"b{n}"], cwd=shop.path, stderr=subprocess.PIPE, text=True) for n in range(6)]
     answers = [("already-terminal" in one.communicate()[1], one.returncode) for one in pushes]
     assert answers == [(False, 0), (True, 1)] * 3
-    assert replays_in(server) and not [file for file in folder_of(server).iterdir() if file.name.startswith(".")]
+    assert replays_in(server) and not list(folder_of(server).glob(f"{SCRATCH}*"))
 
 
 @pytest.mark.parametrize(("shared", "folders", "files"), [("0660", 0o770, 0o660), ("0600", 0o700, 0o600)])
