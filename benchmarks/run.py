@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import approving
 import guarding
 import publishing
 import pushing
@@ -15,7 +16,7 @@ import reading
 import workloads
 import writing
 
-ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL | reading.ALL | guarding.ALL
+ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL | reading.ALL | guarding.ALL | approving.ALL
 
 # A child's peak memory starts at its parent's, so a small process does the starting and the measuring.
 LAUNCHER = """

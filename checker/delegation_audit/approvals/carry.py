@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
@@ -10,30 +11,39 @@ from delegation_audit.host.writing import write_whole
 from delegation_audit.model.signatures import approval_files, read_signatures
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.find import path_of, read_checkout
-from delegation_audit.records import approval, layout
+from delegation_audit.records import layout
 from delegation_audit.records.contract import plan_id
 from delegation_audit.records.files import FOLDER, Place
 
 
-def take_signatures(repo: Repo, auditor: Auditor, fetched: list[Checkpoint]) -> list[str]:
-    """Returns the new files. It only adds, and only what verifies and is about a revision that the plan has."""
-    by_tail, taken = {one.tail: one for one in fetched}, list[str]()
+class Offered(NamedTuple):
+    path: str
+    problem: str | None = None  # why it was left
+
+
+def take_signatures(repo: Repo, auditor: Auditor, fetched: list[Checkpoint]) -> list[Offered]:
+    """It only adds, and only what verifies and is about a revision that the plan has."""
+    by_tail, found = {one.tail: one for one in fetched}, list[Offered]()
     for place in read_checkout(repo, auditor.policy).untracked if fetched and repo.has_work_tree else ():
         checkpoint = by_tail.get(store.ref_for(place.name, plan_id(place)).removeprefix(store.LOCAL))
         if checkpoint and (theirs := store.open_checkpoint(repo, checkpoint)):
-            taken += _take(auditor, place, theirs)
-    return taken
+            found += _take(auditor, place, theirs)
+    return found
 
 
-def _take(auditor: Auditor, place: Place, theirs: Place) -> Iterator[str]:
+def _take(auditor: Auditor, place: Place, theirs: Place) -> Iterator[Offered]:
     files, folder = approval_files(theirs), place.listing().get(layout.APPROVALS)
-    missing = [name for name in files if approval.FILE_NAME.fullmatch(name) and name not in approval_files(place)]
+    missing = sorted(files.keys() - approval_files(place).keys())
     if not missing or (folder and folder.kind != FOLDER):
         return
-    found = read_signatures(theirs, auditor.replay(place).chain.final, auditor.policy.approvers or (), auditor.verify)
-    bad = {one.name for one in found.rejected if not one.sound}
-    for name in (name for name in missing if name not in bad and "" not in bad):
-        write_whole(
-            os.path.join(path_of(place), layout.APPROVALS, name), theirs.files.chunks(files[name]), path_of(place)
-        )
-        yield f"{place.label}/{layout.APPROVALS}/{name}"
+    published, signers = auditor.replay(theirs), auditor.policy.approvers or ()
+    problems = {one.name: one.problem for one in published.signatures.rejected if not one.sound}
+    here = read_signatures(theirs, auditor.replay(place).chain.final, signers, auditor.verify)
+    unusable = {one.name for one in here.rejected if not one.sound}
+    for name in missing:
+        path = f"{layout.APPROVALS}/{name}"
+        if problem := problems.get(name) or problems.get(""):
+            yield Offered(f"{place.label}/{path}", problem)
+        elif name not in unusable:  # otherwise it comes with its revision, by `restore`
+            write_whole(os.path.join(path_of(place), path), theirs.files.chunks(files[name]), path_of(place))
+            yield Offered(f"{place.label}/{path}")

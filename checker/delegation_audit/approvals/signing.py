@@ -50,13 +50,22 @@ def _propose_signoff(replay: Replay, seq: int, width: int) -> Proposal:
     contract: Contract | None = replay.cited(event)
     if contract not in replay.chain.final or contract is None:
         raise Refused("nothing was signed: the sign-off cites a contract that the plan does not have")
-    cited = replay.state.citations.get(str(ordinals[seq]))
-    files = [one for one in place.cited(cited.path) if one.entry.kind == FILE] if cited else []
-    same = cited and files and cited.expected and has_digest(place, files[0], str(cited.expected))
-    evidence = "is as it was then" if same else "HAS CHANGED since" if files else "IS MISSING"
+    evidence = _evidence(replay, ordinals[seq])
     lines = list(view.signoff_view(event, contract.statements.get(event["criterion"], ""), evidence, width))
     unsigned = Approval(place.name, place.root, contract.id, "", (seq, line_digest(replay, ordinals[seq])))
     return Proposal(lines, unsigned, contract.revision)
+
+
+def _evidence(replay: Replay, ordinal: int) -> str:
+    place, cited = replay.place, replay.state.citations.get(str(ordinal))
+    if cited is None:
+        return "it cites NO EVIDENCE"
+    found = next((one for one in place.cited(cited.path) if one.entry.kind == FILE), None)
+    if found is None:
+        return "that file IS MISSING"
+    if not cited.expected:
+        return "it has no digest of that file, so the file MAY HAVE CHANGED since"
+    return f"that file {'is as it was then' if has_digest(place, found, str(cited.expected)) else 'HAS CHANGED since'}"
 
 
 def sign(proposal: Proposal, key: str, signers: tuple[str, ...] | None, plan: str) -> str:
@@ -67,8 +76,12 @@ def sign(proposal: Proposal, key: str, signers: tuple[str, ...] | None, plan: st
         signers is not None
         and ssh.verify(signed.message(), signed.signature, signed.signed_at, signers, approval.NAMESPACE).problem
     ):
-        raise CannotCheck(f"nothing was written: the committed policy does not list {APPROVAL_KEY} under [approvals]")
-    if os.path.islink(folder := f"{plan}/{layout.APPROVALS}"):
-        raise CannotCheck(f"nothing was written: {folder} is a symbolic link")
+        key_id = ssh.key_id(signed.signature)
+        raise CannotCheck(
+            f"nothing was written: the committed policy does not list {APPROVAL_KEY} ({key_id}) under [approvals], "
+            "or not for today"
+        )
+    if os.path.islink(folder := f"{plan}/{layout.APPROVALS}") or os.path.isfile(folder):
+        raise CannotCheck(f"nothing was written: {folder} is not a real folder. Move it away")
     write_whole(path := f"{folder}/{signed.file_name(proposal.revision)}", [signed.to_bytes()], plan)
     return path

@@ -6,16 +6,7 @@ from typing import NamedTuple
 from delegation_audit.records.documents import Json
 
 NEW_TASK = "is new"
-_COMPARED = (
-    "tasks",
-    "scope",
-    "permissions",
-    "acceptance",
-    "revision",
-    "contract_id",
-    "parent_contract_id",
-    "created_at",
-)
+_BOOKKEEPING = ("revision", "contract_id", "parent_contract_id", "created_at")
 
 
 class Change(NamedTuple):
@@ -92,15 +83,18 @@ def _task_changes(name: str, old: TaskTerms, new: TaskTerms) -> Iterator[Change]
 
 
 def other_changes(old: Json, new: Json) -> list[str]:
-    """The parts that differ and that no rule reads."""
+    """Every other part that differs, so that no change is signed without a mention."""
+    was, now = _rest(old), _rest(new)
+    gone_or_new = tasks_of(old).keys() ^ tasks_of(new).keys()
+    checked = [{name for task in tasks_of(one).values() for name, _ in task.checks} for one in (old, new)]
+    told = gone_or_new | {name for name in checked[0] | checked[1] if (name in was) != (name in now)}
+    return [key for key in was | now if was.get(key) != now.get(key) and key not in told]
 
-    def wording(document: Json) -> dict[str, object]:
-        statements = {
-            one["id"]: (one["statement"], one.get("observable_check")) for one in document["acceptance"]["criteria"]
-        }
-        tasks = {one["id"]: (one["title"], one["prerequisites"]) for one in document["tasks"]}
-        return {key: value for key, value in document.items() if key not in _COMPARED} | statements | tasks
 
-    was, now = wording(old), wording(new)
-    parts = (key for key in was | now if was.get(key) != now.get(key))
-    return [key for key in parts if (key in was and key in now) or key in old or key in new]
+def _rest(document: Json) -> Json:
+    """What `changes` does not compare, with each task and criterion under its id."""
+    left_out = (*_BOOKKEEPING, "tasks", "scope", "permissions", "acceptance")
+    rest = {key: value for key, value in document.items() if key not in left_out}
+    rest["not_granted"] = set(document["permissions"]["not_granted"])
+    rest |= {one["id"]: one for one in document["acceptance"]["criteria"]}
+    return rest | {one["id"]: (one["title"], one["prerequisites"]) for one in document["tasks"]}

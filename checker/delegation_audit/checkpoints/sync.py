@@ -8,6 +8,7 @@ from typing import NamedTuple
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
 from delegation_audit.git.repo import Repo
+from delegation_audit.model.finding import Finding
 from delegation_audit.model.signatures import approval_files
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.records import journal, layout
@@ -27,11 +28,14 @@ class Sync(NamedTuple):
     standing: Standing
     remote: str | None = None
     by_signatures: bool = False  # it lacks nothing else
+    unsent: bool = False  # it has signatures that the published version lacks
 
     def way_on(self, plan: str) -> str | None:
         take = f"`delegation-audit restore {shlex.quote(plan)} --from {shlex.quote(self.remote or '')}`"
         if self.by_signatures:
             return f"`delegation-audit fetch {shlex.quote(self.remote or '')}` brings in the signatures that it lacks"
+        if self.unsent and self.standing is Standing.behind:
+            return f"{take} brings in the rest and keeps your signatures; then `delegation-audit publish` sends them"
         return {
             Standing.ahead: "`delegation-audit publish` sends the rest",
             Standing.behind: f"{take} brings in the rest",
@@ -61,13 +65,20 @@ def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
     """By what they hold. Two clones may have made different commits of the same events."""
     if theirs is None:
         return Sync(Standing.unpublished)
-    lacking = auditor.losses(theirs, ours)
+    lacking, names, their_names = auditor.losses(theirs, ours), approval_files(ours).keys(), approval_files(theirs).keys()
+    unsent = bool(names - their_names)
     if not lacking:
         sizes = {(sum(map(len, journal.line_lists(one))), len(approval_files(one))) for one in (ours, theirs)}
-        return Sync(Standing.published if len(sizes) == 1 else Standing.ahead)
-    if all(is_inside(one.path or "", f"{ours.label}/{layout.APPROVALS}") for one in lacking):
-        return Sync(Standing.behind, by_signatures=approval_files(theirs).keys() != approval_files(ours).keys())
-    return Sync(Standing.diverged if auditor.losses(ours, theirs) else Standing.behind)
+        return Sync(Standing.published if len(sizes) == 1 else Standing.ahead, unsent=unsent)
+    if _are_signatures(lacking, ours):
+        return Sync(Standing.behind, by_signatures=bool(their_names - names), unsent=unsent)
+    standing = Standing.behind if _are_signatures(auditor.losses(ours, theirs), theirs) else Standing.diverged
+    return Sync(standing, unsent=unsent)
+
+
+def _are_signatures(losses: list[Finding], place: Place) -> bool:
+    """Signatures made in two clones never conflict."""
+    return all(is_inside(one.path or "", f"{place.label}/{layout.APPROVALS}") for one in losses)
 
 
 def of_plans(repo: Repo, auditor: Auditor, places: Iterable[Place]) -> dict[Place, Sync]:

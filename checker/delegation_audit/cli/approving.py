@@ -35,7 +35,8 @@ def approve(
         key, policy = setting(folder.repo, signing.APPROVAL_KEY), folder.auditor.policy
         if key is None:
             raise CannotCheck(
-                f"nothing was signed: {signing.APPROVAL_KEY} does not name a key. That is for a person to set"
+                f"nothing was signed: git's config {signing.APPROVAL_KEY} does not name a key. "
+                "A person sets it to the path of their own SSH key"
             )
         proposal = signing.propose(
             folder.auditor.replay(folder.place), signoff, min(shutil.get_terminal_size().columns, 120)

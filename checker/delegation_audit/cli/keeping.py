@@ -79,10 +79,13 @@ def _publish_plans(repo: Repo, auditor: Auditor, remote: str) -> "tuple[Outcome,
 def _take_signatures(repo: Repo, auditor: Auditor, remote: str) -> bool:
     from delegation_audit.approvals.carry import take_signatures
     from delegation_audit.checkpoints import store
+    from delegation_audit.rules.approvals import APPROVAL_INVALID
 
-    taken = take_signatures(repo, auditor, store.list_checkpoints(repo, store.fetched_from(remote)))
-    say(f"added the signature {path}" for path in taken)
-    return bool(taken)
+    found = take_signatures(repo, auditor, store.list_checkpoints(repo, store.fetched_from(remote)))
+    for path, problem in found:
+        left = f"{path} is on {remote}, and was not added: it {problem}. {APPROVAL_INVALID.ask.capitalize()}"
+        say([left if problem else f"added the signature {path}"])
+    return any(not one.problem for one in found)
 
 
 def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
@@ -111,8 +114,8 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
     say([*(sync.describe(one.plan) for one, sync in done.held), *done.refusal, *refusal])
     outcome.merge(done.secrets)
     show_in_full(outcome)
-    diverged = any(sync.standing is Standing.diverged for _, sync in done.held)
-    raise typer.Exit(outcome.exit_code() or int(diverged or bool(done.refusal or refusal)))
+    stuck = any(sync.standing is Standing.diverged or sync.unsent or sync.by_signatures for _, sync in done.held)
+    raise typer.Exit(outcome.exit_code() or int(stuck or bool(done.refusal or refusal)))
 
 
 def fetch(remote: Remote = None) -> None:

@@ -101,7 +101,7 @@ def restore(plan: Checkpointed, remote: From = None) -> None:
     for path in done.withheld:
         say([f"not written, since it lies outside the plan and this clone did not store it: {path}"])
     (now,) = sync.of_plans(repo, auditor, [afresh(done.place)]).values()
-    if now.standing in (sync.Standing.behind, sync.Standing.diverged):
+    if now.standing in (sync.Standing.behind, sync.Standing.diverged) or now.unsent:
         say([now.describe(done.place.name)])
 
 

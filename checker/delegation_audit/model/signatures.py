@@ -48,6 +48,11 @@ class Signatures(NamedTuple):
         """A revision's id covers its parent's, so a signature vouches for the chain up to it."""
         return self.revisions[-1].contract.revision if self.revisions else 0
 
+    def covering(self, revision: int, root: str) -> Signed | None:
+        """The first that vouches for a revision, with the plan where it is now."""
+        own = (one for one in self.revisions if one.contract.revision >= revision and one.approval.root == root)
+        return next(own, None)
+
     def newest(self, root: str) -> Signed | None:
         """The one that says what is allowed now. It gives no path unless the plan is where it was signed."""
         found = [one for one in self.revisions if one.contract.revision == self.covered and one.approval.root == root]

@@ -10,6 +10,7 @@ from delegation_audit.git.repo import GitFailed, Repo
 from delegation_audit.git.worktrees import Worktree
 from delegation_audit.host.disk import Disk
 from delegation_audit.model.replay import Replay
+from delegation_audit.model.signatures import approval_files
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.find import places_in, plans_of, read_checkout
 from delegation_audit.plans.survey import dwp_dir, probe
@@ -20,12 +21,12 @@ from delegation_audit.rules.commits import Recorded, writers
 
 
 def longest(places: Iterable[Place]) -> list[Place]:
-    """Copies of a plan lag behind the live one. Of each plan, the copy with most events, or the first."""
+    """Copies of a plan lag behind the live one. Of each plan, the copy with most events, then most signatures."""
 
-    def length(place: Place) -> int:
+    def length(place: Place) -> tuple[int, int]:
         with suppress(limits.LimitExceeded):
-            return sum(map(len, journal.line_lists(place)))
-        return 0
+            return sum(map(len, journal.line_lists(place))), len(approval_files(place))
+        return 0, 0
 
     copies: dict[tuple[str, str], list[Place]] = {}
     for place in (place for place in places if place.has_records):

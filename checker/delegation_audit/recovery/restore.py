@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from delegation_audit.checkpoints import share, store
@@ -12,13 +13,15 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.host import lock
 from delegation_audit.host.disk import Disk
+from delegation_audit.model.replay import Replay
+from delegation_audit.model.signatures import approval_files
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.find import path_of, read_checkout
 from delegation_audit.plans.survey import dwp_dir, patterns_in
-from delegation_audit.records import journal, layout
+from delegation_audit.records import approval, journal, layout
 from delegation_audit.records.contract import plan_id
 from delegation_audit.records.documents import Json
-from delegation_audit.records.files import FILE, FOLDER, Entry, Files, Place, is_inside, lookup, walk
+from delegation_audit.records.files import FILE, FOLDER, Entry, Files, Place, is_inside, lookup, read, walk
 from delegation_audit.records.globs import Globs
 from delegation_audit.records.policy import Policy
 from delegation_audit.recovery.aside import Aside
@@ -53,6 +56,7 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
         place = Place(Disk(top, repo.hash_name), folder)
         had = [*aside.journal_lines(folder), *lines_of(place)]
         due, extra = _differences(place, source, files)
+        extra += _orphaned_signatures(auditor.replay(place), judged.replay) if approval_files(place) else []
         missing = [path for path in files if not is_inside(path, source.folder) and _has_room(repo, place, path)]
         due |= {path: files[path] for path in _stored_here(repo, checkpoint, {path: files[path] for path in missing})}
         new = {path: source.files.chunks(entry) for path, entry in due.items()}
@@ -81,6 +85,18 @@ def _differences(place: Place, source: Place, files: dict[str, Entry]) -> tuple[
 
     going = [f"{place.folder}/{inner}" for inner in extra if has_to_go(inner.partition("/")[0])]
     return {f"{place.folder}/{inner}": entry for inner, entry in due.items()}, going
+
+
+def _orphaned_signatures(ours: Replay, restored: Replay) -> list[str]:
+    """A signature stays, unless the revision that it is about is set aside."""
+    going, kept = ours.chain.by_id.keys() - restored.chain.by_id.keys(), approval_files(restored.place)
+    place, found = ours.place, []
+    for name, entry in approval_files(place).items() if going else ():
+        with suppress(ValueError):
+            data = read(place.files, entry, approval.LARGEST) if entry.kind == FILE and name not in kept else b""
+            if approval.parse_approval(data).contract_id in going:
+                found.append(f"{place.folder}/{layout.APPROVALS}/{name}")
+    return found
 
 
 def _is_on_disk(place: Place, inner: str, entry: Entry) -> bool:

@@ -15,6 +15,7 @@ from delegation_audit.records.documents import Json, parse_time
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import Paint, count, inert
 from delegation_audit.review.facts import outcome_of, trust_in, witnesses_of
+from delegation_audit.rules.approvals import is_signed, signed_signoffs
 from delegation_audit.witness import store as statements
 
 COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "sealed", "result")
@@ -26,7 +27,8 @@ def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
         own = list(group)
         auditor = Auditor(own[0].judged.replay.policy)
         synced = sync.of_plans(repo, auditor, [one.judged.place for one in own if not one.tracked]) if repo else {}
-        stored = statements.latest(repo, auditor.policy.witnesses or (), auditor.verify) if repo else []
+        witnesses = auditor.policy.witnesses
+        stored = statements.latest(repo, witnesses, auditor.verify) if repo and witnesses else []
         for judged, _, _ in own:
             shared, name = synced.get(judged.place), judged.place.name
             around = {
@@ -34,6 +36,7 @@ def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
                 "exceptions": [one._asdict() for one in checked.outcome.exceptions if one.plan == name],
                 "sync": shared and str(shared.standing),
                 "lacks_signatures": bool(shared and shared.by_signatures),
+                "unsent_signatures": bool(shared and shared.unsent),
                 "remote": shared and shared.remote,
             }
             found.append((judged, _plan(judged, now) | around))
@@ -59,6 +62,7 @@ def _plan(judged: Judged, now: float) -> Json:
         "events": replay.lines,
         "approvals": approvals(replay),
         "unsigned_revision": _unsigned_revision(replay),
+        "unsigned_signoffs": _unsigned_signoffs(replay),
         "errors": len(judged.sifted.errors),
         "delegations": [_delegation(judged.audit, one, now) for one in replay.state.delegations.values()],
         "owners": [
@@ -88,7 +92,13 @@ def _delegation(audit: Audit, delegation: Delegation, now: float) -> Json:
 
 def _unsigned_revision(replay: Replay) -> int | None:
     live = replay.chain.final[-1].revision if replay.chain.final else 0
-    return live if replay.policy.approvers is not None and live > replay.signatures.covered else None
+    asked = live and replay.policy.approvers is not None
+    return live if asked and not replay.signatures.covering(live, replay.place.root) else None
+
+
+def _unsigned_signoffs(replay: Replay) -> list[int | None]:
+    asked = replay.state.tasks.signoffs if replay.policy.approvers is not None else ()
+    return [replay.at(one).seq for one in asked if not is_signed(replay, one)]
 
 
 def approvals(replay: Replay) -> list[Json]:
@@ -103,7 +113,7 @@ def approvals(replay: Replay) -> list[Json]:
             "by": one.by,
             "at": one.approval.when,
         }
-        for one in (*replay.signatures.revisions, *replay.signatures.signoffs.values())
+        for one in (*replay.signatures.revisions, *signed_signoffs(replay).values())
     ]
 
 
@@ -117,8 +127,10 @@ def remarks(plan: Json) -> Iterator[str]:
         yield f"witnessed: {one['task']} {verdict} on tree {one['tree'][:12]}, signed by {one['by']} at {one['at']}"
     if plan["unsigned_revision"]:
         yield f"revision {plan['unsigned_revision']} is not signed by a listed person"
+    yield from (f"the sign-off at seq {seq} is not signed by a listed person" for seq in plan["unsigned_signoffs"])
     if plan["sync"]:
-        yield Sync(Standing(plan["sync"]), plan["remote"], plan["lacks_signatures"]).describe(plan["plan"])
+        shared = Sync(Standing(plan["sync"]), plan["remote"], plan["lacks_signatures"], plan["unsent_signatures"])
+        yield shared.describe(plan["plan"])
     yield from (exceptions.describe(Exemption(**one)) for one in plan["exceptions"])
 
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from delegation_audit.model.finding import ERROR, WARNING, Finding, Rule, at_file, finding
 from delegation_audit.model.replay import Replay
+from delegation_audit.model.signatures import Signed
 from delegation_audit.records import layout
+from delegation_audit.records.documents import clip
 from delegation_audit.records.files import join
 
 APPROVAL_UNSIGNED = Rule(
@@ -32,53 +34,57 @@ APPROVAL_INVALID = Rule(
     sealable=True,
 )
 _WAIT = (
-    f"{APPROVAL_UNSIGNED.ask}. If they have signed in another clone, run `delegation-audit fetch`. If they have to, "
-    "run `delegation-audit repair PLAN` and `delegation-audit publish`, and wait"
+    f"{APPROVAL_UNSIGNED.ask}. If they have signed in another clone, `delegation-audit fetch` brings the signature. "
+    "If they cannot see the plan yet, `delegation-audit repair PLAN` sets the unsigned work aside, "
+    "so that the plan can be committed or published"
 )
 _UNLISTED = "nothing to do: it counts for nothing. If its signer should be listed, " + APPROVAL_INVALID.ask
 
 
 def check_approvals(replay: Replay) -> Iterator[Finding]:
-    place, signatures = replay.place, replay.signatures
-    for name, problem, mark, sound in signatures.rejected:
-        path = join(layout.APPROVALS, name)
-        severity, hint = (WARNING, _UNLISTED) if sound else (ERROR, None)
-        at = at_file(f"{place.label}/{path}", f"{path} {mark}")
-        yield finding(
-            APPROVAL_INVALID,
-            place.name,
-            at,
-            f"{path} {problem}",
-            severity=severity,
-            hint=hint,
-            cause=replay.chain.fault,
-        )
-    for contract_id, ordinals in replay.state.revisions.acts.items():
-        contract, cause = replay.chain.by_id[contract_id], replay.chain.fault
-        for ordinal in ordinals if contract.revision > signatures.covered else ():
-            event = replay.event(ordinal)
-            what = (
-                f"delegation {event['delegation_id']} is launched"
-                if "delegation_id" in event
-                else f"{event['task']} starts"
-            )
-            message = f"{what} under revision {contract.revision}, which no listed person has signed"
-            yield (
-                found := finding(APPROVAL_UNSIGNED, place.name, replay.at(ordinal), message, hint=_WAIT, cause=cause)
-            )
-            cause = found.fingerprint
+    yield from _invalid(replay)
+    yield from _unsigned_acts(replay)
+    yield from _signed_elsewhere(replay)
     for ordinal in replay.state.tasks.signoffs:
         if not is_signed(replay, ordinal):
             event = replay.event(ordinal)
             message = f"the sign-off of {event['criterion']} at seq {event['seq']} has no listed person's signature"
-            yield finding(
-                APPROVAL_UNSIGNED,
-                place.name,
-                replay.at(ordinal),
-                message,
-                hint=APPROVAL_UNSIGNED.ask,
-                cause=replay.chain.fault,
-            )
+            yield _unsigned(replay, ordinal, message, replay.chain.fault)
+
+
+def _unsigned(replay: Replay, ordinal: int, message: str, cause: str | None, hint: str = _WAIT) -> Finding:
+    return finding(APPROVAL_UNSIGNED, replay.place.name, replay.at(ordinal), message, hint=hint, cause=cause)
+
+
+def _invalid(replay: Replay) -> Iterator[Finding]:
+    place, cause = replay.place, replay.chain.fault
+    for name, problem, mark, sound in replay.signatures.rejected:
+        path = join(layout.APPROVALS, name)
+        severity, hint = (WARNING, _UNLISTED) if sound else (ERROR, None)
+        at = at_file(f"{place.label}/{path}", f"{path} {mark}")
+        yield finding(APPROVAL_INVALID, place.name, at, f"{path} {problem}", severity=severity, hint=hint, cause=cause)
+
+
+def _unsigned_acts(replay: Replay) -> Iterator[Finding]:
+    for contract_id, ordinals in replay.state.revisions.acts.items():
+        revision, cause = replay.chain.by_id[contract_id].revision, replay.chain.fault
+        for ordinal in ordinals if revision > replay.signatures.covered else ():
+            event = replay.event(ordinal)
+            name = event.get("delegation_id")
+            what = f"delegation {name} is launched" if name else f"{event['task']} starts"
+            message = f"{what} under revision {revision}, which no listed person has signed"
+            yield (found := _unsigned(replay, ordinal, message, cause))
+            cause = found.fingerprint
+
+
+def _signed_elsewhere(replay: Replay) -> Iterator[Finding]:
+    """A finished plan may move. But its surfaces then mean other paths, so it cannot have a delegate at work."""
+    signatures = replay.signatures
+    if signatures.revisions and not signatures.newest(replay.place.root):
+        was = clip(signatures.revisions[-1].approval.root) or "the top of the repository"
+        for one in (one for one in replay.open() if one.writes):
+            message = f"delegation {one.id} is open, but the plan has moved: it was signed for paths from {was}"
+            yield _unsigned(replay, one.ordinal, message, None, APPROVAL_UNSIGNED.ask)
 
 
 def line_digest(replay: Replay, ordinal: int) -> str:
@@ -87,3 +93,11 @@ def line_digest(replay: Replay, ordinal: int) -> str:
 
 def is_signed(replay: Replay, signoff: int) -> bool:
     return line_digest(replay, signoff) in replay.signatures.signoffs
+
+
+def signed_signoffs(replay: Replay) -> dict[int, Signed]:
+    """By ordinal. A signature outlives an event that was set aside, and says nothing of the next at that seq."""
+    if replay.policy.approvers is None:
+        return {}
+    found = ((one, replay.signatures.signoffs.get(line_digest(replay, one))) for one in replay.state.tasks.signoffs)
+    return {ordinal: signed for ordinal, signed in found if signed}

@@ -91,7 +91,9 @@ class Recorded(NamedTuple):
             live = [known[0]] if known else []
         else:
             signed = replay.signatures.newest(replay.place.root)
-            revisions = [one for one in revisions if signed and one.revision <= signed.contract.revision]
+            revisions = [one for one in revisions if signed and one.revision < signed.contract.revision]
+            # With or without an approval event: leaving that out must not undo a narrower revision.
+            revisions += [signed.contract] if signed and task in signed.contract.tasks else []
             live = revisions[-1:]
         since = [one for one in revisions if made and one.revision >= (launched.revision if launched else 0)]
         return replay.surface(tuple(dict.fromkeys(entry for one in live + since for entry in one.tasks[task].surface)))
