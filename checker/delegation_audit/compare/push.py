@@ -23,6 +23,7 @@ from delegation_audit.plans.auditor import Auditor, How
 from delegation_audit.plans.lineage import Lineage
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
+from delegation_audit.records.policy import Policy
 from delegation_audit.records.statement import Statement
 from delegation_audit.rules.commits import not_completed
 
@@ -56,6 +57,7 @@ class Known(NamedTuple):
     refs: Mapping[str, str] = {}  # its refs, by their names there
     vouched: Sequence[Statement] | None = None  # unsigned witness statements, on the caller's word
     default_ref: str | None = None
+    guards: Mapping[str, Policy] | None = None  # by ref, the policy that protects it there, if not the auditor's
 
 
 class Pushed(NamedTuple):
@@ -63,6 +65,7 @@ class Pushed(NamedTuple):
     moves: list[Move]
     commits: list[Commit]
     consulted: list[Checkpoint]  # those that a delegate's commits were held to, or that a protected ref relied on
+    spans: Sequence[tuple[str | None, str]] = ()  # the commits between which each protected ref was judged
 
 
 def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Known) -> Pushed:
@@ -81,7 +84,7 @@ def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Kn
         elif new and (oid := repo.resolve(new + "^{tree}")):
             tree = Tree(repo.objects, oid)
             judge_tree(auditor, outcome, tree, Lineage(repo, auditor.policy, []).pair(tree, []), How())
-    relied_on = _check_protected(repo, auditor, outcome, updates, moves, known)
+    relied_on, spans = _check_protected(repo, auditor, outcome, updates, moves, known)
     if not moves:
         return Pushed(outcome, [], [], [])
     commits = new_commits(repo, [move.new.id for move in moves], _had(moves, known))
@@ -92,27 +95,39 @@ def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Kn
     found, consulted = check_delegates(repo, auditor, updates, moves, commits, known)
     for one in (*found, *_unfinished(repo, auditor, updates, moves, known)):
         outcome.add([one], one.commit)
-    return Pushed(outcome, moves, commits, consulted + relied_on)
+    return Pushed(outcome, moves, commits, consulted + relied_on, spans)
 
 
 def _check_protected(
     repo: Repo, auditor: Auditor, outcome: Outcome, updates: list[Update], moves: list[Move], known: Known
-) -> list[Checkpoint]:
-    protect = auditor.policy.protect
-    due = [one for one in updates if protect and protect.covers(one.ref) and one.old != one.new]
-    if not (protect and due):
-        return []
-    from delegation_audit.protect.refs import Sources, check_protected
+) -> tuple[list[Checkpoint], list[tuple[str | None, str]]]:
+    relied_on, spans = list[Checkpoint](), list[tuple[str | None, str]]()
+    # Git deletes a ref whatever old value the client states, even none.
+    changing = (one for one in updates if one.old != one.new or one.new is None)
+    for ref, old, new in changing:
+        policy = auditor.policy if known.guards is None else known.guards.get(ref)
+        if not (policy and policy.protect and policy.protect.covers(ref)):
+            continue
+        from delegation_audit.protect.refs import Sources, check_protected
 
-    statements = {ref: new for ref, _, new in updates if new and ref.startswith(_WITNESS)}
-    is_clone, arriving = known.checkpoints != store.LOCAL, [move.new for move in moves]
-    sources = Sources(published(repo, updates, known), known.live(), statements, is_clone, arriving, known.vouched)
-    lines, relied_on = [tip for ref, tip in known.refs.items() if protect.covers(ref)], []
-    for ref, old, new in due:
-        found, checkpoints = check_protected(repo, auditor, ref, old, new, lines, sources)
-        outcome.add(found, new)
-        relied_on += checkpoints
-    return relied_on
+        # Git may yet turn down a checkpoint that arrives, so it never hides the one that is here.
+        sources = Sources(
+            [*_arriving(repo, updates), *store.list_checkpoints(repo, known.checkpoints)],
+            known.live(),
+            {one.ref: one.new for one in updates if one.new and one.ref.startswith(_WITNESS)},
+            known.checkpoints != store.LOCAL,
+            [move.new for move in moves],
+            known.vouched,
+            known.trunk,
+        )
+        lines, own = [tip for name, tip in known.refs.items() if policy.protect.covers(name)], Outcome(policy)
+        judge = auditor if policy == auditor.policy else Auditor(policy, auditor.cache)
+        verdict = check_protected(repo, judge, ref, old, new, lines, sources)
+        own.add(verdict.findings, new)
+        outcome.merge(own)
+        relied_on += verdict.relied_on
+        spans += filter(None, [verdict.span])
+    return relied_on, spans
 
 
 def _had(moves: list[Move], known: Known) -> list[str]:
@@ -202,13 +217,15 @@ def _unfinished(
 
 def published(repo: Repo, updates: list[Update], known: Known) -> list[Checkpoint]:
     """Those that are here, and those that arrive in this push."""
-    arriving = [
+    arriving = _arriving(repo, updates)
+    replaced = {one.ref for one in arriving}
+    return [one for one in store.list_checkpoints(repo, known.checkpoints) if one.ref not in replaced] + arriving
+
+
+def _arriving(repo: Repo, updates: list[Update]) -> list[Checkpoint]:
+    tips = (
         (ref, repo.commit(new))
         for ref, _, new in updates
         if new and ref.startswith(store.LOCAL) and store.parse_ref(ref)
-    ]
-    here = store.list_checkpoints(repo, known.checkpoints)
-    replaced = {ref for ref, _ in arriving}
-    return [one for one in here if one.ref not in replaced] + [
-        Checkpoint(ref, commit.id, commit.tree, commit.message) for ref, commit in arriving if commit
-    ]
+    )
+    return [Checkpoint(ref, commit.id, commit.tree, commit.message) for ref, commit in tips if commit]

@@ -1,6 +1,7 @@
 """`check --rev`, `--range` and `--checkpoints`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +25,11 @@ from delegation_audit.plans.outcome import Outcome
 from delegation_audit.records.files import Place
 from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.records.statement import Statement
+
+_DEFAULT_BRANCHES = (
+    *(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")),
+    *(f"refs/heads/{name}" for name in ("main", "master")),
+)
 
 
 class Ranged(NamedTuple):
@@ -109,9 +115,11 @@ def judge_range(
     target, tip = commit_named(repo, start), commit_named(repo, end.removeprefix("."))
     commits = new_commits(repo, [tip.id], [target.id])
     ids, fork = {commit.id for commit in commits}, repo.merge_base(target.id, tip.id)
-    auditor = Auditor(override or _policy_at(repo, target, tip, ids), Cache(), watch)
     name = ref if not ref or ref.startswith("refs/") else f"refs/heads/{ref}"
-    protected = bool(name and auditor.policy.protect and auditor.policy.protect.covers(name))
+    policy = override or _policy_at(repo, target, tip, ids, name)
+    borrowed = _default_policy(repo, name) if name and not override and not _protects(policy, name) else None
+    auditor = Auditor(borrowed or policy, Cache(), watch)
+    protected = _protects(auditor.policy, name)
     updates, refs = (
         [Update(name or "", target.id if protected else fork, tip.id)],
         repo.refs("refs/heads/dwp/", "refs/remotes/"),
@@ -119,6 +127,8 @@ def judge_range(
     updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
     known = _known(repo, auditor, [target.id])._replace(vouched=vouched, default_ref=name or "")
     outcome, _, _, consulted = check_updates(repo, auditor, updates, known)
+    if borrowed:
+        outcome.notes.append(f"the policy at {start} does not protect {name}, so the default branch's was used")
     if name and not protected:
         outcome.notes.append(f"the policy does not protect {name}, so its paths need no account")
     if ids and fork != target.id:
@@ -128,7 +138,32 @@ def judge_range(
     return Ranged(outcome, auditor, fork, tip, commits, protected)
 
 
-def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: Iterable[str]) -> Policy:
+def _protects(policy: Policy, ref: str | None) -> bool:
+    return bool(ref and policy.protect and policy.protect.covers(ref))
+
+
+def _default_policy(repo: Repo, ref: str) -> Policy | None:
+    """The default branch's, if it protects another ref: a branch from an old tag may be older than the policy."""
+    for name in _DEFAULT_BRANCHES:
+        if tip := repo.commit(name):
+            branch = (repo.target_of(name) or name).removeprefix("refs/remotes/origin/").removeprefix("refs/heads/")
+            policy = Policy() if ref == f"refs/heads/{branch}" else _last_sound_policy(repo, tip)
+            return policy if _protects(policy, ref) else None
+    return None
+
+
+def _last_sound_policy(repo: Repo, tip: Commit) -> Policy:
+    def versions() -> Iterator[str]:
+        yield tip.id
+        yield from repo.text("rev-list", "--first-parent", tip.id, "--", POLICY_FILE).split()
+
+    for commit in versions():
+        with suppress(CannotCheck):
+            return policies.from_tree(repo.tree(commit), f"at {commit[:12]}")
+    return Policy()
+
+
+def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: Iterable[str], ref: str | None) -> Policy:
     try:
         return policies.from_tree(repo.tree(target), f"at {target.id[:12]}")
     except CannotCheck:
@@ -136,7 +171,8 @@ def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: Iterable[str]) 
         if {path for paths in repo.changed_paths(commits).values() for path in paths} != {POLICY_FILE}:
             raise
         policies.from_tree(repo.tree(tip), f"at {tip.id[:12]}")
-        return Policy()
+        # On a protected ref, not by just anyone.
+        return before if ref and _protects(before := _last_sound_policy(repo, target), ref) else Policy()
 
 
 def _check_returns(

@@ -134,6 +134,13 @@ class Repo:
         lines = self.text("for-each-ref", "--format=%(refname) %(objectname)", *patterns).split("\n")
         return {name: target for name, _, target in (line.partition(" ") for line in lines if line)}
 
+    def target_of(self, ref: str) -> str | None:
+        """Where a symbolic ref leads, even if nothing is there yet, in which case for-each-ref does not list it."""
+        # A symbolic ref is never packed, and a push may name thousands of refs.
+        if not any(os.path.lexists(f"{self.common_dir}/{name}") for name in (ref, "reftable")):
+            return None
+        return self.text("symbolic-ref", "--quiet", "--end-of-options", ref, allow=(1, 128)) or None
+
     def commits(self, revisions: list[str], *options: str) -> list[Commit]:
         """Parents first. `revisions` are object ids or full ref names, with ^ before those to leave out."""
         form = "--format=%x00%H %T %P%n%e%n%B"

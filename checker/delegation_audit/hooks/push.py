@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from functools import lru_cache
 
 from delegation_audit.checkpoints import share, store
 from delegation_audit.checkpoints.sync import Standing
@@ -35,9 +36,10 @@ def pre_push(arguments: list[str], override: Policy | None) -> int:
         checkout = read_checkout(repo, policy, note_ids=True) if repo.has_work_tree else None
         if checkout and not site.delegates_here:
             outcome.merge(guard(repo, site, checkout.untracked, how=Keeping(with_head=publishes)).outcome)
-        if remote and policy.protect:
-            _fetch_evidence(repo, policy, remote, updates)
         known = _known(repo, site, remote, checkout.places if checkout else [])
+        known = known._replace(guards=(guards := _guards(repo, updates, known.trunk, override)))
+        if remote:
+            _fetch_evidence(repo, remote, [one.new for one in updates if one.new and one.ref in guards])
         outcome.merge((pushed := check_updates(repo, auditor, updates, known)).outcome)
         refused = publishes and not outcome.errors and _publish(repo, site, remote, outcome)
         if remote and not outcome.errors:
@@ -71,15 +73,34 @@ def _known(repo: Repo, site: Site, remote: str, own_plans: list[Place]) -> Known
     return known._replace(refs=theirs, default_ref=default)
 
 
-def _fetch_evidence(repo: Repo, policy: Policy, remote: str, updates: list[Update]) -> None:
+def _guards(repo: Repo, updates: list[Update], trunk: str | None, override: Policy | None) -> dict[str, Policy]:
+    """By protected ref, the policy of the remote's default branch, or else of the ref. Never that of the change."""
+
+    @lru_cache
+    def policy_at(tip: str) -> Policy:
+        with suppress(CannotCheck):  # the push may be the one that mends it
+            return policies.from_tree(repo.tree(repo.commit(tip)), f"at {tip[:12]}")
+        return Policy()
+
+    found: dict[str, Policy] = {}
+    for ref, old, _ in (one for one in updates if not one.ref.startswith(store.NAMESPACE)):
+        for policy in [override] if override else map(policy_at, filter(None, [trunk, old])):
+            if policy.protect and policy.protect.covers(ref):
+                found.setdefault(ref, policy)
+    return found
+
+
+def _fetch_evidence(repo: Repo, remote: str, tips: list[str]) -> None:
     """A person signs and CI witnesses elsewhere. If the remote cannot be asked, what is here has to do."""
+    if not tips:
+        return
     from delegation_audit.witness import share as statements
 
-    for tip in (repo.commit(new) for ref, _, new in updates if new and policy.protect and policy.protect.covers(ref)):
+    with suppress(CannotCheck):
+        share.fetch(repo, remote)
+    for tree in {commit.tree for commit in map(repo.commit, tips) if commit}:
         with suppress(CannotCheck):
-            share.fetch(repo, remote)
-        with suppress(CannotCheck):
-            statements.fetch(repo, remote, tip.tree if tip else "")
+            statements.fetch(repo, remote, tree)
 
 
 def _publish(repo: Repo, site: Site, remote: str, outcome: Outcome) -> bool:

@@ -61,12 +61,16 @@ def _check(repo: Repo, auditor: Auditor, updates: list[Update]) -> Outcome:
         checkpoints=store.LOCAL,
         default_ref=repo.branch if repo.branch in refs else "refs/heads/main",
     )
-    if auditor.policy.protect:
-        updates, known = (
-            _through_aliases(repo, updates),
-            known._replace(refs=repo.refs(*_prefixes(auditor.policy.protect))),
-        )
-    return check_updates(repo, auditor, updates, known).outcome
+    if protect := auditor.policy.protect:
+        known = known._replace(refs=repo.refs(*_prefixes(protect)))
+        updates = _through_aliases(repo, protect, updates)
+    pushed = check_updates(repo, auditor, updates, known)
+    if pushed.spans and auditor.policy.enforce and not pushed.outcome.errors:
+        from delegation_audit.protect.starts import note_update
+
+        for start, tip in pushed.spans:
+            note_update(repo, start, tip)
+    return pushed.outcome
 
 
 def _prefixes(protect: Protect) -> set[str]:
@@ -74,11 +78,18 @@ def _prefixes(protect: Protect) -> set[str]:
     return {"/".join(takewhile(lambda part: not is_glob(part), pattern.split("/"))) for pattern in protect.refs}
 
 
-def _through_aliases(repo: Repo, updates: list[Update]) -> list[Update]:
-    """A push to a symbolic ref moves the ref that it names."""
-    rows = repo.text("for-each-ref", "--format=%(refname) %(symref)", "refs/heads/", "refs/tags/").split("\n")
-    targets = {name: target for name, _, target in (row.partition(" ") for row in rows) if target}
-    return updates + [one._replace(ref=targets[one.ref]) for one in updates if one.ref in targets]
+def _through_aliases(repo: Repo, protect: Protect, updates: list[Update]) -> list[Update]:
+    """A push to a symbolic ref moves the ref that it names, and with that every other that names it."""
+    named = [one._replace(ref=target) for one in updates if (target := repo.target_of(one.ref))]
+    rows = repo.text("for-each-ref", "--format=%(refname) %(symref)", *_prefixes(protect)).split("\n")
+    aliases = [(name, target) for name, _, target in (row.partition(" ") for row in rows) if target]
+    naming = [
+        one._replace(ref=name)
+        for name, target in aliases
+        for one in (*updates, *named)
+        if one.ref == target and not protect.covers(target)
+    ]
+    return list(dict.fromkeys([*updates, *named, *naming]))
 
 
 def _log(repo: Repo, updates: list[Update], verdict: dict[str, object]) -> None:

@@ -5,8 +5,9 @@ from enum import Enum, IntEnum
 from typing import NamedTuple
 
 from delegation_audit.git.objects import Tree
+from delegation_audit.protect.folders import in_plan_folders
 from delegation_audit.records.contract import Contract, Task
-from delegation_audit.records.files import Place
+from delegation_audit.records.files import LINK, Place, lookup
 from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.records.statement import PASSED, SIGNED_OFF, Statement
 from delegation_audit.records.surface import surface_of
@@ -60,6 +61,7 @@ class Account(NamedTuple):
     claims: dict[str, Claim]  # the nearest task of each path that has one
     signers: Mapping[str, str]
     guarded: Collection[str]  # paths that only a committer accounts for
+    misplaced: Mapping[str, str]  # why a plan's folder does not account for a path in it
 
 
 class Evidence(NamedTuple):
@@ -68,17 +70,17 @@ class Evidence(NamedTuple):
     needs_witness: bool
     signers: Mapping[str, str]  # the paths that committers have signed for
     likely: Collection[str] = ()  # plans to try first
-    enforcing: bool = (
-        True  # otherwise the first plan that has a path keeps it, and no older one is sought that would do
-    )
+    enforcing: bool = True  # otherwise the first plan that has a path keeps it, though an older one might do
 
 
 def account_for(policy: Policy, old: Tree, new: Tree, changes: Mapping[str, str], evidence: Evidence) -> Account:
     guarded = _policy_paths(changes, old, new)
-    account = Account(changes, dict.fromkeys(evidence.signers, Way.COMMITTER), {}, evidence.signers, guarded)
+    in_plans = in_plan_folders(policy, old, new, changes, evidence.library.auditor.replay)
+    misplaced = {path: why for path, why in in_plans.items() if why}
+    account = Account(changes, dict.fromkeys(evidence.signers, Way.COMMITTER), {}, evidence.signers, guarded, misplaced)
     free = surface_of(policy.protect.open_paths if policy.protect else ())
     for path in changes.keys() - guarded:
-        if _is_in_plan(policy, path, changes[path], old, new):
+        if path in in_plans and path not in misplaced:
             account.ways[path] = Way.RECORDS
         elif free.covers(path):
             account.ways.setdefault(path, Way.OPEN)
@@ -89,18 +91,12 @@ def account_for(policy: Policy, old: Tree, new: Tree, changes: Mapping[str, str]
 
 
 def _policy_paths(changes: Collection[str], *trees: Tree) -> set[str]:
-    """In any case, as a file system may read it, and wherever a link leads."""
-    targets = {found.path for tree in trees if (found := Place(tree, "").follow(POLICY_FILE))}
-    return {path for path in changes if path.casefold() == POLICY_FILE or path in targets}
-
-
-def _is_in_plan(policy: Policy, path: str, change: str, *trees: Tree) -> bool:
-    folder = policy.globs.enclosing(path.rpartition("/")[0])
-    return (
-        folder is not None
-        and not change.startswith("160000")
-        and any(Place(tree, folder).has_records for tree in trees)
-    )
+    """In any case, as a file system may read it; wherever a link leads; and any link that may have led it elsewhere."""
+    targets = {found and found.path for found in (Place(tree, "").follow(POLICY_FILE) for tree in trees)}
+    own = {path for path in changes if path.partition("/")[0].casefold() == POLICY_FILE or path in targets}
+    if len(targets) > 1 and targets - {None, POLICY_FILE}:
+        own |= {path for path in changes for tree in trees if (entry := lookup(tree, path)) and entry.kind == LINK}
+    return own
 
 
 def _find_tasks(policy: Policy, account: Account, paths: list[str], evidence: Evidence) -> None:

@@ -17,6 +17,9 @@ def signer_of(repo: Repo, commit: str, committers: tuple[str, ...], verify: Veri
     own, signature, rest, name = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256", [], [], b""
     for line in header.split(b"\n"):
         name = name if line.startswith(b" ") else line.partition(b" ")[0]
+        # Git stops reading parents at such a line, so moving it up would cut a signed commit from its history.
+        if name.startswith(b"gpgsig") and not any(one.startswith(b"committer ") for one in rest):
+            return None
         if name == own:
             signature.append(line.partition(b" ")[2])
         elif not name.startswith(b"gpgsig"):
@@ -44,11 +47,17 @@ def signed_paths(
     signer = cache(lambda commit: signer_of(repo, commit, committers, verify))
     found: dict[str, str] = {}
     for tip in _same_tree(repo, old, new, arriving) if committers else ():
+        commits = repo.commits([tip, *([f"^{old}"] if old else [])])
+        if any(not one.parents and repo.objects.header(one.id, "parent") for one in commits):
+            continue  # at a shallow clone's edge, a commit seems to bring every file
         authors: dict[str, list[str]] = {}
-        for commit, paths in _touched(repo, repo.commits([tip, *([f"^{old}"] if old else [])])).items():
-            for path in paths & changes.keys() - found.keys():
+        last: dict[str, str] = {}  # the commit that made a path what it now is
+        for commit, paths in _touched(repo, commits).items():
+            for path in paths.keys() & changes.keys() - found.keys():
                 authors.setdefault(path, []).append(commit)
-        found |= {path: str(signer(each[-1])) for path, each in authors.items() if all(map(signer, each))}
+                if paths[path] == changes[path]:
+                    last[path] = commit
+        found |= {path: str(signer(commit)) for path, commit in last.items() if all(map(signer, authors[path]))}
         if len(found) == len(changes):
             break
     return found
@@ -63,11 +72,12 @@ def _same_tree(repo: Repo, old: str | None, new: Commit, arriving: Iterable[Comm
     yield from (tip for tip in dict.fromkeys(tips) if tip != new.id and (old is None or repo.reaches([tip], old)))
 
 
-def _touched(repo: Repo, commits: list[Commit]) -> dict[str, set[str]]:
+def _touched(repo: Repo, commits: list[Commit]) -> dict[str, dict[str, str]]:
     """A merge answers for what differs from every parent, and for each side's change that it leaves out."""
-    found = {commit: set(paths) for commit, paths in repo.changed_paths(one.id for one in commits).items()}
+    found = repo.changed_paths(one.id for one in commits)
     for merge in (one for one in commits if len(one.parents) > 1):
         fork = repo.tree(repo.merge_base(*merge.parents)).id
         for side in (repo.tree(parent).id for parent in merge.parents):
-            found[merge.id] |= repo.tree_changes(fork, side).keys() & repo.tree_changes(side, merge.tree).keys()
+            own = repo.tree_changes(fork, side)
+            found[merge.id] |= {path: now for path, now in repo.tree_changes(side, merge.tree).items() if path in own}
     return found

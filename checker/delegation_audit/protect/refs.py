@@ -10,6 +10,7 @@ from delegation_audit.plans.auditor import Auditor
 from delegation_audit.protect import refusal
 from delegation_audit.protect.account import Account, Evidence, Way, Witnessed, account_for
 from delegation_audit.protect.committers import signed_paths
+from delegation_audit.protect.starts import start_of
 from delegation_audit.records.files import Place
 from delegation_audit.records.statement import Statement
 from delegation_audit.scope.library import Library
@@ -23,6 +24,13 @@ class Sources(NamedTuple):
     fetched: bool = True  # whether fetched witness refs count
     arriving: Sequence[Commit] = ()  # the other tips of the push
     vouched: Sequence[Statement] | None = None  # unsigned, on the caller's word
+    trunk: str | None = None  # the default branch's tip, which may have a later revision of a tracked plan
+
+
+class Verdict(NamedTuple):
+    findings: list[Finding]
+    relied_on: Sequence[Checkpoint] = ()
+    span: tuple[str | None, str] | None = None  # the commits whose trees were compared
 
 
 class Reckoning(NamedTuple):
@@ -58,7 +66,9 @@ def reckon(
     )
     witnessed = [Witnessed(one.statement, one.by) for one in stored if one.statement and one.by]
     witnessed += [Witnessed(one, None) for one in sources.vouched or () if one.tree == new.tree]
-    library = Library(repo, auditor, [after.id, before.id], sources.checkpoints, sources.live)
+    library = Library(
+        repo, auditor, [after.id, before.id, repo.tree(sources.trunk).id], sources.checkpoints, sources.live
+    )
     needs_witness = policy.witnesses is not None or sources.vouched is not None
     account = account_for(
         policy, before, after, changes, Evidence(library, witnessed, needs_witness, signers, likely, enforcing)
@@ -68,26 +78,21 @@ def reckon(
 
 def check_protected(
     repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str | None, lines: Sequence[str], sources: Sources
-) -> tuple[list[Finding], list[Checkpoint]]:
-    """`lines` are the tips of the protected refs that exist. Returns the checkpoints that it relied on too."""
+) -> Verdict:
+    """`lines` are the tips of the protected refs that exist."""
     before, tip = repo.commit(old) if old else None, repo.commit(new) if new else None
+    if new and tip is None:
+        return Verdict([refusal.no_commit(ref, new)])
     if tip is None or (old and not (before and repo.reaches([tip.id], before.id))):
-        return [refusal.not_forward(ref, old or "nothing", new)], []
-    found = reckon(repo, auditor, before.id if before else last_shared(repo, tip.id, lines), tip, sources)
+        return Verdict([refusal.not_forward(ref, old or "nothing", new)])
+    start = before.id if before else start_of(repo, tip.id, lines)
+    found = reckon(repo, auditor, start, tip, sources)
     invalid = [
         store.invalid(tip.tree, one, WARNING)
         for one in found.stored
         if one.problem and auditor.policy.witnesses is not None
     ]
-    return [*refusal.findings(auditor.policy, ref, tip.tree, found.account, found.witnessed), *invalid], found.relied_on
-
-
-def last_shared(repo: Repo, tip: str, lines: Sequence[str]) -> str | None:
-    """The last commit that a new ref shares with the first-parent line of an existing one."""
-    best = None
-    for line in filter(None, map(repo.commit, lines)):
-        own = repo.commits([line.id, f"^{tip}"], "--first-parent")
-        shared = next(iter(own[0].parents), None) if own else line.id
-        if shared and (best is None or repo.reaches([shared], best)):
-            best = shared
-    return best
+    about = refusal.About(ref, tip.tree, None if before else start or "", found.witnessed, sources.vouched or ())
+    return Verdict(
+        [*refusal.findings(auditor.policy, about, found.account), *invalid], found.relied_on, (start, tip.id)
+    )

@@ -50,8 +50,8 @@ class Protect(NamedTuple):
     approval_days: int = 30
 
     def covers(self, ref: str) -> bool:
-        """As in a refspec, `*` also spans slashes."""
-        return any(fnmatchcase(ref, pattern) for pattern in self.refs)
+        """As in a refspec, `*` also spans slashes. Checkpoints and statements have rules of their own."""
+        return not ref.startswith("refs/delegation-audit/") and any(fnmatchcase(ref, pattern) for pattern in self.refs)
 
 
 class Policy(NamedTuple):
@@ -185,8 +185,10 @@ def _signers_in(document: Json, table: str) -> tuple[str, ...] | None:
 
 
 def _protect(given: Json) -> Protect:
-    if short := [ref for ref in given["refs"] if not ref.startswith("refs/")]:
-        raise ValueError(f"protect.refs: {clip(short[0])!r} must be a whole name, as in refs/heads/main")
+    if short := [ref for ref in given["refs"] if not ref.startswith("refs/") or ref.endswith("/")]:
+        raise ValueError(
+            f"protect.refs: {clip(short[0])!r} must be a whole name, as in refs/heads/main or refs/heads/v*"
+        )
     committers, days = tuple(map(_signer, given.get("committers", ()))), given.get("approval_days", 30)
     return Protect(tuple(given["refs"]), committers, tuple(given.get("open_paths", ())), int(days))
 

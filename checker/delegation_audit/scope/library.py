@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from delegation_audit.checkpoints.store import Checkpoint, check_format
+from delegation_audit.checkpoints.store import Checkpoint, check_format, locate
 from delegation_audit.git.objects import Tree
 from delegation_audit.git.repo import Repo
 from delegation_audit.model.replay import Replay
@@ -39,7 +39,7 @@ class Library:
         live: Sequence[Place] = (),
     ) -> None:
         self._repo = repo
-        self._auditor = auditor
+        self.auditor = auditor
         self._trees = list(dict.fromkeys(filter(None, trees)))
         self._checkpoints = list({(one.commit, one.plan): one for one in checkpoints}.values())
         self._live = live
@@ -66,14 +66,14 @@ class Library:
         """Taking the furthest signature of all copies means that an old copy cannot bring back a wider approval."""
 
         def rank(one: Shelved) -> tuple[int, bool, int, int]:
-            replay, signs = one.replay, self._auditor.policy.approvers is not None
+            replay, signs = one.replay, self.auditor.policy.approvers is not None
             found = replay.signatures if signs else None
             here = bool(found and found.newest(replay.place.root))
             return found.covered if found else 0, here, replay.lines, len(replay.place.listing(layout.APPROVALS))
 
         for one in filter(None, (copy.checkpoint for copy in copies)):
             check_format(one.ref, one.message)
-        opened = [Shelved(self._auditor.replay(copy.place), copy.checkpoint) for copy in copies]
+        opened = [Shelved(self.auditor.replay(copy.place), copy.checkpoint) for copy in copies]
         return max(opened, key=rank) if len(opened) > 1 else opened[0]
 
     @cached_property
@@ -84,20 +84,19 @@ class Library:
             found += [
                 Copy(Place(files, folder), each)
                 for folder, each in folders.items()
-                if self._auditor.policy.globs.matches(folder)
+                if self.auditor.policy.globs.matches(folder)
             ]
         return found
 
     def _checkpointed(self, checkpoints: list[Checkpoint]) -> Iterator[Copy]:
         listed = self._contracts_in([one.tree for one in checkpoints])
         for one in checkpoints:
-            own = [
-                (folder, each)
-                for folder, each in listed.get(one.tree, {}).items()
-                if folder.rpartition("/")[2] == one.plan
-            ]
-            if len(own) == 1:
-                yield Copy(Place(Tree(self._repo.objects, one.tree), own[0][0]), own[0][1], one)
+            # As for the server, a folder of that name inside the plan is only one of its files.
+            for folder, each in listed.get(one.tree, {}).items():
+                *above, name = folder.split("/")
+                place = Place(files := Tree(self._repo.objects, one.tree), folder)
+                if name == one.plan and (name not in above or _is_at(locate(files, name), folder)):
+                    yield Copy(place, each, one)
 
     def _contracts_in(self, trees: list[str]) -> dict[str, dict[str, list[Entry]]]:
         """By tree, and then by folder."""
@@ -108,6 +107,10 @@ class Library:
             folder = folder if name == layout.CONTRACT else folder.rpartition("/")[0]
             found.setdefault(tree, {}).setdefault(folder, []).append(Entry(FILE, oid))
         return found
+
+
+def _is_at(place: Place | None, folder: str) -> bool:
+    return place is not None and place.folder == folder
 
 
 def _contracts_of(place: Place) -> list[Entry]:

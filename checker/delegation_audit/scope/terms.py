@@ -15,6 +15,7 @@ from delegation_audit.records.statement import SIGNED_OFF, UNSIGNED, Terms
 from delegation_audit.rules.approvals import is_signed
 
 _TIME_IN_NAME = re.compile(r"-([0-9]{14}Z)-")
+_CLOCKS_DIFFER = 86400  # seconds; enough for a clock that is set to local time
 
 
 class Allowed(NamedTuple):
@@ -30,7 +31,11 @@ class Allowed(NamedTuple):
 
     @property
     def expired(self) -> bool:
-        return self.signed is not None and self.signed.approval.signed_at < _oldest(self.replay.policy)
+        return self.signed is not None and (self.postdated or _has_expired(self.signed, self.replay.policy))
+
+    @property
+    def postdated(self) -> bool:
+        return self.signed is not None and _is_postdated(self.signed, self.replay.policy)
 
     def is_complete(self, task: Task) -> bool:
         return self.replay.complete(self.contract, task, self.replay.seq)
@@ -65,7 +70,46 @@ def allowed_by(replay: Replay) -> Allowed | None:
         contract = replay.live_contract()
         return Allowed(replay, contract, None) if contract else None
     signed = replay.signatures.newest(replay.place.root)
-    return Allowed(replay, signed.contract, signed) if signed else None
+    if signed is None:
+        return None
+    # One that is dated ahead must not hide a sound one.
+    sound = [
+        one
+        for one in replay.signatures.revisions
+        if (one.contract.id, one.approval.root) == (signed.contract.id, replay.place.root)
+        and not _is_postdated(one, replay.policy)
+    ]
+    return Allowed(replay, signed.contract, sound[-1] if sound else signed)
+
+
+def taken_back(replay: Replay) -> Signed | None:
+    """The last approval, not yet expired, of something that the newest signed revision no longer allows."""
+    signed = replay.signatures.revisions
+    wider = (one for one in signed if _allows_more(one.contract, signed[-1].contract))
+    current = (one for one in wider if not _has_expired(one, replay.policy))
+    return max(current, key=lambda one: one.approval.signed_at, default=None)
+
+
+def _allows_more(old: Contract, new: Contract) -> bool:
+    def is_kept(task: Task) -> bool:
+        now = new.tasks.get(task.id)
+        return (
+            now is not None
+            and set(task.surface) <= set(now.surface)
+            and set(now.checks) <= set(task.checks)
+            and all(set(old.accepted[one]) <= set(new.accepted.get(one, ())) for one in task.criteria)
+        )
+
+    return not (set(old.allowed_paths) <= set(new.allowed_paths) and all(map(is_kept, old.tasks.values())))
+
+
+def _has_expired(signed: Signed, policy: Policy) -> bool:
+    return signed.approval.signed_at < _oldest(policy)
+
+
+def _is_postdated(signed: Signed, policy: Policy) -> bool:
+    """Such an approval would outlast approval_days."""
+    return bool(policy.protect) and signed.approval.signed_at > utc(time.time() + _CLOCKS_DIFFER, "%Y%m%d%H%M%SZ")
 
 
 def _oldest(policy: Policy) -> str:

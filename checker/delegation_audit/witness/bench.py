@@ -2,12 +2,14 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, NamedTuple, cast
 
 from delegation_audit.errors import CannotCheck
@@ -35,6 +37,18 @@ class Bench(NamedTuple):
     runner: str | None
     leash: int  # the scratch folder goes once no process has this open
     lifelines: set[IO[bytes]]  # a command ends when its own is closed
+
+    def remember(self) -> None:
+        """The tracked files as they are now, which is after --setup."""
+        self._own_git("add", "--update")
+
+    def put_back(self) -> None:
+        """So that no check passes on what an earlier one made of a tracked file."""
+        self._own_git("checkout-index", "--all", "--force", "--index")
+
+    def _own_git(self, *arguments: str) -> None:
+        """Never through the checkout's .git, where a check in a container could set commands for us to run."""
+        _git(self.checkout, self.leash, f"--git-dir={self.checkout}.git", "--work-tree=.", *arguments)
 
     def abandon(self) -> None:
         for lifeline in list(self.lifelines):
@@ -89,19 +103,19 @@ def bench_for(repo: Repo, commit: Commit, runner: str | None, more_env: Sequence
         yield Bench(f"{scratch}/checkout", env, runner, leash, set())
 
 
-def _check_out(repo: Repo, commit: Commit, folder: str, leash: int) -> None:
-    """A repository of that one commit, with no way back to the user's, and with none of the user's settings."""
+def _git(folder: str, leash: int, *arguments: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> None:
+    """With none of the user's settings."""
     env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+    done = subprocess.run(
+        ["git", "-C", folder, *arguments], env=env, stdin=stdin, capture_output=True, pass_fds=[leash], check=False
+    )
+    if done.returncode:
+        raise CannotCheck(f"could not make a clean checkout: {' '.join(done.stderr.decode(errors='replace').split())}")
 
-    def git(*arguments: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> None:
-        done = subprocess.run(
-            ["git", "-C", folder, *arguments], env=env, stdin=stdin, capture_output=True, pass_fds=[leash], check=False
-        )
-        if done.returncode:
-            raise CannotCheck(
-                f"could not check out {commit.id[:12]}: {' '.join(done.stderr.decode(errors='replace').split())}"
-            )
 
+def _check_out(repo: Repo, commit: Commit, folder: str, leash: int) -> None:
+    """A repository of that one commit, with no way back to the user's. A copy of its .git lies beside it."""
+    git = partial(_git, folder, leash)
     os.mkdir(folder)
     git("init", "--quiet", "--template=", f"--object-format={repo.hash_name}")
     with open(f"{folder}/.git/shallow", "w") as file:
@@ -111,3 +125,4 @@ def _check_out(repo: Repo, commit: Commit, folder: str, leash: int) -> None:
             wanted.write(f"--shallow {commit.id}\n{commit.id}\n".encode())
         git("index-pack", "--stdin", stdin=cast(IO[bytes], packer.stdout))
     git("checkout", "--quiet", "--detach", commit.id)
+    shutil.copytree(f"{folder}/.git", f"{folder}.git")

@@ -59,8 +59,11 @@ def _run_all(
             done = _run_one(bench, "", options.setup, "setup", f"{logs}/setup.log", options.timeout, say)
             if done.outcome != PASSED:
                 raise CannotCheck("--setup failed, so no check was run")
+            bench.remember()
 
         def check(number: int) -> _Done:
+            if number > 1 and options.jobs == 1:
+                bench.put_back()
             return _run_one(
                 bench, *due[number - 1], f"{number}/{len(due)}", f"{logs}/{number:03d}.log", options.timeout, say
             )

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from delegation_audit.checkpoints.store import FETCHED, NAMESPACE, ref_part
 from delegation_audit.checkpoints.write import move_refs
-from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.model.finding import WARNING, Finding, at_file, finding
 from delegation_audit.model.signatures import Verify
@@ -48,7 +47,7 @@ def read_stored(
     repo: Repo, tree: str, entries: Sequence[Entry], signers: tuple[str, ...], verify: Verify
 ) -> list[Stored]:
     if len(entries) > MOST:
-        raise CannotCheck(f"the tree {tree[:12]} has more than {MOST} witness statements, which is past the limit")
+        return [Stored(tree, None, None, f"is one of more than {MOST}, so none of them counts")]
     return [_read(repo, tree, entry, signers, verify) for entry in entries]
 
 
@@ -107,13 +106,13 @@ def check_move(
         ref.removeprefix(WITNESS),
         "run `delegation-audit publish`, which adds to the statements that are there",
     )
+    if new and repo.resolve(new + "^{commit}") != new:
+        yield invalid(tree, Stored(new, None, None, "is not in a commit"))
+        return
     if new is None or (old and not repo.reaches([new], old)):
         yield rewritten(
             None, ref, f"{ref} {old} {new}", "a witness ref only moves forward, and cannot be deleted", hint
         )
-        return
-    if repo.resolve(new + "^{commit}") != new:
-        yield invalid(tree, Stored(new, None, None, "is not in a commit"))
         return
     had, now = files_at(repo, [old] if old else []), files_at(repo, [new])
     if any(now.get(name) != entry for name, entry in had.items()):
@@ -139,7 +138,7 @@ def add(repo: Repo, tree: str, envelope: bytes | None = None) -> str:
         files[f"{hashlib.sha256(envelope).hexdigest()}.dsse.json"] = blob
     listed = repo.text("mktree", "-z", stdin="".join(f"100644 blob {blob}\t{name}\0" for name, blob in files.items()))
     who = f"delegation-audit <delegation-audit@localhost> {int(time.time())} +0000"
-    parents = "".join(f"parent {tip}\n" for tip in tips)
+    parents = "".join(f"parent {tip.id}\n" for tip in map(repo.commit, tips) if tip)
     text = f"tree {listed}\n{parents}author {who}\ncommitter {who}\n\nWitness {tree}\n"
     move_refs(repo, [(ref, repo.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=text), own)], "Witness")
     return ref

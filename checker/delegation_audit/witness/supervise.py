@@ -44,11 +44,29 @@ def _end_when_told(leader: int) -> None:
     _signal_group(leader, signal.SIGKILL)
 
 
+def _copy_output(source: int) -> None:
+    """Given the log itself, a command that writes to /dev/stderr would open it anew, and empty it."""
+    with suppress(OSError), open(source, "rb", buffering=0) as output:
+        while data := output.read(1 << 16):
+            while data:
+                data = data[os.write(1, data) :]
+
+
+def _wait_for(leader: int) -> int:
+    """Reaps orphans meanwhile, as init would: a check may be waiting for its daemon to be gone."""
+    while (ended := os.wait())[0] != leader:
+        pass
+    return os.waitstatus_to_exitcode(ended[1])
+
+
 def main() -> None:
     _adopt_orphans()
-    process = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, start_new_session=True)
+    source, sink = os.pipe()
+    process = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True)
+    os.close(sink)
+    (copier := threading.Thread(target=_copy_output, args=[source], daemon=True)).start()
     threading.Thread(target=_end_when_told, args=[process.pid], daemon=True).start()
-    code = process.wait()
+    code = _wait_for(process.pid)
     _signal_group(process.pid, signal.SIGKILL)
     spared: set[int] = set()  # another user's, as after sudo
     while children := set(_children()) - spared:
@@ -58,6 +76,7 @@ def main() -> None:
                 os.waitpid(child, 0)
             except OSError:
                 spared.add(child)
+    copier.join(_GRACE_SECONDS)  # a process that was spared may hold the pipe for ever
     os._exit(code if code >= 0 else 128 - code)
 
 
