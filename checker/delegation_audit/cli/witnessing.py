@@ -1,6 +1,5 @@
 """The commands witness run, sign and show."""
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -61,9 +60,6 @@ def run(
     from delegation_audit.report.witness import describe
     from delegation_audit.witness.run import Options, run
 
-    # If this run stops early, what the file held, perhaps from the commit itself, must not pass for its statement.
-    if output and os.path.isfile(output):
-        replace_file(output, b"")
     repo = Repo.here()
     commit, agenda = agenda_for(repo, plans or [], rev, base, given_policy(policy))
     if agenda.audit.findings or agenda.audit.notes:

@@ -126,7 +126,8 @@ def judge_range(
     )
     updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
     known = _known(repo, auditor, [target.id])._replace(vouched=vouched, default_ref=name or "", proposed=name)
-    outcome, _, _, consulted = check_updates(repo, auditor, updates, known)
+    pushed = check_updates(repo, auditor, updates, known)
+    outcome, consulted = pushed.outcome, pushed.consulted
     if borrowed:
         outcome.notes.append(f"the policy at {start} does not protect {name}, so the default branch's was used")
     if name and not protected:

@@ -14,7 +14,8 @@ _LAST_SECOND = 253402300799
 def signer_of(repo: Repo, commit: str, committers: tuple[str, ...], verify: Verify) -> str | None:
     """Read from the object, so that no gpg.* setting has a say. As in git, a key's dates apply at the commit's time."""
     header, gap, message = b"".join(repo.objects.chunks(commit)).partition(b"\n\n")
-    own, signature, rest, name = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256", [], [], b""
+    own, name = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256", b""
+    signature, rest = list[bytes](), list[bytes]()
     for line in header.split(b"\n"):
         name = name if line.startswith(b" ") else line.partition(b" ")[0]
         # Git stops reading parents at such a line, so moving it up would cut a signed commit from its history.
