@@ -10,13 +10,15 @@ from pathlib import Path
 
 import approving
 import guarding
+import protecting
 import publishing
 import pushing
 import reading
 import workloads
 import writing
 
-ALL = workloads.ALL | pushing.ALL | writing.ALL | publishing.ALL | reading.ALL | guarding.ALL | approving.ALL
+MODULES = workloads, pushing, writing, publishing, reading, guarding, approving, protecting
+ALL = {name: make for module in MODULES for name, make in module.ALL.items()}
 
 # A child's peak memory starts at its parent's, so a small process does the starting and the measuring.
 LAUNCHER = """

@@ -1,0 +1,55 @@
+"""A push to a protected ref, and what the witness adds to a check."""
+
+import json
+
+from approving import TOOL, run
+from pushing import cold, receive
+from workloads import Command, Plan, Workload, commit, git, python, ssh_key
+
+BY_HAND = 'dir=$(mktemp -d) && git clone -q --depth 1 "file://$PWD" "$dir" && make -s -C "$dir" test && rm -rf "$dir"'
+
+
+def witnessed(root, plans, files=0):
+    """Returns main before and after a change of 100 paths. Every plan has those paths; only the last is signed."""
+    git(root, "init", "-q")
+    keys = {name: json.dumps([ssh_key(root / ".git" / name)]) for name in ("approval", "witness")}
+    for name in keys:
+        git(root, "config", f"delegationAudit.{name}Key", root / ".git" / name)
+    (root / ".delegation-audit.toml").write_text(
+        f"[approvals]\nallowed_signers = {keys['approval']}\n[witness]\nallowed_signers = {keys['witness']}\n"
+        '[protect]\nrefs = ["refs/heads/main"]\n'
+    )
+    (root / ".gitignore").write_text(".dwp/\n")
+    (root / "Makefile").write_text("test:\n\ttest -d src/api\n")
+    (root / "src/api").mkdir(parents=True)
+    for number in range(files):
+        (root / f"src/old{number}.py").write_text(f"print({number})\n" * 200)
+    old = commit(root)
+    for number in range(plans):
+        plan = Plan(root, f"PLAN_{number:05d}_gift_cards").worked()
+    run(root, TOOL, "approve", plan.dir, "--yes")
+    run(root, TOOL, "checkpoint", "--adopt")
+    for number in range(100):
+        (root / f"src/api/file{number}.py").write_text("print()\n")
+    new = commit(root)
+    git(root, "gc", "-q")
+    return old, new
+
+
+def protected_push(root, scale):
+    old, new = witnessed(root, plans := int(1000 * scale))
+    run(root, TOOL, "witness", "run", "--base", old, "--output", ".git/statement.json")
+    run(root, TOOL, "witness", "sign", ".git/statement.json")
+    (root / ".git/delegation-audit.toml").write_bytes((root / ".delegation-audit.toml").read_bytes())
+    title = f"Witnessed push of 100 paths to a protected ref, among {plans:,} published plans"
+    return cold(root, Workload(title, receive(root, old, new), "python -c pass", python("pass"), 40))
+
+
+def witness_run(root, scale):
+    old, _ = witnessed(root, 20, files := int(2000 * scale))
+    command = Command([TOOL, "witness", "run", "--base", old], root, says="1 check, passed")
+    title = f"`witness run`, {files + 100:,} files and 20 plans"
+    return Workload(title, command, "a shallow clone and the check", Command(["sh", "-c", BY_HAND], root))
+
+
+ALL = {make.__name__: make for make in (protected_push, witness_run)}
