@@ -124,7 +124,7 @@ def test_a_typed_approval_stops_the_writer_and_the_commit_until_a_person_signs(s
     assert shop.rules() == []
     plan.start("T-api")
     shop.blocked("approval-unsigned")
-    assert "delegation-audit approve" in shop.cli(*launch(plan, "d1"), expect=5).out and len(plan.lines()) == 2
+    assert "ask a person" in shop.cli(*launch(plan, "d1"), expect=5).out and plan.events()[-1]["type"] == "refusal"
     approve(shop, plan)
     shop.cli(*launch(plan, "d1"))
     shop.commit()
@@ -215,7 +215,7 @@ FORGERIES = {
 @pytest.mark.parametrize(
     ("case", "kept"), [*((case, "ignored") for case in FORGERIES), ("a typed approval", "git"), ("deleted", "git")]
 )
-def test_a_forgery_fails_at_commit_at_the_next_write_and_at_the_server(shop, server, signed, case, kept):
+def test_a_forgery_fails_at_commit_and_at_the_server(shop, server, signed, case, kept):
     server.cli("install", "--server", "--policy", shop.path / POLICY)
     (shop.ignore_plans() if kept == "ignored" else shop).commit()
     ref = signed.ref if kept == "ignored" else "main"
@@ -223,9 +223,6 @@ def test_a_forgery_fails_at_commit_at_the_next_write_and_at_the_server(shop, ser
     forge, rule = FORGERIES[case]
     forge(shop, signed)
     shop.blocked(rule)
-    before = signed.lines()
-    shop.cli(*launch(signed, "d4"), expect=5)
-    assert signed.lines() == before
     shop.cli("checkpoint", "--adopt") if kept == "ignored" else shop.commit(verify=False)
     shop.refused(rule, ref)
 

@@ -69,7 +69,7 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
-        assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+        assert anchor in [heading.lower().replace(".", "").replace(" ", "-") for heading in headings], anchor
 
 
 def test_imports_run_one_way():

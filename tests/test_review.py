@@ -73,7 +73,7 @@ def test_what_needs_an_eye_comes_before_the_table(shop, two, plan):
     shop("merge", "-q", "--ff-only", two.text("rev-parse", "HEAD"))
     shop.commit("src/api/cards.py", "Makefile", ".github/workflows/ci.yml")
     text = summary(shop)
-    assert [re.sub(r"\d+ paths?", "N", one) for one in dict.fromkeys(attention(text.partition("| Task |")[0]))] == [
+    assert list(dict.fromkeys(attention(re.sub(r"\d+ paths?", "N", text.partition("| Task |")[0])))) == [
         "No task accounts for N",
         "Work of a failed delegate",
         "Result that no gate has observed since",
@@ -89,7 +89,7 @@ def test_an_error_comes_first_and_sets_the_exit_code(shop, two, plan):
     two.commit("README.md", verify=False)
     assert attention(summary(two, expect=1))[0] == "Error"
     (issue,) = json.loads(two.cli("check", *RANGE, "--format", "codequality", expect=1).stdout)
-    assert (issue["check_name"], issue["severity"]) == ("delegate-out-of-scope", "major")
+    assert (issue["check_name"], issue["severity"]) == ("delegate-out-of-scope", "blocker")
     assert issue["location"]["path"] and issue["location"]["lines"]["begin"] == 1
     assert issue["fingerprint"] and "README.md" in issue["description"]
 
@@ -124,7 +124,7 @@ def test_ten_thousand_paths_fit_in_a_comment(shop, server, ignored):
     shop("update-index", "--index-info", stdin="".join(f"100644 {blob}\t{path}\n" for path in paths))
     shop("commit", "-q", "--no-verify", "-m", "Many")
     text = summary(shop)
-    assert "10,000 paths" in text and "No task accounts for 5,000 paths" in text and len(text) < 4000
+    assert "10000 paths" in text and "No task accounts for 5000 paths" in text and len(text) < 4000
 
 
 @pytest.mark.parametrize("state", ["failed", "cancelled"])

@@ -13,7 +13,7 @@ from delegation_audit.model.audit import Probes
 from delegation_audit.records.files import Place, read
 from delegation_audit.rules import history
 
-PROBES = Probes(ssh.signature_problem, lambda place, found: [])
+PROBES = Probes(lambda place, found: [])
 
 
 def _errors(findings):
@@ -47,7 +47,7 @@ class Reference:
         return json.loads(read(place.files, entry))["contract_id"] if entry else folder
 
     def audit(self, commit, folder):
-        return standing.audit(replay.whole(self.place(commit, folder), self.policy), PROBES)
+        return standing.audit(replay.whole(self.place(commit, folder), self.policy, verify=ssh.verify), PROBES)
 
     def explained(self, commits):
         """The errors that name another as their cause, so that tidying may leave them out."""

@@ -13,11 +13,10 @@ from delegation_audit.approvals import terms
 from delegation_audit.approvals.terms import Change, TaskTerms
 from delegation_audit.model.signatures import Signed
 from delegation_audit.records.contract import compute_id
-from delegation_audit.records.documents import Json, clip
+from delegation_audit.records.documents import Json, clip, count
 from delegation_audit.records.files import join
 from delegation_audit.records.judges import JUDGES
 from delegation_audit.records.surface import Surface, surface_of
-from delegation_audit.report.text import count
 
 _WORD = re.compile(r"[A-Za-z0-9_./*@+=-]+")
 _NAME_COLUMN = 24

@@ -13,8 +13,9 @@ from delegation_audit.plans import policies
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.cache import Cache
 from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records.documents import count
 from delegation_audit.records.policy import Policy
-from delegation_audit.report.text import count, show_in_full
+from delegation_audit.report.text import show_in_full
 
 if TYPE_CHECKING:
     from delegation_audit.checkpoints.share import Published

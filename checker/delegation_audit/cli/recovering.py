@@ -9,9 +9,9 @@ from delegation_audit.cli.output import checkout_here, say
 from delegation_audit.model.finding import Finding
 from delegation_audit.plans import policies
 from delegation_audit.plans.auditor import Auditor
-from delegation_audit.records.documents import Json
+from delegation_audit.records.documents import Json, count
 from delegation_audit.report.events import event_line
-from delegation_audit.report.text import count, show_in_full
+from delegation_audit.report.text import show_in_full
 from delegation_audit.rules.catalog import RULES
 
 if TYPE_CHECKING:

@@ -53,6 +53,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def clip(text: object, length: int = 120) -> str:
     """Text from a record, short enough for a message."""
     whole = str(text)

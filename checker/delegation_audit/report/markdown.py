@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.protect.account import Gap, Way
-from delegation_audit.records.documents import clip
+from delegation_audit.records.documents import clip, count
 from delegation_audit.report import exceptions
-from delegation_audit.report.text import count, inert, location, summary
+from delegation_audit.report.text import inert, location, summary
 from delegation_audit.review.change import Review, TaskRow
 
 _ITEMS, _ROWS, _PATHS = 6, 20, 3

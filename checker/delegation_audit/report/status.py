@@ -11,9 +11,9 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Delegation
 from delegation_audit.plans.auditor import Auditor, Judged
 from delegation_audit.plans.outcome import Exemption
-from delegation_audit.records.documents import Json, parse_time
+from delegation_audit.records.documents import Json, count, parse_time
 from delegation_audit.report import exceptions
-from delegation_audit.report.text import Paint, count, inert
+from delegation_audit.report.text import Paint, inert
 from delegation_audit.review.facts import outcome_of, trust_in, witnesses_of
 from delegation_audit.rules.approvals import is_signed, signed_signoffs
 from delegation_audit.witness import store as statements

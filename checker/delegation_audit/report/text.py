@@ -7,7 +7,7 @@ from typing import TextIO
 
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records.documents import printable
+from delegation_audit.records.documents import count, printable
 from delegation_audit.report import exceptions
 
 _MOST_SHOWN = 20
@@ -25,10 +25,6 @@ def painter(stream: TextIO) -> Paint:
     if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
         return lambda style, text: f"\x1b[{_CODES[style]}m{text}\x1b[0m"
     return lambda style, text: text
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def location(found: Finding) -> str:

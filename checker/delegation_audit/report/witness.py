@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from delegation_audit.records.documents import Json, clip
+from delegation_audit.records.documents import Json, clip, count
 from delegation_audit.records.statement import NOT_ALLOWED, SIGNED_OFF, UNSIGNED, Statement
-from delegation_audit.report.text import count
 from delegation_audit.witness.store import Stored
 
 _WORDS = {

@@ -17,17 +17,13 @@ from delegation_audit.protect.account import Account, Claim, Way
 from delegation_audit.protect.refs import Sources, reckon
 from delegation_audit.records import layout
 from delegation_audit.records.files import Place
-from delegation_audit.records.policy import POLICY_FILE
+from delegation_audit.records.judges import JUDGES
 from delegation_audit.records.statement import Statement
 from delegation_audit.records.surface import surface_of
 from delegation_audit.review import facts
 from delegation_audit.rules.chain import revision_documents
 from delegation_audit.rules.commits import Recorded
 
-_JUDGES = (
-    *(POLICY_FILE, ".pre-commit-config.yaml", "CODEOWNERS", "docs/CODEOWNERS", ".github/", ".gitea/", ".forgejo/"),
-    *(".gitlab-ci.yml", ".gitlab/", ".ci/", ".circleci/", ".buildkite/", "Jenkinsfile", "azure-pipelines.yml"),
-)
 # A check that starts with one of these programs is defined by a file that it does not name.
 _READ_BY = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
@@ -108,7 +104,7 @@ def review(repo: Repo, ranged: Ranged, vouched: list[Statement] | None) -> Revie
         ],
         list(dict.fromkeys([*ranged.outcome.exceptions, *adoptions(repo, own)])),
         {path: check for row in rows for path, check in _named_by_checks(row.claim, account)},
-        sorted({*surface_of(_JUDGES).among(sorted(account.changes)), *account.guarded}),
+        sorted({*surface_of(JUDGES).among(sorted(account.changes)), *account.guarded}),
     )
 
 

@@ -39,9 +39,10 @@ class Witness(NamedTuple):
 
 def approver_of(replay: Replay, contract: Contract) -> Approver | None:
     """The first signature that covers the revision; else its approval event."""
-    for one in replay.signatures.revisions if replay.policy.approvers is not None else ():
-        if one.contract.revision >= contract.revision:
-            return Approver(one.contract.revision, one.by, one.approval.when, True)
+    if replay.policy.approvers is not None and (
+        one := replay.signatures.covering(contract.revision, replay.place.root)
+    ):
+        return Approver(one.contract.revision, one.by, one.approval.when, True)
     if ordinal := replay.state.revisions.approved.get(contract.id):
         event = replay.event(ordinal)
         return Approver(contract.revision, event["actor"]["identity"], event["ts"], False)

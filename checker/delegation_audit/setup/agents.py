@@ -146,7 +146,7 @@ def _write(path: str, before: str, settings: Json) -> None:
 def examine(repo: Repo) -> Iterator[Line]:
     found = [name for name, agent in AGENTS.items() if _has_guard(agent, text_of(f"{repo.top}/{agent.settings}"))]
     if not found:
-        yield Line(_SECTION, "not installed for any agent; `delegation-audit install --agent NAME` adds it")
+        yield Line(_SECTION, "not installed for any agent; to add it, give `install` the option --agent")
     for name in found:
         agent = AGENTS[name]
         trust = f", once you {agent.to_trust}" * bool(agent.to_trust)

@@ -83,7 +83,8 @@ class Gate:
                     f"{os.path.basename(one.path or '')}:{one.line}: {one.message} "
                     f"({one.rule}; fingerprint {one.fingerprint})"
                 )
-            self.refuse(f"{one.message} ({one.rule})")
+            rule = RULES[one.rule]
+            self.refuse(f"{one.message} ({one.rule})", f". To have it signed, {rule.ask}" * rule.awaits_signature)
         plan.folder.notes.extend(f"warning[{one.rule}]: {one.message}" for one in new)
         plan.pending.append(event)
 
@@ -101,7 +102,7 @@ class Gate:
             if any(one.replay is after and one.delegation.id == name for one in clash.holders)
         ]
 
-    def refuse(self, reason: str) -> NoReturn:
+    def refuse(self, reason: str, way_on: str = "") -> NoReturn:
         """Records the refusal, after any event that was accepted."""
         plan = self.plan
         accepted = any(event["type"] == "delegation" for event in plan.pending)
@@ -113,7 +114,7 @@ class Gate:
             self._place_files()
         sealing.append_sealed(plan, seal)
         plan.folder.checkpoint()
-        raise Refused(f"refused: {reason}")
+        raise Refused(f"refused: {reason}{way_on}")
 
     def commit(self) -> None:
         seal = sealing.next_seal(self.plan)
