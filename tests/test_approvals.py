@@ -23,7 +23,9 @@ def launch(plan, name, task="T-api"):
 
 
 def view(shop, plan, *options):
-    return shop.cli("approve", plan.name, *options, expect=5, env={"COLUMNS": 100}).stdout
+    done = shop.cli("approve", plan.name, *options, expect=5, env={"COLUMNS": 100})
+    assert "at a terminal" in done.stderr
+    return done.stdout
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def test_the_view_opens_with_what_widens_since_the_last_signature(shop, signed):
         widen(contract)
         contract["tasks"][0]["touched_surface"] = [".github/"]
         contract["tasks"][3]["gate_intent"][0]["check"] = "true"
-        contract["scope"]["forbidden_operations"] = []
+        contract["scope"]["forbidden_operations"] = ["release"]
         contract["title"] = "Vouchers"
 
     signed.amend(change)
@@ -58,7 +60,8 @@ def test_the_view_opens_with_what_widens_since_the_last_signature(shop, signed):
         "  T-jobs runs instead true",
     ]
     assert twice[1:] == ["  may change CI or the policy: T-api"]
-    assert narrower == ["Narrows", "  T-api may no longer change src/api/"] and other[1:] == ["  title"]
+    assert narrower == ["Narrows", "  forbids release", "  T-api may no longer change src/api/"]
+    assert other[1:] == ["  title"]
 
 
 def test_a_widening_that_a_later_revision_takes_back_is_shown(shop, signed):

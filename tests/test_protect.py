@@ -1,6 +1,7 @@
 """Protected refs, against an agent that has a shell in the clone and no person's or witness's key."""
 
 import json
+import re
 import shutil
 import time
 
@@ -47,7 +48,7 @@ def test_a_typed_gate_is_not_enough_and_the_refusal_says_who_can_help(team, shop
 
 def test_the_witness_runs_the_contracts_check_whatever_the_journal_ran(team, shop, plan):
     plan.start("T-web")
-    plan.gate("T-web", command="python3 --version")
+    plan.gate("T-web", command="make --version")
     assert shop.rules(severity="warning") == ["gate-not-as-intended"]
     shop.cli("publish")
     shop.write("src/api/cards.py", "broken\n")
@@ -87,9 +88,9 @@ def test_no_kind_of_change_outside_the_surface_lands_though_the_tree_is_witnesse
     for change in OUTSIDE.values():
         change(shop)
     shop.commit(verify=False)
-    lines = [line for line in shop.refused(UNACCOUNTED, MAIN, team.attest()).splitlines() if ": " in line]
-    why = {path: line for line in lines for path in line.split(": ")[1].strip().split(", ")}
-    assert why.keys() >= OUTSIDE.keys() and "src/api/cards.py" not in why
+    said = shop.refused(UNACCOUNTED, MAIN, team.attest())
+    why = {path: reason for paths, reason in re.findall(r"  - (.*?): (.*)", said) for path in paths.split(", ")}
+    assert why.keys() == OUTSIDE.keys()
     assert "T-web is not complete" in why["src/web/app.js"] and "allowed_paths" in why["docs/cards.md"]
 
 
@@ -113,7 +114,7 @@ def test_a_typed_amendment_neither_widens_a_surface_nor_weakens_a_check(team, sh
     plan.amend(change)
     shop.cli("publish")
     shop.commit("deploy/run.sh", verify=False)
-    assert "no listed person has signed" in shop.refused(UNACCOUNTED, MAIN, team.attest())
+    assert "covers it only in revision 2" in shop.refused(UNACCOUNTED, MAIN, team.attest())
     shop("rm", "-rq", "deploy")
     shop.write("src/api/cards.py", "broken\n")
     shop.commit(verify=False)

@@ -28,7 +28,7 @@ def checked_by(shop, plan, tmp_path, monkeypatch):
 
     def complete(*checks):
         def change(contract):
-            contract["scope"]["allowed_command_classes"] = ["sh", "test", "env"]
+            contract["scope"]["allowed_command_classes"] += ["sh", "test", "env"]
             for task, check in zip(contract["tasks"], checks, strict=False):
                 task["gate_intent"][0]["check"] = check
 
@@ -58,7 +58,7 @@ def has_ended(noted):
 
 
 def test_it_sees_only_the_commit_and_leaves_the_checkout_alone(shop, checked_by, tmp_path):
-    checked_by("sh -c 'test ! -e draft && ! grep more README.md | grep -c . | grep -x 2 && rm README.md && touch new'")
+    checked_by("test ! -e draft && test $(wc -l <README.md) = 1 && rm README.md && touch new")
     shop.write("README.md")
     shop("add", shop.write("draft"))
     before = shop.text("status", "--porcelain"), (shop.path / ".git/index").read_bytes(), shop.text("worktree", "list")
@@ -169,7 +169,7 @@ def test_statements_travel_and_show_says_who_signed(team, shop, server, tmp_path
     team.attest(team.statement("--runner", "false", expect=1))
     shop.cli("publish")
     fresh = server.clone(tmp_path / "fresh", hooks=False)
-    assert "no statement" in fresh.cli("witness", "show", "origin/api").out
+    assert "no witness statement" in fresh.cli("witness", "show", "origin/api").out
     fresh.cli("fetch")
     assert fresh.cli("witness", "show", "origin/api").out.count("ci@example.com") == 2
     shown = json.loads(fresh.cli("witness", "show", "origin/api", "--format", "json").stdout)

@@ -8,6 +8,7 @@ import typer
 
 from delegation_audit.cli.output import say
 from delegation_audit.errors import CannotCheck
+from delegation_audit.records.documents import count
 from delegation_audit.report import text
 
 Repository = Annotated[str, typer.Argument(metavar="[REPO]", help="Default: this repository.", show_default=False)]
@@ -86,5 +87,5 @@ def doctor(repo: Repository = ".") -> None:
             print(f"  {paint('warning', '!!') if line.fix else paint('good', 'ok')}  {text.inert(line.text)}")
             say([f"      fix: {line.fix}"] if line.fix else [])
     hazards = sum(line.fix is not None for line in lines)
-    print(f"{text.count(hazards, 'hazard')}. Hooks in a clone can be skipped: a server hook or a CI check enforces.")
+    print(f"{count(hazards, 'hazard')}. Hooks in a clone can be skipped: a server hook or a CI check enforces.")
     raise typer.Exit(int(hazards > 0))

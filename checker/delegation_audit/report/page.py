@@ -11,7 +11,7 @@ from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.model.replay import Replay
 from delegation_audit.plans.outcome import Exemption
 from delegation_audit.records import journal, limits
-from delegation_audit.records.documents import Json
+from delegation_audit.records.documents import Json, count
 from delegation_audit.report import exceptions, status, text
 from delegation_audit.review.facts import approver_of
 
@@ -71,7 +71,7 @@ def _is_about(found: Finding, replay: Replay) -> bool:
 
 def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
     delegations = plan["delegations"]
-    counts = f"{text.count(plan['events'], 'event')} · {text.count(len(delegations), 'delegation')}"
+    counts = f"{count(plan['events'], 'event')} · {count(len(delegations), 'delegation')}"
     yield f'<section><h2>{_safe(plan["plan"])}</h2><p class="quiet">{_safe(plan["path"])} · {counts}</p>'
     yield from _timeline(replay, plan, findings)
     for owner in plan["owners"]:

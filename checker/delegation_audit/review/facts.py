@@ -39,9 +39,8 @@ class Witness(NamedTuple):
 
 def approver_of(replay: Replay, contract: Contract) -> Approver | None:
     """The first signature that covers the revision; else its approval event."""
-    if replay.policy.approvers is not None and (
-        one := replay.signatures.covering(contract.revision, replay.place.root)
-    ):
+    signs, root = replay.policy.approvers is not None, replay.place.root
+    if signs and (one := replay.signatures.covering(contract.revision, root)):
         return Approver(one.contract.revision, one.by, one.approval.when, True)
     if ordinal := replay.state.revisions.approved.get(contract.id):
         event = replay.event(ordinal)
