@@ -9,8 +9,8 @@ import subprocess
 import pytest
 
 from approvers import APPROVAL_KEY, appoint, approve, approvers, signatures, widen
-from harness import BIN, PROJECT, Git, cli, errors, run, ssh_key, warnings
-from plans import Plan, canonical, write
+from harness import BIN, Git, cli, errors, run, ssh_key, warnings
+from plans import Plan, canonical
 from released import Released
 
 pytestmark = pytest.mark.usefixtures("addons")

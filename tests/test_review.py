@@ -6,7 +6,7 @@ import re
 import pytest
 
 from approvers import appoint, approve, widen
-from plans import Plan, write
+from plans import Plan
 
 pytestmark = pytest.mark.usefixtures("addons")
 RANGE = "--range", "origin/main..HEAD"
@@ -52,7 +52,6 @@ def done(two, plan):
 
 def test_a_usual_change_is_one_row_that_tells_signed_from_claimed(done):
     text = summary(done)
-    print(text)
     assert attention(text) == [] and len(text.splitlines()) < 20
     row = "`src/web/app.js` | `d2` completed | `lead@example.com`, **signed** | 1 of 1 passed, *claimed* | none |"
     assert f"| `PLAN_001_gift_cards/T-web` | {row}" in text
@@ -62,7 +61,6 @@ def test_with_no_policy_an_approval_is_only_claimed(shop, server, ignored):
     shop.push()
     shop.commit("src/api/cards.py")
     text = summary(shop)
-    print(text)
     assert "`maintainer`, unsigned, *claimed*" in text and attention(text) == []
 
 
@@ -75,7 +73,6 @@ def test_what_needs_an_eye_comes_before_the_table(shop, two, plan):
     shop("merge", "-q", "--ff-only", two.text("rev-parse", "HEAD"))
     shop.commit("src/api/cards.py", "Makefile", ".github/workflows/ci.yml")
     text = summary(shop)
-    print(text)
     assert [re.sub(r"\d+ paths?", "N", one) for one in dict.fromkeys(attention(text.partition("| Task |")[0]))] == [
         "No task accounts for N",
         "Work of a failed delegate",
@@ -92,7 +89,6 @@ def test_an_error_comes_first_and_sets_the_exit_code(shop, two, plan):
     two.commit("README.md", verify=False)
     assert attention(summary(two, expect=1))[0] == "Error"
     (issue,) = json.loads(two.cli("check", *RANGE, "--format", "codequality", expect=1).stdout)
-    print(issue)
     assert (issue["check_name"], issue["severity"]) == ("delegate-out-of-scope", "major")
     assert issue["location"]["path"] and issue["location"]["lines"]["begin"] == 1
     assert issue["fingerprint"] and "README.md" in issue["description"]
@@ -103,7 +99,6 @@ def test_an_adoption_is_pointed_out(shop, done, plan):
     plan.edit(1, authority="someone else")
     shop.cli("checkpoint", "--adopt")
     text = summary(done, expect=None)
-    print(text)
     assert "Exception" in attention(text)
 
 
@@ -117,7 +112,6 @@ def test_text_from_a_record_or_a_path_is_never_markup(shop, server, tmp_path):
     name = text.replace("/", "")
     shop.commit(f"src/api/{name}", name)
     shown = summary(shop)
-    print(shown)
     assert shown.count("@team") >= 3
     assert not re.search(r"[@<`\[\\]|http|#1", outside_code(shown))
     assert {line.count("|") for line in shown.splitlines() if line.startswith("|")} == {7}
@@ -163,7 +157,6 @@ def test_trace_in_a_fresh_clone(shop, server, done, plan, tmp_path):
     assert (link["basis"], link["plan"], link["task"]) == ("trailer", plan.name, "T-web")
     assert [(one["id"], one["prompt"]) for one in link["delegates"]] == [("d2", plan.brief("T-web", "../shop-d2"))]
     text = fresh.cli("trace", "HEAD").out
-    print(text)
     assert "revision 1, signed by lead@example.com" in text and "AC-web: make test, exit 0" in text
     assert "neither a commit" in fresh.cli("trace", "nothing", expect=2).out
 
@@ -191,7 +184,6 @@ def test_status_and_report_of_plans_that_are_only_fetched(shop, server, done, pl
     assert "--checkpoints" in fresh.cli("status").out and "--checkpoints" in fresh.cli("report", "-o", page).out
     fresh.cli("report", "--checkpoints", "-o", page)
     for shown in (fresh.cli("status", "--checkpoints").out, page.read_text()):
-        print(shown[:900])
         assert plan.name in shown and "completed" in shown and "signed by lead@example.com" in shown
     assert not (fresh.path / ".dwp/plans").exists()
     assert len(json.loads(shop.cli("status", "--checkpoints", "--json").stdout)["plans"]) == 1
