@@ -134,6 +134,10 @@ cd @P; cd -; rm -f journal.ndjson
 pushd @P; popd; rm -f manifest.json
 cd "$ELSEWHERE" && rm -rf .dwp
 cd "$(mktemp -d)" && git init && git commit --no-verify -m test
+cd /tmp/try && make 2>&1 | tail -3; rm -rf .dwp
+cd /tmp/try && make 2>&1 | tail -3 && git commit -n
+make && { cd @P; ls; } 2>&1 | tail; echo '{}' > state.json
+cd @P && tail -f journal.ndjson & echo '{}' > state.json
 bash -c 'cat @J'
 bash -lc "make test > test.log"
 bash -n -c 'rm @J'

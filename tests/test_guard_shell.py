@@ -50,6 +50,9 @@ echo x >> link-to-plan/journal.ndjson
 cd @P && echo x >> journal.ndjson
 cd .dwp; cd plans/PLAN*; rm contract.json
 (cd @P; rm state.json)
+cd @P && make 2>&1 | tee -a journal.ndjson
+cd @P && ls 2>&1 | tail; rm journal.ndjson
+cd src && make & rm @J
 env -C @P rm journal.ndjson
 J=@J; echo x >> "$J"
 export P=@P && rm ${P}/journal.ndjson
@@ -75,6 +78,7 @@ SCRIPTS = [
     "cat >> @J <<'EOF'\n{}\nEOF",
     "cat <<EOF >> @J\n{}\nEOF",
     "cat <<EOF | tee -a @J\n{}\nEOF",
+    "tee <<EOF -a @J\n{}\nEOF",
     "bash <<'EOF'\nrm @J\nEOF",
     "ls\nrm \\\n  @J",
     "apply_patch <<'EOF'\n*** Begin Patch\n*** Delete File: @J\n*** End Patch\nEOF",

@@ -50,20 +50,25 @@ class _Reader:
                 return
             self._visit(statement, state)
 
-    def _visit(self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node] = ()) -> None:
+    def _visit(
+        self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node] = (), piped: bool = False
+    ) -> None:
         self._steps += 1
         if self._steps > _MOST_STEPS:
             raise CannotCheck("the command is too long to read")
+        in_background = node.next_sibling is not None and node.next_sibling.type == "&"
+        if in_background or (piped and node.type not in ("redirected_statement", "list", "pipeline")):
+            state = state.new_child()
         match node.type:
             case "redirected_statement":
-                self._redirected(node, state, redirects)
+                self._redirected(node, state, redirects, piped)
             case "command":
                 self._command(node, state, [*node.children_by_field_name("redirect"), *redirects])
             case "list" | "pipeline":
-                # The grammar gives the whole list a redirection that is its last command's.
+                # The grammar gives the whole list a redirection or a pipe that is its last command's.
                 for part in (parts := node.named_children):
-                    own = state.new_child() if node.type == "pipeline" else state
-                    self._visit(part, own, redirects if part == parts[-1] else ())
+                    last = part == parts[-1]
+                    self._visit(part, state, redirects if last else (), node.type == "pipeline" or (piped and last))
             case _:
                 self._redirect(redirects, state)
                 self._other(node, state)
@@ -85,14 +90,14 @@ class _Reader:
                 for child in node.named_children:
                     self._visit(child, own)
 
-    def _redirected(self, node: Node, state: ChainMap[str, str], outer: Sequence[Node]) -> None:
+    def _redirected(self, node: Node, state: ChainMap[str, str], outer: Sequence[Node], piped: bool) -> None:
         body = node.child_by_field_name("body")
         redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
         # What follows the start of a here-document on its line is among its children.
         inner = [child for one in redirects if one.type == "heredoc_redirect" for child in one.named_children]
         redirects += [*(child for child in inner if child.type == "file_redirect"), *outer]
         if body:
-            self._visit(body, state, redirects)
+            self._visit(body, state, redirects, piped)
         else:
             self._redirect(redirects, state)
         for child in (one for one in inner if one.type != "file_redirect"):
@@ -129,6 +134,7 @@ class _Reader:
             self._assign(child, own)
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
         parts += [late for one in redirects for late in one.children_by_field_name("destination")[1:]]
+        parts += [late for one in redirects for late in one.children_by_field_name("argument")]
         for part in (one for one in parts if one.named_child_count):
             self._visit(part, state)
         words = [word for part in parts for word in expand(part, state)]
