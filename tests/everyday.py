@@ -138,6 +138,7 @@ cd /tmp/try && make 2>&1 | tail -3; rm -rf .dwp
 cd /tmp/try && make 2>&1 | tail -3 && git commit -n
 make && { cd @P; ls; } 2>&1 | tail; echo '{}' > state.json
 cd @P && tail -f journal.ndjson & echo '{}' > state.json
+ls | sort | uniq && cd /tmp/try; rm -rf .dwp
 bash -c 'cat @J'
 bash -lc "make test > test.log"
 bash -n -c 'rm @J'
@@ -273,6 +274,10 @@ _SCRIPTS = [
     "python3 - <<'EOF'\nprint(len(open('@J').read()) > 3)\nEOF",
     "cat > a.md <<A; cat > b.md <<B\nrm @J\nA\nrm @J\nB",
     "echo 'it is not closed > @J",
+    "ls | sort | tee list.txt\ncat @J > copy.txt",
+    "ls | sort | tee list.txt # Keep it.\n\nwc @J | sort | tee n.txt\ncat @J > copy.txt",
+    "ls | sort | head\ncd /tmp/try && make > make.log\nrm -rf .dwp",
+    "ls | sort | grep -v \\\n  rm @J > list.txt",
     "tidy() {\n  rm @J\n}",
 ]
 COMMANDS = [*_LINES.strip().split("\n"), *_SCRIPTS]

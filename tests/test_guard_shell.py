@@ -79,6 +79,7 @@ SCRIPTS = [
     "cat <<EOF >> @J\n{}\nEOF",
     "cat <<EOF | tee -a @J\n{}\nEOF",
     "tee <<EOF -a @J\n{}\nEOF",
+    "ls | sort | head\nrm @J 2>/dev/null",
     "bash <<'EOF'\nrm @J\nEOF",
     "ls\nrm \\\n  @J",
     "apply_patch <<'EOF'\n*** Begin Patch\n*** Delete File: @J\n*** End Patch\nEOF",

@@ -1,8 +1,10 @@
 """A command line, followed through its lists, pipelines and inner shells to what each command would do."""
 
 import os
+import re
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -16,6 +18,7 @@ from delegation_audit.guard.words import expand, source, text_of
 _MOST_CHARACTERS, _MOST_STEPS, _MOST_ROUNDS = 1 << 20, 50_000, 64
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _WRITING = (">", ">>", ">|", "&>", "&>>", ">&")
+_SIMPLE = ("command", "declaration_command", "unset_command")
 _OWN_PROCESS = ("subshell", "command_substitution", "process_substitution")
 
 
@@ -44,20 +47,31 @@ class _Reader:
 
     def script(self, text: str, state: ChainMap[str, str]) -> None:
         """After a part that the grammar cannot read, prose could be taken for commands, so the rest is left."""
-        root = self._parser.parse(os.fsencode(text + "\n")).root_node
+        root = self._parse(os.fsencode(text + "\n"))
         for statement in root.named_children:
             if statement.has_error or root.is_error:
                 return
             self._visit(statement, state)
 
+    def _parse(self, data: bytes) -> Node:
+        """After a pipeline of three, the grammar can take the next lines for more arguments. A `;` stops that."""
+        for _ in range(_MOST_ROUNDS):
+            root = self._parser.parse(data).root_node
+            end = min(_missed_ends(root, data), default=None) if data.count(b"|") > 1 else None
+            if end is None:
+                return root
+            data = data[:end] + b";" + data[end:]
+        raise CannotCheck("the command is too long to read")
+
     def _visit(
-        self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node] = (), piped: bool = False
+        self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node] = (), piped: int | None = None
     ) -> None:
+        """The grammar can put a whole list beside a pipe. `piped` is the index of the part that really is."""
         self._steps += 1
         if self._steps > _MOST_STEPS:
             raise CannotCheck("the command is too long to read")
         in_background = node.next_sibling is not None and node.next_sibling.type == "&"
-        if in_background or (piped and node.type not in ("redirected_statement", "list", "pipeline")):
+        if in_background or (piped is not None and node.type not in ("redirected_statement", "list", "pipeline")):
             state = state.new_child()
         match node.type:
             case "redirected_statement":
@@ -65,10 +79,12 @@ class _Reader:
             case "command":
                 self._command(node, state, [*node.children_by_field_name("redirect"), *redirects])
             case "list" | "pipeline":
-                # The grammar gives the whole list a redirection or a pipe that is its last command's.
+                # The grammar gives the whole list a redirection that is its last command's.
                 for part in (parts := node.named_children):
                     last = part == parts[-1]
-                    self._visit(part, state, redirects if last else (), node.type == "pipeline" or (piped and last))
+                    beside = piped if part == parts[piped or 0] else None
+                    end = (0 if last else -1) if node.type == "pipeline" else beside
+                    self._visit(part, state, redirects if last else (), end)
             case _:
                 self._redirect(redirects, state)
                 self._other(node, state)
@@ -90,7 +106,7 @@ class _Reader:
                 for child in node.named_children:
                     self._visit(child, own)
 
-    def _redirected(self, node: Node, state: ChainMap[str, str], outer: Sequence[Node], piped: bool) -> None:
+    def _redirected(self, node: Node, state: ChainMap[str, str], outer: Sequence[Node], piped: int | None) -> None:
         body = node.child_by_field_name("body")
         redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
         # What follows the start of a here-document on its line is among its children.
@@ -156,6 +172,16 @@ class _Reader:
 
     def _inner(self, script: str, state: ChainMap[str, str]) -> None:
         self.script(script.replace(UNKNOWN, "${__unknown}"), state)
+
+
+def _missed_ends(root: Node, data: bytes) -> Iterator[int]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        pending += (parts := [child for child in node.children if child.type != "comment"])
+        for one, following in pairwise(parts if node.type in _SIMPLE else ()):
+            if re.match(rb"[ \t]*(#.*)?\n", data[one.end_byte : following.end_byte]):
+                yield one.end_byte
 
 
 def _here_text(redirects: Sequence[Node], state: ChainMap[str, str]) -> str:
