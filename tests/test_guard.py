@@ -174,6 +174,27 @@ def test_an_ignored_plan_that_goes_is_told_once(shop, ignored):
     allowed(shop, "stop")
 
 
+@pytest.mark.parametrize("way", ["switch", "stash"])
+def test_a_plan_that_git_has_put_away_is_not_lost(shop, plan, way):
+    shop("switch", "-c", "topic")
+    plan.worked()
+    settle(shop)
+    if way == "switch":
+        shop.commit()
+    shop(*(["switch", "main"] if way == "switch" else ["stash", "-u"]))
+    allowed(shop, "after")
+
+
+def test_an_older_copy_on_a_branch_does_not_excuse_a_loss(shop, tracked):
+    shop("branch", "old")
+    shop("rm", "-r", "--cached", ".dwp")
+    shop.ignore_plans().commit()
+    tracked.observe()
+    settle(shop)
+    shutil.rmtree(tracked.dir)
+    assert "delegation-audit restore" in told(shop)
+
+
 def test_a_tracked_plan_may_not_go_while_a_delegation_is_open(shop, tracked):
     tracked.start("T-web")
     tracked.launch("d2", "T-web")

@@ -92,7 +92,18 @@ def _vanished(scene: Scene, local: Local, seen: watch.Watch | None) -> Iterator[
     for found in ignored.gone_from_disk(scene.site, scene.checkout, local):
         if seen and any(f"/{found.plan}/" in path and stamp for path, stamp in seen.stamps.items()):
             hint = f"run `delegation-audit restore {found.plan}`. If it was meant to go, ask a person"
-            yield found._replace(severity=ERROR, hint=hint)
+            if not all(_is_in_git(scene, one) for one in local[found.plan or ""]):
+                yield found._replace(severity=ERROR, hint=hint)
+
+
+def _is_in_git(scene: Scene, checkpoint: Checkpoint) -> bool:
+    """A plan is checkpointed until it is first committed. After that, a switch or a stash may take it off the disk."""
+    repo, saved = scene.repo, store.open_checkpoint(scene.repo, checkpoint)
+    if saved is None:
+        return False
+    tips = {*repo.refs("refs/heads/", "refs/stash").values(), repo.resolve("refs/stash^3")}
+    copies = (Place(repo.tree(tip), saved.folder) for tip in tips if tip)
+    return any(one.has_records and not scene.site.auditor.losses(saved, one) for one in copies)
 
 
 def _save(scene: Scene, seen: watch.Watch) -> None:
