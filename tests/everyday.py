@@ -139,6 +139,10 @@ cd /tmp/try && make 2>&1 | tail -3 && git commit -n
 make && { cd @P; ls; } 2>&1 | tail; echo '{}' > state.json
 cd @P && tail -f journal.ndjson & echo '{}' > state.json
 ls | sort | uniq && cd /tmp/try; rm -rf .dwp
+git init try && cd try && git commit -n -m Test
+git --git-dir=/tmp/try/.git commit -n
+GIT_DIR=/tmp/try/.git git commit -n
+git config -f template.cfg core.hooksPath hooks
 bash -c 'cat @J'
 bash -lc "make test > test.log"
 bash -n -c 'rm @J'

@@ -91,6 +91,9 @@ git commit -n
 git commit -anm Work
 git commit -m Work >/dev/null -n
 git add -A && git -C . commit "--no-verify"
+git --git-dir=.git commit -n
+cd .dwp && git commit -n
+git config -f .git/config core.hooksPath x
 git push --no-verify
 git merge --no-verify topic
 git -c core.hooksPath=/dev/null commit

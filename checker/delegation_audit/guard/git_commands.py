@@ -28,12 +28,16 @@ def effects(command: Command) -> Iterable[Effect]:
     options = parse(words, _VALUED.get(name, "").split(), attached="uS" if name == "commit" else "")
     if options.has("-h", "--help", "--dry-run") or (name in ("push", "clean", "rm", "mv") and options.has("-n")):
         return ()
+    git_dir = [command.variables.get("GIT_DIR", ""), *settings.values("--git-dir")][-1]
+    forbidden = command._replace(cwd=os.path.join(command.cwd, git_dir)).forbidden
     if name in _HOOKED and (way := _switch(name, options) or _setting(command, settings)):
-        return command.forbidden(f"{way} skips the hooks that check this repository's plans", _LEAVE_ON)
+        return forbidden(f"{way} skips the hooks that check this repository's plans", _LEAVE_ON)
     if name == "config" and _changes_hooks(options):
-        return command.forbidden("this setting decides whether git runs the hooks", "Leave it, or ask a person.")
+        if files := options.values("-f", "--file"):
+            return command.writes(files)
+        return forbidden("this setting decides whether git runs the hooks", "Leave it, or ask a person.")
     if _moves_our_refs(name, options, command.stdin):
-        return command.forbidden(f"the refs under {_OURS} are the plans' baselines", _LEAVE_REFS)
+        return forbidden(f"the refs under {_OURS} are the plans' baselines", _LEAVE_REFS)
     return _removals(name, options, command)
 
 

@@ -30,7 +30,9 @@ class Command(NamedTuple):
         return (Write(entry, tree and os.path.isdir(entry)) for entry in entries)
 
     def forbidden(self, what: str, instead: str) -> list[Forbidden]:
-        return [Forbidden(os.path.realpath(self.cwd), Denial(what, instead))] if self.knows(".") else []
+        """A folder that the command has yet to make may be a repository of its own."""
+        exists = self.knows(".") and os.path.isdir(self.cwd)
+        return [Forbidden(os.path.realpath(self.cwd), Denial(what, instead))] if exists else []
 
 
 class Options(NamedTuple):
