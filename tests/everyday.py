@@ -143,6 +143,9 @@ git init try && cd try && git commit -n -m Test
 git --git-dir=/tmp/try/.git commit -n
 GIT_DIR=/tmp/try/.git git commit -n
 git config -f template.cfg core.hooksPath hooks
+git clean -fdx -e .env --exclude=/.dwp/plans
+git clean -fdX -e '!.dwp'
+git clean -fdx -e "$KEEP"
 bash -c 'cat @J'
 bash -lc "make test > test.log"
 bash -n -c 'rm @J'

@@ -53,6 +53,8 @@ cd .dwp; cd plans/PLAN*; rm contract.json
 cd @P && make 2>&1 | tee -a journal.ndjson
 cd @P && ls 2>&1 | tail; rm journal.ndjson
 cd src && make & rm @J
+git clean -fdx -e .env
+git clean -fdX -e .dwp
 env -C @P rm journal.ndjson
 J=@J; echo x >> "$J"
 export P=@P && rm ${P}/journal.ndjson

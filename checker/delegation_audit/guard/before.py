@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from delegation_audit.guard import protected, wording
 from delegation_audit.guard.call import Denial, Effect, Forbidden, Write, is_within
 from delegation_audit.guard.checkouts import top_of
+from delegation_audit.guard.options import UNKNOWN
 from delegation_audit.guard.protected import Kind
 from delegation_audit.guard.scene import Scene, folder_of, scene_at
 from delegation_audit.model.finding import ERROR
 from delegation_audit.ownership import staged
 from delegation_audit.plans.outcome import Outcome
+from delegation_audit.records.files import Place
 from delegation_audit.rules.commits import writers
 
 _UNWRITTEN = "100644 unwritten"  # the mode and object of a change that is yet to be made
@@ -39,11 +42,17 @@ def _records_near(scene: Scene, write: Write) -> list[tuple[str, Kind]]:
     """Only a plan that the write touches is replayed."""
     checkout, site = scene.checkout, scene.site
     places = checkout.untracked if write.only_ignored else checkout.places + site.places_elsewhere * site.is_linked
-    near = [place for place in places if protected.reaches(write, folder_of(place))]
+    near = [place for place in places if protected.reaches(write, folder_of(place)) and not _spares(write, place)]
     found = [row for place in near for row in protected.of_plan(site.auditor.replay(place)).items()]
     folder, name = os.path.split(write.path)
     in_plan = folder in map(folder_of, near) or scene.policy.globs.matches(_relative(scene, folder) or "")
     return found + [(write.path, protected.JOURNAL)] * (in_plan and protected.is_journal(name))
+
+
+def _spares(write: Write, place: Place) -> bool:
+    """Generously: by a pattern's first name, at any depth."""
+    names = [pattern.strip("/").partition("/")[0].replace(UNKNOWN, "*") for pattern in write.spared]
+    return any(fnmatchcase(part, name) for name in names for part in place.folder.split("/"))
 
 
 def _denial(scene: Scene, write: Write, path: str, kind: Kind) -> Denial:

@@ -19,6 +19,7 @@ class Write(NamedTuple):
     path: str  # absolute, and through any links
     tree: bool = False  # all that is below it goes too
     only_ignored: bool = False  # as by `git clean -x`
+    spared: tuple[str, ...] = ()  # the patterns that it leaves
 
 
 class Denial(NamedTuple):

@@ -89,7 +89,11 @@ def _removals(name: str, options: Options, command: Command) -> Iterable[Effect]
     """`git mv` of a whole plan is left alone: the hooks follow a tracked plan that moves."""
     if name == "mv" or (name == "rm" and not options.has("--cached")):
         return command.unlinks(options.operands, tree=options.has("-r"))
-    if name == "clean" and options.has("-x", "-X") and not options.has("-e", "--exclude"):
+    if name == "clean" and options.has("-x", "-X"):
+        # -X removes what a pattern matches, so there only a negated one spares anything.
+        given = options.values("-e", "--exclude")
+        spared = tuple(one.removeprefix("!") for one in given if one.startswith("!") == options.has("-X"))
         reaches_folders = options.has("-d") or bool(options.operands)
-        return (one._replace(only_ignored=True) for one in command.unlinks(options.operands or ["."], reaches_folders))
+        removed = command.unlinks(options.operands or ["."], reaches_folders)
+        return (one._replace(only_ignored=True, spared=spared) for one in removed)
     return ()
