@@ -146,6 +146,10 @@ git config -f template.cfg core.hooksPath hooks
 git clean -fdx -e .env --exclude=/.dwp/plans
 git clean -fdX -e '!.dwp'
 git clean -fdx -e "$KEEP"
+uv run --directory /tmp/try rm -rf .dwp
+uv run --extra dev delegation-audit check
+pip uninstall pre-commit
+pre-commit uninstall --help
 bash -c 'cat @J'
 bash -lc "make test > test.log"
 bash -n -c 'rm @J'

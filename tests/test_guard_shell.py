@@ -116,6 +116,10 @@ delegation-audit approve PLAN_001_gift_cards --yes
 delegation-audit seal PLAN_001_gift_cards
 .venv/bin/delegation-audit waive abc --reason x
 uv run delegation-audit checkpoint --adopt
+uv run --extra dev -p 3.12 delegation-audit seal PLAN_001_gift_cards
+uv tool run delegation-audit seal PLAN_001_gift_cards
+pre-commit uninstall
+lefthook uninstall
 delegation-audit forget PLAN_001_gift_cards
 delegation-audit uninstall --agent claude
 delegation-audit witness sign run.json

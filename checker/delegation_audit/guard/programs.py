@@ -16,17 +16,19 @@ _WRAPPERS = {
     "sudo": "-u -g",
     "nice": "-n",
     "timeout": "-s -k --signal --kill-after",
-    "uvx": "--from --with --python",
-    **dict.fromkeys(("uv run", "poetry run", "pipx run", "pdm run"), "--with --python --spec --project"),
+    **dict.fromkeys(
+        ("uvx", "uv tool run", "uv run", "poetry run", "pipx run", "pdm run"),
+        "--from --with -p --python --spec --project --directory --extra --group --package --env-file",
+    ),
 }
 _A_PERSONS = ("approve", "seal", "waive", "forget", "uninstall")
 
 
 def unwrapped(command: Command) -> Command:
     """The command that `env`, `sudo` and their like would run."""
-    name = command.program
-    name += " run" * (name not in _WRAPPERS and command.words[1:2] == ["run"])
-    if name not in _WRAPPERS:
+    starts = (" ".join([command.program, *command.words[1:end]]) for end in (1, 2, 3))
+    name = next((one for one in starts if one in _WRAPPERS), None)
+    if name is None:
         return command
     options = parse(command.words[len(name.split()) :], _WRAPPERS[name].split(), in_order=True)
     if name == "command" and options.has("-v", "-V"):
@@ -35,7 +37,7 @@ def unwrapped(command: Command) -> Command:
     while words and re.match(r"\w+=", words[0]):
         variable, _, value = words.pop(0).partition("=")
         variables[variable] = value
-    cwd = os.path.join(command.cwd, *(options.values("-C", "--chdir") if name == "env" else ()))
+    cwd = os.path.join(command.cwd, *options.values(*(("-C", "--chdir") if name == "env" else ("--directory",))))
     return unwrapped(Command(words, cwd, variables, command.stdin))
 
 
@@ -107,6 +109,12 @@ def _ours(command: Command) -> Iterable[Effect]:
     return () if options.has("-h", "--help") else command.forbidden(f"`delegation-audit {name}` is a person's", instead)
 
 
+def _manager(command: Command) -> Iterable[Effect]:
+    options = parse(command.words[1:], ("-c", "--config"))
+    removes = options.operands[:1] == ["uninstall"] and not options.has("-h", "--help")
+    return command.forbidden(f"`{command.program} uninstall` removes git's hooks", "Ask a person.") if removes else ()
+
+
 _PROGRAMS: dict[str, Callable[[Command], Iterable[Effect]]] = {
     **dict.fromkeys(("rm", "unlink"), _remove),
     **dict.fromkeys(("tee", "truncate", "sponge", "shred"), _overwrite),
@@ -117,6 +125,7 @@ _PROGRAMS: dict[str, Callable[[Command], Iterable[Effect]]] = {
     "dd": _dd,
     "chmod": _chmod,
     "apply_patch": lambda command: command.writes(patched_paths("\n".join([*command.words[1:], command.stdin]))),
+    **dict.fromkeys(("pre-commit", "prek", "lefthook"), _manager),
     "git": git_commands.effects,
     "delegation-audit": _ours,
 }

@@ -5,7 +5,7 @@ import re
 # The programs of `programs.py`, and the words of `git_commands.py`, that can give an effect.
 _WORDS = {
     *("rm", "unlink", "shred", "mv", "cp", "install", "ln", "tee", "truncate", "dd", "sponge", "chmod", "apply_patch"),
-    *("delegation-audit", "update-ref", "symbolic-ref", "clean", "husky", "lefthook", "--in-place"),
+    *("delegation-audit", "update-ref", "symbolic-ref", "clean", "husky", "lefthook", "uninstall", "--in-place"),
 }
 _PARTS = ("--no-veri", "hookspath", "delegation-audit", "$", "{")
 _WITH_SWITCH = {"sed": "i", "gsed": "i", "perl": "i", "commit": "n", "am": "n", "sort": "o"}
