@@ -9,7 +9,12 @@ from calls import JOURNAL, payload
 from harness import BIN, run
 
 FILES = {"claude": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
-THEIRS = {"model": "é", "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}, "env": {}}
+THEIRS = {
+    "model": "é",
+    "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]},
+    "env": {},
+    "n": 0.1,
+}
 
 
 def command_in(repo, agent):
@@ -39,11 +44,22 @@ def test_all_else_is_kept_and_twice_is_once(shop):
     assert file.read_text() == before and file.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("text", ["{ // Mine.\n}", '{"hooks": []}', '{"a": 1, "a": 2}'])
+@pytest.mark.parametrize("text", ["{ // Mine.\n}", '{"hooks": []}', '{"a": 1, "a": 2}', '{"a": 1e400}'])
 def test_settings_that_would_not_survive_are_left_and_the_entries_printed(shop, text):
     file = shop.write(FILES["gemini"], text)
     assert "BeforeTool" in json.loads(shop.cli("install", "--agent", "gemini", expect=2).stdout)["hooks"]
     assert file.read_text() == text
+
+
+def test_uninstall_leaves_a_command_that_does_more_than_run_the_guard(shop):
+    def settings(*commands):
+        return {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": one} for one in commands]}]}}
+
+    mixed = "make lint && delegation-audit-hook agent"
+    file = shop.write(FILES["claude"], json.dumps(settings(mixed, ".venv/bin/delegation-audit-hook agent")))
+    shop.cli("install", "--agent", "claude")
+    assert "left your own command at Stop" in shop.cli("uninstall", "--agent", "claude").out
+    assert json.loads(file.read_text()) == settings(mixed)
 
 
 def test_wrong_options(shop):

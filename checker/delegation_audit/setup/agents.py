@@ -7,6 +7,7 @@ import shutil
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from delegation_audit.errors import CannotCheck
@@ -62,9 +63,13 @@ def uninstall(repo: Repo, name: str) -> Iterator[str]:
     agent = agent_named(name)
     path = f"{repo.top}/{agent.settings}"
     text, settings = _read(path)
-    events = [event for event in settings.get("hooks", {}) if _runs_at(settings, event)]
+    hooks = [(event, hook) for event in settings.get("hooks", {}) for hook in _hooks_at(settings, event)]
+    events = list(dict.fromkeys(event for event, hook in hooks if _is_only_ours(hook)))
+    mixed = list(dict.fromkeys(event for event, hook in hooks if _is_ours(hook) and not _is_only_ours(hook)))
+    if mixed:
+        yield f"left your own command at {', '.join(mixed)} in {agent.settings}: take the guard out of it by hand"
     if not events:
-        yield f"the guard is not in {agent.settings}"
+        yield from [f"the guard is not in {agent.settings}"] * (not mixed)
         return
     for event in events:
         settings["hooks"][event] = list(_without_ours(settings["hooks"][event]))
@@ -83,9 +88,9 @@ def uninstall(repo: Repo, name: str) -> Iterator[str]:
 
 def _without_ours(groups: list[Any]) -> Iterator[Any]:
     for group in groups:
-        if not any(map(_is_ours, _listed(group, "hooks"))):
+        if not any(map(_is_only_ours, _listed(group, "hooks"))):
             yield group
-        elif others := [hook for hook in group["hooks"] if not _is_ours(hook)]:
+        elif others := [hook for hook in group["hooks"] if not _is_only_ours(hook)]:
             yield group | {"hooks": others}
 
 
@@ -103,8 +108,18 @@ def _is_ours(hook: Any) -> bool:
     return calls_us(str(_field(hook, "command")), "agent")
 
 
+def _is_only_ours(hook: Any) -> bool:
+    """A command that also does something else is the user's."""
+    command = str(_field(hook, "command"))
+    return command in map(command_for, AGENTS) or (_is_ours(hook) and not re.search(r"[;&|\n]", command))
+
+
+def _hooks_at(settings: Any, event: str) -> list[Any]:
+    return [hook for group in _listed(settings, "hooks", event) for hook in _listed(group, "hooks")]
+
+
 def _runs_at(settings: Any, event: str) -> bool:
-    return any(_is_ours(hook) for group in _listed(settings, "hooks", event) for hook in _listed(group, "hooks"))
+    return any(map(_is_ours, _hooks_at(settings, event)))
 
 
 def _missing(agent: Agent, settings: Any) -> list[str]:
@@ -120,12 +135,12 @@ def _read(path: str) -> tuple[str, Json]:
             raise ValueError("it is not a file")
         with open(path, encoding="utf-8-sig", newline="") as file:
             text = file.read()
-        settings = json.loads(text.strip() or "{}", object_pairs_hook=_each_key_once)
+        settings = json.loads(text.strip() or "{}", object_pairs_hook=_each_key_once, parse_float=_exact)
         hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
         events = {event for agent in AGENTS.values() for event in agent.events}
         if not isinstance(hooks, dict) or not all(isinstance(hooks.get(event, []), list) for event in events):
             raise ValueError("its hooks are not lists by event")
-    except (ValueError, RecursionError) as error:
+    except (ValueError, ArithmeticError, RecursionError) as error:
         raise CannotCheck(f"{path} is not plain JSON settings ({error}), so it was left: edit it by hand") from None
     return text, settings
 
@@ -134,6 +149,12 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> Json:
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key is repeated")
     return found
+
+
+def _exact(number: str) -> float:
+    if Decimal(repr(float(number))) != Decimal(number):
+        raise ValueError("a number would be rounded")
+    return float(number)
 
 
 def _write(path: str, before: str, settings: Json) -> None:
