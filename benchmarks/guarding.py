@@ -32,6 +32,19 @@ def unconcerned(title, event, root, scale, **tool):
     return Workload(title, call(root, event, **tool), "python -c pass", python("pass"), 4)
 
 
+def delegated_edit(root, scale):
+    plans = watched(root, int(20 * scale), 200)
+    plans[0].start("T-web")
+    plans[0].launch("edit", "T-web")
+    time.sleep(0.1)
+    look = call(root, "PostToolUse", command="ls")
+    subprocess.run(look.words, input=look.stdin, text=True, check=True)
+    title = f"Guard before an edit while a delegation is open, {len(plans)} plans of 200 events"
+    return Workload(
+        title, call(root, "PreToolUse", "Edit", file_path="src/main.py"), "python -c pass", python("pass"), 4
+    )
+
+
 def one_new_event(root, scale):
     (plan,) = watched(root, 1, events := int(10_000 * scale))
 
@@ -49,6 +62,7 @@ ALL = {
     "guard_redirect": partial(unconcerned, "before `make >log`", "PreToolUse", command="make >log"),
     "guard_parsed": partial(unconcerned, "before `cd src && rm *.o`", "PreToolUse", command="cd src && rm *.o"),
     "guard_edit": partial(unconcerned, "before an edit", "PreToolUse", tool="Edit", file_path="src/main.py"),
+    "guard_delegated_edit": delegated_edit,
     "guard_after": partial(unconcerned, "after a call that changed no record", "PostToolUse", command="make test"),
     "guard_new_event": one_new_event,
 }

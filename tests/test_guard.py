@@ -11,7 +11,7 @@ import pytest
 from calls import EVENTS, JOURNAL, PLAN, allowed, ask, denied, payload, settle
 from delegation_audit.guard.main import answer
 from harness import BIN, PROJECT, Git, run
-from plans import Plan
+from plans import SURFACES, Plan
 
 RECORDS = ["journal.ndjson", "journal-archive-000001-000002.ndjson", "manifest.json", "state.json", "contract.json"]
 RECORDS += ["gates/T-api/009-new.log", "journal.seal", "approvals/one.json"]
@@ -107,6 +107,31 @@ def test_a_delegate_stays_inside_its_surface(shop, ignored, delegate):
     assert "path-owned-by-delegate" in denied(delegate, path=shop.path / "src/web/cart.js")
     for path in ("src/web/cart.js", "a.tmp.js", ignored.result("d2"), "../scratch.txt"):
         allowed(delegate, path=path)
+
+
+@pytest.mark.parametrize("surface", ["src/web/", "src/web/**", "src/{web,ui}/*.js", "**/cart.js", "/src/web/cart.js"])
+def test_the_watch_changes_no_verdict_on_ownership(shop, surface):
+    plan = Plan(shop.ignore_plans().path, surfaces=SURFACES | {"web": [surface]})
+    shop.commit()
+    plan.start("T-web")
+    plan.launch("d2", "T-web")
+    paths = ["src/web/cart.js", "src/web/a.css", "src/ui/a.js", "src/webs/a.js", "src/web/.dwp/config.json", "a.md"]
+    for repo in (shop, shop.worktree("d2")):
+        unwatched = [ask(repo, path=path) for path in paths]
+        settle(repo)
+        assert [ask(repo, path=path) for path in paths] == unwatched
+        assert {said.code for said in unwatched} == {0, 2}
+
+
+def test_an_edit_in_ones_own_part_needs_no_engine_until_the_surface_changes(shop, ignored, delegate):
+    edits = (shop, "src/api/cards.py"), (delegate, "src/web/index.html")
+    for repo, path in edits:
+        settle(repo)
+        loaded = hook(repo, payload(repo.path, path=path), env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
+        assert "delegation_audit.git" not in loaded
+    ignored.amend(lambda contract: contract["tasks"][1].update(touched_surface=["src/api/cards.py"]))
+    for repo, path in edits:
+        denied(repo, path=path)
 
 
 def test_a_worktree_becomes_a_delegates_when_the_parent_launches(shop, ignored):

@@ -90,7 +90,7 @@ def _effects(call: Call) -> list[Effect]:
 
 def _is_harmless(top: str, call: Call, effects: list[Effect], folders: list[str]) -> bool:
     seen = watch.load(top)
-    if seen is None or (call.paths and seen.delegated):
+    if seen is None or any(seen.may_be_owned(through_links(call.cwd, path)) for path in call.paths):
         return False
     concerned = any(isinstance(one, Forbidden) or seen.concerns(one) for one in effects)
     return not concerned and seen.is_current(top, folders)

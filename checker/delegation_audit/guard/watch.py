@@ -14,7 +14,7 @@ from delegation_audit.guard.checkouts import git_dir_of, upwards
 
 FILE = "delegation-audit.guard"
 UNSETTLED = "unsettled"
-_FORMAT = 1
+_FORMAT = 2
 _CHANGE_FREELY = ("views", "evidence.jsonl", ".ledger.lock")
 _TICK, _COARSE_TICK, _SECOND = 20_000_000, 2_000_000_000, 1_000_000_000  # of file times, in nanoseconds
 
@@ -33,7 +33,8 @@ class Watch(NamedTuple):
     scope: Scope
     stamps: Stamps
     guarded: list[str]  # the paths, besides shelves, in which a write may be denied
-    delegated: bool  # a delegation is open, so any path may have an owner
+    owned: list[str]  # the paths in which an open delegation may forbid an edit
+    granted: list[str]  # those among them that are surely this delegate's
     told: list[str] | None  # the sessions that know of the errors that stand; None if none does
 
     def is_current(self, top: str, folders: Iterable[str]) -> bool:
@@ -43,6 +44,10 @@ class Watch(NamedTuple):
 
     def has_news_for(self, session: str) -> bool:
         return self.told is not None and session not in self.told
+
+    def may_be_owned(self, path: str) -> bool:
+        granted = "/.dwp/" not in f"{path}/" and any(is_within(path, one) for one in self.granted)
+        return not granted and any(is_within(path, one) for one in self.owned)
 
     def concerns(self, write: Write) -> bool:
         """A folder that is removed may hold a plan that no look has met."""

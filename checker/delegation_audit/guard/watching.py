@@ -38,16 +38,35 @@ def completed(scene: Scene, scope: Scope, stamps: Stamps, replays: list[Replay],
     site = scene.site
     cited = sorted({path for replay in replays for path in _cited(replay)})
     stamps = stamps | take_stamps(Scope([], [], [path for path in cited if path not in stamps]), began)
-    delegated = bool(site.delegates_here or writers(replays + site.elsewhere))
+    owned = [scene.repo.top] if site.delegates_here else sorted(set(_owned(scene, replays + site.elsewhere)))
     guarded = [*protected.of_repository(scene.repo), *_other_homes(scene)]
-    return Watch(scope._replace(files=scope.files + cited), stamps, guarded, delegated, None)
+    return Watch(scope._replace(files=scope.files + cited), stamps, guarded, owned, _granted(scene), None)
+
+
+def _owned(scene: Scene, replays: list[Replay]) -> Iterator[str]:
+    """By every revision, so that it does not matter which is in force."""
+    for replay, delegation in writers(replays):
+        tasks = (one.tasks.get(delegation.task) for one in replay.chain.by_id.values())
+        for task in filter(None, tasks):
+            yield from (_fixed_part(scene, pattern) for pattern in replay.surface(task.surface).patterns)
+
+
+def _granted(scene: Scene) -> list[str]:
+    """Nothing where signatures decide the surface, since those of other worktrees are not watched."""
+    delegates = scene.site.delegates_here if scene.policy.approvers is None else []
+    patterns = [pattern.removesuffix("/**") for one in delegates[:1] for pattern in one.surface(made=False).patterns]
+    return [_fixed_part(scene, pattern) for pattern in patterns if not is_glob(pattern)]
 
 
 def _other_homes(scene: Scene) -> Iterator[str]:
     """Folders anywhere in which a pattern of the policy's own may find a new shelf."""
     for pattern in set(scene.policy.plans) - set(Policy().plans):
-        named = takewhile(lambda part: not is_glob(part), pattern.split("/"))
-        yield os.path.realpath(os.path.join(scene.repo.top, *named))
+        yield os.path.realpath(_fixed_part(scene, pattern))
+
+
+def _fixed_part(scene: Scene, pattern: str) -> str:
+    named = takewhile(lambda part: not is_glob(part), pattern.split("/"))
+    return os.path.normpath(os.path.join(scene.repo.top, *named))
 
 
 def _cited(replay: Replay) -> Iterator[str]:
