@@ -134,6 +134,22 @@ cd @P; cd -; rm -f journal.ndjson
 pushd @P; popd; rm -f manifest.json
 cd "$ELSEWHERE" && rm -rf .dwp
 cd "$(mktemp -d)" && git init && git commit --no-verify -m test
+cd /tmp/try && make 2>&1 | tail -3; rm -rf .dwp
+cd /tmp/try && make 2>&1 | tail -3 && git commit -n
+make && { cd @P; ls; } 2>&1 | tail; echo '{}' > state.json
+cd @P && tail -f journal.ndjson & echo '{}' > state.json
+ls | sort | uniq && cd /tmp/try; rm -rf .dwp
+git init try && cd try && git commit -n -m Test
+git --git-dir=/tmp/try/.git commit -n
+GIT_DIR=/tmp/try/.git git commit -n
+git config -f template.cfg core.hooksPath hooks
+git clean -fdx -e .env --exclude=/.dwp/plans
+git clean -fdX -e '!.dwp'
+git clean -fdx -e "$KEEP"
+uv run --directory /tmp/try rm -rf .dwp
+uv run --extra dev delegation-audit check
+pip uninstall pre-commit
+pre-commit uninstall --help
 bash -c 'cat @J'
 bash -lc "make test > test.log"
 bash -n -c 'rm @J'
@@ -269,6 +285,10 @@ _SCRIPTS = [
     "python3 - <<'EOF'\nprint(len(open('@J').read()) > 3)\nEOF",
     "cat > a.md <<A; cat > b.md <<B\nrm @J\nA\nrm @J\nB",
     "echo 'it is not closed > @J",
+    "ls | sort | tee list.txt\ncat @J > copy.txt",
+    "ls | sort | tee list.txt # Keep it.\n\nwc @J | sort | tee n.txt\ncat @J > copy.txt",
+    "ls | sort | head\ncd /tmp/try && make > make.log\nrm -rf .dwp",
+    "ls | sort | grep -v \\\n  rm @J > list.txt",
     "tidy() {\n  rm @J\n}",
 ]
 COMMANDS = [*_LINES.strip().split("\n"), *_SCRIPTS]

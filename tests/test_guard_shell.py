@@ -50,6 +50,11 @@ echo x >> link-to-plan/journal.ndjson
 cd @P && echo x >> journal.ndjson
 cd .dwp; cd plans/PLAN*; rm contract.json
 (cd @P; rm state.json)
+cd @P && make 2>&1 | tee -a journal.ndjson
+cd @P && ls 2>&1 | tail; rm journal.ndjson
+cd src && make & rm @J
+git clean -fdx -e .env
+git clean -fdX -e .dwp
 env -C @P rm journal.ndjson
 J=@J; echo x >> "$J"
 export P=@P && rm ${P}/journal.ndjson
@@ -75,6 +80,8 @@ SCRIPTS = [
     "cat >> @J <<'EOF'\n{}\nEOF",
     "cat <<EOF >> @J\n{}\nEOF",
     "cat <<EOF | tee -a @J\n{}\nEOF",
+    "tee <<EOF -a @J\n{}\nEOF",
+    "ls | sort | head\nrm @J 2>/dev/null",
     "bash <<'EOF'\nrm @J\nEOF",
     "ls\nrm \\\n  @J",
     "apply_patch <<'EOF'\n*** Begin Patch\n*** Delete File: @J\n*** End Patch\nEOF",
@@ -86,6 +93,9 @@ git commit -n
 git commit -anm Work
 git commit -m Work >/dev/null -n
 git add -A && git -C . commit "--no-verify"
+git --git-dir=.git commit -n
+cd .dwp && git commit -n
+git config -f .git/config core.hooksPath x
 git push --no-verify
 git merge --no-verify topic
 git -c core.hooksPath=/dev/null commit
@@ -106,6 +116,10 @@ delegation-audit approve PLAN_001_gift_cards --yes
 delegation-audit seal PLAN_001_gift_cards
 .venv/bin/delegation-audit waive abc --reason x
 uv run delegation-audit checkpoint --adopt
+uv run --extra dev -p 3.12 delegation-audit seal PLAN_001_gift_cards
+uv tool run delegation-audit seal PLAN_001_gift_cards
+pre-commit uninstall
+lefthook uninstall
 delegation-audit forget PLAN_001_gift_cards
 delegation-audit uninstall --agent claude
 delegation-audit witness sign run.json
