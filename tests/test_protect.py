@@ -232,13 +232,16 @@ def test_a_protected_ref_is_neither_rewound_nor_deleted_nor_reached_by_another_n
     shop.refused("history-rewritten", f":{ref}")
 
 
-def test_a_new_protected_ref_cannot_start_at_a_commit_that_was_never_a_tip(team, shop):
+def test_a_new_protected_ref_cannot_start_at_a_commit_that_was_never_a_tip(team, shop, server):
     shop.commit("deploy/run.sh", verify=False)
     shop("rm", "-rq", "deploy")
     shop.commit(verify=False)
     shop.push(MAIN, team.attest())
     assert "deploy/run.sh" in shop.refused(UNACCOUNTED, "HEAD^:refs/heads/release/1")
     shop.push("HEAD:refs/heads/release/1")
+    tips = server.path / "delegation-audit.tips"
+    tips.write_text(tips.read_text().replace("version 1", "version 2"))
+    assert "written by a later release" in shop.push("HEAD:refs/heads/release/2", expect=1).out
 
 
 def test_a_tracked_plans_folder_hides_no_code(team, shop):

@@ -12,7 +12,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 
 TIPS_FILE = "delegation-audit.tips"
-_NOTHING = "-"
+_VERSION, _NOTHING = "1", "-"
 
 
 def start_of(repo: Repo, tip: str, lines: Sequence[str]) -> str | None:
@@ -36,7 +36,7 @@ def note_update(repo: Repo, start: str | None, tip: str) -> None:
             with suppress(PermissionError):  # whoever may push has to write it
                 os.fchmod(file.fileno(), os.stat(f"{repo.common_dir}/objects").st_mode & 0o666)
             # The first newline ends whatever a crash has left.
-            if file.write(data := "\n".join(["", *rows, ""]).encode()) != len(data):
+            if file.write(data := "\n".join(["", f"version {_VERSION}", *rows, ""]).encode()) != len(data):
                 raise CannotCheck(f"the push could not be noted in {path}: the disk is full")
     except OSError as error:
         raise CannotCheck(f"the push could not be noted in {path}: {error.strerror}") from None
@@ -47,6 +47,8 @@ def _noted(repo: Repo) -> dict[str, str]:
     found: dict[str, str] = {}
     with suppress(FileNotFoundError), open(f"{repo.common_dir}/{TIPS_FILE}", errors="replace") as file:
         for commit, _, start in (line.strip().partition(" ") for line in file):
+            if commit == "version" and start not in ("", _VERSION):
+                raise CannotCheck(f"{file.name} was written by a later release of delegation-audit; upgrade this one")
             if (start == _NOTHING or len(start) == len(commit)) and found.get(commit) != commit:
                 found[commit] = start
     return found
