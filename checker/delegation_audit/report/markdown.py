@@ -13,6 +13,7 @@ from delegation_audit.records.documents import clip, count
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import inert, location, summary
 from delegation_audit.review.change import Review, TaskRow
+from delegation_audit.review.facts import verdict
 
 _ITEMS, _ROWS, _PATHS = 6, 20, 3
 _ENDS_A_SPAN = str.maketrans({"`": "\\x60", "|": "\\x7c", "<": "\\x3c"})
@@ -53,7 +54,8 @@ def render(outcome: Outcome, review: Review | None) -> Iterator[str]:
     yield from (f"- {line}" for line in eye)
     if review:
         yield from _table(review)
-    yield f"\n{summary(outcome).partition(': ')[0].capitalize()}."
+    if review is None or outcome.checked["plans"] or outcome.checked["skipped"]:  # a range counts tracked plans alone
+        yield f"\n{summary(outcome).partition(': ')[0].capitalize()}."
 
 
 def _finding(one: Finding) -> str:
@@ -130,7 +132,7 @@ def _cells(row: TaskRow) -> Iterator[str]:
     )
     seen = max(row.witnesses, key=lambda each: (each.by is not None, each.passed), default=None)
     yield (
-        f"{'passed' if seen.passed else 'FAILED'}, {f'**signed** by {code(seen.by)}' if seen.by else 'unsigned'}"
+        f"{verdict(seen.passed, seen.checks)}, {f'**signed** by {code(seen.by)}' if seen.by else 'unsigned'}"
         if seen
         else "none"
     )

@@ -13,7 +13,7 @@ from delegation_audit.plans.outcome import Exemption
 from delegation_audit.records import journal, limits
 from delegation_audit.records.documents import Json, count
 from delegation_audit.report import exceptions, status, text
-from delegation_audit.review.facts import approver_of
+from delegation_audit.review import facts
 
 _ROWS_SHOWN_OPEN = 25
 _SLOTS = 400  # marks of one kind that fall in one slot of a row are drawn once
@@ -151,7 +151,7 @@ def _timeline(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[s
         )
         yield row("<b>Exceptions</b>", [marks(excepted)])
     for one in plan["witnessed"]:
-        title = f"{'passed' if one['passed'] else 'failed'} for the witness {one['by']} at {one['at']}"
+        title = f"{facts.verdict(one['passed'], one['checks'])} for the witness {one['by']} at {one['at']}"
         seq = max(mark[0] for mark in events[one["task"]]) if events[one["task"]] else last
         events[one["task"]].append((seq, "witnessed" if one["passed"] else "witnessed refuted", title, ""))
     for task in dict.fromkeys([*(live.tasks if live else ()), *events, *lanes]):
@@ -168,7 +168,7 @@ def _timeline(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[s
 def _approval_marks(replay: Replay, plan: Json) -> Iterator[tuple[int, str, str, str]]:
     """A signature has no seq, so it is drawn on the approval event or the sign-off that it vouches for."""
     for contract in replay.approved():
-        one, seq = approver_of(replay, contract), replay.at(replay.state.revisions.approved[contract.id]).seq or 1
+        one, seq = facts.approver_of(replay, contract), replay.at(replay.state.revisions.approved[contract.id]).seq or 1
         if one:
             kind = "signed" if one.signed else "claimed"
             yield seq, kind, f"revision {contract.revision}, {kind} by {one.by} at {one.at}", ""

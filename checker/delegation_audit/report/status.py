@@ -14,7 +14,7 @@ from delegation_audit.plans.outcome import Exemption
 from delegation_audit.records.documents import Json, count, parse_time
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import Paint, inert
-from delegation_audit.review.facts import outcome_of, trust_in, witnesses_of
+from delegation_audit.review.facts import outcome_of, trust_in, verdict, witnesses_of
 from delegation_audit.rules.approvals import is_signed, signed_signoffs
 from delegation_audit.witness import store as statements
 
@@ -123,8 +123,8 @@ def remarks(plan: Json) -> Iterator[str]:
         what = f"the sign-off at seq {one['signoff']}" if one["signoff"] else f"revision {one['revision']}"
         yield f"approved: {what}, signed by {one['by']} at {one['at']}"
     for one in plan["witnessed"]:
-        verdict = "passed" if one["passed"] else "FAILED"
-        yield f"witnessed: {one['task']} {verdict} on tree {one['tree'][:12]}, signed by {one['by']} at {one['at']}"
+        said = verdict(one["passed"], one["checks"])
+        yield f"witnessed: {one['task']} {said} on tree {one['tree'][:12]}, signed by {one['by']} at {one['at']}"
     if plan["unsigned_revision"]:
         yield f"revision {plan['unsigned_revision']} is not signed by a listed person"
     yield from (f"the sign-off at seq {seq} is not signed by a listed person" for seq in plan["unsigned_signoffs"])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from delegation_audit.records.documents import Json, clip
-from delegation_audit.review.facts import Approver
+from delegation_audit.review.facts import Approver, verdict
 from delegation_audit.review.trace import SURFACE, TRAILER, WITNESS, Link, Traced
 
 _BASIS = {
@@ -72,8 +72,10 @@ def _link(link: Link) -> Iterator[str]:
     ]
     yield from _field("gates", gates or ["none"])
     witnesses = [
-        f"{'passed' if one.passed else 'FAILED'} on tree {one.tree[:12]} at {one.at}, "
-        f"{f'signed by {one.by}' if one.by else 'signed by no listed witness'}: {clip(', '.join(one.checks))}"
+        f"{verdict(one.passed, one.checks)} on tree {one.tree[:12]} at {one.at}, "
+        f"{f'signed by {one.by}' if one.by else 'signed by no listed witness'}"
+        + f": {clip(', '.join(one.checks))}"
+        * bool(one.checks)
         for one in link.witnesses
     ]
     yield from _field("witness", witnesses or ["none"])

@@ -7,7 +7,7 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Delegation
 from delegation_audit.records import layout
 from delegation_audit.records.contract import Contract
-from delegation_audit.records.statement import Statement, Terms
+from delegation_audit.records.statement import SIGNED_OFF, Statement, Terms
 from delegation_audit.rules.chain import peek
 
 
@@ -34,7 +34,12 @@ class Witness(NamedTuple):
     by: str | None  # None where nobody listed has signed it
     at: str
     passed: bool
-    checks: list[str]
+    checks: list[str]  # those that were not closed by a sign-off
+
+
+def verdict(passed: bool, checks: list[str]) -> str:
+    """Of a witness on a task. One that only saw a sign-off has run nothing."""
+    return "FAILED" if not passed else "passed" if checks else "signed off, and not run"
 
 
 def approver_of(replay: Replay, contract: Contract) -> Approver | None:
@@ -65,9 +70,8 @@ def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement
     for statement, by in statements:
         own = [one for one in statement.results if one.task == task and is_about(one.terms, replay)]
         if own:
-            yield Witness(
-                statement.tree, by, statement.finished, all(one.is_good for one in own), [one.check for one in own]
-            )
+            checks = [one.check for one in own if one.outcome != SIGNED_OFF]
+            yield Witness(statement.tree, by, statement.finished, all(one.is_good for one in own), checks)
 
 
 def is_about(terms: Terms, replay: Replay) -> bool:
