@@ -331,3 +331,15 @@ def test_a_server_on_the_released_version_accepts_a_checkpoint_with_signatures(s
     signed.worked().forge()
     shop.cli("checkpoint", "--adopt")
     shop.refused("already-terminal", signed.ref)
+
+
+@pytest.mark.slow
+def test_a_clone_on_the_released_version_cannot_drop_signatures_unnoticed(shop, signed, server, tmp_path):
+    shop.ignore_plans().commit()
+    shop.cli("publish")
+    (shop.path / POLICY).unlink()
+    shop.commit(verify=False)
+    signed.worked()
+    Released(tmp_path / "old").cli("checkpoint", cwd=shop.path)
+    assert signed.signature.name not in shop.text("ls-tree", "-r", signed.ref)
+    shop.refused("history-rewritten", signed.ref)

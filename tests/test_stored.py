@@ -15,3 +15,23 @@ def test_version_1_of_the_checkpoint_seal_policy_request_and_receipt(tmp_path):
     shop.cli("restore", "PLAN_001_gift_cards")
     assert "refused  verified  yes" in shop.cli("status").out
     assert "checkpointed" not in shop.cli("checkpoint").out
+
+
+def test_version_1_of_the_approval_and_the_witness_statement(tmp_path):
+    shop, server = Git.init(tmp_path / "shop", hooks=False), Git.init(tmp_path / "shop.git", "--bare", hooks=False)
+    shop("fast-import", "--quiet", stdin=(STORED / "v1-approved-and-witnessed.fast-export").read_text())
+    shop("reset", "-q", "--hard")
+    shop("remote", "add", "origin", server.path)
+    shop.push("main")
+    shop.cli("install", "--server", "--policy", ".delegation-audit.toml", server.path)
+    shop.push("refs/delegation-audit/plans/*")
+    shop.refused("witness-missing", "work:main")
+    shop.cli("publish")
+    shop.push("work:main")
+    shop.cli("restore", "PLAN_001_gift_cards")
+    shop("checkout", "-q", "work")
+    said = shop.cli("status").out
+    assert "revision 1, signed by lead@example.com at 2025-06-01T12:00:00Z" in said
+    assert "the sign-off at seq 7, signed by lead@example.com" in said
+    assert "T-api passed on tree 415e1bbf14ca, signed by ci@example.com at 2025-06-01T12:00:00Z" in said
+    assert "T-docs signed off, and not run on tree 415e1bbf14ca" in said
