@@ -29,6 +29,7 @@ echo 'LIMIT = 500' >src/api/cards.py
 git add .
 git commit -qm "Limit gift cards in the API"
 git push -q origin api
+passes delegation-audit publish
 is_stopped git push -q origin api:main
 
 title "A person reads the contract and signs it. CI runs its checks, and signs for them. The work lands."

@@ -51,6 +51,23 @@ def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repos
     assert "witness-missing" in said and said.endswith("main\nLimit gift cards in the API\nProtect main\n")
 
 
+def shows(expected, said):
+    """`...` stands for any lines, or for the rest of one. Ids of commits and trees differ from run to run."""
+    lines = [r"(?:.*\n)*" if line == "..." else re.escape(line) + r"\n" for line in expected.splitlines()]
+    pattern = re.sub(r"\b[0-9a-f]{12}\b", "[0-9a-f]{12}", "".join(lines).replace(re.escape("..."), ".*"))
+    return re.fullmatch(pattern, said)
+
+
+@pytest.mark.slow
+def test_the_worked_example_prints_what_the_pages_show(tmp_path):
+    session = "".join(blocks("docs/getting-started.md", "console") + blocks("docs/review.md", "console"))
+    steps = [step.partition("\n")[::2] for step in re.split(r"(?m)^\$ ", session)[1:]]
+    script = "exec 2>&1\n" + "".join(f"{command}\necho @@@\n" for command, _ in steps)
+    said = run("sh", "-c", script, cwd=tmp_path, env={"EXAMPLES": PROJECT / "examples"}).stdout
+    for (command, expected), output in zip(steps, said.split("@@@\n")[:-1], strict=True):
+        assert shows(expected, output), f"$ {command}\n{output}"
+
+
 def test_the_python_example():
     exec(blocks("docs/writer.md", "python")[0], {})
 
