@@ -23,13 +23,14 @@ delegation-audit install --server --policy .delegation-audit.toml ../store.git >
 mkdir -p .dwp/plans src/api
 cp -R "$examples/PLAN_001_gift_cards" .dwp/plans/
 
-title "Main is now protected. The plan's approval is only a typed line, and the server refuses the work."
+title "Main is now protected. The plan's approval is only a typed line. The agent relaxes its own policy, but not the server's."
 git checkout -q -b api
 echo 'LIMIT = 500' >src/api/cards.py
 git add .
 git commit -qm "Limit gift cards in the API"
 git push -q origin api
-passes delegation-audit publish
+echo 'version = 1' >../lax.toml
+is_stopped delegation-audit publish --policy ../lax.toml
 is_stopped git push -q origin api:main
 
 title "A person reads the contract and signs it. CI runs its checks, and signs for them. The work lands."

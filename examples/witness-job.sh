@@ -5,7 +5,8 @@
 #   witness-job.sh run  URL BRANCH STATEMENT [options of `witness run`]
 #   witness-job.sh sign URL BRANCH STATEMENT KEY
 #
-# The policy is that of the server's default branch.
+# The policy is that of the server's default branch. The clone is removed afterwards, so give `--logs` a folder outside it
+# to keep the checks' logs.
 set -eu
 job=$1 url=$2 branch=$3 statement=$4
 shift 4

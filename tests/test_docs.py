@@ -48,7 +48,8 @@ def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repos
     said = run("make", "demo", cwd=project_repository.path).out
     assert blocks("README.md", "text")[0] in said
     assert "pre-receive hook declined" in said and "Track the plan\nLimit gift cards\nTake gift cards\n" in said
-    assert "witness-missing" in said and said.endswith("main\nLimit gift cards in the API\nProtect main\n")
+    assert re.search(r"remote: .*approval-unsigned", said) and re.search(r"remote: .*witness-missing", said)
+    assert said.endswith("main\nLimit gift cards in the API\nProtect main\n")
 
 
 def shows(expected, said):
