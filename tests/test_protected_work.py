@@ -9,6 +9,8 @@ from harness import Git, cli, script
 from plans import Plan
 from teams import POLICY, Team
 
+pytestmark = pytest.mark.slow
+
 MAIN = "HEAD:main"
 
 

@@ -11,6 +11,8 @@ from delegation_audit.git.repo import Repo
 from harness import Git, run
 from plans import Plan, write
 
+pytestmark = pytest.mark.slow
+
 
 def both_ways(shop, plan, push=True):
     plan.observe()

@@ -10,6 +10,8 @@ from harness import Git
 from hints import follow, hints_in, kept_by
 from plans import Plan, write
 
+pytestmark = pytest.mark.slow
+
 BRANCH = "dwp/PLAN_001_gift_cards/d2"
 
 

@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,9 @@ def test_a_timeout_ends_a_process_that_left_its_session(shop, checked_by, tmp_pa
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_run_that_is_killed_leaves_no_process_and_no_checkout(shop, checked_by, tmp_path, how):
     checked_by(f"sh -c 'sleep 60 & echo $! >{tmp_path}/new; mv {tmp_path}/new {tmp_path}/pid; wait'")
-    with subprocess.Popen([BIN / "delegation-audit", "witness", "run"], cwd=shop.path) as running:
+    command = [BIN / "delegation-audit", "witness", "run"]
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores SIGINT
+    with subprocess.Popen(command, cwd=shop.path, preexec_fn=as_in_a_terminal) as running:
         assert soon((tmp_path / "pid").exists)
         running.send_signal(how)
     assert running.returncode and soon(lambda: has_ended(tmp_path / "pid") and not os.listdir(tmp_path / "tmp"))
