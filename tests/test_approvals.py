@@ -215,6 +215,7 @@ FORGERIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "kept"), [*((case, "ignored") for case in FORGERIES), ("a typed approval", "git"), ("deleted", "git")]
 )
@@ -284,6 +285,7 @@ def test_status_and_report_show_who_approved_what_and_when(shop, signed, tmp_pat
         assert "revision 2 is not signed" in shown
 
 
+@pytest.mark.slow
 def test_a_person_signs_in_another_clone_while_the_agent_goes_on(shop, plan, key, server, tmp_path):
     shop.ignore_plans().commit()
     shop.push()
@@ -304,6 +306,7 @@ def test_a_person_signs_in_another_clone_while_the_agent_goes_on(shop, plan, key
     assert "2 events" in shown and "signed by lead@example.com" in shown
 
 
+@pytest.mark.slow
 def test_signatures_made_in_two_clones_are_both_kept(shop, signed, server, tmp_path):
     shop.ignore_plans().commit()
     shop.push()

@@ -174,6 +174,7 @@ def test_nothing_is_published_unless_asked(shop, server, ignored):
     assert server.text("rev-parse", ignored.ref, "main") == shop.text("rev-parse", ignored.ref, "main")
 
 
+@pytest.mark.slow
 def test_two_people_publish_one_name_and_a_third_audits_both(shop, server, ignored, tmp_path):
     shop.push()
     shop.cli("publish")

@@ -145,6 +145,7 @@ def verdict(done):
     return done.returncode, done.rules
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("host", [GitHub, GitLab])
 def test_a_delegate_is_held_to_its_published_record(shop, server, ignored, tmp_path, host):
     server.cli("uninstall", "--server")

@@ -5,6 +5,8 @@ import pytest
 from harness import BIN, run
 from plans import write
 
+pytestmark = pytest.mark.slow
+
 NAME = "PLAN_001_gift_cards/d1"
 FRAMEWORK = f"""
 repos:
@@ -48,7 +50,7 @@ def d1(shop, plan, tmp_path):
     return shop.worktree("d1")
 
 
-@pytest.fixture(params=["natively", pytest.param("under pre-commit", marks=pytest.mark.slow)])
+@pytest.fixture(params=["natively", "under pre-commit"])
 def hooked(request, shop, d1):
     if request.param != "natively":
         shop.cli("uninstall")

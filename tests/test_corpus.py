@@ -76,6 +76,7 @@ def _follow_the_hints(shop):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "origin"), [(row[0], row[2]) for row in forgeries()])
 @pytest.mark.parametrize(
     "baseline", ["checkpoint", *(pytest.param(one, marks=pytest.mark.slow) for one in ("commit", "none"))]

@@ -5,6 +5,8 @@ import pytest
 from histories.forgeries import FORGERIES
 from histories.trial import CACHES, try_history
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(3))
 def test_an_honest_history_passes_everywhere(tmp_path, seed):

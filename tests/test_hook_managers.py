@@ -13,6 +13,8 @@ from harness import BIN, PROJECT, Git, run, script
 from installs import KEPT, as_released, follow
 from plans import Plan, write
 
+pytestmark = pytest.mark.slow
+
 HOOKS = ("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "pre-push")
 ONE_HOOK = "repos: [{repo: local, hooks: [{id: a, name: a, entry: 'true', language: system, stages: [pre-commit]}]}]\n"
 MINE = "pre-commit:\n  commands:\n    mine:\n      run: echo mine\n"
@@ -89,7 +91,6 @@ def names_nothing_of_this_machine(repo):
 
 @pytest.mark.parametrize("manager", ["pre-commit", "prek"])
 @pytest.mark.parametrize("ours_first", [True, False])
-@pytest.mark.slow
 def test_native_hooks_survive_the_frameworks_install(repo, manager, ours_first):
     repo.write(".pre-commit-config.yaml", f"default_install_hook_types: [{', '.join(HOOKS)}]\n{ONE_HOOK}")
     repo.commit()
@@ -128,7 +129,6 @@ def test_the_first_releases_install_over_prek_is_mended(repo, prek_again, comman
     assert said.count("checked 0 plans") == (command == "install") and said.count("mine") == (not prek_again)
 
 
-@pytest.mark.slow
 def test_a_prek_that_runs_no_other_hook_is_named(repo, tmp_path):
     run(BIN / "python", "-m", "pip", "install", "-q", "--target", tmp_path / "old", "prek==0.3.4")
     repo.write(".pre-commit-config.yaml", ONE_HOOK)
@@ -160,7 +160,6 @@ def test_doctor_reads_prek_toml(repo):
     repo.blocked("already-terminal")
 
 
-@pytest.mark.slow
 def test_husky(repo, husky):
     husky()
     early = repo.worktree("early", plan=None)
@@ -175,7 +174,6 @@ def test_husky(repo, husky):
     assert "your own configuration still runs ours" in repo.cli("uninstall").out
 
 
-@pytest.mark.slow
 def test_husky_in_clones_that_have_not_run_npm_install(repo, husky, node_modules, tmp_path):
     follow(repo)
     clone = repo.clone(tmp_path / "clone")
@@ -185,7 +183,6 @@ def test_husky_in_clones_that_have_not_run_npm_install(repo, husky, node_modules
     clone.blocked("already-terminal")
 
 
-@pytest.mark.slow
 def test_the_first_releases_install_into_husky_is_moved(repo, husky):
     husky()
     as_released(repo.path / ".husky/_", "v1-hook-before-shell.sh")
@@ -196,7 +193,6 @@ def test_the_first_releases_install_into_husky_is_moved(repo, husky):
     repo.cli("doctor")
 
 
-@pytest.mark.slow
 def test_lefthook(repo, lefthook):
     repo.write("lefthook.yml", MINE)
     repo.commit()
@@ -211,7 +207,6 @@ def test_lefthook(repo, lefthook):
     assert "pre-push: not active" in repo.cli("doctor", expect=1).out
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, text",
     [

@@ -13,6 +13,8 @@ from harness import BIN, Git, run, script
 from installs import KEPT, as_released
 from plans import Plan, write
 
+pytestmark = pytest.mark.slow
+
 MARKER = "# Installed by delegation-audit."
 KILLER = """
 import os, sys
@@ -81,7 +83,6 @@ def test_a_full_disk_leaves_the_old_hook_on(place):
     assert place.files() == before and "mine" in place.run_hook()
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_old_hook_on(place):
     script(place.hook, "echo mine; exit 1")
     before = place.files()[place.hook.name]

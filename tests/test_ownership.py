@@ -84,6 +84,7 @@ def test_a_week_with_two_delegates(shop, server, team):
     assert server.text("rev-parse", "main") == shop.text("rev-parse", "main")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
     [

@@ -287,6 +287,7 @@ class Writers(RuleBasedStateMachine):
         self.scratch.cleanup()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("addons")
 def test_whatever_the_writer_accepts_the_checker_accepts():
     run_state_machine_as_test(Writers, settings=settings(max_examples=60, stateful_step_count=20))

@@ -121,6 +121,7 @@ def test_a_typed_amendment_neither_widens_a_surface_nor_weakens_a_check(team, sh
     assert team.statement(expect=1)["predicate"]["failedTests"] == [f"{plan.name}/T-api/AC-api"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("days", "said"), [(-29, None), (-31, "expired"), (400, "in the future")])
 def test_an_approval_counts_for_thirty_days_and_can_be_renewed(team, shop, plan, days, said):
     statement = team.statement()

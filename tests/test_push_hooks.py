@@ -227,6 +227,7 @@ def result_too_late(plan):
     return lambda: plan.put("analysis_results/late.txt", "x")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "rule"),
     [

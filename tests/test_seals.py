@@ -64,6 +64,7 @@ FORGERIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", ["tracked", "ignored"])
 @pytest.mark.parametrize("case", FORGERIES)
 def test_a_forgery_fails_at_commit_at_the_next_write_and_at_the_server(shop, server, sealed, case, kept):

@@ -167,6 +167,7 @@ def test_the_envelope_holds_a_statement_that_in_toto_and_ssh_keygen_accept(team,
     run("sh", "-ec", by_hand, expect="failure")
 
 
+@pytest.mark.slow
 def test_statements_travel_and_show_says_who_signed(team, shop, server, tmp_path):
     team.witness(server.path, "api")
     team.attest(team.statement("--runner", "false", expect=1))
