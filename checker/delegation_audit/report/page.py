@@ -86,8 +86,8 @@ def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
         )
         for one in delegations:
             marked = (
-                f'<td class="{"bad" * (cell in ("FAILS", "NO"))}">{html.escape(cell)}</td>'
-                for cell in status.cells(one)
+                f'<td data-column="{name}" class="{"bad" * (cell in ("FAILS", "NO"))}">{html.escape(cell)}</td>'
+                for name, cell in zip(status.COLUMNS, status.cells(one), strict=True)
             )
             yield f"<tr>{''.join(marked)}</tr>"
         yield "</table></div></details>"
