@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from delegation_audit.records.documents import Json, clip
-from delegation_audit.review.facts import Approver, verdict
+from delegation_audit.review.facts import Approver, Witness, verdict
 from delegation_audit.review.trace import SURFACE, TRAILER, WITNESS, Link, Traced
 
 _BASIS = {
@@ -53,6 +53,12 @@ def _approver(one: Approver | None) -> str:
     )
 
 
+def _witness(one: Witness) -> str:
+    signer = one.by or "no listed witness"
+    said = f"{verdict(one.passed, one.checks)} on tree {one.tree[:12]} at {one.at}, signed by {signer}"
+    return f"{said}: {clip(', '.join(one.checks))}" if one.checks else said
+
+
 def _link(link: Link) -> Iterator[str]:
     yield from _field("task", [f"{link.plan}/{link.task}: {clip(link.title)}", f"({_BASIS[link.basis]})"])
     yield from _field("paths", [_some(link.paths)] * bool(link.paths))
@@ -71,11 +77,4 @@ def _link(link: Link) -> Iterator[str]:
         for one in link.gates
     ]
     yield from _field("gates", gates or ["none"])
-    witnesses = [
-        f"{verdict(one.passed, one.checks)} on tree {one.tree[:12]} at {one.at}, "
-        f"{f'signed by {one.by}' if one.by else 'signed by no listed witness'}"
-        + f": {clip(', '.join(one.checks))}"
-        * bool(one.checks)
-        for one in link.witnesses
-    ]
-    yield from _field("witness", witnesses or ["none"])
+    yield from _field("witness", [_witness(one) for one in link.witnesses] or ["none"])
