@@ -78,9 +78,7 @@ def _follow_the_hints(shop):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "origin"), [(row[0], row[2]) for row in forgeries()])
-@pytest.mark.parametrize(
-    "baseline", ["checkpoint", *(pytest.param(one, marks=pytest.mark.slow) for one in ("commit", "none"))]
-)
+@pytest.mark.parametrize("baseline", ["checkpoint", "commit", "none"])
 def test_following_the_hints_keeps_no_forgery_and_loses_nothing(tmp_path, name, origin, baseline):
     shop = Git.init(tmp_path / "shop", hooks=False)
     copy(f"honest/{origin}", shop.path)
