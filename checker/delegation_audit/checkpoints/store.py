@@ -60,9 +60,7 @@ def fetched_from(remote: str) -> str:
 def parse_ref(ref: str) -> tuple[str, str] | None:
     """The plan's name and the start of its id."""
     match = _REF.fullmatch(ref)
-    if match is None:
-        return None
-    return _from_ref_part(match[1]), match[2]
+    return (_from_ref_part(match[1]), match[2]) if match else None
 
 
 def remote_of(fetched: Checkpoint) -> str:

@@ -65,12 +65,8 @@ def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
     """By what they hold. Two clones may have made different commits of the same events."""
     if theirs is None:
         return Sync(Standing.unpublished)
-    lacking, names, their_names = (
-        auditor.losses(theirs, ours),
-        approval_files(ours).keys(),
-        approval_files(theirs).keys(),
-    )
-    unsent = bool(names - their_names)
+    names, their_names = approval_files(ours).keys(), approval_files(theirs).keys()
+    lacking, unsent = auditor.losses(theirs, ours), bool(names - their_names)
     if not lacking:
         sizes = {(sum(map(len, journal.line_lists(one))), len(approval_files(one))) for one in (ours, theirs)}
         return Sync(Standing.published if len(sizes) == 1 else Standing.ahead, unsent=unsent)

@@ -121,16 +121,8 @@ def move_refs(repo: Repo, moves: Sequence[tuple[str, str | None, str | None]], r
     zero = "0" * (40 if repo.hash_name == "sha1" else 64)
     lines = "".join(f"update {ref} {new or zero} {old or zero}\n" for ref, new, old in moves)
     try:
-        repo.run(
-            *options,
-            "update-ref",
-            "--create-reflog",
-            "-m",
-            reason,
-            "--stdin",
-            stdin=f"start\n{lines}commit\n".encode(),
-            detached=True,
-        )
+        command = "update-ref", "--create-reflog", "-m", reason, "--stdin"
+        repo.run(*options, *command, stdin=f"start\n{lines}commit\n".encode(), detached=True)
     except GitFailed:
         now = repo.refs(NAMESPACE)
         if any(now.get(ref) != old for ref, _, old in moves):

@@ -80,9 +80,7 @@ def _guard(
             due.append(kept)
             judged.append(judge_on_disk(auditor, place, kept.baselines(), How(), done.outcome.notes))
     judged = with_clashes(site, [*judged, *tracked], beside)
-    drafts: dict[
-        str, Draft | None
-    ] = {}  # two copies of one plan have one ref: both are judged by it, the first is kept
+    drafts = dict[str, Draft | None]()  # two copies of one plan have one ref: both are judged by it, the first is kept
     for kept, one in zip(due, judged, strict=False):
         done.replays.append(one.replay)
         draft = kept.draft(one, *how) if kept.ref not in drafts and (how.adopt or not one.sifted.errors) else None

@@ -22,6 +22,7 @@ from delegation_audit.plans.find import Checkout, read_checkout
 from delegation_audit.plans.lineage import Lineage
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.plans.tally import tally
+from delegation_audit.records import layout
 from delegation_audit.records.files import FOLDER, Place, join, lookup
 from delegation_audit.records.policy import POLICY_FILE, Policy
 
@@ -102,16 +103,10 @@ def _check_index(
             if kept.own and kept.checkpointed:
                 pairing.baselines.setdefault(folder, []).append(kept.checkpointed)
         if hook and folder not in pairing.baselines and entry and entry.kind == FOLDER:
-            content = entry.key, lookup(tree, join(folder, "../../config.json"))
+            content = entry.key, lookup(tree, join(folder, layout.CONFIG))
             outcome.count_unchanged(folder, tally(auditor, place, content))
-    own = Outcome(auditor.policy)
-    judged = judge_tree(
-        auditor,
-        own,
-        tree,
-        pairing if hook else with_unchanged(pairing, tree, checkout.in_index),
-        How(everything=not hook),
-    )
+    own, pairing = Outcome(auditor.policy), pairing if hook else with_unchanged(pairing, tree, checkout.in_index)
+    judged = judge_tree(auditor, own, tree, pairing, How(everything=not hook))
     own.reword(lambda found: _with_cause(repo, found))
     outcome.merge(own)
     return judged
@@ -125,11 +120,11 @@ def _with_cause(repo: Repo, found: Finding) -> Finding:
 
 def _check_incoming(repo: Repo, site: Site, head: str, merging: list[str]) -> Outcome:
     """A merge answers for the commits that it brings in, unless a remote already has them."""
-    from delegation_audit.compare.push import Known, Update, check_updates
+    from delegation_audit.compare.moves import Known, Update
+    from delegation_audit.compare.push import check_updates
 
     policy = site.auditor.policy._replace(require_plans=False, require_published=False)
     had = [head, *repo.refs("refs/remotes/").values()]
     known = Known(had, [head], head, lambda: site.places_elsewhere + read_checkout(repo, policy).places)
-    return check_updates(
-        repo, Auditor(policy, site.auditor.cache), [Update("", None, tip) for tip in merging], known
-    ).outcome
+    updates = [Update("", None, tip) for tip in merging]
+    return check_updates(repo, Auditor(policy, site.auditor.cache), updates, known).outcome

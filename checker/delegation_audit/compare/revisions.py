@@ -8,7 +8,9 @@ from typing import NamedTuple
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
 from delegation_audit.checkpoints.verify import check_whole
-from delegation_audit.compare.push import UNSHALLOW, Known, Move, Update, check_delegates, check_updates, new_commits
+from delegation_audit.compare.delegates import check_delegates
+from delegation_audit.compare.moves import UNSHALLOW, Known, Move, Push, Update, new_commits
+from delegation_audit.compare.push import check_updates
 from delegation_audit.compare.steps import judge_tree, with_unchanged
 from delegation_audit.engine.replay import Watch, unwatched
 from delegation_audit.errors import CannotCheck
@@ -76,13 +78,12 @@ def check_revision(repo: Repo, revision: str, override: Policy | None, watch: Wa
     auditor, tree = Auditor(override or _policy_for(repo, commit, revision), Cache(), watch), repo.tree(commit)
     outcome, pairing = Outcome(auditor.policy), Lineage(repo, auditor.policy, commit.parents).pair(tree, commit.parents)
     how = How(Stage.of_commit(commit.parents), commit.id, everything=True)
-    judge_tree(
-        auditor, outcome, tree, with_unchanged(pairing, tree, trees.matching_folders(tree, auditor.policy.globs)), how
-    )
+    plans = trees.matching_folders(tree, auditor.policy.globs)
+    judge_tree(auditor, outcome, tree, with_unchanged(pairing, tree, plans), how)
     outcome.require_plans(outcome.checked["plans"] > 0)
     if commit.delegations:
-        known = _known(repo, auditor, [])
-        outcome.add(check_delegates(repo, auditor, [], [Move("", None, commit)], [commit], known)[0], commit.id)
+        push = Push(repo, [], [Move("", None, commit)], _known(repo, auditor, []))
+        outcome.add(check_delegates(push, auditor, [commit])[0], commit.id)
     return outcome
 
 
@@ -120,10 +121,8 @@ def judge_range(
     borrowed = _default_policy(repo, name) if name and not override and not _protects(policy, name) else None
     auditor = Auditor(borrowed or policy, Cache(), watch)
     protected = _protects(auditor.policy, name)
-    updates, refs = (
-        [Update(name or "", target.id if protected else fork, tip.id)],
-        repo.refs("refs/heads/dwp/", "refs/remotes/"),
-    )
+    refs = repo.refs("refs/heads/dwp/", "refs/remotes/")
+    updates = [Update(name or "", target.id if protected else fork, tip.id)]
     updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
     known = _known(repo, auditor, [target.id])._replace(vouched=vouched, default_ref=name or "", proposed=name)
     pushed = check_updates(repo, auditor, updates, known)
@@ -183,11 +182,8 @@ def _check_returns(
     tree, lineage, returning = repo.tree(tip), Lineage(repo, auditor.policy, [target.id]), Pairing({}, [], [])
     for (folder, _, _), is_plan in trees.differing_folders(repo.tree(fork), tree, auditor.policy.globs):
         place = Place(tree, folder)
-        is_new = (
-            is_plan
-            and place.has_records
-            and not any(Place(repo.tree(one), folder).has_records for one in (fork, target))
-        )
+        earlier = (Place(repo.tree(one), folder) for one in (fork, target))
+        is_new = is_plan and place.has_records and not any(one.has_records for one in earlier)
         if is_new and (removed := lineage.origins(place, [target.id], [tip.id])):
             returning.baselines[folder] = list(map(Baseline, removed))
     judge_tree(auditor, outcome, tree, returning, How(Stage.TIP, tip.id, narrow=True))

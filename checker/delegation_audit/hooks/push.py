@@ -7,9 +7,11 @@ from functools import lru_cache
 
 from delegation_audit.checkpoints import share, store
 from delegation_audit.checkpoints.sync import Standing
+from delegation_audit.compare.delegates import check_delegates
 from delegation_audit.compare.ignored import Keeping, guard
+from delegation_audit.compare.moves import Known, Update
 from delegation_audit.compare.parents import checkpoint_parents
-from delegation_audit.compare.push import Known, Pushed, Update, check_delegates, check_updates
+from delegation_audit.compare.push import Pushed, check_updates
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.git.worktrees import note_checkout
@@ -43,7 +45,7 @@ def pre_push(arguments: list[str], override: Policy | None) -> int:
         outcome.merge((pushed := check_updates(repo, auditor, updates, known)).outcome)
         refused = publishes and not outcome.errors and _publish(repo, site, remote, outcome)
         if remote and not outcome.errors:
-            _as_the_remote_will(repo, auditor, remote, updates, pushed, known, outcome)
+            _as_the_remote_will(repo, auditor, remote, pushed, outcome)
     return text.show_briefly(outcome) or int(refused and policy.enforce)
 
 
@@ -115,13 +117,11 @@ def _publish(repo: Repo, site: Site, remote: str, outcome: Outcome) -> bool:
     return bool(done.refusal)
 
 
-def _as_the_remote_will(
-    repo: Repo, auditor: Auditor, remote: str, updates: list[Update], pushed: Pushed, known: Known, outcome: Outcome
-) -> None:
+def _as_the_remote_will(repo: Repo, auditor: Auditor, remote: str, pushed: Pushed, outcome: Outcome) -> None:
     """It has neither our plans on disk nor our other branches to tell whose a commit is."""
-    theirs = known._replace(live=list, parents=(), checkpoints=store.fetched_from(remote))
+    theirs = pushed.push.known._replace(live=list, parents=(), checkpoints=store.fetched_from(remote))
     for fetched in (False, True):
-        found = check_delegates(repo, auditor, updates, pushed.moves, pushed.commits, theirs)[0]
+        found = check_delegates(pushed.push._replace(known=theirs), auditor, pushed.commits)[0]
         if not (errors := [one for one in found if one.severity == ERROR]):
             return
         with suppress(CannotCheck):

@@ -7,7 +7,8 @@ import time
 from itertools import takewhile
 
 from delegation_audit.checkpoints import store
-from delegation_audit.compare.push import Known, Update, check_updates
+from delegation_audit.compare.moves import Known, Update
+from delegation_audit.compare.push import check_updates
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.git.repo import Repo
 from delegation_audit.hooks.updates import RECEIVE, parse_updates

@@ -3,7 +3,7 @@
 import os
 import re
 
-from delegation_audit.compare.push import Update
+from delegation_audit.compare.moves import Update
 from delegation_audit.errors import CannotCheck
 from delegation_audit.records.documents import clip
 

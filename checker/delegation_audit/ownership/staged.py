@@ -43,10 +43,8 @@ def check_delegate(site: Site, making: Making) -> Iterator[Finding]:
 def _undone(site: Site, delegate: Recorded, making: Making, paths: list[str]) -> set[str]:
     """Paths that go back to how they were before the delegate's first commit, as when it amends away a stray change."""
     repo, home = making.repo, site.worktree_at(delegate.replay.place.files.location)
-    fork = (
-        repo.merge_base(repo.head.id, home.head) if repo.head and home and home.head and home.path != repo.top else None
-    )
-    if fork is None:
+    theirs = home.head if home and home.path != repo.top else None
+    if not (repo.head and theirs and (fork := repo.merge_base(repo.head.id, theirs))):
         return set()
     was, now = repo.tree(fork), repo.tree(repo.head)
     return {path for path in paths if lookup(was, path) == lookup(making.tree, path) != lookup(now, path)}
@@ -91,11 +89,8 @@ def check_borrowed(site: Site, making: Making, names: Sequence[str]) -> Iterator
         found = ((replay, replay.state.delegations.get(name)) for replay in site.records_of(plan))
         authors += [Recorded(replay, one) for replay, one in found if one and one.writes]
     hint = "this message has the delegate's trailer: put your own change in a commit of its own, without it"
-    yield from (
-        (found._replace(hint=hint) for found in rules.delegate_faults(authors, making.changes, made=True))
-        if authors
-        else ()
-    )
+    if authors:
+        yield from (found._replace(hint=hint) for found in rules.delegate_faults(authors, making.changes, made=True))
 
 
 def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:

@@ -1,12 +1,12 @@
 """One version of a plan, audited under a policy and judged against its baselines."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from delegation_audit.engine import claims, standing
 from delegation_audit.engine.replay import Watch, unwatched
-from delegation_audit.engine.verdict import Sifted, grades, is_known, sift
+from delegation_audit.engine.verdict import Known, Sifted, grades, is_known, sift
 from delegation_audit.git import trees
 from delegation_audit.git.objects import Tree
 from delegation_audit.model.audit import Audit, Probes, Secret
@@ -72,15 +72,7 @@ class Auditor:
         """The detector is slow to load, so a file that is the same in `scanned` is not searched for secrets."""
 
         def find_secrets(place: Place, found: Found) -> list[Secret]:
-            entry = lookup(scanned.files, found.path) if scanned else None
-            if (
-                scanned
-                and entry
-                and entry.kind == FILE
-                and scanned.files.content_id(entry) == place.files.content_id(found.entry)
-            ):
-                return []
-            return self._find_secrets(place, found.entry)
+            return [] if scanned and _has_same(scanned, place, found) else self._find_secrets(place, found.entry)
 
         return Probes(find_secrets)
 
@@ -100,44 +92,48 @@ class Auditor:
 
     def judge(self, place: Place, baselines: Sequence[Baseline] = (), how: How = How()) -> Judged:
         """A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about."""
-        first = baselines[0] if baselines else None
-        before, replay = self._replays.after(first.place, place) if first else (None, self.replay(place))
-        only = _at_stake(before, replay) if before and how.narrow else None
-        only = only if how.claims else claims.Claims((), ())
-        audit = self.audit(replay, first.place if first and not how.everything else None, only)
+        first = baselines[0].place if baselines else None
+        before, replay = self._replays.after(first, place) if first else (None, self.replay(place))
+        asked = None if how.claims else claims.Claims((), ())
+        only = _at_stake(before, replay) if before and how.narrow and how.claims else asked
+        audit = self.audit(replay, None if how.everything else first, only)
 
         @cache
-        def earlier(number: int) -> Audit:
-            grown = before if number == 0 else None
-            return self.audit(
-                grown or self.replay(baselines[number].place),
-                baselines[0].place if number else place,
-                only if grown or not how.claims else None,
-            )
+        def audit_of(base: Place) -> Audit:
+            if before and base is first:
+                return self.audit(before, place, only)
+            return self.audit(self.replay(base), place if base is first else first, asked)
 
         rewrites, recorded = list[Finding](), 0
-        for number, base in enumerate(baselines):
-            if base.binding:
-                prefix = before.lines if before and number == 0 else None
-                found, lines = history.compare(base.place, replay, prefix, flat=base.accepted is not None)
-                rewrites += _unless_mended(found, earlier(number), audit) if found else []
-                recorded = max(recorded, lines)
-        known = {pair for base in baselines for pair in (base.accepted or {}).items()}
-        for number in range(len(baselines)):
-            if grades(audit.findings, self.policy) - known:
-                known |= grades(earlier(number).findings, self.policy)
-        extended = any(one.halts for one in audit.findings) and all(
-            _journal(base.place) != _journal(place) for base in baselines
-        )
+        for base in (one for one in baselines if one.binding):
+            prefix = before.lines if before and base.place is first else None
+            found, lines = history.compare(base.place, replay, prefix, flat=base.accepted is not None)
+            rewrites += _unless_mended(found, audit_of(base.place), audit) if found else []
+            recorded = max(recorded, lines)
+        known = self._known(audit, baselines, audit_of)
+        extended = any(one.halts for one in audit.findings) and _has_new_journal(place, baselines)
         sifted = sift([*rewrites, *audit.findings], self.policy, () if how.everything else known, extended)
         where = Situation(place, how.stage, how.commit, bool(baselines))
-        # A rewrite comes first, since undoing it tends to undo the rest.
-        in_order = sorted(
-            sifted.new, key=lambda one: (one.rule != history.HISTORY_REWRITTEN.name, one.ordinal or one.seq or 0)
-        )
-        return Judged(
-            audit, sifted._replace(new=[advise(one, where, is_known(one, known)) for one in in_order]), recorded
-        )
+        advised = [advise(one, where, is_known(one, known)) for one in sorted(sifted.new, key=_mending_order)]
+        return Judged(audit, sifted._replace(new=advised), recorded)
+
+    def _known(self, audit: Audit, baselines: Sequence[Baseline], audit_of: Callable[[Place], Audit]) -> Known:
+        """What the baselines had, as far as it takes to explain the audit's findings."""
+        known = {pair for base in baselines for pair in (base.accepted or {}).items()}
+        for base in baselines:
+            if grades(audit.findings, self.policy) - known:
+                known |= grades(audit_of(base.place).findings, self.policy)
+        return known
+
+
+def _mending_order(found: Finding) -> tuple[bool, int]:
+    """A rewrite comes first, since undoing it tends to undo the rest."""
+    return found.rule != history.HISTORY_REWRITTEN.name, found.ordinal or found.seq or 0
+
+
+def _has_same(other: Place, place: Place, found: Found) -> bool:
+    entry = lookup(other.files, found.path)
+    return bool(entry and entry.kind == FILE and other.files.content_id(entry) == place.files.content_id(found.entry))
 
 
 def _verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
@@ -150,9 +146,8 @@ def _at_stake(before: Replay, after: Replay) -> claims.Claims | None:
     """None, for all claims, wherever one may read a file that is not its own."""
     tree, places = after.place.files, (before.place, after.place)
     old, new = (lookup(place.files, place.folder) for place in places)
-    if not (old and new and isinstance(tree, Tree)) or any(
-        layout.RESULTS in one.files.listing(one.root) for one in places
-    ):
+    root_has_results = any(layout.RESULTS in one.files.listing(one.root) for one in places)
+    if not (old and new and isinstance(tree, Tree)) or root_has_results:
         return None
     changed = trees.plain_changes(tree.objects, old, new)
     return None if changed is None else claims.at_stake(before.state, after.state, changed)
@@ -176,5 +171,8 @@ def _halting_paths(findings: Iterable[Finding], place: Place) -> set[str]:
     return {_in_plan(found, place) for found in findings if found.halts}
 
 
-def _journal(place: Place) -> list[str]:
-    return [place.files.content_id(entry) for _, entry in journal.files(place)]
+def _has_new_journal(place: Place, baselines: Sequence[Baseline]) -> bool:
+    def ids(one: Place) -> list[str]:
+        return [one.files.content_id(entry) for _, entry in journal.files(one)]
+
+    return all(ids(base.place) != ids(place) for base in baselines)

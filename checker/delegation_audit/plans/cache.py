@@ -88,9 +88,8 @@ class Cache:
         self._lines += stored.state.intake.lines * (cursor not in own)
         own[cursor] = stored
         if len(own) > _OF_ONE_KEY:
-            self._lines -= own.pop(
-                next(one for one in own if one not in self._due.get(cursor.key, ()))
-            ).state.intake.lines
+            spare = next(one for one in own if one not in self._due.get(cursor.key, ()))
+            self._lines -= own.pop(spare).state.intake.lines
         while self._lines > _LINES_IN_MEMORY and len(self._recent) > 1:
             self._flush(oldest := next(iter(self._recent)))
             self._lines -= sum(one.state.intake.lines for one in self._recent.pop(oldest).values())

@@ -82,16 +82,10 @@ class Lineage:
         changed, roots = dict[str, None](), set[str]()
         for side in sides or [Tree(tree.objects)]:
             for (path, _, now), is_plan in trees.differing_folders(side, tree, self._policy.globs):
-                is_odd = now is not None and now.kind not in (FILE, FOLDER)
                 if is_plan:
                     changed[path] = None
-                if (
-                    is_odd
-                    and now
-                    and (is_plan or f"/{path}".endswith(("/.dwp", "/.dwp/plans")))
-                    and all(lookup(one, path) != now for one in sides)
-                ):
-                    odd += filter(None, [not_a_folder(path, now.kind)])
+                if now and (is_plan or f"/{path}".endswith(("/.dwp", "/.dwp/plans"))):
+                    odd += _new_stand_in(path, now, sides)
                 if path.rpartition("/")[2] == layout.RESULTS and sides:
                     roots.add(path.rpartition("/")[0])
         # By default, a file outside a plan gives an error only under the root's own folder of results, or by a link.
@@ -162,6 +156,12 @@ class Lineage:
             for commit, folder in dict.fromkeys((commit, path.rpartition("/")[0]) for commit, path, _ in deleted):
                 self._removals[span].setdefault(folder.rpartition("/")[2], []).append((commit, folder))
         return self._removals[span]
+
+
+def _new_stand_in(path: str, entry: Entry, sides: list[Tree]) -> list[Finding]:
+    """For a link or a submodule that no side has, where plans would be."""
+    is_new = entry.kind not in (FILE, FOLDER) and all(lookup(side, path) != entry for side in sides)
+    return [found] if is_new and (found := not_a_folder(path, entry.kind)) else []
 
 
 def _has_id_of(other: Place, place: Place) -> bool:

@@ -70,10 +70,8 @@ class Outcome:
 
     def take(self, sifted: Sifted, commit: str | None = None) -> None:
         for found in sifted.new:
-            self._keep(
-                (found.fingerprint, None if commit else found.path, self.policy.enforce),
-                found._replace(commit=found.commit or commit),
-            )
+            key = found.fingerprint, None if commit else found.path, self.policy.enforce
+            self._keep(key, found._replace(commit=found.commit or commit))
             if lapsed := next(filter(None, map(self.policy.expired.get, found.marks)), None):
                 self.notes.append(f"the waiver of {found.fingerprint} ran out on {lapsed.until}")
         self.old.update(found.fingerprint for found in sifted.old if found.severity == ERROR)
@@ -81,9 +79,8 @@ class Outcome:
             mark = str(waiver_of(found, self.policy))
             reason, by, at, until = self.policy.waivers[mark]
             self.waived.add(mark)
-            self.exceptions[Exemption("waiver", found.plan, (found.rule,), by, at, mark, reason, until, found.seq)] = (
-                None
-            )
+            waiver = Exemption("waiver", found.plan, (found.rule,), by, at, mark, reason, until, found.seq)
+            self.exceptions[waiver] = None
 
     def _keep(self, key: tuple[str, str | None, bool], found: Finding) -> None:
         if key not in self._findings or found.severity == ERROR != self._findings[key].severity:

@@ -75,55 +75,52 @@ class Replays:
 
     def _key(self, place: Place) -> str | None:
         """All that a replay depends on but the live journal's bytes. A plan that lacks a record is not stored."""
-        listing = place.listing()
-        if self._cache is None or any(
-            name not in listing for name in (layout.CONTRACT, layout.MANIFEST, layout.JOURNAL)
-        ):
+        entries = {name: entry for name, entry in place.listing().items() if layout.is_core(name)}
+        if self._cache is None or not entries.keys() >= {layout.CONTRACT, layout.MANIFEST, layout.JOURNAL}:
             return None
-        entries = {name: entry for name, entry in listing.items() if layout.is_core(name)}
         entries |= {f"{layout.REVISIONS}/{name}": entry for name, entry in place.listing(layout.REVISIONS).items()}
-        if entries.pop(layout.JOURNAL).kind != FILE or (
-            place.files.location and _is_oversized(place, entries.values())
-        ):
+        live, tree = entries.pop(layout.JOURNAL), place.files
+        if live.kind != FILE or (tree.location and _is_oversized(place, entries.values())):
             return None
-        files = sorted(
-            (name, one.kind, one.kind == FILE and place.files.content_id(one)) for name, one in entries.items()
-        )
+        files = sorted((name, one.kind, one.kind == FILE and tree.content_id(one)) for name, one in entries.items())
         terms = sorted(self._policy.addons.items()), self._policy.shared_paths
         return self._cache.key((place.folder, place.label, terms, files))
 
     def _reach(self, place: Place, key: str | None, first: Cursor | None = None) -> _Reached:
-        cache = self._cache
-        if key is None or cache is None:
+        """`first` is tried before any other cursor."""
+        if key is None or self._cache is None:
             return _Reached(engine.whole(place, self._policy, self._watch, self._verify))
-        entry, cursors = (
-            place.listing()[layout.JOURNAL],
-            list(dict.fromkeys(filter(None, [first, *cache.cursors(key)]))),
-        )
-        for cursor in [first] if first else cursors:
-            if cursor.blob == entry.key and (stored := cache.get(cursor)):  # git has hashed it for us
-                return _Reached(Replay(place, self._policy, *stored, self._verify), cursor, cursor)
-        size = place.files.size(entry)
-        for cursor in cursors if journal.size(place) <= limits.EVENTS else ():
-            source = _Hashed(place.files.chunks(entry)) if cursor.size <= size else None
-            if source and source.starts_with(cursor) and (stored := cache.get(cursor)):
-                if cursor.size == size:
-                    return _Reached(Replay(place, self._policy, *stored, self._verify), cursor, cursor)
-                replay = Replay(place, self._policy, stored.chain, stored.state.copy(), self._verify)
-                return _Reached(replay, self._advance(cache, key, replay, source), cursor)
-        replay = engine.begin(place, self._policy, self._watch, self._verify)
-        return _Reached(replay, self._advance(cache, key, replay, _Hashed(place.files.chunks(entry))))
-
-    def _advance(self, cache: Cache, key: str, replay: Replay, source: _Hashed) -> Cursor | None:
-        place = replay.place
+        start, stored, source = _furthest(self._cache, key, place, first)
+        if stored is None:
+            replay = engine.begin(place, self._policy, self._watch, self._verify)
+        else:
+            state = stored.state.copy() if source else stored.state
+            replay = Replay(place, self._policy, stored.chain, state, self._verify)
+        if source is None:
+            return _Reached(replay, start, start)
         engine.advance(replay, self._watch(place, source.rest()))
         if replay.stopped or not replay.lines or (source.size and not source.ends_line):
-            return None
-        cursor = Cursor(
-            key, source.size, source.digest.hexdigest(), place.files.content_id(place.listing()[layout.JOURNAL])
-        )
-        cache.put(cursor, Stored(replay.chain, replay.state))
-        return cursor
+            return _Reached(replay, None, start)
+        blob = place.files.content_id(place.listing()[layout.JOURNAL])
+        cursor = Cursor(key, source.size, source.digest.hexdigest(), blob)
+        self._cache.put(cursor, Stored(replay.chain, replay.state))
+        return _Reached(replay, cursor, start)
+
+
+def _furthest(
+    cache: Cache, key: str, place: Place, first: Cursor | None
+) -> tuple[Cursor | None, Stored | None, _Hashed | None]:
+    """The stored state to start from, if there is one, and what is left of the live journal, if anything is."""
+    entry, cursors = place.listing()[layout.JOURNAL], dict.fromkeys(filter(None, [first, *cache.cursors(key)]))
+    for cursor in [first] if first else cursors:
+        if cursor.blob == entry.key and (stored := cache.get(cursor)):  # git has hashed it for us
+            return cursor, stored, None
+    size = place.files.size(entry)
+    for cursor in cursors if journal.size(place) <= limits.EVENTS else ():
+        source = _Hashed(place.files.chunks(entry)) if cursor.size <= size else None
+        if source and source.starts_with(cursor) and (stored := cache.get(cursor)):
+            return cursor, stored, source if cursor.size < size else None
+    return None, None, _Hashed(place.files.chunks(entry))
 
 
 def _is_oversized(place: Place, entries: Iterable[Entry]) -> bool:

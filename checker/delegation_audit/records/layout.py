@@ -8,6 +8,7 @@ CONTRACT = "contract.json"
 REVISIONS = "contracts"
 JOURNAL = "journal.ndjson"
 SNAPSHOT = "state.json"
+CONFIG = "../../config.json"  # DWP's, as seen from a plan
 GATES = "gates"
 RESULTS = "analysis_results"
 DELEGATIONS = RESULTS + "/delegations"

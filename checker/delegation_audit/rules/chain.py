@@ -6,11 +6,9 @@ from delegation_audit.errors import Moved
 from delegation_audit.model.finding import WARNING, Finding, Rule, at_file, finding
 from delegation_audit.model.replay import Chain, Replay
 from delegation_audit.records import contract, documents, journal, layout, limits, schemas
-from delegation_audit.records.digests import (
-    sha256,
-)
+from delegation_audit.records.digests import sha256
 from delegation_audit.records.documents import Json, clip, generation_of
-from delegation_audit.records.files import FILE, FOLDER, Entry, Place, lookup, read
+from delegation_audit.records.files import FILE, FOLDER, Entry, Place, join, lookup, read
 from delegation_audit.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
 
 CONTRACT_INVALID = Rule(
@@ -39,7 +37,7 @@ def load_chain(place: Place) -> tuple[Chain | None, list[Finding]]:
 
 def peek(place: Place, name: str) -> Any:
     """A JSON file of the plan, or None if it cannot be had. Whatever is wrong with it is reported elsewhere."""
-    entry = lookup(place.files, f"{place.folder}/{name}")
+    entry = lookup(place.files, join(place.folder, name))
     try:
         return documents.parse(read(place.files, entry)) if entry and entry.kind == FILE else None
     except ValueError:
@@ -50,9 +48,8 @@ def revision_documents(replay: Replay) -> list[Json]:
     """Each revision, read again and held to its id."""
     found = []
     for one in replay.chain.final:
-        document = peek(
-            replay.place, f"{layout.REVISIONS}/contract.r{one.revision}.json" if one.revision > 1 else layout.CONTRACT
-        )
+        name = f"{layout.REVISIONS}/contract.r{one.revision}.json" if one.revision > 1 else layout.CONTRACT
+        document = peek(replay.place, name)
         if not isinstance(document, dict) or contract.compute_id(document) != one.id:
             raise Moved
         found.append(document)
@@ -91,12 +88,8 @@ class _Loader:
             self.report(CONTRACT_TAMPERED, layout.MANIFEST, message)
             manifest = None
         elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
-            self.report(
-                CONTRACT_INVALID,
-                layout.MANIFEST,
-                f"the manifest breaks its schema: {problem}",
-                digest=sha256([documents.canonical(manifest)]),
-            )
+            digest = sha256([documents.canonical(manifest)])
+            self.report(CONTRACT_INVALID, layout.MANIFEST, f"the manifest breaks its schema: {problem}", digest=digest)
             manifest = None
         if first is None or not self.is_usable(layout.CONTRACT, first):
             return Chain({}, [], fault=self.fault)
@@ -126,9 +119,7 @@ class _Loader:
             self.report(LIMIT_EXCEEDED, name, f"{name} {error}")
         except ValueError as error:
             content = sha256([data.replace(b"\r", b"")])
-            self.report(
-                CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {_reason(error)}", content, digest=content
-            )
+            self.report(CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {_reason(error)}", content, content)
         return None
 
     def check_presence(self) -> None:
@@ -152,13 +143,8 @@ class _Loader:
     def is_usable(self, name: str, document: Json) -> bool:
         actual = contract.compute_id(document)
         if problem := schemas.problem("contract", document) or contract.graph_problem(document):
-            self.report(
-                CONTRACT_INVALID,
-                name,
-                f"the contract is not valid: {problem}",
-                actual,
-                digest=sha256([documents.canonical(document)]),
-            )
+            digest = sha256([documents.canonical(document)])
+            self.report(CONTRACT_INVALID, name, f"the contract is not valid: {problem}", actual, digest)
             return False
         if document.get("contract_id", actual) != actual:
             message = f"the contract says that its id is {document['contract_id'][:12]}, but it hashes to {actual[:12]}"

@@ -129,13 +129,9 @@ def delegate_faults(authors: list[Recorded], changes: Changes, made: bool) -> It
 
 def trespasses(owner: Recorded, changes: Changes) -> Iterator[Finding]:
     surface, policy = owner.replay.owned_surface(owner.delegation), owner.replay.policy
+    shared = surface_of(policy.shared_paths)
     for path, change in changes.items():
-        if (
-            surface
-            and surface.covers(path)
-            and not surface_of(policy.shared_paths).covers(path)
-            and not _is_record(path, policy)
-        ):
+        if surface and surface.covers(path) and not shared.covers(path) and not _is_record(path, policy):
             yield _about_change(PATH_OWNED, owner, path, change, f"{path} belongs to the open {owner.describe()}")
 
 

@@ -6,14 +6,7 @@ from delegation_audit.model.finding import ERROR, WARNING, At, Rule, encode
 from delegation_audit.model.inspection import Inspection
 from delegation_audit.model.state import Delegation, End
 from delegation_audit.records import layout, limits
-from delegation_audit.records.digests import (
-    ATTRIBUTES_LINE,
-    digest_of,
-    has_digest,
-    sha256,
-    with_crlf,
-    with_lf,
-)
+from delegation_audit.records.digests import ATTRIBUTES_LINE, digest_of, has_digest, sha256, with_crlf, with_lf
 from delegation_audit.records.documents import clip
 from delegation_audit.records.files import FILE, FOLDER, Found, Place, is_inside, join, read
 

@@ -9,11 +9,7 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Cited
 from delegation_audit.records import layout
 from delegation_audit.records.contract import Contract
-from delegation_audit.records.digests import (
-    ATTRIBUTES_LINE,
-    has_digest,
-    lfs_digest,
-)
+from delegation_audit.records.digests import ATTRIBUTES_LINE, has_digest, lfs_digest
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.files import FILE, is_inside
 
@@ -221,12 +217,8 @@ def check_log(look: Inspection, log: Cited) -> None:
 def check_citation(look: Inspection, cited: Cited) -> None:
     found, path = next((one for one in look.place.cited(cited.path) if one.entry.kind == FILE), None), clip(cited.path)
     if found is None:
-        look.report(
-            EVIDENCE_UNAVAILABLE,
-            cited.at,
-            f"the cited file {path} is not in the plan folder or the root",
-            subject=cited.path,
-        )
+        message = f"the cited file {path} is not in the plan folder or the root"
+        look.report(EVIDENCE_UNAVAILABLE, cited.at, message, subject=cited.path)
     elif cited.expected and has_digest(look.place, found, str(cited.expected)):
         look.digests += 1
     elif cited.expected:

@@ -10,11 +10,7 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Delegation
 from delegation_audit.records import approval, journal, layout, limits
 from delegation_audit.records.contract import plan_id
-from delegation_audit.records.digests import (
-    has_digest,
-    sha256,
-    with_lf,
-)
+from delegation_audit.records.digests import has_digest, sha256, with_lf
 from delegation_audit.records.files import FILE, FOLDER, LINK, Entry, Place, is_inside, lookup, read, walk
 from delegation_audit.rules.chain import peek
 from delegation_audit.rules.digests import is_prompt

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from delegation_audit.model.finding import WARNING, At, Finding, Rule, finding
 from delegation_audit.model.replay import Replay
-from delegation_audit.records import documents
+from delegation_audit.records import layout
 from delegation_audit.records.contract import Contract
 from delegation_audit.records.documents import Json
-from delegation_audit.records.files import FILE, join, lookup, read
 from delegation_audit.records.policy import addon_enabled
+from delegation_audit.rules.chain import peek
 from delegation_audit.rules.contract import require_approval, warn_of_newer_approval
 
 READ_ONLY_NOTE = "read-only tree "
@@ -125,12 +125,7 @@ def unmet(replay: Replay, contract: Contract | None, event: Json) -> Iterator[tu
 def disabled_addons(replay: Replay) -> Iterator[Finding]:
     if not replay.state.holdings.open:
         return
-    place = replay.place
-    entry = lookup(place.files, join(place.folder, "../../config.json"))
-    try:
-        config = documents.parse(read(place.files, entry)) if entry and entry.kind == FILE else None
-    except ValueError:
-        config = None
+    place, config = replay.place, peek(replay.place, layout.CONFIG)
     for delegation in replay.open():
         addon = replay.policy.addons.get(delegation.via)
         if addon_enabled(config, delegation.via) is False:

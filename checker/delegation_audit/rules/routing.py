@@ -7,9 +7,7 @@ from delegation_audit.model.inspection import Inspection
 from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Delegation
 from delegation_audit.records import documents, layout
-from delegation_audit.records.digests import (
-    sha256,
-)
+from delegation_audit.records.digests import sha256
 from delegation_audit.records.files import FILE, Found, read
 
 TREE_CHANGED_NOTE = "read-only delegate: the working tree changed between launch and "
@@ -83,8 +81,7 @@ def _receipt_fault(replay: Replay, delegation: Delegation, document: Any) -> tup
     receipt = Receipt.from_json(document)
     if delegation.end is None or receipt.journal_state == delegation.state:
         return None
-    if delegation.state == "failed" and replay.event(delegation.end.ordinal).get("note", "").startswith(
-        TREE_CHANGED_NOTE
-    ):
+    note = replay.event(delegation.end.ordinal).get("note", "")
+    if delegation.state == "failed" and note.startswith(TREE_CHANGED_NOTE):
         return None
     return RECEIPT_INVALID, f"the receipt of {delegation.id} says {receipt.status}, but the journal, {delegation.state}"

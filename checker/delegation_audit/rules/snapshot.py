@@ -6,9 +6,7 @@ from delegation_audit.model.finding import Finding, Rule, at_file, finding
 from delegation_audit.model.replay import Replay
 from delegation_audit.records import documents, layout, limits, schemas
 from delegation_audit.records.contract import Contract
-from delegation_audit.records.digests import (
-    sha256,
-)
+from delegation_audit.records.digests import sha256
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.files import FILE, Place, read
 from delegation_audit.rules.records import LIMIT_EXCEEDED, WRONG_PLAN
@@ -55,10 +53,8 @@ def check_snapshot(replay: Replay) -> list[Finding]:
     except limits.LimitExceeded as error:
         return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}")]
     except ValueError as error:
-        message, digest = (
-            f"state.json cannot be read: {getattr(error, 'msg', error)}",
-            sha256([data.replace(b"\r", b"")]),
-        )
+        message = f"state.json cannot be read: {getattr(error, 'msg', error)}"
+        digest = sha256([data.replace(b"\r", b"")])
         at = at_file(f"{place.label}/{layout.SNAPSHOT}", f"{entry.kind} {digest}")
         return [finding(SNAPSHOT_INVALID, place.name, at, message, former=message + digest)]
     if replay.chain.plan not in (None, snapshot["plan"]):
