@@ -103,6 +103,7 @@ def commit_hook(root, scale, ignored=True, events=200, target=10):
     for number in range(plans := int(20 * scale)):
         fill(Plan(root, f"PLAN_{number:03d}_gift_cards"), events)
     commit(root)
+    time.sleep(1)  # git hashes again every file that was written in the same second as the index
     (root / "main.py").write_text("print()\n")
     git(root, "add", "main.py")
     subprocess.run([*HOOK, "pre-commit"], cwd=root, check=True, capture_output=True)

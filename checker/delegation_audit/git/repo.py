@@ -45,6 +45,7 @@ class Repo:
             elif self.env.get(name):
                 self.env[name] = os.path.abspath(self.env[name])
         self.top = os.path.realpath(folder or ".")
+        self._early: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
         if git_dir:
             self.env["GIT_DIR"] = self.top
         facts = "--absolute-git-dir", "--git-common-dir", "--show-object-format", "--is-inside-work-tree", "--show-cdup"
@@ -103,9 +104,13 @@ class Repo:
         """Git's output. An exit code in `allow` is no failure."""
         return self._finish(self.start(*arguments, detached=detached), arguments, stdin, allow)
 
+    def start_early(self, *arguments: str) -> None:
+        """The next `later` of this command takes it over, so nothing that it reads may change in between."""
+        self._early[arguments] = self.start(*arguments)
+
     def later(self, *arguments: str) -> Callable[[], list[str]]:
         """Starts a command that was given -z, and returns the way to wait for its fields."""
-        process = self.start(*arguments)
+        process = self._early.pop(arguments, None) or self.start(*arguments)
         return lambda: os.fsdecode(self._finish(process, arguments, b"", ())).split("\0")[:-1]
 
     def _finish(

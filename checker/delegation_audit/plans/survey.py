@@ -11,6 +11,7 @@ from delegation_audit.records import layout
 from delegation_audit.records.files import is_inside, join
 from delegation_audit.records.globs import Globs, State
 
+_LIST_IGNORED = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
 _NEVER_WALKED = (".git", "node_modules")
 
 
@@ -39,16 +40,26 @@ def patterns_in(top: str, patterns: tuple[str, ...]) -> tuple[str, ...]:
     return patterns
 
 
+def _list_others(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """The command for what git does not ignore at the top of each plan, with a tag for how it stands."""
+    specs = [f":(glob){join(pattern)}{below}" for pattern in patterns for below in ("", "/*", "/contracts/*")]
+    specs += [":(glob)**/.dwp", ":(glob)**/.dwp/plans"]
+    bulky = [f"--exclude=/{join(pattern)}/{name}/" for pattern in patterns for name in (layout.GATES, layout.RESULTS)]
+    return "ls-files", "-z", "-v", "--cached", "--modified", "--others", "--exclude-standard", *bulky, "--", *specs
+
+
+def start_survey(repo: Repo) -> None:
+    """Before the policy is known. If it has patterns of its own, `survey` asks git again."""
+    repo.start_early(*_LIST_IGNORED)
+    repo.start_early(*_list_others(patterns_in(repo.top, layout.PLANS)))
+
+
 def survey(repo: Repo, patterns: tuple[str, ...]) -> Survey:
     """Git does the walking, and stops at each ignored folder. We go on only where a pattern leads by name."""
     globs, found = Globs(patterns), Survey(set(), set(), set(), set())
     enclosing = cache(globs.enclosing)
-    specs = [f":(glob){join(pattern)}{below}" for pattern in patterns for below in ("", "/*", "/contracts/*")]
-    specs += [":(glob)**/.dwp", ":(glob)**/.dwp/plans"]
-    ignored = repo.later("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    bulky = [f"--exclude=/{join(pattern)}/{name}/" for pattern in patterns for name in (layout.GATES, layout.RESULTS)]
-    kinds = "--cached", "--modified", "--others", "--exclude-standard"
-    for line in repo.fields("ls-files", "-z", "-v", *kinds, *bulky, "--", *specs):
+    ignored, others = repo.later(*_LIST_IGNORED), repo.later(*_list_others(patterns))
+    for line in others():
         parent, _, name = line[2:].rstrip("/").rpartition("/")
         folder = enclosing(parent) or join(parent, name)
         if not enclosing(folder):

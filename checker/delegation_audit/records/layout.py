@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+PLANS = ("**/.dwp/plans/*",)  # unless the policy says otherwise
 MANIFEST = "manifest.json"
 CONTRACT = "contract.json"
 REVISIONS = "contracts"

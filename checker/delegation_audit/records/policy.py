@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.records import limits, schemas
+from delegation_audit.records import layout, limits, schemas
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.globs import Globs
 
@@ -55,7 +55,7 @@ class Protect(NamedTuple):
 
 
 class Policy(NamedTuple):
-    plans: tuple[str, ...] = ("**/.dwp/plans/*",)
+    plans: tuple[str, ...] = layout.PLANS
     enforce: bool = True
     require_plans: bool = False
     require_published: bool = False
