@@ -2,8 +2,8 @@
 
 The detectors are slow, so each has clues: patterns in lower case, one of which is in everything that it can match. A
 text without a clue has none in any part of it, so the clues are sought in a batch of lines, those that are there are
-sought in each window, and a detector reads only a window that has a clue of its own. A clue must look at nothing around
-what it matches, and it is quick if it starts with plain text.
+sought in each line and then in each window, and a detector reads only a window that has a clue of its own. A clue must
+look at nothing around what it matches, and it is quick if it starts with plain text.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 from delegation_audit.model.audit import Secret
@@ -91,9 +92,8 @@ def _folded(text: str) -> str:
     return text.replace("\u0130", "i").replace("\u0131", "i").casefold()
 
 
-def _narrowed(among: list[Detector], text: str) -> list[Detector]:
+def _narrowed(among: list[Detector], folded: str) -> list[Detector]:
     """The detectors that may find something in the text, each with the clues that are in it."""
-    folded = _folded(text)
     return [
         Detector(kind, find, present, shape)
         for kind, find, clues, shape in among
@@ -102,7 +102,8 @@ def _narrowed(among: list[Detector], text: str) -> list[Detector]:
 
 
 def _worth_running(among: list[Detector], window: str) -> list[Detector]:
-    return [detector for detector in _narrowed(among, window) if detector.shape.search(_folded(window))]
+    folded = _folded(window)
+    return [detector for detector in _narrowed(among, folded) if detector.shape.search(folded)]
 
 
 def _kind_in(text: str, among: list[Detector]) -> str | None:
@@ -128,10 +129,16 @@ def scan(chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secr
             if len(line) >= 16 and (key := hash(line)) not in seen:
                 seen.add(key)
                 new[number] = line
-        if new and (among := _narrowed(detectors(), _text(b"\n".join(new.values())))):
-            for number, line in new.items():
-                if kind := _kind_in(_text(line), among):
-                    yield Secret(number, kind, hashlib.sha256(line).hexdigest())
+        yield from _secrets_in(new) if new else ()
+
+
+def _secrets_in(lines: dict[int, bytes]) -> Iterator[Secret]:
+    folded = _folded(_text(b"\n".join(lines.values())))
+    among, each = _narrowed(detectors(), folded), folded.split("\n")
+    suspects = {number for one in among for clue in one.clues for number in compress(lines, map(clue.search, each))}
+    for number in sorted(suspects):
+        if kind := _kind_in(_text(lines[number]), among):
+            yield Secret(number, kind, hashlib.sha256(lines[number]).hexdigest())
 
 
 def _batches(chunks: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
