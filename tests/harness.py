@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import preloaded
 from delegation_audit.compare.disk import check_paths
 from delegation_audit.records.policy import parse_policy
 from delegation_audit.rules.catalog import RULES
@@ -15,6 +17,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 TOOLS = Path(os.environ.get("DELEGATION_AUDIT_TEST_TOOLS", PROJECT / ".tools/bin"))
 SHARED = PROJECT.parent / "shared"
+TIMEOUT = 600
 # Put together here, so that no scanner takes this file for a leak.
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -29,16 +32,24 @@ def run(*command, cwd=None, expect=0, env=None, stdin=None):
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=600,
+        timeout=TIMEOUT,
     )
+    return _checked(done, expect)
+
+
+def _checked(done, expect):
     done.out = done.stdout + done.stderr
     assert "Traceback" not in done.out and "internal error" not in done.out, done.out
     assert expect is None or (done.returncode != 0 if expect == "failure" else done.returncode == expect), done.out
     return done
 
 
-def cli(*arguments, **options):
-    return run(BIN / "delegation-audit", *arguments, **options)
+def cli(*arguments, cwd=None, expect=0, env=None, stdin=None):
+    """Python reads some variables only as it starts, so with `env` it is started afresh. So it is in a race."""
+    words = [str(word) for word in (BIN / "delegation-audit", *arguments)]
+    if env is not None or threading.current_thread() is not threading.main_thread():
+        return run(*words, cwd=cwd, expect=expect, env=env, stdin=stdin)
+    return _checked(preloaded.run(words, cwd, stdin or "", TIMEOUT), expect)
 
 
 def findings(root, policy=""):

@@ -80,6 +80,7 @@ def is_loose(path, value):
     return too_long or (path == ("limit_id",) and value is None)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not UPSTREAM.is_dir(), reason="DWP's schemas are not beside this checkout")
 @pytest.mark.parametrize(
     "name", [f"{kind}-v{n}" for kind in ("journal-event", "plan-contract", "plan-manifest") for n in (6, 7, 8)][:-1]
