@@ -25,6 +25,8 @@ def run(words, cwd, stdin, timeout):
         request = words, os.path.abspath(cwd or "."), dict(os.environ), list(map(str, streams)), timeout
         print(json.dumps(request), file=server.stdin, flush=True)
         code = int(server.stdout.readline())
+        if code == -signal.SIGALRM:
+            raise subprocess.TimeoutExpired(words, timeout)
         return subprocess.CompletedProcess(words, code, *(one.read_text(errors="replace") for one in streams[1:]))
 
 
@@ -36,11 +38,11 @@ def _server(of_process):
 
 def _become(words, cwd, env, streams, timeout):
     signal.alarm(timeout)
+    for number, path in enumerate(streams):
+        os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), number)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    for number, path in enumerate(streams):
-        os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), number)
     sys.argv = words
     runpy.run_path(words[0], run_name="__main__")
     sys.exit()

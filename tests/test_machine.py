@@ -1,12 +1,14 @@
 """Output for programs, as a CI log receives it."""
 
 import json
+import random
 
 import pytest
 
 from delegation_audit.report.machine import dumps
 from harness import cli
 from plans import Plan
+from random_plans import any_step
 
 
 def test_each_annotation_names_its_rule_and_place_in_its_text(plan):
@@ -30,3 +32,13 @@ def test_a_runners_command_in_a_record_is_not_printed_as_it_is(tmp_path, form):
     plan = Plan(tmp_path / "shop", "PLAN_001_##[error]").worked()
     done = cli(plan.root, "--format", form, expect=1)
     assert "##[" not in done.out and plan.name in json.dumps(json.loads(done.stdout))
+
+
+def test_output_does_not_depend_on_pythons_hash_seed(tmp_path):
+    for number in range(6):
+        plan, chance = Plan(tmp_path / "shop", f"PLAN_00{number + 1}_seeded").worked(), random.Random(number)
+        for _ in range(25):
+            any_step(plan, chance)
+    for form in ("json", "sarif"):
+        said = {cli(plan.root, "--format", form, expect=1, env={"PYTHONHASHSEED": seed}).out for seed in (1, 2, 3)}
+        assert len(said) == 1
