@@ -8,6 +8,14 @@ import time
 
 import pytest
 
+from delegation_audit.checkpoints.keep import by_plan
+from delegation_audit.checkpoints.store import list_checkpoints
+from delegation_audit.compare.ignored import gone_from_disk
+from delegation_audit.git.repo import Repo
+from delegation_audit.ownership.site import Site
+from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.find import read_checkout
+from delegation_audit.records.policy import Policy
 from harness import BIN, TOKEN, Git
 from plans import Plan, write
 
@@ -126,6 +134,17 @@ def test_deleting_a_plan_blocks_nothing(shop, ignored):
     shutil.rmtree(ignored.dir)
     shop.commit("src/a.py")
     assert shop.rules(severity="warning", expect=0) == ["plan-removed"]
+
+
+def test_a_plan_that_is_checkpointed_while_a_hook_runs_is_not_taken_for_gone(shop, ignored):
+    repo = Repo(str(shop.path))
+    shutil.rmtree(ignored.dir)
+    listed = read_checkout(repo, Policy())
+    Plan(shop.path, "PLAN_002_meanwhile").worked()
+    shop.cli("checkpoint")
+    local = by_plan(list_checkpoints(repo))
+    assert local.keys() == {ignored.name, "PLAN_002_meanwhile"}
+    assert [found.plan for found in gone_from_disk(Site(repo, Auditor(Policy())), listed, local)] == [ignored.name]
 
 
 @pytest.mark.parametrize("contract", [{}, {"title": "Other terms"}])

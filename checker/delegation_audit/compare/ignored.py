@@ -15,7 +15,7 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.ownership.clashes import with_clashes
 from delegation_audit.ownership.site import Site
 from delegation_audit.plans.auditor import Auditor, Baseline, How, Judged
-from delegation_audit.plans.find import Checkout, all_afresh
+from delegation_audit.plans.find import Checkout, all_afresh, read_checkout
 from delegation_audit.plans.outcome import Outcome
 from delegation_audit.plans.steady import steadily
 from delegation_audit.plans.tally import tally
@@ -113,14 +113,21 @@ def lost_to_git(
 
 
 def gone_from_disk(site: Site, checkout: Checkout, local: Mapping[str, list[Checkpoint]]) -> Iterator[Finding]:
-    if site.is_linked or not local:
+    if site.repo and not site.is_linked and any(_not_on_disk(site, checkout, local)):
+        # A plan may have been made and checkpointed since the checkout was listed.
+        for name in _not_on_disk(site, read_checkout(site.repo, site.auditor.policy), local):
+            yield from (history.only_checkpointed(one.plan, one.ref, one.short_id) for one in local[name])
+
+
+def _not_on_disk(site: Site, checkout: Checkout, local: Mapping[str, list[Checkpoint]]) -> Iterator[str]:
+    if not local:
         return
     here = {place.name for place in checkout.untracked if place.has_records}
-    for name in local.keys() - here - {folder.rpartition("/")[2] for folder in checkout.sparse}:
+    for name in sorted(local.keys() - here - {folder.rpartition("/")[2] for folder in checkout.sparse}):
         ids = {
             plan_id(place)[:12]
             for place in [*checkout.tracked, *site.places_elsewhere]
             if place.name == name and place.has_records
         }
         if not any(one.short_id in ids for one in local[name]):
-            yield from (history.only_checkpointed(one.plan, one.ref, one.short_id) for one in local[name])
+            yield name
