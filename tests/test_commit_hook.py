@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from delegation_audit.git.repo import Repo
+from delegation_audit.hooks.commit import pre_commit
 from harness import Git
 from plans import Plan
 
@@ -151,6 +153,17 @@ def test_a_broken_policy_cannot_be_committed_and_can_be_mended(shop):
     assert "commit it by itself" in shop.commit("src/a.py", expect=1).out
     shop.policy("enforce = true\n")
     shop.commit()
+
+
+def test_a_hook_that_needs_no_listing_leaves_no_git_running(shop, monkeypatch):
+    started, start = [], Repo.start
+    monkeypatch.setattr(Repo, "start", lambda *words, **how: started.append(start(*words, **how)) or started[-1])
+    monkeypatch.chdir(shop.path)
+    shop.write(".delegation-audit.toml", "enforce = true\n")
+    shop("add", ".delegation-audit.toml")
+    assert pre_commit(None) == 0
+    listings = [process for process in started if "--others" in process.args]
+    assert len(listings) == 2 and None not in [process.returncode for process in listings]
 
 
 def test_a_merge_answers_for_what_it_brings_in(shop, tracked):

@@ -108,6 +108,12 @@ class Repo:
         """The next `later` of this command takes it over, so nothing that it reads may change in between."""
         self._early[arguments] = self.start(*arguments)
 
+    def stop_early(self) -> None:
+        """Ends the commands that no `later` took over."""
+        while self._early:
+            with self._early.popitem()[1] as process:
+                process.kill()
+
     def later(self, *arguments: str) -> Callable[[], list[str]]:
         """Starts a command that was given -z, and returns the way to wait for its fields."""
         process = self._early.pop(arguments, None) or self.start(*arguments)

@@ -17,6 +17,13 @@ def pre_commit(policy: "Policy | None") -> int:
         return _outside_a_commit(policy)
     note_checkout(repo := Repo())
     start_survey(repo)  # git walks the checkout while the rules load
+    try:
+        return _in_a_commit(repo, policy)
+    finally:
+        repo.stop_early()
+
+
+def _in_a_commit(repo: Repo, policy: "Policy | None") -> int:
     from delegation_audit.compare.index import check_commit
     from delegation_audit.plans.cache import Cache
     from delegation_audit.report.text import show_briefly
