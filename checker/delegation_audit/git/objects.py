@@ -103,7 +103,7 @@ class Objects:
                 yield chunk
         finally:
             if left:
-                _end(process)
+                end_process(process)
         answer.read(1)
         self._idle["--batch"].append(process)
         # A journal is read again for its seal, or for the line that a finding is about.
@@ -139,10 +139,10 @@ class Objects:
 def _end_all(idle: dict[str, list[subprocess.Popen[bytes]]]) -> None:
     for processes in idle.values():
         while processes:
-            _end(processes.pop())
+            end_process(processes.pop())
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
+def end_process(process: subprocess.Popen[bytes]) -> None:
     with process:
         process.kill()
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git import trailers
-from delegation_audit.git.objects import Objects, Tree
+from delegation_audit.git.objects import Objects, Tree, end_process
 
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # Replace refs and grafts would show other commits than those that are pushed. LANGUAGE keeps messages readable to us.
@@ -111,8 +111,7 @@ class Repo:
     def stop_early(self) -> None:
         """Ends the commands that no `later` took over."""
         while self._early:
-            with self._early.popitem()[1] as process:
-                process.kill()
+            end_process(self._early.popitem()[1])
 
     def later(self, *arguments: str) -> Callable[[], list[str]]:
         """Starts a command that was given -z, and returns the way to wait for its fields."""
