@@ -17,6 +17,7 @@ POLICY_FILE = ".delegation-audit.toml"
 SERVER_POLICY_FILE = "delegation-audit.toml"
 SERVER_LOG = "delegation-audit.log"
 VERSION = 1
+SANDBOX, NO_ISOLATION = "sandbox", "none"
 
 
 class Addon(NamedTuple):
@@ -54,6 +55,16 @@ class Protect(NamedTuple):
         return not ref.startswith("refs/delegation-audit/") and any(fnmatchcase(ref, pattern) for pattern in self.refs)
 
 
+class WitnessSettings(NamedTuple):
+    """What `[witness]` says about how checks are run. A statement counts only under the settings that it names."""
+
+    setup: str | None = None
+    isolation: str = SANDBOX
+    network: bool = False  # for checks; set-up always has it
+    read_paths: tuple[str, ...] = ()
+    test_paths: tuple[str, ...] | None = None  # None: the usual names in the common languages
+
+
 class Policy(NamedTuple):
     plans: tuple[str, ...] = layout.PLANS
     enforce: bool = True
@@ -69,6 +80,7 @@ class Policy(NamedTuple):
     approvers: tuple[str, ...] | None = None
     witnesses: tuple[str, ...] | None = None
     protect: Protect | None = None
+    witness: WitnessSettings = WitnessSettings()
 
     @property
     def globs(self) -> Globs:
@@ -175,6 +187,7 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         approvers=_signers_in(document, "approvals"),
         witnesses=_signers_in(document, "witness"),
         protect=_protect(document["protect"]) if "protect" in document else None,
+        witness=witness_settings(document.get("witness", {})),
     )
     _check_roles(policy)
     return policy
@@ -182,6 +195,18 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
 
 def _signers_in(document: Json, table: str) -> tuple[str, ...] | None:
     return tuple(map(_signer, document[table].get("allowed_signers", ()))) if table in document else None
+
+
+def witness_settings(given: Json) -> WitnessSettings:
+    """From the policy's table, or from a statement's copy of it."""
+    test_paths = given.get("test_paths")
+    return WitnessSettings(
+        setup=given.get("setup") or None,
+        isolation=given.get("isolation", SANDBOX),
+        network=given.get("network", False),
+        read_paths=tuple(given.get("read_paths", ())),
+        test_paths=None if test_paths is None else tuple(test_paths),
+    )
 
 
 def _protect(given: Json) -> Protect:

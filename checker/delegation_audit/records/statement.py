@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from delegation_audit.records import documents, schemas
 from delegation_audit.records.documents import Json
+from delegation_audit.records.policy import WitnessSettings, witness_settings
 
-VERSION = 1
+VERSION = 2
 NAMESPACE = "delegation-audit-witness"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 PASSED, SIGNED_OFF = "passed", "signed-off"
 FAILED, TIMED_OUT, NOT_ALLOWED, UNSIGNED = "failed", "timed-out", "not-allowed", "unsigned-sign-off"
+RUNNER = "runner"  # the caller's own isolation, beside the policy's SANDBOX and NO_ISOLATION
 
 
 class Terms(NamedTuple):
@@ -22,7 +24,20 @@ class Terms(NamedTuple):
     contract_id: str
 
 
+class Run(NamedTuple):
+    """One run of a check."""
+
+    outcome: str  # PASSED, FAILED or TIMED_OUT
+    exit_code: int
+    log: str  # its SHA-256
+
+    def to_json(self) -> Json:
+        return {"outcome": self.outcome, "exitCode": self.exit_code, "logSha256": self.log}
+
+
 class Result(NamedTuple):
+    """How one criterion of a task fared with the new code and the new tests, and in any further runs."""
+
     terms: Terms
     task: str
     criterion: str
@@ -30,6 +45,8 @@ class Result(NamedTuple):
     outcome: str
     exit_code: int | None = None
     log: str | None = None  # its SHA-256
+    earlier_tests: Run | None = None  # on the new code, with the tests as the base had them
+    base: Run | None = None  # on the base, once either of the other runs has failed
 
     @property
     def name(self) -> str:
@@ -40,8 +57,33 @@ class Result(NamedTuple):
         return self.outcome in (PASSED, SIGNED_OFF)
 
     def to_json(self) -> Json:
-        own = {"task": self.task, "criterion": self.criterion, "check": self.check, "outcome": self.outcome}
-        return own | ({"exitCode": self.exit_code, "logSha256": self.log} if self.log else {})
+        own: Json = {"task": self.task, "criterion": self.criterion, "check": self.check, "outcome": self.outcome}
+        if self.log:
+            own |= {"exitCode": self.exit_code, "logSha256": self.log}
+        if self.earlier_tests:
+            own["earlierTests"] = self.earlier_tests.to_json()
+        if self.base:
+            own["base"] = self.base.to_json()
+        return own
+
+
+class Conditions(NamedTuple):
+    """What a run was compared with, and how it was made."""
+
+    base_commit: str | None  # None where the tree was run with no base
+    base_tree: str | None
+    settings: WitnessSettings  # the policy's
+    setup: str | None  # the command that really ran, which --setup may have given
+    isolation: str  # what really held: SANDBOX, RUNNER or NO_ISOLATION
+
+    def to_json(self) -> Json:
+        return {
+            "baseCommit": self.base_commit,
+            "baseTree": self.base_tree,
+            "settings": self.settings._asdict(),
+            "setup": self.setup,
+            "isolation": self.isolation,
+        }
 
 
 class Statement(NamedTuple):
@@ -50,9 +92,11 @@ class Statement(NamedTuple):
     finished: str
     passed: bool
     results: list[Result]
+    conditions: Conditions | None = None  # format 1 has none, and so accounts for nothing new
 
     def to_bytes(self) -> bytes:
         about = {"version": VERSION, "commit": self.commit, "finishedAt": self.finished}
+        about |= self.conditions.to_json() if self.conditions else {"version": 1}
         contracts = [
             {
                 "name": terms.plan,
@@ -90,11 +134,25 @@ def parse_statement(data: bytes) -> Statement:
                     one["outcome"],
                     one.get("exitCode"),
                     one.get("logSha256"),
+                    _run(one.get("earlierTests")),
+                    _run(one.get("base")),
                 )
             )
     passed = predicate["result"] == "PASSED" and all(one.is_good for one in results)
     about = subject["annotations"]
-    return Statement(subject["digest"]["gitTree"], about["commit"], about["finishedAt"], passed, results)
+    tree = subject["digest"]["gitTree"]
+    return Statement(tree, about["commit"], about["finishedAt"], passed, results, _conditions(about))
+
+
+def _run(given: Json | None) -> Run | None:
+    return Run(given["outcome"], given["exitCode"], given["logSha256"]) if given else None
+
+
+def _conditions(about: Json) -> Conditions | None:
+    if about["version"] == 1:
+        return None
+    settings = witness_settings(about["settings"])
+    return Conditions(about["baseCommit"], about["baseTree"], settings, about["setup"], about["isolation"])
 
 
 def signed_bytes(payload: bytes) -> bytes:

@@ -88,7 +88,14 @@ _LISTED = {
     "Routing": (routing.CAPABILITY_UNMET, routing.ROUTE_NOT_LEAST, routing.RECEIPT_INVALID),
     "Seals": (seals.SEAL_MISSING, seals.SEAL_INVALID),
     "Approvals": (approvals.APPROVAL_UNSIGNED, approvals.APPROVAL_INVALID),
-    "Protection": (protection.CHANGE_UNACCOUNTED, protection.WITNESS_MISSING, protection.WITNESS_INVALID),
+    "Protection": (
+        protection.CHANGE_UNACCOUNTED,
+        protection.SUBMISSION_INVALID,
+        protection.WITNESS_MISSING,
+        protection.WITNESS_INVALID,
+        protection.EARLIER_TESTS_FAIL,
+        protection.WITNESS_FLAKY,
+    ),
 }
 RULES = {rule.name: rule for rules in _LISTED.values() for rule in rules}
 GROUPS = {rule.name: group for group, rules in _LISTED.items() for rule in rules}  # for the docs alone

@@ -1,6 +1,6 @@
 """Protected refs: each path of a change rests on a person's word, or on a scope that one approved and a witness ran."""
 
-from delegation_audit.model.finding import Rule
+from delegation_audit.model.finding import WARNING, Rule
 
 CHANGE_UNACCOUNTED = Rule(
     "change-unaccounted",
@@ -12,6 +12,33 @@ CHANGE_UNACCOUNTED = Rule(
     or_ask="For an approval or a signature",
     exception="Sign the plan with `delegation-audit approve PLAN`, after `ledger.py amend` if it has to allow more. "
     "For your own work, sign each commit with a key under protect.committers: `git commit -S`.",
+)
+SUBMISSION_INVALID = Rule(
+    "submission-invalid",
+    "A file under .delegation-audit/submissions/ is changed or malformed, or names a plan, contract or task that "
+    "cannot be found.",
+    "Submissions are the record of which tasks have landed, so each must mean one thing for good.",
+    "An old submission, edited to name another task.",
+    "undo the change to that file, and run `delegation-audit submit`, which publishes the plan and adds a new one",
+)
+EARLIER_TESTS_FAIL = Rule(
+    "earlier-tests-fail",
+    "A check passes only with tests that the change itself altered.",
+    "An agent whose surface holds its tests can make them pass.",
+    "The code is broken, and its test is emptied.",
+    "put the tests back as they were, and make the code pass them; tests can be added freely",
+    or_ask="If the task has to change them",
+    exception="Read the change to the tests. Then approve the plan again with "
+    "`delegation-audit approve PLAN --tests-may-change`, or sign the change itself with "
+    "`delegation-audit approve --change REV`.",
+)
+WITNESS_FLAKY = Rule(
+    "witness-flaky",
+    "A check both passed and failed on this tree.",
+    "Running a check until it passes shows little.",
+    "A test that depends on the order of a set.",
+    "find out why the check failed, and mend that",
+    severity=WARNING,
 )
 WITNESS_MISSING = Rule(
     "witness-missing",
