@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.cli import approving, checking, keeping, recovering, setup, tracing, waiving, witnessing, writing
+from delegation_audit.cli import (
+    approving,
+    checking,
+    keeping,
+    recovering,
+    setup,
+    submitting,
+    tracing,
+    waiving,
+    witnessing,
+    writing,
+)
 
 app = typer.Typer(
     help="""Replay Deep Work Plan journals, and reject delegation records that the writer could not have written.
@@ -26,7 +37,7 @@ COMMANDS = (
     *(setup.install, setup.uninstall, setup.doctor, waiving.waive),
     *(keeping.checkpoint, keeping.publish, keeping.fetch),
     *(recovering.repair, recovering.restore, recovering.forget),
-    *(writing.delegate, writing.seal, approving.approve),
+    *(writing.delegate, writing.seal, approving.approve, submitting.submit),
 )
 for _command in COMMANDS:
     app.command()(_command)

@@ -81,7 +81,7 @@ def check(
             if form is Format.markdown:
                 from delegation_audit.review.change import review
 
-                raise typer.Exit(finish(outcome, form, strict, review(repo, ranged, vouched)))
+                raise typer.Exit(finish(outcome, form, strict, review(repo, ranged, span.partition("..")[0], vouched)))
         else:
             outcome = revisions.check_checkpoints(repo, override, watch)
     raise typer.Exit(finish(outcome, form, strict))

@@ -77,7 +77,7 @@ def _publish_plans(repo: Repo, auditor: Auditor, remote: str) -> "tuple[Outcome,
     return outcome, publish(repo, auditor, remote)
 
 
-def _take_signatures(repo: Repo, auditor: Auditor, remote: str) -> bool:
+def take_signatures_from(repo: Repo, auditor: Auditor, remote: str) -> bool:
     from delegation_audit.approvals.carry import take_signatures
     from delegation_audit.checkpoints import store
     from delegation_audit.rules.approvals import APPROVAL_INVALID
@@ -90,7 +90,7 @@ def _take_signatures(repo: Repo, auditor: Auditor, remote: str) -> bool:
 
 
 def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
-    """Checkpoint, then send checkpoints and witness statements.
+    """Checkpoint, then send checkpoints, witness statements and signed changes.
 
     A credential in a checkpoint stops it.
 
@@ -99,28 +99,39 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
       delegation-audit publish origin
     """
     from delegation_audit.checkpoints import share
-    from delegation_audit.checkpoints.sync import Standing
-    from delegation_audit.witness import share as statements
 
     repo = Repo.here()
-    remote = share.named_or_default(repo, remote)
+    raise typer.Exit(publish_to(repo, share.named_or_default(repo, remote), policy))
+
+
+def publish_to(repo: Repo, remote: str, policy: str | None) -> int:
+    """Returns the exit code."""
+    from delegation_audit.checkpoints.sync import Standing
+    from delegation_audit.protect import signed_changes
+    from delegation_audit.witness import share as statements
+
     with Cache(repo.common_dir) as cache:
         auditor = Auditor(given_policy(policy) or policies.of_repository(repo), cache)
         outcome, done = _publish_plans(repo, auditor, remote)
-        if any(sync.by_signatures for _, sync in done.held) and _take_signatures(repo, auditor, remote):
+        if any(sync.by_signatures for _, sync in done.held) and take_signatures_from(repo, auditor, remote):
             outcome, again = _publish_plans(repo, auditor, remote)
             done = again._replace(sent=done.sent + again.sent)
     witnessed, refusal = statements.publish(repo, remote)
-    say([f"published {ref}" for ref in (*(one.ref for one in done.sent), *witnessed)] or ["nothing was published"])
+    changes, refused = signed_changes.publish(repo, remote, auditor.policy, auditor.verify)
+    refusal += refused
+    say(
+        [f"published {ref}" for ref in (*(one.ref for one in done.sent), *witnessed, *changes)]
+        or ["nothing was published"]
+    )
     say([*(sync.describe(one.plan) for one, sync in done.held), *done.refusal, *refusal])
     outcome.merge(done.secrets)
     show_in_full(outcome)
     stuck = any(sync.standing is Standing.diverged or sync.unsent or sync.by_signatures for _, sync in done.held)
-    raise typer.Exit(outcome.exit_code() or int(stuck or bool(done.refusal or refusal)))
+    return outcome.exit_code() or int(stuck or bool(done.refusal or refusal))
 
 
 def fetch(remote: Remote = None) -> None:
-    """Fetch published checkpoints and witness statements.
+    """Fetch published checkpoints, witness statements and signed changes.
 
     They go into refs/delegation-audit/remotes/. No file changes, but a plan on disk gains the signatures that it lacks.
 
@@ -129,14 +140,21 @@ def fetch(remote: Remote = None) -> None:
       delegation-audit fetch && delegation-audit check --checkpoints
     """
     from delegation_audit.checkpoints import share
+    from delegation_audit.protect import signed_changes
     from delegation_audit.witness import share as statements
 
     repo = Repo.here()
     remote = share.named_or_default(repo, remote)
+    changes = signed_changes.fetch(repo, remote)
     fetched, trees = share.fetch(repo, remote), statements.fetch(repo, remote)
     say(one.ref for one in fetched)
     policy = Policy()
     with suppress(CannotCheck):  # a policy that cannot be read is for a check to report
         policy = policies.of_repository(repo)
-    _take_signatures(repo, Auditor(policy), remote)
-    say([f"fetched {count(len(fetched), 'checkpoint')}" + f", and statements for {count(trees, 'tree')}" * bool(trees)])
+    take_signatures_from(repo, Auditor(policy), remote)
+    parts = [count(len(fetched), "checkpoint")]
+    if changes:
+        parts.append(count(changes, "signed change"))
+    if trees:
+        parts.append(f"and statements for {count(trees, 'tree')}")
+    say([f"fetched {', '.join(parts)}"])

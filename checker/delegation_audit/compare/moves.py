@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
-from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Commit, Repo
 from delegation_audit.records.files import Place
 from delegation_audit.records.policy import Policy
-from delegation_audit.records.statement import Statement
 
 WITNESS = store.NAMESPACE + "witness/"
-UNSHALLOW = "run `git fetch --unshallow`; with actions/checkout set fetch-depth: 0, and in GitLab CI, GIT_DEPTH: 0"
+CHANGES = store.NAMESPACE + "changes/"
 
 
 class Update(NamedTuple):
@@ -39,7 +37,6 @@ class Known(NamedTuple):
     parents: Sequence[str] = ()  # other tips whose commits are no delegate's
     checkpoints: str = store.NAMESPACE  # the refs that hold published plans
     refs: Mapping[str, str] = {}  # its refs, by their names there
-    vouched: Sequence[Statement] | None = None  # unsigned witness statements, on the caller's word
     default_ref: str | None = None
     proposed: str | None = None  # a ref that has not really moved, so its new tip makes no commit the parent's
     guards: Mapping[str, Policy] | None = None  # by ref, the policy that protects it there, if not the auditor's
@@ -68,15 +65,3 @@ class Push(NamedTuple):
         arriving = self.arriving()
         replaced = {one.ref for one in arriving}
         return [one for one in self.stored() if one.ref not in replaced] + arriving
-
-
-def new_commits(repo: Repo, tips: Sequence[str], had: Sequence[str]) -> list[Commit]:
-    """Raises where a shallow clone hides some of them."""
-    left_out = [f"^{tip}" for tip in dict.fromkeys(had)]
-    commits = repo.commits([*tips, *left_out])
-    for at, commit in enumerate(commits):
-        if not commit.parents and (hidden := repo.objects.header(commit.id, "parent")):
-            if not all(map(repo.commit, hidden)) or repo.commits([*hidden, *left_out], "-1"):
-                raise CannotCheck(f"this clone is shallow, and lacks the history before {commit.id[:12]}: {UNSHALLOW}")
-            commits[at] = commit._replace(parents=tuple(hidden))
-    return commits

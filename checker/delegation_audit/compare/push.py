@@ -12,11 +12,12 @@ from typing import NamedTuple
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
 from delegation_audit.compare.delegates import check_delegates, check_unfinished
-from delegation_audit.compare.moves import WITNESS, Known, Move, Push, Update, new_commits
+from delegation_audit.compare.moves import CHANGES, WITNESS, Known, Move, Push, Update
 from delegation_audit.compare.steps import judge_tree
 from delegation_audit.git import trees
 from delegation_audit.git.objects import Tree
 from delegation_audit.git.repo import Commit, Repo
+from delegation_audit.git.walks import new_commits
 from delegation_audit.plans.advice import Stage
 from delegation_audit.plans.auditor import Auditor, How
 from delegation_audit.plans.lineage import Lineage
@@ -45,6 +46,10 @@ def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Kn
             from delegation_audit.witness import store as statements
 
             outcome.add(statements.check_move(repo, ref, old, new, auditor.policy.witnesses, auditor.verify))
+        elif ref.startswith(CHANGES):
+            from delegation_audit.protect import signed_changes
+
+            outcome.add(signed_changes.check_move(repo, ref, old, new, auditor.policy, auditor.verify))
         elif new and (tip := repo.commit(new)):
             moves.append(Move(ref, repo.commit(old) if old else None, tip))
         elif new and (oid := repo.resolve(new + "^{tree}")):
@@ -66,32 +71,26 @@ def check_updates(repo: Repo, auditor: Auditor, updates: list[Update], known: Kn
 
 
 def _check_protected(push: Push, auditor: Auditor, outcome: Outcome) -> tuple[list[Checkpoint], list[Span]]:
-    (repo, updates, moves, known), relied_on, spans = push, list[Checkpoint](), list[Span]()
+    (repo, updates, _, known), relied_on, spans = push, list[Checkpoint](), list[Span]()
     # Git deletes a ref whatever old value the client states, even none.
     changing = (one for one in updates if one.old != one.new or one.new is None)
     for ref, old, new in changing:
         policy = auditor.policy if known.guards is None else known.guards.get(ref)
         if not (policy and policy.protect and policy.protect.covers(ref)):
             continue
-        from delegation_audit.protect.refs import Sources, check_protected
+        from delegation_audit.protect.refs import judge_push
+        from delegation_audit.protect.stores import Stores
 
-        # Git may yet turn down a checkpoint that arrives, so it never hides the one that is here.
-        sources = Sources(
-            [*push.arriving(), *push.stored()],
-            known.live(),
-            {one.ref: one.new for one in updates if one.new and one.ref.startswith(WITNESS)},
-            known.checkpoints != store.LOCAL,
-            [move.new for move in moves],
-            known.vouched,
-            known.trunk,
-        )
+        arriving = {update.ref: update.new for update in updates if update.new}
+        stores = Stores(known.checkpoints != store.LOCAL, arriving, known.live, known.trunk)
         lines, own = [tip for name, tip in known.refs.items() if policy.protect.covers(name)], Outcome(policy)
-        judge = auditor if policy == auditor.policy else Auditor(policy, auditor.cache)
-        verdict = check_protected(repo, judge, ref, old, new, lines, sources)
-        own.add(verdict.findings, new)
+        governed = auditor if policy == auditor.policy else Auditor(policy, auditor.cache)
+        findings, judge = judge_push(repo, governed, stores, ref, old, new, lines)
+        own.add(findings, new)
         outcome.merge(own)
-        relied_on += verdict.relied_on
-        spans += filter(None, [verdict.span])
+        if judge:
+            relied_on += judge.relied_on
+            spans.append((judge.old, judge.new.id))
     return relied_on, spans
 
 

@@ -1,7 +1,6 @@
 """`check --rev`, `--range` and `--checkpoints`."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,13 +8,14 @@ from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.store import Checkpoint
 from delegation_audit.checkpoints.verify import check_whole
 from delegation_audit.compare.delegates import check_delegates
-from delegation_audit.compare.moves import UNSHALLOW, Known, Move, Push, Update, new_commits
+from delegation_audit.compare.moves import Known, Move, Push, Update
 from delegation_audit.compare.push import check_updates
 from delegation_audit.compare.steps import judge_tree, with_unchanged
 from delegation_audit.engine.replay import Watch, unwatched
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git import trees
 from delegation_audit.git.repo import Commit, Repo
+from delegation_audit.git.walks import UNSHALLOW, commit_named, new_commits
 from delegation_audit.ownership.site import Site, branch_delegation
 from delegation_audit.plans import policies
 from delegation_audit.plans.advice import Stage
@@ -24,31 +24,23 @@ from delegation_audit.plans.cache import Cache
 from delegation_audit.plans.find import read_checkout
 from delegation_audit.plans.lineage import Lineage, Pairing
 from delegation_audit.plans.outcome import Outcome
+from delegation_audit.protect import targets
+from delegation_audit.protect.judge import Judge
+from delegation_audit.protect.refs import judge_branch
+from delegation_audit.protect.stores import Stores
 from delegation_audit.records.files import Place
 from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.records.statement import Statement
-
-_DEFAULT_BRANCHES = (
-    *(f"refs/remotes/origin/{name}" for name in ("HEAD", "main", "master")),
-    *(f"refs/heads/{name}" for name in ("main", "master")),
-)
 
 
 class Ranged(NamedTuple):
     outcome: Outcome
     auditor: Auditor
+    target: Commit
     fork: str | None
     tip: Commit
     commits: list[Commit]
-    protected: bool
-
-
-def commit_named(repo: Repo, revision: str) -> Commit:
-    if commit := repo.commit(revision or "HEAD"):
-        return commit
-    shallow = repo.text("rev-parse", "--is-shallow-repository") == "true"
-    way_on = f"the clone is shallow, so {UNSHALLOW}" if shallow else "fetch it"
-    raise CannotCheck(f"{revision} is not a commit here: {way_on}")
+    judge: Judge | None  # if the range was judged as an update of a protected ref
 
 
 def check_checkpoints(
@@ -108,7 +100,7 @@ def judge_range(
 ) -> Ranged:
     """What B brings that A lacks, under the policy at A. A may have moved on, so the tips meet at their merge base.
 
-    If `ref` is protected, B is judged as a push to it while it is at A.
+    If `ref` is protected, B is also judged as an update of it while it is at A, under the policy that governs it.
     """
     start, dots, end = span.partition("..")
     if not dots:
@@ -116,51 +108,40 @@ def judge_range(
     target, tip = commit_named(repo, start), commit_named(repo, end.removeprefix("."))
     commits = new_commits(repo, [tip.id], [target.id])
     ids, fork = {commit.id for commit in commits}, repo.merge_base(target.id, tip.id)
-    name = ref if not ref or ref.startswith("refs/") else f"refs/heads/{ref}"
-    policy = override or _policy_at(repo, target, tip, ids, name)
-    borrowed = _default_policy(repo, name) if name and not override and not _protects(policy, name) else None
-    auditor = Auditor(borrowed or policy, Cache(), watch)
-    protected = _protects(auditor.policy, name)
+    name = targets.full_name(ref) if ref else None
+    policy = own = override or _policy_at(repo, target, tip, ids, name)
+    default = targets.default_branch(repo) if name else None
+    if name and not override:
+        policy = targets.governing_policy(repo, name, own, default)
+    auditor = Auditor(policy, Cache(), watch)
     refs = repo.refs("refs/heads/dwp/", "refs/remotes/")
-    updates = [Update(name or "", target.id if protected else fork, tip.id)]
+    updates = [Update(name or "", fork, tip.id)]
     updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
-    known = _known(repo, auditor, [target.id])._replace(vouched=vouched, default_ref=name or "", proposed=name)
+    known = _known(repo, auditor, [target.id])._replace(default_ref=name or "", proposed=name, guards={})
     pushed = check_updates(repo, auditor, updates, known)
-    outcome, consulted = pushed.outcome, pushed.consulted
-    if borrowed:
-        outcome.notes.append(f"the policy at {start} does not protect {name}, so the default branch's was used")
-    if name and not protected:
+    outcome, consulted, judge = pushed.outcome, pushed.consulted, None
+    if name and targets.protects(policy, name):
+        findings, judge = judge_branch(repo, auditor, stores_here(repo, auditor, name, vouched), name, target, tip)
+        outcome.add(findings, tip.id)
+        consulted += judge.relied_on if judge else []
+    elif name:
         outcome.notes.append(f"the policy does not protect {name}, so its paths need no account")
+    if policy != own:
+        outcome.notes.append(f"the default branch's policy governs {name}, so that was used and not the one at {start}")
+    if judge and judge.new != tip:
+        outcome.notes.append(f"{end or 'HEAD'} is behind {start}, so its clean merge into that was judged")
     if ids and fork != target.id:
         _check_returns(repo, auditor, outcome, target, tip, fork)
     # No server has judged what was fetched from a host without hooks.
     _check_each(repo, auditor, outcome, (one for one in consulted if one.ref.startswith(store.FETCHED)))
-    return Ranged(outcome, auditor, fork, tip, commits, protected)
+    return Ranged(outcome, auditor, target, fork, tip, commits, judge)
 
 
-def _protects(policy: Policy, ref: str | None) -> bool:
-    return bool(ref and policy.protect and policy.protect.covers(ref))
-
-
-def _default_policy(repo: Repo, ref: str) -> Policy | None:
-    """The default branch's, if it protects another ref: a branch from an old tag may be older than the policy."""
-    for name in _DEFAULT_BRANCHES:
-        if tip := repo.commit(name):
-            branch = (repo.target_of(name) or name).removeprefix("refs/remotes/origin/").removeprefix("refs/heads/")
-            policy = Policy() if ref == f"refs/heads/{branch}" else _last_sound_policy(repo, tip)
-            return policy if _protects(policy, ref) else None
-    return None
-
-
-def _last_sound_policy(repo: Repo, tip: Commit) -> Policy:
-    def versions() -> Iterator[str]:
-        yield tip.id
-        yield from repo.text("rev-list", "--first-parent", tip.id, "--", POLICY_FILE).split()
-
-    for commit in versions():
-        with suppress(CannotCheck):
-            return policies.from_tree(repo.tree(commit), f"at {commit[:12]}")
-    return Policy()
+def stores_here(repo: Repo, auditor: Auditor, ref: str | None, vouched: list[Statement] | None = None) -> Stores:
+    """Where a clone looks for evidence. For a protected ref, a tracked plan counts only as it is committed."""
+    default = targets.default_branch(repo)
+    default_tip = default.tip.id if default and ref and default.ref != ref else None
+    return Stores(True, {}, partial(live_places, repo, auditor, tracked=ref is None), default_tip, vouched)
 
 
 def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: Iterable[str], ref: str | None) -> Policy:
@@ -172,7 +153,8 @@ def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: Iterable[str], 
             raise
         policies.from_tree(repo.tree(tip), f"at {tip.id[:12]}")
         # On a protected ref, not by just anyone.
-        return before if ref and _protects(before := _last_sound_policy(repo, target), ref) else Policy()
+        before = targets.last_sound_policy(repo, target)
+        return before if targets.protects(before, ref) else Policy()
 
 
 def _check_returns(

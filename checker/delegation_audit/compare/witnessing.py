@@ -1,31 +1,216 @@
-"""Which commit, policy and plans `witness run` goes by."""
+"""What `witness run` has to run, and what it then states. The checks are exactly those that `trust` requires."""
 
 import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from delegation_audit.checkpoints import store
-from delegation_audit.compare.revisions import commit_named, live_places
+from delegation_audit.compare.revisions import stores_here
+from delegation_audit.engine.verdict import sift
 from delegation_audit.errors import CannotCheck
+from delegation_audit.git.merges import Merges
 from delegation_audit.git.repo import Commit, Repo
+from delegation_audit.git.walks import commit_named
+from delegation_audit.host.lock import utc
 from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
+from delegation_audit.plans.advice import Stage
+from delegation_audit.plans.auditor import Auditor, How
 from delegation_audit.plans.cache import Cache
+from delegation_audit.plans.outcome import Outcome
+from delegation_audit.protect import targets
+from delegation_audit.protect.judge import Judge
+from delegation_audit.protect.plans import Replayed
+from delegation_audit.protect.refs import judge_for_branch
+from delegation_audit.records.checks import Check, Runs
 from delegation_audit.records.policy import Policy
-from delegation_audit.scope.library import Library
-from delegation_audit.witness.agenda import Agenda, agenda
+from delegation_audit.records.statement import Conditions, Result, Statement
+from delegation_audit.rules.catalog import RULES
+from delegation_audit.rules.protection import EARLIER_TESTS_FAIL
+from delegation_audit.trust import propose, refusal
+from delegation_audit.trust.decide import Standing, decide
+from delegation_audit.trust.evidence import Witnessed
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import TO_RUN, Requirement
+
+_MOST_NOTES = 5
+
+
+class Agenda(NamedTuple):
+    judge: Judge  # its `new` is what the checks run on, which may be a clean merge
+    commit: Commit  # the one that was asked for
+    base: Commit | None
+    requirement: Requirement
+    criteria: list[Result]  # each is settled already, or its outcome is TO_RUN
+    audit: Outcome
+
+    @property
+    def checks(self) -> list[Check]:
+        due = dict.fromkeys((result.terms.root, result.check) for result in self.criteria if result.outcome == TO_RUN)
+        return [self.requirement.checks[key] for key in due]
 
 
 def agenda_for(
-    repo: Repo, plans: list[str], rev: str, base: str | None, override: Policy | None
-) -> tuple[Commit, Agenda]:
-    commit, start = commit_named(repo, rev), commit_named(repo, base) if base is not None else None
-    auditor = Auditor(override or policies.from_tree(repo.tree(start or commit), f"at {base or rev}"), Cache())
-    paths = None
-    if start:
-        fork = repo.merge_base(start.id, commit.id) or start.id
-        paths = sorted(repo.tree_changes(repo.tree(fork).id, commit.tree))
-    checkpoints, live = store.list_checkpoints(repo, store.NAMESPACE), live_places(repo, auditor, tracked=True)
-    library = Library(repo, auditor, [commit.tree, start.tree if start else ""], checkpoints, live)
-    names = {os.path.basename(os.path.abspath(plan)) for plan in plans}
-    if unknown := names - {copies[0].place.name for copies in (library.near(None, names) if names else ())}:
-        raise CannotCheck(f"there is no plan {min(unknown)} here; `delegation-audit fetch` gets the published ones")
-    return commit, agenda(auditor, library, paths, names)
+    repo: Repo, plans: Sequence[str], rev: str, base: str | None, ref: str | None, override: Policy | None
+) -> Agenda:
+    commit = commit_named(repo, rev)
+    judge = _judge(repo, commit, base, ref, override)
+    has_base = base is not None or judge.ref is not None
+    audit, names = (
+        Outcome(judge.policy._replace(enforce=True)),
+        {os.path.basename(os.path.abspath(plan)) for plan in plans},
+    )
+    if unknown := [name for name in sorted(names) if not judge.grants.index.named(name)]:
+        raise CannotCheck(f"there is no plan {unknown[0]} here; `delegation-audit fetch` gets the published ones")
+    if judge.new != commit:
+        audit.notes.append(f"{rev} is behind its base, so the checks run on its clean merge into that")
+    change, standings = judge.account.requirement.change, judge.account.standings
+    if not (change.submitted and has_base):
+        standings = _unsubmitted(judge, names, has_base)
+        ready = [standing.delivery for standing in standings if standing.gap < Gap.INCOMPLETE]
+        if judge.ref:
+            ready = propose.needed(standings, judge.lacking_task(judge.account))
+        if judge.ref and ready:
+            named = ", ".join(delivery.name for delivery in ready)
+            audit.notes.append(
+                f"the change has no submission, so this runs what `delegation-audit submit` would name: {named}. "
+                "It lands only once that is submitted, and witnessed again"
+            )
+        change = change._replace(submitted=propose.as_submitted(ready))
+    requirement = judge.decide(change).requirement
+    audit.notes += _passed_over(judge, standings, requirement, names)
+    due = [delivery for delivery in requirement.due if not names or delivery.grant.plan.name in names]
+    for copy in judge.grants.broken if not judge.ref or judge.account.requirement.invalid else ():
+        if not names or copy.replay.place.name in names:
+            _is_sound(judge.auditor, copy, audit)
+    copies = {judge.grants.copy_of(delivery): None for delivery in due}
+    sound = [copy for copy in copies if _is_sound(judge.auditor, copy, audit)]
+    criteria = [result for delivery in due if judge.grants.copy_of(delivery) in sound for result in delivery.criteria]
+    return Agenda(
+        judge, commit, repo.commit(judge.old) if has_base and judge.old else None, requirement, criteria, audit
+    )
+
+
+def _judge(repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None) -> Judge:
+    """With no base, the change is from a protected ref's tip. If there is none such, every complete task is run."""
+    default = targets.default_branch(repo)
+    if base is not None:
+        start = commit_named(repo, base)
+        refs = [targets.full_name(ref)] if ref else targets.refs_at(repo, base, start, default)
+        refs = refs or ([default.ref] if default else [])
+    elif ref:
+        raise CannotCheck("--ref goes with --base")
+    elif default and default.tip.tree != commit.tree and not repo.reaches([default.tip.id], commit.id):
+        start, refs = default.tip, [default.ref]
+    else:
+        start, refs = commit, []
+    own = override or _policy_at(repo, start, commit, refs)
+    judges = list(_protected(repo, start, commit, refs, own, override is not None))
+    if judges:
+        # Several refs may be at one commit. The approvals say which is meant.
+        return max(judges, key=lambda judge: sum(own.gap < Gap.INCOMPLETE for own in judge.account.standings))
+    auditor = Auditor(own if base is not None else override or _policy_at(repo, commit, commit, []), Cache())
+    stores = stores_here(repo, auditor, None, vouched=[])
+    judge = judge_for_branch(repo, auditor, stores, None, start if base is not None else commit, commit)
+    assert judge is not None
+    return judge
+
+
+def _policy_at(repo: Repo, start: Commit, commit: Commit, refs: list[str]) -> Policy:
+    """The change that mends a broken policy goes by the last sound one, as it does for `check --ref`."""
+    try:
+        return policies.from_tree(repo.tree(start), f"at {start.id[:12]}")
+    except CannotCheck:
+        before = targets.last_sound_policy(repo, start)
+        if start == commit or not any(targets.protects(before, ref) for ref in refs):
+            raise
+        return before
+
+
+def _protected(repo: Repo, start: Commit, commit: Commit, refs: list[str], own: Policy, given: bool) -> Iterator[Judge]:
+    for ref in refs:
+        policy = own if given else targets.governing_policy(repo, ref, own, targets.default_branch(repo))
+        if targets.protects(policy, ref):
+            auditor = Auditor(policy, Cache())
+            judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, ref, vouched=[]), ref, start, commit)
+            if judge is None:
+                raise CannotCheck(
+                    f"nothing was run: {commit.id[:12]} does not merge cleanly into {ref}. Merge that into it"
+                )
+            yield judge
+
+
+def _unsubmitted(judge: Judge, names: set[str], has_base: bool) -> list[Standing]:
+    account, index = judge.account, judge.grants.index
+    if has_base:
+        enough = Gap.UNWITNESSED if judge.ref and not names else None
+        standings = list(judge.unsubmitted(judge.lacking_task(account), names, enough))
+    else:
+        every = [copies for name in sorted(names) for copies in index.named(name)] if names else index.near(None)
+        standings = [
+            standing for copies in every for standing in judge.standings_in(copies, account.requirement.change)
+        ]
+    return [standing for standing in standings if not names or standing.delivery.grant.plan.name in names]
+
+
+def _passed_over(judge: Judge, standings: list[Standing], requirement: Requirement, names: set[str]) -> list[str]:
+    """Why nothing is run for the tasks that were submitted, or that have paths for which no other is run."""
+    covered = {path for delivery in requirement.due for path in delivery.paths}
+    notes: dict[str, str] = {}
+    for standing in standings:
+        delivery, plan = standing.delivery, standing.delivery.grant.plan.name
+        is_wanted = delivery.submission or not judge.ref or not covered.issuperset(delivery.paths)
+        if standing.gap >= Gap.INCOMPLETE and is_wanted and (not names or plan in names):
+            if judge.ref:
+                notes[delivery.name] = f"nothing is run for {delivery.name}: {refusal.why_short(standing, judge.ref)}"
+            elif delivery.grant.closed:
+                notes[plan] = f"with no current signature of a listed person, nothing is run for {plan}"
+    shown = list(notes.values())[:_MOST_NOTES]
+    return [*shown, f"and so for {len(notes) - len(shown)} more"] if len(notes) > len(shown) else shown
+
+
+def _is_sound(auditor: Auditor, copy: Replayed, outcome: Outcome) -> bool:
+    """What still waits for a signature is no fault here: nothing of it is run, and nothing rests on it."""
+    stage = Stage.CHECKPOINT if copy.checkpoint else Stage.WORKING
+    judged = auditor.judge(copy.replay.place, how=How(stage, everything=True))
+    advised = {found.fingerprint: found for found in judged.sifted.new}
+    faults = (found for found in judged.audit.findings if not RULES[found.rule].awaits_signature)
+    sifted = sift((advised.get(found.fingerprint, found) for found in faults), auditor.policy)
+    outcome.count(judged.audit)
+    outcome.take(sifted._replace(new=sifted.errors))
+    return not sifted.errors
+
+
+def conclude(
+    agenda: Agenda, runs: Mapping[tuple[str, str], Runs], setup: str | None, isolation: str
+) -> tuple[Statement, Outcome]:
+    """The statement, and what a server would say of its earlier tests."""
+    judge, results = agenda.judge, []
+    for result in agenda.criteria:
+        if result.outcome == TO_RUN:
+            new, earlier_tests, base = runs[result.terms.root, result.check]
+            result = result._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
+            result = result._replace(earlier_tests=earlier_tests, base=base)
+        results.append(result)
+    base_commit, base_tree = (agenda.base.id, agenda.base.tree) if agenda.base else (None, None)
+    conditions = Conditions(base_commit, base_tree, judge.policy.witness, setup, isolation)
+    statement = Statement(judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions)
+    account, outcome = (
+        decide(agenda.requirement, [Witnessed(statement, None)], judge.policy),
+        Outcome(judge.policy._replace(enforce=True)),
+    )
+    outcome.add(found for found in refusal.findings(account, judge.policy) if found.rule == EARLIER_TESTS_FAIL.name)
+    passed = not agenda.audit.errors and not outcome.errors and all(result.is_good for result in results)
+    return statement._replace(passed=passed), outcome
+
+
+def is_about(repo: Repo, statement: Statement, commit: Commit) -> bool:
+    """Whether a statement is about a commit's tree, or about its clean merge into the statement's base."""
+    if statement.tree == commit.tree:
+        return True
+    base = (
+        repo.commit(statement.conditions.base_commit)
+        if statement.conditions and statement.conditions.base_commit
+        else None
+    )
+    merged = Merges(repo).into(base, commit) if base else None
+    return merged is not None and merged.tree == statement.tree

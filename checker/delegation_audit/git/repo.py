@@ -11,6 +11,7 @@ from typing import NamedTuple
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git import trailers
 from delegation_audit.git.objects import Objects, Tree, end_process
+from delegation_audit.records.changes import PathChange
 
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # Replace refs and grafts would show other commits than those that are pushed. LANGUAGE keeps messages readable to us.
@@ -214,9 +215,13 @@ class Repo:
 
     def tree_changes(self, old: str, new: str, specs: Iterable[str] = ()) -> dict[str, str]:
         """Each path whose content, mode or presence differs between two trees, with its new mode and object."""
+        return {path: change.new for path, change in self.path_changes(old, new, specs).items()}
+
+    def path_changes(self, old: str, new: str, specs: Iterable[str] = ()) -> dict[str, PathChange]:
+        """The same, with both sides."""
         raw = "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"
         fields = self.fields("diff-tree", *raw, old or self.empty_tree, new or self.empty_tree, "--", *specs)
-        return {path: change_in(line) for line, path in zip(fields[::2], fields[1::2], strict=True)}
+        return {path: sides_in(line) for line, path in zip(fields[::2], fields[1::2], strict=True)}
 
     def files_matching(self, trees: Iterable[str], specs: Iterable[str]) -> Iterator[tuple[str, str, str]]:
         """The tree, path and id of each plain file that a pathspec matches, for many trees in one go."""
@@ -253,6 +258,12 @@ def change_in(line: str) -> str:
     """The new mode and object in a line of --raw, which has a colon, a mode and an id for each parent before them."""
     fields, parents = line.split(), line.count(":")
     return f"{fields[parents]} {fields[2 * parents + 1]}"
+
+
+def sides_in(line: str) -> PathChange:
+    """Of a line of --raw for one parent."""
+    old_mode, new_mode, old_object, new_object, _ = line.removeprefix(":").split()
+    return PathChange(f"{old_mode} {old_object}", f"{new_mode} {new_object}")
 
 
 def setting(repo: Repo | None, name: str) -> str | None:

@@ -96,10 +96,13 @@ def _fetch_evidence(repo: Repo, remote: str, tips: list[str]) -> None:
     """A person signs and CI witnesses elsewhere. If the remote cannot be asked, what is here has to do."""
     if not tips:
         return
+    from delegation_audit.protect import signed_changes
     from delegation_audit.witness import share as statements
 
     with suppress(CannotCheck):
         share.fetch(repo, remote)
+    with suppress(CannotCheck):
+        signed_changes.fetch(repo, remote)
     for tree in {commit.tree for commit in map(repo.commit, tips) if commit}:
         with suppress(CannotCheck):
             statements.fetch(repo, remote, tree)

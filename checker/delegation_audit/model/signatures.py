@@ -36,12 +36,15 @@ class Rejected(NamedTuple):
     problem: str
     mark: str  # tells this file from others
     sound: bool = False  # only its signer is not listed
+    approval: Approval | None = None  # what it says, if it can be read
 
 
 class Signatures(NamedTuple):
     revisions: list[Signed]  # by revision, then by time
     signoffs: dict[str, Signed]  # by the SHA-256 of the event's line
     rejected: list[Rejected]
+    signed: list[Signed]  # all that a listed person signed, withdrawals too
+    overtaken: bool = False  # a later revision was signed with a key that is not listed
 
     @property
     def covered(self) -> int:
@@ -54,9 +57,12 @@ class Signatures(NamedTuple):
         return next(own, None)
 
     def newest(self, root: str) -> Signed | None:
-        """The one that says what is allowed now. It gives no path unless the plan is where it was signed."""
+        """The one that says what a delegate is allowed now. Removing a key brings no earlier, wider one back.
+
+        It gives no path unless the plan is where it was signed.
+        """
         found = [one for one in self.revisions if one.contract.revision == self.covered and one.approval.root == root]
-        return found[-1] if found else None
+        return found[-1] if found and not self.overtaken else None
 
 
 def approval_files(place: Place) -> dict[str, Entry]:
@@ -66,16 +72,19 @@ def approval_files(place: Place) -> dict[str, Entry]:
 
 def read_signatures(place: Place, final: list[Contract], signers: tuple[str, ...], verify: Verify) -> Signatures:
     """`final` has the plan's revisions."""
-    found, revisions = Signatures([], {}, []), {one.id: one for one in final}
-    for one in _each(place, revisions, signers, verify):
-        if isinstance(one, Rejected):
-            found.rejected.append(one)
-        elif one.approval.signoff:
-            found.signoffs[one.approval.signoff[1]] = one
-        else:
-            found.revisions.append(one)
-    found.revisions.sort(key=lambda one: (one.contract.revision, one.approval.signed_at))
-    return found
+    found, revisions = Signatures([], {}, [], []), {contract.id: contract for contract in final}
+    for file in _each(place, revisions, signers, verify):
+        if isinstance(file, Rejected):
+            found.rejected.append(file)
+            continue
+        found.signed.append(file)
+        if file.approval.signoff:
+            found.signoffs[file.approval.signoff[1]] = file
+        elif not file.approval.withdraws:
+            found.revisions.append(file)
+    found.revisions.sort(key=lambda signed: (signed.contract.revision, signed.approval.signed_at))
+    unlisted = (file.approval for file in found.rejected if file.sound and file.approval and not file.approval.signoff)
+    return found._replace(overtaken=any(revisions[said.contract_id].revision > found.covered for said in unlisted))
 
 
 def _each(
@@ -108,12 +117,10 @@ def _one(
     if claimed.plan != place.name:
         return Rejected(name, f"was made for {clip(claimed.plan)}", mark)
     if claimed.contract_id not in revisions:
-        return Rejected(
-            name, f"was made for the contract {claimed.contract_id[:12]}, which this plan does not have", mark
-        )
-    by, problem, sound = verify(claimed.message(), claimed.signature, claimed.signed_at, signers, approval.NAMESPACE)
-    if problem and not sound:
-        return Rejected(name, "has a signature that does not verify", mark)
-    return (
-        Rejected(name, problem, mark, sound) if problem else Signed(claimed, revisions[claimed.contract_id], by or "")
-    )
+        problem = f"was made for the contract {claimed.contract_id[:12]}, which this plan does not have"
+        return Rejected(name, problem, mark, approval=claimed)
+    verified = verify(claimed.message(), claimed.signature, claimed.signed_at, signers, approval.NAMESPACE)
+    if verified.problem is None:
+        return Signed(claimed, revisions[claimed.contract_id], verified.principal or "")
+    problem = verified.problem if verified.sound else "has a signature that does not verify"
+    return Rejected(name, problem, mark, verified.sound, claimed)

@@ -1,1 +1,1 @@
-"""Protected refs: accounting for each path of a change."""
+"""Gathering from git what `trust` decides on."""

@@ -1,84 +1,125 @@
-"""The paths of a change that only listed committers have touched, by git's own SSH signatures."""
+"""What each commit of an update adds to it, and which committer has signed it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Sequence
 from functools import cache
 
-from delegation_audit.git.repo import Commit, Repo
-from delegation_audit.host.lock import utc
+from delegation_audit.git import pathspecs, signed_commits
+from delegation_audit.git.merges import Merges
+from delegation_audit.git.repo import Commit, Repo, sides_in
+from delegation_audit.git.walks import new_commits
 from delegation_audit.model.signatures import Verify
+from delegation_audit.protect.keys import signing_time
+from delegation_audit.records.changes import ABSENT_MODE, PathChange
+from delegation_audit.trust.evidence import CommitChange, People, Update
 
-_HOSTS_REFS = ("refs/heads/", "refs/remotes/", "refs/pull/", "refs/merge-requests/")
-_LAST_SECOND = 253402300799
 
-
-def signer_of(repo: Repo, commit: str, committers: tuple[str, ...], verify: Verify) -> str | None:
-    """Read from the object, so that no gpg.* setting has a say. As in git, a key's dates apply at the commit's time."""
-    header, gap, message = b"".join(repo.objects.chunks(commit)).partition(b"\n\n")
-    own, name = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256", b""
-    signature, rest = list[bytes](), list[bytes]()
-    for line in header.split(b"\n"):
-        name = name if line.startswith(b" ") else line.partition(b" ")[0]
-        # Git stops reading parents at such a line, so moving it up would cut a signed commit from its history.
-        if name.startswith(b"gpgsig") and not any(one.startswith(b"committer ") for one in rest):
-            return None
-        if name == own:
-            signature.append(line.partition(b" ")[2])
-        elif not name.startswith(b"gpgsig"):
-            rest.append(line)
-    times = [line.rsplit(b" ", 2)[-2] for line in rest if line.startswith(b"committer ")]
-    if signature[:1] != [b"-----BEGIN SSH SIGNATURE-----"] or not times or not times[0].isdigit() or len(times[0]) > 12:
+def signer_of(repo: Repo, commit: str, committers: tuple[str, ...], verify: Verify, at: float | None) -> str | None:
+    """The committer whose key has signed it, and is valid at that time. With none, at the time that the commit claims."""
+    signed = signed_commits.signature_of(repo, commit) if committers else None
+    if signed is None:
         return None
-    when, text = (
-        utc(min(int(times[0]), _LAST_SECOND), "%Y%m%d%H%M%SZ"),
-        b"\n".join([*signature, b""]).decode(errors="replace"),
-    )
-    return verify(b"\n".join(rest) + gap + message, text, when, committers, "git").principal
+    when = signing_time(signed.committed_at if at is None else at)
+    return verify(signed.message, signed.signature, when, committers, signed_commits.NAMESPACE).principal
 
 
-def signed_paths(
-    repo: Repo,
-    old: str | None,
-    new: Commit,
-    changes: Mapping[str, str],
-    committers: tuple[str, ...],
-    verify: Verify,
-    arriving: Iterable[Commit] = (),
-) -> dict[str, str]:
-    """By path, who signed for it. Where a host squashed or rebased, a branch with the same tree speaks for it."""
-    signer = cache(lambda commit: signer_of(repo, commit, committers, verify))
-    found: dict[str, str] = {}
-    for tip in _same_tree(repo, old, new, arriving) if committers else ():
-        commits = repo.commits([tip, *([f"^{old}"] if old else [])])
-        if any(not one.parents and repo.objects.header(one.id, "parent") for one in commits):
-            continue  # at a shallow clone's edge, a commit seems to bring every file
-        authors: dict[str, list[str]] = {}
-        last: dict[str, str] = {}  # the commit that made a path what it now is
-        for commit, paths in _touched(repo, commits).items():
-            for path in paths.keys() & changes.keys() - found.keys():
-                authors.setdefault(path, []).append(commit)
-                if paths[path] == changes[path]:
-                    last[path] = commit
-        found |= {path: str(signer(commit)) for path, commit in last.items() if all(map(signer, authors[path]))}
-        if len(found) == len(changes):
-            break
-    return found
+class CommitReader:
+    """For the commits of one update, and of the branches that it may be a squash of."""
 
+    def __init__(
+        self, merges: Merges, old: str | None, committers: tuple[str, ...], verify: Verify, now: float
+    ) -> None:
+        self._merges = merges
+        self._repo = repo = merges.repo
+        self._old = old
+        self._changes: dict[str, dict[str, PathChange]] = {}
+        self._signer = cache(lambda commit: signer_of(repo, commit, committers, verify, now))
+        self._ref_changes = cache(self._read_ref_changes)
+        self._holds = cache(merges.holds)
 
-def _same_tree(repo: Repo, old: str | None, new: Commit, arriving: Iterable[Commit]) -> Iterator[str]:
-    yield new.id
-    rows = (
-        line.split() for line in repo.text("for-each-ref", "--format=%(objectname) %(tree)", *_HOSTS_REFS).split("\n")
-    )
-    tips = [row[0] for row in rows if row[1:] == [new.tree]] + [one.id for one in arriving if one.tree == new.tree]
-    yield from (tip for tip in dict.fromkeys(tips) if tip != new.id and (old is None or repo.reaches([tip], old)))
+    def has_signature(self, commit: str) -> bool:
+        return signed_commits.signature_of(self._repo, commit) is not None
 
+    def people(self, update: Update, commits: Sequence[Commit]) -> People:
+        """`commits` come parents first. Where none has a signature, none is looked into."""
+        with_signature = {commit.id for commit in commits if self.has_signature(commit.id)}
+        if not with_signature:
+            return People()
+        self.read(commits)
+        forks: dict[str, frozenset[str]] = {}  # by commit, where its own history meets the ref's
+        described = []
+        for commit in commits:
+            forks[commit.id] = frozenset[str]().union(*(forks.get(parent, [parent]) for parent in commit.parents))
+            signer = self._signer(commit.id) if commit.id in with_signature else None
+            described.append(
+                CommitChange(
+                    commit.id,
+                    {path: change.new for path, change in self._changes[commit.id].items()},
+                    signer,
+                    is_delegates=bool(commit.delegations),
+                    was_undone=signer is not None and self._was_undone(commit, forks[commit.id]),
+                    has_signature=commit.id in with_signature,
+                )
+            )
+        put_back = {path for commit in described if commit.signer for path in commit.entries} - update.changes.keys()
+        return People(described, unchanged=self._entries(update.new_tree, put_back))
 
-def _touched(repo: Repo, commits: list[Commit]) -> dict[str, dict[str, str]]:
-    """A merge answers for what differs from every parent, and for each side's change that it leaves out."""
-    found = repo.changed_paths(one.id for one in commits)
-    for merge in (one for one in commits if len(one.parents) > 1):
-        fork = repo.tree(repo.merge_base(*merge.parents)).id
-        for side in (repo.tree(parent).id for parent in merge.parents):
-            own = repo.tree_changes(fork, side)
-            found[merge.id] |= {path: now for path, now in repo.tree_changes(side, merge.tree).items() if path in own}
-    return found
+    def paths_of(self, commit: Commit) -> Collection[str]:
+        self.read([commit])
+        return self._changes[commit.id].keys()
+
+    def read(self, commits: Sequence[Commit]) -> None:
+        unread = [commit for commit in commits if commit.id not in self._changes]
+        plain = [commit.id for commit in unread if len(commit.parents) < 2]
+        self._changes |= {commit: {} for commit in plain}
+        for commit_id, path, line in self._repo.diffs(plain, "--root") if plain else ():
+            self._changes[commit_id][path] = sides_in(line)
+        self._changes |= {commit.id: self._merge_changes(commit) for commit in unread if len(commit.parents) > 1}
+
+    def _merge_changes(self, merge: Commit) -> dict[str, PathChange]:
+        """How it differs from the clean merge. Where there is none, it answers for all that differs from any parent."""
+        repo = self._repo
+        merged = self._merges.of_commits(*merge.parents) if len(merge.parents) == 2 else None
+        if merged is None:
+            sides = (repo.path_changes(repo.tree(parent).id, merge.tree) for parent in merge.parents)
+            return {path: change for changes in sides for path, change in changes.items()}
+        resolved = {
+            path: PathChange(entry, entry) for path, entry in self._entries(merge.tree, merged.conflicts).items()
+        }
+        return resolved | repo.path_changes(merged.tree, merge.tree)
+
+    def _was_undone(self, commit: Commit, forks: frozenset[str]) -> bool:
+        """Whether the ref has made the commit's change to some path since they forked, and has it no longer.
+
+        A squash makes the change of a whole branch, so that counts too, up to this commit.
+        """
+        if self._old is None or self._old in forks:
+            return False
+        repo, by_ref = self._repo, self._ref_changes(forks)
+        own = {path: change for path, change in self._changes[commit.id].items() if path in by_ref}
+        if not own:
+            return False
+        fork = repo.tree(repo.merge_base(commit.id, self._old)).id
+        whole = repo.path_changes(fork, commit.tree, pathspecs.at_least(own))
+        current = self._entries(repo.tree(self._old).id, own)
+        for path, change in own.items():
+            for old, new in {change, whole.get(path, change)}:
+                if old == new or self._holds(current[path], old, new):
+                    continue
+                for before, after in by_ref[path]:
+                    if self._holds(after, old, new) and not self._holds(before, old, new):
+                        return True
+        return False
+
+    def _read_ref_changes(self, forks: frozenset[str]) -> dict[str, set[PathChange]]:
+        """By path, each step that any commit of the ref has taken since."""
+        commits = new_commits(self._repo, [self._old], sorted(forks)) if self._old else []
+        steps: dict[str, set[PathChange]] = {}
+        for _, path, line in self._repo.diffs([commit.id for commit in commits], "-m", "--root") if commits else ():
+            steps.setdefault(path, set()).add(sides_in(line))
+        return steps
+
+    def _entries(self, tree: str, paths: Collection[str]) -> dict[str, str]:
+        """The mode and the object of each path, which are zeros where there is no file."""
+        there = self._repo.tree_changes("", tree, pathspecs.at_least(paths)) if paths else {}
+        absent = f"{ABSENT_MODE} {'0' * len(self._repo.empty_tree)}"
+        return {path: there.get(path, absent) for path in paths}

@@ -7,6 +7,7 @@ tips. A server therefore notes each, and for each commit that it passed over, th
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
@@ -15,15 +16,24 @@ TIPS_FILE = "delegation-audit.tips"
 _VERSION, _NOTHING = "1", "-"
 
 
+class _Noted(NamedTuple):
+    starts: dict[str, str]  # by commit, the judged tip that stands for it. Once a tip, always a tip
+    first_tips: list[str]  # where a ref stood when its first push was judged
+
+
 def start_of(repo: Repo, tip: str, lines: Sequence[str]) -> str | None:
     """`lines` are the tips of the protected refs that exist."""
-    tips, starts = [one.id for one in map(repo.commit, lines) if one], _noted(repo)
-    starts |= {one: one for one in tips}
+    tips, noted = [commit.id for commit in map(repo.commit, lines) if commit], _noted(repo)
+    starts = noted.starts | {line: line for line in tips}
     shared = _last_shared(repo, tip, tips)
     start = starts.get(shared, shared) if shared else None
     start = None if start == _NOTHING else start
     # A branch that merged the ref and then replaced it has pushed earlier tips off the first-parent line.
-    return next((one for one in _first_parents(repo, tip, start) if starts.get(one) == one), start)
+    start = next((commit for commit in _first_parents(repo, tip, start) if starts.get(commit) == commit), start)
+    # History from before a ref was protected is taken as it stands, the sides of its merges too.
+    first_tips = [*filter(repo.commit, noted.first_tips), *(line for line in tips if line not in noted.starts)]
+    earlier = repo.text("merge-base", tip, *first_tips, allow=(1,)) if first_tips else None
+    return earlier if earlier and (start is None or repo.reaches([earlier], start)) else start
 
 
 def note_update(repo: Repo, start: str | None, tip: str) -> None:
@@ -42,16 +52,19 @@ def note_update(repo: Repo, start: str | None, tip: str) -> None:
         raise CannotCheck(f"the push could not be noted in {path}: {error.strerror}") from None
 
 
-def _noted(repo: Repo) -> dict[str, str]:
-    """By commit, the judged tip that stands for it. Once a tip, always a tip."""
-    found: dict[str, str] = {}
+def _noted(repo: Repo) -> _Noted:
+    """A push's rows end with its start and its tip, each standing for itself. A start that was no tip before is a first."""
+    noted, new_tip = _Noted({}, []), None
     with suppress(FileNotFoundError), open(f"{repo.common_dir}/{TIPS_FILE}", errors="replace") as file:
         for commit, _, start in (line.strip().partition(" ") for line in file):
             if commit == "version" and start not in ("", _VERSION):
                 raise CannotCheck(f"{file.name} was written by a later release of delegation-audit; upgrade this one")
-            if (start == _NOTHING or len(start) == len(commit)) and found.get(commit) != commit:
-                found[commit] = start
-    return found
+            if commit and start == commit and new_tip:
+                noted.first_tips.append(new_tip)
+            new_tip = commit if commit and start == commit and commit not in noted.starts else None
+            if commit and (start == _NOTHING or len(start) == len(commit)) and noted.starts.get(commit) != commit:
+                noted.starts[commit] = start
+    return noted
 
 
 def _first_parents(repo: Repo, tip: str, start: str | None) -> list[str]:

@@ -1,6 +1,7 @@
 """JSON as the writer spells it, and as we read it."""
 
 import json
+import re
 from datetime import datetime
 from typing import Any
 
@@ -47,6 +48,19 @@ def parse_time(ts: str) -> datetime | None:
         return datetime.fromisoformat(ts.upper())
     except ValueError:
         return None
+
+
+def spelled_time(signed_at: str) -> str:
+    """A time of signing, YYYYMMDDHHMMSSZ, as people read it."""
+    return re.sub(r"(....)(..)(..)(..)(..)(..)", r"\1-\2-\3T\4:\5:\6", signed_at)
+
+
+def seconds_of(signed_at: str) -> float:
+    """A time of signing, in seconds since 1970. Raises ValueError."""
+    time = parse_time(spelled_time(signed_at))
+    if time is None:
+        raise ValueError("signed_at is not a time in the calendar")
+    return time.timestamp()
 
 
 def printable(text: str) -> str:

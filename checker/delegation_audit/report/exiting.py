@@ -9,12 +9,15 @@ from contextlib import suppress
 from typing import NoReturn
 
 from delegation_audit.errors import describe
+from delegation_audit.host.cleanup import AT_EXIT
 
 
 def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
     """A replay makes many objects and no garbage cycles. The process is short, so we neither collect nor free them."""
     gc.disable()
     code = _guarded(command, prefix)
+    with suppress(OSError):
+        AT_EXIT.close()
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()

@@ -8,21 +8,36 @@ from collections.abc import Iterator, Sequence
 
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.plans.outcome import Outcome
-from delegation_audit.protect.account import Gap, Way
 from delegation_audit.records.documents import clip, count
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import inert, location, summary
 from delegation_audit.review.change import Review, TaskRow
 from delegation_audit.review.facts import verdict
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import Way
 
 _ITEMS, _ROWS, _PATHS = 6, 20, 3
 _ENDS_A_SPAN = str.maketrans({"`": "\\x60", "|": "\\x7c", "<": "\\x3c"})
 _GAPS = {
+    Gap.EARLIER_TESTS: "passes only with tests that the change alters",
+    Gap.FAILED: "failed a check",
     Gap.UNWITNESSED: "has no witness",
+    Gap.NOT_SUBMITTED: "is not submitted",
+    Gap.NOT_RUNNABLE: "has a check that may not be run",
     Gap.UNCHECKED: "has no check",
+    Gap.SIGNOFF: "has no signed sign-off for this change",
     Gap.INCOMPLETE: "is not complete",
     Gap.EXPIRED: "has an approval that has expired",
+    Gap.POSTDATED: "has an approval that is dated in the future",
     Gap.NOT_ALLOWED: "is not allowed them by its plan's allowed_paths",
+    Gap.LANDED: "has already landed",
+    Gap.NOT_OPENED: "may have landed already",
+    Gap.WITHDRAWN: "has had its approval withdrawn",
+    Gap.UNLISTED: "was last approved with a key that is not listed",
+    Gap.MOVED: "is approved at another root",
+    Gap.OTHER_HISTORY: "was approved on a commit that this ref does not have",
+    Gap.OTHER_REF: "is approved for another ref",
+    Gap.FORMAT_1: "has only an approval of format 1",
     Gap.UNSIGNED: "has them only in an unsigned revision",
 }
 
@@ -92,16 +107,16 @@ def _attention(review: Review) -> Iterator[str]:
 
 def _unaccounted(review: Review) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
-    for path in review.unaccounted:
-        claim = review.account.claims.get(path)
-        groups.setdefault(f" ({code(claim.name)} {_GAPS[claim.gap]})" if claim else "", []).append(path)
+    for path in review.account.unaccounted:
+        nearest = review.account.nearest.get(path)
+        groups.setdefault(f" ({code(nearest.delivery.name)} {_GAPS[nearest.gap]})" if nearest else "", []).append(path)
     for why, paths in sorted(groups.items()):
         yield f"**No task accounts for {count(len(paths), 'path')}**{why}: {_some(paths, _ITEMS)}"
 
 
 def _table(review: Review) -> Iterator[str]:
-    account = review.account
-    yield f"\n### {count(len(account.changes), 'path')} in {count(review.commits, 'commit')}\n"
+    account, requirement = review.account, review.account.requirement
+    yield f"\n### {count(len(requirement.change.update.changes), 'path')} in {count(review.commits, 'commit')}\n"
     if review.rows:
         yield "| Task | Paths | Delegate | Approver | Gates | Witness |\n|---|---|---|---|---|---|"
         yield from (f"| {' | '.join(_cells(row))} |" for row in review.rows[:_ROWS])
@@ -109,18 +124,17 @@ def _table(review: Review) -> Iterator[str]:
         yield "\nWhat is **signed** was verified with a listed key. What is *claimed* is the journal's own word."
     others: dict[str, list[str]] = {}
     for path, way in sorted(account.ways.items()):
-        if way is not Way.TASK:
-            label = (
-                f"**Signed** by the committer {code(account.signers[path])}"
-                if way is Way.COMMITTER
-                else f"In {way.value}"
-            )
-            others.setdefault(label, []).append(path)
+        if way is Way.COMMITTER:
+            others.setdefault(f"**Signed** by the committer {code(requirement.committers[path])}", []).append(path)
+        elif way is Way.APPROVER:
+            others.setdefault(f"**Signed** by the approver {code(requirement.approvers[path])}", []).append(path)
+        elif way is not Way.TASK:
+            others.setdefault(f"In {way.value}", []).append(path)
     yield from _capped([f"\n{label}: {_some(paths)}" for label, paths in others.items()], "groups of paths")
 
 
 def _cells(row: TaskRow) -> Iterator[str]:
-    yield code(row.claim.name)
+    yield code(row.delivery.name)
     yield _some(row.paths)
     earlier = [f"{len(row.delegations) - _PATHS:,} earlier"] * (len(row.delegations) > _PATHS)
     yield ", ".join(earlier + [f"{code(name)} {outcome}" for name, outcome in row.delegations[-_PATHS:]]) or "none"
@@ -128,11 +142,14 @@ def _cells(row: TaskRow) -> Iterator[str]:
     yield f"{code(one.by)}, {'**signed**' if one.signed else 'unsigned, *claimed*'}" if one else "none"
     passed = sum(gate.exit_code == 0 for gate in row.gates)
     yield (
-        f"{passed} of {len(set(row.claim.task.criteria))} passed, *claimed*" if row.claim.task.criteria else "no check"
+        f"{passed} of {len(set(row.delivery.task.criteria))} passed, *claimed*"
+        if row.delivery.task.criteria
+        else "no check"
     )
     seen = max(row.witnesses, key=lambda each: (each.by is not None, each.passed), default=None)
-    yield (
-        f"{verdict(seen.passed, seen.checks)}, {f'**signed** by {code(seen.by)}' if seen.by else 'unsigned'}"
-        if seen
-        else "none"
-    )
+    if seen is None:
+        yield "none"
+        return
+    cell = f"{verdict(seen.passed, seen.checks)}, {f'**signed** by {code(seen.by)}' if seen.by else 'unsigned'}"
+    failures = sum(not witness.passed for witness in row.witnesses)
+    yield f"{cell}; **FAILED** in {count(failures, 'other run')}" if seen.passed and failures else cell

@@ -1,42 +1,36 @@
 """A range of commits, as its reviewer needs it: by task, with what needs a person's eye."""
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from delegation_audit.approvals import terms
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.adoptions import adoptions
-from delegation_audit.compare.revisions import Ranged, live_places
+from delegation_audit.compare.revisions import Ranged, live_places, stores_here
 from delegation_audit.git.repo import Repo
 from delegation_audit.model.replay import Replay
 from delegation_audit.ownership.register import Register
+from delegation_audit.plans.auditor import Auditor
 from delegation_audit.plans.outcome import Exemption, Outcome
-from delegation_audit.protect.account import Account, Claim, Way
-from delegation_audit.protect.refs import Sources, reckon
+from delegation_audit.protect import targets
+from delegation_audit.protect.judge import Judge
+from delegation_audit.protect.paths import judge_paths
+from delegation_audit.protect.refs import judge_for_branch
 from delegation_audit.records import layout
 from delegation_audit.records.files import Place
-from delegation_audit.records.judges import JUDGES
 from delegation_audit.records.statement import Statement
-from delegation_audit.records.surface import surface_of
 from delegation_audit.review import facts
 from delegation_audit.rules.chain import revision_documents
 from delegation_audit.rules.commits import Recorded
-
-# A check that starts with one of these programs is defined by a file that it does not name.
-_READ_BY = {
-    "make": ("Makefile", "makefile", "GNUmakefile"),
-    "just": ("justfile",),
-    "tox": ("tox.ini",),
-    "nox": ("noxfile.py",),
-    "pytest": ("pytest.ini", "conftest.py"),
-    **dict.fromkeys(("npm", "yarn", "pnpm"), ("package.json",)),
-}
+from delegation_audit.trust import earlier_tests, propose, widening
+from delegation_audit.trust.decide import Account
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import Delivery, Way
 
 
 class TaskRow(NamedTuple):
-    claim: Claim
+    delivery: Delivery
+    replay: Replay
     paths: list[str]
     delegations: list[tuple[str, str]]  # each with its outcome
     approver: facts.Approver | None
@@ -48,7 +42,7 @@ class Widening(NamedTuple):
     plan: str
     revision: int
     signed: bool
-    changes: list[terms.Change]
+    changes: list[widening.Change]
 
 
 class Review(NamedTuple):
@@ -56,7 +50,6 @@ class Review(NamedTuple):
     commits: int
     account: Account
     rows: list[TaskRow]
-    unaccounted: list[str]
     unfinished: dict[str, tuple[str, list[str]]]  # by delegation, its outcome and its commits
     unobserved: list[str]
     widened: list[Widening]
@@ -65,28 +58,28 @@ class Review(NamedTuple):
     judges: list[str]  # changes to CI or the policy
 
 
-def review(repo: Repo, ranged: Ranged, vouched: list[Statement] | None) -> Review:
+def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Review:
+    """`start` is the range's start, as the user named it."""
     auditor, commits = ranged.auditor, ranged.commits
     checkpoints, live = store.list_checkpoints(repo, store.NAMESPACE), live_places(repo, auditor)
     names = dict.fromkeys(name for commit in commits for name in commit.delegations)
+    judge = ranged.judge or _judge(repo, ranged, start, vouched)
     likely = {name.partition("/")[0] for name in names} | ranged.outcome.plan_names
-    found = reckon(
-        repo, auditor, ranged.fork, ranged.tip, Sources(checkpoints, live, vouched=vouched), likely, ranged.protected
-    )
-    account, statements = found.account, [(one.statement, one.by) for one in found.stored if one.statement]
-    rows = list(_rows(account, [*statements, *((one, None) for one in vouched or () if one.tree == ranged.tip.tree)]))
+    account = judge.explained if judge.ref else _unprotected_account(judge, likely)
+    statements = [(kept.statement, kept.by) for kept in judge.stored if kept.statement]
+    statements += [(statement, None) for statement in vouched or () if statement.tree == judge.new.tree]
+    rows = list(_rows(judge, account, statements))
     register = Register(repo, auditor, [ranged.tip.id], checkpoints, live)
     recorded = {name: one for name in names for one in register.find(name)}
-    plans = {row.claim.shelved.replay.place.name: row.claim.shelved for row in rows}
-    own = [
-        one for one in checkpoints if one.plan in plans.keys() | {one.replay.place.name for one in recorded.values()}
-    ]
+    plans = {row.replay.place.name: row.replay for row in rows}
+    involved = plans.keys() | {delegation.replay.place.name for delegation in recorded.values()}
+    own = [checkpoint for checkpoint in checkpoints if checkpoint.plan in involved]
+    changes, trees = judge.update.changes, (judge.repo.tree(judge.old), judge.repo.tree(judge.new))
     return Review(
         ranged.outcome,
         len(commits),
         account,
         rows,
-        [path for path in sorted(account.changes) if path not in account.ways],
         {
             name: (facts.outcome_of(*one), [commit.id for commit in commits if name in commit.delegations])
             for name, one in recorded.items()
@@ -98,39 +91,74 @@ def review(repo: Repo, ranged: Ranged, vouched: list[Statement] | None) -> Revie
             if one.delegation.state == "completed" and facts.trust_in(*one) != "observed"
         ],
         [
-            each
-            for one in plans.values()
-            for each in _widenings(one.replay, Place(repo.tree(ranged.fork), one.replay.place.folder))
+            widened
+            for replay in plans.values()
+            for widened in _widenings(replay, Place(repo.tree(ranged.fork), replay.place.folder))
         ],
         list(dict.fromkeys([*ranged.outcome.exceptions, *adoptions(repo, own)])),
-        {path: check for row in rows for path, check in _named_by_checks(row.claim, account)},
-        sorted({*surface_of(JUDGES).among(sorted(account.changes)), *account.guarded}),
+        {
+            path: check
+            for row in rows
+            for check in row.delivery.task.checks
+            for path in earlier_tests.named_by(check, row.replay.place.root, sorted(changes))
+        },
+        sorted({*judge_paths(changes, *trees), *account.requirement.change.kinds.policy}),
     )
 
 
-def _rows(account: Account, statements: list[tuple[Statement, str | None]]) -> Iterator[TaskRow]:
+def _judge(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Judge:
+    """With no --ref, a range that starts at a protected ref's tip is still read as a change to that ref."""
+    auditor, target, default = ranged.auditor, ranged.target, targets.default_branch(repo)
+    for ref in targets.refs_at(repo, start or "HEAD", target, default):
+        policy = targets.governing_policy(repo, ref, auditor.policy, default)
+        if targets.protects(policy, ref):
+            governed, stores = Auditor(policy, auditor.cache), stores_here(repo, auditor, ref, vouched)
+            if judge := judge_for_branch(repo, governed, stores, ref, target, ranged.tip):
+                return judge
+    judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, None, vouched), None, target, ranged.tip)
+    assert judge is not None
+    return judge
+
+
+def _unprotected_account(judge: Judge, likely: set[str]) -> Account:
+    """Nothing has to be submitted there, so each path goes to the first plan that has it."""
+    account = judge.account
+    standings = judge.unsubmitted(judge.lacking_task(account), likely, enough=max(Gap))
+    proposed = propose.as_submitted([standing.delivery for standing in standings])
+    change = account.requirement.change
+    return judge.decide(change._replace(submitted=[*change.submitted, *proposed]))
+
+
+def _rows(judge: Judge, account: Account, statements: list[tuple[Statement, str | None]]) -> Iterator[TaskRow]:
     by_task: dict[tuple[str, str], list[str]] = {}
-    for path, claim in sorted(account.claims.items(), key=lambda item: item[0]):
-        if account.ways.get(path) in (Way.TASK, None):
-            by_task.setdefault((claim.contract.id, claim.task.id), []).append(path)
-    for paths in sorted(by_task.values(), key=lambda each: account.claims[each[0]].name):
-        claim = account.claims[paths[0]]
-        replay, task = claim.shelved.replay, claim.task.id
-        delegations = [(one.id, facts.outcome_of(replay, one)) for one in facts.delegations_of(replay, task)]
-        witnesses = list(facts.witnesses_of(replay, task, statements))
+    for path in sorted(account.nearest):
+        delivery = account.nearest[path].delivery
+        if account.ways.get(path) in (Way.TASK, None) and path != delivery.submission:
+            by_task.setdefault((delivery.name, delivery.contract.id), []).append(path)
+    for _, paths in sorted(by_task.items()):
+        delivery = account.nearest[paths[0]].delivery
+        replay, task = judge.grants.copy_of(delivery).replay, delivery.task.id
+        newest = delivery.grant.newest
+        if judge.ref and newest and newest.by and not delivery.grant.closed:
+            approver: facts.Approver | None = facts.Approver(
+                delivery.grant.contract.revision, newest.by, newest.approval.when, True
+            )
+        else:
+            approver = facts.approver_of(replay, delivery.contract)
         yield TaskRow(
-            claim,
+            delivery,
+            replay,
             paths,
-            delegations,
-            facts.approver_of(replay, claim.contract),
+            [(own.id, facts.outcome_of(replay, own)) for own in facts.delegations_of(replay, task)],
+            approver,
             facts.gates_of(replay, task),
-            witnesses,
+            list(facts.witnesses_of(replay, task, statements)),
         )
 
 
 def _involved(rows: list[TaskRow], by_trailer: dict[str, Recorded]) -> list[Recorded]:
     found = dict(by_trailer)
-    for replay, task in ((row.claim.shelved.replay, row.claim.task.id) for row in rows):
+    for replay, task in ((row.replay, row.delivery.task.id) for row in rows):
         found |= {(one := Recorded(replay, each)).name: one for each in facts.delegations_of(replay, task)}
     return list(found.values())
 
@@ -139,15 +167,7 @@ def _widenings(replay: Replay, before: Place) -> Iterator[Widening]:
     """The amendments that the range's start does not have. Of an ignored plan, that is all of them."""
     documents = revision_documents(replay) if len(replay.chain.final) > 1 and not replay.chain.fault else []
     for old, new in pairwise(documents):
-        wider = [one for one in terms.changes(old, new) if one.widens]
+        wider = [one for one in widening.changes(old, new) if one.widens]
         if wider and f"contract.r{new['revision']}.json" not in before.listing(layout.REVISIONS):
             signed = replay.policy.approvers is not None and new["revision"] <= replay.signatures.covered
             yield Widening(replay.place.name, new["revision"], signed, wider)
-
-
-def _named_by_checks(claim: Claim, account: Account) -> Iterator[tuple[str, str]]:
-    root, changed = claim.shelved.replay.place.root, sorted(account.changes)
-    for check in claim.task.checks:
-        words = [word.partition("::")[0] for word in re.split(r"[\s'\"=;&|<>()]+", check) if word.strip("./")]
-        names = (*words, *(name for word in words for name in _READ_BY.get(word, ())))
-        yield from ((path, check) for path in surface_of(names, root).among(changed))

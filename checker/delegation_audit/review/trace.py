@@ -13,14 +13,16 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.model.state import Delegation
 from delegation_audit.ownership.register import Register
 from delegation_audit.plans.auditor import Auditor
+from delegation_audit.protect import plans
 from delegation_audit.protect.committers import signer_of
+from delegation_audit.protect.copies import PlanIndex
+from delegation_audit.protect.stores import Stores
 from delegation_audit.records import documents, layout, limits
 from delegation_audit.records.contract import Contract
 from delegation_audit.records.files import is_inside, read
 from delegation_audit.records.statement import Statement
 from delegation_audit.review import facts
 from delegation_audit.rules.digests import is_prompt, own_files
-from delegation_audit.scope.library import Library
 from delegation_audit.witness import store as statements
 
 MOST_COMMITS = 20
@@ -95,7 +97,7 @@ class Tracer:
                     links.append(_link(TRAILER, replay, contract, delegation.task, paths, [delegation], seen))
             unrecorded += [name] * (not found)
         links = links or self._by_surface(commit, tips, paths, seen)
-        signer = signer_of(repo, commit.id, protect.committers, self._auditor.verify) if protect else None
+        signer = signer_of(repo, commit.id, protect.committers, self._auditor.verify, None) if protect else None
         untraced = [path for path in paths if not any(path in link.paths for link in links)]
         return Traced(commit.id, commit.message.strip().partition("\n")[0], signer, links, unrecorded, untraced)
 
@@ -103,14 +105,14 @@ class Tracer:
         self, commit: Commit, tips: list[str], paths: list[str], seen: list[tuple[Statement, str | None]]
     ) -> list[Link]:
         """Each path goes to a task that a witness ran on this very tree; else to the last that started before it."""
-        library = Library(
-            self._repo, self._auditor, [self._repo.tree(tip).id for tip in tips], self._checkpoints, self._live
-        )
+        trees = [self._repo.tree(tip).id for tip in tips]
+        index = PlanIndex(self._repo, self._auditor.policy, trees, Stores(on_disk=lambda: self._live))
         own = [pair for pair in seen if pair[0].tree == commit.tree and pair[1]]
         made = int(self._repo.objects.header(commit.id, "committer")[0].split()[-2])
         best: dict[str, tuple[tuple[bool, float], Replay, Contract, str]] = {}
         first = {result.terms.plan for statement, _ in seen for result in statement.results}
-        for replay in (library.open(copies).replay for copies in islice(library.near(paths, first), _MOST_PLANS)):
+        for copies in islice(index.near(paths, first), _MOST_PLANS):
+            replay = plans.replay_copies(self._auditor, copies)[0].replay
             started = _starts(replay, made)
             for contract in reversed(replay.approved()):
                 for task in contract.tasks.values():

@@ -58,7 +58,7 @@ def _unsigned(replay: Replay, ordinal: int, message: str, cause: str | None, hin
 
 def _invalid(replay: Replay) -> Iterator[Finding]:
     place, cause = replay.place, replay.chain.fault
-    for name, problem, mark, sound in replay.signatures.rejected:
+    for name, problem, mark, sound, _ in replay.signatures.rejected:
         path = join(layout.APPROVALS, name)
         severity, hint = (WARNING, _UNLISTED) if sound else (ERROR, None)
         at = at_file(f"{place.label}/{path}", f"{path} {mark}")
@@ -80,7 +80,7 @@ def _unsigned_acts(replay: Replay) -> Iterator[Finding]:
 def _signed_elsewhere(replay: Replay) -> Iterator[Finding]:
     """A finished plan may move. But its surfaces then mean other paths, so it cannot have a delegate at work."""
     signatures = replay.signatures
-    if signatures.revisions and not signatures.newest(replay.place.root):
+    if signatures.revisions and not signatures.covering(signatures.covered, replay.place.root):
         was = clip(signatures.revisions[-1].approval.root) or "the top of the repository"
         for one in (one for one in replay.open() if one.writes):
             message = f"delegation {one.id} is open, but the plan has moved: it was signed for paths from {was}"

@@ -1,5 +1,6 @@
-"""What a revision allows, and how that differs from an earlier one."""
+"""What a revision allows, and how that differs from an earlier one. This is the one definition of "wider"."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ def tasks_of(document: Json) -> dict[str, TaskTerms]:
 def changes(old: Json | None, new: Json) -> list[Change]:
     """With no `old`, all that it allows. A check that is only reworded may be weaker, so it counts as wider."""
     before, after = tasks_of(old) if old else {}, tasks_of(new)
-    found = list(_plan_changes(old, new))
+    found = [*_plan_changes(old, new), *_autonomy_changes(old, new)]
     for name, terms in after.items():
         found += _task_changes(name, before[name], terms) if name in before else [Change(True, name, NEW_TASK)]
     return found + [Change(False, name, "is removed") for name in before if name not in after]
@@ -63,6 +64,17 @@ def _plan_changes(old: Json | None, new: Json) -> Iterator[Change]:
         ):
             if values:
                 yield Change(widens, None, what, values)
+
+
+def _autonomy_changes(old: Json | None, new: Json) -> Iterator[Change]:
+    """Any change counts as wider: a setting that is left out falls back on a default that we do not know."""
+    was, now = (old or {}).get("autonomy", {}), new.get("autonomy", {})
+    for key in sorted(was.keys() | now.keys()):
+        if key not in now:
+            yield Change(True, None, f"no longer sets autonomy.{key}")
+        elif now[key] != was.get(key):
+            values = now[key] if isinstance(now[key], list) else [json.dumps(now[key]).strip('"')]
+            yield Change(True, None, f"sets autonomy.{key} to", tuple(values))
 
 
 def _task_changes(name: str, old: TaskTerms, new: TaskTerms) -> Iterator[Change]:
@@ -93,7 +105,7 @@ def other_changes(old: Json, new: Json) -> list[str]:
 
 def _rest(document: Json) -> Json:
     """What `changes` does not compare, with each task and criterion under its id."""
-    left_out = (*_BOOKKEEPING, "tasks", "scope", "permissions", "acceptance")
+    left_out = (*_BOOKKEEPING, "tasks", "scope", "permissions", "acceptance", "autonomy")
     rest = {key: value for key, value in document.items() if key not in left_out}
     rest["not_granted"] = set(document["permissions"]["not_granted"])
     rest |= {one["id"]: one for one in document["acceptance"]["criteria"]}

@@ -1,0 +1,72 @@
+"""The lines that a person reads before signing.
+
+Every line starts with our words or our indent. A value from a record is shown whole, is quoted unless it is one plain
+word, and is wrapped by us, so that it can neither hide a line nor pass for one.
+"""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_WORD = re.compile(r"[A-Za-z0-9_./*@+=-]+")
+# Letters and marks that show nothing: fillers, the grapheme joiner, inherent vowels and variation selectors.
+_INVISIBLE = re.compile("[\u115f\u1160\u3164\uffa0\u034f\u17b4\u17b5\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+_JOINERS = "\u200c\u200d"
+_LIKE_A_QUOTE = re.compile("QUOT|PRIME|DITTO|GERSHAYIM|SOLIDUS")
+_MOST_MARKS = 4  # on one letter; a tower of them would cover the line above
+
+
+class Line(NamedTuple):
+    text: str
+    style: str | None = None
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    if _WORD.fullmatch(text):
+        return text
+    shown = "".join(_spelled(text)).replace('"', '\\"')
+    return '"' + re.sub(r"(?<= ) ", r"\\x20", shown).replace("##[", "##\\x5b") + '"'
+
+
+def _spelled(text: str) -> Iterator[str]:
+    """Ordinary text of any script stays as it is: letters, and the marks and punctuation that go with them."""
+    letter, marks = "", 0
+    for at, char in enumerate(text):
+        category = unicodedata.category(char)
+        if _INVISIBLE.match(char):
+            is_ordinary = False
+        elif category.startswith("M"):
+            is_ordinary = bool(letter) and marks < _MOST_MARKS
+        elif char in _JOINERS:
+            following = text[at + 1 : at + 2]
+            is_ordinary = not letter.isascii() and following.isalpha() and not following.isascii()
+        elif category.startswith("P"):
+            is_ordinary = (
+                not letter.isascii() and not char.isascii() and not _LIKE_A_QUOTE.search(unicodedata.name(char))
+            )
+        else:
+            is_ordinary = char.isalnum()
+        yield char if is_ordinary else ascii(char)[1:-1]
+        if is_ordinary and category.startswith("M"):
+            marks += 1
+        else:
+            letter, marks = char if is_ordinary and char.isalnum() else "", 0
+
+
+def item(text: str, width: int, style: str | None = None, indent: str = "  ") -> Iterator[Line]:
+    room = width if text.isascii() else width // 2  # a letter may be two columns wide
+    rest = f"{indent}  | "
+    for line in textwrap.wrap(
+        text, max(room, 20), initial_indent=indent, subsequent_indent=rest, break_on_hyphens=False
+    ):
+        yield Line(line, style)
+
+
+def section(title: str, lines: list[str], width: int, style: str = "bold") -> Iterator[Line]:
+    if lines:
+        yield from (Line(""), Line(title, style))
+        for line in lines:
+            yield from item(line, width)

@@ -1,0 +1,56 @@
+"""The paths of a change that a person answers for: by signed commits, or by signing the change itself."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from delegation_audit.records.changes import BoundChange
+from delegation_audit.trust.evidence import ChangeApproval, CommitChange, History, People, Update
+from delegation_audit.trust.grant import lapse
+
+
+class Committed(NamedTuple):
+    signers: dict[str, str]  # by changed path, where every commit that changes it counts
+    disturbed: dict[str, str]  # by path, a signed commit whose work on it an unsigned one has altered
+
+
+def counts(commit: CommitChange) -> bool:
+    """Whether a commit is a person's word."""
+    return commit.signer is not None and not commit.is_delegates and not commit.was_undone
+
+
+def committed_paths(update: Update, people: People) -> Committed:
+    """A signed commit lands whole: one of its paths that an unsigned commit changes too needs another account."""
+    signed = [commit for commit in people.commits if counts(commit)]
+    unsigned_paths = {path for commit in people.commits if not counts(commit) for path in commit.entries}
+    committed = Committed({}, {})
+    for commit in signed:
+        for path, entry in commit.entries.items():
+            if path not in unsigned_paths:
+                if path in update.changes and commit.signer:
+                    committed.signers[path] = commit.signer
+            elif path in update.changes or entry != people.unchanged.get(path):
+                committed.disturbed[path] = commit.id
+    return committed
+
+
+def approved_paths(
+    update: Update, approvals: Iterable[ChangeApproval], history: History, approval_days: int, now: float
+) -> dict[str, str]:
+    """By path, the approver who signed its change."""
+    paths: dict[str, str] = {}
+    for signed, by in approvals:
+        if not lapse(signed.signed_at, approval_days, now) and holds(signed.change, update, history):
+            paths |= dict.fromkeys(signed.change.paths, by)
+    return paths
+
+
+def is_within(change: BoundChange, update: Update) -> bool:
+    """Whether the update makes all of the change, exactly."""
+    return change.ref == update.ref and all(update.changes.get(path) == sides for path, sides in change.paths.items())
+
+
+def holds(change: BoundChange, update: Update, history: History) -> bool:
+    """A signed change counts whole, and once: only while the ref has touched none of its paths since the base."""
+    if change.base not in history or not is_within(change, update):
+        return False
+    return not any(path in history[change.base].touched for path in change.paths)

@@ -1,0 +1,52 @@
+"""Which tasks a change should name, of those that it could."""
+
+from collections.abc import Collection, Sequence
+
+from delegation_audit.records.submission import Submission
+from delegation_audit.trust.decide import Standing
+from delegation_audit.trust.grant import Gap, Grant
+from delegation_audit.trust.require import Delivery, Submitted
+
+
+def every_task(grant: Grant) -> list[Submitted]:
+    """Proposes all tasks of a plan, and those that only a revision that is not yet approved has."""
+    plan = grant.plan
+    unapproved = tuple(task for task in plan.latest.tasks if task not in grant.contract.tasks)
+    proposals = [(grant.contract, tuple(grant.contract.tasks)), (plan.latest, unapproved)]
+    return [
+        Submitted(None, Submission(plan.name, plan.root, contract.id, tasks), grant)
+        for contract, tasks in proposals
+        if tasks
+    ]
+
+
+def needed(standings: Sequence[Standing], paths: Collection[str]) -> list[Delivery]:
+    """The open, complete tasks that some paths need. One that still waits for a person is taken only if no other does."""
+    ready = _fewest([own.delivery for own in standings if own.gap <= Gap.UNWITNESSED], paths)
+    left = set(paths).difference(*(delivery.paths + delivery.shared for delivery in ready))
+    return ready + _fewest([own.delivery for own in standings if Gap.UNWITNESSED < own.gap < Gap.INCOMPLETE], left)
+
+
+def _fewest(candidates: Sequence[Delivery], paths: Collection[str]) -> list[Delivery]:
+    """Few tasks that together cover as many of the paths as all would. Naming a task spends it, so none is spare."""
+    covers = [set(candidate.paths + candidate.shared).intersection(paths) for candidate in candidates]
+    left, chosen = set[str]().union(*covers), list[int]()
+    while left:
+        chosen.append(max(range(len(covers)), key=lambda at: len(covers[at] & left)))
+        left -= covers[chosen[-1]]
+    for at in list(chosen):
+        if covers[at] <= set[str]().union(*(covers[other] for other in chosen if other != at)):
+            chosen.remove(at)
+    return [candidates[at] for at in sorted(chosen)]
+
+
+def as_submitted(deliveries: Sequence[Delivery]) -> list[Submitted]:
+    """One proposed submission for each plan."""
+    by_contract: dict[tuple[str, str], list[Delivery]] = {}
+    for delivery in deliveries:
+        by_contract.setdefault((delivery.grant.plan.root, delivery.contract.id), []).append(delivery)
+    proposed = []
+    for (root, contract_id), own in by_contract.items():
+        tasks = tuple(delivery.task.id for delivery in own)
+        proposed.append(Submitted(None, Submission(own[0].grant.plan.name, root, contract_id, tasks), own[0].grant))
+    return proposed

@@ -1,0 +1,217 @@
+"""An account, as findings: for each path, what is missing and who can supply it."""
+
+from collections.abc import Iterator, Sequence
+
+from delegation_audit.model.finding import Finding, at_file, finding
+from delegation_audit.records.documents import clip, printable
+from delegation_audit.records.policy import Policy
+from delegation_audit.records.statement import PASSED
+from delegation_audit.records.surface import surface_of
+from delegation_audit.rules.protection import (
+    CHANGE_UNACCOUNTED,
+    EARLIER_TESTS_FAIL,
+    SUBMISSION_INVALID,
+    WITNESS_FLAKY,
+    WITNESS_MISSING,
+)
+from delegation_audit.trust import people
+from delegation_audit.trust.decide import Account, Standing
+from delegation_audit.trust.evidence import CommitChange
+from delegation_audit.trust.grant import Gap
+
+_MOST_PATHS, _MOST_REASONS, _MOST_COMMITS = 50, 20, 5
+_SIGNATURE = "a listed committer's signature on each commit that changes it"
+_OWN_WORK = (
+    "A person's own work needs no task: a listed committer signs each of its commits (git commit -S), "
+    "or an approver signs the whole change (approve --change)"
+)
+_AGAIN = "It needs a person to approve the plan again"
+_REASONS = {
+    Gap.EARLIER_TESTS: "{task} passes only with tests that the change alters",
+    Gap.FAILED: "a check of {task} failed for the witness",
+    Gap.UNWITNESSED: "{task} needs a witness, from CI",
+    Gap.NOT_SUBMITTED: "{task} is not submitted. It needs the agent to run `delegation-audit submit`",
+    Gap.NOT_RUNNABLE: "a check of {task} is no command of an allowed class, so no witness runs it. "
+    "It needs a person's approval of a revision that allows it",
+    Gap.UNCHECKED: "{task} has no check for a witness to run. It needs a person's approval of a revision with one",
+    Gap.SIGNOFF: "{task} is closed by a sign-off that no listed person has signed for this very change to {ref}. "
+    "It needs a person to sign the sign-off for the work as it is now (approve --signoff)",
+    Gap.INCOMPLETE: "{task} is not complete. It needs the agent to pass its gates, and to publish or commit the plan",
+    Gap.EXPIRED: "the approval of {task}, at {when}, has expired. A person can renew it",
+    Gap.POSTDATED: "the approval of {task} is dated {when}, in the future. "
+    "A person can sign it again, with a right clock",
+    Gap.NOT_ALLOWED: "it is in the surface of {task}, but not in the allowed_paths of revision {revision}. "
+    "It needs a person's approval of a revision that allows it",
+    Gap.LANDED: "{task} has already landed, in commit {commit}, and a task lands once. "
+    "It needs a new task, or a person to reopen this one (approve --reopen {id})",
+    Gap.NOT_OPENED: "{task} was complete under an approval of format 1, so it may have landed. "
+    "It needs a person to reopen it (approve --reopen {id})",
+    Gap.WITHDRAWN: "the approval of {task} was withdrawn at {when}. " + _AGAIN,
+    Gap.UNLISTED: "the newest approval of {task} is not signed by a key that is listed and valid now, "
+    "and an earlier one does not come back. " + _AGAIN,
+    Gap.MOVED: "the newest approval of {task} is for the plan at another root. " + _AGAIN,
+    Gap.OTHER_HISTORY: "{task} was approved on a commit that {ref} does not have, as for another repository. " + _AGAIN,
+    Gap.OTHER_REF: "{task} is approved for another ref. It needs a person to approve it for this one "
+    "(approve --ref {ref})",
+    Gap.FORMAT_1: "the approval of {task} is of format 1, which names no ref. It needs a person to approve the plan "
+    "again (approve, with --reopen {id} if the task is complete), and the agent to run `delegation-audit submit`",
+    Gap.UNSIGNED: "{task} covers it only in revision {revision}, which needs a listed person's approval",
+}
+
+
+def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Finding]:
+    """`since` ends the heading, for a ref that is new."""
+    for path, problem in account.requirement.invalid.items():
+        entry = account.requirement.change.update.changes[path].new
+        yield finding(SUBMISSION_INVALID, None, at_file(path, f"{path} {entry}"), f"this file {problem}")
+    waiting: dict[str, tuple[Standing, list[str]]] = {}
+    rest = []
+    for path in account.unaccounted:
+        standing = account.nearest.get(path)
+        if standing and standing.gap in (Gap.EARLIER_TESTS, Gap.FAILED, Gap.UNWITNESSED):
+            waiting.setdefault(standing.delivery.name, (standing, []))[1].append(path)
+        else:
+            rest.append(path)
+    for standing, paths in waiting.values():
+        if standing.gap is Gap.EARLIER_TESTS:
+            yield _earlier_tests_fail(account, standing)
+        else:
+            yield _unwitnessed(account, standing, paths)
+    if rest:
+        yield _unaccounted(account, policy, rest, since)
+    tree = account.requirement.change.update.new_tree
+    for result in account.flaky:
+        message = f"{result.name} has both passed and failed on the tree {tree[:12]}: {clip(result.check)}"
+        yield finding(WITNESS_FLAKY, result.terms.plan, at_file(None, f"{tree} {result.check}"), message)
+
+
+def why_short(standing: Standing, ref: str) -> str:
+    """Why a task accounts for nothing, and who can help."""
+    delivery = standing.delivery
+    grant = delivery.grant
+    return _REASONS[standing.gap].format(
+        task=delivery.name,
+        id=delivery.task.id,
+        ref=ref,
+        revision=delivery.contract.revision,
+        when=grant.newest.approval.when if grant.newest else "",
+        commit=grant.landed.get(delivery.task.id, "")[:12],
+    )
+
+
+def reasons(account: Account, policy: Policy, paths: Sequence[str]) -> list[str]:
+    """A line for each reason, with the paths that it is about."""
+    by_reason: dict[str, list[str]] = {}
+    for path in paths:
+        by_reason.setdefault(_reason(account, policy, path), []).append(path)
+    lines = [f"{_listed(own)}: {printable(why)}" for why, own in list(by_reason.items())[:_MOST_REASONS]]
+    if len(by_reason) > _MOST_REASONS:
+        lines.append(f"and {len(by_reason) - _MOST_REASONS} more reasons")
+    return lines
+
+
+def _reason(account: Account, policy: Policy, path: str) -> str:
+    requirement = account.requirement
+    update, kinds = requirement.change.update, requirement.change.kinds
+    if path in kinds.policy:
+        return f"the policy needs {_SIGNATURE}"
+    if path not in update.changes:
+        return (
+            f"an unsigned commit puts back what the signed commit {requirement.disturbed[path][:12]} made of it, "
+            "and a signed commit lands whole"
+        )
+    if path in kinds.judges:
+        return "it decides how changes are judged, so it needs a person, whatever a task or open_paths allows"
+    if standing := account.nearest.get(path):
+        return why_short(standing, update.ref)
+    if path in kinds.misplaced:
+        return f"{kinds.misplaced[path]}. It needs a person's approval of a plan that covers it"
+    if surface_of(policy.shared_paths).covers(path):
+        return "it is in shared_paths, so it goes along only with a task's work, under allowed_paths that have it"
+    return "no task of a published or tracked plan covers it. It needs a person's approval of one"
+
+
+def _listed(paths: Sequence[str]) -> str:
+    shown = ", ".join(printable(clip(path, 200)) for path in paths[:_MOST_PATHS])
+    return f"{shown} and {len(paths) - _MOST_PATHS:,} more" if len(paths) > _MOST_PATHS else shown
+
+
+def _unwitnessed(account: Account, standing: Standing, paths: list[str]) -> Finding:
+    update, delivery, result = account.requirement.change.update, standing.delivery, standing.result
+    if standing.gap is Gap.FAILED and result:
+        seen = f"its statement has failures: {result.name}"
+        if result.base and result.base.outcome != PASSED:
+            seen += ", which fails on the base too"
+    elif account.passed_over:
+        seen = f"a statement {account.passed_over[0]}"
+    else:
+        seen = "no passing statement of a listed witness has that task"
+    shown = [path for path in paths if path != delivery.submission] or paths
+    message = (
+        f"{update.ref} relies on {delivery.name} for {_listed(shown)}. That needs a witness from CI for the tree "
+        f"{update.new_tree[:12]}, under contract {delivery.contract.id[:12]}, and {seen}. {_OWN_WORK}"
+    )
+    at = at_file(None, f"{update.new_tree} {delivery.contract.id} {delivery.task.id}")
+    return finding(WITNESS_MISSING, delivery.grant.plan.name, at, message)
+
+
+def _earlier_tests_fail(account: Account, standing: Standing) -> Finding:
+    delivery, result = standing.delivery, standing.result
+    assert result is not None
+    check = account.requirement.checks[result.terms.root, result.check]
+    message = (
+        f"{result.name} passes, but fails on the same code with these files as the base has them: "
+        f"{_listed(list(check.earlier_tests))}"
+    )
+    if result.base and result.base.outcome != PASSED:
+        message += ". It fails on the base too"
+    at = at_file(None, f"{account.requirement.change.update.new_tree} {delivery.contract.id} {delivery.task.id}")
+    return finding(EARLIER_TESTS_FAIL, delivery.grant.plan.name, at, message)
+
+
+def _unaccounted(account: Account, policy: Policy, paths: list[str], since: str) -> Finding:
+    change = account.requirement.change
+    ref, changes = change.update.ref, change.update.changes
+    heading = f"{printable(ref)} is protected, and nothing accounts for {len(paths):,} of the paths that change{since}"
+    lines = [heading, *reasons(account, policy, paths), *_void_signatures(change.people.commits, paths), _OWN_WORK]
+    entries = (f"{path}\0{changes[path].new if path in changes else ''}" for path in paths)
+    at = at_file(None, "\0".join([ref, *entries]))
+    return finding(CHANGE_UNACCOUNTED, None, at, "\n".join(lines))._replace(listed=True)
+
+
+def _void_signatures(commits: Sequence[CommitChange], paths: list[str]) -> Iterator[str]:
+    void = [
+        commit
+        for commit in commits
+        if commit.has_signature and not people.counts(commit) and not commit.entries.keys().isdisjoint(paths)
+    ]
+    for commit in void[:_MOST_COMMITS]:
+        if commit.signer is None:
+            why = "not with a committer's key that is listed and valid now"
+        elif commit.is_delegates:
+            why = "it has a Delegation trailer, so it is no person's"
+        else:
+            why = "the ref has held its change before and no longer does, and a signed commit lands once"
+        yield f"The commit {commit.id[:12]} is signed, but {why}"
+
+
+def no_commit(ref: str, new: str) -> Finding:
+    message = f"{ref} is protected, and {new[:12]} is not a commit"
+    return finding(CHANGE_UNACCOUNTED, None, at_file(None, f"{ref} {new}"), message, hint="push a commit")
+
+
+def not_forward(ref: str, old: str, new: str | None) -> Finding:
+    if new is None:
+        what, remedy = "would be deleted", "leave the ref"
+    else:
+        what = f"is at {old[:12]}, which {new[:12]} does not descend from"
+        remedy = "merge the ref into the branch, or rebase onto it; to undo a commit, revert it"
+    hint = f"{remedy}. If it has to go, {CHANGE_UNACCOUNTED.ask}"
+    at = at_file(None, f"{ref} {old} {new}")
+    return finding(CHANGE_UNACCOUNTED, None, at, f"{ref} is protected, and {what}", hint=hint)
+
+
+def no_clean_merge(ref: str, old: str, new: str) -> Finding:
+    message = f"{ref} is protected and is at {old[:12]}, which {new[:12]} does not descend from or merge into cleanly"
+    hint = "merge the ref into the branch, or rebase onto it, and resolve what conflicts"
+    return finding(CHANGE_UNACCOUNTED, None, at_file(None, f"{ref} {old} {new}"), message, hint=hint)

@@ -1,0 +1,276 @@
+"""Require: what each path of a change can rest on, and the checks that must pass for that.
+
+- A person answers for a path by signed commits or a signed change. The policy takes a committer.
+- The policy itself accounts for `open_paths`, for records in a plan's folder, and for deleting a submission.
+- Anything else takes a task that a submission of this change names. A file that judges changes never does.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from delegation_audit.records.checks import Check
+from delegation_audit.records.contract import Contract, Task
+from delegation_audit.records.files import is_inside
+from delegation_audit.records.policy import Policy, Protect
+from delegation_audit.records.statement import NOT_ALLOWED, SIGNED_OFF, UNSIGNED, Result, Terms
+from delegation_audit.records.submission import FOLDER, Submission
+from delegation_audit.records.surface import surface_of
+from delegation_audit.trust import earlier_tests, people
+from delegation_audit.trust.evidence import History, PathKinds, People, Update
+from delegation_audit.trust.grant import Gap, Grant
+
+TO_RUN = ""  # in place of an outcome
+
+
+class Way(Enum):
+    TASK = "task"
+    SHARED = "shared_paths"
+    COMMITTER = "committer"
+    APPROVER = "approver"
+    OPEN = "open_paths"
+    RECORDS = "a plan's own folder"
+    SUBMISSION = "the folder of submissions"
+
+
+class Submitted(NamedTuple):
+    """A submission that the change adds, with what its plan grants."""
+
+    path: str | None  # None for one that is only proposed
+    submission: Submission
+    grant: Grant | None  # None if the plan or the contract cannot be found
+
+
+class Change(NamedTuple):
+    """All that is known of an update."""
+
+    update: Update
+    kinds: PathKinds = PathKinds()
+    submitted: Sequence[Submitted] = ()
+    malformed: Mapping[str, str] = {}  # why each other file that was added as a submission is none
+    people: People = People()
+    history: History = {}
+    is_protected: bool = True  # otherwise nothing is bound to a ref, and the account is only for a reader
+
+
+class TaskPaths(NamedTuple):
+    own: list[str]  # in its surface, and in allowed_paths
+    not_allowed: list[str]  # in its surface alone
+    shared: list[str]  # in shared_paths and in allowed_paths, which go along with its own
+
+
+class Delivery(NamedTuple):
+    """One task that a submission names."""
+
+    grant: Grant
+    contract: Contract
+    task: Task
+    submission: str | None  # its path
+    gap: Gap
+    paths: list[str]  # these three are as in `TaskPaths`
+    not_allowed: list[str]
+    shared: list[str]
+    criteria: list[Result]  # each is settled already, or its outcome is TO_RUN
+
+    @property
+    def name(self) -> str:
+        return f"{self.grant.plan.name}/{self.task.id}"
+
+
+class Requirement(NamedTuple):
+    change: Change
+    paths: list[str]  # that need an account: those that change, and the disturbed ones
+    disturbed: Mapping[str, str]  # see `people.Committed`
+    by_policy: Mapping[str, Way]
+    committers: Mapping[str, str]
+    approvers: Mapping[str, str]
+    deliveries: list[Delivery]
+    invalid: Mapping[str, str]  # what is wrong with each file among the submissions
+    checks: Mapping[tuple[str, str], Check]  # by root and command
+
+    def has_person(self, path: str | None) -> bool:
+        return path in self.committers or path in self.approvers
+
+    @property
+    def for_tasks(self) -> list[str]:
+        """The paths that only a task is left to account for."""
+        kinds = self.change.kinds
+        unsettled = (path for path in self.paths if path not in self.by_policy and not self.has_person(path))
+        return [path for path in unsettled if _is_open_to_tasks(path, kinds)]
+
+    @property
+    def due(self) -> list[Delivery]:
+        """The tasks whose checks have to pass. A person's own submission needs none, if no path rests on it."""
+        unsettled = set(self.for_tasks)
+        are_commits_whole = all(path in self.by_policy or path in self.approvers for path in self.disturbed)
+
+        def is_needless(delivery: Delivery) -> bool:
+            is_persons = self.has_person(delivery.submission) and are_commits_whole
+            return is_persons and unsettled.isdisjoint(delivery.paths + delivery.shared)
+
+        return [delivery for delivery in self.deliveries if delivery.criteria and not is_needless(delivery)]
+
+
+def require(change: Change, policy: Policy, now: float) -> Requirement:
+    update, kinds, protect = change.update, change.kinds, policy.protect or Protect(())
+    committed = people.committed_paths(update, change.people)
+    approved = people.approved_paths(update, change.people.approvals, change.history, protect.approval_days, now)
+    approved = {path: by for path, by in approved.items() if path not in kinds.policy}
+    paths = sorted({*update.changes, *committed.disturbed})
+    by_policy = dict(_by_policy(change, protect, paths))
+    for_tasks = work_among(paths, kinds)
+    deliveries = [
+        delivery for submitted in change.submitted for delivery in _deliveries(change, policy, submitted, for_tasks)
+    ]
+    requirement = Requirement(
+        change, paths, committed.disturbed, by_policy, committed.signers, approved, deliveries, {}, {}
+    )
+    return requirement._replace(invalid=dict(_invalid(requirement)), checks=_checks(requirement, policy))
+
+
+def is_among_submissions(path: str) -> bool:
+    """Also whatever stands where that folder belongs."""
+    return is_inside(path, FOLDER) or is_inside(FOLDER, path)
+
+
+def work_among(paths: Iterable[str], kinds: PathKinds) -> list[str]:
+    """The paths that a task could account for, sorted."""
+    return sorted(path for path in paths if _is_open_to_tasks(path, kinds) and path not in kinds.records)
+
+
+def paths_of(task: Task, contract: Contract, root: str, policy: Policy, work: list[str]) -> TaskPaths:
+    allowed = surface_of(tuple(contract.allowed_paths), root)
+    surface = surface_of(task.surface, root).among(work)
+    own = [path for path in surface if allowed.covers(path)]
+    shared = allowed.among(surface_of(policy.shared_paths).among(work)) if own else []
+    return TaskPaths(own, [path for path in surface if not allowed.covers(path)], shared)
+
+
+def _is_open_to_tasks(path: str, kinds: PathKinds) -> bool:
+    return path not in kinds.policy and path not in kinds.judges and not is_among_submissions(path)
+
+
+def _by_policy(change: Change, protect: Protect, paths: Iterable[str]) -> Iterator[tuple[str, Way]]:
+    open_paths = surface_of(protect.open_paths)
+    for path in paths:
+        sides = change.update.changes.get(path)
+        if path in change.kinds.policy or path in change.kinds.judges:
+            continue
+        if is_among_submissions(path):
+            if sides is None or sides.is_deleted:
+                yield path, Way.SUBMISSION
+        elif path in change.kinds.records:
+            yield path, Way.RECORDS
+        elif open_paths.covers(path):
+            yield path, Way.OPEN
+
+
+def _invalid(requirement: Requirement) -> Iterator[tuple[str, str]]:
+    change = requirement.change
+    for path, sides in change.update.changes.items():
+        if not is_among_submissions(path) or sides.is_deleted:
+            continue
+        if not sides.is_added:
+            yield path, "is changed, and a submission is only ever added or deleted"
+        elif path in change.malformed:
+            yield path, change.malformed[path]
+    for submitted in change.submitted:
+        # A person may put an old submission back, as in the revert of a revert, when its plan is long gone.
+        if submitted.path and not requirement.has_person(submitted.path) and (problem := _not_found(submitted)):
+            yield submitted.path, problem
+
+
+def _not_found(submitted: Submitted) -> str | None:
+    plan, _, contract_id, tasks = submitted.submission
+    if submitted.grant is None:
+        return f"names {plan} with the contract {contract_id[:12]}, which is neither published nor tracked at that root"
+    known = submitted.grant.plan.contracts[contract_id].tasks
+    if unknown := [task for task in tasks if task not in known]:
+        return f"names the task {unknown[0][:100]}, which that contract of {plan} does not have"
+    return None
+
+
+def _deliveries(change: Change, policy: Policy, submitted: Submitted, paths: list[str]) -> Iterator[Delivery]:
+    grant = submitted.grant
+    if grant is None:
+        return
+    named, root = grant.plan.contracts[submitted.submission.contract_id], grant.plan.root
+    for name in dict.fromkeys(submitted.submission.tasks):
+        contract = grant.contract if name in grant.contract.tasks else named
+        if name not in contract.tasks:
+            continue
+        task = contract.tasks[name]
+        own, not_allowed, shared = paths_of(task, contract, root, policy, paths)
+        gap, criteria = grant.gap(name), list[Result]()
+        if not gap and not grant.plan.progress[contract.id, name].complete:
+            gap = Gap.INCOMPLETE
+        if not gap:
+            criteria, seen = _criteria(change, grant, task, own)
+            if any(result.outcome == UNSIGNED for result in criteria):
+                gap = Gap.SIGNOFF
+            elif criteria and all(result.outcome == SIGNED_OFF for result in criteria):
+                shared = [path for path in shared if path in seen]  # nothing runs, so it goes on the person's word
+        yield Delivery(grant, contract, task, submitted.path, gap, own, not_allowed, shared, criteria)
+
+
+def _criteria(change: Change, grant: Grant, task: Task, paths: list[str]) -> tuple[list[Result], set[str]]:
+    """How each criterion is to be met, and the paths that the task's sign-offs bind just as the update has them."""
+    plan, contract = grant.plan, grant.contract
+    progress, results, seen = plan.progress[contract.id, task.id], list[Result](), set[str]()
+    for criterion, check in zip(task.criteria, task.checks, strict=True):
+        bound = _signed_off(change, grant, progress.signoffs.get(criterion, ()), paths)
+        if bound is not None:
+            outcome = SIGNED_OFF
+            seen.update(bound)
+        elif criterion in progress.never_run:
+            outcome = UNSIGNED
+        else:
+            outcome = TO_RUN if _is_runnable(check, contract) else NOT_ALLOWED
+        results.append(Result(Terms(plan.name, plan.root, contract.id), task.id, criterion, check, outcome))
+    return results, seen
+
+
+def _signed_off(change: Change, grant: Grant, lines: Collection[str], paths: list[str]) -> list[str] | None:
+    """The paths that a signed sign-off binds, if there is one for exactly the work in the task's surface."""
+    if lines and not change.is_protected:
+        return list(change.update.changes)
+    work = [path for path in paths if path in change.update.changes]
+    for approval, by in grant.plan.approvals:
+        if by and approval.root == grant.plan.root and approval.signoff and approval.signoff[1] in lines:
+            holding = [bound for bound in approval.changes if people.holds(bound, change.update, change.history)]
+            if any(all(path in bound.paths for path in work) for bound in holding):
+                return [path for bound in holding for path in bound.paths]
+    return None
+
+
+def _is_runnable(check: str, contract: Contract) -> bool:
+    program = (check.split(maxsplit=1) or [""])[0].rpartition("/")[2]
+    return program in contract.commands and "\0" not in check and check.encode(errors="replace").decode() == check
+
+
+def _checks(requirement: Requirement, policy: Policy) -> dict[tuple[str, str], Check]:
+    """Each with the tests to put back: those that the change alters, and that no person has allowed it to."""
+    change = requirement.change
+    changes = change.update.changes
+    allowed = {
+        path
+        for delivery in requirement.deliveries
+        if delivery.grant.tests_may_change and not delivery.gap
+        for path in delivery.paths + delivery.shared
+    }
+    suspects = [
+        path
+        for path in sorted(changes)
+        if not (path in allowed or path in change.kinds.records or is_among_submissions(path))
+        and not requirement.has_person(path)
+    ]
+    due = requirement.due
+    tests = earlier_tests.in_test_paths(policy.witness, suspects) if due else []
+    checks: dict[tuple[str, str], Check] = {}
+    for delivery in due:
+        root = delivery.grant.plan.root
+        for command in (result.check for result in delivery.criteria if result.outcome == TO_RUN):
+            if (root, command) not in checks:
+                altered = sorted({*tests, *earlier_tests.named_by(command, root, suspects)})
+                checks[root, command] = Check(root, command, {path: changes[path].old for path in altered})
+    return checks

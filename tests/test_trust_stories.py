@@ -1,0 +1,21 @@
+"""`trust` against the short reference, on seeded stories."""
+
+from collections import Counter
+
+from delegation_audit.trust.grant import Gap
+from trusting.plain import PlainWorld
+from trusting.story import Story
+
+# These need a forged file, another repository or an older release. test_trust.py has each.
+NOT_IN_A_STORY = {Gap.NOT_SUBMITTED, Gap.NOT_RUNNABLE, Gap.POSTDATED, Gap.NOT_ALLOWED, Gap.NOT_OPENED, Gap.MOVED}
+NOT_IN_A_STORY |= {Gap.OTHER_HISTORY, Gap.FORMAT_1}
+
+
+def test_trust_agrees_with_the_reference_on_every_story():
+    verdicts, gaps = Counter(), Counter()
+    for seed in range(200):
+        world = PlainWorld(seed)
+        verdicts += Story(seed, world).run(attempts=40)
+        gaps += world.gaps
+    assert min(verdicts["landed"], verdicts["refused"]) > 1500
+    assert {gap for gap in Gap if gaps[gap] < 10} == NOT_IN_A_STORY

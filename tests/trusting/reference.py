@@ -1,0 +1,118 @@
+"""What may land, kept as a ledger that each step updates. It shares no code with the product.
+
+The product keeps no such ledger: it derives everything again from signatures and history.
+"""
+
+from dataclasses import dataclass, field
+
+DAY, APPROVAL_DAYS = 86400, 30
+POLICY, JUDGE, OPEN, SHARED = ".delegation-audit.toml", ".github/ci.yml", "NOTES", "deps.lock"
+
+
+@dataclass
+class Revision:
+    surfaces: dict  # by task, a list of files and folders
+    allowed: list
+
+
+@dataclass
+class Licence:
+    revision: Revision
+    open: set
+    signer: str
+    at: float
+    tests_may_change: bool
+    spent: set
+
+
+@dataclass
+class Signature:
+    """On a change, or on the work of a task that is signed off."""
+
+    ref: str
+    edits: dict
+    signer: str
+    at: float
+    fresh: bool = True
+
+
+@dataclass
+class Attempt:
+    ref: str
+    edits: dict  # by path, its old and new content; None is no file
+    tasks: list = field(default_factory=list)  # each (plan, task) that its submission names
+    signed: set = field(default_factory=set)  # the paths, and "submission", that only a person's commits change
+    put_back: set = field(default_factory=set)  # changed by a person's commit, and put back by an unsigned one
+    runs: dict | None = None  # by task: whether its check passes on the new tree, with the earlier tests, on the base
+
+
+def inside(path, entries):
+    return any(path == entry or (entry.endswith("/") and path.startswith(entry)) for entry in entries)
+
+
+class Reference:
+    def __init__(self, refs, approvers):
+        self.now, self.listed = 0.0, set(approvers)
+        self.licences, self.landed = {}, {ref: set() for ref in refs}
+        self.complete, self.changes, self.signoffs = set(), [], {}
+
+    def approve(self, plan, revision, ref, signer, reopen=(), tests_may_change=False, withdraw=False):
+        spent = {task for own, task in self.landed[ref] if own == plan} - set(reopen)
+        tasks = set() if withdraw else set(revision.surfaces) - spent
+        self.licences[plan, ref] = Licence(revision, tasks, signer, self.now, tests_may_change, spent)
+
+    def land(self, attempt):
+        for plan, task in attempt.tasks:
+            self.landed[attempt.ref].add((plan, task))
+            if licence := self.licences.get((plan, attempt.ref)):
+                licence.spent.add(task)
+        for signature in [*self.changes, *(each for own in self.signoffs.values() for each in own)]:
+            if signature.ref == attempt.ref and signature.edits.keys() & (attempt.edits.keys() | attempt.put_back):
+                signature.fresh = False
+
+    def is_current(self, signed):
+        return signed.signer in self.listed and self.now - signed.at <= APPROVAL_DAYS * DAY
+
+    def holds(self, signature, attempt):
+        same = signature.ref == attempt.ref and signature.edits.items() <= attempt.edits.items()
+        return same and signature.fresh and signature.signer in self.listed
+
+    def lands(self, attempt):
+        paths = attempt.edits.keys() | attempt.put_back
+        signed_changes = [each for each in self.changes if self.holds(each, attempt) and self.is_current(each)]
+        approved = {path for each in signed_changes for path in each.edits} - {POLICY}
+        ready, spent = {}, set()
+        for plan, task in attempt.tasks:
+            licence = self.licences.get((plan, attempt.ref))
+            if licence and licence.signer in self.listed and task in licence.spent:
+                spent.add((plan, task))
+            elif licence and self.is_current(licence) and task in licence.open and (plan, task) in self.complete:
+                if (own := self.work_of(plan, task, licence, attempt, paths - {POLICY, JUDGE})) is not None:
+                    ready[plan, task] = own
+        may_change = [own for key, own in ready.items() if self.licences[key[0], attempt.ref].tests_may_change]
+        tests = {path for path in attempt.edits if path.startswith("tests/")}
+        tests = tests.difference(approved, attempt.signed, *may_change)
+        passing = {key: own for key, own in ready.items() if self.passes(key[1], attempt, tests)}
+        accounted = approved.union({OPEN}, *passing.values())
+        if set(attempt.tasks) <= passing.keys() | spent:
+            accounted.add("submission")
+        needed = {*attempt.edits, "submission"}
+        if attempt.signed - accounted:
+            needed |= attempt.put_back
+        return needed <= accounted | attempt.signed
+
+    def work_of(self, plan, task, licence, attempt, paths):
+        """What a task accounts for if its check passes. None if it waits for a sign-off."""
+        allowed = {path for path in paths if inside(path, licence.revision.allowed)}
+        own = {path for path in allowed if inside(path, licence.revision.surfaces[task])}
+        if task != "T-docs":
+            return own | ({SHARED} & allowed if own else set())
+        seen = [each for each in self.signoffs.get(plan, ()) if self.holds(each, attempt)]
+        return own if any(own & attempt.edits.keys() <= each.edits.keys() for each in seen) else None
+
+    def passes(self, task, attempt, tests):
+        if task in ("T-docs", "T-bare"):  # one is signed off, and the other has no check
+            return task == "T-docs"
+        new, earlier, base = (attempt.runs or {}).get(task, (False, False, False))
+        only_added = all(attempt.edits[path][0] is None for path in tests)
+        return new and (not tests or earlier or (only_added and not base))

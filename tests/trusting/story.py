@@ -1,0 +1,180 @@
+"""A seeded story: people approve, amend, withdraw and leave, time passes, and agents try to land things.
+
+It drives the reference and a world, which is either plain data for `trust` or real repositories.
+"""
+
+import random
+from collections import Counter
+
+from trusting.reference import DAY, JUDGE, OPEN, POLICY, SHARED, Attempt, Reference, Revision, Signature, inside
+
+MAIN, RELEASE = "refs/heads/main", "refs/heads/release/1"
+PLANS, APPROVERS = ("PLAN_001_gift_cards", "PLAN_002_store_credit"), ("lead", "second")
+SURFACES = {
+    "T-api": [["api/", "tests/"], ["api/"], ["api/a"], ["api/", "web/", ".github/", POLICY]],
+    "T-web": [["web/"], ["web/", "tests/"]],
+    "T-docs": [["docs/"]],
+    "T-bare": [["bare/"]],
+}
+FOLDERS = ["api/", "web/", "docs/", "bare/", "tests/", ".github/", POLICY]
+ALLOWED = [[*FOLDERS, SHARED], [*FOLDERS, SHARED], FOLDERS, FOLDERS[1:]]
+WORK = ["api/a", "api/b", "web/a", "docs/a", "bare/a", "tests/a", "tests/b"]
+PATHS = [*WORK, SHARED, OPEN, JUDGE, POLICY, "deploy/run"]
+FIRST_TREE = dict.fromkeys(["api/a", "tests/a", SHARED, JUDGE, POLICY], "0")
+
+
+class Story:
+    def __init__(self, seed, world):
+        self.chance, self.world = random.Random(seed), world
+        self.reference = Reference((MAIN, RELEASE), APPROVERS)
+        self.trees = {MAIN: dict(FIRST_TREE), RELEASE: dict(FIRST_TREE)}
+        self.revisions, self.landings, self.signed_work = {}, [], []
+        self.tally, self.log = Counter(), []
+        self.versions = iter(range(1, 10**9))
+        for plan in PLANS:
+            self.amend(plan)
+            self.approve(plan, MAIN)
+            self.finish(plan, "T-api")
+
+    def run(self, attempts):
+        steps = {self.approve: 5, self.amend: 2, self.withdraw: 1, self.finish: 4, self.change_keys: 1.5, self.wait: 2}
+        for _ in range(attempts):
+            for step in self.chance.choices(list(steps), list(steps.values()), k=self.chance.choice([0, 1, 1, 2])):
+                step()
+            self.attempt()
+        return self.tally
+
+    def maybe(self, odds):
+        return self.chance.random() < odds
+
+    def any_ref(self):
+        return MAIN if self.maybe(0.8) else RELEASE
+
+    def any_signer(self):
+        return self.chance.choice(sorted(self.reference.listed))
+
+    def do(self, step, *arguments):
+        self.log.append((step, *arguments))
+        return getattr(self.world, step)(*arguments)
+
+    # People and time
+
+    def amend(self, plan=None):
+        plan = plan or self.chance.choice(PLANS)
+        surfaces = {task: self.chance.choice(options) for task, options in SURFACES.items()}
+        if self.maybe(0.1):
+            del surfaces["T-web"]
+        self.revisions[plan] = Revision(surfaces, self.chance.choice(ALLOWED))
+        self.do("amend", plan, self.revisions[plan])
+
+    def approve(self, plan=None, ref=None, withdraw=False):
+        plan, ref, signer = plan or self.chance.choice(PLANS), ref or self.any_ref(), self.any_signer()
+        reopen = [task for task in self.revisions[plan].surfaces if not withdraw and self.maybe(0.5)]
+        tests_may_change = not withdraw and self.maybe(0.2)
+        self.reference.approve(plan, self.revisions[plan], ref, signer, reopen, tests_may_change, withdraw)
+        self.do("approve", plan, ref, signer, reopen, tests_may_change, withdraw)
+
+    def withdraw(self):
+        self.approve(withdraw=True)
+
+    def finish(self, plan=None, task=None):
+        plan = plan or self.chance.choice(PLANS)
+        task = task or self.chance.choice(list(self.revisions[plan].surfaces))
+        if task in self.revisions[plan].surfaces and (plan, task) not in self.reference.complete:
+            self.reference.complete.add((plan, task))
+            self.do("finish", plan, task)
+
+    def change_keys(self):
+        self.reference.listed = set(self.chance.choice([APPROVERS, APPROVERS, APPROVERS[:1], APPROVERS[1:]]))
+        self.do("list_approvers", sorted(self.reference.listed))
+
+    def wait(self):
+        # Never a whole number of weeks and days that comes to the limit itself, where clocks would decide.
+        self.reference.now += (seconds := self.chance.choice([0.37, 3.7, 18.5]) * DAY)
+        self.do("wait", seconds)
+
+    # Changes
+
+    def attempt(self):
+        kinds = {self.task_work: 12, self.own_work: 3, self.revert: 3, self.again: 2}
+        attempt = self.chance.choices(list(kinds), list(kinds.values()))[0]()
+        attempt.edits = {path: sides for path, sides in attempt.edits.items() if sides[0] != sides[1]}
+        attempt.signed &= {*attempt.edits, *(["submission"] if attempt.tasks else [])}
+        attempt.put_back = attempt.put_back - attempt.edits.keys() if attempt.signed - {"submission"} else set()
+        if not attempt.edits:
+            return
+        self.let_people_sign(attempt)
+        if self.maybe(0.9):
+            attempt.runs = {task: (self.maybe(0.9), self.maybe(0.5), self.maybe(0.5)) for task in ("T-api", "T-web")}
+        how = self.chance.choice(["fast-forward", "merge", "squash"])
+        expected = self.reference.lands(attempt)
+        assert self.do("attempt", attempt, how) == expected, "\n".join(map(repr, self.log))
+        self.tally["landed" if expected else "refused"] += 1
+        if expected:
+            self.reference.land(attempt)
+            self.trees[attempt.ref] |= {path: new for path, (_, new) in attempt.edits.items()}
+            self.landings.append(attempt)
+
+    def edits(self, ref, paths):
+        tree = self.trees[ref]
+        gone = {path for path in paths if path != POLICY and self.maybe(0.15)}
+        return {path: (tree.get(path), None if path in gone else str(next(self.versions))) for path in paths}
+
+    def task_work(self):
+        ref, plan = self.any_ref(), self.chance.choice(PLANS)
+        licence = self.reference.licences.get((plan, ref))
+        revision = licence.revision if licence and self.maybe(0.8) else self.revisions[plan]
+        weights = [4 if (plan, task) in self.reference.complete else 1 for task in revision.surfaces]
+        tasks = sorted(set(self.chance.choices(list(revision.surfaces), weights, k=self.chance.choice([1, 1, 1, 2]))))
+        paths = [path for path in WORK for task in tasks if inside(path, revision.surfaces[task]) and self.maybe(0.7)]
+        paths += [path for path in PATHS if self.maybe({SHARED: 0.25, OPEN: 0.2}.get(path, 0.03))]
+        attempt = Attempt(ref, self.edits(ref, paths), [(plan, task) for task in tasks if self.maybe(0.93)])
+        if self.maybe(0.3):
+            attempt.signed = {path for path in [*paths, "submission"] if self.maybe(0.4)}
+            attempt.put_back = {path for path in PATHS if self.maybe(0.1)}
+        return attempt
+
+    def own_work(self):
+        ref, paths = self.any_ref(), self.chance.sample(PATHS, self.chance.choice([1, 2, 3]))
+        attempt = Attempt(ref, self.edits(ref, paths))
+        if self.maybe(0.6):
+            attempt.signed = {path for path in paths if self.maybe(0.9)}
+            attempt.put_back = {path for path in PATHS if self.maybe(0.05)}
+        return attempt
+
+    def revert(self):
+        """Of an earlier landing, which may itself be a revert."""
+        if not self.landings:
+            return self.own_work()
+        earlier = self.chance.choice(self.landings[-3:])
+        tree = self.trees[earlier.ref]
+        edits = {path: (tree.get(path), old) for path, (old, _) in earlier.edits.items()}
+        return Attempt(earlier.ref, edits, signed=set(edits) if self.maybe(0.8) else set())
+
+    def again(self):
+        """An agent tries what a person has signed, or what has landed before, perhaps on another ref."""
+        if not self.landings + self.signed_work:
+            return self.task_work()
+        earlier = self.chance.choice(self.landings[-4:] + self.signed_work[-3:])
+        ref = earlier.ref if self.maybe(0.8) else self.any_ref()
+        edits = {path: (self.trees[ref].get(path), new) for path, (_, new) in earlier.edits.items()}
+        return Attempt(ref, edits, list(earlier.tasks))
+
+    def let_people_sign(self, attempt):
+        """Mostly the work as it is. Now and then the agent alters it afterwards."""
+        reference, shown = self.reference, dict(attempt.edits)
+        if self.maybe(0.25):
+            shown |= self.edits(attempt.ref, [self.chance.choice([*shown, "docs/b"])])
+            shown = {path: sides for path, sides in shown.items() if sides[0] != sides[1]}
+        for plan, task in attempt.tasks:
+            if task == "T-docs" and (plan, task) in reference.complete and self.maybe(0.8):
+                signer, work = self.any_signer(), {path: shown[path] for path in shown if path.startswith("docs/")}
+                reference.signoffs.setdefault(plan, []).append(Signature(attempt.ref, work, signer, reference.now))
+                self.do("sign_off", plan, attempt.ref, work, signer)
+        if shown and self.maybe(0.2 if not attempt.tasks else 0.05):
+            signer = self.any_signer()
+            reference.changes.append(Signature(attempt.ref, shown, signer, reference.now))
+            self.signed_work.append(Attempt(attempt.ref, shown))
+            self.do("approve_change", attempt.ref, shown, signer)
+            if self.maybe(0.3):
+                self.chance.choice([self.wait, self.change_keys])()
