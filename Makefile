@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lowest lint bench fuzz
+.PHONY: demo test test-slow lowest lint bench fuzz mutate
 
 demo: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -43,6 +43,9 @@ bench:
 fuzz: .venv/installed-dev
 	$(if $(filter histories,$(ARGS)),,$(BIN)/pip install --quiet atheris)
 	$(BIN)/python tests/fuzz.py $(ARGS)
+
+mutate: .venv/installed-dev
+	$(BIN)/python tests/mutate.py $(ARGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -31,18 +31,33 @@ def witnessed(root, plans, files=0):
     run(root, TOOL, "checkpoint", "--adopt")
     for number in range(100):
         (root / f"src/api/file{number}.py").write_text("print()\n")
-    new = commit(root)
+    git(root, "checkout", "-q", "-b", "work")
+    commit(root)
+    run(root, TOOL, "submit")
+    new = git(root, "rev-parse", "HEAD")
     git(root, "gc", "-q")
     return old, new
 
 
-def protected_push(root, scale):
-    old, new = witnessed(root, plans := int(1000 * scale))
+def witnessed_push(root, plans):
+    old, new = witnessed(root, plans)
     run(root, TOOL, "witness", "run", "--base", old, "--output", ".git/statement.json")
     run(root, TOOL, "witness", "sign", ".git/statement.json")
     (root / ".git/delegation-audit.toml").write_bytes((root / ".delegation-audit.toml").read_bytes())
+    return receive(root, old, new)
+
+
+def protected_push(root, scale):
+    command = witnessed_push(root, plans := int(1000 * scale))
     title = f"Witnessed push of 100 paths to a protected ref, among {plans:,} published plans"
-    return cold(root, Workload(title, receive(root, old, new), "python -c pass", python("pass"), 40))
+    return cold(root, Workload(title, command, "python -c pass", python("pass"), 40))
+
+
+def protected_push_by_age(root, scale):
+    for name in ("old", "young"):
+        (root / name).mkdir()
+    old, young = witnessed_push(root / "old", plans := int(1000 * scale)), witnessed_push(root / "young", 10)
+    return Workload(f"The same push among {plans:,} published plans", old, "among 10", young, 1.2)
 
 
 def witness_run(root, scale):
@@ -52,4 +67,4 @@ def witness_run(root, scale):
     return Workload(title, command, "a shallow clone and the check", Command(["sh", "-c", BY_HAND], root))
 
 
-ALL = {make.__name__: make for make in (protected_push, witness_run)}
+ALL = {make.__name__: make for make in (protected_push, protected_push_by_age, witness_run)}

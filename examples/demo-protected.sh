@@ -33,17 +33,27 @@ echo 'version = 1' >../lax.toml
 is_stopped delegation-audit publish --policy ../lax.toml
 is_stopped git push -q origin api:main
 
-title "A person reads the contract and signs it. CI runs its checks, and signs for them. The work lands."
+title "A person reads the contract and signs it. The agent submits the task. CI runs its checks, and signs. It lands."
 git config delegationAudit.approvalKey "$scratch/lead"
 passes delegation-audit approve PLAN_001_gift_cards --yes
 git config --unset delegationAudit.approvalKey
-passes delegation-audit publish
+passes delegation-audit submit
+git push -q origin api
 passes witness run api
 passes witness sign api "$scratch/ci"
 passes git push -q origin api:main
 
+title "The task has landed, and a task lands once. The agent puts more work into its surface, and names it again by hand."
+git checkout -q -b more
+echo 'LIMIT = 500000' >src/api/cards.py
+cp .delegation-audit/submissions/*.json "$scratch/again.json"
+mv "$scratch/again.json" .delegation-audit/submissions/
+git add .
+git commit -qm "Raise the limit"
+is_stopped git push -q origin more:main
+
 title "An agent types a gate run and its log for broken code. Replay cannot tell, but the witness runs the check."
-git checkout -q -b web
+git checkout -q -b web api
 mkdir src/web $plan/gates/T-web
 echo '// to do' >src/web/cards.js
 git add .
@@ -52,7 +62,7 @@ cp $plan/gates/T-api/007-make-test.log $plan/gates/T-web/009-make-test.log
 time=$(tail -n 1 $plan/journal.ndjson | grep -o '"ts":"[^"]*"')
 sed -n "7{s/-api/-web/g; s/007-/009-/; s/\"seq\":7/\"seq\":9/; s/\"ts\":\"[^\"]*\"/$time/; p}" $plan/journal.ndjson >"$scratch/line"
 append
-passes delegation-audit publish
+passes delegation-audit submit
 git push -q origin web
 is_stopped witness run web
 is_stopped git push -q origin web:main

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from harness import BIN, PROJECT, TOOLS, Git, run, script
 from plans import Plan, write
+from teams import Team
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -101,6 +102,12 @@ def ignored(shop, plan):
     plan.worked()
     shop.ignore_plans().commit()
     return plan
+
+
+@pytest.fixture
+def team(shop, server, plan, tmp_path):
+    """Main is protected, on the server too."""
+    return Team(shop, plan, tmp_path).protect(server.path)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The released version, out of this project's history."""
+"""A released version, out of this project's history."""
 
 import subprocess
 import sysconfig
@@ -8,18 +8,18 @@ import pytest
 
 from harness import PROJECT, run
 
-COMMIT = "5ee07dc"
+FIRST, SECOND = "5ee07dc", "4050580"
 
 
 class Released:
     """Installed in an environment of its own, which borrows the dependencies of ours."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, commit=FIRST):
         archive = subprocess.run(
-            ["git", "archive", COMMIT, "checker", "schemas", "hooks"], cwd=PROJECT, capture_output=True
+            ["git", "archive", commit, "checker", "schemas", "hooks"], cwd=PROJECT, capture_output=True
         )
         if archive.returncode:
-            pytest.skip(f"the released version, commit {COMMIT}, is not in this checkout's history")
+            pytest.skip(f"the released version, commit {commit}, is not in this checkout's history")
         venv.create(folder, symlinks=True)
         subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
         self.python, self.packages = folder / "bin/python", next(folder.glob("lib/*/site-packages"))

@@ -1,10 +1,16 @@
 """A team whose main is protected, and whose CI is the example script."""
 
 import json
+import time
 
-from harness import PROJECT, cli, run, ssh_key
+from isolation import POLICY_LINE
+
+from harness import PROJECT, Git, cli, run, ssh_key
+from plans import Plan, canonical
 
 POLICY = ".delegation-audit.toml"
+MAIN, UNACCOUNTED, UNWITNESSED = "HEAD:main", "change-unaccounted", "witness-missing"
+RANGE = "--range", "origin/main..HEAD", "--ref", "main"
 
 
 class Team:
@@ -16,7 +22,8 @@ class Team:
         shop.write("Makefile", "test:\n\tgrep -q LIMIT src/api/cards.py\n")
         shop.write(
             POLICY,
-            f"{top}\n[approvals]\nallowed_signers = {signers['lead']}\n[witness]\nallowed_signers = {signers['ci']}\n"
+            f"{top}\n[approvals]\nallowed_signers = {signers['lead']}\n"
+            f"[witness]\nallowed_signers = {signers['ci']}\n{POLICY_LINE}"
             f'[protect]\nrefs = ["refs/heads/main", "refs/heads/release/*"]\ncommitters = {signers["dev"]}\n{protect}',
         )
         (shop if tracked else shop.ignore_plans()).commit(verify=False)
@@ -32,11 +39,97 @@ class Team:
         return self
 
     def branch(self, name, code):
+        """A pushed branch with the work of T-api, submitted."""
         self.shop("checkout", "-q", "-B", name)
-        self.shop.write("src/api/cards.py", code + "\n")
-        self.shop.commit()
+        self.work(code)
         self.shop.push(name)
         return name
+
+    def work(self, code="LIMIT = 500", *paths):
+        self.shop.write("src/api/cards.py", code + "\n")
+        self.shop.commit(*paths, verify=False)
+        return self.submit()
+
+    def submit(self, *options, expect=0):
+        return self.shop.cli("submit", *options, expect=expect).out
+
+    def claim(self, *tasks, plan=None, name=None, **fields):
+        """Writes a submission by hand and commits it, as an agent would that `submit` has turned down."""
+        plan = plan or self.plan
+        said = {
+            "version": 1,
+            "plan": plan.name,
+            "root": "",
+            "contract_id": plan.contract["contract_id"],
+            "tasks": tasks,
+        }
+        path = f".delegation-audit/submissions/{name or self.shop.text('rev-parse', 'HEAD')}.json"
+        self.shop.write(path, json.dumps(said | fields))
+        self.shop.commit(verify=False)
+        return path
+
+    def approve(self, *options, plan=None):
+        said = self.shop.cli("approve", (plan or self.plan).dir, "--yes", *options).out
+        self.shop.cli("publish")
+        return said
+
+    def approve_change(self, revision="HEAD", *options):
+        said = self.shop.cli("approve", "--change", revision, "--yes", *options).out
+        self.shop.cli("publish")
+        return said
+
+    def amend(self, surface, allowed=None, check=None):
+        """Of T-api. The new revision is approved, and the task stays complete."""
+
+        def change(contract):
+            contract["tasks"][0]["touched_surface"] = surface
+            contract["scope"]["allowed_paths"] = allowed or surface
+            if check:
+                contract["tasks"][0]["gate_intent"][0]["check"] = check
+                contract["scope"]["allowed_command_classes"] = ["make", "sh"]
+
+        self.plan.amend(change)
+        return self.approve()
+
+    def another_plan(self, *complete, name="PLAN_002_store_credit", root=None):
+        plan = Plan(root or self.shop.path, name)
+        self.shop.cli("approve", plan.dir, "--yes")
+        for task in complete:
+            plan.start(task)
+            plan.gate(task)
+        return plan
+
+    def land(self, ref="main"):
+        """Has HEAD witnessed, and pushes it with that statement."""
+        return self.shop.push(f"HEAD:refs/heads/{ref}", self.attest(self.statement("--base", f"origin/{ref}")))
+
+    def afresh(self, branch="work"):
+        self.shop("checkout", "-q", "-f", "-B", branch, "origin/main")
+
+    def set_policy(self, old, new):
+        """A committer changes main's policy, and the server is given it."""
+        text = (self.shop.path / POLICY).read_text()
+        assert old in text
+        self.shop.write(POLICY, text.replace(old, new))
+        self.signed_commit()
+        self.shop.push(MAIN)
+        self.protect(self.folder / "server.git")
+
+    def public_key(self, name):
+        return (self.folder / f"{name}.pub").read_text().strip()
+
+    def sign_again(self, file, when=None, key="lead", **fields):
+        """Rewrites an approval, here and on the server, as one that was made otherwise."""
+        fields = json.loads(file.read_text()) | fields
+        fields["signed_at"] = time.strftime("%Y%m%d%H%M%SZ", time.gmtime(when)) if when else fields["signed_at"]
+        del fields["signature"]
+        words = "ssh-keygen", "-Y", "sign", "-n", "delegation-audit-approval", "-f", self.folder / key
+        file.write_text(json.dumps(fields | {"signature": run(*words, stdin=canonical(fields)).stdout}))
+        file.rename(file.with_name(file.name.replace(file.name.split("-")[2], fields["signed_at"])))
+        for repo in (self.shop, Git(self.folder / "server.git")):
+            for ref in repo.text("for-each-ref", "--format=%(refname)", "refs/delegation-audit/").split():
+                repo("update-ref", "-d", ref)
+        self.shop.cli("publish")
 
     def witness_job(self, job, url, branch, **options):
         arguments = job, url, branch, self.folder / "statement.json", *[self.folder / "ci"] * (job == "sign")
@@ -58,13 +151,14 @@ class Team:
         said = self.shop.cli("witness", "sign", file, env=env | {"GIT_CONFIG_VALUE_0": self.folder / key})
         return said.stdout.split()[-1]
 
-    def signed(self, *command, key="dev"):
+    def signed(self, *command, key="dev", **options):
         """Runs git with a person's key for its commits."""
         settings = "gpg.format=ssh", f"user.signingKey={self.folder / key}", "commit.gpgSign=true"
-        return self.shop(*(word for one in settings for word in ("-c", one)), *command)
+        return self.shop(*(word for one in settings for word in ("-c", one)), *command, **options)
 
     def signed_commit(self, *paths, key="dev"):
         for path in paths:
             self.shop.write(path)
         self.shop("add", "-A")
         self.signed("commit", "-q", "--no-verify", "-m", "By hand", key=key)
+        return self.shop.text("rev-parse", "HEAD")

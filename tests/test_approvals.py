@@ -50,7 +50,7 @@ def test_the_view_opens_with_what_widens_since_the_last_signature(shop, signed):
         contract["title"] = "Vouchers"
 
     signed.amend(change)
-    _, wider, twice, narrower, other, _ = (part.splitlines() for part in view(shop, signed).split("\n\n"))
+    _, wider, twice, narrower, other, opens, _ = (part.splitlines() for part in view(shop, signed).split("\n\n"))
     assert wider == [
         "Widens",
         "  no longer forbids deploy",
@@ -62,6 +62,28 @@ def test_the_view_opens_with_what_widens_since_the_last_signature(shop, signed):
     assert twice[1:] == ["  may change CI or the policy: T-api"]
     assert narrower == ["Narrows", "  forbids release", "  T-api may no longer change src/api/"]
     assert other[1:] == ["  title"]
+    assert opens[1:] == [
+        f"  on refs/heads/main, from {shop.text('rev-parse', 'HEAD')[:12]}: T-api, T-web, T-docs, T-jobs"
+    ]
+
+
+def test_any_change_of_autonomy_is_shown_as_a_widening(shop, key):
+    plan = Plan(shop.path, generation=8)
+    plan.amend(lambda contract: contract.update(autonomy={"queue": "none", "brain": False}))
+    approve(shop, plan)
+    plan.amend(lambda contract: contract.update(autonomy={"queue": "launch"}))
+    wider = view(shop, plan).split("\n\n")[1].splitlines()
+    assert wider == ["Widens", "  no longer sets autonomy.brain", "  sets autonomy.queue to launch"]
+
+
+@pytest.mark.parametrize("title", ["गिफ़्ट कार्ड जोड़ें।", "บัตรของขวัญที่ใช้ได้", "کارت\u200cهای هدیه", "Cafe\u0301 卡片。"])
+def test_ordinary_text_of_any_script_is_shown_as_it_is(shop, key, title):
+    assert f'title: "{title}"' in view(shop, Plan(shop.path, title=title))
+
+
+def test_marks_that_hide_or_pile_up_are_spelled_out(shop, key):
+    shown = view(shop, Plan(shop.path, title="a\ufe0f \u0301b\u200dc d" + "\u0301" * 6))
+    assert 'title: "a\\ufe0f \\u0301b\\u200dc d' + "\u0301" * 4 + '\\u0301\\u0301"' in shown
 
 
 def test_a_widening_that_a_later_revision_takes_back_is_shown(shop, signed):
@@ -76,19 +98,21 @@ def test_contract_text_can_neither_hide_a_line_nor_pass_for_one(shop, signed):
     shown = view(shop, signed)
     lines = shown.split("\n")
     assert all(line.isprintable() and len(line) <= 100 for line in lines) and "the-end" in shown
-    assert [line for line in lines[1:-2] if line[:1].strip()] == ["Widens"]
+    assert [line for line in lines[1:-2] if line[:1].strip()] == ["Widens", "Opens"]
 
 
 @pytest.mark.parametrize(("answer", "code"), [("y", 0), ("", 5)])
 def test_at_a_terminal_it_asks_and_signs_only_what_it_showed(shop, plan, key, answer, code):
     ours, theirs = pty.openpty()
-    with subprocess.Popen([BIN / "delegation-audit", "approve", plan.dir], stdin=theirs, stdout=theirs) as asking:
+    command = [BIN / "delegation-audit", "approve", plan.dir]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=subprocess.PIPE, text=True) as asking:
         os.close(theirs)
         shown = b""
         while b"[y/N]" not in shown:
             shown += os.read(ours, 4096)
         plan.amend(widen)
         os.write(ours, f"{answer}\n".encode())
+        assert ("gone on to revision 2 meanwhile" in asking.stderr.read()) == (not code)
     os.close(ours)
     assert asking.returncode == code
     assert [json.loads(one)["contract_id"] for one in signatures(plan).values()] == [plan.first_id] * (not code)
@@ -263,9 +287,9 @@ def test_a_malformed_or_oversized_file_is_a_finding(shop, signed):
     changes = [
         *({"signature": one} for one in ("", "\0", "\ud800", armor.format("AAAA"), armor.format("A" * 30_000), 7)),
         *({"signed_at": one} for one in ("20261399000000Z", "00010101000000Z", "19700101000000Z", "99991231235959Z")),
-        *({"version": 2}, {"root": "\ud800"}, {"plan": "x\n"}, {"signoff": {"seq": 1e30, "sha256": "a" * 64}}),
+        *({"version": 3}, {"root": "\ud800"}, {"plan": "x\n"}, {"signoff": {"seq": 1e30, "sha256": "a" * 64}}),
     ]
-    bad = [b"", b"\xff", b"[]", b"[" * 50_000, b" " * 70_000, *(json.dumps(good | one) for one in changes)]
+    bad = [b"", b"\xff", b"[]", b"[" * 50_000, b" " * 5_000_000, *(json.dumps(good | one) for one in changes)]
     for number, data in enumerate(bad):
         signed.put(f"approvals/{number}.json", data)
     signed.put("approvals/folder/inside.json", "{}")
@@ -304,6 +328,51 @@ def test_a_person_signs_in_another_clone_while_the_agent_goes_on(shop, plan, key
     third.cli("restore", plan.name, "--from", "origin")
     shown = third.cli("status").out
     assert "2 events" in shown and "signed by lead@example.com" in shown
+
+
+@pytest.fixture
+def desk(shop, plan, key, server, tmp_path):
+    """An approver's clone, with the plan as it was first published."""
+    shop.ignore_plans().commit()
+    shop.push()
+    shop.cli("publish")
+    clone = server.clone(tmp_path / "desk", hooks=False)
+    clone("config", APPROVAL_KEY, tmp_path / "lead")
+    clone.cli("restore", plan.name, "--from", "origin")
+    return clone
+
+
+def test_it_shows_and_signs_the_revision_and_the_tip_that_the_remote_has_now(shop, plan, desk):
+    plan.amend(widen)
+    shop.commit("README.md")
+    shop.push()
+    shop.cli("publish")
+    said = desk.cli("approve", plan.name, "--yes").out
+    assert "was behind origin" in said and "signed revision 2" in said
+    assert f"from {shop.text('rev-parse', 'HEAD')[:12]}" in said
+
+
+def test_it_signs_nothing_of_a_copy_that_has_diverged_from_a_later_revision(shop, plan, desk):
+    plan.amend(widen)
+    shop.cli("publish")
+    journal = desk.path / ".dwp/plans" / plan.name / "journal.ndjson"
+    journal.write_text(journal.read_text() + canonical(json.loads(journal.read_text()) | {"seq": 2}) + "\n")
+    assert "lacks revision 2" in desk.cli("approve", plan.name, "--yes", expect=5).out
+
+
+def test_it_says_when_the_remote_cannot_be_asked_or_an_amendment_is_unfinished(shop, plan, desk, tmp_path):
+    assert "note:" not in view(shop, plan)
+    plan.amend(widen, finish=False)
+    shop("remote", "set-url", "origin", tmp_path / "gone.git")
+    shown = view(shop, plan)
+    assert "may be out of date" in shown and "amendment to revision 2 is not finished" in shown
+
+
+def test_a_ref_that_the_remote_lacks_has_to_be_pushed_first(shop, plan, desk):
+    shop("branch", "release/1")
+    assert "Push it first" in shop.cli("approve", plan.name, "--yes", "--ref", "release/1", expect=5).out
+    assert "has no task T-none" in shop.cli("approve", plan.name, "--yes", "--reopen", "T-none", expect=2).out
+    assert signatures(plan) == {}
 
 
 @pytest.mark.slow

@@ -12,19 +12,9 @@ from harness import PROJECT, Git, run
 from plans import Plan
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-LAYERS = ["errors", "records", "model", "rules", "engine", "host", "git", "plans", "checkpoints", "ownership"]
-LAYERS += [
-    "scope approvals",
-    "witness",
-    "protect",
-    "compare recovery",
-    "review",
-    "report",
-    "guard",
-    "setup",
-    "hooks writer",
-    "cli",
-]
+LAYERS = ["errors", "records", "model", "rules", "trust engine", "host", "git", "plans", "checkpoints", "ownership"]
+LAYERS += ["witness", "protect", "compare recovery", "approvals", "review", "report", "guard", "setup"]
+LAYERS += ["hooks writer", "cli"]
 
 
 def blocks(page, language):
@@ -49,7 +39,8 @@ def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repos
     assert blocks("README.md", "text")[0] in said
     assert "pre-receive hook declined" in said and "Track the plan\nLimit gift cards\nTake gift cards\n" in said
     assert re.search(r"remote: .*approval-unsigned", said) and re.search(r"remote: .*witness-missing", said)
-    assert said.endswith("main\nLimit gift cards in the API\nProtect main\n")
+    assert re.search(r"remote: .*T-api has already landed", said)
+    assert said.endswith("main\nSubmit PLAN_001_gift_cards/T-api\nLimit gift cards in the API\nProtect main\n")
 
 
 def shows(expected, said):

@@ -8,34 +8,16 @@ import time
 import pytest
 
 from approvers import approve, widen
-from harness import Git, run, ssh_key
-from plans import Plan, canonical
-from teams import POLICY, Team
-
-MAIN, UNACCOUNTED, UNWITNESSED = "HEAD:main", "change-unaccounted", "witness-missing"
+from harness import Git, ssh_key
+from plans import Plan
+from teams import MAIN, POLICY, UNACCOUNTED, UNWITNESSED
 
 
 @pytest.fixture
-def team(shop, server, plan, tmp_path):
-    """Its clone has one commit of T-api that main lacks."""
-    team = Team(shop, plan, tmp_path).protect(server.path)
-    shop.write("src/api/cards.py", "LIMIT = 500\n")
-    shop.commit(verify=False)
+def team(team):
+    """Its clone has the work of T-api, submitted, which main lacks."""
+    team.work()
     return team
-
-
-def signed_on(team, when):
-    """Replaces the approval, here and on the server, with one that was made at another time."""
-    (old,) = team.plan.dir.glob("approvals/*")
-    fields = json.loads(old.read_text()) | {"signed_at": time.strftime("%Y%m%d%H%M%SZ", time.gmtime(when))}
-    del fields["signature"]
-    words = "ssh-keygen", "-Y", "sign", "-n", "delegation-audit-approval", "-f", team.folder / "lead"
-    old.write_text(json.dumps(fields | {"signature": run(*words, stdin=canonical(fields)).stdout}))
-    old.rename(old.with_name(old.name.replace(old.name.split("-")[2], fields["signed_at"])))
-    for repo in (team.shop, Git(team.folder / "server.git")):
-        for ref in repo.text("for-each-ref", "--format=%(refname)", "refs/delegation-audit/").split():
-            repo("update-ref", "-d", ref)
-    team.shop.cli("publish")
 
 
 def test_a_typed_gate_is_not_enough_and_the_refusal_says_who_can_help(team, shop):
@@ -53,6 +35,7 @@ def test_the_witness_runs_the_contracts_check_whatever_the_journal_ran(team, sho
     shop.cli("publish")
     shop.write("src/api/cards.py", "broken\n")
     shop.commit("src/web/app.js", verify=False)
+    team.submit()
     assert "its statement has failures" in shop.refused(UNWITNESSED, MAIN, team.attest(team.statement(expect=1)))
     plan.gate("T-web", command=" make  test")
     assert shop.rules(severity="warning") == []
@@ -125,7 +108,7 @@ def test_a_typed_amendment_neither_widens_a_surface_nor_weakens_a_check(team, sh
 @pytest.mark.parametrize(("days", "said"), [(-29, None), (-31, "expired"), (400, "in the future")])
 def test_an_approval_counts_for_thirty_days_and_can_be_renewed(team, shop, plan, days, said):
     statement = team.statement()
-    signed_on(team, time.time() + days * 86400)
+    team.sign_again(*plan.dir.glob("approvals/*"), time.time() + days * 86400)
     shop.push(team.attest(statement))
     if said:
         assert said in shop.refused(UNACCOUNTED, MAIN)
@@ -228,7 +211,7 @@ def test_a_protected_ref_is_neither_rewound_nor_deleted_nor_reached_by_another_n
     assert "would be deleted" in shop.refused(UNACCOUNTED, ":release/1")
     server("symbolic-ref", "refs/heads/master", "refs/heads/main")
     shop.refused(UNWITNESSED, "HEAD:master")
-    shop.refused(UNWITNESSED, "HEAD:refs/heads/release/2")
+    assert "approved for another ref" in shop.refused(UNACCOUNTED, "HEAD:refs/heads/release/2")
     shop.push(ref := team.attest())
     shop.refused("history-rewritten", f":{ref}")
 

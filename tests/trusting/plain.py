@@ -89,6 +89,7 @@ class PlainWorld:
 
     def list_approvers(self, names):
         self.listed = set(names)
+        self.lines[MAIN].append(Landing(digest(next(self.numbers)), {POLICY}, []))
 
     def wait(self, seconds):
         self.now += seconds

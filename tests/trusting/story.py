@@ -85,8 +85,12 @@ class Story:
             self.do("finish", plan, task)
 
     def change_keys(self):
-        self.reference.listed = set(self.chance.choice([APPROVERS, APPROVERS, APPROVERS[:1], APPROVERS[1:]]))
-        self.do("list_approvers", sorted(self.reference.listed))
+        """That is a commit of its own to main's policy."""
+        listed = set(self.chance.choice([APPROVERS, APPROVERS, APPROVERS[:1], APPROVERS[1:]]))
+        if listed != self.reference.listed:
+            self.reference.listed = listed
+            self.reference.land(Attempt(MAIN, {POLICY: None}))
+            self.do("list_approvers", sorted(listed))
 
     def wait(self):
         # Never a whole number of weeks and days that comes to the limit itself, where clocks would decide.

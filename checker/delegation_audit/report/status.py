@@ -61,6 +61,8 @@ def _plan(judged: Judged, now: float) -> Json:
         "path": replay.place.label,
         "events": replay.lines,
         "approvals": approvals(replay),
+        "withdrawals": _withdrawals(replay),
+        "needs_new_approval": _needs_new_approval(replay),
         "unsigned_revision": _unsigned_revision(replay),
         "unsigned_signoffs": _unsigned_signoffs(replay),
         "errors": len(judged.sifted.errors),
@@ -112,16 +114,37 @@ def approvals(replay: Replay) -> list[Json]:
             "signoff": one.approval.signoff and one.approval.signoff[0],
             "by": one.by,
             "at": one.approval.when,
+            "refs": {opening.ref: opening.tasks for opening in one.approval.openings},
         }
         for one in (*replay.signatures.revisions, *signed_signoffs(replay).values())
     ]
+
+
+def _withdrawals(replay: Replay) -> list[Json]:
+    signed = replay.signatures.signed if replay.policy.approvers is not None else []
+    return [
+        {"refs": [opening.ref for opening in approval.openings], "by": by, "at": approval.when}
+        for approval, _, by in signed
+        if approval.withdraws
+    ]
+
+
+def _needs_new_approval(replay: Replay) -> bool:
+    """Whether a ref is protected, and the plan's approvals name none, as those of format 1 do."""
+    signed = replay.signatures.revisions if replay.policy.protect else []
+    return bool(signed) and not any(approval.openings for approval, _, _ in signed)
 
 
 def remarks(plan: Json) -> Iterator[str]:
     """What there is to say of a plan besides its delegations."""
     for one in plan["approvals"]:
         what = f"the sign-off at seq {one['signoff']}" if one["signoff"] else f"revision {one['revision']}"
-        yield f"approved: {what}, signed by {one['by']} at {one['at']}"
+        refs = f", for {', '.join(one['refs'])}" if one["refs"] else ""
+        yield f"approved: {what}, signed by {one['by']} at {one['at']}{refs}"
+    for withdrawal in plan["withdrawals"]:
+        yield f"withdrawn: from {', '.join(withdrawal['refs'])}, by {withdrawal['by']} at {withdrawal['at']}"
+    if plan["needs_new_approval"]:
+        yield "its approval names no ref, so a person has to approve it again before more of it lands on a protected one"
     for one in plan["witnessed"]:
         said = verdict(one["passed"], one["checks"])
         yield f"witnessed: {one['task']} {said} on tree {one['tree'][:12]}, signed by {one['by']} at {one['at']}"

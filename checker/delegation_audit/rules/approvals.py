@@ -25,7 +25,7 @@ APPROVAL_UNSIGNED = Rule(
 )
 APPROVAL_INVALID = Rule(
     "approval-invalid",
-    "A file under approvals/ does not verify, or names another plan. "
+    "A file under approvals/, or a signed change, does not verify, or names another plan. "
     "A warning where it is sound and only its signer is not listed.",
     "It would show a reviewer an approval that nobody gave.",
     "A signature copied from another plan.",

@@ -4,14 +4,15 @@ from delegation_audit.model.finding import WARNING, Rule
 
 CHANGE_UNACCOUNTED = Rule(
     "change-unaccounted",
-    "A protected ref is deleted or rewound, or changes a path that neither a complete task of a signed plan, "
-    "nor a listed committer's signature, nor open_paths accounts for.",
-    "Trees are compared, so nothing reaches the ref on an agent's word.",
-    "A commit with no trailer that edits deploy/prod.yml.",
-    "finish each task and publish its plan, and take out of the change whatever no task needs",
+    "A protected ref is deleted or rewound, or changes a path that neither a submitted task that is open and complete, "
+    "nor a listed person's signature, nor open_paths accounts for.",
+    "Trees are compared and a task lands once, so nothing reaches the ref on an agent's word.",
+    "New work in the surface of a task that has already landed.",
+    "finish each task, take out of the change whatever no task needs, and run `delegation-audit submit`",
     or_ask="For an approval or a signature",
     exception="Sign the plan with `delegation-audit approve PLAN`, after `ledger.py amend` if it has to allow more. "
-    "For your own work, sign each commit with a key under protect.committers: `git commit -S`.",
+    "For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
+    "For anyone else's that has no plan, read and sign the change: `delegation-audit approve --change REV`.",
 )
 SUBMISSION_INVALID = Rule(
     "submission-invalid",
@@ -42,12 +43,14 @@ WITNESS_FLAKY = Rule(
 )
 WITNESS_MISSING = Rule(
     "witness-missing",
-    "A change to a protected ref relies on a task for which the new tree has no passing statement by a listed "
-    "witness, under that contract id.",
+    "A change to a protected ref submits a task whose checks no listed witness has seen pass on the new tree, "
+    "against the old one and under the policy's settings.",
     "A gate run in the journal is the agent's own word.",
     "The code was edited after CI ran.",
     "bring the branch up to date, publish the plan, push the branch, and wait for CI to witness it. "
     "If a check fails there, mend the code; then push the same tree here",
+    exception="For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
+    "To land a change whatever its checks say, read and sign it: `delegation-audit approve --change REV`.",
 )
 WITNESS_INVALID = Rule(
     "witness-invalid",
