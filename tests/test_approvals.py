@@ -76,7 +76,7 @@ def test_any_change_of_autonomy_is_shown_as_a_widening(shop, key):
     assert wider == ["Widens", "  no longer sets autonomy.brain", "  sets autonomy.queue to launch"]
 
 
-@pytest.mark.parametrize("title", ["गिफ़्ट कार्ड जोड़ें।", "บัตรของขวัญที่ใช้ได้", "کارت\u200cهای هدیه", "Cafe\u0301 卡片。"])
+@pytest.mark.parametrize("title", ["गिफ़्ट कार्ड जोड़ें।", "บัตรของขวัญที่ใช้ได้", "می\u200cخرم", "Cafe\u0301 卡片。"])
 def test_ordinary_text_of_any_script_is_shown_as_it_is(shop, key, title):
     assert f'title: "{title}"' in view(shop, Plan(shop.path, title=title))
 

@@ -315,7 +315,7 @@ def test_a_release_branch_may_start_on_a_side_from_before_the_protection(shop, s
 
     shop.ignore_plans().commit()
     merge_a_side("before", lambda: shop.commit("setup.py"))
-    team = Team(shop, plan, tmp_path).protect(server.path)
+    Team(shop, plan, tmp_path).protect(server.path)
     if pushed_since:
         merge_a_side("after", lambda: (shop.commit("deploy/run.sh"), shop("rm", "-rq", "deploy"), shop.commit()))
         shop.push(MAIN)

@@ -87,8 +87,8 @@ class Reference:
             if licence and licence.signer in self.listed and task in licence.spent:
                 spent.add((plan, task))
             elif licence and self.is_current(licence) and task in licence.open and (plan, task) in self.complete:
-                if (own := self.work_of(plan, task, licence, attempt, paths - {POLICY, JUDGE})) is not None:
-                    ready[plan, task] = own
+                ready[plan, task] = self.work_of(plan, task, licence, attempt, paths - {POLICY, JUDGE})
+        ready = {key: own for key, own in ready.items() if own is not None}
         may_change = [own for key, own in ready.items() if self.licences[key[0], attempt.ref].tests_may_change]
         tests = {path for path in attempt.edits if path.startswith("tests/")}
         tests = tests.difference(approved, attempt.signed, *may_change)

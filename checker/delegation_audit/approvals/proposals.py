@@ -138,7 +138,7 @@ def _describe(plan: Plan, contract: Contract, openings: list[Opening]) -> Iterat
             if task in opening.landed:
                 yield f"{task} has landed there, in {opening.landed[task][:12]}; --reopen {task} would open it again"
             elif task not in opening.tasks:
-                yield f"{task} was complete under an approval of format 1, and may have landed; --reopen {task} opens it"
+                yield f"{task} was complete under an approval of format 1, so may have landed; --reopen {task} opens it"
     for ref in sorted(set(_approved_refs(plan)) - {opening.ref for opening in openings}):
         newest = grant.newest_approval(plan.approvals, ref)
         if newest and newest.by and not newest.approval.withdraws:

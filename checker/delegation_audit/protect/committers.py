@@ -14,7 +14,7 @@ from delegation_audit.trust.evidence import CommitChange, People, Update
 
 
 def signer_of(repo: Repo, commit: str, committers: tuple[str, ...], verify: Verify, at: float | None) -> str | None:
-    """The committer whose key has signed it, and is valid at that time. With none, at the time that the commit claims."""
+    """The committer whose key has signed it, and is valid at that time, or else at the commit's own."""
     signed = signed_commits.signature_of(repo, commit) if committers else None
     if signed is None:
         return None

@@ -76,7 +76,7 @@ def _own_changes(
 ) -> Iterator[tuple[str, str, str]]:
     """Each commit with each path that it changes, and the new mode and object.
 
-    A merge answers for all that it brings to a parent that has the base, even from a parent that is older than the base.
+    A merge answers for all that it brings to a parent that has the base, even from one that is older than the base.
     Other merges answer only for what differs from every parent.
     """
     has_base, lines = {base}, []

@@ -114,7 +114,7 @@ class Judge:
     def unsubmitted(
         self, paths: Sequence[str], first: Collection[str] = (), enough: Gap | None = Gap.UNWITNESSED
     ) -> Iterator[Standing]:
-        """The tasks that have some of these paths, newest plan first, until each path has one that comes near `enough`."""
+        """The tasks that have some of these paths, newest plan first, until each path has one that is near `enough`."""
         change, left = self.account.requirement.change, sorted(paths)
         named = {(own.grant.plan.root, own.name) for own in self.account.requirement.deliveries}
         for number, copies in enumerate(self.grants.index.near(left, first) if left else ()):

@@ -78,7 +78,7 @@ def fetch(repo: Repo, remote: str) -> int:
 
 
 def publish(repo: Repo, remote: str, policy: Policy, verify: Verify) -> tuple[list[str], list[str]]:
-    """The refs that were sent, and what the remote said of any that it refused. One that no longer counts stays here."""
+    """The refs that were sent, and what the remote said of any that it refused. One that has lapsed stays here."""
     now, local = time.time(), repo.refs(CHANGES)
     recent = _recent(repo, list(local.items()), policy, now)
     theirs = remote_refs(repo, remote, CHANGES) if recent else {}

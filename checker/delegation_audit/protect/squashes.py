@@ -47,7 +47,7 @@ def with_branches(
 def _signed_branches(
     repo: Repo, reader: CommitReader, old: str, paths: Collection[str], arriving: Iterable[str]
 ) -> Iterator[str]:
-    """The tips, newest first, that have a commit with a signature that the ref lacks and that changes one of the paths."""
+    """The tips, newest first, that have a signed commit which the ref lacks and which changes one of the paths."""
     options = f"--no-merged={old}", "--sort=-committerdate", "--format=%(objectname)"
     tips = list(dict.fromkeys([*arriving, *repo.text("for-each-ref", *options, *_HOSTS_REFS).split()]))
     unmerged = repo.commits([*tips, f"^{old}"])

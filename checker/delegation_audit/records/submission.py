@@ -36,7 +36,7 @@ def parse_submission(data: bytes) -> Submission:
 
 
 def tasks_named_in(data: bytes) -> list[TaskKey]:
-    """The tasks that a file in a ref's history has spent. It need not be valid today: another release may have taken it."""
+    """The tasks that a file in a ref's history has spent. It need not be valid: another release may have taken it."""
     try:
         document = documents.parse(data)
     except ValueError:

@@ -144,7 +144,7 @@ def remarks(plan: Json) -> Iterator[str]:
     for withdrawal in plan["withdrawals"]:
         yield f"withdrawn: from {', '.join(withdrawal['refs'])}, by {withdrawal['by']} at {withdrawal['at']}"
     if plan["needs_new_approval"]:
-        yield "its approval names no ref, so a person has to approve it again before more of it lands on a protected one"
+        yield "its approval names no ref, so a person has to approve it again before it lands on a protected one"
     for one in plan["witnessed"]:
         said = verdict(one["passed"], one["checks"])
         yield f"witnessed: {one['task']} {said} on tree {one['tree'][:12]}, signed by {one['by']} at {one['at']}"

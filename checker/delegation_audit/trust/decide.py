@@ -1,7 +1,7 @@
 """Decide: with the witness's statements, on whose word each path of a change rests.
 
-A statement counts only for the new tree, against the old one, under the judging policy's settings. Each task goes by its
-own checks, whatever other tasks' did.
+A statement counts only for the new tree, against the old one, under the judging policy's settings. Each task goes by
+its own checks, whatever other tasks' did.
 
 | New code and tests | New code, earlier tests | Base | Gap                                        |
 | pass               | pass, or none to run    |      | none                                       |

@@ -1,4 +1,4 @@
-"""Which of a change's files decide whether a check passes, so that it has to pass without that part of the change too."""
+"""The files of a change that decide whether a check passes. The check has to pass without their change too."""
 
 import re
 from collections.abc import Sequence

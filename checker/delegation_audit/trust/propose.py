@@ -21,7 +21,7 @@ def every_task(grant: Grant) -> list[Submitted]:
 
 
 def needed(standings: Sequence[Standing], paths: Collection[str]) -> list[Delivery]:
-    """The open, complete tasks that some paths need. One that still waits for a person is taken only if no other does."""
+    """The open, complete tasks that some paths need. One that waits for a person is taken only as a last resort."""
     ready = _fewest([own.delivery for own in standings if own.gap <= Gap.UNWITNESSED], paths)
     left = set(paths).difference(*(delivery.paths + delivery.shared for delivery in ready))
     return ready + _fewest([own.delivery for own in standings if Gap.UNWITNESSED < own.gap < Gap.INCOMPLETE], left)
