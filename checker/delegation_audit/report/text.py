@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
 from delegation_audit.model.finding import ERROR, Finding
@@ -49,10 +49,7 @@ def notes(outcome: Outcome) -> list[str]:
     return [f"note: {inert(note)}" for note in dict.fromkeys(outcome.notes + [old] * bool(outcome.old))]
 
 
-def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[str]:
-    """With `most`, only the first findings, errors first, and a count of the rest."""
-    findings = outcome.findings
-    shown = findings if most is None else sorted(findings, key=lambda found: found.severity != ERROR)[:most]
+def findings(shown: Iterable[Finding], paint: Paint = lambda style, text: text) -> Iterator[str]:
     for found in shown:
         commit = f" in commit {found.commit[:12]}" if found.commit else ""
         yield f"{paint('bold', location(found))}: {paint(found.severity, f'{found.severity}[{found.rule}]')}{commit}"
@@ -60,8 +57,15 @@ def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[
         yield from (f"  {inert(first)}", *(f"  - {inert(item)}" for item in items))
         yield f"  hint: {inert(found.hint)}"
         yield paint("dim", f"  fingerprint: {found.fingerprint}")
-    if len(shown) < len(findings):
-        yield f"... and {len(findings) - len(shown)} more; `delegation-audit check`, or `check --range`, lists all"
+
+
+def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[str]:
+    """With `most`, only the first findings, errors first, and a count of the rest."""
+    every = outcome.findings
+    shown = every if most is None else sorted(every, key=lambda found: found.severity != ERROR)[:most]
+    yield from findings(shown, paint)
+    if len(shown) < len(every):
+        yield f"... and {len(every) - len(shown)} more; `delegation-audit check`, or `check --range`, lists all"
     if most is None:
         yield from (inert(exceptions.describe(one)) for one in outcome.exceptions)
     yield from notes(outcome)
