@@ -1,9 +1,12 @@
 """Signed statements, under a ref for each tree. A ref only gains files."""
 
+import fcntl
 import hashlib
+import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from delegation_audit.checkpoints.store import FETCHED, NAMESPACE, ref_part
@@ -35,7 +38,10 @@ def fetched_from(remote: str) -> str:
 
 
 def tips_for(repo: Repo, tree: str, fetched: bool = True) -> list[str]:
-    return list(dict.fromkeys(repo.refs(WITNESS + tree, *[f"{FETCHED}*/witness/{tree}"] * fetched).values()))
+    patterns = [WITNESS + tree]
+    if fetched:
+        patterns.append(f"{FETCHED}*/witness/{tree}")
+    return list(dict.fromkeys(repo.refs(*patterns).values()))
 
 
 def files_at(repo: Repo, tips: Sequence[str]) -> dict[str, Entry]:
@@ -69,7 +75,7 @@ def latest(repo: Repo, signers: tuple[str, ...], verify: Verify, most: int = 20)
     trees = dict.fromkeys(
         [*([repo.head.tree] if repo.head and refs else []), *(ref.rpartition("/")[2] for ref in refs)]
     )
-    return [one for tree in trees for one in for_tree(repo, tree, signers, verify)]
+    return [stored for tree in trees for stored in for_tree(repo, tree, signers, verify)]
 
 
 def _read(repo: Repo, tree: str, entry: Entry, signers: tuple[str, ...], verify: Verify) -> Stored:
@@ -90,11 +96,11 @@ def _read(repo: Repo, tree: str, entry: Entry, signers: tuple[str, ...], verify:
     )
 
 
-def invalid(tree: str, one: Stored, severity: str | None = None) -> Finding:
-    message = f"a statement for the tree {tree[:12]} {one.problem}"
+def invalid(tree: str, stored: Stored, severity: str | None = None) -> Finding:
+    message = f"a statement for the tree {tree[:12]} {stored.problem}"
     hint = "nothing to do: it counts for nothing" if severity == WARNING else None
     return finding(
-        WITNESS_INVALID, None, at_file(WITNESS + tree, f"{tree} {one.key}"), message, severity=severity, hint=hint
+        WITNESS_INVALID, None, at_file(WITNESS + tree, f"{tree} {stored.key}"), message, severity=severity, hint=hint
     )
 
 
@@ -121,24 +127,42 @@ def check_move(
     if len(now) > MOST or not now or not all(map(_FILE_NAME.fullmatch, brought)):
         yield invalid(tree, Stored(new, None, None, f"must be one of 1 to {MOST} files named <sha256>.dsse.json"))
         return
-    for one in read_stored(repo, tree, list(brought.values()), signers or (), verify):
-        if one.problem and not (one.sound and signers is None):
-            yield invalid(tree, one)
+    for stored in read_stored(repo, tree, list(brought.values()), signers or (), verify):
+        if stored.problem and not (stored.sound and signers is None):
+            yield invalid(tree, stored)
 
 
-def add(repo: Repo, tree: str, envelope: bytes | None = None) -> str:
+@contextmanager
+def writing(repo: Repo) -> Iterator[None]:
+    """Makes those who change this clone's witness refs take turns. The lock goes with its process."""
+    folder = os.open(repo.common_dir, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def add(repo: Repo, tree: str, envelope: bytes) -> str:
     """Joins a statement, and all that have been fetched, to the tree's ref. Returns that."""
-    ref, tips = WITNESS + tree, tips_for(repo, tree)
-    own, files = (
-        repo.resolve(ref),
-        {name: entry.key for name, entry in files_at(repo, tips).items() if entry.kind == FILE},
-    )
-    if envelope:
-        blob = repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=envelope).decode().strip()
-        files[f"{hashlib.sha256(envelope).hexdigest()}.dsse.json"] = blob
-    listed = repo.text("mktree", "-z", stdin="".join(f"100644 blob {blob}\t{name}\0" for name, blob in files.items()))
-    who = f"delegation-audit <delegation-audit@localhost> {int(time.time())} +0000"
-    parents = "".join(f"parent {tip.id}\n" for tip in map(repo.commit, tips) if tip)
-    text = f"tree {listed}\n{parents}author {who}\ncommitter {who}\n\nWitness {tree}\n"
-    move_refs(repo, [(ref, repo.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=text), own)], "Witness")
+    ref = WITNESS + tree
+    blob = repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=envelope).decode().strip()
+    with writing(repo):
+        own, tips = repo.resolve(ref), tips_for(repo, tree)
+        blobs = blobs_at(repo, tips) | {f"{hashlib.sha256(envelope).hexdigest()}.dsse.json": blob}
+        move_refs(repo, [(ref, write_commit(repo, tree, blobs, tips), own)], "Witness")
     return ref
+
+
+def blobs_at(repo: Repo, tips: Sequence[str]) -> dict[str, str]:
+    """The id of each statement, by its name."""
+    return {name: entry.key for name, entry in files_at(repo, tips).items() if entry.kind == FILE}
+
+
+def write_commit(repo: Repo, tree: str, blobs: Mapping[str, str], parents: Sequence[str]) -> str:
+    """A commit of statements about `tree`. No ref is moved."""
+    listed = repo.text("mktree", "-z", stdin="".join(f"100644 blob {blob}\t{name}\0" for name, blob in blobs.items()))
+    who = f"delegation-audit <delegation-audit@localhost> {int(time.time())} +0000"
+    parent_lines = "".join(f"parent {parent.id}\n" for parent in map(repo.commit, parents) if parent)
+    text = f"tree {listed}\n{parent_lines}author {who}\ncommitter {who}\n\nWitness {tree}\n"
+    return repo.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
