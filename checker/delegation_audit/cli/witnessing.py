@@ -1,6 +1,7 @@
 """The commands witness run, sign and show."""
 
 import sys
+import time
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -8,10 +9,21 @@ import typer
 
 from delegation_audit.cli.options import PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, read_statement, say
+from delegation_audit.compare.revisions import commit_named
+from delegation_audit.compare.witnessing import agenda_for
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
+from delegation_audit.host import ssh
+from delegation_audit.host.lock import utc
+from delegation_audit.host.writing import replace_file
 from delegation_audit.plans import policies
-from delegation_audit.report import text
+from delegation_audit.records.checks import Check
+from delegation_audit.records.statement import NAMESPACE, Conditions, Statement, envelope, signed_bytes
+from delegation_audit.report import text, witness
+from delegation_audit.report.machine import dumps
+from delegation_audit.witness import store
+from delegation_audit.witness.agenda import TO_RUN, Agenda
+from delegation_audit.witness.run import Job, Options, Report, run_checks
 
 app = typer.Typer(
     help="Run the contracts' own checks, and sign for the result.",
@@ -30,13 +42,13 @@ def run(
         typer.Option("--base", metavar="REV", help="Only tasks that the change from here touches, under its policy."),
     ] = None,
     setup: Annotated[
-        str | None, typer.Option("--setup", metavar="CMD", help="Run first, to install dependencies.")
+        str | None, typer.Option("--setup", metavar="CMD", help="Run first, in place of the policy's `setup`.")
     ] = None,
     runner: Annotated[
-        str | None, typer.Option("--runner", metavar="CMD", help="Put before each command, as `docker run ...`.")
+        str | None, typer.Option("--runner", metavar="CMD", help="Put before each command, in place of the sandbox.")
     ] = None,
     timeout: Annotated[float, typer.Option("--timeout", metavar="S", min=0, help="For each command.")] = 600,
-    jobs: Annotated[int, typer.Option("--jobs", metavar="N", min=1, help="Checks at once, in the one checkout.")] = 1,
+    jobs: Annotated[int, typer.Option("--jobs", metavar="N", min=1, help="Checks at once, each in its own copy.")] = 1,
     env: Annotated[
         list[str] | None, typer.Option("--env", metavar="NAME", help="Pass this variable on too. Repeatable.")
     ] = None,
@@ -46,29 +58,44 @@ def run(
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the statement here.")
     ] = None,
 ) -> None:
-    """Run each complete task's checks in a clean checkout.
+    """Run each complete task's checks in a sandbox, each on a fresh checkout.
 
     This runs code from the commit, so give it no key. Exit 0: all passed, or there was nothing to run; 1: a check
-    failed; 2: the checkout or --setup failed.
+    failed; 2: there is no sandbox here, or the checkout, the set-up or a log failed.
 
     \b
     Example:
-      delegation-audit witness run --base origin/main --setup 'npm ci' --output statement.json
+      delegation-audit witness run --base origin/main --output statement.json
     """
-    from delegation_audit.compare.witnessing import agenda_for
-    from delegation_audit.host.writing import replace_file
-    from delegation_audit.report.witness import describe
-    from delegation_audit.witness.run import Options, run
-
     repo = Repo.here()
     commit, agenda = agenda_for(repo, plans or [], rev, base, given_policy(policy))
     if agenda.audit.findings or agenda.audit.notes:
         text.show_in_full(agenda.audit)
-    statement = run(repo, commit, agenda, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
+    due = dict.fromkeys((item.terms.root, item.check) for item in agenda.items if item.outcome == TO_RUN)
+    base_commit = None if base is None else commit_named(repo, base)
+    job = Job(commit, base_commit, agenda.audit.policy.witness, [Check(root, command) for root, command in due])
+    report = run_checks(repo, job, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
+    statement = _statement(job, agenda, report)
     if output:
         replace_file(output, statement.to_bytes())
-    say([*describe(statement), *([f"wrote {output}"] if output else [])])
+    say(witness.describe(statement))
+    if output:
+        say([f"wrote {output}"])
     raise typer.Exit(int(not statement.passed))
+
+
+def _statement(job: Job, agenda: Agenda, report: Report) -> Statement:
+    results = []
+    for item in agenda.items:
+        if item.outcome == TO_RUN:
+            new, earlier_tests, base = report.runs[item.terms.root, item.check]
+            item = item._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
+            item = item._replace(earlier_tests=earlier_tests, base=base)
+        results.append(item)
+    passed = not agenda.audit.errors and all(result.is_good for result in results)
+    base_commit, base_tree = (job.base.id, job.base.tree) if job.base else (None, None)
+    conditions = Conditions(base_commit, base_tree, job.settings, report.setup, report.isolation)
+    return Statement(job.commit.tree, job.commit.id, utc(time.time()), passed, results, conditions)
 
 
 def _progress(lines: Sequence[str]) -> None:
@@ -91,11 +118,6 @@ def sign(
     Example:
       delegation-audit witness sign statement.json --rev HEAD && delegation-audit publish
     """
-    from delegation_audit.compare.revisions import commit_named
-    from delegation_audit.host import ssh
-    from delegation_audit.records.statement import NAMESPACE, envelope, signed_bytes
-    from delegation_audit.witness import store
-
     repo, (payload, statement) = Repo.here(), read_statement(file)
     if rev is not None and commit_named(repo, rev).tree != statement.tree:
         raise CannotCheck(
@@ -105,7 +127,7 @@ def sign(
         raise CannotCheck(f"nothing was signed: {WITNESS_KEY} does not name a key. Signing is for CI")
     signature = ssh.sign(signed_bytes(payload), key, NAMESPACE, WITNESS_KEY)
     ref = store.add(repo, statement.tree, envelope(payload, signature, ssh.key_id(signature)))
-    say([f"signed a {'passing' if statement.passed else 'failing'} statement: {ref}"])
+    say([f"signed {witness.kind_of(statement)}: {ref}"])
 
 
 @app.command()
@@ -114,18 +136,12 @@ def show(
     form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
     policy: PolicyFile = None,
 ) -> None:
-    """Show the statements for a commit's tree, and who signed each.
+    """Show the statements for a commit's tree, oldest first, and who signed each.
 
     \b
     Example:
       delegation-audit fetch && delegation-audit witness show origin/main
     """
-    from delegation_audit.compare.revisions import commit_named
-    from delegation_audit.host import ssh
-    from delegation_audit.report import witness
-    from delegation_audit.report.machine import dumps
-    from delegation_audit.witness import store
-
     repo = Repo.here()
     tree, signers = commit_named(repo, rev).tree, (given_policy(policy) or policies.of_repository(repo)).witnesses
     stored = store.for_tree(repo, tree, signers or (), ssh.verify)

@@ -1,26 +1,38 @@
-"""`witness run`: the only place where the product runs what a plan names."""
+"""`witness run`: the only place where the product runs what a plan names.
 
-import hashlib
+The commit is checked out and set up once, and each run gets a fresh copy of that. There are up to three rounds:
+
+1. Every check, on the new code with the new tests.
+2. Each that passed and has earlier tests, with those put back.
+3. Each that failed in either round, on the base.
+"""
+
 import os
-import shutil
-import tempfile
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import cache
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Commit, Repo
-from delegation_audit.host.lock import utc
+from delegation_audit.records.checks import Check, Runs
 from delegation_audit.records.documents import clip
 from delegation_audit.records.files import is_inside
-from delegation_audit.records.statement import FAILED, PASSED, TIMED_OUT, Result, Statement
-from delegation_audit.witness.agenda import TO_RUN, Agenda
-from delegation_audit.witness.bench import Bench, Ran, bench_for
+from delegation_audit.records.policy import NO_ISOLATION, SANDBOX, WitnessSettings
+from delegation_audit.records.statement import FAILED, PASSED, RUNNER, TIMED_OUT, Run
+from delegation_audit.witness.checkout import check_out
+from delegation_audit.witness.clone import Clone
+from delegation_audit.witness.earlier_tests import EarlierTests
+from delegation_audit.witness.environment import passed_on
+from delegation_audit.witness.hints import hints_for
+from delegation_audit.witness.isolation import Command, Sandbox, SandboxFailed, Unconfined, private_paths
+from delegation_audit.witness.logs import Log, new_log_folder
+from delegation_audit.witness.processes import Exit, Launch, Processes
+from delegation_audit.witness.scratch import Scratch, scratch_folder
 
 Say = Callable[[Sequence[str]], None]  # is given lines that belong together
-_RUNS_KEPT = 20
-_TAIL_BYTES, _TAIL_LINES = 8192, 30
+_SHOWN_BYTES, _SHOWN_LINES, _HINT_BYTES = 8192, 30, 1 << 16
+_NOT_FOUND = 127  # as the shell has it
 
 
 class Options(NamedTuple):
@@ -32,82 +44,177 @@ class Options(NamedTuple):
     logs: str | None = None
 
 
-class _Done(NamedTuple):
-    outcome: str
-    exit_code: int
-    log: str  # its SHA-256
+class Job(NamedTuple):
+    commit: Commit  # its tree is what is checked
+    base: Commit | None
+    settings: WitnessSettings  # the judging policy's
+    checks: Sequence[Check]  # each (root, command) comes once
 
 
-def run(repo: Repo, commit: Commit, agenda: Agenda, options: Options, say: Say) -> Statement:
-    """Equal checks run once."""
-    due = list(dict.fromkeys((item.terms.root, item.check) for item in agenda.items if item.outcome == TO_RUN))
-    done = _run_all(repo, commit, due, options, say) if due else {}
-    results: list[Result] = []
-    for item in agenda.items:
-        ran = done[item.terms.root, item.check] if item.outcome == TO_RUN else None
-        results.append(item._replace(outcome=ran.outcome, exit_code=ran.exit_code, log=ran.log) if ran else item)
-    passed = not agenda.audit.errors and all(one.is_good for one in results)
-    return Statement(commit.tree, commit.id, utc(time.time()), passed, results)
+class Report(NamedTuple):
+    runs: dict[tuple[str, str], Runs]  # by (root, command)
+    setup: str | None  # what really ran: --setup overrides settings.setup
+    isolation: str  # SANDBOX, RUNNER or NO_ISOLATION
 
 
-def _run_all(
-    repo: Repo, commit: Commit, due: list[tuple[str, str]], options: Options, say: Say
-) -> dict[tuple[str, str], _Done]:
-    logs = _log_folder(repo, commit, options.logs)
-    with bench_for(repo, commit, options.runner, options.env) as bench:
-        if options.setup:
-            done = _run_one(bench, "", options.setup, "setup", f"{logs}/setup.log", options.timeout, say)
-            if done.outcome != PASSED:
-                raise CannotCheck("--setup failed, so no check was run")
-            bench.remember()
-
-        def check(number: int) -> _Done:
-            if number > 1 and options.jobs == 1:
-                bench.put_back()
-            return _run_one(
-                bench, *due[number - 1], f"{number}/{len(due)}", f"{logs}/{number:03d}.log", options.timeout, say
-            )
-
-        pool = ThreadPoolExecutor(options.jobs)
-        try:
-            return dict(zip(due, pool.map(check, range(1, len(due) + 1)), strict=True))
-        except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
-            bench.abandon()
-            raise
+class _Round(NamedTuple):
+    label: str  # follows a check's number in what is said
+    log_suffix: str
 
 
-def _run_one(bench: Bench, root: str, command: str, label: str, path: str, timeout: float, say: Say) -> _Done:
-    folder, shown = (
-        os.path.realpath(os.path.join(bench.checkout, root)),
-        clip(command) + f" in {clip(root)}" * bool(root),
-    )
-    say([f"[{label}] running {shown}"])
-    with open(path, "w+b") as log:
-        if os.path.isdir(folder) and is_inside(folder, bench.checkout):
-            ran = bench.run(command, folder, log, timeout, lambda seconds: say([f"[{label}] {seconds:.0f} s so far"]))
+_NEW = _Round("", "")
+_EARLIER_TESTS = _Round(" with the earlier tests", "-earlier-tests")
+_BASE = _Round(" on the base", "-base")
+
+
+def run_checks(repo: Repo, job: Job, options: Options, say: Say) -> Report:
+    """With no checks, nothing is set up, and the isolation is the one that would have been needed."""
+    isolation = RUNNER if options.runner else job.settings.isolation
+    if not job.checks:
+        return Report({}, None, isolation)
+    options = options._replace(setup=options.setup or job.settings.setup)
+    if isolation == NO_ISOLATION:
+        say(['the checks are not isolated, since the policy says `isolation = "none"`'])
+    if isolation != SANDBOX and options.setup and options.jobs > 1:
+        say(["checks run one at a time: with no sandbox, only one copy can be at the path where set-up ran"])
+        options = options._replace(jobs=1)
+    with scratch_folder() as scratch:
+        runs = _Witness(repo, job, options, isolation == SANDBOX, scratch, say).run()
+    return Report(runs, options.setup, isolation)
+
+
+class _Witness:
+    def __init__(self, repo: Repo, job: Job, options: Options, sandboxed: bool, scratch: Scratch, say: Say) -> None:
+        self._repo = repo
+        self._job = job
+        self._options = options
+        self._scratch = scratch
+        self._say = say
+        self._processes = Processes(options.timeout, scratch.keep_fd)
+        self._logs = new_log_folder(repo, job.commit, options.logs)
+        self._isolation: Sandbox | Unconfined
+        if sandboxed:
+            private = [*private_paths(repo), scratch.path, self._logs]
+            self._isolation = Sandbox(passed_on(options.env), job.settings, private)
         else:
+            self._isolation = Unconfined(passed_on(options.env), options.runner)
+        # Set-up writes its own path into what it installs. The sandbox shows every workspace at one path anyway.
+        self._fixed_path = f"{scratch.path}/workspace" if options.setup and not sandboxed else None
+
+    def run(self) -> dict[tuple[str, str], Runs]:
+        job = self._job
+        checks = dict(enumerate(job.checks, 1))
+        template = self._new_workspace(job.commit)
+        if self._set_up(template, _NEW):
+            raise CannotCheck("set-up failed, so no check was run")
+        new = self._run_round(checks, template, _NEW)
+
+        passed = {number: check for number, check in checks.items() if new[number].outcome == PASSED}
+        earlier = self._run_earlier_tests(passed, template)
+
+        last = new | earlier
+        failed = {number: check for number, check in checks.items() if last[number].outcome != PASSED}
+        base = self._run_on_base(failed)
+        return {
+            (check.root, check.command): Runs(new[number], earlier.get(number), base.get(number))
+            for number, check in checks.items()
+        }
+
+    def _run_earlier_tests(self, passed: Mapping[int, Check], template: str) -> dict[int, Run]:
+        base = self._job.base
+        base_checkout = cache(lambda: f"{self._new_workspace(base or self._job.commit)}/checkout")
+        earlier_tests = EarlierTests(self._repo, base, self._scratch, base_checkout)
+        checks = {number: check for number, check in passed.items() if check.earlier_tests}
+        for check in checks.values():
+            earlier_tests.prepare(check.earlier_tests)
+        return self._run_round(checks, template, _EARLIER_TESTS, earlier_tests)
+
+    def _run_on_base(self, checks: Mapping[int, Check]) -> dict[int, Run]:
+        if not checks or self._job.base is None:
+            return {}
+        template = self._new_workspace(self._job.base)
+        if failure := self._set_up(template, _BASE):
+            return dict.fromkeys(checks, failure)
+        return self._run_round(checks, template, _BASE)
+
+    def _new_workspace(self, commit: Commit) -> str:
+        workspace = self._scratch.new_path("workspace")
+        os.makedirs(f"{workspace}/home")
+        clone = Clone(f"{workspace}/checkout", self._repo.hash_name, self._scratch, self._options.timeout)
+        check_out(self._repo, commit, self._job.base, clone)
+        return workspace
+
+    def _set_up(self, template: str, round_: _Round) -> Run | None:
+        """Returns the run only if it failed."""
+        if not self._options.setup:
+            return None
+        workspace = self._fixed_path or template
+        os.rename(template, workspace)
+        label, log_name = f"setup{round_.label}", f"setup{round_.log_suffix}"
+        run = self._run_command(Check("", self._options.setup), workspace, True, label, log_name)
+        os.rename(workspace, template)
+        return None if run.outcome == PASSED else run
+
+    def _run_round(
+        self, checks: Mapping[int, Check], template: str, round_: _Round, earlier_tests: EarlierTests | None = None
+    ) -> dict[int, Run]:
+        def run_in_a_copy(number: int) -> Run:
+            workspace = self._fixed_path or self._scratch.new_path("workspace")
+            self._scratch.copy(template, workspace)
+            if earlier_tests:
+                earlier_tests.put_back(checks[number].earlier_tests, workspace)
+            label, log_name = f"{number}/{len(self._job.checks)}{round_.label}", f"{number:03d}{round_.log_suffix}"
+            run = self._run_command(checks[number], workspace, self._job.settings.network, label, log_name)
+            self._scratch.discard(workspace)
+            return run
+
+        pool = ThreadPoolExecutor(self._options.jobs)
+        try:
+            futures = {number: pool.submit(run_in_a_copy, number) for number in checks}
+            for future in wait(futures.values(), return_when=FIRST_EXCEPTION).done:
+                future.result()  # raises the first error, without waiting for the other checks
+            return {number: future.result() for number, future in futures.items()}
+        except BaseException:
+            self._processes.cancel()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _run_command(self, check: Check, workspace: str, network: bool, label: str, log_name: str) -> Run:
+        shown = f"{clip(check.command)} in {clip(check.root)}" if check.root else clip(check.command)
+        self._say([f"[{label}] running {shown}"])
+        log = Log(f"{self._logs}/{log_name}.log")
+        ended = self._execute(check, workspace, network, label, log)
+        log.finish()
+        if not ended.code:
+            self._say([f"[{label}] passed in {ended.seconds:.1f} s"])
+            return Run(PASSED, 0, log.digest)
+
+        how = f"timed out after {self._options.timeout:g} s" if ended.timed_out else f"failed with exit {ended.code}"
+        lines = [f"[{label}] {how}: {shown}"]
+        lines += [f"  | {line}" for line in log.ending(_SHOWN_BYTES).splitlines()[-_SHOWN_LINES:]]
+        lines.append(f"[{label}] the log is {log.path}")
+        if isinstance(self._isolation, Sandbox):
+            hints = hints_for(check.command, log.ending(_HINT_BYTES), network, self._isolation.mounts)
+            lines += [f"[{label}] hint: {hint}" for hint in hints]
+        self._say(lines)
+        return Run(TIMED_OUT if ended.timed_out else FAILED, ended.code, log.digest)
+
+    def _execute(self, check: Check, workspace: str, network: bool, label: str, log: Log) -> Exit:
+        def start(launch: Launch) -> Exit:
+            return self._processes.run(launch, log, lambda seconds: self._say([f"[{label}] {seconds:.0f} s so far"]))
+
+        checkout = f"{workspace}/checkout"
+        folder = os.path.realpath(os.path.join(checkout, check.root))
+        if not is_inside(folder, checkout) or not os.path.isdir(folder):
             log.write(b"the plan's root is no folder of this tree\n")
-            ran = Ran(127, False, 0)
-        log.seek(max(log.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        tail = log.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
-        log.seek(0)
-        digest = hashlib.file_digest(log, "sha256").hexdigest()
-    outcome = TIMED_OUT if ran.timed_out else FAILED if ran.exit_code else PASSED
-    if outcome == PASSED:
-        say([f"[{label}] passed in {ran.seconds:.1f} s"])
-    else:
-        how = f"timed out after {timeout:g} s" if ran.timed_out else f"failed with exit {ran.exit_code}"
-        say([f"[{label}] {how}: {shown}", *(f"  | {line}" for line in tail), f"[{label}] the whole log is {path}"])
-    return _Done(outcome, ran.exit_code, digest)
-
-
-def _log_folder(repo: Repo, commit: Commit, named: str | None) -> str:
-    """A new folder. Of those in the git directory, only the latest few are kept."""
-    parent = named or f"{repo.common_dir}/delegation-audit/witness-logs"
-    os.makedirs(parent, exist_ok=True)
-    for name in [] if named else sorted(os.listdir(parent), reverse=True)[_RUNS_KEPT - 1 :]:
-        shutil.rmtree(f"{parent}/{name}", ignore_errors=True)
-    return os.path.abspath(
-        tempfile.mkdtemp(prefix=f"{utc(time.time(), '%Y%m%dT%H%M%SZ')}-{commit.tree[:12]}-", dir=parent)
-    )
+            return Exit(_NOT_FOUND)
+        temporary = self._scratch.new_path("tmp")
+        os.mkdir(temporary)
+        command = Command(check.command, workspace, os.path.relpath(folder, checkout), temporary, network)
+        try:
+            ended = self._isolation.run(command, start)
+        except SandboxFailed as error:
+            raise CannotCheck(f"{error}: {clip(' '.join(log.ending(_SHOWN_BYTES).split()), 400)}") from None
+        self._scratch.discard(temporary)
+        return ended

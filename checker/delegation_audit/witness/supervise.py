@@ -1,35 +1,66 @@
 """Runs one command, and ends all that it started: when it exits, or when standard input closes.
 
+    supervise.py FD SOCKETS COMMAND...
+
+The command inherits the file descriptor FD, unless that is "-". With SOCKETS "own", it cannot connect to an abstract
+Unix socket of any other process. The first folder of LD_LIBRARY_PATH is for this interpreter, and is not passed on.
+
 It is a program of its own, so that it outlives a witness that is killed. It imports nothing of the package.
 """
 
 import os
 import signal
+import struct
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
 
-_PR_SET_CHILD_SUBREAPER = 36
+try:
+    import ctypes
+except ImportError:  # a Python that was built without libffi
+    _LIBC = None
+else:
+    _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
+
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
+_LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1
 _GRACE_SECONDS = 2  # for a container's client to stop its container
 
 
 def _adopt_orphans() -> None:
     """On Linux, even a process that leaves its session and its parent then stays ours."""
-    with suppress(ImportError, OSError, AttributeError):
-        import ctypes
+    if _LIBC:
+        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+def close_abstract_sockets() -> bool:
+    """Such sockets come with the machine's network, and no mount hides them. Landlock can, from Linux 6.12."""
+    if not _LIBC:
+        return False
+    attributes = struct.pack("QQQ", 0, 0, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET)
+    ruleset = _LIBC.syscall(_LANDLOCK_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0)
+    if ruleset < 0:
+        return False
+    _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    return not _LIBC.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+
+
+def _restore_library_path() -> None:
+    callers = os.environ.pop("LD_LIBRARY_PATH", "").partition(":")[2]
+    if callers:
+        os.environ["LD_LIBRARY_PATH"] = callers
 
 
 def _children() -> list[int]:
-    found = []
+    children = []
     for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc/self") else ()):
         with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
             if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(name))
-    return found
+                children.append(int(name))
+    return children
 
 
 def _signal_group(leader: int, number: int) -> None:
@@ -44,14 +75,6 @@ def _end_when_told(leader: int) -> None:
     _signal_group(leader, signal.SIGKILL)
 
 
-def _copy_output(source: int) -> None:
-    """Given the log itself, a command that writes to /dev/stderr would open it anew, and empty it."""
-    with suppress(OSError), open(source, "rb", buffering=0) as output:
-        while data := output.read(1 << 16):
-            while data:
-                data = data[os.write(1, data) :]
-
-
 def _wait_for(leader: int) -> int:
     """Reaps orphans meanwhile, as init would: a check may be waiting for its daemon to be gone."""
     while (ended := os.wait())[0] != leader:
@@ -60,11 +83,13 @@ def _wait_for(leader: int) -> int:
 
 
 def main() -> None:
+    passed_fd, sockets, *words = sys.argv[1:]
+    _restore_library_path()
     _adopt_orphans()
-    source, sink = os.pipe()
-    process = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, start_new_session=True)
-    os.close(sink)
-    (copier := threading.Thread(target=_copy_output, args=[source], daemon=True)).start()
+    if sockets == "own":
+        close_abstract_sockets()
+    passed_fds = [] if passed_fd == "-" else [int(passed_fd)]
+    process = subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True, pass_fds=passed_fds)
     threading.Thread(target=_end_when_told, args=[process.pid], daemon=True).start()
     code = _wait_for(process.pid)
     _signal_group(process.pid, signal.SIGKILL)
@@ -76,7 +101,6 @@ def main() -> None:
                 os.waitpid(child, 0)
             except OSError:
                 spared.add(child)
-    copier.join(_GRACE_SECONDS)  # a process that was spared may hold the pipe for ever
     os._exit(code if code >= 0 else 128 - code)
 
 

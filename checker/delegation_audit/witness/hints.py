@@ -1,0 +1,33 @@
+"""Which key of the policy would help a command that failed for want of something that the sandbox withholds."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from delegation_audit.records.documents import clip
+from delegation_audit.witness.mounts import Mounts
+
+_NO_NETWORK = re.compile(
+    r"network is unreachable|name resolution|name or service not known|could(?: not|n't) (?:resolve|connect)|"
+    r"unable to resolve|connection refused|no such host|unknownhost|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED",
+    re.IGNORECASE,
+)
+_NO_FILE = re.compile(r"no such file|not found|not exist|can(?:not|'t) (?:find|open|cd)|ENOENT", re.IGNORECASE)
+_ABSOLUTE_PATH = re.compile(r"(?<![\w./])(?:/[\w.+@-]+)+")
+_MOST_PATHS = 3
+
+
+def hints_for(command: str, output: str, had_network: bool, mounts: Mounts) -> Iterator[str]:
+    if not had_network and _NO_NETWORK.search(output):
+        yield (
+            "checks have no network. If this one needs it, ask a person to fetch what it needs in `setup`, "
+            "or to set `network = true`, under [witness] in the policy"
+        )
+    lines = [command, *filter(_NO_FILE.search, output.splitlines())]
+    named = dict.fromkeys(path for line in lines for path in _ABSOLUTE_PATH.findall(line))
+    withheld = [clip(path) for path in named if os.path.exists(path) and mounts.could_show(path)]
+    if withheld:
+        yield (
+            f"the sandbox does not show {', '.join(withheld[:_MOST_PATHS])}. If the command needs that, and it holds "
+            "no secret, ask a person to add it to `read_paths` under [witness] in the policy"
+        )
