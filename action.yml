@@ -30,10 +30,10 @@ inputs:
     description: The file that `witness` writes, and that `check` trusts if it exists. Keep it outside the checkout.
     default: ""
   setup:
-    description: For `witness`, a command that installs the checks' dependencies.
+    description: For `witness`, a command that installs the checks' dependencies, in place of the policy's `setup`.
     default: ""
   runner:
-    description: For `witness`, a prefix for each command, such as a container's.
+    description: For `witness`, a prefix for each command, such as a container's, in place of the sandbox.
     default: ""
 
 runs:
@@ -43,7 +43,7 @@ runs:
       uses: actions/setup-python@v6
       with:
         python-version: "3.13"
-        # The job's later steps keep their own Python. This also leaves LD_LIBRARY_PATH unset, so our steps set it.
+        # The job's later steps keep their own Python. This also leaves LD_LIBRARY_PATH unset, so we set it for Python.
         update-environment: false
     - name: Install delegation-audit
       shell: bash
@@ -68,8 +68,7 @@ runs:
         REF: ${{ inputs.ref }}
         STATEMENT: ${{ inputs.statement }}
       run: |
-        export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-        audit=$RUNNER_TEMP/delegation-audit/bin/delegation-audit
+        audit=$GITHUB_ACTION_PATH/action/launch.sh
         if [[ $BASE =~ ^0*$ ]]; then
           echo "::error::This event has no base commit. Set the input base."
           exit 2
@@ -79,10 +78,15 @@ runs:
         if [[ $STRICT == true ]]; then options+=(--strict); fi
         if [[ -n $REF ]]; then options+=(--ref "$REF"); fi
         if [[ -n $REF && -f $STATEMENT ]]; then options+=(--witnessed "$STATEMENT"); fi
-        "$audit" fetch origin
-        if [[ -n $SARIF ]]; then "$audit" check "${options[@]}" --format sarif >"$SARIF" || [[ $? == 1 ]]; fi
-        "$audit" check "${options[@]}" --format markdown >>"$GITHUB_STEP_SUMMARY" || [[ $? == 1 ]]
-        "$audit" check "${options[@]}" --format github
+        sh "$audit" fetch origin
+        if [[ -n $SARIF ]]; then sh "$audit" check "${options[@]}" --format sarif >"$SARIF" || [[ $? == 1 ]]; fi
+        sh "$audit" check "${options[@]}" --format markdown >>"$GITHUB_STEP_SUMMARY" || [[ $? == 1 ]]
+        sh "$audit" check "${options[@]}" --format github
+    - name: Prepare the sandbox
+      if: inputs.mode == 'witness' && inputs.runner == '' && runner.environment == 'github-hosted' && runner.os == 'Linux'
+      shell: bash
+      working-directory: ${{ runner.temp }}
+      run: sh "$GITHUB_ACTION_PATH/action/prepare-sandbox.sh"
     - name: Witness
       if: inputs.mode == 'witness'
       shell: bash
@@ -94,11 +98,10 @@ runs:
         SETUP: ${{ inputs.setup }}
         RUNNER: ${{ inputs.runner }}
       run: |
-        export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-        audit=$RUNNER_TEMP/delegation-audit/bin/delegation-audit
+        audit=$GITHUB_ACTION_PATH/action/launch.sh
         options=(--base "$BASE" --rev "$HEAD")
         if [[ -n $STATEMENT ]]; then options+=(--output "$STATEMENT"); fi
         if [[ -n $SETUP ]]; then options+=(--setup "$SETUP"); fi
         if [[ -n $RUNNER ]]; then options+=(--runner "$RUNNER"); fi
-        "$audit" fetch origin
-        "$audit" witness run "${options[@]}"
+        sh "$audit" fetch origin
+        sh "$audit" witness run "${options[@]}"

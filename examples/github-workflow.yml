@@ -8,7 +8,8 @@ on:
 permissions:
   contents: read
 jobs:
-  # Runs the change's code, so it gets no secret. With no [witness] in the policy, delete it and the lines marked below.
+  # Runs the change's code, in a sandbox that the action prepares. Give it no secret even so.
+  # With no [witness] in the policy, delete it and the lines marked below.
   witness:
     runs-on: ubuntu-latest
     steps:

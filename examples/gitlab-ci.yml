@@ -27,10 +27,12 @@ workflow:
     # A change could bring a statement of its own, to stand in for one that the witness did not write.
     - if git cat-file -e "$CI_COMMIT_SHA:.witnessed" 2>/dev/null; then echo ".witnessed must not be committed"; exit 1; fi
 
-# Runs the change's code, so it gets no secret. With no [witness] in the policy, delete it.
+# Runs the change's code, in a sandbox. Give it no secret even so. With no [witness] in the policy, delete it.
+# An unprivileged container cannot make a sandbox: add the `tags` of a runner that can, or give `witness run` a --runner.
 witness:
   extends: .delegation-audit
   script:
+    - command -v bwrap || { apt-get update -qq && apt-get install -y -qq bubblewrap; }
     - delegation-audit witness run --base target/tip --rev "$CI_COMMIT_SHA" --output .witnessed
   artifacts:
     paths: [.witnessed]

@@ -1,12 +1,12 @@
 #!/bin/sh
-# Witnesses a branch of a plain git server, in two jobs. Run them as different users: the first runs the branch's code,
-# and only the second may read the key or push.
+# Witnesses a branch of a plain git server, in two jobs. The first runs the branch's code, in a sandbox for which it
+# needs bubblewrap. Run them as different users, so that only the second can read the key or push.
 #
 #   witness-job.sh run  URL BRANCH STATEMENT [options of `witness run`]
 #   witness-job.sh sign URL BRANCH STATEMENT KEY
 #
-# The policy is that of the server's default branch. The clone is removed afterwards, so give `--logs` a folder outside it
-# to keep the checks' logs.
+# The policy, with its `setup`, is that of the server's default branch. The clone is removed afterwards, so give `--logs` a
+# folder outside it to keep the checks' logs.
 set -eu
 job=$1 url=$2 branch=$3 statement=$4
 shift 4

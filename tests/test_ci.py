@@ -1,12 +1,16 @@
 """The CI files that people copy. Their scripts run here against a local server."""
 
 import json
+import os
+import re
 import shutil
+import sys
 
 import pytest
 import yaml
 
-from harness import BIN, PROJECT, Git, run, script
+from harness import PROJECT, Git, run, script, ssh_key
+from isolation import POLICY_LINE
 from teams import Team
 
 
@@ -66,17 +70,66 @@ def needing_library(path, cache, body):
     return script(path, f"{found}\n{body}")
 
 
-def action_step(number, cwd, given, **runner):
-    step = ci_file("action.yml")["runs"]["steps"][number]
-    assert given.keys() == step["env"].keys()
-    return run("bash", "-eo", "pipefail", "-c", step["run"], cwd=cwd, env=given | runner, expect=None)
+def action_step(name, cwd, given, **runner):
+    (step,) = (step for step in ci_file("action.yml")["runs"]["steps"] if step.get("name") == name)
+    assert given.keys() == step.get("env", {}).keys()
+    env = given | runner | {"GITHUB_ACTION_PATH": PROJECT}
+    return run("bash", "-eo", "pipefail", "-c", step["run"], cwd=cwd, env=env, expect=None)
+
+
+def install_action(folder):
+    """What the action's first steps leave, with the tests' own installation behind it."""
+    needing_library(folder / "delegation-audit/bin/python", folder / "cache", f'exec "{sys.executable}" "$@"')
+    return {"PYTHON": folder / "cache/bin/python", "RUNNER_TEMP": folder}
 
 
 def test_the_action_installs_with_pythons_library_path(tmp_path):
     python = needing_library(tmp_path / "cache/bin/python", tmp_path / "cache", "")
     needing_library(tmp_path / "delegation-audit/bin/pip", tmp_path / "cache", 'echo "$LD_LIBRARY_PATH"')
-    done = action_step(1, tmp_path, {"PYTHON": python}, LD_LIBRARY_PATH="/opt/own")
+    done = action_step("Install delegation-audit", tmp_path, {"PYTHON": python}, LD_LIBRARY_PATH="/opt/own")
     assert (done.returncode, done.out) == (0, f"{tmp_path}/cache/lib:/opt/own\n")
+
+
+@pytest.mark.parametrize("own", ["", "/opt/own:/opt/more"])
+def test_pythons_library_path_reaches_no_other_program(shop, plan, tmp_path, own):
+    def check_the_environment(contract):
+        contract["scope"]["allowed_command_classes"].append("env")
+        contract["tasks"][0]["gate_intent"][0]["check"] = "env"
+
+    plan.amend(check_the_environment)
+    plan.start("T-api")
+    plan.gate("T-api")
+    shop.write(".delegation-audit.toml", f"[witness]\n{POLICY_LINE}")
+    shop.ignore_plans().commit(verify=False)
+    shop("config", "delegationAudit.witnessKey", tmp_path / "ci")
+    ssh_key(tmp_path / "ci")
+    keygen = shutil.which("ssh-keygen")
+    script(tmp_path / "bin/ssh-keygen", f'env >{tmp_path}/keygen.env; exec {keygen} "$@"')
+    env, launch = install_action(tmp_path) | {"LD_LIBRARY_PATH": own}, ("sh", PROJECT / "action/launch.sh", "witness")
+
+    run(*launch, "run", "--logs", tmp_path / "logs", "-o", tmp_path / "out.json", cwd=shop.path, env=env)
+    run(*launch, "sign", tmp_path / "out.json", cwd=shop.path, env=env)
+    (log,) = tmp_path.glob("logs/*/001.log")
+    for seen in (log, tmp_path / "keygen.env"):
+        assert re.findall(r"(?m)^LD_LIBRARY_PATH=(.*)", seen.read_text()) == ([own] if own else [])
+
+
+@pytest.mark.parametrize(
+    ("installed", "restricted", "expected"),
+    [(True, False, []), (True, True, ["sysctl"]), (False, True, ["apt-get", "apt-get", "sysctl"])],
+)
+def test_the_action_changes_only_what_keeps_the_sandbox_from_starting(tmp_path, installed, restricted, expected):
+    """PATH holds only stand-ins for the runner's programs, so nothing on this machine is changed."""
+    programs = tmp_path / "programs"
+    script(programs / "sudo", f'echo "$@" >>{tmp_path}/asked')
+    script(programs / "sysctl", f"echo {int(restricted)}")
+    if installed:
+        script(programs / "bwrap", f"exit {int(restricted)}")
+    for name in ("sh", "bash"):
+        os.symlink(shutil.which(name), programs / name)
+    (tmp_path / "asked").touch()
+    assert action_step("Prepare the sandbox", tmp_path, {}, PATH=programs).returncode == 0
+    assert [line.split()[0] for line in (tmp_path / "asked").read_text().splitlines()] == expected
 
 
 class GitHub:
@@ -85,8 +138,7 @@ class GitHub:
     def __init__(self, server, folder, branch):
         self.server, self.folder, self.branch = server, folder, branch
         self.summary, self.statement = folder / "summary.md", folder / "statement.json"
-        program = folder / "delegation-audit/bin/delegation-audit"
-        needing_library(program, folder / "cache", f'exec "{BIN}/delegation-audit" "$@"')
+        install_action(folder)
 
     def checkout(self):
         shutil.rmtree(self.folder / "job", ignore_errors=True)
@@ -94,20 +146,20 @@ class GitHub:
         clone("checkout", "-q", "--detach", f"origin/{self.branch}")
         return clone
 
-    def step(self, number, **given):
+    def step(self, name, **given):
         clone = self.checkout()
         given |= {"BASE": clone.text("rev-parse", "origin/main"), "HEAD": clone.text("rev-parse", "HEAD")}
         given |= {"PYTHON": self.folder / "cache/bin/python", "STATEMENT": self.statement}
-        return action_step(number, clone.path, given, RUNNER_TEMP=self.folder, GITHUB_STEP_SUMMARY=self.summary)
+        return action_step(name, clone.path, given, RUNNER_TEMP=self.folder, GITHUB_STEP_SUMMARY=self.summary)
 
     def witness(self):
-        return self.step(3, SETUP="", RUNNER="")
+        return self.step("Witness", SETUP="", RUNNER="")
 
     def judge(self):
         self.summary.write_text("")
-        done = self.step(2, BRANCH=self.branch, STRICT="false", SARIF=self.folder / "out.sarif", REF="main")
+        done = self.step("Check", BRANCH=self.branch, STRICT="false", SARIF=self.folder / "out.sarif", REF="main")
         found = json.loads((self.folder / "out.sarif").read_text())["runs"][0]["results"]
-        done.rules = [one["ruleId"] for one in found if one["level"] == "error"]
+        done.rules = [result["ruleId"] for result in found if result["level"] == "error"]
         assert all(rule in self.summary.read_text() for rule in done.rules) and self.summary.read_text()
         return done
 
@@ -117,6 +169,7 @@ class GitLab(GitHub):
         clone, jobs = self.checkout(), ci_file("examples/gitlab-ci.yml")
         install, *lines = jobs[jobs[name]["extends"]]["before_script"] + jobs[name]["script"]
         assert install.startswith("pip install")
+        lines = [line for line in lines if "apt-get" not in line]
         artifact = clone.path / jobs["witness"]["artifacts"]["paths"][0]
         if self.statement.exists():
             shutil.copy(self.statement, artifact)
@@ -137,7 +190,7 @@ class GitLab(GitHub):
             / "job"
             / ci_file("examples/gitlab-ci.yml")["delegation-audit"]["artifacts"]["reports"]["codequality"]
         )
-        done.rules = [one["check_name"] for one in json.loads(report.read_text()) if one["severity"] != "minor"]
+        done.rules = [issue["check_name"] for issue in json.loads(report.read_text()) if issue["severity"] != "minor"]
         return done
 
 
