@@ -1,7 +1,6 @@
 """The commands witness run, sign and show."""
 
 import sys
-import time
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -9,21 +8,18 @@ import typer
 
 from delegation_audit.cli.options import PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, read_statement, say
-from delegation_audit.compare.revisions import commit_named
-from delegation_audit.compare.witnessing import agenda_for
+from delegation_audit.compare.witnessing import agenda_for, conclude, is_about
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
+from delegation_audit.git.walks import commit_named
 from delegation_audit.host import ssh
-from delegation_audit.host.lock import utc
 from delegation_audit.host.writing import replace_file
 from delegation_audit.plans import policies
-from delegation_audit.records.checks import Check
-from delegation_audit.records.statement import NAMESPACE, Conditions, Statement, envelope, signed_bytes
+from delegation_audit.records.statement import NAMESPACE, envelope, signed_bytes
 from delegation_audit.report import text, witness
 from delegation_audit.report.machine import dumps
 from delegation_audit.witness import store
-from delegation_audit.witness.agenda import TO_RUN, Agenda
-from delegation_audit.witness.run import Job, Options, Report, run_checks
+from delegation_audit.witness.run import Job, Options, run_checks
 
 app = typer.Typer(
     help="Run the contracts' own checks, and sign for the result.",
@@ -39,7 +35,10 @@ def run(
     rev: Annotated[str, typer.Option("--rev", metavar="REV", help="The commit whose tree is checked.")] = "HEAD",
     base: Annotated[
         str | None,
-        typer.Option("--base", metavar="REV", help="Only tasks that the change from here touches, under its policy."),
+        typer.Option("--base", metavar="REV", help="The tip that it is to land on. Default: a protected main's."),
+    ] = None,
+    ref: Annotated[
+        str | None, typer.Option("--ref", metavar="REF", help="The ref that --base is the tip of, if that is an id.")
     ] = None,
     setup: Annotated[
         str | None, typer.Option("--setup", metavar="CMD", help="Run first, in place of the policy's `setup`.")
@@ -58,7 +57,7 @@ def run(
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the statement here.")
     ] = None,
 ) -> None:
-    """Run each complete task's checks in a sandbox, each on a fresh checkout.
+    """Run the checks of the tasks that a change submits in a sandbox, each on a fresh checkout.
 
     This runs code from the commit, so give it no key. Exit 0: all passed, or there was nothing to run; 1: a check
     failed; 2: there is no sandbox here, or the checkout, the set-up or a log failed.
@@ -68,34 +67,20 @@ def run(
       delegation-audit witness run --base origin/main --output statement.json
     """
     repo = Repo.here()
-    commit, agenda = agenda_for(repo, plans or [], rev, base, given_policy(policy))
+    agenda = agenda_for(repo, plans or [], rev, base, ref, given_policy(policy))
     if agenda.audit.findings or agenda.audit.notes:
         text.show_in_full(agenda.audit)
-    due = dict.fromkeys((item.terms.root, item.check) for item in agenda.items if item.outcome == TO_RUN)
-    base_commit = None if base is None else commit_named(repo, base)
-    job = Job(commit, base_commit, agenda.audit.policy.witness, [Check(root, command) for root, command in due])
-    report = run_checks(repo, job, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
-    statement = _statement(job, agenda, report)
+    judge = agenda.judge
+    job = Job(judge.new, agenda.base, judge.policy.witness, agenda.checks)
+    report = run_checks(judge.repo, job, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
+    statement, altered = conclude(agenda, report.runs, report.setup, report.isolation)
+    say(text.findings(altered.findings))
     if output:
         replace_file(output, statement.to_bytes())
     say(witness.describe(statement))
     if output:
         say([f"wrote {output}"])
     raise typer.Exit(int(not statement.passed))
-
-
-def _statement(job: Job, agenda: Agenda, report: Report) -> Statement:
-    results = []
-    for item in agenda.items:
-        if item.outcome == TO_RUN:
-            new, earlier_tests, base = report.runs[item.terms.root, item.check]
-            item = item._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
-            item = item._replace(earlier_tests=earlier_tests, base=base)
-        results.append(item)
-    passed = not agenda.audit.errors and all(result.is_good for result in results)
-    base_commit, base_tree = (job.base.id, job.base.tree) if job.base else (None, None)
-    conditions = Conditions(base_commit, base_tree, job.settings, report.setup, report.isolation)
-    return Statement(job.commit.tree, job.commit.id, utc(time.time()), passed, results, conditions)
 
 
 def _progress(lines: Sequence[str]) -> None:
@@ -119,7 +104,7 @@ def sign(
       delegation-audit witness sign statement.json --rev HEAD && delegation-audit publish
     """
     repo, (payload, statement) = Repo.here(), read_statement(file)
-    if rev is not None and commit_named(repo, rev).tree != statement.tree:
+    if rev is not None and not is_about(repo, statement, commit_named(repo, rev)):
         raise CannotCheck(
             f"nothing was signed: {file} is about the tree {statement.tree[:12]}, which is not that of {rev}"
         )
