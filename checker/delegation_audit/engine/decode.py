@@ -17,7 +17,8 @@ Envelope = tuple[str, str, str]  # a contract id, a plan's name and a schema's U
 
 _REMARK = (
     rb'\{"actor":\{"identity":"PLAIN{1,100}+","kind":"(?:agent|helper|human|host_adapter)"\},"contract_id":"%s",'
-    rb'(?:"note":"PLAIN{0,500}+",)?"plan":"%s","schema":"%s","seq":([1-9][0-9]{0,17}),"statement":"PLAIN++",'
+    rb'(?:"note":"PLAIN{0,500}+",)?"plan":"%s","schema":"%s","seq":([1-9][0-9]{0,17}),'
+    rb'"statement":"(?!INV-)PLAIN++",'
     rb'"trust":"asserted","ts":"([0-9]{4}-[0-9]{2}-[0-9]{2}T(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]Z)",'
     rb'"type":"observation"\}'
 ).replace(b"PLAIN", rb"[ !#-\[\]-~]")  # printable ASCII that needs no escape
@@ -27,7 +28,7 @@ _FLAT = ("approval", "amendment", "task_start", "delegation", "observation", "in
 
 
 class Remarks(NamedTuple):
-    """A run of asserted observations that cite no file. They change nothing but the seq and the clock."""
+    """A run of asserted observations that cite no file and no invariant. They change only the seq and the clock."""
 
     lines: list[bytes]
     seqs: tuple[bytes, ...]

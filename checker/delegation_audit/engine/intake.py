@@ -67,7 +67,7 @@ def examine(replay: Replay, at: At, finished: bool) -> tuple[Json, At] | None:
     at = at._replace(seq=seq if type(seq) is int else None)
     if at.seq is None or at.seq <= intake.seq:
         at = _numbered(intake, at)
-    if fault := rules.not_an_event(replay, at, event):
+    if fault := rules.not_an_event(replay, at, event, line):
         _set_aside(replay, fault, at.seq)
         return None
     intake.url = event["schema"]

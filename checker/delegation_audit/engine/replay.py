@@ -29,7 +29,7 @@ _HANDLERS: dict[str, Callable[[Replay, Json, At], None]] = {
     "blocker": blockers.on_blocker,
     "gate_run": evidence.on_gate_run,
     "control_pair": evidence.on_control_pair,
-    "observation": evidence.on_statement,
+    "observation": evidence.on_observation,
     "resource_sample": evidence.on_statement,
 }
 

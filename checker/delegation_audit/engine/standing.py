@@ -3,7 +3,7 @@
 from delegation_audit.engine.claims import Claims, look_into
 from delegation_audit.model.audit import Audit, Probes, Sealing
 from delegation_audit.model.replay import Replay
-from delegation_audit.rules import approvals, evidence, launch, ownership, seals, snapshot
+from delegation_audit.rules import approvals, conditions, evidence, launch, ownership, seals, snapshot
 
 
 def audit(replay: Replay, probes: Probes, only: Claims | None = None) -> Audit:
@@ -19,4 +19,5 @@ def audit(replay: Replay, probes: Probes, only: Claims | None = None) -> Audit:
         if replay.policy.approvers is not None:
             found += approvals.check_approvals(replay)
         found += evidence.not_as_intended(replay)
+        found += conditions.unmet_invariants(replay)
     return Audit(replay, found, look.digests, look.verified, sealed)

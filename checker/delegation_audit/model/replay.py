@@ -89,6 +89,10 @@ class Replay:
     def cited(self, event: Json) -> Contract | None:
         return self.chain.by_id.get(event["contract_id"])
 
+    @cached_property
+    def revision_numbers(self) -> set[int]:
+        return {contract.revision for contract in self.chain.by_id.values()}
+
     def approved(self) -> list[Contract]:
         return [one for one in self.chain.final if one.id in self.state.revisions.approved]
 
@@ -107,19 +111,36 @@ class Replay:
 
     def satisfied(self, contract: Contract, task: str, criterion: str, seq: int) -> bool:
         """Whether, at that seq, a passing run is later than the task's start and the criterion's invalidation."""
-        tasks = self.state.tasks
+        passed = self._last_pass(contract, task, criterion, seq)
+        if not passed:
+            return False
+        started = _latest(self.state.tasks.starts.get(task), seq)
+        return started > 0 and passed > max(started, self._invalidated(contract, criterion, seq))
+
+    def _last_pass(self, contract: Contract, task: str, criterion: str, seq: int) -> int:
+        last = 0
         for trust in contract.accepted.get(criterion, ()):
             if passes := self.passes(task, criterion, trust):
-                started = _latest(tasks.starts.get(task), seq)
-                if started and _latest(passes, seq) > max(started, _latest(tasks.invalidations.get(criterion), seq)):
-                    return True
-        return False
+                last = max(last, _latest(passes, seq))
+        return last
+
+    def _invalidated(self, contract: Contract, criterion: str, seq: int) -> int:
+        """The seq of the latest amendment of a criterion that was in effect at that seq, or 0.
+
+        One that was cut off before its approval is not. But a revision with no approval is held to every amendment,
+        or leaving the approval out would carry old evidence over to new terms.
+        """
+        tasks = self.state.tasks
+        if contract.revision > 1 and contract.id not in self.state.revisions.approved:
+            return _latest(tasks.invalidations.get(criterion), seq)
+        index = bisect_right(tasks.effective_at.get(criterion, ()), seq)
+        return tasks.effective[criterion][index - 1] if index else 0
 
     def closing(self, contract: Contract, task: str, criterion: str) -> list[int]:
         """The seqs of the runs that satisfy a criterion now."""
         tasks = self.state.tasks
         started = _latest(tasks.starts.get(task), self.seq)
-        since = max(started, _latest(tasks.invalidations.get(criterion), self.seq)) if started else self.seq
+        since = max(started, self._invalidated(contract, criterion, self.seq)) if started else self.seq
         runs = (seq for trust in contract.accepted.get(criterion, ()) for seq in self.passes(task, criterion, trust))
         return sorted(seq for seq in runs if seq > since)
 
@@ -131,6 +152,16 @@ class Replay:
             if not self.satisfied(contract, task.id, criterion, seq):
                 return False
         return _latest(self.state.tasks.starts.get(task.id), seq) > 0 and not self.blocked(task.id, seq)
+
+    def complete_for_every_writer(self, contract: Contract, task: Task, seq: int) -> bool:
+        """Also for DWP's older writers, which count an amendment before it is approved."""
+        if not self.complete(contract, task, seq):
+            return False
+        amended = self.state.tasks.invalidations
+        return all(
+            self._last_pass(contract, task.id, criterion, seq) > _latest(amended.get(criterion), seq)
+            for criterion in task.criteria
+        )
 
     @cached_property
     def _surfaces(self) -> PatternIndex[str]:
@@ -159,9 +190,17 @@ class Replay:
     def owned_surface(self, delegation: Delegation) -> Surface | None:
         """A delegation that writes owns its task's surface until it is closed or the task is complete."""
         known = self.task_of(delegation) if delegation.writes and not delegation.end else None
-        if known is None or self.complete(*known, self.seq):
+        if known is None or self._is_done(delegation, *known):
             return None
         return self.surface(known[1].surface)
+
+    def _is_done(self, delegation: Delegation, contract: Contract, task: Task) -> bool:
+        """A writer that launched it for a complete task counts unapproved amendments, so then we do too."""
+        if not self.complete(contract, task, self.seq):
+            return False
+        if self.complete(contract, task, delegation.seq):
+            return self.complete_for_every_writer(contract, task, self.seq)
+        return True
 
     def returned(self, path: str) -> Delegation | None:
         """The delegation whose result a path of the tree may be. Of several, the first that recorded a digest."""

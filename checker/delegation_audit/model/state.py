@@ -150,7 +150,7 @@ class Revisions(SimpleNamespace):
         self.newest_approved = 0
         self.approved: dict[str, int] = {}  # the ordinal of the first approval, by id
         self.unknown: dict[str, str] = {}  # the fingerprint of the first event that cited it, by id
-        self.abandoned: list[str] = []
+        self.abandoned: dict[str, int] = {}  # the ordinal of the amendment that announced it, by id
         self.acts: dict[str, list[int]] = {}  # by id, the ordinals of the starts and launches under it
 
 
@@ -160,7 +160,12 @@ class Tasks(SimpleNamespace):
     def __init__(self) -> None:
         self.starts: dict[str, list[int]] = {}
         self.passes: dict[str, list[int]] = {}  # by "task criterion trust"
-        self.invalidations: dict[str, list[int]] = {}  # by criterion
+        self.invalidations: dict[str, list[int]] = {}  # by criterion: every amendment that names it
+        # By criterion: when an amendment of it took effect, and at the same index the latest one then in effect.
+        self.effective_at: dict[str, list[int]] = {}
+        self.effective: dict[str, list[int]] = {}
+        self.awaiting: dict[str, list[str]] = {}  # by the id of a revision with no approval yet: "seq criterion"
+        self.evaluations: dict[str, list[int]] = {}  # by invariant: the seq of the latest, and whether it passed
         self.blocks: dict[str, list[int]] = {}  # by task: raised and resolved in turn
         self.signoffs: list[int] = []  # ordinals
         self.strayed: dict[str, list[int]] = {}  # by "task criterion": passes of another command than the check

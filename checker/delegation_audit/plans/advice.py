@@ -8,6 +8,12 @@ from typing import NamedTuple
 from delegation_audit.model.finding import ERROR, Finding
 from delegation_audit.records.files import Place
 from delegation_audit.rules.catalog import RULES
+from delegation_audit.rules.chain import CONTRACT_INVALID
+from delegation_audit.rules.records import EVENT_SCHEMA, WRONG_PLAN
+from delegation_audit.rules.snapshot import SNAPSHOT_INVALID
+
+# Under these rules, a finding has a hint of its own only where a newer DWP may be the cause.
+_UNKNOWN_TO_US = {rule.name for rule in (EVENT_SCHEMA, WRONG_PLAN, CONTRACT_INVALID, SNAPSHOT_INVALID)}
 
 
 class Stage(Enum):
@@ -38,7 +44,11 @@ def plan_word(place: Place) -> str:
 def advise(found: Finding, where: Situation, old: bool) -> Finding:
     rule = RULES[found.rule]
     mendable = rule.repairable and not rule.awaits_signature and found.severity == ERROR
-    hint = _way_on(found, where, old) if mendable else found.hint
+    if mendable and found.own_hint and found.rule in _UNKNOWN_TO_US:
+        usual = _way_on(found._replace(hint=rule.hint(), own_hint=False), where, old)
+        hint = f"{found.hint}. If it was written by hand, or the newest release says the same: {usual}"
+    else:
+        hint = _way_on(found, where, old) if mendable else found.hint
     return found._replace(hint=hint.replace("repair PLAN", f"repair {plan_word(where.place)}"))
 
 

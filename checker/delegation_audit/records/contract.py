@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from delegation_audit.records import documents, journal, layout
@@ -18,6 +19,7 @@ class Task(NamedTuple):
     criteria: tuple[str, ...]
     parallel_safe: bool
     checks: tuple[str, ...]  # one for each of the criteria
+    prerequisites: tuple[str, ...] = ()
 
     def checks_of(self, criterion: str) -> list[str]:
         return [check for name, check in zip(self.criteria, self.checks, strict=True) if name == criterion]
@@ -33,6 +35,7 @@ class Contract(NamedTuple):
     may_delegate: bool
     commands: list[str]
     allowed_paths: list[str]
+    invariants: Sequence[str] = ()  # their ids
 
 
 def from_row(row: list[Any]) -> Contract:
@@ -57,6 +60,7 @@ def from_document(document: Json) -> Contract:
             tuple(intent["criterion"] for intent in task["gate_intent"]),
             task.get("parallel_safe", False),
             tuple(intent["check"] for intent in task["gate_intent"]),
+            tuple(task["prerequisites"]),
         )
         for task in document["tasks"]
     ]
@@ -70,6 +74,7 @@ def from_document(document: Json) -> Contract:
         may_delegate="agent_delegation" in document["permissions"]["granted"],
         commands=document["scope"]["allowed_command_classes"],
         allowed_paths=document["scope"]["allowed_paths"],
+        invariants=[invariant["id"] for invariant in document["invariants"]],
     )
 
 

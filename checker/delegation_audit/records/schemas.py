@@ -10,6 +10,7 @@ from delegation_audit.records.documents import Json, clip
 
 EVENT_URL = "https://deepworkplan.com/schema/journal-event/v{}.json"
 OLDEST, NEWEST = 6, 8
+ENVELOPE = "event:envelope"  # the schema of what every event has
 _TYPES = (
     "approval task_start delegation gate_run control_pair observation resource_sample amendment adaptation "
     "intervention selection refusal view_render reconciliation journal_repair blocker"
@@ -38,7 +39,7 @@ def _event_schema(kind: str) -> Json:
         **{key: value for key, value in own.items() if key not in ("$ref", "unevaluatedProperties")},
         "type": "object",
         "properties": envelope["properties"] | own["properties"],
-        "required": envelope["required"] + own["required"],
+        "required": list(dict.fromkeys(envelope["required"] + own["required"])),
         "additionalProperties": False,
         "$defs": {name: part for name, part in definitions.items() if "$ref" not in part and part is not envelope},
     }
@@ -77,6 +78,36 @@ def problem(name: str, document: object) -> str | None:
     elif error.validator is None:
         reason = f"the value {clip(repr(error.instance), 60)} belongs to a field that is not allowed here"
     return clip(f"{where}: {reason}" if where else reason, 240)
+
+
+def fits_if_extended(name: str, document: object) -> bool:
+    """Whether the document would fit a later version of the schema, with more fields and more values to choose from."""
+    try:
+        return _extended_validator(name)(document)
+    except ValueError:
+        return False
+
+
+@cache
+def _extended_validator(name: str) -> Callable[[Any], bool]:
+    import jsonschema_rs
+
+    return jsonschema_rs.Draft202012Validator(_extended(load(name))).is_valid
+
+
+def _extended(schema: Any) -> Any:
+    """Conditions stay as they are, since a wider condition would make the schema narrower."""
+    if isinstance(schema, list):
+        return list(map(_extended, schema))
+    if not isinstance(schema, dict):
+        return schema
+    wider = {key: part if key in ("if", "not") else _extended(part) for key, part in schema.items()}
+    if wider.get("additionalProperties") is False:
+        del wider["additionalProperties"]
+    if all(isinstance(value, str) for value in wider.get("enum", [None])):
+        del wider["enum"]
+        wider["type"] = "string"
+    return wider
 
 
 def event_problem(event: object) -> str | None:

@@ -32,7 +32,7 @@ def _check_raise(replay: Replay, event: Json, at: At) -> None:
     if contract and name not in contract.tasks:
         message = f"{what}, which is not a task of revision {contract.revision}"
         first = replay.report(BLOCKER_INVALID, at, message, cause=replay.chain.fault).fingerprint
-    elif contract and replay.complete(contract, contract.tasks[name], replay.seq):
+    elif contract and replay.complete_for_every_writer(contract, contract.tasks[name], replay.seq):
         cause = losses.excuse(f"start {name}") or replay.chain.fault
         first = replay.report(BLOCKER_INVALID, at, f"{what}, which is already complete", cause=cause).fingerprint
     for other in replay.state.tasks.blocks:

@@ -9,6 +9,7 @@ from delegation_audit.records import contract, documents, journal, layout, limit
 from delegation_audit.records.digests import sha256
 from delegation_audit.records.documents import Json, clip, generation_of
 from delegation_audit.records.files import FILE, FOLDER, Entry, Place, join, lookup, read
+from delegation_audit.rules import newer
 from delegation_audit.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
 
 CONTRACT_INVALID = Rule(
@@ -63,12 +64,22 @@ class _Loader:
         self.findings: list[Finding] = []
         self.fault: str | None = None
 
-    def report(self, rule: Rule, name: str, message: str, content: object = "", digest: str | None = None) -> None:
+    def report(
+        self,
+        rule: Rule,
+        name: str,
+        message: str,
+        content: object = "",
+        digest: str | None = None,
+        hint: str | None = None,
+    ) -> None:
         """The first fault explains any other in the chain. Where a library words it, the file's `digest` marks it."""
         worded = f"{name} {message} {content}"
         at = at_file(f"{self.place.label}/{name}", f"{name} {digest}" if digest else worded)
         former = worded if digest else None
-        self.findings.append(finding(rule, self.place.name, at, message, cause=self.fault, halts=True, former=former))
+        self.findings.append(
+            finding(rule, self.place.name, at, message, hint=hint, cause=self.fault, halts=True, former=former)
+        )
         self.fault = self.fault or self.findings[-1].fingerprint
 
     def load(self) -> Chain | None:
@@ -89,7 +100,8 @@ class _Loader:
             manifest = None
         elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
             digest = sha256([documents.canonical(manifest)])
-            self.report(CONTRACT_INVALID, layout.MANIFEST, f"the manifest breaks its schema: {problem}", digest=digest)
+            message, hint = f"the manifest breaks its schema: {problem}", newer.hint_for_document("manifest", manifest)
+            self.report(CONTRACT_INVALID, layout.MANIFEST, message, digest=digest, hint=hint)
             manifest = None
         if first is None or not self.is_usable(layout.CONTRACT, first):
             return Chain({}, [], fault=self.fault)
@@ -144,7 +156,9 @@ class _Loader:
         actual = contract.compute_id(document)
         if problem := schemas.problem("contract", document) or contract.graph_problem(document):
             digest = sha256([documents.canonical(document)])
-            self.report(CONTRACT_INVALID, name, f"the contract is not valid: {problem}", actual, digest)
+            is_as_written = document.get("contract_id", actual) == actual
+            hint = newer.hint_for_document("contract", document) if is_as_written else None
+            self.report(CONTRACT_INVALID, name, f"the contract is not valid: {problem}", actual, digest, hint)
             return False
         if document.get("contract_id", actual) != actual:
             message = f"the contract says that its id is {document['contract_id'][:12]}, but it hashes to {actual[:12]}"

@@ -53,19 +53,39 @@ def cite(replay: Replay, event: Json, at: At) -> None:
 
 
 def on_approval(replay: Replay, event: Json, at: At) -> None:
-    contract, revisions = replay.cited(event), replay.state.revisions
+    contract, revisions, tasks = replay.cited(event), replay.state.revisions, replay.state.tasks
+    settled = [event["contract_id"]]
+    if contract and tasks.awaiting and contract.revision > revisions.newest_approved:
+        settled += [earlier.id for earlier in replay.chain.final if earlier.revision < contract.revision]
+    for contract_id in settled:
+        for amended in tasks.awaiting.pop(contract_id, ()):
+            seq, _, criterion = amended.partition(" ")
+            _take_effect(replay, criterion, int(seq))
     if contract and (contract.revision == 1 or event["actor"]["kind"] == "human"):
         revisions.approved.setdefault(contract.id, at.ordinal)
         revisions.newest_approved = max(revisions.newest_approved, contract.revision)
 
 
 def on_amendment(replay: Replay, event: Json, at: At) -> None:
+    """One that announces a revision takes effect with that revision's approval, and any other at once."""
+    announced, tasks = _ANNOUNCEMENT.match(event.get("note", "")), replay.state.tasks
     for criterion in event["evidence_invalidated"]:
-        replay.state.tasks.invalidations.setdefault(criterion, []).append(replay.seq)
+        tasks.invalidations.setdefault(criterion, []).append(replay.seq)
+        if announced and announced[2] not in replay.state.revisions.approved:
+            tasks.awaiting.setdefault(announced[2], []).append(f"{replay.seq} {criterion}")
+        else:
+            _take_effect(replay, criterion, replay.seq)
     # An interrupted amendment that another replaces leaves an approval of a revision that is nowhere on disk.
-    announced = _ANNOUNCEMENT.match(event.get("note", ""))
-    if announced and any(one.revision == int(announced[1]) for one in replay.chain.by_id.values()):
-        replay.state.revisions.abandoned.append(announced[2])
+    if announced and int(announced[1]) in replay.revision_numbers:
+        replay.state.revisions.abandoned[announced[2]] = at.ordinal
+
+
+def _take_effect(replay: Replay, criterion: str, amended_at: int) -> None:
+    tasks = replay.state.tasks
+    effective = tasks.effective.setdefault(criterion, [])
+    if not effective or amended_at > effective[-1]:
+        effective.append(amended_at)
+        tasks.effective_at.setdefault(criterion, []).append(replay.seq)
 
 
 def require_approval(replay: Replay, contract: Contract | None, at: At, what: str) -> Finding | None:

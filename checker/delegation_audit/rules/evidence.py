@@ -12,6 +12,7 @@ from delegation_audit.records.contract import Contract
 from delegation_audit.records.digests import ATTRIBUTES_LINE, has_digest, lfs_digest
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.files import FILE, is_inside
+from delegation_audit.rules.conditions import note_evaluation
 
 EVIDENCE_FORGED = Rule(
     "evidence-forged",
@@ -178,6 +179,11 @@ def on_control_pair(replay: Replay, event: Json, at: At) -> None:
         _claim_logs(replay, at, logs)
     else:
         on_statement(replay, event, at)
+
+
+def on_observation(replay: Replay, event: Json, at: At) -> None:
+    on_statement(replay, event, at)
+    note_evaluation(replay, event)
 
 
 def on_statement(replay: Replay, event: Json, at: At) -> None:

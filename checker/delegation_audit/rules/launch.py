@@ -9,6 +9,7 @@ from delegation_audit.records.contract import Contract
 from delegation_audit.records.documents import Json
 from delegation_audit.records.policy import addon_enabled
 from delegation_audit.rules.chain import peek
+from delegation_audit.rules.conditions import check_prerequisites
 from delegation_audit.rules.contract import require_approval, warn_of_newer_approval
 
 READ_ONLY_NOTE = "read-only tree "
@@ -63,7 +64,7 @@ TRANSPORT = Rule(
     "The writer refuses both.",
     "agentkit recorded as interactive.",
     "launch through a known addon, with its own transport",
-    or_ask="If the addon is your team's own",
+    or_ask="If the addon is your team's own, or came with a newer DWP",
     exception="List the addon under [addons] in the policy.",
     repairable=True,
 )
@@ -83,6 +84,8 @@ def on_task_start(replay: Replay, event: Json, at: At) -> None:
     if contract and task not in contract.tasks:
         message = f"{task} starts, but is not a task of revision {contract.revision}"
         replay.report(UNKNOWN_TASK, at, message, cause=replay.chain.fault)
+    elif contract:
+        check_prerequisites(replay, contract, contract.tasks[task], at)
     replay.state.tasks.starts.setdefault(task, []).append(replay.seq)
 
 
@@ -108,7 +111,7 @@ def unmet(replay: Replay, contract: Contract | None, event: Json) -> Iterator[tu
         yield UNKNOWN_TASK, f"{name} is not a task of revision {contract.revision}", fault
     elif name not in replay.state.tasks.starts:
         yield NOT_STARTED, f"{name} has not started", losses.excuse(f"start {name}")
-    elif contract and task and replay.complete(contract, task, replay.seq):
+    elif contract and task and replay.complete_for_every_writer(contract, task, replay.seq):
         yield TASK_COMPLETE, f"{name} is already complete", losses.excuse(f"start {name}") or fault
     if task and not task.parallel_safe:
         if event.get("worktree", "") is not None:

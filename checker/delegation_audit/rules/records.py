@@ -9,6 +9,7 @@ from delegation_audit.model.replay import Replay
 from delegation_audit.records import documents, layout, schemas
 from delegation_audit.records.documents import Json, clip, generation_of
 from delegation_audit.records.files import Place
+from delegation_audit.rules import newer
 
 CORRUPT_LINE = Rule(
     "corrupt-line",
@@ -33,6 +34,7 @@ EVENT_SCHEMA = Rule(
     "A launch with no prompt_digest.",
     "record the event through the writer",
     repairable=True,
+    exception="If a newer DWP wrote it, upgrade delegation-audit.",
 )
 HAND_WRITTEN = Rule(
     "hand-written",
@@ -179,12 +181,15 @@ def unreadable(replay: Replay, at: At, error: ValueError, finished: bool) -> str
     return found.cause or found.fingerprint
 
 
-def not_an_event(replay: Replay, at: At, event: Any) -> str | None:
+def not_an_event(replay: Replay, at: At, event: Any, line: bytes) -> str | None:
     """Reports JSON that is no event of this plan, and returns the fingerprint."""
     if problem := _foreign(replay, event):
-        return replay.report(WRONG_PLAN, at, problem).fingerprint
+        is_newer = event.get("plan") == replay.chain.plan and (generation_of(event) or 0) > schemas.NEWEST
+        hint = newer.hint_for_event(event, line) if is_newer else None
+        return replay.report(WRONG_PLAN, at, problem, hint=hint).fingerprint
     if problem := _malformed(event):
-        return replay.report(EVENT_SCHEMA, at, f"the event breaks its schema: {problem}").fingerprint
+        hint = None if _is_too_early(event) else newer.hint_for_event(event, line)
+        return replay.report(EVENT_SCHEMA, at, f"the event breaks its schema: {problem}", hint=hint).fingerprint
     return None
 
 
@@ -202,10 +207,14 @@ def _foreign(replay: Replay, event: object) -> str | None:
 
 def _malformed(event: Json) -> str | None:
     if problem := schemas.event_problem(event):
-        own = generation_of(event) or 0
-        too_early = schemas.OLDEST <= own < _SINCE.get(str(event.get("type")), 0) if own else False
-        return f"a v{own} plan has no {event['type']} event" if too_early else problem
+        return f"a v{generation_of(event)} plan has no {event['type']} event" if _is_too_early(event) else problem
     return None if documents.parse_time(event["ts"]) else f"ts: {event['ts']!r} is not a date in the calendar"
+
+
+def _is_too_early(event: Json) -> bool:
+    """Whether its type came with a later generation than its own."""
+    generation = generation_of(event)
+    return generation is not None and schemas.OLDEST <= generation < _SINCE.get(str(event.get("type")), 0)
 
 
 def check_spelling(replay: Replay, at: At, event: Json, line: bytes) -> None:

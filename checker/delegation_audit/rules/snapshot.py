@@ -9,6 +9,7 @@ from delegation_audit.records.contract import Contract
 from delegation_audit.records.digests import sha256
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.files import FILE, Place, read
+from delegation_audit.rules import newer
 from delegation_audit.rules.records import LIMIT_EXCEEDED, WRONG_PLAN
 
 _REWRITE = "let `ledger.py project` write state.json again from the journal"
@@ -43,12 +44,14 @@ def check_snapshot(replay: Replay) -> list[Finding]:
     place, entry, data = replay.place, replay.place.listing().get(layout.SNAPSHOT), b""
     if entry is None:
         return []
+    hint = None
     try:
         if entry.kind != FILE:
             raise ValueError(f"it is a {entry.kind}")
         data = read(place.files, entry)
         snapshot = documents.parse(data)
         if problem := schemas.problem("snapshot", snapshot):
+            hint = newer.hint_for_document("snapshot", snapshot)
             raise ValueError(problem)
     except limits.LimitExceeded as error:
         return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}")]
@@ -56,7 +59,7 @@ def check_snapshot(replay: Replay) -> list[Finding]:
         message = f"state.json cannot be read: {getattr(error, 'msg', error)}"
         digest = sha256([data.replace(b"\r", b"")])
         at = at_file(f"{place.label}/{layout.SNAPSHOT}", f"{entry.kind} {digest}")
-        return [finding(SNAPSHOT_INVALID, place.name, at, message, former=message + digest)]
+        return [finding(SNAPSHOT_INVALID, place.name, at, message, hint=hint, former=message + digest)]
     if replay.chain.plan not in (None, snapshot["plan"]):
         return [_fault(place, WRONG_PLAN, f"state.json belongs to {clip(snapshot['plan'])}", remedy=_REWRITE)]
     return list(_against_journal(replay, snapshot))
