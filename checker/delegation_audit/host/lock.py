@@ -1,5 +1,6 @@
-"""A plan's lock, shared with DWP's writer, and writing under it."""
+"""Locks: a folder's, among our own commands, and a plan's, which is shared with DWP's writer."""
 
+import fcntl
 import json
 import os
 import time
@@ -40,12 +41,12 @@ def live_owner(plan: str) -> Json | None:
 
 
 @contextmanager
-def locked(plan: str) -> Iterator[None]:
-    """Taking over a stale mkdir lock is a race, so our own processes first queue on the folder of plans."""
-    import fcntl
-    import shutil
+def folder_lock(folder: str) -> Iterator[None]:
+    """For a command that reads files in the folder and writes them anew. It makes no file, and dies with its holder.
 
-    queue = os.open(os.path.dirname(plan), os.O_RDONLY)
+    A process must not take it twice.
+    """
+    queue = os.open(folder, os.O_RDONLY)
     try:
         deadline = time.monotonic() + _WAIT_FOR_OURS
         while True:
@@ -53,8 +54,19 @@ def locked(plan: str) -> Iterator[None]:
                 fcntl.flock(queue, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             if time.monotonic() > deadline:
-                raise CannotCheck(f"another delegation-audit is still writing in {os.path.dirname(plan)}: try again")
+                raise CannotCheck(f"another delegation-audit is still writing in {folder}: try again")
             time.sleep(0.02)
+        yield
+    finally:
+        os.close(queue)
+
+
+@contextmanager
+def locked(plan: str) -> Iterator[None]:
+    """Taking over a stale mkdir lock is a race, so our own processes first queue on the folder of plans."""
+    import shutil
+
+    with folder_lock(os.path.dirname(plan)):
         _make_lock(plan)
         try:
             now = time.time()
@@ -64,8 +76,6 @@ def locked(plan: str) -> Iterator[None]:
             yield
         finally:
             shutil.rmtree(f"{plan}/{layout.LOCK}", ignore_errors=True)
-    finally:
-        os.close(queue)
 
 
 def _make_lock(plan: str) -> None:
