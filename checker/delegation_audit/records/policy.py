@@ -12,6 +12,8 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.records import layout, limits, schemas
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.globs import Globs
+from delegation_audit.records.roles import APPROVER, COMMITTER, ROLES, SEALER, WITNESS, Role
+from delegation_audit.records.signers import read_signer
 
 POLICY_FILE = ".delegation-audit.toml"
 SERVER_POLICY_FILE = "delegation-audit.toml"
@@ -81,27 +83,52 @@ class Policy(NamedTuple):
     witnesses: tuple[str, ...] | None = None
     protect: Protect | None = None
     witness: WitnessSettings = WitnessSettings()
+    unusable_signers: tuple[str, ...] = ()  # a sentence for each line that can never verify a signature
 
     @property
     def globs(self) -> Globs:
         return _globs(self.plans)
 
+    def protects(self, ref: str) -> bool:
+        return self.protect is not None and self.protect.covers(ref)
+
+    def lines_of(self, role: Role) -> tuple[str, ...]:
+        committers = self.protect.committers if self.protect else None
+        lines = {SEALER: self.signers, APPROVER: self.approvers, WITNESS: self.witnesses, COMMITTER: committers}
+        return lines[role] or ()
+
+    def with_lines(self, role: Role, lines: tuple[str, ...]) -> "Policy":
+        """With other signers in a role. Seals that were required stay so with none, by a line that lists nobody."""
+        if role == SEALER:
+            return self._replace(signers=lines or (("# nobody",) if self.signers else ()))
+        if role == APPROVER:
+            return self._replace(approvers=lines)
+        if role == WITNESS:
+            return self._replace(witnesses=lines)
+        return self._replace(protect=self.protect._replace(committers=lines)) if self.protect else self
+
 
 _globs = cache(Globs)
 
 
-def parse_policy(data: bytes, origin: str, rule_names: Collection[str]) -> Policy:
+def load_toml(data: bytes) -> Json:
+    """Raises ValueError."""
     import tomllib
 
+    limits.check_size(len(data), limits.SETTINGS)
     try:
-        limits.check_size(len(data), limits.DOCUMENT)
         document = tomllib.loads(data.decode("utf-8-sig"))
-        limits.check_nesting(document)
-        return _from_document(document, rule_names)
+    except RecursionError:
+        raise limits.too_deep() from None
+    limits.check_nesting(document)
+    return document
+
+
+def parse_policy(data: bytes, origin: str, rule_names: Collection[str]) -> Policy:
+    try:
+        return _from_document(load_toml(data), rule_names)
     except UnicodeDecodeError:
         raise CannotCheck(f"the policy {origin} is not UTF-8: save it as UTF-8") from None
-    except RecursionError:
-        raise CannotCheck(f"the policy {origin} {limits.too_deep()}") from None
     except ValueError as error:
         raise CannotCheck(f"the policy {origin} is not valid: {error}") from None
 
@@ -156,15 +183,34 @@ def _spell_dates(waivers: object) -> None:
             waiver |= {key: value.isoformat() for key, value in waiver.items() if isinstance(value, date)}
 
 
-def _signer(line: str) -> str:
-    """A line pasted from a `.pub` file has no principal, and ssh-keygen would pass over it in silence."""
-    return f"signer {line}" if re.match(r"\s*(ssh|ecdsa|sk)-\S+\s+AAAA", line) else line
+def _respell_signers(document: Json) -> list[str]:
+    """Puts each signer line as ssh-keygen takes it, and returns what is wrong with those that it cannot use.
+
+    They do not make the policy invalid, since its other lines work. They go last: ssh-keygen may stop at one.
+    """
+    problems = []
+    for role in ROLES:
+        entries, usable, unusable = role.entries(document), list[str](), list[str]()
+        if not all(isinstance(entry, str) for entry in entries):
+            continue  # the schema names that
+        for number, entry in enumerate(map(str, entries), 1):
+            signer = read_signer(entry, role.namespace)
+            if not signer.problem:
+                usable.append(signer.line)
+                continue
+            problems.append(f"line {number} of {role.setting}, {clip(signer.line, 40)!r}, {signer.problem}")
+            if len(signer.line.split(maxsplit=1)) < 2 or "\n" in signer.line or "\r" in signer.line:
+                raise ValueError(problems[-1])
+            unusable.append(signer.line)
+        entries[:] = usable + unusable
+    return problems
 
 
 def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
     _check_version(document.pop("version", VERSION))  # first, since a later version may have keys that we do not know
     _fold_case(document)
     _spell_dates(document.get("waivers"))
+    unusable_signers = _respell_signers(document)
     if problem := schemas.problem("policy", document):
         raise ValueError(problem)
     if unknown := sorted(set(document.get("rules", ())) - set(rule_names)):
@@ -181,20 +227,21 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         shared_paths=tuple(document.get("shared_paths", ())),
         rules=document.get("rules", {}),
         addons=ADDONS | {name: _addon(name, given) for name, given in document.get("addons", {}).items()},
-        signers=tuple(map(_signer, document.get("seals", {}).get("allowed_signers", ()))),
+        signers=tuple(document.get("seals", {}).get("allowed_signers", ())),
         waivers={mark: waiver for mark, waiver in waivers if not waiver.expired},
         expired={mark: waiver for mark, waiver in waivers if waiver.expired},
         approvers=_signers_in(document, "approvals"),
         witnesses=_signers_in(document, "witness"),
         protect=_protect(document["protect"]) if "protect" in document else None,
         witness=witness_settings(document.get("witness", {})),
+        unusable_signers=tuple(unusable_signers),
     )
     _check_roles(policy)
     return policy
 
 
 def _signers_in(document: Json, table: str) -> tuple[str, ...] | None:
-    return tuple(map(_signer, document[table].get("allowed_signers", ()))) if table in document else None
+    return tuple(document[table].get("allowed_signers", ())) if table in document else None
 
 
 def witness_settings(given: Json) -> WitnessSettings:
@@ -214,7 +261,7 @@ def _protect(given: Json) -> Protect:
         raise ValueError(
             f"protect.refs: {clip(short[0])!r} must be a whole name, as in refs/heads/main or refs/heads/v*"
         )
-    committers, days = tuple(map(_signer, given.get("committers", ()))), given.get("approval_days", 30)
+    committers, days = tuple(given.get("committers", ())), given.get("approval_days", 30)
     return Protect(tuple(given["refs"]), committers, tuple(given.get("open_paths", ())), int(days))
 
 
