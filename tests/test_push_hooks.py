@@ -77,7 +77,7 @@ def test_only_the_servers_own_policy_counts(shop, server, pushed, tmp_path):
     server.cli("install", "--server", "--policy", shop.path / ".delegation-audit.toml")
     assert "not enforced" in shop.push().out
     log = [json.loads(line) for line in (server.path / "delegation-audit.log").read_text().splitlines()]
-    assert [entry["verdict"] for entry in log[-3:]] == ["accepted", "rejected", "not-enforced"]
+    assert [entry["verdict"] for entry in log[-3:]] == ["passed", "rejected", "not-enforced"]
     assert log[-1]["refs"][0]["new"] == shop.text("rev-parse", "HEAD")
 
 

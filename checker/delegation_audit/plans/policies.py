@@ -5,15 +5,28 @@ import os
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.disk import Disk
+from delegation_audit.host.lock import folder_lock
+from delegation_audit.host.writing import replace_file
+from delegation_audit.plans import removed_keys
+from delegation_audit.plans.default_branch import default_branch
 from delegation_audit.records import limits
 from delegation_audit.records.files import FILE, Files, Place, read
 from delegation_audit.records.policy import POLICY_FILE, SERVER_POLICY_FILE, Policy, Waiver, parse_policy
 from delegation_audit.rules.catalog import RULES
 
 
-def from_file(path: str) -> Policy:
+def bytes_of(path: str) -> bytes:
+    """No more of them than it takes to refuse the file."""
     with open(path, "rb") as file:
-        return parse_policy(file.read(limits.DOCUMENT + 1), path, RULES)
+        return file.read(limits.SETTINGS + 1)
+
+
+def from_bytes(data: bytes, origin: str) -> Policy:
+    return parse_policy(data, origin, RULES)
+
+
+def from_file(path: str) -> Policy:
+    return from_bytes(bytes_of(path), path)
 
 
 def from_tree(files: Files, where: str) -> Policy:
@@ -24,7 +37,7 @@ def from_tree(files: Files, where: str) -> Policy:
     if found.entry.kind != FILE:
         raise CannotCheck(f"the policy {origin} is a {found.entry.kind}, not a file in the repository")
     try:
-        return parse_policy(read(files, found.entry), origin, RULES)
+        return parse_policy(read(files, found.entry, limits.SETTINGS), origin, RULES)
     except limits.LimitExceeded as error:
         raise CannotCheck(f"the policy {origin} {error}") from None
 
@@ -41,8 +54,12 @@ def at_head(repo: Repo) -> Policy:
 
 
 def of_server(repo: Repo) -> Policy:
+    """Less the keys that were removed on the default branch."""
     path = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
-    return from_file(path) if os.path.lexists(path) else Policy()
+    policy = from_file(path) if os.path.lexists(path) else Policy()
+    if policy.protect and (branch := default_branch(repo)).tip and policy.protects(branch.ref):
+        return removed_keys.at_tip(repo, branch.tip).applied_to(policy)
+    return policy
 
 
 def of_repository(repo: Repo) -> Policy:
@@ -50,12 +67,16 @@ def of_repository(repo: Repo) -> Policy:
 
 
 def add_waiver(path: str, fingerprint: str, waiver: Waiver) -> None:
+    path = os.path.realpath(path)
+    with folder_lock(os.path.dirname(path)):
+        replace_file(path, _with_waiver(path, fingerprint, waiver))
+
+
+def _with_waiver(path: str, fingerprint: str, waiver: Waiver) -> bytes:
     """Keeps the file's comments, layout and line endings."""
     import tomlkit
 
-    from delegation_audit.host.writing import replace_file
-
-    path, before = os.path.realpath(path), ""
+    before = ""
     if os.path.exists(path):
         from_file(path)
         with open(path, encoding="utf-8-sig", newline="") as file:
@@ -71,4 +92,4 @@ def add_waiver(path: str, fingerprint: str, waiver: Waiver) -> None:
         waivers.append({"fingerprint": fingerprint, **fields})
     after = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in before else "\n").encode()
     parse_policy(after, "with this waiver", RULES)
-    replace_file(path, after)
+    return after

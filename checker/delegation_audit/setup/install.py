@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.git.worktrees import note_checkout
-from delegation_audit.host.writing import write_whole
-from delegation_audit.plans import policies
-from delegation_audit.records.policy import SERVER_POLICY_FILE
-from delegation_audit.setup import active, copies, steps
+from delegation_audit.host.lock import folder_lock
+from delegation_audit.setup import active, copies, pinning, steps
 from delegation_audit.setup.places import CLIENT_HOOKS, hooks_folder, server_layout
 from delegation_audit.setup.pre_commit import LEGACY, UPGRADE_PREK, runner_in, skips_legacy
 from delegation_audit.setup.slot import Slot, left_over, put, remove, require_room
@@ -32,7 +30,13 @@ def open_repository(folder: str, server: bool) -> Repo:
 def install(repo: Repo, server: bool, policy: str | None) -> Iterator[str]:
     if policy and not server:
         raise CannotCheck("--policy goes with --server; a clone's hooks obey .delegation-audit.toml as it is at HEAD")
-    return _on_server(repo, policy) if server else _in_clone(repo)
+    return _alone(repo, _on_server(repo, policy) if server else _in_clone(repo))
+
+
+def _alone(repo: Repo, work: Iterator[str]) -> Iterator[str]:
+    """Each step looks at a file and then replaces it, so no other install, uninstall or waive may come between."""
+    with folder_lock(repo.common_dir):
+        yield from work
 
 
 def _in_clone(repo: Repo) -> Iterator[str]:
@@ -96,32 +100,17 @@ def _on_server(repo: Repo, policy: str | None) -> Iterator[str]:
     slot = Slot(path, "pre-receive")
     require_room(slot)
     if policy:
-        yield from _copy_policy(repo, policy)
+        yield from pinning.pin(repo, policy)
     yield f"{put(repo, slot)} ({host})"
-
-
-def _copy_policy(repo: Repo, source: str) -> Iterator[str]:
-    policies.from_file(source)
-    target, data = f"{repo.common_dir}/{SERVER_POLICY_FILE}", _bytes_of(source)
-    if os.path.isfile(target) and _bytes_of(target) == data:
-        yield f"{target} is that policy already"
-        return
-    try:
-        if os.path.lexists(target):
-            yield f"the server had another policy, which may hold waivers: a copy is at {copies.save(repo, target)}"
-        write_whole(target, [data], repo.common_dir, 0o644)
-    except OSError as error:
-        raise CannotCheck(f"{target} could not be replaced: {error.strerror}") from None
-    yield f"copied the policy to {target}"
-
-
-def _bytes_of(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
+    yield from pinning.warnings(repo)
 
 
 def uninstall(repo: Repo, server: bool) -> Iterator[str]:
     """A server's policy and log stay, as do checkpoints."""
+    return _alone(repo, _remove_hooks(repo, server))
+
+
+def _remove_hooks(repo: Repo, server: bool) -> Iterator[str]:
     hooks = hooks_folder(repo)
     if server:
         plain = [Slot(f"{hooks}/pre-receive", "pre-receive")]

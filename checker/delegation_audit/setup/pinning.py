@@ -1,0 +1,78 @@
+"""The policy's part in `install --server`."""
+
+import os
+from collections.abc import Iterator
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
+from delegation_audit.host.writing import write_whole
+from delegation_audit.plans import hazards, policies, removed_keys
+from delegation_audit.plans.default_branch import DefaultBranch, default_branch
+from delegation_audit.plans.server_policy import asking_for_protection, own_policy
+from delegation_audit.records.globs import is_glob
+from delegation_audit.records.policy import SERVER_POLICY_FILE, Policy
+from delegation_audit.records.roles import ROLES
+from delegation_audit.records.signers import read_signer
+from delegation_audit.setup import copies
+
+
+def pin(repo: Repo, source: str) -> Iterator[str]:
+    """Copies a policy to the server, unless it cannot do its job. The caller holds the lock of the git directory."""
+    data, refs = policies.bytes_of(source), repo.refs()
+    policy, branch = policies.from_bytes(data, source), default_branch(repo, refs)
+    if problems := _refusals(policy, hazards.shown_refs(refs), branch):
+        raise CannotCheck(f"the policy {source} was not installed: {'; '.join(problems)}")
+    restored = list(_restored(repo, policy, branch))
+    yield from _copy(repo, data)
+    removed_keys.start_afresh(repo, branch.tip)
+    yield from restored
+
+
+def _refusals(policy: Policy, refs: list[str], branch: DefaultBranch) -> list[str]:
+    """A pattern may wait for its first ref. A whole name that matches nothing, beside a default branch, is a slip."""
+    problems = list(policy.unusable_signers)
+    names_a_ref = policy.protect is not None and not all(map(is_glob, policy.protect.refs))
+    if names_a_ref and branch.tip and not any(map(policy.protects, refs)):
+        problems.append(
+            f"{hazards.missing_ref(policy, refs, branch.ref)}. Correct protect.refs, or push that ref first"
+        )
+    return problems
+
+
+def _restored(repo: Repo, policy: Policy, branch: DefaultBranch) -> Iterator[str]:
+    if branch.tip is None or not policy.protects(branch.ref):
+        return
+    try:
+        lost = removed_keys.at_tip(repo, branch.tip).lost(policy)
+    except CannotCheck:  # installing is what mends it
+        yield f"warning: {removed_keys.KEYS_FILE} could not be read, so every key of this policy counts"
+        return
+    for role, signer in lost:
+        yield f"warning: {signer.name} counts as {role.name} again, though it was removed on {branch.name}"
+
+
+def _copy(repo: Repo, data: bytes) -> Iterator[str]:
+    target = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
+    if os.path.isfile(target) and policies.bytes_of(target) == data:
+        yield f"{target} is that policy already"
+        return
+    try:
+        if os.path.lexists(target):
+            yield f"the server had another policy, which may hold waivers: a copy is at {copies.save(repo, target)}"
+        write_whole(target, [data], repo.common_dir, 0o644)
+    except OSError as error:
+        raise CannotCheck(f"{target} could not be replaced: {error.strerror}") from None
+    yield f"copied the policy to {target}"
+
+
+def warnings(repo: Repo) -> Iterator[str]:
+    """Of the server as it now stands. With no policy of its own, whom it trusts on the default branch's word."""
+    own, refs = own_policy(repo), repo.refs()
+    branch = default_branch(repo, refs)
+    for hazard in hazards.of_server(repo, own, branch, hazards.shown_refs(refs)):
+        yield f"warning: {hazard.text}; {hazard.fix}"
+    if not own.pinned and (requested := asking_for_protection(repo, branch)):
+        for role in ROLES:
+            for signer in map(read_signer, requested.lines_of(role)):
+                if signer.key and not signer.problem:
+                    yield f"trusts {signer.name} as {role.name}, with the key that ends in {signer.key[-12:]}"

@@ -1,0 +1,31 @@
+"""For `doctor`: keys and policies that protect nothing."""
+
+from collections.abc import Iterator
+
+from delegation_audit.git.repo import Repo
+from delegation_audit.plans import hazards
+from delegation_audit.plans.default_branch import default_branch
+from delegation_audit.plans.server_policy import own_policy
+from delegation_audit.records.policy import Policy
+from delegation_audit.setup.active import Line
+
+_REMOTES, _HEADS = "refs/remotes/", "refs/heads/"
+
+
+def on_server(repo: Repo) -> Iterator[Line]:
+    refs = repo.refs()
+    for hazard in hazards.of_server(repo, own_policy(repo), default_branch(repo, refs), hazards.shown_refs(refs)):
+        yield Line("Hazards", hazard.text, hazard.fix)
+
+
+def in_clone(repo: Repo, policy: Policy) -> Iterator[Line]:
+    """A remote's branch counts under the name that it has there."""
+    refs = {_name_there(ref) for ref in hazards.shown_refs(repo.refs())} - {f"{_HEADS}HEAD"}
+    default = repo.target_of(f"{_REMOTES}origin/HEAD")
+    usual = (ref for ref in (f"{_HEADS}main", f"{_HEADS}master") if ref in refs)
+    for hazard in hazards.of_policy(policy, sorted(refs), _name_there(default or next(usual, repo.branch))):
+        yield Line("Hazards", hazard.text, hazard.fix)
+
+
+def _name_there(ref: str) -> str:
+    return _HEADS + ref.removeprefix(_REMOTES).partition("/")[2] if ref.startswith(_REMOTES) else ref
