@@ -13,7 +13,8 @@ def values(message: str, key: str) -> tuple[str, ...]:
     lines = re.sub(r"\n[ \t]+", " ", "\n".join(next(filter(None, blocks), []))).split("\n")
     matches = [_TRAILER.fullmatch(line.rstrip()) for line in lines]
     found = [match[2] for match in matches if match and match[1].lower() == key.lower() and match[2]]
-    return tuple(dict.fromkeys(value for value in found if all(matches) or " " not in value))
+    only_trailers = all(matches)
+    return tuple(dict.fromkeys(value for value in found if only_trailers or " " not in value))
 
 
 def with_trailers(message: bytes, lines: list[bytes], mark: bytes, stripped: bool) -> bytes:

@@ -2,7 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -12,6 +15,7 @@ from delegation_audit.records.documents import Json
 CONFIG = ".pre-commit-config.yaml"
 _IN_PREKS_ORDER = ("prek.toml", CONFIG, ".pre-commit-config.yml")
 _FIXERS = re.compile("end-of-file|trailing-whitespace|mixed-line-ending|pretty-format-json|prettier|mdformat|biome")
+_SECONDS_TO_MATCH = 2  # of processor time
 _OLD_STAGE_NAMES = {"commit": "pre-commit", "merge-commit": "pre-merge-commit", "push": "pre-push"}
 
 
@@ -31,7 +35,28 @@ class Framework(NamedTuple):
             return _matches(settings.get("files", ""), path) and not _matches(settings.get("exclude", "^$"), path)
 
         fixers = (one for one in self.hooks if _FIXERS.search(one["id"]))
-        return [one["id"] for one in fixers if any(takes(self.top, path) and takes(one, path) for path in paths)]
+        with _time_limit(f"a `files` or `exclude` pattern in {self.file} takes too long to match"):
+            offered = [path for path in paths if takes(self.top, path)]
+            return [hook["id"] for hook in fixers if any(takes(hook, path) for path in offered)]
+
+
+@contextmanager
+def _time_limit(refusal: str) -> Iterator[None]:
+    """A regular expression's cost cannot be told from its size. Only the main thread can be interrupted."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def refuse(*_: object) -> None:
+        raise CannotCheck(refusal)
+
+    before = signal.signal(signal.SIGVTALRM, refuse)
+    signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS_TO_MATCH)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
 
 
 def _matches(pattern: object, path: str) -> bool:
@@ -42,7 +67,7 @@ def _matches(pattern: object, path: str) -> bool:
         return any(fnmatchcase(path, form) for one in map(str, globs) for form in (one, one.removeprefix("**/")))
     try:
         return bool(re.search(str(pattern), path))
-    except re.error:  # prek's regular expressions are Rust's
+    except (re.error, RecursionError, OverflowError):  # prek's regular expressions are Rust's
         return False
 
 
@@ -50,19 +75,11 @@ def read_framework(top: str, file: str | None = None) -> Framework:
     file = file or next((name for name in _IN_PREKS_ORDER if os.path.isfile(f"{top}/{name}")), CONFIG)
     if not os.path.isfile(os.path.join(top, file)):
         return Framework([], {}, file)
-    import yaml
+    from delegation_audit.host.settings import read_settings  # PyYAML is slow to import
 
+    document = read_settings(top, file)
     try:
-        with open(os.path.join(top, file), "rb") as stream:
-            document = _read_toml(stream.read().decode()) if file.endswith(".toml") else yaml.safe_load(stream)
         hooks = [hook | {"id": str(hook["id"])} for repo in document["repos"] for hook in repo["hooks"]]
-    except (yaml.YAMLError, ValueError, KeyError, TypeError) as error:
+    except (KeyError, TypeError) as error:
         raise CannotCheck(f"{file} cannot be read: {' '.join(str(error).split())}") from None
     return Framework(hooks, document, file)
-
-
-def _read_toml(text: str) -> Json:
-    """prek writes TOML 1.1, whose inline tables span lines. tomllib reads only 1.0."""
-    import tomlkit
-
-    return tomlkit.parse(text).unwrap()

@@ -39,6 +39,8 @@ class Replay:
         self.state = state
         self.verify = verify
         self.seen: dict[int, At] = {}  # the lines that `at` need not read again
+        self._live: dict[int, Contract | None] = {}
+        self._near: dict[tuple[str, ...], set[str]] = {}
 
     @property
     def lines(self) -> int:
@@ -104,7 +106,10 @@ class Replay:
 
     def live_contract(self) -> Contract | None:
         """The highest revision that has an approval: one dropped into the folder by hand widens nothing."""
-        return next(iter(self.approved()[-1:] or self.chain.final), None)
+        approvals = len(self.state.revisions.approved)  # they are only ever added
+        if approvals not in self._live:
+            self._live = {approvals: next(iter(self.approved()[-1:] or self.chain.final), None)}
+        return self._live[approvals]
 
     def passes(self, task: str, criterion: str, trust: str) -> list[int]:
         return self.state.tasks.passes.get(f"{task} {criterion} {trust}", [])
@@ -170,7 +175,10 @@ class Replay:
 
     def tasks_near(self, task: Task) -> set[str]:
         """The tasks whose surface, in any revision, may meet this one's."""
-        return {name for pattern in self.surface(task.surface).patterns for name in self._surfaces.near(pattern)}
+        if task.surface not in self._near:
+            patterns = self.surface(task.surface).patterns
+            self._near[task.surface] = {name for pattern in patterns for name in self._surfaces.near(pattern)}
+        return self._near[task.surface]
 
     def surface(self, entries: tuple[str, ...]) -> Surface:
         return surface_of(entries, self.place.root)

@@ -167,6 +167,8 @@ class Tasks(SimpleNamespace):
         self.awaiting: dict[str, list[str]] = {}  # by the id of a revision with no approval yet: "seq criterion"
         self.evaluations: dict[str, list[int]] = {}  # by invariant: the seq of the latest, and whether it passed
         self.blocks: dict[str, list[int]] = {}  # by task: raised and resolved in turn
+        self.first_raised: dict[str, int] = {}  # by task
+        self.blocked: list[str] = []  # the tasks with an active blocker, in that order
         self.signoffs: list[int] = []  # ordinals
         self.strayed: dict[str, list[int]] = {}  # by "task criterion": passes of another command than the check
 

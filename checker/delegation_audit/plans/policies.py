@@ -18,7 +18,7 @@ from delegation_audit.rules.catalog import RULES
 def bytes_of(path: str) -> bytes:
     """No more of them than it takes to refuse the file."""
     with open(path, "rb") as file:
-        return file.read(limits.SETTINGS + 1)
+        return file.read(limits.DOCUMENT + 1)
 
 
 def from_bytes(data: bytes, origin: str) -> Policy:
@@ -37,7 +37,7 @@ def from_tree(files: Files, where: str) -> Policy:
     if found.entry.kind != FILE:
         raise CannotCheck(f"the policy {origin} is a {found.entry.kind}, not a file in the repository")
     try:
-        return parse_policy(read(files, found.entry, limits.SETTINGS), origin, RULES)
+        return parse_policy(read(files, found.entry), origin, RULES)
     except limits.LimitExceeded as error:
         raise CannotCheck(f"the policy {origin} {error}") from None
 

@@ -7,6 +7,7 @@ the branch's history.
 
 import json
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,9 +17,10 @@ from delegation_audit.host.lock import folder_lock
 from delegation_audit.host.writing import write_whole
 from delegation_audit.records import limits
 from delegation_audit.records.files import FILE, Files, Place, read
-from delegation_audit.records.policy import POLICY_FILE, Policy, load_toml
+from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.records.roles import ROLES, Role
 from delegation_audit.records.signers import Signer, read_signer
+from delegation_audit.records.toml import load_toml
 
 KEYS_FILE = "delegation-audit.keys"
 _VERSION = 1
@@ -86,7 +88,7 @@ def policy_bytes(tree: Files) -> bytes:
     found = Place(tree, "").follow(POLICY_FILE)
     with suppress(limits.LimitExceeded):
         if found and found.entry.kind == FILE:
-            return read(tree, found.entry, limits.SETTINGS)
+            return read(tree, found.entry)
     return b""
 
 
@@ -97,8 +99,8 @@ def _listed_in(tree: Files, before: Listing) -> Listing:
         document = load_toml(data)
     except ValueError:
         lines = data.decode(errors="replace").splitlines()
-        text = "\n".join(line.partition("#")[0] for line in lines)
-        return frozenset((role, key) for role, key in before if key in text)
+        words = {word for line in lines for word in re.findall("[A-Za-z0-9+/]+", line.partition("#")[0])}
+        return frozenset((role, key) for role, key in before if key in words)
     entries = ((role, entry) for role in ROLES for entry in role.entries(document) if isinstance(entry, str))
     return frozenset((role.name, key) for role, entry in entries if (key := read_signer(entry).key))
 

@@ -13,7 +13,8 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.plans import policies, removed_keys
 from delegation_audit.plans.default_branch import DefaultBranch
-from delegation_audit.records.policy import SERVER_POLICY_FILE, Policy, load_toml
+from delegation_audit.records.policy import SERVER_POLICY_FILE, Policy
+from delegation_audit.records.toml import load_toml
 
 _OWN_SETTINGS = {"waivers", "enforce"}  # `waive` or a rollout makes such a file on a server that has no policy
 

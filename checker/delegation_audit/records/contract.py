@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from delegation_audit.records import documents, journal, layout
+from delegation_audit.records import documents, journal, layout, limits, pattern_limits
 from delegation_audit.records.documents import Json
 from delegation_audit.records.files import FILE, Place, read
 
@@ -76,6 +76,16 @@ def from_document(document: Json) -> Contract:
         allowed_paths=document["scope"]["allowed_paths"],
         invariants=[invariant["id"] for invariant in document["invariants"]],
     )
+
+
+def check_limits(document: Json) -> None:
+    """On what each event may have to be held against. The document has passed its schema. Raises LimitExceeded."""
+    tasks, scope = document["tasks"], document["scope"]
+    if any(len(task["gate_intent"]) > limits.LISTED for task in tasks):
+        raise limits.LimitExceeded(f"has a task with more than {limits.LISTED:,} gate intents")
+    if len(scope["allowed_command_classes"]) > limits.LISTED:
+        raise limits.LimitExceeded(f"has more than {limits.LISTED:,} command classes")
+    pattern_limits.check_surfaces([task["touched_surface"] for task in tasks], scope["allowed_paths"])
 
 
 def graph_problem(document: Json) -> str | None:

@@ -3,10 +3,16 @@
 MIB = 1 << 20
 LINE = 8 * MIB
 DOCUMENT = 16 * MIB
-SETTINGS = DOCUMENT
+SETTINGS = MIB  # a hook manager's configuration
 EVENTS = 1024 * MIB
 NESTING = 32
 BAD_LINES = 1000
+LISTED = 1000  # gate intents of one task, and a contract's command classes
+PATTERN = 4096  # characters in a path or a glob
+WILDCARDS = 256  # in one glob
+GLOBS = 1000  # in one list
+FROM_BRACES = 100_000  # paths that one document's braces stand for
+PAIRS = 1_000_000  # of one contract's surface entries, where one starts as the other does; counted from both sides
 
 
 class LimitExceeded(ValueError):

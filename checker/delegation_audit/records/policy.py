@@ -9,11 +9,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.records import layout, limits, schemas
+from delegation_audit.records import layout, pattern_limits, schemas
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.globs import Globs
 from delegation_audit.records.roles import APPROVER, COMMITTER, ROLES, SEALER, WITNESS, Role
 from delegation_audit.records.signers import read_signer
+from delegation_audit.records.toml import load_toml
 
 POLICY_FILE = ".delegation-audit.toml"
 SERVER_POLICY_FILE = "delegation-audit.toml"
@@ -111,19 +112,6 @@ class Policy(NamedTuple):
 _globs = cache(Globs)
 
 
-def load_toml(data: bytes) -> Json:
-    """Raises ValueError."""
-    import tomllib
-
-    limits.check_size(len(data), limits.SETTINGS)
-    try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
-    except RecursionError:
-        raise limits.too_deep() from None
-    limits.check_nesting(document)
-    return document
-
-
 def parse_policy(data: bytes, origin: str, rule_names: Collection[str]) -> Policy:
     try:
         return _from_document(load_toml(data), rule_names)
@@ -218,6 +206,14 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
     for pattern in document.get("plans", ()):
         if pattern.startswith("/") or ".." in pattern.split("/") or pattern.rstrip("/").endswith("**"):
             raise ValueError(f"plans: {pattern!r} must name plan folders inside the repository, as in `.dwp/plans/*`")
+    protect, witness = document.get("protect", {}), document.get("witness", {})
+    pattern_limits.check_lists(
+        [
+            *(document.get(key, ()) for key in ("plans", "shared_paths")),
+            *(protect.get(key, ()) for key in ("refs", "open_paths")),
+            witness.get("test_paths", ()),
+        ]
+    )
     waivers = [(given.pop("fingerprint"), _waiver(**given)) for given in document.get("waivers", ())]
     policy = Policy(
         plans=tuple(document.get("plans", Policy().plans)),
@@ -232,8 +228,8 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         expired={mark: waiver for mark, waiver in waivers if waiver.expired},
         approvers=_signers_in(document, "approvals"),
         witnesses=_signers_in(document, "witness"),
-        protect=_protect(document["protect"]) if "protect" in document else None,
-        witness=witness_settings(document.get("witness", {})),
+        protect=_protect(protect) if protect else None,
+        witness=witness_settings(witness),
         unusable_signers=tuple(unusable_signers),
     )
     _check_roles(policy)

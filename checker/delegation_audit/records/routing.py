@@ -47,7 +47,7 @@ class Offer:
         """Why this offer does not accept the request, or None if it does."""
         if missing := sorted(set(request.needs) - set(self.provides)):
             return "does not provide " + ", ".join(missing)
-        size = len(request.goal.encode(errors="surrogatepass"))
+        size = _goal_bytes(request)
         if 0 < self.max_goal_bytes < size:
             return f"takes a goal of at most {self.max_goal_bytes} bytes, and this one has {size}"
         return None
@@ -67,13 +67,16 @@ class NoRunner(LookupError):
 
 def route(request: Request, offers: Iterable[Offer]) -> Offer:
     """The accepting offer with the fewest distinct capabilities, then the first by name. Raises NoRunner."""
-    reasons = {}
-    for offer in sorted(offers, key=lambda offer: (len(set(offer.provides)), offer.name)):
-        reason = offer.refusal(request)
-        if reason is None:
+    needs, size = set(request.needs), _goal_bytes(request)
+    ranked = sorted(offers, key=lambda offer: (len(set(offer.provides)), offer.name))
+    for offer in ranked:
+        if needs <= set(offer.provides) and not 0 < offer.max_goal_bytes < size:
             return offer
-        reasons[offer.name] = reason
-    raise NoRunner(reasons)
+    raise NoRunner({offer.name: str(offer.refusal(request)) for offer in ranked})
+
+
+def _goal_bytes(request: Request) -> int:
+    return len(request.goal.encode(errors="surrogatepass"))
 
 
 @dataclass(frozen=True)

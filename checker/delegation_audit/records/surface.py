@@ -13,23 +13,23 @@ from delegation_audit.records.globs import Globs, is_glob
 
 T = TypeVar("T")
 _WILD = re.compile(r"[*?\[\]]")
-_BRACES = re.compile(r"\{([^{},]*(?:,[^{},]*)+)\}")
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _OTHER_SYNTAX = re.compile(r"^[!~\s]|\s$|\\|[?*+@!]\(.*\)|\{[^{}]*\.\.[^{}]*\}")
 _MOST_SPELLINGS = 256
 
 
-def _spellings(entry: str) -> list[str]:
+def spellings(entry: str) -> list[str]:
     """`src/{api,web}/` as `src/api/` and `src/web/`. Past the limit, some braces are left."""
     found = [entry]
-    while any(map(_BRACES.search, found)):
-        wider = []
-        for one in found:
-            match = _BRACES.search(one)
-            wider += (
-                [one[: match.start()] + part + one[match.end() :] for part in match[1].split(",")] if match else [one]
-            )
-        if len(wider) > _MOST_SPELLINGS:
+    while "{" in entry and any(matches := list(map(_BRACES.search, found))):
+        if sum(match[1].count(",") for match in matches if match) + len(found) > _MOST_SPELLINGS:
             break
+        wider = []
+        for text, match in zip(found, matches, strict=True):
+            if match:
+                wider += [text[: match.start()] + part + text[match.end() :] for part in match[1].split(",")]
+            else:
+                wider.append(text)
         found = wider
     return found
 
@@ -43,7 +43,7 @@ def why_unusable(entry: str, root: str) -> str | None:
     """Why an entry cannot match what its author meant."""
     if _OTHER_SYNTAX.search(entry):
         return "is neither a plain path nor a glob of *, **, ?, [...] and {a,b}"
-    if any(map(_BRACES.search, _spellings(entry))):
+    if any(map(_BRACES.search, spellings(entry))):
         return f"stands for more than {_MOST_SPELLINGS} paths"
     return "leads out of the repository" if is_inside(_from_top(root, entry), "..") else None
 
@@ -53,7 +53,7 @@ class Surface:
 
     def __init__(self, entries: Iterable[str], root: str = "") -> None:
         given = list(entries)
-        spelled = [one for entry in given for one in dict.fromkeys([*_spellings(entry), entry])]
+        spelled = dict.fromkeys(text for entry in dict.fromkeys(given) for text in (*spellings(entry), entry))
         self.entries = [_from_top(root, entry) for entry in given]
         self.patterns = [_from_top(root, entry) for entry in spelled]
         self._plain = {pattern.rstrip("/") for pattern in self.patterns}

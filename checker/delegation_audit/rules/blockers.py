@@ -1,5 +1,7 @@
 """Blockers: one at a time, on a task that is not complete."""
 
+from bisect import bisect_left
+
 from delegation_audit.model.finding import At, Rule
 from delegation_audit.model.replay import Replay
 from delegation_audit.records.documents import Json
@@ -15,15 +17,22 @@ BLOCKER_INVALID = Rule(
 
 
 def on_blocker(replay: Replay, event: Json, at: At) -> None:
-    task, history = event["task"], replay.state.tasks.blocks
+    task, tasks = event["task"], replay.state.tasks
     active, raised = replay.blocked(task, replay.seq), event["action"] == "raised"
     if raised:
         _check_raise(replay, event, at)
     elif not active:
         cause = replay.state.losses.excuse(f"blocker {task}")
         replay.report(BLOCKER_INVALID, at, f"a blocker of {task} is resolved, but none is active", cause=cause)
-    if raised != active:
-        history.setdefault(task, []).append(replay.seq)
+    if raised == active:
+        return
+    tasks.blocks.setdefault(task, []).append(replay.seq)
+    order = tasks.first_raised.setdefault(task, at.ordinal)
+    index = bisect_left(tasks.blocked, order, key=tasks.first_raised.__getitem__)
+    if raised:
+        tasks.blocked.insert(index, task)
+    else:
+        del tasks.blocked[index]
 
 
 def _check_raise(replay: Replay, event: Json, at: At) -> None:
@@ -35,8 +44,8 @@ def _check_raise(replay: Replay, event: Json, at: At) -> None:
     elif contract and replay.complete_for_every_writer(contract, contract.tasks[name], replay.seq):
         cause = losses.excuse(f"start {name}") or replay.chain.fault
         first = replay.report(BLOCKER_INVALID, at, f"{what}, which is already complete", cause=cause).fingerprint
-    for other in replay.state.tasks.blocks:
-        if other != name and replay.blocked(other, replay.seq):
+    for other in replay.state.tasks.blocked:
+        if other != name:
             cause = first or losses.excuse(f"resolution {other}")
             replay.report(BLOCKER_INVALID, at.apart(other), f"{what}, while that of {other} is active", cause=cause)
             return

@@ -1,5 +1,7 @@
 """Briefs: a kept prompt says what DWP asks of one, and holds no secret."""
 
+from functools import lru_cache
+
 from delegation_audit.model.audit import Secret
 from delegation_audit.model.finding import WARNING, Finding, Rule, at_file, finding
 from delegation_audit.model.inspection import Inspection
@@ -40,13 +42,16 @@ def check_brief(look: Inspection, delegation: Delegation, prompt: Found) -> None
     wanted = {"the objective": task.title} | {name: contract.statements[name] for name in task.criteria}
     if delegation.worktree:
         wanted["the worktree"] = delegation.worktree.lstrip("./").rstrip("/")
-    if lacking := [f'{what} ("{clip(words, 60)}")' for what, words in wanted.items() if _squeezed(words) not in text]:
+    if lacking := [f'{what} ("{clip(words, 60)}")' for what, words in wanted.items() if _sought(words) not in text]:
         at = at_file(look.place.shown(prompt.path), f"{delegation.id} {delegation.prompt_digest}")
         look.report(BRIEF_INCOMPLETE, at, f"the prompt of delegation {delegation.id} lacks {', '.join(lacking)}")
 
 
 def _squeezed(text: str) -> str:
     return " ".join(text.casefold().split())
+
+
+_sought = lru_cache(maxsize=4096)(_squeezed)
 
 
 def check_secrets(look: Inspection, folder: dict[str, Found]) -> None:

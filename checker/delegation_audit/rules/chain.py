@@ -160,6 +160,9 @@ class _Loader:
             hint = newer.hint_for_document("contract", document) if is_as_written else None
             self.report(CONTRACT_INVALID, name, f"the contract is not valid: {problem}", actual, digest, hint)
             return False
+        if excess := _excess(document):
+            self.report(LIMIT_EXCEEDED, name, f"{name} {excess}")
+            return False
         if document.get("contract_id", actual) != actual:
             message = f"the contract says that its id is {document['contract_id'][:12]}, but it hashes to {actual[:12]}"
             self.report(CONTRACT_TAMPERED, name, message, actual)
@@ -215,7 +218,15 @@ class _Loader:
         if document is None or schemas.problem("contract", document) or _link_problem(document, number, first, live):
             return []
         revision = contract.from_document(document)
-        return [revision] if revision.id == contract.compute_id(document) else []
+        return [revision] if revision.id == contract.compute_id(document) and not _excess(document) else []
+
+
+def _excess(document: Json) -> str | None:
+    try:
+        contract.check_limits(document)
+    except limits.LimitExceeded as error:
+        return str(error)
+    return None
 
 
 def _reason(error: ValueError) -> str:

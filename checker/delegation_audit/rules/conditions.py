@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from delegation_audit.model.finding import WARNING, At, Finding, Rule, encode, finding
 from delegation_audit.model.replay import Replay
-from delegation_audit.records import layout
+from delegation_audit.records import layout, limits
 from delegation_audit.records.contract import Contract, Task
 from delegation_audit.records.documents import Json, clip
 
@@ -32,9 +32,13 @@ _EVALUATES_SINCE = 8  # the first generation whose every writer asks for an eval
 
 
 def check_prerequisites(replay: Replay, contract: Contract, task: Task, at: At) -> None:
-    """At a task's start. Names the first that is not complete."""
+    """At a task's start. Names the first that is not complete, of as many as one event may cost."""
+    steps = 0
     for name in task.prerequisites:
+        if steps > limits.LISTED:
+            return
         needed = contract.tasks.get(name)
+        steps += 1 + (len(needed.criteria) if needed else 0)
         if needed and not replay.complete(contract, needed, replay.seq):
             message = f"{clip(task.id)} starts, but its prerequisite {clip(name)} is not complete"
             cause = replay.state.losses.after(0) or replay.chain.fault

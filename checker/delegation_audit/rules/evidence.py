@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from delegation_audit.model.finding import WARNING, At, Finding, Rule, encode, finding
 from delegation_audit.model.inspection import Inspection
@@ -53,6 +54,7 @@ _SIGNOFF_DIGEST = re.compile(r"evidence sha256:([0-9a-f]{16})\Z")
 _LOG = re.compile(r"gates/(T-[a-z0-9-]+)/([0-9]{3,20})-[^/]*\.log")
 _EXIT = re.compile(rb"--- exit (-?[0-9]{1,20}) ---")
 _OBSERVERS = {"gate_run": "helper", "control_pair": "helper", "resource_sample": "host_adapter"}
+_MOST_CLAIMS = 100  # on one log. Only a repeated seq makes a second, and that is a fault already
 _LOG_REMEDY = (
     "run the gate through `ledger.py gate`. In a tracked plan, a `*.log` ignore rule leaves logs out of commits: "
     "add `!**/.dwp/plans/**/*.log` to .gitignore"
@@ -88,8 +90,13 @@ def on_gate_run(replay: Replay, event: Json, at: At) -> None:
 
 
 def _is_the_check(contract: Contract | None, event: Json) -> bool:
-    task, words = contract.tasks.get(event["task"]) if contract else None, event["command"].split()
-    return task is None or any(check.split() == words for check in task.checks_of(event["criterion"]))
+    task, command = contract.tasks.get(event["task"]) if contract else None, " ".join(event["command"].split())
+    return task is None or command in map(_single_spaced, task.checks_of(event["criterion"]))
+
+
+@lru_cache(maxsize=4096)
+def _single_spaced(check: str) -> str:
+    return " ".join(check.split())
 
 
 def not_as_intended(replay: Replay) -> Iterator[Finding]:
@@ -198,7 +205,10 @@ def on_statement(replay: Replay, event: Json, at: At) -> None:
 def _claim_logs(replay: Replay, at: At, outcomes: dict[str, int | str]) -> None:
     logs = replay.state.logs
     for path, outcome in outcomes.items():
-        logs[path] = [*logs.get(path, ()), Cited.by(at, path, outcome)]
+        claims = logs.get(path, [])
+        is_first_pass = outcome in (0, "PASS") and all(claim.expected != outcome for claim in claims)
+        if len(claims) < _MOST_CLAIMS or is_first_pass:
+            logs[path] = [*claims, Cited.by(at, path, outcome)]
 
 
 def check_log(look: Inspection, log: Cited) -> None:

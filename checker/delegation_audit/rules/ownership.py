@@ -1,8 +1,9 @@
 """Ownership, among delegations: one writer to a worktree, and one to a path."""
 
 import shlex
+from bisect import bisect_left
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from delegation_audit.model.finding import ERROR, WARNING, At, Finding, Rule, encode, finding
@@ -136,12 +137,12 @@ def _rivals(new: Holder) -> list[Holder]:
 def release(replay: Replay, delegation: Delegation) -> None:
     held, name = replay.state.holdings, delegation.id
     held.by_via[delegation.via] -= 1
-    del held.open[name]
     if delegation.writes:
         for groups, key in ((held.by_task, delegation.task), (held.at_worktree, held.worktree_of.pop(name))):
-            groups[key].remove(name)
+            del groups[key][bisect_left(groups[key], held.open[name], key=held.open.__getitem__)]  # in launch order
             if not groups[key]:
                 del groups[key]
+    del held.open[name]
 
 
 def standing(replay: Replay) -> list[Finding]:
@@ -169,10 +170,15 @@ def clashes(open_now: list[Holder]) -> Iterator[Clash]:
     for at, holder in enumerate(open_now):
         firsts.setdefault((holder.replay, holder.delegation.task), at)
     index = PatternIndex((pattern, at) for at in firsts.values() for pattern in _surface(open_now[at]).patterns)
+
+    @cache
+    def near_task(first: int) -> list[int]:
+        return sorted({other for pattern in _surface(open_now[first]).patterns for other in index.near(pattern)})
+
     for at, new in enumerate(open_now):
-        near = {other for pattern in _surface(new).patterns for other in index.near(pattern) if other < at}
+        near = near_task(firsts[new.replay, new.delegation.task])
         sharing = [by_worktree[new.worktree]] if new.worktree in by_worktree else []
-        yield from _against(new, [*sharing, *(open_now[other] for other in sorted(near))])
+        yield from _against(new, [*sharing, *(open_now[other] for other in near[: bisect_left(near, at)])])
         by_worktree.setdefault(new.worktree, new)
 
 

@@ -78,7 +78,8 @@ UNSUPPORTED_GENERATION = Rule(
 )
 LIMIT_EXCEEDED = Rule(
     "limit-exceeded",
-    "A record is past a limit: 8 MiB a line, 16 MiB a document, 32 levels, 1 GiB of events, 1,000 bad lines.",
+    "A record is past a limit: 8 MiB a line, 16 MiB a document, 32 levels, 1 GiB of events, 1,000 bad lines, "
+    "or one of those on a contract's lists and globs.",
     "The gate has to answer quickly, whatever is pushed at it.",
     "A test's whole output pasted into an observation.",
     "keep large content in a file, and cite that",

@@ -1,6 +1,7 @@
 """Evidence, in state.json: a snapshot may lag, so it is judged at its own position."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from delegation_audit.model.finding import Finding, Rule, at_file, finding
 from delegation_audit.model.replay import Replay
@@ -99,15 +100,21 @@ def _lacking(replay: Replay, seen: dict[str, int]) -> str | None:
 
 def _unproven(replay: Replay, contract: Contract, snapshot: Json, position: int) -> Iterator[str]:
     unsupported = f"but no gate run up to seq {position} supports that"
+
+    @cache
+    def objection(name: str) -> str | None:
+        task = contract.tasks.get(name)
+        if task is None:
+            return unsupported
+        if replay.complete(contract, task, position):
+            return None
+        has_passed = all(replay.satisfied(contract, name, criterion, position) for criterion in task.criteria)
+        return f"but it is blocked at seq {position}" if has_passed and replay.blocked(name, position) else unsupported
+
     for claimed in snapshot["tasks"]:
-        name, task = claimed["id"], contract.tasks.get(claimed["id"])
-        if claimed["status"] == "completed" and not (task and replay.complete(contract, task, position)):
-            blocked = (
-                task
-                and replay.blocked(name, position)
-                and all(replay.satisfied(contract, name, one, position) for one in task.criteria)
-            )
-            yield f"{clip(name)} is completed, " + (f"but it is blocked at seq {position}" if blocked else unsupported)
+        name = claimed["id"]
+        if claimed["status"] == "completed" and objection(name):
+            yield f"{clip(name)} is completed, {objection(name)}"
             continue
         for each in claimed["criteria"]:
             if each["satisfied"] and not replay.satisfied(contract, name, each["criterion"], position):

@@ -2,11 +2,9 @@
 
 import glob
 import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from delegation_audit.errors import CannotCheck
 from delegation_audit.records.documents import Json
 from delegation_audit.setup.places import CLIENT_HOOKS
 from delegation_audit.setup.script import calls_us, text_of
@@ -29,34 +27,24 @@ def is_its_script(path: str) -> bool:
 
 
 def read_config(top: str, name: str) -> Json:
-    import tomllib
+    from delegation_audit.host.settings import read_settings  # PyYAML is slow to import
 
-    import yaml
-
-    text = text_of(os.path.join(top, name))
-    if name.endswith((".json", ".jsonc")):
-        text = re.sub(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', r"\1", text, flags=re.DOTALL).expandtabs()
-    try:
-        document = tomllib.loads(text) if name.endswith(".toml") else yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError) as error:
-        raise CannotCheck(f"{name} cannot be read: {' '.join(str(error).split())}") from None
-    return _table(document)
+    return _table(read_settings(top, name)) if os.path.isfile(os.path.join(top, name)) else {}
 
 
 def configs(top: str, *names: str | None) -> dict[str, Json]:
     """These and all that they extend. A later one overrides an earlier."""
     found: dict[str, Json] = {}
-
-    def read(name: str) -> None:
-        if name not in found:
-            found[name] = read_config(top, name)
-            extends = found[name].get("extends")
-            for pattern in extends if isinstance(extends, list) else [extends] * bool(extends):
-                for path in sorted(glob.glob(str(pattern), root_dir=top)):
-                    read(os.path.normpath(path))
-
-    for name in filter(None, names):
-        read(name)
+    waiting = [name for name in reversed(names) if name]
+    while waiting:
+        name = waiting.pop()
+        if name in found:
+            continue
+        found[name] = read_config(top, name)
+        extends = found[name].get("extends") or []
+        patterns = dict.fromkeys(map(str, extends if isinstance(extends, list) else [extends]))
+        paths = [path for pattern in patterns for path in sorted(glob.glob(pattern, root_dir=top))]
+        waiting += map(os.path.normpath, reversed(paths))
     return found
 
 

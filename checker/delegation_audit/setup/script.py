@@ -22,7 +22,7 @@ _FIRST_VALUES = {
     rf"^python={_WORD}$": "python=@PYTHON@",
     r"^hook=[a-z-]+$": "hook=@HOOK@",
     r"^PATH=\$PATH:(?:(?:[\w@%+=,./-]+:){1,2}/usr/bin:/bin|'(?:[^':\n]+:){1,2}/usr/bin:/bin')$": "PATH=$PATH:@TOOLS@",
-    rf'(?:"\$kept"|{SHELL}{re.escape(_SOURCED)}) "\$@"': '@RUN_KEPT@ "$@"',
+    rf'(?:"\$kept"|(?<!\S){SHELL}{re.escape(_SOURCED)}) "\$@"': '@RUN_KEPT@ "$@"',
 }
 
 
