@@ -1,6 +1,7 @@
 """Evidence, in state.json: a snapshot may lag, so it is judged at its own position."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from delegation_audit.model.finding import Finding, Rule, at_file, finding
 from delegation_audit.model.replay import Replay
@@ -9,6 +10,7 @@ from delegation_audit.records.contract import Contract
 from delegation_audit.records.digests import sha256
 from delegation_audit.records.documents import Json, clip
 from delegation_audit.records.files import FILE, Place, read
+from delegation_audit.rules import newer
 from delegation_audit.rules.records import LIMIT_EXCEEDED, WRONG_PLAN
 
 _REWRITE = "let `ledger.py project` write state.json again from the journal"
@@ -43,12 +45,14 @@ def check_snapshot(replay: Replay) -> list[Finding]:
     place, entry, data = replay.place, replay.place.listing().get(layout.SNAPSHOT), b""
     if entry is None:
         return []
+    hint = None
     try:
         if entry.kind != FILE:
             raise ValueError(f"it is a {entry.kind}")
         data = read(place.files, entry)
         snapshot = documents.parse(data)
         if problem := schemas.problem("snapshot", snapshot):
+            hint = newer.hint_for_document("snapshot", snapshot)
             raise ValueError(problem)
     except limits.LimitExceeded as error:
         return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}")]
@@ -56,7 +60,7 @@ def check_snapshot(replay: Replay) -> list[Finding]:
         message = f"state.json cannot be read: {getattr(error, 'msg', error)}"
         digest = sha256([data.replace(b"\r", b"")])
         at = at_file(f"{place.label}/{layout.SNAPSHOT}", f"{entry.kind} {digest}")
-        return [finding(SNAPSHOT_INVALID, place.name, at, message, former=message + digest)]
+        return [finding(SNAPSHOT_INVALID, place.name, at, message, hint=hint, former=message + digest)]
     if replay.chain.plan not in (None, snapshot["plan"]):
         return [_fault(place, WRONG_PLAN, f"state.json belongs to {clip(snapshot['plan'])}", remedy=_REWRITE)]
     return list(_against_journal(replay, snapshot))
@@ -96,15 +100,21 @@ def _lacking(replay: Replay, seen: dict[str, int]) -> str | None:
 
 def _unproven(replay: Replay, contract: Contract, snapshot: Json, position: int) -> Iterator[str]:
     unsupported = f"but no gate run up to seq {position} supports that"
+
+    @cache
+    def objection(name: str) -> str | None:
+        task = contract.tasks.get(name)
+        if task is None:
+            return unsupported
+        if replay.complete(contract, task, position):
+            return None
+        has_passed = all(replay.satisfied(contract, name, criterion, position) for criterion in task.criteria)
+        return f"but it is blocked at seq {position}" if has_passed and replay.blocked(name, position) else unsupported
+
     for claimed in snapshot["tasks"]:
-        name, task = claimed["id"], contract.tasks.get(claimed["id"])
-        if claimed["status"] == "completed" and not (task and replay.complete(contract, task, position)):
-            blocked = (
-                task
-                and replay.blocked(name, position)
-                and all(replay.satisfied(contract, name, one, position) for one in task.criteria)
-            )
-            yield f"{clip(name)} is completed, " + (f"but it is blocked at seq {position}" if blocked else unsupported)
+        name = claimed["id"]
+        if claimed["status"] == "completed" and objection(name):
+            yield f"{clip(name)} is completed, {objection(name)}"
             continue
         for each in claimed["criteria"]:
             if each["satisfied"] and not replay.satisfied(contract, name, each["criterion"], position):
