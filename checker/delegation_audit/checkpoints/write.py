@@ -10,13 +10,21 @@ from itertools import chain
 from typing import IO, NamedTuple, cast
 
 from delegation_audit.checkpoints.store import FORMAT, NAMESPACE
-from delegation_audit.errors import Moved
+from delegation_audit.errors import CannotCheck, Moved
 from delegation_audit.git.repo import GitFailed, Repo
 from delegation_audit.records.files import Entry, Files
 
 MADE_HERE = ("Checkpoint", "Adopt")  # how the reflog starts an entry for files that were read from this disk
 _WORTH_A_PACK = 1 << 20  # git would otherwise unpack a few objects, and so compress each twice
 _SCRATCH_REF = NAMESPACE + "scratch"
+
+
+class ReadOnlyRepository(CannotCheck):
+    def __init__(self) -> None:
+        super().__init__(
+            "git's directory is read-only here, so no checkpoint was stored. Carry on: "
+            "the guard stores a sound plan after this call, and so does the next commit"
+        )
 
 
 class Draft(NamedTuple):
@@ -26,6 +34,11 @@ class Draft(NamedTuple):
     blobs: Mapping[str, str]  # by path
     files: Files
     unstored: Mapping[str, Entry]  # those that git may not have yet
+
+
+def is_read_only(repo: Repo) -> bool:
+    """As in an agent's sandbox that lets it write the working tree alone."""
+    return not os.access(repo.common_dir, os.W_OK)
 
 
 def tree_id(hash_name: str, blobs: Mapping[str, str]) -> str:
@@ -55,6 +68,8 @@ def write_checkpoints(repo: Repo, drafts: Sequence[Draft], reason: str = MADE_HE
     """All or none. Raises Moved if a file or a ref has changed since its draft was made."""
     if not drafts:
         return
+    if is_read_only(repo):
+        raise ReadOnlyRepository
     stream = (part for draft in drafts for part in _commit(draft))
     size = sum(draft.files.size(entry) for draft in drafts for entry in draft.unstored.values())
     answers = _fast_import(repo, stream, as_pack=size > _WORTH_A_PACK).splitlines()

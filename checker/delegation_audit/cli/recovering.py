@@ -52,7 +52,7 @@ def repair(
     from delegation_audit.recovery.mending import mend, staging_command
 
     named = named_plan(plan)
-    (judged, put_back, dropped, lost_to), aside, adopted = mend(named, remote)
+    (judged, put_back, dropped, lost_to), aside, adopted, notes = mend(named, remote)
     changed, outcome = bool(aside.folder or put_back), Outcome(judged.replay.policy)
     repaired = f"repaired {named.place.label}, keeping {count(judged.replay.lines, 'event')}"
     say([repaired if changed else "nothing was changed", *(f"put back {path}" for path in put_back)])
@@ -61,6 +61,7 @@ def repair(
         say([f"state.json had seen events up to seq {lost_to}, which no copy of the journal has: do that work again"])
     outcome.count(judged.audit)
     outcome.take(judged.sifted)
+    outcome.notes += notes
     if command := staging_command(named):
         outcome.notes.append(f"stage the plan again: `{command}`")
     if adopted and not changed:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from delegation_audit.checkpoints.store import Checkpoint, ref_part
+from delegation_audit.checkpoints.write import is_read_only
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.lock import utc
 from delegation_audit.host.writing import rename, scratch_name, write_whole
@@ -18,13 +19,20 @@ _UNREPORTED = ".unreported"  # in a folder whose command was cut off before it s
 
 
 class Aside:
-    """In the git directory, where `git clean` does not reach. Nothing that was set aside is ever removed."""
+    """In the git directory, where `git clean` does not reach. Nothing that was set aside is ever removed.
 
-    def __init__(self, repo: Repo | None, top: str, plan: str) -> None:
+    Where there is none that can be written, it is in the `.dwp` of the plan's `root`, and hidden from git.
+    """
+
+    def __init__(self, repo: Repo | None, top: str, plan: str, root: str = "") -> None:
         self.folder: str | None = None
         self._resumable = False
         self._top, self._plan = top, ref_part(plan)
-        self._store = f"{repo.common_dir}/delegation-audit/set-aside" if repo else f"{top}/.dwp/set-aside"
+        self._is_in_work_tree = repo is not None and is_read_only(repo)
+        if repo and not self._is_in_work_tree:
+            self._store = f"{repo.common_dir}/delegation-audit/set-aside"
+        else:
+            self._store = os.path.join(top, root, ".dwp/set-aside")
 
     def resume(self) -> "Aside":
         """Goes on in the folder of a run that was cut off, if there is one. `reported` ends the run."""
@@ -51,6 +59,9 @@ class Aside:
     def _target(self, path: str) -> str:
         if self.folder is None:
             os.makedirs(self._store, exist_ok=True)
+            if self._is_in_work_tree:
+                with open(f"{self._store}/.gitignore", "w") as file:
+                    file.write("*\n")
             prefix = f"{utc(time.time(), '%Y%m%dT%H%M%SZ')}-{self._plan}-"
             self.folder = tempfile.mkdtemp(prefix=prefix, dir=self._store)
             if self._resumable:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from delegation_audit.checkpoints import share, store
 from delegation_audit.checkpoints.adoptions import adoptions
 from delegation_audit.checkpoints.keep import Kept, by_plan
-from delegation_audit.checkpoints.write import write_checkpoints
+from delegation_audit.checkpoints.write import ReadOnlyRepository, write_checkpoints
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.host import lock
@@ -24,27 +24,32 @@ class Mended(NamedTuple):
     repaired: Repaired
     aside: Aside
     adopted: bool  # its own checkpoint has an adoption, which is no fault against that checkpoint
+    notes: list[str]
 
 
 def mend(named: Named, remote: str | None) -> Mended:
     repo, place = named.repo, named.place
     auditor = Auditor(policies.on_disk(named.top))
-    aside = Aside(repo, disk_of(place).location, place.name).resume()
+    aside = Aside(repo, disk_of(place).location, place.name, place.root).resume()
     if remote and (repo is None or named.tracked):
         raise CannotCheck("--from is for a plan that git ignores; a tracked plan goes back to HEAD")
     published = choose(repo, place.name, [place], share.fetch(repo, remote)) if repo and remote else None
+    notes = []
     with lock.locked(path_of(place)):
         baseline = _baseline(repo, auditor, named, published) if repo else None
         repaired = Repair(auditor, place, baseline, aside).run()
         if repo is None or named.tracked:
-            return Mended(repaired, aside, False)
+            return Mended(repaired, aside, False, [])
         if published and baseline:
             follow(repo, aside, published, sound=not auditor.judge(baseline.place).sifted.errors)
         kept = Kept(repo, repaired.judged.place, by_plan(store.list_checkpoints(repo)))
         judged = auditor.judge(repaired.judged.place, kept.baselines())
         if not judged.sifted.errors and (aside.folder or published):
-            write_checkpoints(repo, list(filter(None, [kept.draft(judged)])))
-    return Mended(repaired, aside, not remote and any(adoptions(repo, [kept.own] if kept.own else [])))
+            try:
+                write_checkpoints(repo, list(filter(None, [kept.draft(judged)])))
+            except ReadOnlyRepository as error:
+                notes.append(str(error))
+    return Mended(repaired, aside, not remote and any(adoptions(repo, [kept.own] if kept.own else [])), notes)
 
 
 def staging_command(named: Named) -> str | None:

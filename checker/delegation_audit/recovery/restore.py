@@ -8,7 +8,7 @@ from typing import NamedTuple
 from delegation_audit.checkpoints import share, store
 from delegation_audit.checkpoints.contents import BESIDE_CORE, contents, files_of, is_gits
 from delegation_audit.checkpoints.store import Checkpoint
-from delegation_audit.checkpoints.write import MADE_HERE, move_refs
+from delegation_audit.checkpoints.write import MADE_HERE, is_read_only, move_refs
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.host import lock
@@ -50,7 +50,7 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
     if source is None:
         raise CannotCheck(f"{checkpoint.ref} does not hold the plan that it names")
     judged, (top, folder) = auditor.judge(source), _destination(repo, auditor.policy, source, here)
-    files, aside = files_of(contents(judged.replay)), Aside(repo, top, source.name).resume()
+    files, aside = files_of(contents(judged.replay)), Aside(repo, top, source.name, source.root).resume()
     aside.make_folder(folder)
     with lock.locked(os.path.join(top, folder)):
         place = Place(Disk(top, repo.hash_name), folder)
@@ -61,7 +61,8 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
         due |= {path: files[path] for path in _stored_here(repo, checkpoint, {path: files[path] for path in missing})}
         new = {path: source.files.chunks(entry) for path, entry in due.items()}
         aside.change(new, f"{top}/{folder}/{layout.LOCK}", removing=extra)
-        if remote or not judged.sifted.errors:
+        # With no ref of its own, a plan goes by the fetched checkpoint until one can be written.
+        if remote or not (judged.sifted.errors or is_read_only(repo)):
             follow(repo, aside, checkpoint, sound=not judged.sifted.errors)
     lines = lines_of(source)
     ts = next(filter(None, map(journal.as_event, reversed(lines))), {}).get("ts")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from delegation_audit.checkpoints import store
 from delegation_audit.checkpoints.keep import Kept, by_plan
+from delegation_audit.checkpoints.write import ReadOnlyRepository
 from delegation_audit.compare.ignored import guard
 from delegation_audit.engine.verdict import sift
 from delegation_audit.errors import CannotCheck, describe
@@ -74,6 +75,8 @@ class PlanFolder(NamedTuple):
         try:
             if guard(self.repo, self.site, [afresh(self.place)]).outcome.errors:
                 self.notes.append("the plan has errors, so it was not checkpointed: run `delegation-audit check`")
+        except ReadOnlyRepository as error:
+            self.notes.append(str(error))
         except (CannotCheck, OSError) as error:
             self.notes.append(f"the plan was not checkpointed: {describe(error)[0]}")
 
