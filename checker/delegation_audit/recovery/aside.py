@@ -29,6 +29,8 @@ class Aside:
         self._resumable = False
         self._top, self._plan = top, ref_part(plan)
         self._is_in_work_tree = repo is not None and is_read_only(repo)
+        # The search for plans looks one level into an ignored folder, and would take these copies for plans.
+        self._below = "files/" if self._is_in_work_tree else ""
         if repo and not self._is_in_work_tree:
             self._store = f"{repo.common_dir}/delegation-audit/set-aside"
         else:
@@ -47,7 +49,7 @@ class Aside:
 
     def journal_lines(self, plan_folder: str) -> Iterator[bytes]:
         """Of every version of a journal file that is set aside so far."""
-        folder = f"{self.folder}/{plan_folder}"
+        folder = f"{self.folder}/{self._below}{plan_folder}"
         names = os.listdir(folder) if self.folder and os.path.isdir(folder) else []
         for name in sorted(one for one in names if layout.journal_files([one.rstrip("0123456789").rstrip(".")])):
             path = f"{folder}/{name}"
@@ -66,6 +68,7 @@ class Aside:
             self.folder = tempfile.mkdtemp(prefix=prefix, dir=self._store)
             if self._resumable:
                 open(f"{self.folder}/{_UNREPORTED}", "x").close()
+        path = self._below + path
         target, version = f"{self.folder}/{path}", 1
         while os.path.lexists(target):
             target = f"{self.folder}/{path}.{(version := version + 1)}"
