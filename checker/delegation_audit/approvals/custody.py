@@ -1,28 +1,71 @@
-"""Whether an agent on this machine could use the approval key without a person."""
+"""The people's keys that an agent on this machine could use without a person.
 
+An agent runs as the same user, so what this process can use without asking, it can too.
+"""
+
+import glob
 import os
-import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from delegation_audit.approvals import keys
+from delegation_audit.approvals.keys import PublicKey
+from delegation_audit.git.repo import Repo
+from delegation_audit.records.policy import Policy
+
+_APPROVAL_KEY, _COMMIT_KEY = "delegationAudit.approvalKey", "user.signingKey"
+_PROTECT_IT = (
+    "for a person: give it a passphrase with `ssh-keygen -p`, use a hardware key, or keep it on another machine"
+)
 
 
-def _says(*command: str) -> str:
-    with suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False)
-        return done.stdout.decode(errors="replace") if not done.returncode else ""
-    return ""
+class UsableKey(NamedTuple):
+    text: str
+    fix: str | None = None  # None where it may be safe already, and nothing can tell
+
+    def __str__(self) -> str:
+        return f"{self.text}; {self.fix}" if self.fix else self.text
 
 
-def is_unguarded(key: str) -> bool:
-    """A private key's file with no passphrase. One on a hardware token still needs a touch."""
-    path = os.path.expanduser(key).removesuffix(".pub")
-    public = _says("ssh-keygen", "-y", "-P", "", "-f", path) if os.path.isfile(path) else ""
-    return bool(public) and not public.startswith("sk-")
+def usable_keys(repo: Repo, policy: Policy) -> list[UsableKey]:
+    """The approval key, and each key of an approver or a committer that git's settings, ~/.ssh or ssh-agent has."""
+    listed, usable = keys.of_people(policy), dict[PublicKey, UsableKey]()
+    in_agent = keys.in_ssh_agent() if listed or repo.config(_APPROVAL_KEY) else []
+    names = {key: f"the key {key.fingerprint}" for key in listed}
+    for name, setting in _candidates(repo, search=bool(listed)):
+        path = os.path.join(repo.top, os.path.expanduser(setting)).removesuffix(".pub")
+        for key in keys.public_keys(keys.public_half(path)):
+            if (key in listed or name == _APPROVAL_KEY) and not key.is_on_hardware:
+                text = f"{name} is a key file with no passphrase, so an agent can {_power(policy, key, name)}"
+                usable.setdefault(key, UsableKey(text, _PROTECT_IT))
+        if name in (_APPROVAL_KEY, _COMMIT_KEY):
+            loaded = keys.find_listed(setting, in_agent, repo.top)
+            if loaded and (loaded in listed or name == _APPROVAL_KEY) and names.get(loaded) != _APPROVAL_KEY:
+                names[loaded] = name
+    for key in in_agent:
+        if key in names and not key.is_on_hardware:
+            power = _power(policy, key, names[key])
+            text = f"{names[key]} is in ssh-agent: unless it was added with -c, an agent can {power}"
+            usable.setdefault(key, UsableKey(text))
+    return list(usable.values())
 
 
-def is_in_agent(key: str) -> bool:
-    """Nothing tells whether it was added with -c, which asks each time."""
-    public = key.removeprefix("key::")
-    with suppress(OSError), open(os.path.expanduser(key).removesuffix(".pub") + ".pub", errors="replace") as file:
-        public = file.readline()
-    kind, blob, *_ = [*public.split(), "", ""]
-    return bool(blob) and not kind.startswith("sk-") and blob in _says("ssh-add", "-L").split()
+def _candidates(repo: Repo, search: bool) -> Iterator[tuple[str, str]]:
+    """Each place where a key may be, after the name by which the user knows it."""
+    for name in (_APPROVAL_KEY, _COMMIT_KEY):
+        if setting := repo.config(name):
+            yield name, setting
+    if search:
+        folder = os.path.expanduser("~/.ssh")
+        files = {*glob.glob("*.pub", root_dir=folder), *glob.glob("id_*", root_dir=folder)}
+        for file in sorted({file.removesuffix(".pub") for file in files}):
+            yield f"~/.ssh/{file}", f"{folder}/{file}"
+
+
+def _power(policy: Policy, key: PublicKey, name: str) -> str:
+    powers = []
+    if name == _APPROVAL_KEY or key in keys.public_keys("\n".join(policy.approvers or ())):
+        powers.append("approve anything")
+    if policy.protect and key in keys.public_keys("\n".join(policy.protect.committers)):
+        powers.append("sign a commit that lands anything on a protected ref")
+    return ", and ".join(powers)
