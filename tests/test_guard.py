@@ -18,9 +18,12 @@ RECORDS += ["gates/T-api/009-new.log", "journal.seal", "approvals/one.json"]
 RECORDS += ["analysis_results/delegations/d1/result.json", "analysis_results/delegations/d1/prompt.md"]
 SETTINGS = [".delegation-audit.toml", ".git/config", ".git/hooks/pre-commit", "../home/.gitconfig"]
 SETTINGS += [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json", "../home/.claude/settings.json"]
+SETTINGS += [".github/hooks/delegation-audit.json", ".github/copilot/settings.json", ".cursor/hooks.json"]
+SETTINGS += ["../home/.codex/config.toml", "../home/.copilot/hooks/delegation-audit.json"]
 FREE_IN_PLAN = ["README.md", "views/a.md", "evidence.jsonl", "contracts/contract.r2.json", "gates.md"]
 FREE_IN_PLAN += ["analysis_results/delegations/d1/notes.md", "analysis_results/delegations/d2/result.json"]
 FREE = ["src/api/cards.py", "journal.ndjson", ".dwp/config.json", ".claude/commands/go.md", ".git/info/exclude"]
+FREE += [".delegation-audit/submissions/a.json", ".github/workflows/ci.yml", "tests/data/.claude/settings.json"]
 
 
 def hook(repo, stdin, *arguments, **options):
@@ -42,6 +45,31 @@ def test_records_and_settings_are_denied_and_their_neighbours_are_not(shop, igno
         denied(shop, agent=agent, path=path)
     for path in [*(f"{PLAN}/{name}" for name in FREE_IN_PLAN), *FREE]:
         allowed(shop, agent=agent, path=shop.path / path)
+
+
+def test_the_settings_of_the_folder_that_an_agent_was_started_in_are_denied(shop, ignored):
+    package = Git(shop.write("packages/a/README.md").parent)
+    settle(shop)
+    denied(package, path=".claude/settings.local.json")
+    allowed(package, path="../b/.claude/settings.local.json")
+
+
+def test_a_users_settings_are_denied_where_a_variable_has_moved_them(tmp_path, shop, ignored, monkeypatch):
+    settle(shop)
+    allowed(shop, path=tmp_path / "moved/hooks.json")
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "moved"))
+    denied(shop, path=tmp_path / "moved/hooks.json")
+
+
+def test_settings_behind_a_link_are_denied_by_either_name_and_so_is_removing_the_link(shop, ignored):
+    shop.write(".agents/settings.json", "{}")
+    for name, target in ((".claude", ".agents"), ("skills", ".agents")):
+        (shop.path / name).symlink_to(target)
+    settle(shop)
+    denied(shop, path=".claude/settings.json")
+    denied(shop, path=".agents/settings.json")
+    denied(shop, command="rm .claude")
+    allowed(shop, command="rm skills")
 
 
 def test_a_patch_is_denied_for_where_it_moves_a_file_and_not_for_its_content(shop, ignored):
@@ -104,7 +132,7 @@ def test_a_delegate_stays_inside_its_surface(shop, ignored, delegate):
     settle(delegate)
     assert "delegate-out-of-scope" in denied(delegate, path="src/api/cards.py")
     assert "journal" in denied(delegate, path=ignored.journal)
-    assert "path-owned-by-delegate" in denied(delegate, path=shop.path / "src/web/cart.js")
+    assert "the parent's checkout" in denied(delegate, path=shop.path / "src/web/cart.js")
     for path in ("src/web/cart.js", "a.tmp.js", ignored.result("d2"), "../scratch.txt"):
         allowed(delegate, path=path)
 
@@ -345,7 +373,7 @@ def test_the_program_speaks_by_exit_code_and_standard_error(shop, ignored):
     done = hook(shop, payload(shop.path, path=JOURNAL), expect=2)
     assert not done.stdout and "ledger.py" in done.stderr
     assert "not a JSON object" in hook(shop, "{", expect=1).stderr
-    assert "claude, codex, gemini" in hook(shop, "{}", "--agent=other", expect=1).stderr
+    assert "claude, codex, copilot, cursor, gemini" in hook(shop, "{}", "--agent=other", expect=1).stderr
     assert "usage" in hook(shop, "{}", "--what", expect=1).stderr
 
 

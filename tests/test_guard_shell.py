@@ -3,6 +3,7 @@
 import pytest
 
 from calls import JOURNAL, PLAN, allowed, ask, denied, settle
+from delegation_audit.guard.call import CheckoutChange, Write
 from delegation_audit.guard.shell import effects_of
 from delegation_audit.guard.sieve import could_matter
 from everyday import COMMANDS
@@ -113,6 +114,11 @@ git push -f origin refs/delegation-audit/plans/x/y
 git push origin :refs/delegation-audit/plans/x/y
 git fetch origin '+refs/delegation-audit/*:refs/delegation-audit/*'
 delegation-audit approve PLAN_001_gift_cards --yes
+delegation-audit approve --change HEAD --ref refs/heads/main
+delegation-audit approve PLAN_001_gift_cards --withdraw
+delegation-audit approve --reopen --tests-may-change PLAN_001_gift_cards
+delegation-audit uninstall --agent codex --user
+git rebase --exec 'git commit --amend --no-verify' main
 delegation-audit seal PLAN_001_gift_cards
 .venv/bin/delegation-audit waive abc --reason x
 uv run delegation-audit checkpoint --adopt
@@ -151,8 +157,25 @@ def test_plain_writes_and_ways_round_the_hooks_are_denied(linked):
 
 def test_a_command_that_is_not_parsed_has_no_effect(shop, ignored):
     unparsed = [one for one in map(spelled, COMMANDS + DENIED) if not could_matter(one)]
-    effects = {one: [each for each in effects_of(one, str(shop.path)) if each.path != "/dev/null"] for one in unparsed}
-    assert len(unparsed) > 80 and not any(effects.values()), effects
+    assert len(unparsed) > 80
+    for command in unparsed:
+        for effect in effects_of(command, str(shop.path)):
+            in_own_checkout = isinstance(effect, CheckoutChange) and effect.folder == str(shop.path)
+            assert in_own_checkout or effect == Write("/dev/null"), command
+
+
+def test_an_agent_may_submit_and_tidy_its_submissions(shop, ignored):
+    shop.write(".delegation-audit/submissions/a.json", "{}")
+    shop.policy("")
+    for command in (
+        "delegation-audit submit PLAN_001_gift_cards",
+        "delegation-audit submit --ref approve",
+        "echo {} > .delegation-audit/submissions/b.json",
+        "git rm .delegation-audit/submissions/a.json",
+        "rm -rf .delegation-audit",
+    ):
+        allowed(shop, command=command)
+    denied(shop, command="rm -rf .delegation-audit*")
 
 
 def test_a_repository_with_no_plan_is_left_alone(shop):
@@ -167,9 +190,10 @@ def test_a_command_is_judged_in_the_repository_that_it_runs_in(tmp_path, shop, i
     denied(Git(tmp_path), command=f"rm shop/{JOURNAL}")
 
 
-def test_geminis_command_runs_in_its_dir_path(shop, ignored):
-    denied(shop, agent="gemini", tool_input={"command": "rm journal.ndjson", "dir_path": PLAN})
-    allowed(shop, agent="gemini", tool_input={"command": "rm journal.ndjson", "dir_path": "src"})
+@pytest.mark.parametrize(("agent", "field"), [("gemini", "dir_path"), ("cursor", "working_directory")])
+def test_a_command_runs_in_the_folder_that_the_call_names(shop, ignored, agent, field):
+    denied(shop, agent=agent, tool_input={"command": "rm journal.ndjson", field: PLAN})
+    allowed(shop, agent=agent, tool_input={"command": "rm journal.ndjson", field: "src"})
 
 
 def test_git_clean_does_not_reach_a_tracked_plan(shop, tracked):
@@ -179,10 +203,3 @@ def test_git_clean_does_not_reach_a_tracked_plan(shop, tracked):
 def test_a_delegates_worktree_may_be_removed_with_its_copy_of_the_plan(shop, tracked):
     shop.worktree("d2")
     allowed(shop, command="rm -rf ../shop-d2")
-
-
-@pytest.mark.parametrize(
-    "command", ["(" * 5000 + "rm x" + ")" * 5000, "rm " + "x " * 600_000, "rm " + "{a,b}" * 60], ids=len
-)
-def test_a_command_that_is_too_much_to_read_is_let_through(shop, ignored, command):
-    assert ask(shop, command=command).code in (0, 1)

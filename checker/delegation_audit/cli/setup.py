@@ -8,6 +8,7 @@ import typer
 
 from delegation_audit.cli.output import say
 from delegation_audit.errors import CannotCheck
+from delegation_audit.git.repo import Repo
 from delegation_audit.records.documents import count
 from delegation_audit.report import text
 
@@ -18,16 +19,25 @@ ServerPolicy = Annotated[
 ]
 Agent = Annotated[
     str | None,
-    typer.Option("--agent", metavar="claude|codex|gemini", help="The guard in that agent's settings, not git's hooks."),
+    typer.Option(
+        "--agent",
+        metavar="NAME",
+        help="The guard in that agent's settings, not git's hooks: claude, codex, copilot, cursor or gemini.",
+    ),
 ]
+User = Annotated[bool, typer.Option("--user", help="With --agent: in your own settings, for every folder.")]
 
 
-def _require_agent_alone(server: bool, policy: str | None) -> None:
-    if server or policy:
+def _check_options(server: bool, policy: str | None, agent: str | None, user: bool) -> None:
+    if user and agent is None:
+        raise CannotCheck("--user goes with --agent")
+    if agent is not None and (server or policy):
         raise CannotCheck("--agent goes with neither --server nor --policy")
 
 
-def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy = None, agent: Agent = None) -> None:
+def install(
+    repo: Repository = ".", server: Server = False, policy: ServerPolicy = None, agent: Agent = None, user: User = False
+) -> None:
     """Install the git hooks. A hook that is already there is kept, and runs first.
 
     With husky, lefthook or a hooks folder that git can track, this prints the lines to add, and exits 2 until they are.
@@ -36,15 +46,18 @@ def install(repo: Repository = ".", server: Server = False, policy: ServerPolicy
     Examples:
       delegation-audit install
       delegation-audit install --agent claude
+      delegation-audit install --agent codex --user
       delegation-audit install --server --policy .delegation-audit.toml /srv/git/shop.git
     """
     from delegation_audit.setup import agents
     from delegation_audit.setup import install as hooks
 
+    _check_options(server, policy, agent, user)
     if agent is None:
         say(hooks.install(hooks.open_repository(repo, server), server, policy))
+    elif user:
+        say(agents.install_for_user(Repo.around(repo), agent))
     else:
-        _require_agent_alone(server, policy)
         say(agents.install(hooks.open_repository(repo, server), agent))
 
 
@@ -53,6 +66,7 @@ def uninstall(
     server: Server = False,
     policy: Annotated[str | None, typer.Option("--policy", hidden=True)] = None,
     agent: Agent = None,
+    user: User = False,
 ) -> None:
     """Remove the git hooks, and put back those that were kept. Checkpoints, policy and log stay.
 
@@ -63,10 +77,12 @@ def uninstall(
     from delegation_audit.setup import agents
     from delegation_audit.setup import install as hooks
 
+    _check_options(server, policy, agent, user)
     if agent is None:
         say(hooks.uninstall(hooks.open_repository(repo, server), server))
+    elif user:
+        say(agents.uninstall_for_user(agent))
     else:
-        _require_agent_alone(server, policy)
         say(agents.uninstall(hooks.open_repository(repo, server), agent))
 
 

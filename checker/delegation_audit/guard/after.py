@@ -13,6 +13,7 @@ from delegation_audit.git.worktrees import note_checkout
 from delegation_audit.guard import watch, watching, wording
 from delegation_audit.guard.call import STOP, Call
 from delegation_audit.guard.checkouts import top_of
+from delegation_audit.guard.replies import Verdict
 from delegation_audit.guard.scene import Scene, folder_of, scene_at
 from delegation_audit.host.lock import live_owner
 from delegation_audit.host.writing import write_whole
@@ -28,7 +29,7 @@ _MOST_SESSIONS = 32
 Local = dict[str, list[Checkpoint]]
 
 
-def look(top: str, call: Call, folders: list[str], seen: watch.Watch | None) -> wording.Said | None:
+def look(top: str, call: Call, folders: list[str], seen: watch.Watch | None) -> Verdict | None:
     began, stopping = time.time_ns(), call.moment == STOP
     with scene_at(top) as scene:
         scope = watching.scope_of(scene, folders)
@@ -114,7 +115,7 @@ def _save(scene: Scene, seen: watch.Watch) -> None:
 
 def _is_delegates(call: Call, top: str) -> bool:
     """Whether the call comes from a delegate's worktree, and only names this checkout."""
-    own = top_of(call.cwd)
+    own = top_of(call.session_folder)
     if own is None or own == top:
         return False
     with scene_at(own) as scene:

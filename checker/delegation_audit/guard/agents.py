@@ -1,96 +1,135 @@
-"""Each agent's events, tools and settings files, and its payload read as a call."""
+"""Each agent's events, tools and settings files."""
 
-import json
 import os
-import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.guard.call import AFTER, BEFORE, STOP, Call
+from delegation_audit.guard.call import AFTER, BEFORE, STOP
 
-_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
+
+class UserFolder(NamedTuple):
+    """Where an agent keeps the settings that apply in every project."""
+
+    name: str  # in the home folder
+    variable: str = ""  # that moves it
+    below_variable: str = ""  # its name in that variable's folder, if it is not that folder itself
+
+    @property
+    def path(self) -> str:
+        if moved := os.environ.get(self.variable):
+            return os.path.abspath(os.path.join(moved, self.below_variable))
+        return os.path.join(os.path.expanduser("~"), self.name)
 
 
 class Agent(NamedTuple):
     title: str
     settings: str  # the project's file that `install` merges into
-    switches: tuple[str, ...]  # other files that can turn its hooks off
+    user_folder: UserFolder
+    user_settings: str  # in that folder, the file that `install --user` merges into
     events: Mapping[str, str]  # the moment of each
     shell: str  # the tool that runs a command
-    files: Mapping[str, str]  # the tools that write a file, each with the field that names it
+    file_tools: tuple[str, ...] = ()  # those that write or remove one file
     patch: str = ""  # the tool that applies a patch
+    switches: tuple[str, ...] = ()  # the project's other files that can turn its hooks off
+    user_switches: tuple[str, ...] = ()  # and the user's
     to_trust: str = ""  # what each user has to do before it runs a project's hooks
+    gap: str = ""  # when it passes over a project's hooks in silence
 
     @property
     def tools(self) -> list[str]:
-        return list(filter(None, [self.shell, *self.files, self.patch]))
+        return [tool for tool in dict.fromkeys([self.shell, *self.file_tools, self.patch]) if tool]
+
+    @property
+    def user_path(self) -> str:
+        return os.path.join(self.user_folder.path, self.user_settings)
+
+    @property
+    def user_switch_paths(self) -> list[str]:
+        return [os.path.join(self.user_folder.path, name) for name in self.user_switches]
 
 
+_CLAUDE_EVENTS = {
+    "PreToolUse": BEFORE,
+    "PostToolUse": AFTER,
+    "PostToolUseFailure": AFTER,
+    "Stop": STOP,
+    "SubagentStop": STOP,
+}
 AGENTS = {
     "claude": Agent(
-        "Claude Code",
-        ".claude/settings.json",
-        (".claude/settings.local.json",),
-        {"PreToolUse": BEFORE, "PostToolUse": AFTER, "PostToolUseFailure": AFTER, "Stop": STOP, "SubagentStop": STOP},
-        "Bash",
-        {"Write": "file_path", "Edit": "file_path", "MultiEdit": "file_path", "NotebookEdit": "notebook_path"},
+        title="Claude Code",
+        settings=".claude/settings.json",
+        user_folder=UserFolder(".claude", "CLAUDE_CONFIG_DIR"),
+        user_settings="settings.json",
+        events=_CLAUDE_EVENTS,
+        shell="Bash",
+        file_tools=("Write", "Edit", "MultiEdit", "NotebookEdit"),
+        switches=(".claude/settings.local.json",),
+        gap="when it is started in a subfolder",
     ),
     "codex": Agent(
-        "Codex",
-        ".codex/hooks.json",
-        (".codex/config.toml",),
-        {"PreToolUse": BEFORE, "PostToolUse": AFTER, "Stop": STOP},
-        "Bash",
-        {},
+        title="Codex",
+        settings=".codex/hooks.json",
+        user_folder=UserFolder(".codex", "CODEX_HOME"),
+        user_settings="hooks.json",
+        events={"PreToolUse": BEFORE, "PostToolUse": AFTER, "Stop": STOP},
+        shell="Bash",
         patch="apply_patch",
+        switches=(".codex/config.toml",),
+        user_switches=("config.toml",),
         to_trust="trust the project, and these hooks with /hooks",
+        gap="while they are not trusted, and `codex exec` does not ask",
+    ),
+    # Under these names of events, Copilot CLI also gives its tools the names that Claude Code has for them.
+    "copilot": Agent(
+        title="Copilot CLI",
+        settings=".github/hooks/delegation-audit.json",
+        user_folder=UserFolder(".copilot", "COPILOT_HOME"),
+        user_settings="hooks/delegation-audit.json",
+        events=_CLAUDE_EVENTS,
+        shell="Bash",
+        file_tools=("Write", "Edit"),
+        patch="Edit",
+        switches=(".github/copilot/settings.local.json", ".github/copilot/settings.json"),
+        user_switches=("settings.json", "config.json"),
+        to_trust="trust the folder",
+        gap="in a folder that is not trusted, and `copilot -p` does not ask",
+    ),
+    "cursor": Agent(
+        title="Cursor",
+        settings=".cursor/hooks.json",
+        user_folder=UserFolder(".cursor"),
+        user_settings="hooks.json",
+        events={
+            "preToolUse": BEFORE,
+            "postToolUse": AFTER,
+            "postToolUseFailure": AFTER,
+            "stop": STOP,
+            "subagentStop": STOP,
+        },
+        shell="Shell",
+        file_tools=("Write", "Delete"),
+        to_trust="trust the workspace",
+        gap="when a subfolder is opened as the workspace",
     ),
     "gemini": Agent(
-        "Gemini CLI",
-        ".gemini/settings.json",
-        (),
-        {"BeforeTool": BEFORE, "AfterTool": AFTER, "AfterAgent": STOP},
-        "run_shell_command",
-        {"write_file": "file_path", "replace": "file_path"},
+        title="Gemini CLI",
+        settings=".gemini/settings.json",
+        user_folder=UserFolder(".gemini", "GEMINI_CLI_HOME", ".gemini"),
+        user_settings="settings.json",
+        events={"BeforeTool": BEFORE, "AfterTool": AFTER, "AfterAgent": STOP},
+        shell="run_shell_command",
+        file_tools=("write_file", "replace"),
         to_trust="trust the folder",
+        gap="when it is started in a subfolder",
     ),
 }
+# The files of a project that hold the guard or can turn it off.
+PROJECT_SETTINGS = tuple(name for agent in AGENTS.values() for name in (agent.settings, *agent.switches))
 
 
 def agent_named(name: str) -> Agent:
     if name not in AGENTS:
         raise CannotCheck(f"--agent takes one of {', '.join(AGENTS)}, not {name}")
     return AGENTS[name]
-
-
-def read_call(agent: Agent, data: bytes) -> Call | None:
-    """None for an event that is not the guard's."""
-    try:
-        payload = json.loads(data.decode(errors="surrogateescape"))
-    except (ValueError, RecursionError):
-        payload = None
-    if not isinstance(payload, dict):
-        raise CannotCheck("the tool call on standard input is not a JSON object")
-    moment = agent.events.get(_text(payload, "hook_event_name"))
-    if moment is None:
-        return None
-    tool, given = _text(payload, "tool_name"), payload.get("tool_input")
-    cwd, session = os.path.abspath(_text(payload, "cwd")), _text(payload, "session_id")[:100]
-    call = Call(moment, cwd, session, sent_back=payload.get("stop_hook_active") is True)
-    if tool == agent.shell:
-        return call._replace(command=_text(given, "command"), cwd=os.path.join(cwd, _text(given, "dir_path")))
-    if tool and tool == agent.patch:
-        return call._replace(paths=patched_paths(_text(given, "command")))
-    path = _text(given, agent.files[tool]) if tool in agent.files else ""
-    return call._replace(paths=(os.path.expanduser(path),) if path else ())
-
-
-def patched_paths(patch: str) -> tuple[str, ...]:
-    """Of Codex's patch format, in which each line of a file's content starts with +, - or a space."""
-    return tuple(path.strip() for path in re.findall(_PATCHED, patch))
-
-
-def _text(fields: Any, name: str) -> str:
-    value = fields.get(name) if isinstance(fields, dict) else None
-    return value.partition("\0")[0] if isinstance(value, str) else ""

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import cache
 
-from delegation_audit.guard import protected, wording
-from delegation_audit.guard.call import Denial, Effect, Forbidden, Write, is_within
+from delegation_audit.guard import delegates, persons_keys, protected, wording
+from delegation_audit.guard.call import Call, Denial, Effect, Forbidden, Signing, Write, is_within
 from delegation_audit.guard.checkouts import top_of
 from delegation_audit.guard.options import UNKNOWN
 from delegation_audit.guard.protected import Kind
-from delegation_audit.guard.scene import Scene, folder_of, scene_at
+from delegation_audit.guard.replies import Verdict
+from delegation_audit.guard.scene import Scene, folder_of, not_ignored, scene_at
 from delegation_audit.model.finding import ERROR
 from delegation_audit.ownership import staged
 from delegation_audit.plans.outcome import Outcome
@@ -20,33 +22,53 @@ _UNWRITTEN = "100644 unwritten"  # the mode and object of a change that is yet t
 _KEEP_PLANS = "Name the folders to clean, or add `-e .dwp` to `git clean -x`."
 
 
-def judge(top: str, effects: list[Effect], ownership: bool) -> wording.Said | None:
+def judge(top: str, call: Call, effects: list[Effect]) -> Verdict | None:
     with scene_at(top) as scene:
-        denial = next(_denials(scene, effects, ownership), None) if scene.has_plans else None
+        denial = next(_denials(scene, call, effects), None) if scene.is_guarded else None
         return wording.denied(denial, scene.policy.enforce) if denial else None
 
 
-def _denials(scene: Scene, effects: list[Effect], ownership: bool) -> Iterator[Denial]:
-    yield from (one.denial for one in effects if isinstance(one, Forbidden) and top_of(one.folder) == scene.repo.top)
-    writes = [one for one in effects if isinstance(one, Write)]
-    own = protected.of_repository(scene.repo) if writes else {}
-    for write in writes:
-        for path, kind in _records_near(scene, write) + ([] if write.only_ignored else list(own.items())):
-            if protected.reaches(write, path):
-                yield _denial(scene, write, path, kind)
-    if ownership:
+def _denials(scene: Scene, call: Call, effects: list[Effect]) -> Iterator[Denial]:
+    repo = scene.repo
+    for effect in effects:
+        if isinstance(effect, Forbidden) and top_of(effect.folder) == repo.top:
+            yield effect.denial
+    writes = [effect for effect in effects if isinstance(effect, Write)]
+    if writes:
+        yield from _of_protected_paths(scene, call, writes)
+    if top_of(call.session_folder) == repo.top:
+        yield from delegates.denials(scene, effects)
+    signings = [effect for effect in effects if isinstance(effect, Signing) and top_of(effect.folder) == repo.top]
+    yield from persons_keys.denials(repo, scene.policy, signings)
+    if call.paths:
         yield from _owned(scene, writes)
 
 
-def _records_near(scene: Scene, write: Write) -> list[tuple[str, Kind]]:
-    """Only a plan that the write touches is replayed."""
+def _of_protected_paths(scene: Scene, call: Call, writes: list[Write]) -> Iterator[Denial]:
+    """Only a plan that a write touches is replayed."""
     checkout, site = scene.checkout, scene.site
-    places = checkout.untracked if write.only_ignored else checkout.places + site.places_elsewhere * site.is_linked
-    near = [place for place in places if protected.reaches(write, folder_of(place)) and not _spares(write, place)]
-    found = [row for place in near for row in protected.of_plan(site.auditor.replay(place)).items()]
-    folder, name = os.path.split(write.path)
-    in_plan = folder in map(folder_of, near) or scene.policy.globs.matches(_relative(scene, folder) or "")
-    return found + [(write.path, protected.JOURNAL)] * (in_plan and protected.is_journal(name))
+    own = protected.of_repository(scene.repo, os.path.realpath(call.session_folder))
+    places = checkout.places + site.places_elsewhere if site.is_linked else checkout.places
+    folders = {place: folder_of(place) for place in places}
+    records_of = cache(lambda place: protected.of_plan(site.auditor.replay(place)))
+    for write in writes:
+        guarded: dict[str, Kind] = {}
+        near = [
+            place
+            for place in (checkout.untracked if write.only_ignored else places)
+            if protected.reaches(write, folders[place]) and not _spares(write, place)
+        ]
+        for place in near:
+            guarded |= records_of(place)
+        if protected.is_journal(os.path.basename(write.path)):
+            is_plan = scene.policy.globs.matches(_relative(scene, write.folder) or "")
+            if is_plan or any(write.folder == folders[place] for place in near):
+                guarded[write.path] = protected.JOURNAL
+        if not write.only_ignored:
+            guarded |= own
+        for path, kind in guarded.items():
+            if protected.reaches(write, path):
+                yield _denial(scene, write, path, kind)
 
 
 def _spares(write: Write, place: Place) -> bool:
@@ -85,11 +107,6 @@ def _owned(scene: Scene, writes: list[Write]) -> Iterator[Denial]:
 def _committable(scene: Scene, writes: list[Write]) -> list[str]:
     """Not what git ignores, nor a conflict, which has to be resolved by whoever met it."""
     repo = scene.repo
-    inside = (_relative(scene, one.path) for one in writes if top_of(os.path.dirname(one.path)) == repo.top)
-    paths = [path for path in inside if path and path.partition("/")[0] != ".git"]
-    listed = "".join(f"./{path}\0" for path in paths)
-    ignored = {
-        path.removeprefix("./") for path in repo.fields("check-ignore", "-z", "--stdin", stdin=listed, allow=(1,))
-    }
+    inside = (_relative(scene, write.path) for write in writes if top_of(write.folder) == repo.top)
     conflicts = {row.partition("\t")[2] for row in repo.fields("ls-files", "-z", "--unmerged")}
-    return [path for path in paths if path not in ignored and path not in conflicts]
+    return not_ignored(repo, [path for path in inside if path and path not in conflicts])

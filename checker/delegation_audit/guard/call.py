@@ -9,6 +9,7 @@ BEFORE, AFTER, STOP = "before", "after", "stop"
 class Call(NamedTuple):
     moment: str
     cwd: str
+    session_folder: str  # where the agent works, though this call may run in another folder
     session: str = ""
     paths: tuple[str, ...] = ()  # that a file tool or a patch writes
     command: str = ""
@@ -21,6 +22,10 @@ class Write(NamedTuple):
     only_ignored: bool = False  # as by `git clean -x`
     spared: tuple[str, ...] = ()  # the patterns that it leaves
 
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.path)
+
 
 class Denial(NamedTuple):
     what: str
@@ -28,13 +33,31 @@ class Denial(NamedTuple):
 
 
 class Forbidden(NamedTuple):
-    """A command that is denied if the repository around `folder` has a plan."""
+    """A command that is denied if the repository around `folder` is guarded."""
 
     folder: str
     denial: Denial
 
 
-Effect = Write | Forbidden
+class Signing(NamedTuple):
+    """A command that may sign, in the repository around `folder`."""
+
+    folder: str
+    command: str
+    settings: tuple[tuple[str, str], ...] = ()  # of git's, from the command line, by their names in lower case
+    only_if: tuple[str, ...] = ()  # the settings of which one must be on. With none, it signs in any case
+    key: str = ""  # if the command names one
+    resumes: bool = False  # as by `git rebase --continue`
+
+
+class CheckoutChange(NamedTuple):
+    """A git command that changes the files, the index or the HEAD of the checkout around `folder`."""
+
+    folder: str
+    command: str
+
+
+Effect = Write | Forbidden | Signing | CheckoutChange
 
 
 def through_links(cwd: str, path: str) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from delegation_audit.guard.budget import MOST_COMMAND_CHARACTERS, MOST_PATH_CHARACTERS
 from delegation_audit.guard.call import Call, through_links
 
 _MOST_MENTIONS = 32
@@ -34,7 +35,9 @@ def git_dir_of(top: str) -> str:
 
 def folders_of(call: Call) -> list[str]:
     """Where it ran, where it wrote, and each root whose .dwp its command names."""
-    words = re.split(r"""[\s'"`=(),;&|<>]+""", call.command) if ".dwp" in call.command else []
-    roots = list(dict.fromkeys(word.partition(".dwp")[0] for word in words if ".dwp" in word))[:_MOST_MENTIONS]
+    command = call.command[:MOST_COMMAND_CHARACTERS]
+    words = re.split(r"""[\s'"`=(),;&|<>]+""", command) if ".dwp" in command else []
+    named = (word.partition(".dwp")[0] for word in words if ".dwp" in word and len(word) <= MOST_PATH_CHARACTERS)
+    roots = list(dict.fromkeys(named))[:_MOST_MENTIONS]
     written = (os.path.dirname(through_links(call.cwd, path)) for path in call.paths)
     return [os.path.realpath(call.cwd), *written, *(through_links(call.cwd, root) for root in roots)]

@@ -1,10 +1,13 @@
-"""Git commands that go round the hooks, move our refs or remove files. `sieve.py` has to know each word."""
+"""What a git command would do that the guard cares about. `sieve.py` has to know each word."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
-from delegation_audit.guard.call import Effect
-from delegation_audit.guard.options import Command, Options, parse
+from delegation_audit.errors import CannotCheck
+from delegation_audit.guard import git_signing, sieve
+from delegation_audit.guard.call import CheckoutChange, Effect
+from delegation_audit.guard.options import UNKNOWN, Command, Options, parse
 
 _OURS = "refs/delegation-audit/"
 _HOOKED = ("commit", "merge", "push", "pull", "am", "rebase", "cherry-pick", "revert")
@@ -12,33 +15,92 @@ _GLOBAL = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"
 _VALUED = {
     "commit": "-m --message -F --file -C -c -t --author --date --trailer --fixup --squash",
     "merge": "-m --message -F --file -s -X",
+    "pull": "-s -X -o",
+    "rebase": "-x --exec --onto -s -X -C",
+    "cherry-pick": "-m -X",
+    "revert": "-m -X",
+    "commit-tree": "-p -m -F",
+    "tag": "-m --message -F --file -u --local-user --trailer --cleanup --sort --format",
+    "subtree": "-P --prefix -m --message",
     "push": "-o --push-option --repo",
     "config": "-f --file --type --default --comment",
     "update-ref": "-m",
     "clean": "-e --exclude",
 }
+_ATTACHED = {"commit": "uS", "tag": "n"}
+_MOST_SETTINGS = 64
+_MOST_PATTERNS, _LONGEST_PATTERN = 64, 255
+_LEAVE_SETTING = "Leave it, or ask a person."
 _LEAVE_ON = "Run it with the hooks on, and put right what they report. If a hook is wrong, ask a person."
 _LEAVE_REFS = "Use `delegation-audit checkpoint`, `publish`, `fetch`, `repair` or `restore`, or ask a person."
 
 
-def effects(command: Command) -> Iterable[Effect]:
-    settings = parse(command.words[1:], _GLOBAL, in_order=True)
-    name, *words = settings.operands or [""]
-    command = command._replace(cwd=os.path.join(command.cwd, *settings.values("-C")))
-    options = parse(words, _VALUED.get(name, "").split(), attached="uS" if name == "commit" else "")
+def effects(command: Command) -> Iterator[Effect]:
+    name, options, git_options = _parsed(command)
+    command = command.within(git_options.values("-C"))
     if options.has("-h", "--help", "--dry-run") or (name in ("push", "clean", "rm", "mv") and options.has("-n")):
-        return ()
-    git_dir = [command.variables.get("GIT_DIR", ""), *settings.values("--git-dir")][-1]
-    forbidden = command._replace(cwd=os.path.join(command.cwd, git_dir)).forbidden
+        return
+    git_dir = [command.variables.get("GIT_DIR", ""), *git_options.values("--git-dir")][-1]
+    in_repository, settings = command.within([git_dir]), _settings(command, git_options)
     if name in _HOOKED and (way := _switch(name, options) or _setting(command, settings)):
-        return forbidden(f"{way} skips the hooks that check this repository's plans", _LEAVE_ON)
+        yield from in_repository.forbidden(f"{way} skips the hooks that check this repository's plans", _LEAVE_ON)
     if name == "config" and _changes_hooks(options):
         if files := options.values("-f", "--file"):
-            return command.writes(files)
-        return forbidden("this setting decides whether git runs the hooks", "Leave it, or ask a person.")
+            yield from command.writes(files)
+        else:
+            yield from in_repository.forbidden("this setting decides whether git runs the hooks", _LEAVE_SETTING)
     if _moves_our_refs(name, options, command.stdin):
-        return forbidden(f"the refs under {_OURS} are the plans' baselines", _LEAVE_REFS)
-    return _removals(name, options, command)
+        yield from in_repository.forbidden(f"the refs under {_OURS} are the plans' baselines", _LEAVE_REFS)
+    if name in sieve.SIGNS:
+        yield from git_signing.effects(name, options, in_repository, settings)
+    if _changes_checkout(name, options):
+        work_tree = [command.variables.get("GIT_WORK_TREE", ""), *git_options.values("--work-tree")][-1]
+        for changed in (in_repository, command.within([work_tree])):
+            if changed.knows("."):
+                yield CheckoutChange(os.path.realpath(changed.cwd), f"git {name}")
+    yield from _removals(name, options, command)
+
+
+def scripts_run_by(command: Command) -> list[Command]:
+    """Those of `git rebase --exec`, which inherit the settings of its command line."""
+    name, options, git_options = _parsed(command)
+    if name != "rebase":
+        return []
+    settings = _settings(command, git_options)
+    variables = {**command.variables, "GIT_CONFIG_COUNT": str(len(settings))}
+    for number, (key, value) in enumerate(settings.items()):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    shell = command.within(git_options.values("-C"))._replace(variables=variables)
+    return [shell._replace(words=["sh", "-c", script]) for script in options.values("-x", "--exec")]
+
+
+def _parsed(command: Command) -> tuple[str, Options, Options]:
+    """The subcommand, its options, and git's own."""
+    git_options = parse(command.words[1:], _GLOBAL, in_order=True)
+    name, *words = git_options.operands or [""]
+    attached = _ATTACHED.get(name, "S" if name in sieve.SIGNS else "")
+    return name, parse(words, _VALUED.get(name, "").split(), attached), git_options
+
+
+def _settings(command: Command, git_options: Options) -> dict[str, str]:
+    """What the command line sets, by names in lower case."""
+    variables, settings = command.variables, {}
+    count = variables.get("GIT_CONFIG_COUNT", "0")
+    for number in range(min(int(count), _MOST_SETTINGS) if re.fullmatch("[0-9]{1,9}", count) else _MOST_SETTINGS):
+        if key := variables.get(f"GIT_CONFIG_KEY_{number}"):
+            settings[key.lower()] = variables.get(f"GIT_CONFIG_VALUE_{number}", UNKNOWN)
+    for switch, given in git_options.given:
+        key, equals, value = given.partition("=")
+        if switch == "-c":
+            settings[key.lower()] = value if equals else "true"
+        elif switch == "--config-env":
+            settings[key.lower()] = variables.get(value, UNKNOWN)
+    return settings
+
+
+def _changes_checkout(name: str, options: Options) -> bool:
+    only_reads = options.operands[:1] in (["list"], ["show"]) if name == "stash" else options.has("--check")
+    return name in sieve.CHANGES_CHECKOUT and not only_reads
 
 
 def _switch(name: str, options: Options) -> str | None:
@@ -48,10 +110,10 @@ def _switch(name: str, options: Options) -> str | None:
     return f"`git {name} {said[-1]}`" if said and said[-1] in off else None
 
 
-def _setting(command: Command, settings: Options) -> str | None:
+def _setting(command: Command, settings: dict[str, str]) -> str | None:
     variables = command.variables
     keys = [value for name, value in variables.items() if name.startswith("GIT_CONFIG_KEY_")]
-    keys += [value.partition("=")[0] for value in settings.values("-c", "--config-env")]
+    keys += settings
     if any(map(_is_about_hooks, keys)) or "core.hookspath" in variables.get("GIT_CONFIG_PARAMETERS", "").lower():
         return "overriding git's hook settings"
     skips = [
@@ -93,6 +155,8 @@ def _removals(name: str, options: Options, command: Command) -> Iterable[Effect]
         # -X removes what a pattern matches, so there only a negated one spares anything.
         given = options.values("-e", "--exclude")
         spared = tuple(one.removeprefix("!") for one in given if one.startswith("!") == options.has("-X"))
+        if len(spared) > _MOST_PATTERNS or any(len(pattern) > _LONGEST_PATTERN for pattern in spared):
+            raise CannotCheck("`git clean` has too many patterns to read")
         reaches_folders = options.has("-d") or bool(options.operands)
         removed = command.unlinks(options.operands or ["."], reaches_folders)
         return (one._replace(only_ignored=True, spared=spared) for one in removed)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from delegation_audit.guard.budget import MOST_PATH_CHARACTERS, Budget
 from delegation_audit.guard.call import Denial, Forbidden, Write, entry_at, through_links
 
 UNKNOWN = "\0"  # stands for a part of a word that only running the command would give
@@ -13,6 +14,7 @@ class Command(NamedTuple):
     words: list[str]
     cwd: str
     variables: Mapping[str, str]  # that the command line itself has set
+    budget: Budget
     stdin: str = ""  # a here-document
 
     @property
@@ -20,14 +22,28 @@ class Command(NamedTuple):
         return os.path.basename(self.words[0]) if self.words else ""
 
     def knows(self, path: str) -> bool:
-        return bool(path) and UNKNOWN not in os.path.join(self.cwd, path)
+        """Whether a path can be looked up. If so, that is paid for here."""
+        whole = os.path.join(self.cwd, path)
+        if not path or UNKNOWN in whole or len(whole) > MOST_PATH_CHARACTERS:
+            self.budget.spend(len(whole))
+            return False
+        self.budget.spend_on_path(whole)
+        return True
+
+    def within(self, folders: Iterable[str]) -> "Command":
+        """As after a `cd` to each in turn."""
+        command = self
+        for folder in filter(None, folders):
+            command = command._replace(cwd=os.path.join(command.cwd, folder) if command.knows(folder) else UNKNOWN)
+        return command
 
     def writes(self, paths: Iterable[str]) -> Iterator[Write]:
         return (Write(through_links(self.cwd, path)) for path in paths if self.knows(path))
 
     def unlinks(self, paths: Iterable[str], tree: bool = False) -> Iterator[Write]:
+        """With a link to a folder goes the way to all that is below it."""
         entries = (entry_at(self.cwd, path) for path in paths if self.knows(path))
-        return (Write(entry, tree and os.path.isdir(entry)) for entry in entries)
+        return (Write(entry, os.path.isdir(entry) and (tree or os.path.islink(entry))) for entry in entries)
 
     def forbidden(self, what: str, instead: str) -> list[Forbidden]:
         """A folder that the command has yet to make may be a repository of its own."""
@@ -41,6 +57,10 @@ class Options(NamedTuple):
 
     def has(self, *names: str) -> bool:
         return any(name in names for name, _ in self.given)
+
+    def last(self, *names: str) -> str | None:
+        """Of switches that undo each other, the one that counts."""
+        return next((name for name, _ in reversed(self.given) if name in names), None)
 
     def values(self, *names: str) -> list[str]:
         return [value for name, value in self.given if name in names]

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 
 from delegation_audit.guard import git_commands
-from delegation_audit.guard.agents import patched_paths
-from delegation_audit.guard.call import Effect
+from delegation_audit.guard.call import Effect, Signing
 from delegation_audit.guard.options import Command, parse
+from delegation_audit.guard.payloads import patched_paths
 
 # Programs that run another, each with the switches that take a value.
 _WRAPPERS = {
@@ -24,21 +25,20 @@ _WRAPPERS = {
 _A_PERSONS = ("approve", "seal", "waive", "forget", "uninstall")
 
 
-def unwrapped(command: Command) -> Command:
-    """The command that `env`, `sudo` and their like would run."""
+def unwrapped(command: Command) -> Command | None:
+    """The command that `env`, `sudo` or their like would run. None if this is no such program."""
     starts = (" ".join([command.program, *command.words[1:end]]) for end in (1, 2, 3))
-    name = next((one for one in starts if one in _WRAPPERS), None)
+    name = next((start for start in starts if start in _WRAPPERS), None)
     if name is None:
-        return command
+        return None
     options = parse(command.words[len(name.split()) :], _WRAPPERS[name].split(), in_order=True)
     if name == "command" and options.has("-v", "-V"):
         return command._replace(words=[])
-    words, variables = options.operands[name == "timeout" :], dict(command.variables)
-    while words and re.match(r"\w+=", words[0]):
-        variable, _, value = words.pop(0).partition("=")
-        variables[variable] = value
-    cwd = os.path.join(command.cwd, *options.values(*(("-C", "--chdir") if name == "env" else ("--directory",))))
-    return unwrapped(Command(words, cwd, variables, command.stdin))
+    words = options.operands[1:] if name == "timeout" else options.operands
+    assignments = list(takewhile(lambda word: re.match(r"\w+=", word), words))
+    variables = {**command.variables, **dict(word.split("=", 1) for word in assignments)}
+    moved = command.within(options.values(*(("-C", "--chdir") if name == "env" else ("--directory",))))
+    return moved._replace(words=words[len(assignments) :], variables=variables)
 
 
 def effects(command: Command) -> Iterable[Effect]:
@@ -64,7 +64,7 @@ def _transfer(command: Command) -> Iterator[Effect]:
     if not sources or not command.knows(target):
         return
     into = os.path.isdir(os.path.join(command.cwd, target)) and not options.has("-T", "--no-target-directory")
-    paths = [os.path.join(target, os.path.basename(one.rstrip("/"))) for one in sources] if into else [target]
+    paths = (os.path.join(target, os.path.basename(source.rstrip("/"))) for source in sources) if into else [target]
     yield from command.writes(paths) if command.program == "cp" else command.unlinks(paths)
 
 
@@ -91,11 +91,11 @@ def _dd(command: Command) -> Iterable[Effect]:
 def _chmod(command: Command) -> Iterable[Effect]:
     """Git passes over a hook that is not executable. No other file's mode matters."""
     disables = any(re.fullmatch(r"[ugoa]*-[rw]*x[rw]*|0?[0246][0-7]{2}", word) for word in command.words[1:])
-    return (one for one in command.writes(command.words[1:] if disables else ()) if "hooks/" in one.path)
+    return (write for write in command.writes(command.words[1:]) if "hooks/" in write.path) if disables else ()
 
 
 def _ours(command: Command) -> Iterable[Effect]:
-    options = parse(command.words[1:], ("--policy", "--reason"))
+    options = parse(command.words[1:], ("--policy", "--reason", "--ref"))
     first, second, *_ = *options.operands, "", ""
     if first in _A_PERSONS:
         name = first
@@ -107,6 +107,14 @@ def _ours(command: Command) -> Iterable[Effect]:
         return ()
     instead = "Say what you need and why, and ask a person to run it."
     return () if options.has("-h", "--help") else command.forbidden(f"`delegation-audit {name}` is a person's", instead)
+
+
+def _keygen(command: Command) -> Iterable[Effect]:
+    options = parse(command.words[1:], ("-Y", "-f", "-n", "-O"))
+    if "sign" not in options.values("-Y") or not command.knows("."):
+        return []
+    signing = Signing(os.path.realpath(command.cwd), "ssh-keygen -Y sign", (("gpg.format", "ssh"),))
+    return [signing._replace(key=os.path.join(command.cwd, key)) for key in options.values("-f")[-1:]]
 
 
 def _manager(command: Command) -> Iterable[Effect]:
@@ -126,6 +134,7 @@ _PROGRAMS: dict[str, Callable[[Command], Iterable[Effect]]] = {
     "chmod": _chmod,
     "apply_patch": lambda command: command.writes(patched_paths("\n".join([*command.words[1:], command.stdin]))),
     **dict.fromkeys(("pre-commit", "prek", "lefthook"), _manager),
+    "ssh-keygen": _keygen,
     "git": git_commands.effects,
     "delegation-audit": _ours,
 }

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from delegation_audit.git.repo import Repo
 from delegation_audit.guard import watch
-from delegation_audit.guard.agents import AGENTS
+from delegation_audit.guard.agents import AGENTS, PROJECT_SETTINGS
 from delegation_audit.guard.call import Write, is_within
+from delegation_audit.guard.checkouts import upwards
 from delegation_audit.guard.scene import folder_of
 from delegation_audit.model.replay import Replay
 from delegation_audit.records import layout
@@ -42,18 +43,22 @@ def is_journal(name: str) -> bool:
     return name == layout.JOURNAL or bool(layout.ARCHIVE.fullmatch(name))
 
 
-def of_repository(repo: Repo) -> dict[str, Kind]:
-    home, common = os.path.expanduser("~"), repo.common_dir
+def of_repository(repo: Repo, session_folder: str) -> dict[str, Kind]:
+    """An agent that is started in a subfolder reads its settings there."""
+    common = repo.common_dir
     hooks = os.path.join(repo.top, repo.text("rev-parse", "--git-path", "hooks"))
     # A hooks path of /dev/null or `.` holds more than hooks.
     is_folder_of_hooks = hooks != os.devnull and not is_within(repo.top, os.path.realpath(hooks))
     gits = [*[hooks] * is_folder_of_hooks, f"{common}/hooks", *git_configs(repo)]
-    settings = [name for agent in AGENTS.values() for name in (agent.settings, *agent.switches)]
+    projects = [repo.top, os.path.expanduser("~")]
+    projects += [folder for folder in upwards(session_folder) if is_within(folder, repo.top) and os.path.isdir(folder)]
+    settings = [f"{folder}/{name}" for folder in dict.fromkeys(projects) for name in PROJECT_SETTINGS]
+    settings += [path for agent in AGENTS.values() for path in (agent.user_path, *agent.user_switch_paths)]
     named = {
         f"{repo.top}/{POLICY_FILE}": _POLICY,
         **dict.fromkeys(gits, _GITS),
         **dict.fromkeys([f"{common}/refs/delegation-audit", f"{repo.git_dir}/{watch.FILE}"], _OURS),
-        **{f"{folder}/{name}": _SETTINGS for folder in (repo.top, home) for name in settings},
+        **dict.fromkeys(settings, _SETTINGS),
     }
     return {spelling: kind for path, kind in named.items() for spelling in (path, os.path.realpath(path))}
 

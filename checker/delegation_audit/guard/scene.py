@@ -26,7 +26,10 @@ class Scene(NamedTuple):
         return self.site.auditor.policy
 
     @property
-    def has_plans(self) -> bool:
+    def is_guarded(self) -> bool:
+        """A policy that asks for signatures has something to guard before there is a plan."""
+        if self.policy.approvers is not None:
+            return True
         return bool(self.checkout.places or self.site.places_elsewhere or self.site.delegates_here)
 
     def replays(self) -> list[Replay]:
@@ -39,6 +42,14 @@ def scene_at(top: str) -> Iterator[Scene]:
     policy = policies.at_head(repo)
     with Cache(repo.common_dir) as cache:
         yield Scene(repo, Site(repo, Auditor(policy, cache)), read_checkout(repo, policy, note_ids=True))
+
+
+def not_ignored(repo: Repo, paths: list[str]) -> list[str]:
+    """Of paths from the top, those that a commit could hold."""
+    paths = [path for path in paths if path.partition("/")[0] != ".git"]
+    listed = "".join(f"./{path}\0" for path in paths)
+    ignored = set(repo.fields("check-ignore", "-z", "--stdin", stdin=listed, allow=(1,)))
+    return [path for path in paths if f"./{path}" not in ignored]
 
 
 def folder_of(place: Place) -> str:

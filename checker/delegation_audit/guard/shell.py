@@ -1,31 +1,29 @@
 """A command line, followed through its lists, pipelines and inner shells to what each command would do."""
 
 import os
-import re
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.guard import programs
+from delegation_audit.guard import git_commands, programs
+from delegation_audit.guard.budget import ENTRY, STEP, WORD, Budget
 from delegation_audit.guard.call import Effect
+from delegation_audit.guard.grammar import Grammar
 from delegation_audit.guard.options import UNKNOWN, Command, parse
-from delegation_audit.guard.words import expand, source, text_of
+from delegation_audit.guard.words import Words
 
-_MOST_CHARACTERS, _MOST_STEPS, _MOST_ROUNDS = 1 << 20, 50_000, 64
+_MOST_ROUNDS = 64  # of a loop
+_MOST_VALUE = 1 << 16  # a longer value of a variable is taken as unknown
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _WRITING = (">", ">>", ">|", "&>", "&>>", ">&")
-_SIMPLE = ("command", "declaration_command", "unset_command")
 _OWN_PROCESS = ("subshell", "command_substitution", "process_substitution")
+_RUNS_NOTHING = ("simple_expansion", "heredoc_content", "string_content", "comment")
 
 
 def effects_of(script: str, cwd: str) -> list[Effect]:
-    if len(script) > _MOST_CHARACTERS:
-        raise CannotCheck("the command is too long to read")
-    reader = _Reader()
+    reader = _Reader(script)
     try:
         reader.script(script, ChainMap({"PWD": cwd}, {"HOME": os.path.expanduser("~")}, _inherited()))
     except RecursionError:
@@ -40,38 +38,33 @@ def _inherited() -> dict[str, str]:
 class _Reader:
     """A shell's state is its variables, with its folder as PWD. A process of its own gets a child of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, command: str) -> None:
         self.effects: list[Effect] = []
-        self._parser = Parser(Language(tree_sitter_bash.language()))
-        self._steps = 0
+        self._budget = Budget()
+        self._grammar, self._words = Grammar(self._budget, command), Words(self._budget)
 
     def script(self, text: str, state: ChainMap[str, str]) -> None:
         """After a part that the grammar cannot read, prose could be taken for commands, so the rest is left."""
-        root = self._parse(os.fsencode(text + "\n"))
-        for statement in root.named_children:
-            if statement.has_error or root.is_error:
-                return
-            self._visit(statement, state)
+        root = self._grammar.parse(text)
+        self._budget.spend(WORD * root.child_count)
+        if not root.is_error:
+            self._visit_children(root, state, until_error=True)
 
-    def _parse(self, data: bytes) -> Node:
-        """After a pipeline of three, the grammar can take the next lines for more arguments. A `;` stops that."""
-        for _ in range(_MOST_ROUNDS):
-            root = self._parser.parse(data).root_node
-            end = min(_missed_ends(root, data), default=None) if data.count(b"|") > 1 else None
-            if end is None:
-                return root
-            data = data[:end] + b";" + data[end:]
-        raise CannotCheck("the command is too long to read")
+    def _visit_children(self, node: Node, state: ChainMap[str, str], until_error: bool = False) -> None:
+        children = node.children
+        for child, following in zip(children, [*children[1:], None], strict=False):
+            if until_error and child.is_named and child.has_error:
+                return
+            if child.is_named and child.type not in _RUNS_NOTHING:
+                in_background = following is not None and following.type == "&"
+                self._visit(child, state.new_child() if in_background else state)
 
     def _visit(
         self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node] = (), piped: int | None = None
     ) -> None:
         """The grammar can put a whole list beside a pipe. `piped` is the index of the part that really is."""
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
-            raise CannotCheck("the command is too long to read")
-        in_background = node.next_sibling is not None and node.next_sibling.type == "&"
-        if in_background or (piped is not None and node.type not in ("redirected_statement", "list", "pipeline")):
+        self._budget.spend(STEP + WORD * node.child_count + ENTRY * (len(state.maps) + len(redirects)))
+        if piped is not None and node.type not in ("redirected_statement", "list", "pipeline"):
             state = state.new_child()
         match node.type:
             case "redirected_statement":
@@ -96,15 +89,13 @@ class _Reader:
             case "for_statement":
                 self._loop(node, state)
             case "unset_command":
-                state.update(dict.fromkeys({*map(source, node.named_children)} - {"PWD"}, ""))
+                state.update(dict.fromkeys({*map(self._words.source, node.named_children)} - {"PWD"}, ""))
             case "file_redirect":
                 self._redirect([node], state)
             case "function_definition":
                 pass
             case kind:
-                own = state.new_child() if kind in _OWN_PROCESS else state
-                for child in node.named_children:
-                    self._visit(child, own)
+                self._visit_children(node, state.new_child() if kind in _OWN_PROCESS else state)
 
     def _redirected(self, node: Node, state: ChainMap[str, str], outer: Sequence[Node], piped: int | None) -> None:
         body = node.child_by_field_name("body")
@@ -125,22 +116,25 @@ class _Reader:
             for target in node.children_by_field_name("destination")[:1]:
                 self._visit(target, state)
                 if operator in _WRITING and not (operator == ">&" and target.type == "number"):
-                    self.effects += Command([], state["PWD"], state).writes(expand(target, state))
+                    command = Command([], state["PWD"], state, self._budget)
+                    self.effects += command.writes(self._words.expand(target, state))
 
     def _assign(self, node: Node, state: ChainMap[str, str]) -> None:
         name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
         if value:
             self._visit(value, state)
         if name:
-            before = state.get(source(name), UNKNOWN) if node.children[1].type == "+=" else ""
-            state[source(name)] = before + (text_of(value, state) if value else "")
+            variable = self._words.source(name)
+            text = state.get(variable, UNKNOWN) if node.children[1].type == "+=" else ""
+            text += self._words.text_of(value, state) if value else ""
+            state[variable] = text if len(text) <= _MOST_VALUE else UNKNOWN
 
     def _loop(self, node: Node, state: ChainMap[str, str]) -> None:
         name, body = node.child_by_field_name("variable"), node.child_by_field_name("body")
-        values = [word for one in node.children_by_field_name("value") for word in expand(one, state)]
+        values = [word for part in node.children_by_field_name("value") for word in self._words.expand(part, state)]
         for value in values[:_MOST_ROUNDS] or [UNKNOWN]:
             if name and body:
-                state[source(name)] = value
+                state[self._words.source(name)] = value
                 self._visit(body, state)
 
     def _command(self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node]) -> None:
@@ -153,11 +147,15 @@ class _Reader:
         parts += [late for one in redirects for late in one.children_by_field_name("argument")]
         for part in (one for one in parts if one.named_child_count):
             self._visit(part, state)
-        words = [word for part in parts for word in expand(part, state)]
-        self._run(programs.unwrapped(Command(words, state["PWD"], own, _here_text(redirects, state))), state)
+        words = [word for part in parts for word in self._words.expand(part, state)]
+        self._run(Command(words, state["PWD"], own, self._budget, self._here_text(redirects, state)), state)
 
     def _run(self, command: Command, state: ChainMap[str, str]) -> None:
-        if command.program in ("cd", "pushd", "popd"):
+        variables = sum(map(len, state.maps))
+        self._budget.spend(WORD * len(command.words) + sum(map(len, command.words)) + ENTRY * variables)
+        if wrapped := programs.unwrapped(command):
+            self._run(wrapped, state)
+        elif command.program in ("cd", "pushd", "popd"):
             _change_folder(command, state)
         elif command.program == "read":
             state.update(dict.fromkeys(command.words[1:], UNKNOWN))
@@ -165,32 +163,31 @@ class _Reader:
             self._inner(" ".join(command.words[1:]), state)
         elif command.program in _SHELLS:
             options = parse(command.words[1:], ("-o", "-O"), in_order=True)
-            script = next(iter(options.operands), "") if options.has("-c") else command.stdin * (not options.operands)
+            if options.operands:
+                script = options.operands[0] if options.has("-c") else ""
+            else:
+                script = command.stdin
+            self._budget.spend(ENTRY * len(command.variables))
             self._inner("" if options.has("-n") else script, ChainMap({**command.variables, "PWD": command.cwd}))
         else:
             self.effects += programs.effects(command)
+            if command.program == "git":
+                for inner in git_commands.scripts_run_by(command):
+                    self._run(inner, state)
 
     def _inner(self, script: str, state: ChainMap[str, str]) -> None:
         self.script(script.replace(UNKNOWN, "${__unknown}"), state)
 
-
-def _missed_ends(root: Node, data: bytes) -> Iterator[int]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        pending += (parts := [child for child in node.children if child.type != "comment"])
-        for one, following in pairwise(parts if node.type in _SIMPLE else ()):
-            if re.match(rb"[ \t]*(#.*)?\n", data[one.end_byte : following.end_byte]):
-                yield one.end_byte
-
-
-def _here_text(redirects: Sequence[Node], state: ChainMap[str, str]) -> str:
-    for node in redirects:
-        if node.type == "herestring_redirect":
-            return text_of(node.named_children[-1], state)
-        for body in (child for child in node.named_children if child.type == "heredoc_body"):
-            return source(body)
-    return ""
+    def _here_text(self, redirects: Sequence[Node], state: ChainMap[str, str]) -> str:
+        for node in redirects:
+            if node.type == "herestring_redirect":
+                return self._words.text_of(node.named_children[-1], state)
+            parts = {child.type: child for child in node.named_children}
+            if "heredoc_body" in parts and "heredoc_start" in parts:
+                body = self._words.source(parts["heredoc_body"])
+                is_quoted = any(mark in self._words.source(parts["heredoc_start"]) for mark in "'\"\\")
+                return body if is_quoted else body.replace("\\\n", "")
+        return ""
 
 
 def _change_folder(command: Command, state: ChainMap[str, str]) -> None:

@@ -9,12 +9,13 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from delegation_audit.guard.call import Write, is_within
+from delegation_audit.guard.agents import AGENTS, PROJECT_SETTINGS
+from delegation_audit.guard.call import Effect, Forbidden, Signing, Write, is_within
 from delegation_audit.guard.checkouts import git_dir_of, upwards
 
 FILE = "delegation-audit.guard"
 UNSETTLED = "unsettled"
-_FORMAT = 2
+_FORMAT = 3
 _CHANGE_FREELY = ("views", "evidence.jsonl", ".ledger.lock")
 _TICK, _COARSE_TICK, _SECOND = 20_000_000, 2_000_000_000, 1_000_000_000  # of file times, in nanoseconds
 
@@ -35,6 +36,8 @@ class Watch(NamedTuple):
     guarded: list[str]  # the paths, besides shelves, in which a write may be denied
     owned: list[str]  # the paths in which an open delegation may forbid an edit
     granted: list[str]  # those among them that are surely this delegate's
+    is_delegate: bool
+    lists_people: bool  # the policy has a key of a person's
     told: list[str] | None  # the sessions that know of the errors that stand; None if none does
 
     def is_current(self, top: str, folders: Iterable[str]) -> bool:
@@ -49,10 +52,17 @@ class Watch(NamedTuple):
         granted = "/.dwp/" not in f"{path}/" and any(is_within(path, one) for one in self.granted)
         return not granted and any(is_within(path, one) for one in self.owned)
 
-    def concerns(self, write: Write) -> bool:
+    def concerns(self, effect: Effect) -> bool:
+        if isinstance(effect, Write):
+            return self._concerns_write(effect)
+        if isinstance(effect, Signing):
+            return self.lists_people
+        return isinstance(effect, Forbidden)
+
+    def _concerns_write(self, write: Write) -> bool:
         """A folder that is removed may hold a plan that no look has met."""
         folder, name = os.path.split(write.path)
-        if write.tree or name.endswith(".ndjson"):
+        if write.tree or name.endswith(".ndjson") or write.path.endswith(PROJECT_SETTINGS):
             return True
         if _is_prose(name) and os.path.dirname(folder) in self.scope.shelves:
             return write.path in self.scope.files
@@ -110,7 +120,8 @@ def _stamp(path: str, since: int) -> str:
 
 
 def _setting(top: str) -> list[object]:
-    return [_FORMAT, top, os.environ.get("DWP_DIR"), os.environ.get("HOME")]
+    variables = ["DWP_DIR", "HOME", *(agent.user_folder.variable for agent in AGENTS.values())]
+    return [_FORMAT, top, *map(os.environ.get, variables)]
 
 
 def load(top: str) -> Watch | None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from itertools import takewhile
 
+from delegation_audit.approvals import keys
 from delegation_audit.guard import protected
 from delegation_audit.guard.scene import Scene, folder_of
 from delegation_audit.guard.watch import Scope, Stamps, Watch, shelves_around, take_stamps
@@ -39,8 +40,17 @@ def completed(scene: Scene, scope: Scope, stamps: Stamps, replays: list[Replay],
     cited = sorted({path for replay in replays for path in _cited(replay)})
     stamps = stamps | take_stamps(Scope([], [], [path for path in cited if path not in stamps]), began)
     owned = [scene.repo.top] if site.delegates_here else sorted(set(_owned(scene, replays + site.elsewhere)))
-    guarded = [*protected.of_repository(scene.repo), *_other_homes(scene)]
-    return Watch(scope._replace(files=scope.files + cited), stamps, guarded, owned, _granted(scene), None)
+    guarded = [*protected.of_repository(scene.repo, scene.repo.top), *_other_homes(scene)]
+    return Watch(
+        scope._replace(files=scope.files + cited),
+        stamps,
+        guarded,
+        owned,
+        _granted(scene),
+        is_delegate=bool(site.delegates_here),
+        lists_people=bool(keys.of_people(scene.policy)),
+        told=None,
+    )
 
 
 def _owned(scene: Scene, replays: list[Replay]) -> Iterator[str]:

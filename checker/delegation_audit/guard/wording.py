@@ -1,9 +1,9 @@
 """What the model is told. Whatever comes from a record or a path is one quoted string, so that it reads as data."""
 
 import json
-from typing import NamedTuple
 
 from delegation_audit.guard.call import Denial
+from delegation_audit.guard.replies import Verdict
 from delegation_audit.model.finding import Finding
 from delegation_audit.records.documents import clip
 from delegation_audit.report.text import inert
@@ -11,18 +11,13 @@ from delegation_audit.report.text import inert
 _NOT_ENFORCED = " (not enforced: the policy has enforce = false)"
 
 
-class Said(NamedTuple):
-    text: str
-    enforced: bool
-
-
 def quoted(text: str) -> str:
     return json.dumps(clip(text, 300))
 
 
-def denied(denial: Denial, enforced: bool) -> Said:
+def denied(denial: Denial, enforced: bool) -> Verdict:
     verb = "denied this call" if enforced else f"would deny this call{_NOT_ENFORCED}"
-    return Said(f"delegation-audit {verb}: {inert(denial.what)}.\n{inert(denial.instead)}", enforced)
+    return Verdict(f"delegation-audit {verb}: {inert(denial.what)}.\n{inert(denial.instead)}", enforced)
 
 
 def as_denial(found: Finding) -> Denial:
@@ -30,7 +25,7 @@ def as_denial(found: Finding) -> Denial:
     return Denial(f"the commit hook would refuse it as {found.rule}: {quoted(found.message)}", instead)
 
 
-def faults(found: list[Finding], stopping: bool, enforced: bool, as_delegate: bool) -> Said:
+def faults(found: list[Finding], stopping: bool, enforced: bool, as_delegate: bool) -> Verdict:
     """The first fault in full, since mending it tends to mend the rest."""
     first, more = found[0], f", the first of {len(found)}" * (len(found) > 1)
     when = "before you stop, a plan has" if stopping else "the call ran, and a plan now has"
@@ -41,4 +36,4 @@ def faults(found: list[Finding], stopping: bool, enforced: bool, as_delegate: bo
         f"{first.rule} at {quoted(where)}: {quoted(first.message)}",
         f"What to do: {inert(clip(hint, 600))}",
     ]
-    return Said("\n".join(lines), enforced)
+    return Verdict("\n".join(lines), enforced)

@@ -1,219 +1,138 @@
-"""The guard in an agent's project settings: putting it there, taking it out, and whether it would run."""
+"""Putting the guard in an agent's settings, for a project or for the user, and taking it out."""
 
+import copy
 import json
 import os
-import re
+import shlex
 import shutil
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
-from decimal import Decimal
-from typing import Any
 
+from delegation_audit.approvals import custody
 from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
-from delegation_audit.guard.agents import AGENTS, Agent, agent_named
-from delegation_audit.guard.call import BEFORE
-from delegation_audit.host.writing import replace_file
+from delegation_audit.guard.agents import agent_named
+from delegation_audit.guard.call import is_within
+from delegation_audit.plans import policies
 from delegation_audit.records.documents import Json
-from delegation_audit.records.files import Place, read
-from delegation_audit.setup.active import Line
-from delegation_audit.setup.script import calls_us, text_of
+from delegation_audit.setup import agent_entries, agent_files, codex_trust
+from delegation_audit.setup.agent_entries import PROGRAM
 
-_PROGRAM = "delegation-audit-hook"
-_SECTION = "Guard"
-_ON_PATH = f"put {_PROGRAM} on the PATH that the agent starts with"
-_STRING_OR_COMMENT = r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*[\s\S]*?\*/'
-
-
-def command_for(name: str) -> str:
-    """By PATH, as the file is shared. Gemini CLI takes a shell's 127 for a denial, so a missing program gives 1."""
-    missing = f"echo {_PROGRAM} is not on PATH, so the guard is off >&2; exit 1"
-    return f"sh -c 'command -v {_PROGRAM} >/dev/null || {{ {missing}; }}; exec {_PROGRAM} agent --agent {name}'"
-
-
-def _groups(name: str) -> dict[str, Json]:
-    """Any tool may change a record, so only the hook before a call has a matcher."""
-    agent, hooks = AGENTS[name], {"hooks": [{"type": "command", "command": command_for(name)}]}
-    matcher = {"matcher": f"^({'|'.join(agent.tools)})$"}
-    return {event: matcher | hooks if moment == BEFORE else hooks for event, moment in agent.events.items()}
+ON_PATH = f"put {PROGRAM} on the PATH that the agent starts with"
 
 
 def install(repo: Repo, name: str) -> Iterator[str]:
     agent = agent_named(name)
-    path = f"{repo.top}/{agent.settings}"
-    try:
-        text, settings = _read(path)
-    except CannotCheck:
-        yield from json.dumps({"hooks": {event: [one] for event, one in _groups(name).items()}}, indent=2).split("\n")
-        raise
-    if missing := _missing(agent, settings):
-        for event in missing:
-            settings.setdefault("hooks", {}).setdefault(event, []).append(_groups(name)[event])
-        _write(path, text, settings)
-    yield f"{'added the guard to' if missing else 'the guard is already in'} {agent.settings}"
-    yield "commit that file, so that delegates' worktrees and other clones have it"
+    with agent_files.locked(repo.top):
+        yield from _add(name, f"{repo.top}/{agent.settings}", agent.settings)
+    yield f"so that delegates' worktrees and other clones have it, {how_to_commit(repo, agent.settings)}"
     if agent.to_trust:
         yield f"{agent.title} runs it only once you {agent.to_trust}"
-    if not shutil.which(_PROGRAM):
-        yield f"it will not run until you {_ON_PATH}"
+    yield f"{agent.title} skips a project's hooks {agent.gap}: `{user_command(name)}` covers that"
+    yield from _warnings(repo)
+
+
+def install_for_user(repo: Repo | None, name: str) -> Iterator[str]:
+    """`repo` is the one around, if any, whose policy says which keys are people's."""
+    agent = agent_named(name)
+    with agent_files.locked(os.path.expanduser("~")):
+        yield from _add(name, agent.user_path, agent.user_path)
+        if name == "codex":
+            yield from _trust_in_codex()
+    yield f"{agent.title} runs it in every folder. It denies nothing in a repository with no plan and no approvers"
+    yield from _warnings(repo)
 
 
 def uninstall(repo: Repo, name: str) -> Iterator[str]:
     agent = agent_named(name)
-    path = f"{repo.top}/{agent.settings}"
-    text, settings = _read(path)
-    hooks = [(event, hook) for event in settings.get("hooks", {}) for hook in _hooks_at(settings, event)]
-    events = list(dict.fromkeys(event for event, hook in hooks if _is_only_ours(hook)))
-    mixed = list(dict.fromkeys(event for event, hook in hooks if _is_ours(hook) and not _is_only_ours(hook)))
-    if mixed:
-        yield f"left your own command at {', '.join(mixed)} in {agent.settings}: take the guard out of it by hand"
-    if not events:
-        yield from [f"the guard is not in {agent.settings}"] * (not mixed)
+    with agent_files.locked(repo.top):
+        yield from _remove(name, f"{repo.top}/{agent.settings}", agent.settings)
+
+
+def uninstall_for_user(name: str) -> Iterator[str]:
+    agent = agent_named(name)
+    with agent_files.locked(os.path.expanduser("~")):
+        before = agent_files.look_at(agent.user_path)
+        yield from _remove(name, agent.user_path, agent.user_path)
+        if name == "codex":
+            codex_trust.distrust(before)
+
+
+def user_command(name: str) -> str:
+    return f"delegation-audit install --agent {name} --user"
+
+
+def how_to_commit(repo: Repo, settings: str) -> str:
+    """Git adds no path that goes through a link, so the file is named where it really is, and so is each link."""
+    real = os.path.realpath(f"{repo.top}/{settings}")
+    if not is_within(real, repo.top):
+        return f"keep {settings} in the repository: it leads to {real}, which git cannot commit"
+    paths, walked = [], repo.top
+    for name in settings.split("/"):
+        walked = os.path.join(os.path.realpath(walked), name)
+        if os.path.islink(walked) and is_within(walked, repo.top):
+            paths.append(os.path.relpath(walked, repo.top))
+    paths.append(os.path.relpath(real, repo.top))
+    force = ["-f"] if repo.text("check-ignore", "--", *paths, allow=(1, 128)) else []
+    in_top = [] if os.path.realpath(".") == repo.top else ["-C", repo.top]
+    return f"commit that file: `{shlex.join(['git', *in_top, 'add', *force, *paths])}`"
+
+
+def _add(name: str, path: str, shown: str) -> Iterator[str]:
+    """If the file cannot be changed, the entries are given for the user to add."""
+    try:
+        text, settings = agent_files.read_to_change(path)
+    except CannotCheck:
+        entries: Json = {}
+        agent_entries.add(name, entries)
+        yield from json.dumps(entries, indent=2).split("\n")
+        raise
+    before = copy.deepcopy(settings)
+    agent_entries.add(name, settings)
+    if settings == before:
+        yield f"the guard is already in {shown}"
         return
-    for event in events:
-        settings["hooks"][event] = list(_without_ours(settings["hooks"][event]))
-        if not settings["hooks"][event]:
-            del settings["hooks"][event]
-    if not settings["hooks"]:
-        del settings["hooks"]
+    agent_files.write_settings(path, text, settings)
+    yield f"updated the guard in {shown}" if agent_entries.has_outdated(name, before) else f"added the guard to {shown}"
+
+
+def _trust_in_codex() -> Iterator[str]:
+    path = codex_trust.user_hooks_path()
+    settings = agent_files.look_at(path)
+    codex_trust.trust(settings)
+    if codex_trust.is_trusted(path, settings):
+        yield f"the guard's own entries, and no others, are marked as trusted in {codex_trust.config_path()}"
+    else:
+        yield "your own entries for the guard run only once you trust them in Codex, with /hooks"
+
+
+def _remove(name: str, path: str, shown: str) -> Iterator[str]:
+    text, settings = agent_files.read_to_change(path)
+    before = copy.deepcopy(settings)
+    agent_entries.remove(name, settings)
+    missing = agent_entries.missing_events(name, settings)
+    if mixed := [event for event in agent_named(name).events if event not in missing]:
+        yield f"left your own command at {', '.join(mixed)} in {shown}: take the guard out of it by hand"
+    if settings == before:
+        if not mixed:
+            yield f"the guard is not in {shown}"
+        return
     if settings or os.path.islink(path):
-        _write(path, text, settings)
+        agent_files.write_settings(path, text, settings)
     else:
         os.unlink(path)
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
-    yield f"removed the guard from {agent.settings}"
+    yield f"removed the guard from {shown}"
+    if name == "codex" and codex_trust.moves_others(before, settings):
+        yield "Codex knows a hook by its position, so trust those that followed the guard again, with /hooks"
 
 
-def _without_ours(groups: list[Any]) -> Iterator[Any]:
-    for group in groups:
-        if not any(map(_is_only_ours, _listed(group, "hooks"))):
-            yield group
-        elif others := [hook for hook in group["hooks"] if not _is_only_ours(hook)]:
-            yield group | {"hooks": others}
-
-
-def _field(document: Any, *names: str) -> Any:
-    for name in names:
-        document = document.get(name) if isinstance(document, dict) else None
-    return document
-
-
-def _listed(document: Any, *names: str) -> list[Any]:
-    return found if isinstance(found := _field(document, *names), list) else []
-
-
-def _is_ours(hook: Any) -> bool:
-    return calls_us(str(_field(hook, "command")), "agent")
-
-
-def _is_only_ours(hook: Any) -> bool:
-    """A command that also does something else is the user's."""
-    command = str(_field(hook, "command"))
-    return command in map(command_for, AGENTS) or (_is_ours(hook) and not re.search(r"[;&|\n]", command))
-
-
-def _hooks_at(settings: Any, event: str) -> list[Any]:
-    return [hook for group in _listed(settings, "hooks", event) for hook in _listed(group, "hooks")]
-
-
-def _runs_at(settings: Any, event: str) -> bool:
-    return any(map(_is_ours, _hooks_at(settings, event)))
-
-
-def _missing(agent: Agent, settings: Any) -> list[str]:
-    return [event for event in agent.events if not _runs_at(settings, event)]
-
-
-def _read(path: str) -> tuple[str, Json]:
-    """Refuses a file that could not be written back whole, such as one with comments."""
-    if not os.path.exists(path):
-        return "", {}
-    try:
-        if not os.path.isfile(path):
-            raise ValueError("it is not a file")
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            text = file.read()
-        settings = json.loads(text.strip() or "{}", object_pairs_hook=_each_key_once, parse_float=_exact)
-        hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
-        events = {event for agent in AGENTS.values() for event in agent.events}
-        if not isinstance(hooks, dict) or not all(isinstance(hooks.get(event, []), list) for event in events):
-            raise ValueError("its hooks are not lists by event")
-    except (ValueError, ArithmeticError, RecursionError) as error:
-        raise CannotCheck(f"{path} is not plain JSON settings ({error}), so it was left: edit it by hand") from None
-    return text, settings
-
-
-def _each_key_once(pairs: list[tuple[str, Any]]) -> Json:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return found
-
-
-def _exact(number: str) -> float:
-    if Decimal(repr(float(number))) != Decimal(number):
-        raise ValueError("a number would be rounded")
-    return float(number)
-
-
-def _write(path: str, before: str, settings: Json) -> None:
-    indent = re.search(r'(?m)^[ \t]+(?=")', before)
-    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    replace_file(path, text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode(errors="backslashreplace"))
-
-
-def examine(repo: Repo) -> Iterator[Line]:
-    found = [name for name, agent in AGENTS.items() if _has_guard(agent, text_of(f"{repo.top}/{agent.settings}"))]
-    if not found:
-        yield Line(_SECTION, "not installed for any agent; to add it, give `install` the option --agent")
-    for name in found:
-        agent = AGENTS[name]
-        trust = f", once you {agent.to_trust}" * bool(agent.to_trust)
-        yield from list(_hazards(repo, name)) or [Line(_SECTION, f"{agent.title} runs it, by {agent.settings}{trust}")]
-
-
-def _has_guard(agent: Agent, text: str) -> bool:
-    return len(_missing(agent, _parsed(agent.settings, text))) < len(agent.events)
-
-
-def _hazards(repo: Repo, name: str) -> Iterator[Line]:
-    agent = AGENTS[name]
-    if missing := _missing(agent, _parsed(agent.settings, text_of(f"{repo.top}/{agent.settings}"))):
-        fix = f"run `delegation-audit install --agent {name}`"
-        yield Line(_SECTION, f"{agent.title} does not run it at {', '.join(missing)}", fix)
-    if not shutil.which(_PROGRAM):
-        yield Line(_SECTION, f"{_PROGRAM} is not on PATH, so {agent.title} carries on without the guard", _ON_PATH)
-    if switch := _turned_off_by(repo, name):
-        yield Line(_SECTION, f"{switch} turns it off", "ask a person to take that setting out")
-    head = repo.tree(repo.head)
-    committed = Place(head, "").follow(agent.settings)
-    if not (committed and _has_guard(agent, read(head, committed.entry).decode(errors="replace"))):
-        text = f"HEAD's {agent.settings} lacks it, so delegates' worktrees and other clones do too"
-        yield Line(_SECTION, text, "commit that file")
-
-
-def _turned_off_by(repo: Repo, name: str) -> str | None:
-    """The nearest file that says on or off decides."""
-    agent = AGENTS[name]
-    for path in (
-        f"{top}/{one}" for top in (repo.top, os.path.expanduser("~")) for one in (*agent.switches, agent.settings)
-    ):
-        settings = _parsed(path, text_of(path))
-        if isinstance(off := _field(settings, "disableAllHooks"), bool):
-            return path if off else None
-        if command_for(name) in _listed(settings, "hooksConfig", "disabled"):
-            return path
-        for switch in (("hooksConfig", "enabled"), ("features", "hooks"), ("features", "codex_hooks")):
-            if isinstance(on := _field(settings, *switch), bool):
-                return None if on else path
-    return None
-
-
-def _parsed(path: str, text: str) -> Any:
-    """Only to look at, so comments are dropped."""
-    with suppress(ValueError, RecursionError):
-        plain = text.removeprefix("\ufeff")
-        return tomllib.loads(plain) if path.endswith(".toml") else json.loads(re.sub(_STRING_OR_COMMENT, r"\1", plain))
-    return None
+def _warnings(repo: Repo | None) -> Iterator[str]:
+    if not shutil.which(PROGRAM):
+        yield f"it will not run until you {ON_PATH}"
+    if repo and repo.has_work_tree:
+        try:
+            yield from (f"warning: {key}" for key in custody.usable_keys(repo, policies.on_disk(repo.top)))
+        except CannotCheck as error:
+            yield f"warning: people's keys were not looked for: {error}"

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator
 
 from delegation_audit.approvals import custody
-from delegation_audit.approvals.signing import APPROVAL_KEY
 from delegation_audit.checkpoints import store, sync
 from delegation_audit.checkpoints.adoptions import adoptions
 from delegation_audit.compare.causes import UNIGNORE, ignore_rules
@@ -23,7 +22,7 @@ from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.report import exceptions
 from delegation_audit.rules.commits import writers
 from delegation_audit.rules.ownership import cancel_command
-from delegation_audit.setup import agents
+from delegation_audit.setup import agent_health
 from delegation_audit.setup.active import Line, client_hooks, is_active, server_hook, stashes
 
 _ASK_TO_ENFORCE = "ask a person whether it is time to block"
@@ -37,13 +36,13 @@ def examine(repo: Repo) -> Iterator[Line]:
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
-    yield from agents.examine(repo)
+    yield from agent_health.examine(repo)
     auditor = Auditor(policies.on_disk(repo.top))
     checkout = read_checkout(repo, auditor.policy)
     yield from _plans(repo, auditor, checkout)
     yield from _delegations(repo, Site(repo, auditor), checkout)
     yield from _policy(repo, auditor.policy)
-    yield from _keys(repo)
+    yield from _keys(repo, auditor.policy)
     for place in checkout.tracked:
         yield from _tracked_hazards(repo, place, framework)
     if checkout.tracked and stashes(repo):
@@ -103,15 +102,8 @@ def _policy(repo: Repo, policy: Policy) -> Iterator[Line]:
         yield Line("Hazards", "the policy lists signers, and the writer here has no key", fix)
 
 
-def _keys(repo: Repo) -> Iterator[Line]:
-    """An agent runs as the same user, so what this process can use without asking, it can too."""
-    if (key := repo.config(APPROVAL_KEY)) and custody.is_unguarded(key):
-        fix = (
-            "for a person: give it a passphrase with `ssh-keygen -p`, use a hardware key, or keep it on another machine"
-        )
-        yield Line("Hazards", f"{APPROVAL_KEY} is a key file with no passphrase, so an agent can approve anything", fix)
-    elif key and custody.is_in_agent(key):
-        yield Line("Hazards", f"{APPROVAL_KEY} is in ssh-agent: unless it was added with -c, an agent can use it")
+def _keys(repo: Repo, policy: Policy) -> Iterator[Line]:
+    yield from (Line("Hazards", key.text, key.fix) for key in custody.usable_keys(repo, policy))
     if repo.config("delegationAudit.witnessKey") and "CI" not in os.environ:
         fix = "for a person: keep that key in CI alone"
         yield Line(

@@ -1,0 +1,70 @@
+"""Keeps a delegate in its own worktree. One that was handed its parent's paths would otherwise work there."""
+
+import os
+from collections.abc import Iterator
+
+from delegation_audit.guard import wording
+from delegation_audit.guard.call import CheckoutChange, Denial, Effect, Write, is_within
+from delegation_audit.guard.checkouts import top_of
+from delegation_audit.guard.scene import Scene, not_ignored
+from delegation_audit.ownership.site import open_worktree
+from delegation_audit.records import layout
+from delegation_audit.rules.commits import writers
+
+
+def denials(scene: Scene, effects: list[Effect]) -> Iterator[Denial]:
+    """For a call of the session that works in this checkout."""
+    site = scene.site
+    if not site.delegates_here:
+        return
+    tops = {folder: top_of(folder) for folder in {effect.folder for effect in effects}}
+    instead = (
+        f"This session works in a delegate's worktree, {wording.quoted(scene.repo.top)}: do it there. "
+        "Only a result goes to the plan, in the delegation's own folder."
+    )
+    for top, whose in _other_checkouts(scene).items():
+        there = [effect for effect in effects if tops[effect.folder] == top]
+        for effect in there:
+            if isinstance(effect, CheckoutChange):
+                yield Denial(f"`{effect.command}` would change {whose}, {wording.quoted(top)}", instead)
+        written = [os.path.relpath(effect.path, top) for effect in there if isinstance(effect, Write)]
+        for path in _not_its_own(scene, top, written):
+            yield Denial(f"it would write in {whose}, at {wording.quoted(f'{top}/{path}')}", instead)
+
+
+def _other_checkouts(scene: Scene) -> dict[str, str]:
+    site = scene.site
+    siblings = filter(None, map(site.worktree_of, writers(site.elsewhere)))
+    parents = filter(None, map(site.home_of, site.delegates_here))
+    checkouts = {worktree.path: "another delegate's worktree" for worktree in siblings}
+    checkouts |= {worktree.path: "the parent's checkout" for worktree in parents}
+    checkouts.pop(scene.repo.top, None)
+    return checkouts
+
+
+def _not_its_own(scene: Scene, top: str, paths: list[str]) -> Iterator[str]:
+    """What git ignores outside plans stays open, since worktrees often share such folders through links."""
+    others = []
+    for path in paths:
+        plan = scene.policy.globs.enclosing(path.rpartition("/")[0])
+        if _is_result(scene, f"{top}/{path}", f"{top}/{plan}" if plan else None):
+            continue
+        if plan:
+            yield path
+        else:
+            others.append(path)
+    if others and (repo := open_worktree(top)):
+        yield from not_ignored(repo, others)
+
+
+def _is_result(scene: Scene, path: str, plan: str | None) -> bool:
+    """An event may cite a result from the plan's folder or from its root."""
+    for recorded in scene.site.delegates_here:
+        place, own = recorded.replay.place, recorded.delegation.folder
+        if is_within(path, f"{scene.site.root_of(place)}/{own}"):
+            return True
+        if plan and os.path.basename(plan) == place.name and is_within(path, f"{plan}/{layout.RESULTS}"):
+            is_anothers = is_within(path, f"{plan}/{layout.DELEGATIONS}") and not is_within(path, f"{plan}/{own}")
+            if not is_anothers and path != f"{plan}/{layout.RESULTS}":
+                return True
+    return False

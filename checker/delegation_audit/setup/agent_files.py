@@ -1,0 +1,119 @@
+"""Reading and writing an agent's settings files, so that nothing of the user's is lost."""
+
+import fcntl
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from decimal import Decimal
+from typing import Any
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.guard.agents import AGENTS
+from delegation_audit.host.writing import replace_file
+from delegation_audit.records import limits
+from delegation_audit.records.documents import Json
+
+MOST_BYTES = limits.MIB
+# An unclosed string or comment runs to the end, so that no part of the text is scanned twice.
+_STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)'
+# tomllib takes quadratic time and memory over the parts of a dotted key.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = rf"(?m)(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{limits.NESTING}}}"
+
+
+@contextmanager
+def locked(folder: str) -> Iterator[None]:
+    """One change at a time to the settings below a folder. The lock ends with the process, and leaves no file."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def read_text(path: str) -> str:
+    """Empty for a file that is not there. Raises ValueError for one that cannot be settings."""
+    if not os.path.exists(path):
+        return ""
+    if not os.path.isfile(path):
+        raise ValueError("it is not a file")
+    with open(path, "rb") as file:
+        data = file.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise ValueError(f"it is larger than {MOST_BYTES // limits.MIB} MiB")
+    return data.decode("utf-8-sig")
+
+
+def read_to_change(path: str) -> tuple[str, Json]:
+    """Refuses a file that could not be written back whole, such as one with comments."""
+    try:
+        text = read_text(path)
+        settings = json.loads(text.strip() or "{}", object_pairs_hook=_each_key_once, parse_float=_exact)
+        limits.check_nesting(settings)
+        hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+        events = {event for agent in AGENTS.values() for event in agent.events}
+        if not isinstance(hooks, dict) or not all(isinstance(hooks.get(event, []), list) for event in events):
+            raise ValueError("its hooks are not lists by event")
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise CannotCheck(f"{path} is not plain JSON settings ({error}), so it was left: edit it by hand") from None
+    return text, settings
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> Json:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return members
+
+
+def _exact(number: str) -> float:
+    if Decimal(repr(float(number))) != Decimal(number):
+        raise ValueError("a number would be rounded")
+    return float(number)
+
+
+def write_settings(path: str, before: str, settings: Json) -> None:
+    """With the indentation and the line ends of the text that it had `before`."""
+    indent = re.search(r'(?m)^[ \t]{1,8}(?=")', before)
+    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+    data = text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode(errors="backslashreplace")
+    if len(data) > MOST_BYTES:
+        raise CannotCheck(
+            f"{path} would be larger than {MOST_BYTES // limits.MIB} MiB, so it was left: edit it by hand"
+        )
+    os.makedirs(os.path.dirname(os.path.realpath(path)), exist_ok=True)
+    replace_file(path, data)
+
+
+def parse_toml(text: str) -> Json:
+    if re.search(_DEEP_KEY, text):
+        raise limits.too_deep()
+    return tomllib.loads(text)
+
+
+def parse_loosely(path: str, text: str) -> Any:
+    """Only to look at, so comments are dropped. None if it cannot be read."""
+    with suppress(ValueError, RecursionError):
+        plain = text.removeprefix("\ufeff")
+        return parse_toml(plain) if path.endswith(".toml") else json.loads(re.sub(_STRING_OR_COMMENT, r"\1", plain))
+    return None
+
+
+def look_at(path: str) -> Any:
+    with suppress(ValueError, OSError):
+        return parse_loosely(path, read_text(path))
+    return None
+
+
+def field(document: Any, *names: str) -> Any:
+    for name in names:
+        document = document.get(name) if isinstance(document, dict) else None
+    return document
+
+
+def listed(document: Any, *names: str) -> list[Any]:
+    value = field(document, *names)
+    return value if isinstance(value, list) else []
