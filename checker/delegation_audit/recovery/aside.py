@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from delegation_audit.checkpoints.store import Checkpoint, ref_part
+from delegation_audit.checkpoints.write import is_read_only
 from delegation_audit.git.repo import Repo
 from delegation_audit.host.lock import utc
 from delegation_audit.host.writing import rename, scratch_name, write_whole
@@ -18,13 +19,22 @@ _UNREPORTED = ".unreported"  # in a folder whose command was cut off before it s
 
 
 class Aside:
-    """In the git directory, where `git clean` does not reach. Nothing that was set aside is ever removed."""
+    """In the git directory, where `git clean` does not reach. Nothing that was set aside is ever removed.
 
-    def __init__(self, repo: Repo | None, top: str, plan: str) -> None:
+    Where there is none that can be written, it is in the `.dwp` of the plan's `root`, and hidden from git.
+    """
+
+    def __init__(self, repo: Repo | None, top: str, plan: str, root: str = "") -> None:
         self.folder: str | None = None
         self._resumable = False
         self._top, self._plan = top, ref_part(plan)
-        self._store = f"{repo.common_dir}/delegation-audit/set-aside" if repo else f"{top}/.dwp/set-aside"
+        self._is_in_work_tree = repo is not None and is_read_only(repo)
+        # The search for plans looks one level into an ignored folder, and would take these copies for plans.
+        self._below = "files/" if self._is_in_work_tree else ""
+        if repo and not self._is_in_work_tree:
+            self._store = f"{repo.common_dir}/delegation-audit/set-aside"
+        else:
+            self._store = os.path.join(top, root, ".dwp/set-aside")
 
     def resume(self) -> "Aside":
         """Goes on in the folder of a run that was cut off, if there is one. `reported` ends the run."""
@@ -39,7 +49,7 @@ class Aside:
 
     def journal_lines(self, plan_folder: str) -> Iterator[bytes]:
         """Of every version of a journal file that is set aside so far."""
-        folder = f"{self.folder}/{plan_folder}"
+        folder = f"{self.folder}/{self._below}{plan_folder}"
         names = os.listdir(folder) if self.folder and os.path.isdir(folder) else []
         for name in sorted(one for one in names if layout.journal_files([one.rstrip("0123456789").rstrip(".")])):
             path = f"{folder}/{name}"
@@ -51,10 +61,14 @@ class Aside:
     def _target(self, path: str) -> str:
         if self.folder is None:
             os.makedirs(self._store, exist_ok=True)
+            if self._is_in_work_tree:
+                with open(f"{self._store}/.gitignore", "w") as file:
+                    file.write("*\n")
             prefix = f"{utc(time.time(), '%Y%m%dT%H%M%SZ')}-{self._plan}-"
             self.folder = tempfile.mkdtemp(prefix=prefix, dir=self._store)
             if self._resumable:
                 open(f"{self.folder}/{_UNREPORTED}", "x").close()
+        path = self._below + path
         target, version = f"{self.folder}/{path}", 1
         while os.path.lexists(target):
             target = f"{self.folder}/{path}.{(version := version + 1)}"
