@@ -3,9 +3,8 @@
 import json
 import time
 
-from isolation import POLICY_LINE
-
 from harness import PROJECT, Git, cli, run, ssh_key
+from isolation import POLICY_LINE
 from plans import Plan, canonical
 
 POLICY = ".delegation-audit.toml"

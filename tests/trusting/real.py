@@ -3,9 +3,8 @@
 import json
 import re
 
-from isolation import POLICY_LINE
-
 from harness import ssh_key
+from isolation import POLICY_LINE
 from plans import Plan, write
 from teams import Team
 from trusting.reference import JUDGE, OPEN, POLICY, SHARED

@@ -53,7 +53,7 @@ def note_update(repo: Repo, start: str | None, tip: str) -> None:
 
 
 def _noted(repo: Repo) -> _Noted:
-    """A push's rows end with its start and its tip, each standing for itself. A start with no earlier row is a first."""
+    """A push's rows end with its start and its tip, each standing for itself. A start with no row before is first."""
     noted, new_tip = _Noted({}, []), None
     with suppress(FileNotFoundError), open(f"{repo.common_dir}/{TIPS_FILE}", errors="replace") as file:
         for commit, _, start in (line.strip().partition(" ") for line in file):

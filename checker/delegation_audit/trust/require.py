@@ -7,6 +7,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
+from types import MappingProxyType
 from typing import NamedTuple
 
 from delegation_audit.records.checks import Check
@@ -47,9 +48,9 @@ class Change(NamedTuple):
     update: Update
     kinds: PathKinds = PathKinds()
     submitted: Sequence[Submitted] = ()
-    malformed: Mapping[str, str] = {}  # why each other file that was added as a submission is none
+    malformed: Mapping[str, str] = MappingProxyType({})  # why each other file that was added as a submission is none
     people: People = People()
-    history: History = {}
+    history: History = MappingProxyType({})
     is_protected: bool = True  # otherwise nothing is bound to a ref, and the account is only for a reader
 
 
