@@ -143,6 +143,7 @@ def test_gitea_merges_and_squashes_a_pull_request_only_once_it_is_witnessed(shop
         return status, said
 
     for number, (style, parents) in enumerate([("merge", 2), ("squash", 1)], 1):
+        team.approve("--reopen", "T-api")
         team.branch(style, f"LIMIT = {number}")
         assert patiently("pulls", head=style, base="main", title="Limit gift cards")[0] == 201
         status, said = patiently(f"pulls/{number}/merge", Do=style)

@@ -64,7 +64,7 @@ def test_it_survives_other_work_on_the_ref_and_reaches_another_clone(team, shop,
 def test_it_never_accounts_for_the_policy(team, shop, bump):
     shop.write(POLICY, (shop.path / POLICY).read_text() + "approval_days = 90\n")
     shop.commit(verify=False)
-    assert "only a committer's signed commit lands that" in team.approve_change()
+    assert "which takes a committer" in team.approve_change()
     assert "for 1 of the paths" in shop.refused(UNACCOUNTED, MAIN)
 
 

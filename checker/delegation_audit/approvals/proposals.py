@@ -206,9 +206,7 @@ def propose_change(
         changes.append(BoundChange(ref, tip.id, judge.update.changes))
         lines += item(f"Merging {quoted(revision)} into {quoted(ref)}", width, "bold", "")
         lines += change_view(judge, changes[-1], width)
-        cautions = [
-            f"{quoted(path)} is the policy: only a committer's signed commit lands that" for path in judge.kinds.policy
-        ]
+        cautions = [f"{quoted(path)} is the policy, which takes a committer" for path in judge.kinds.policy]
         cautions += [
             f"{quoted(path)} decides how changes are judged"
             for path in set(judge.kinds.judges) - set(judge.kinds.policy)

@@ -1,0 +1,78 @@
+"""What the last release stored for a protected ref still opens, and each refusal names its upgrade step."""
+
+import pytest
+
+from harness import Git, ssh_key
+from isolation import POLICY_LINE
+from released import SECOND, Released
+from teams import MAIN, POLICY, UNACCOUNTED, UNWITNESSED
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def landed(tmp_path, plan):
+    """With the last release: an approval, a statement, and T-api landed on a server. Then the package is upgraded."""
+    old = Released(tmp_path / "old", SECOND)
+    shop, server = Git.init(tmp_path / "shop", hooks=False), Git.init(tmp_path / "shop.git", "--bare", hooks=False)
+    lead, ci = (f"{name}@example.com {ssh_key(tmp_path / name)}" for name in ("lead", "ci"))
+    policy = (
+        f'[approvals]\nallowed_signers = ["{lead}"]\n[protect]\nrefs = ["refs/heads/main", "refs/heads/release/*"]\n'
+    )
+    shop.write(POLICY, f'{policy}[witness]\nallowed_signers = ["{ci}"]\n')
+    shop.write("Makefile", "test:\n\tgrep -q LIMIT src/api/cards.py\n")
+    shop.ignore_plans().commit()
+    shop("remote", "add", "origin", server.path)
+    shop.push("-u", "main")
+    shop("config", "delegationAudit.approvalKey", tmp_path / "lead")
+    shop("config", "delegationAudit.witnessKey", tmp_path / "ci")
+    old.cli("install", "--server", "--policy", POLICY, server.path, cwd=shop.path)
+    old.cli("approve", plan.name, "--yes", cwd=shop.path)
+    plan.worked()
+    shop.write("src/api/cards.py", "LIMIT = 0\n")
+    shop.commit()
+    shop.write("src/api/cards.py", "LIMIT = 500\n")
+    shop.commit()
+    witness_with(old.cli, shop)
+    shop.push(MAIN)
+    old.upgrade()
+    return old, shop, server
+
+
+def witness_with(cli, shop, *options):
+    statement = shop.path.parent / "statement.json"
+    cli("witness", "run", "--base", "origin/main", "--output", statement, *options, cwd=shop.path)
+    cli("witness", "sign", statement, cwd=shop.path)
+    cli("publish", cwd=shop.path)
+
+
+def test_its_approval_and_statement_verify(landed):
+    _, shop, _ = landed
+    assert shop.rules("--strict", expect=0) == []
+    assert shop.rules("--checkpoints", "--strict", expect=0) == []
+    assert "revision 1, signed by lead@example.com" in shop.cli("status").out
+    assert "witnessed by ci@example.com" in shop.cli("witness", "show").out
+
+
+def test_its_servers_tips_still_say_which_commits_were_never_judged(landed):
+    _, shop, _ = landed
+    shop.refused(UNACCOUNTED, "HEAD~:refs/heads/release/1")
+    shop.push("HEAD:refs/heads/release/1")
+
+
+def test_the_refusals_lead_through_the_upgrade(landed, plan):
+    new, shop, server = landed
+    shop.write("src/api/cards.py", "LIMIT = 900\n")
+    shop.commit()
+    said = shop.refused(UNACCOUNTED, MAIN)
+    assert "approve the plan again" in said and "delegation-audit submit" in said
+    shop.cli("approve", plan.name, "--yes")
+    assert "--reopen T-api" in shop.cli("submit", expect=1).out
+    shop.cli("approve", plan.name, "--yes", "--reopen", "T-api")
+    shop.cli("submit")
+    shop.refused(UNWITNESSED, MAIN)
+    policy = shop.path.parent / "policy.toml"
+    policy.write_text((shop.path / POLICY).read_text() + POLICY_LINE)
+    shop.cli("install", "--server", "--policy", policy, server.path)
+    witness_with(new.cli, shop, "--policy", policy)
+    shop.push(MAIN)
