@@ -35,6 +35,12 @@ inputs:
   runner:
     description: For `witness`, a prefix for each command, such as a container's, in place of the sandbox.
     default: ""
+  timeout:
+    description: For `witness`, the seconds that each command may take.
+    default: "600"
+  pass-env:
+    description: For `witness`, the names of variables to pass on to the set-up and the checks, with spaces between them.
+    default: ""
 
 runs:
   using: composite
@@ -55,6 +61,14 @@ runs:
         export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         "$PYTHON" -m venv delegation-audit
         delegation-audit/bin/pip install --quiet "$GITHUB_ACTION_PATH"
+    - name: Find the default branch
+      # Its policy governs every ref that it protects, and actions/checkout does not record which branch it is.
+      shell: bash
+      run: |
+        if ! git remote set-head origin --auto; then
+          echo "::error::The default branch is not in this clone. Give actions/checkout fetch-depth: 0."
+          exit 2
+        fi
     - name: Check
       if: inputs.mode != 'witness'
       shell: bash
@@ -94,12 +108,21 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
         BASE: ${{ inputs.base }}
         HEAD: ${{ inputs.head }}
+        REF: ${{ inputs.ref }}
         STATEMENT: ${{ inputs.statement }}
         SETUP: ${{ inputs.setup }}
         RUNNER: ${{ inputs.runner }}
+        TIMEOUT: ${{ inputs.timeout }}
+        PASS_ENV: ${{ inputs.pass-env }}
       run: |
         audit=$GITHUB_ACTION_PATH/action/launch.sh
-        options=(--base "$BASE" --rev "$HEAD")
+        if [[ $BASE =~ ^0*$ ]]; then
+          echo "::error::This event has no base commit. Set the input base."
+          exit 2
+        fi
+        options=(--base "$BASE" --rev "$HEAD" --timeout "$TIMEOUT")
+        if [[ -n $REF ]]; then options+=(--ref "$REF"); fi
+        for name in $PASS_ENV; do options+=(--env "$name"); done
         if [[ -n $STATEMENT ]]; then options+=(--output "$STATEMENT"); fi
         if [[ -n $SETUP ]]; then options+=(--setup "$SETUP"); fi
         if [[ -n $RUNNER ]]; then options+=(--runner "$RUNNER"); fi

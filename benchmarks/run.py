@@ -14,10 +14,11 @@ import protecting
 import publishing
 import pushing
 import reading
+import sandboxing
 import workloads
 import writing
 
-MODULES = workloads, pushing, writing, publishing, reading, guarding, approving, protecting
+MODULES = workloads, pushing, writing, publishing, reading, guarding, approving, protecting, sandboxing
 ALL = {name: make for module in MODULES for name, make in module.ALL.items()}
 
 # A child's peak memory starts at its parent's, so a small process does the starting and the measuring.
@@ -41,6 +42,8 @@ def measure(command):
 
 
 def row(workload, rounds):
+    if isinstance(workload, sandboxing.CheckCost):
+        return workload.row(rounds)
     measure(workload.command)
     renew = workload.renew or (lambda: workload.command)
     pairs = [(measure(renew()), measure(workload.baseline)) for _ in range(rounds)]

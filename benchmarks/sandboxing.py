@@ -1,19 +1,17 @@
-"""What the sandbox and the fresh copy add to each check. Prints a Markdown table.
+"""What the sandbox and the fresh copy add to each check.
 
 A check's cost is the time from its start to the next one's: the sandbox, the command, the next copy, and any wait for
 the copy before to be removed. The command does nothing, so all of that counts as added.
 """
 
-import argparse
-import os
 import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from delegation_audit.git.repo import Repo
 from delegation_audit.records.checks import Check
@@ -67,34 +65,43 @@ def seconds_per_copy(root, rounds):
     return statistics.median(times)
 
 
-def row(title, root, setup, rounds, target):
-    ours = seconds_per_check(root, setup, rounds)
-    if setup:
-        subprocess.run(setup, shell=True, cwd=root, check=True)
-    copy = seconds_per_copy(root, rounds)
-    return f"| {title} | {ours:.2f} s | {copy:.2f} s | {ours / copy:.2f}x | {target} |"
+class CheckCost(NamedTuple):
+    """A workload that is timed from inside one run, since a whole process would count the checkout and the set-up."""
+
+    title: str
+    root: Path
+    setup: str | None
+    target: str
+
+    def row(self, rounds):
+        ours = seconds_per_check(self.root, self.setup, rounds)
+        if self.setup:
+            subprocess.run(self.setup, shell=True, cwd=self.root, check=True)
+        copy = seconds_per_copy(self.root, rounds)
+        return f"| {self.title} | {ours:.2f} s | | `cp -a`, {copy:.3f} s | {ours / copy:.2f}x | {self.target} |"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies each size")
-    parser.add_argument("--rounds", type=int, default=9)
-    options = parser.parse_args()
-    if problem := isolation_problem():
-        print(f"The sandbox was not measured: {problem.cause}")
-        return
-    for name in [name for name in os.environ if name.startswith("GIT_")]:
-        del os.environ[name]
-    tracked, installed = int(2100 * options.scale), int(50_000 * options.scale)
-    print("| Checkout | Added to each check | `cp -a` | Ratio | Target |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, ".gitconfig").write_text("[user]\nname = B\nemail = b@example.com\n")
-        os.environ |= {"HOME": scratch, "GIT_CONFIG_NOSYSTEM": "1"}
-        os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        root, setup = project(Path(scratch, "project"), tracked), f"python install.py {installed}"
-        print(row(f"{tracked:,} files", root, None, options.rounds, "0.3 s"), flush=True)
-        print(row(f"The same, and a set-up of {installed:,} files", root, setup, options.rounds, "1.5x"))
+def can_isolate():
+    problem = isolation_problem()
+    if problem:
+        print(f"The sandbox was not measured: {problem.cause}", file=sys.stderr)
+    return problem is None
 
 
-if __name__ == "__main__":
-    main()
+def sandboxed_check(root, scale):
+    if not can_isolate():
+        return None
+    files = int(2100 * scale)
+    title = f"The sandbox and the fresh copy, for each check on {files:,} files"
+    return CheckCost(title, project(root / "project", files), None, "0.3 s")
+
+
+def sandboxed_check_after_setup(root, scale):
+    if not can_isolate():
+        return None
+    installed = int(50_000 * scale)
+    title = f"The sandbox and the fresh copy, for each check after a set-up of {installed:,} files"
+    return CheckCost(title, project(root / "project", int(2100 * scale)), f"python3 install.py {installed}", "1.5x")
+
+
+ALL = {make.__name__: make for make in (sandboxed_check, sandboxed_check_after_setup)}

@@ -2,6 +2,13 @@
 witness() { sh "$examples/witness-job.sh" "$1" "$scratch/store.git" "$2" "$scratch/statement.json" ${3:+"$3"}; }
 for role in lead ci; do ssh-keygen -q -t ed25519 -N '' -C '' -f "$scratch/$role"; done
 
+# The demo runs only its own checks, so it can do without a sandbox.
+isolation=sandbox
+if cannot_isolate=$(cd "$scratch/shop" && delegation-audit doctor | grep -o 'this machine cannot isolate.*'); then
+    isolation=none
+    title "The witness's checks below are NOT isolated, and the policy says so: $cannot_isolate."
+fi
+
 git init -q --bare "$scratch/store.git"
 git init -q "$scratch/store"
 cd "$scratch/store"
@@ -11,6 +18,7 @@ cat >.delegation-audit.toml <<POLICY
 allowed_signers = ["lead@example.com $(cat ../lead.pub)"]
 [witness]
 allowed_signers = ["ci@example.com $(cat ../ci.pub)"]
+isolation = "$isolation"
 [protect]
 refs = ["refs/heads/main"]
 POLICY

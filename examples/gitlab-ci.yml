@@ -16,14 +16,16 @@ workflow:
     GIT_DEPTH: "0"
   before_script:
     - pip install --quiet "$DELEGATION_AUDIT"
-    # The target project is named by URL, because in a fork's pipeline origin is the fork.
+    # In a fork's pipeline origin is the fork. The policy, the default branch and the plans must be the target project's.
     - target="$CI_SERVER_PROTOCOL://gitlab-ci-token:$CI_JOB_TOKEN@$CI_SERVER_FQDN/$CI_MERGE_REQUEST_PROJECT_PATH.git"
-    - git remote remove target 2>/dev/null || true
-    - git remote add target "${TARGET_URL:-$target}"
-    - git fetch target "+refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:refs/remotes/target/tip"
+    - git remote set-url origin "${TARGET_URL:-$target}"
+    - git fetch --quiet --prune origin "+refs/heads/*:refs/remotes/origin/*"
+    - git remote set-head origin --auto
+    - ref="refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    - base="refs/remotes/origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
     - tip="${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}"
     - git update-ref "refs/remotes/checked/$CI_MERGE_REQUEST_SOURCE_BRANCH_NAME" "$tip"
-    - delegation-audit fetch target
+    - delegation-audit fetch origin
     # A change could bring a statement of its own, to stand in for one that the witness did not write.
     - if git cat-file -e "$CI_COMMIT_SHA:.witnessed" 2>/dev/null; then echo ".witnessed must not be committed"; exit 1; fi
 
@@ -33,7 +35,7 @@ witness:
   extends: .delegation-audit
   script:
     - command -v bwrap || { apt-get update -qq && apt-get install -y -qq bubblewrap; }
-    - delegation-audit witness run --base target/tip --rev "$CI_COMMIT_SHA" --output .witnessed
+    - delegation-audit witness run --base "$base" --ref "$ref" --rev "$CI_COMMIT_SHA" --output .witnessed
   artifacts:
     paths: [.witnessed]
 
@@ -42,7 +44,7 @@ delegation-audit:
   extends: .delegation-audit
   needs: [{job: witness, optional: true}]
   script:
-    - set -- --range "target/tip..$CI_COMMIT_SHA" --ref "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    - set -- --range "$base..$CI_COMMIT_SHA" --ref "$ref"
     - if [ -f .witnessed ]; then set -- "$@" --witnessed .witnessed; fi
     - rm -f code-quality.json
     - delegation-audit check "$@" --format codequality >code-quality.json || [ $? = 1 ]

@@ -5,8 +5,8 @@
 #   witness-job.sh run  URL BRANCH STATEMENT [options of `witness run`]
 #   witness-job.sh sign URL BRANCH STATEMENT KEY
 #
-# The policy, with its `setup`, is that of the server's default branch. The clone is removed afterwards, so give `--logs` a
-# folder outside it to keep the checks' logs.
+# The branch is to land on the server's default branch. For another, add `--base origin/NAME`. The clone is removed
+# afterwards, so the checks' logs go to the folder STATEMENT.logs, which holds only the last run's.
 set -eu
 job=$1 url=$2 branch=$3 statement=$4
 shift 4
@@ -17,9 +17,11 @@ git clone --quiet -- "$url" "$clone"
 
 case $job in
 run)
+    rm -rf "$statement.logs"
     cd "$clone"
     delegation-audit fetch
-    delegation-audit witness run --base HEAD --rev "refs/remotes/origin/$branch" --output "$statement" "$@"
+    delegation-audit witness run --base HEAD --rev "refs/remotes/origin/$branch" \
+        --output "$statement" --logs "$statement.logs" "$@"
     ;;
 sign)
     git -C "$clone" config delegationAudit.witnessKey "$(realpath "$1")"

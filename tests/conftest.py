@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from harness import BIN, PROJECT, TOOLS, Git, run, script
+from isolation import NOTICE
 from plans import Plan, write
 from teams import Team
 
@@ -27,6 +28,11 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
         for folder in ("checker", "hooks", "schemas"):
             compileall.compile_dir(PROJECT / folder, quiet=2)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if NOTICE:
+        terminalreporter.write_line(NOTICE, yellow=True)
 
 
 def _isolate(folder, monkeypatch):

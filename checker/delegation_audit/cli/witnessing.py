@@ -71,7 +71,7 @@ def run(
     if agenda.audit.findings or agenda.audit.notes:
         text.show_in_full(agenda.audit)
     judge = agenda.judge
-    job = Job(judge.new, agenda.base, judge.policy.witness, agenda.checks)
+    job = Job(judge.new, agenda.base, agenda.settings, agenda.checks)
     report = run_checks(judge.repo, job, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
     statement, altered = conclude(agenda, report.runs, report.setup, report.isolation)
     say(text.findings(altered.findings))

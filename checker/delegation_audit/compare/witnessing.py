@@ -22,7 +22,7 @@ from delegation_audit.protect.judge import Judge
 from delegation_audit.protect.plans import Replayed
 from delegation_audit.protect.refs import judge_for_branch
 from delegation_audit.records.checks import Check, Runs
-from delegation_audit.records.policy import Policy
+from delegation_audit.records.policy import Policy, WitnessSettings
 from delegation_audit.records.statement import Conditions, Result, Statement
 from delegation_audit.rules.catalog import RULES
 from delegation_audit.rules.protection import EARLIER_TESTS_FAIL
@@ -39,6 +39,7 @@ class Agenda(NamedTuple):
     judge: Judge  # its `new` is what the checks run on, which may be a clean merge
     commit: Commit  # the one that was asked for
     base: Commit | None
+    settings: WitnessSettings
     requirement: Requirement
     criteria: list[Result]  # each is settled already, or its outcome is TO_RUN
     audit: Outcome
@@ -52,23 +53,49 @@ class Agenda(NamedTuple):
 def agenda_for(
     repo: Repo, plans: Sequence[str], rev: str, base: str | None, ref: str | None, override: Policy | None
 ) -> Agenda:
+    """`plans` narrows the run to those plans. Nothing is run for a plan whose audit has errors."""
     commit = commit_named(repo, rev)
     judge = _judge(repo, commit, base, ref, override)
     has_base = base is not None or judge.ref is not None
-    audit, names = (
-        Outcome(judge.policy._replace(enforce=True)),
-        {os.path.basename(os.path.abspath(plan)) for plan in plans},
-    )
+    names = {os.path.basename(os.path.abspath(plan)) for plan in plans}
     if unknown := [name for name in sorted(names) if not judge.grants.index.named(name)]:
         raise CannotCheck(f"there is no plan {unknown[0]} here; `delegation-audit fetch` gets the published ones")
+
+    audit = Outcome(judge.policy._replace(enforce=True))
     if judge.new != commit:
         audit.notes.append(f"{rev} is behind its base, so the checks run on its clean merge into that")
-    change, standings = judge.account.requirement.change, judge.account.standings
+    settings = judge.policy.witness
+    if not has_base and override is None:
+        settings = _within_the_default_branchs(repo, settings)
+    if settings != judge.policy.witness:
+        audit.notes.append(
+            "`isolation`, `network` and `read_paths` are the default branch's, since a change cannot choose its own"
+        )
+    requirement = _requirement(judge, names, has_base, audit)
+    criteria = _criteria_of_sound_plans(judge, requirement, names, audit)
+    base_commit = repo.commit(judge.old) if has_base and judge.old else None
+    return Agenda(judge, commit, base_commit, settings, requirement, criteria, audit)
+
+
+def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> WitnessSettings:
+    """With no base, the policy is the commit's own. What its code may reach of this machine is not left to it."""
+    default = targets.default_branch(repo)
+    if default is None:
+        return settings
+    trusted = targets.last_sound_policy(repo, default.tip).witness
+    return settings._replace(isolation=trusted.isolation, network=trusted.network, read_paths=trusted.read_paths)
+
+
+def _requirement(judge: Judge, names: set[str], has_base: bool, audit: Outcome) -> Requirement:
+    """Of the tasks that the change submits. If it submits none, or has no base, of those that it could."""
+    change = judge.account.requirement.change
+    standings = judge.account.standings
     if not (change.submitted and has_base):
         standings = _unsubmitted(judge, names, has_base)
-        ready = [standing.delivery for standing in standings if standing.gap < Gap.INCOMPLETE]
         if judge.ref:
             ready = propose.needed(standings, judge.lacking_task(judge.account))
+        else:
+            ready = [standing.delivery for standing in standings if standing.gap < Gap.INCOMPLETE]
         if judge.ref and ready:
             named = ", ".join(delivery.name for delivery in ready)
             audit.notes.append(
@@ -78,41 +105,56 @@ def agenda_for(
         change = change._replace(submitted=propose.as_submitted(ready))
     requirement = judge.decide(change).requirement
     audit.notes += _passed_over(judge, standings, requirement, names)
+    return requirement
+
+
+def _criteria_of_sound_plans(judge: Judge, requirement: Requirement, names: set[str], audit: Outcome) -> list[Result]:
+    """Audits each plan that has a task due. A broken plan is audited too, where it may be why a task is missing."""
+    if not judge.ref or judge.account.requirement.invalid:
+        for copy in judge.grants.broken:
+            if not names or copy.replay.place.name in names:
+                _audit_plan(judge.auditor, copy, audit)
     due = [delivery for delivery in requirement.due if not names or delivery.grant.plan.name in names]
-    for copy in judge.grants.broken if not judge.ref or judge.account.requirement.invalid else ():
-        if not names or copy.replay.place.name in names:
-            _is_sound(judge.auditor, copy, audit)
-    copies = {judge.grants.copy_of(delivery): None for delivery in due}
-    sound = [copy for copy in copies if _is_sound(judge.auditor, copy, audit)]
-    criteria = [result for delivery in due if judge.grants.copy_of(delivery) in sound for result in delivery.criteria]
-    return Agenda(
-        judge, commit, repo.commit(judge.old) if has_base and judge.old else None, requirement, criteria, audit
-    )
+    copies = dict.fromkeys(map(judge.grants.copy_of, due))
+    sound = [copy for copy in copies if _audit_plan(judge.auditor, copy, audit)]
+    return [result for delivery in due if judge.grants.copy_of(delivery) in sound for result in delivery.criteria]
 
 
 def _judge(repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None) -> Judge:
     """With no base, the change is from a protected ref's tip. If there is none such, every complete task is run."""
+    start, refs = _start_and_refs(repo, commit, base, ref)
+    policy = override or _policy_at(repo, start, commit, refs)
+    judges = list(_protected(repo, start, commit, refs, policy, override is not None))
+    if judges:
+        # Several refs may be at one commit. The approvals say which is meant.
+        return max(judges, key=_count_ready_tasks)
+    if base is None:
+        start = commit
+        policy = override or _policy_at(repo, commit, commit, [])
+    auditor = Auditor(policy, Cache())
+    judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, None, vouched=[]), None, start, commit)
+    assert judge is not None  # only a protected ref needs a clean merge
+    return judge
+
+
+def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | None) -> tuple[Commit, list[str]]:
+    """The commit that the change is to land on, and the refs whose tip that may be."""
     default = targets.default_branch(repo)
     if base is not None:
         start = commit_named(repo, base)
         refs = [targets.full_name(ref)] if ref else targets.refs_at(repo, base, start, default)
-        refs = refs or ([default.ref] if default else [])
-    elif ref:
+        if default and not refs:
+            refs = [default.ref]
+        return start, refs
+    if ref:
         raise CannotCheck("--ref goes with --base")
-    elif default and default.tip.tree != commit.tree and not repo.reaches([default.tip.id], commit.id):
-        start, refs = default.tip, [default.ref]
-    else:
-        start, refs = commit, []
-    own = override or _policy_at(repo, start, commit, refs)
-    judges = list(_protected(repo, start, commit, refs, own, override is not None))
-    if judges:
-        # Several refs may be at one commit. The approvals say which is meant.
-        return max(judges, key=lambda judge: sum(own.gap < Gap.INCOMPLETE for own in judge.account.standings))
-    auditor = Auditor(own if base is not None else override or _policy_at(repo, commit, commit, []), Cache())
-    stores = stores_here(repo, auditor, None, vouched=[])
-    judge = judge_for_branch(repo, auditor, stores, None, start if base is not None else commit, commit)
-    assert judge is not None
-    return judge
+    if default and default.tip.tree != commit.tree and not repo.reaches([default.tip.id], commit.id):
+        return default.tip, [default.ref]
+    return commit, []
+
+
+def _count_ready_tasks(judge: Judge) -> int:
+    return sum(standing.gap < Gap.INCOMPLETE for standing in judge.account.standings)
 
 
 def _policy_at(repo: Repo, start: Commit, commit: Commit, refs: list[str]) -> Policy:
@@ -127,6 +169,7 @@ def _policy_at(repo: Repo, start: Commit, commit: Commit, refs: list[str]) -> Po
 
 
 def _protected(repo: Repo, start: Commit, commit: Commit, refs: list[str], own: Policy, given: bool) -> Iterator[Judge]:
+    """A judge for each of the refs that is protected. `own` is the base's policy, or else was `given` by --policy."""
     for ref in refs:
         policy = own if given else targets.governing_policy(repo, ref, own, targets.default_branch(repo))
         if targets.protects(policy, ref):
@@ -140,6 +183,7 @@ def _protected(repo: Repo, start: Commit, commit: Commit, refs: list[str], own: 
 
 
 def _unsubmitted(judge: Judge, names: set[str], has_base: bool) -> list[Standing]:
+    """The tasks that have a path of the change. With no base, every task."""
     account, index = judge.account, judge.grants.index
     if has_base:
         enough = Gap.UNWITNESSED if judge.ref and not names else None
@@ -168,13 +212,16 @@ def _passed_over(judge: Judge, standings: list[Standing], requirement: Requireme
     return [*shown, f"and so for {len(notes) - len(shown)} more"] if len(notes) > len(shown) else shown
 
 
-def _is_sound(auditor: Auditor, copy: Replayed, outcome: Outcome) -> bool:
-    """What still waits for a signature is no fault here: nothing of it is run, and nothing rests on it."""
+def _audit_plan(auditor: Auditor, copy: Replayed, outcome: Outcome) -> bool:
+    """Adds the plan's errors to `outcome`, and returns whether it has none.
+
+    What still waits for a signature is no fault here: nothing of it is run, and nothing rests on it.
+    """
     stage = Stage.CHECKPOINT if copy.checkpoint else Stage.WORKING
     judged = auditor.judge(copy.replay.place, how=How(stage, everything=True))
-    advised = {found.fingerprint: found for found in judged.sifted.new}
-    faults = (found for found in judged.audit.findings if not RULES[found.rule].awaits_signature)
-    sifted = sift((advised.get(found.fingerprint, found) for found in faults), auditor.policy)
+    advised = {finding.fingerprint: finding for finding in judged.sifted.new}
+    faults = (finding for finding in judged.audit.findings if not RULES[finding.rule].awaits_signature)
+    sifted = sift((advised.get(finding.fingerprint, finding) for finding in faults), auditor.policy)
     outcome.count(judged.audit)
     outcome.take(sifted._replace(new=sifted.errors))
     return not sifted.errors
@@ -192,13 +239,12 @@ def conclude(
             result = result._replace(earlier_tests=earlier_tests, base=base)
         results.append(result)
     base_commit, base_tree = (agenda.base.id, agenda.base.tree) if agenda.base else (None, None)
-    conditions = Conditions(base_commit, base_tree, judge.policy.witness, setup, isolation)
+    conditions = Conditions(base_commit, base_tree, agenda.settings, setup, isolation)
     statement = Statement(judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions)
-    account, outcome = (
-        decide(agenda.requirement, [Witnessed(statement, None)], judge.policy),
-        Outcome(judge.policy._replace(enforce=True)),
-    )
-    outcome.add(found for found in refusal.findings(account, judge.policy) if found.rule == EARLIER_TESTS_FAIL.name)
+    account = decide(agenda.requirement, [Witnessed(statement, None)], judge.policy)
+    findings = refusal.findings(account, judge.policy)
+    outcome = Outcome(judge.policy._replace(enforce=True))
+    outcome.add(finding for finding in findings if finding.rule == EARLIER_TESTS_FAIL.name)
     passed = not agenda.audit.errors and not outcome.errors and all(result.is_good for result in results)
     return statement._replace(passed=passed), outcome
 
@@ -207,10 +253,8 @@ def is_about(repo: Repo, statement: Statement, commit: Commit) -> bool:
     """Whether a statement is about a commit's tree, or about its clean merge into the statement's base."""
     if statement.tree == commit.tree:
         return True
-    base = (
-        repo.commit(statement.conditions.base_commit)
-        if statement.conditions and statement.conditions.base_commit
-        else None
-    )
+    if statement.conditions is None or statement.conditions.base_commit is None:
+        return False
+    base = repo.commit(statement.conditions.base_commit)
     merged = Merges(repo).into(base, commit) if base else None
     return merged is not None and merged.tree == statement.tree

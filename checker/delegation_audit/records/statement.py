@@ -101,15 +101,15 @@ class Statement(NamedTuple):
             {
                 "name": terms.plan,
                 "digest": {"sha256": terms.contract_id},
-                "annotations": {"root": terms.root, "results": [one.to_json() for one in own]},
+                "annotations": {"root": terms.root, "results": [result.to_json() for result in results]},
             }
-            for terms, own in groupby(self.results, lambda one: one.terms)
+            for terms, results in groupby(self.results, lambda result: result.terms)
         ]
         predicate = {
             "result": "PASSED" if self.passed else "FAILED",
             "configuration": contracts,
-            "passedTests": [one.name for one in self.results if one.is_good],
-            "failedTests": [one.name for one in self.results if not one.is_good],
+            "passedTests": [result.name for result in self.results if result.is_good],
+            "failedTests": [result.name for result in self.results if not result.is_good],
         }
         kinds = {name: schemas.load("witness")["properties"][name]["const"] for name in ("_type", "predicateType")}
         subject = {"name": "tree", "digest": {"gitTree": self.tree}, "annotations": about}
@@ -121,27 +121,30 @@ def parse_statement(data: bytes) -> Statement:
     document = documents.parse(data)
     if problem := schemas.problem("witness", document):
         raise ValueError(problem)
-    (subject,), predicate, results = document["subject"], document["predicate"], []
+    (subject,) = document["subject"]
+    predicate = document["predicate"]
+    results: list[Result] = []
     for contract in predicate["configuration"]:
         terms = Terms(contract["name"], contract["annotations"]["root"], contract["digest"]["sha256"])
-        for one in contract["annotations"]["results"]:
-            results.append(
-                Result(
-                    terms,
-                    one["task"],
-                    one["criterion"],
-                    one["check"],
-                    one["outcome"],
-                    one.get("exitCode"),
-                    one.get("logSha256"),
-                    _run(one.get("earlierTests")),
-                    _run(one.get("base")),
-                )
-            )
-    passed = predicate["result"] == "PASSED" and all(one.is_good for one in results)
+        results += [_result(terms, given) for given in contract["annotations"]["results"]]
+    passed = predicate["result"] == "PASSED" and all(result.is_good for result in results)
     about = subject["annotations"]
     tree = subject["digest"]["gitTree"]
     return Statement(tree, about["commit"], about["finishedAt"], passed, results, _conditions(about))
+
+
+def _result(terms: Terms, given: Json) -> Result:
+    return Result(
+        terms,
+        given["task"],
+        given["criterion"],
+        given["check"],
+        given["outcome"],
+        given.get("exitCode"),
+        given.get("logSha256"),
+        _run(given.get("earlierTests")),
+        _run(given.get("base")),
+    )
 
 
 def _run(given: Json | None) -> Run | None:

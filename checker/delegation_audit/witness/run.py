@@ -195,7 +195,8 @@ class _Witness:
         lines += [f"  | {line}" for line in log.ending(_SHOWN_BYTES).splitlines()[-_SHOWN_LINES:]]
         lines.append(f"[{label}] the log is {log.path}")
         if isinstance(self._isolation, Sandbox):
-            hints = hints_for(check.command, log.ending(_HINT_BYTES), network, self._isolation.mounts)
+            output = log.ending(_HINT_BYTES)
+            hints = hints_for(check.command, output, network, self._isolation.mounts, self._options.env)
             lines += [f"[{label}] hint: {hint}" for hint in hints]
         self._say(lines)
         return Run(TIMED_OUT if ended.timed_out else FAILED, ended.code, log.digest)
