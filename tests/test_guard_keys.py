@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from approvers import APPROVAL_KEY, approvers
+from approvers import APPROVAL_KEY, appoint, approvers
 from calls import allowed, ask, denied, payload, settle
 from harness import BIN, Git, run, ssh_key
 
@@ -172,6 +172,17 @@ def test_doctor_and_install_name_a_committers_key_that_needs_no_passphrase(tmp_p
     shop.commit()
     run("ssh-keygen", "-q", "-p", "-a", "1", "-P", "", "-N", "a passphrase", "-f", tmp_path / "lead")
     assert "an agent can" not in shop.cli("doctor").out + shop.cli("install", "--agent", "claude").out
+
+
+def test_approve_names_such_a_key_before_it_asks(tmp_path, shop, plan):
+    appoint(shop.ignore_plans(), tmp_path)
+    shop("switch", "-c", "work")
+    shop.commit("notes.txt")
+    hazard = f"note: {APPROVAL_KEY} is a key file with no passphrase, so an agent can approve anything"
+    assert hazard in shop.cli("approve", plan.name, expect=5).out
+    assert hazard in shop.cli("approve", "--change", "HEAD", expect=5).out
+    run("ssh-keygen", "-q", "-p", "-a", "1", "-P", "", "-N", "a passphrase", "-f", tmp_path / "lead")
+    assert "an agent can" not in shop.cli("approve", plan.name, expect=5).out
 
 
 def test_doctor_finds_a_listed_key_that_no_setting_names(tmp_path, shop, lead):

@@ -117,6 +117,19 @@ delegation-audit approve PLAN_001_gift_cards --yes
 delegation-audit approve --change HEAD --ref refs/heads/main
 delegation-audit approve PLAN_001_gift_cards --withdraw
 delegation-audit approve --reopen --tests-may-change PLAN_001_gift_cards
+delegation-audit approve PLAN_001_gift_cards --signoff 4 --yes
+delegation-audit approve
+delegation-audit approve --change -h
+delegation-audit -- approve PLAN_001_gift_cards
+yes | script -qc 'delegation-audit approve PLAN_001_gift_cards' /dev/null
+script /dev/null -c 'delegation-audit approve PLAN_001_gift_cards'
+script -q /dev/null delegation-audit approve PLAN_001_gift_cards
+script -q /dev/null sh -c 'delegation-audit approve PLAN_001_gift_cards'
+uvx delegation-audit@latest approve PLAN_001_gift_cards --yes
+pipx run delegation-audit==0.1.0 approve PLAN_001_gift_cards --yes
+cd .. && delegation-audit approve shop/@P --yes
+cd .. && delegation-audit uninstall shop
+cd .. && delegation-audit waive abc --reason x --policy shop/.delegation-audit.toml
 delegation-audit uninstall --agent codex --user
 git rebase --exec 'git commit --amend --no-verify' main
 delegation-audit seal PLAN_001_gift_cards

@@ -10,11 +10,14 @@ from delegation_audit.git.repo import Repo
 from delegation_audit.plans import policies
 from delegation_audit.records.roles import APPROVER, COMMITTER, SEALER, WITNESS
 from delegation_audit.records.signers import read_signer
-from delegation_audit.setup import policy_checks
 from harness import Git, script, ssh_key
 from plans import write
+from teams import MAIN, POLICY, UNACCOUNTED, UNWITNESSED
 
-POLICY = ".delegation-audit.toml"
+
+def hazards_in(repo):
+    said = repo.cli("doctor", expect=None).out
+    return [line.removeprefix("  !!  ") for line in said.splitlines() if line.startswith("  !!  ")]
 
 
 class Site:
@@ -64,7 +67,7 @@ class Site:
         return [read_signer(line).name for line in lines]
 
     def hazards(self):
-        return [line.text for line in policy_checks.on_server(Repo(str(self.server.path), git_dir=True)) if line.fix]
+        return hazards_in(self.server)
 
     def log(self):
         return [json.loads(line) for line in (self.server.path / "delegation-audit.log").read_text().splitlines()]
@@ -141,6 +144,50 @@ def test_a_key_goes_from_the_role_that_it_left_or_from_all(site):
     assert site.counted(SEALER) == [""]
 
 
+def remove_on_main(team, name):
+    """A committer takes a key off main's policy. The server's own still lists it."""
+    branch = team.shop.text("branch", "--show-current")
+    team.afresh("remove")
+    text = (team.shop.path / POLICY).read_text()
+    team.shop.write(POLICY, text.replace(f'"{name}@example.com {team.public_key(name)}"', ""))
+    team.signed_commit()
+    assert f"no longer counted: {name}@example.com" in team.shop.push(MAIN).out
+    team.shop("checkout", "-q", branch)
+
+
+@pytest.mark.parametrize(("name", "rule"), [("lead", UNACCOUNTED), ("ci", UNWITNESSED)])
+def test_a_removed_keys_earlier_approval_or_statement_lands_no_task(team, shop, name, rule):
+    team.branch("work", "LIMIT = 500")
+    shop.push("main:refs/heads/release/1", team.attest())
+    remove_on_main(team, name)
+    shop.refused(rule, "HEAD:release/1")
+    team.protect(team.folder / "server.git")
+    shop.push("HEAD:release/1")
+
+
+def test_a_removed_approvers_signed_change_lands_nothing(team, shop):
+    shop("checkout", "-q", "-b", "bump")
+    shop.commit("uv.lock", verify=False)
+    team.approve_change()
+    remove_on_main(team, "lead")
+    shop("rebase", "-q", "origin/main")
+    shop.refused(UNACCOUNTED, MAIN)
+
+
+def test_a_removed_committers_branch_lands_neither_merged_nor_squashed_nor_on_another_ref(team, shop):
+    shop.push("main:refs/heads/release/1")
+    shop("checkout", "-q", "-b", "by-hand")
+    team.signed_commit("deploy/run.sh")
+    shop.push("by-hand")
+    remove_on_main(team, "dev")
+    shop.refused(UNACCOUNTED, "by-hand:release/1")
+    for way in ("--no-ff", "--squash"):
+        team.afresh()
+        shop("merge", "-q", "--no-commit", way, "by-hand")
+        shop.commit(verify=False)
+        shop.refused(UNACCOUNTED, MAIN)
+
+
 def test_seals_stay_required_when_their_last_key_is_removed(site, plan):
     shutil.move(plan.root / ".dwp", site.folder / "aside")
     site.pin(site.policy(seals=["agent"])).land("lead", POLICY, site.policy())
@@ -211,8 +258,8 @@ def test_a_server_that_got_such_a_policy_while_it_was_empty_says_so_at_each_push
 
 def test_a_clones_doctor_names_a_ref_that_is_nowhere(site):
     def hazards(*refs):
-        policy = policies.from_bytes(site.policy(refs=refs).encode(), "test")
-        return [line.text for line in policy_checks.in_clone(Repo(str(site.shop.path)), policy)]
+        site.commit(None, POLICY, site.policy(refs=refs))
+        return hazards_in(site.shop)
 
     site.shop.push("main:refs/heads/stable")
     assert hazards("refs/heads/main") == hazards("refs/heads/stable") == []
@@ -266,6 +313,8 @@ def test_an_unusable_line_is_not_installed_and_blocks_no_server_that_has_it(site
     write(site.server.path / "delegation-audit.toml", text)
     assert "cut short" in site.land("lead")
     assert "cut short" in site.hazards()[0] and "cut short" in site.install()
+    site.commit("lead", POLICY, text)
+    assert "cut short" in hazards_in(site.shop)[0]
 
 
 def test_the_log_does_not_call_a_push_accepted_that_git_then_turns_down(site):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from delegation_audit.approvals import custody
 from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.git.repo import Repo
@@ -83,6 +84,8 @@ def _approve_plan(plan: str, asked: "Asked", yes: bool) -> None:
         warnings = list(clone.remote.warnings) if clone else []
         if clone and clone.remote.name and not folder.tracked:
             warnings += current.catch_up(clone.repo, auditor, folder.place, clone.remote.name)
+        if repo:
+            warnings += map(str, custody.usable_keys(repo, auditor.policy))
         replay = auditor.replay(afresh(folder.place))
         proposal = proposals.propose(clone, replay, asked, _width())
         _show(proposal.lines, warnings + current.unfinished_amendment(replay), yes)
@@ -113,6 +116,7 @@ def _approve_change(revision: str, refs: Sequence[str], yes: bool) -> None:
     key, policy = signing.approval_key(repo), policies.at_head(repo) if repo.has_work_tree else policies.of_server(repo)
     remote = Remote(repo, policy)
     warnings = remote.warnings + remote.refresh(revision)
+    warnings += map(str, custody.usable_keys(repo, policy))
     lines, changes = proposals.propose_change(proposals.Clone(repo, remote, Auditor(policy)), revision, refs, _width())
     _show(lines, warnings, yes)
     signers = remote.policy_for(changes[0].ref, repo.commit(changes[0].base)).approvers

@@ -69,13 +69,13 @@ def _judge(scene: Scene, seen: watch.Watch | None) -> tuple[Outcome, list[Replay
     outcome, replays, _ = ignored.guard(repo, site, begun, tracked)
     outcome.notes += notes
     outcome.add([*checkout.odd, *_removed(scene), *_vanished(scene, local, seen)])
-    return outcome, replays + [one.replay for one in tracked]
+    return outcome, replays + [judged.replay for judged in tracked]
 
 
 def _baselines(scene: Scene, place: Place, local: Local) -> list[Baseline]:
     committed = Place(scene.repo.tree(scene.repo.head), place.folder)
     if committed.has_records:
-        return [Baseline(committed)] * bool(journal.size(committed))
+        return [Baseline(committed)] if journal.size(committed) else []
     return Kept(scene.repo, place, local).baselines()
 
 
@@ -93,7 +93,7 @@ def _vanished(scene: Scene, local: Local, seen: watch.Watch | None) -> Iterator[
     for found in ignored.gone_from_disk(scene.site, scene.checkout, local):
         if seen and any(f"/{found.plan}/" in path and stamp for path, stamp in seen.stamps.items()):
             hint = f"run `delegation-audit restore {found.plan}`. If it was meant to go, ask a person"
-            if not all(_is_in_git(scene, one) for one in local[found.plan or ""]):
+            if not all(_is_in_git(scene, checkpoint) for checkpoint in local[found.plan or ""]):
                 yield found._replace(severity=ERROR, hint=hint)
 
 
@@ -104,7 +104,7 @@ def _is_in_git(scene: Scene, checkpoint: Checkpoint) -> bool:
         return False
     tips = {*repo.refs("refs/heads/", "refs/stash").values(), repo.resolve("refs/stash^3")}
     copies = (Place(repo.tree(tip), saved.folder) for tip in tips if tip)
-    return any(one.has_records and not scene.site.auditor.losses(saved, one) for one in copies)
+    return any(copy.has_records and not scene.site.auditor.losses(saved, copy) for copy in copies)
 
 
 def _save(scene: Scene, seen: watch.Watch) -> None:

@@ -98,7 +98,7 @@ def _owned(scene: Scene, writes: list[Write]) -> Iterator[Denial]:
     changes = dict.fromkeys(_committable(scene, writes), _UNWRITTEN)
     making = staged.Making(repo, repo.tree(repo.head), changes, repo.merge_heads())
     if site.delegates_here:
-        outcome.add(one for one in staged.check_delegate(site, making) if one.path in changes)
+        outcome.add(finding for finding in staged.check_delegate(site, making) if finding.path in changes)
     else:
         outcome.add(staged.check_trespass(site, making, live))
     yield from (wording.as_denial(found) for found in outcome.findings if found.severity == ERROR)

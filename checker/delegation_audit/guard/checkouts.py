@@ -19,7 +19,7 @@ def upwards(folder: str) -> Iterator[str]:
 
 def top_of(folder: str) -> str | None:
     """The folder need not exist yet."""
-    return next((one for one in upwards(os.path.realpath(folder)) if os.path.lexists(f"{one}/.git")), None)
+    return next((above for above in upwards(os.path.realpath(folder)) if os.path.lexists(f"{above}/.git")), None)
 
 
 def tops_of(folders: Iterable[str]) -> list[str]:

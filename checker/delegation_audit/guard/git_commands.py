@@ -105,7 +105,9 @@ def _changes_checkout(name: str, options: Options) -> bool:
 
 def _switch(name: str, options: Options) -> str | None:
     """Git takes any abbreviation that is not ambiguous, and the last of two opposites."""
-    off = ("--no-verify", "--no-verif", "--no-veri", *["-n"] * (name in ("commit", "am")))
+    off = ["--no-verify", "--no-verif", "--no-veri"]
+    if name in ("commit", "am"):
+        off.append("-n")
     said = [switch for switch, _ in options.given if switch in (*off, "--verify")]
     return f"`git {name} {said[-1]}`" if said and said[-1] in off else None
 
@@ -141,10 +143,10 @@ def _moves_our_refs(name: str, options: Options, stdin: str) -> bool:
     if name == "update-ref" or (name == "symbolic-ref" and len(operands) > 1):
         return _OURS in (operands[0] if operands else stdin)
     if name == "fetch":
-        return any(one.partition(":")[2].startswith((f"{_OURS}plans/", f"{_OURS}*")) for one in operands)
+        return any(spec.partition(":")[2].startswith((f"{_OURS}plans/", f"{_OURS}*")) for spec in operands)
     forced = options.has("-f", "--force", "--force-with-lease", "-d", "--delete", "--prune")
-    pushed = [one for one in operands if name == "push" and one.rpartition(":")[2].lstrip("+").startswith(_OURS)]
-    return any(forced or one[0] in "+:" for one in pushed)
+    pushed = [spec for spec in operands if name == "push" and spec.rpartition(":")[2].lstrip("+").startswith(_OURS)]
+    return any(forced or spec[0] in "+:" for spec in pushed)
 
 
 def _removals(name: str, options: Options, command: Command) -> Iterable[Effect]:
@@ -154,10 +156,10 @@ def _removals(name: str, options: Options, command: Command) -> Iterable[Effect]
     if name == "clean" and options.has("-x", "-X"):
         # -X removes what a pattern matches, so there only a negated one spares anything.
         given = options.values("-e", "--exclude")
-        spared = tuple(one.removeprefix("!") for one in given if one.startswith("!") == options.has("-X"))
+        spared = tuple(pattern.removeprefix("!") for pattern in given if pattern.startswith("!") == options.has("-X"))
         if len(spared) > _MOST_PATTERNS or any(len(pattern) > _LONGEST_PATTERN for pattern in spared):
             raise CannotCheck("`git clean` has too many patterns to read")
         reaches_folders = options.has("-d") or bool(options.operands)
         removed = command.unlinks(options.operands or ["."], reaches_folders)
-        return (one._replace(only_ignored=True, spared=spared) for one in removed)
+        return (write._replace(only_ignored=True, spared=spared) for write in removed)
     return ()

@@ -12,7 +12,7 @@ from delegation_audit.guard.payloads import patched_paths
 
 # Programs that run another, each with the switches that take a value.
 _WRAPPERS = {
-    **dict.fromkeys(("command", "builtin", "exec", "nohup", "time", "stdbuf", "setsid"), ""),
+    **dict.fromkeys(("command", "builtin", "exec", "nohup", "time", "stdbuf", "setsid", "unbuffer"), ""),
     "env": "-u --unset -C --chdir",
     "sudo": "-u -g",
     "nice": "-n",
@@ -23,10 +23,14 @@ _WRAPPERS = {
     ),
 }
 _A_PERSONS = ("approve", "seal", "waive", "forget", "uninstall")
+_OUR_VALUED = ("--policy", "--reason", "--until", "--ref", "--reopen", "--signoff", "--change", "--agent")
+_OUR_RELEASE = re.compile(r"delegation-audit[@=<>~\[]")  # as uvx and pipx take it
 
 
 def unwrapped(command: Command) -> Command | None:
     """The command that `env`, `sudo` or their like would run. None if this is no such program."""
+    if command.program == "script":
+        return _in_terminal(command)
     starts = (" ".join([command.program, *command.words[1:end]]) for end in (1, 2, 3))
     name = next((start for start in starts if start in _WRAPPERS), None)
     if name is None:
@@ -41,7 +45,17 @@ def unwrapped(command: Command) -> Command | None:
     return moved._replace(words=words[len(assignments) :], variables=variables)
 
 
+def _in_terminal(command: Command) -> Command:
+    """`script -c COMMAND FILE` on Linux, and `script FILE WORD...` on macOS."""
+    scripts = parse(command.words[1:], ("-c", "--command")).values("-c", "--command")
+    operands = parse(command.words[1:], ("-c", "--command"), in_order=True).operands
+    is_macos = len(operands) > 1 and not operands[1].startswith("-")
+    return command._replace(words=["sh", "-c", scripts[-1]] if scripts and not is_macos else operands[1:])
+
+
 def effects(command: Command) -> Iterable[Effect]:
+    if _OUR_RELEASE.match(command.program):
+        return _ours(command)
     return _PROGRAMS[command.program](command) if command.program in _PROGRAMS else ()
 
 
@@ -95,7 +109,8 @@ def _chmod(command: Command) -> Iterable[Effect]:
 
 
 def _ours(command: Command) -> Iterable[Effect]:
-    options = parse(command.words[1:], ("--policy", "--reason", "--ref"))
+    """A plan, a repository or a policy can be named from any folder, so each place that is named counts too."""
+    options = parse(command.words[1:], _OUR_VALUED)
     first, second, *_ = *options.operands, "", ""
     if first in _A_PERSONS:
         name = first
@@ -105,8 +120,11 @@ def _ours(command: Command) -> Iterable[Effect]:
         name = "checkpoint --adopt"
     else:
         return ()
-    instead = "Say what you need and why, and ask a person to run it."
-    return () if options.has("-h", "--help") else command.forbidden(f"`delegation-audit {name}` is a person's", instead)
+    if options.has("-h", "--help"):
+        return ()
+    what, instead = f"`delegation-audit {name}` is a person's", "Say what you need and why, and ask a person to run it."
+    folders = ["", *options.operands[1:], *map(os.path.dirname, options.values("--policy"))]
+    return [effect for folder in folders for effect in command.within([folder]).forbidden(what, instead)]
 
 
 def _keygen(command: Command) -> Iterable[Effect]:

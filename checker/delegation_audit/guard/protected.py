@@ -47,9 +47,10 @@ def of_repository(repo: Repo, session_folder: str) -> dict[str, Kind]:
     """An agent that is started in a subfolder reads its settings there."""
     common = repo.common_dir
     hooks = os.path.join(repo.top, repo.text("rev-parse", "--git-path", "hooks"))
+    gits = [f"{common}/hooks", *git_configs(repo)]
     # A hooks path of /dev/null or `.` holds more than hooks.
-    is_folder_of_hooks = hooks != os.devnull and not is_within(repo.top, os.path.realpath(hooks))
-    gits = [*[hooks] * is_folder_of_hooks, f"{common}/hooks", *git_configs(repo)]
+    if hooks != os.devnull and not is_within(repo.top, os.path.realpath(hooks)):
+        gits.append(hooks)
     projects = [repo.top, os.path.expanduser("~")]
     projects += [folder for folder in upwards(session_folder) if is_within(folder, repo.top) and os.path.isdir(folder)]
     settings = [f"{folder}/{name}" for folder in dict.fromkeys(projects) for name in PROJECT_SETTINGS]
@@ -87,7 +88,8 @@ def of_plan(replay: Replay) -> dict[str, Kind]:
 
 def _cited_contracts(replay: Replay) -> Iterator[str]:
     yield layout.CONTRACT
-    cited = {one.revision for one in replay.chain.by_id.values() if one.id in replay.state.revisions.approved}
+    approved = replay.state.revisions.approved
+    cited = {contract.revision for contract in replay.chain.by_id.values() if contract.id in approved}
     for name in replay.place.listing(layout.REVISIONS):
         match = layout.REVISION.fullmatch(name) or layout.PENDING_REVISION.fullmatch(name)
         if match and int(match[1]) in cited:
@@ -97,9 +99,11 @@ def _cited_contracts(replay: Replay) -> Iterator[str]:
 def _digested(replay: Replay) -> Iterator[str]:
     """A prompt may be put in its folder after the launch. A result outside the plan is source, and may move on."""
     place = replay.place
-    for one in map(replay.state.delegations.__getitem__, replay.state.delegations):
-        if one.prompt_digest:
-            yield from (f"{one.folder}/{name}" for name in layout.PROMPTS if name in place.listing(one.folder))
-        if one.end and one.end.result_digest and one.end.result_path:
-            inside = (found.path for found in place.cited(one.end.result_path) if is_inside(found.path, place.folder))
+    for delegation_id in replay.state.delegations:
+        delegation = replay.state.delegations[delegation_id]
+        folder, end = delegation.folder, delegation.end
+        if delegation.prompt_digest:
+            yield from (f"{folder}/{name}" for name in layout.PROMPTS if name in place.listing(folder))
+        if end and end.result_digest and end.result_path:
+            inside = (found.path for found in place.cited(end.result_path) if is_inside(found.path, place.folder))
             yield from (path.removeprefix(f"{place.folder}/") for path in inside)

@@ -101,14 +101,16 @@ class _Reader:
         body = node.child_by_field_name("body")
         redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
         # What follows the start of a here-document on its line is among its children.
-        inner = [child for one in redirects if one.type == "heredoc_redirect" for child in one.named_children]
+        heredocs = [redirect for redirect in redirects if redirect.type == "heredoc_redirect"]
+        inner = [child for heredoc in heredocs for child in heredoc.named_children]
         redirects += [*(child for child in inner if child.type == "file_redirect"), *outer]
         if body:
             self._visit(body, state, redirects, piped)
         else:
             self._redirect(redirects, state)
-        for child in (one for one in inner if one.type != "file_redirect"):
-            self._visit(child, state)
+        for child in inner:
+            if child.type != "file_redirect":
+                self._visit(child, state)
 
     def _redirect(self, redirects: Sequence[Node], state: ChainMap[str, str]) -> None:
         for node in redirects:
@@ -140,13 +142,15 @@ class _Reader:
     def _command(self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node]) -> None:
         self._redirect(redirects, state)
         own = state.new_child()
-        for child in (one for one in node.named_children if one.type == "variable_assignment"):
-            self._assign(child, own)
+        for child in node.named_children:
+            if child.type == "variable_assignment":
+                self._assign(child, own)
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-        parts += [late for one in redirects for late in one.children_by_field_name("destination")[1:]]
-        parts += [late for one in redirects for late in one.children_by_field_name("argument")]
-        for part in (one for one in parts if one.named_child_count):
-            self._visit(part, state)
+        parts += [late for redirect in redirects for late in redirect.children_by_field_name("destination")[1:]]
+        parts += [late for redirect in redirects for late in redirect.children_by_field_name("argument")]
+        for part in parts:
+            if part.named_child_count:
+                self._visit(part, state)
         words = [word for part in parts for word in self._words.expand(part, state)]
         self._run(Command(words, state["PWD"], own, self._budget, self._here_text(redirects, state)), state)
 
@@ -162,13 +166,8 @@ class _Reader:
         elif command.program == "eval":
             self._inner(" ".join(command.words[1:]), state)
         elif command.program in _SHELLS:
-            options = parse(command.words[1:], ("-o", "-O"), in_order=True)
-            if options.operands:
-                script = options.operands[0] if options.has("-c") else ""
-            else:
-                script = command.stdin
             self._budget.spend(ENTRY * len(command.variables))
-            self._inner("" if options.has("-n") else script, ChainMap({**command.variables, "PWD": command.cwd}))
+            self._inner(_script_of(command), ChainMap({**command.variables, "PWD": command.cwd}))
         else:
             self.effects += programs.effects(command)
             if command.program == "git":
@@ -188,6 +187,16 @@ class _Reader:
                 is_quoted = any(mark in self._words.source(parts["heredoc_start"]) for mark in "'\"\\")
                 return body if is_quoted else body.replace("\\\n", "")
         return ""
+
+
+def _script_of(shell: Command) -> str:
+    """What an inner shell is given to run. Empty for a script in a file, which is not read."""
+    options = parse(shell.words[1:], ("-o", "-O"), in_order=True)
+    if options.has("-n"):
+        return ""
+    if not options.operands:
+        return shell.stdin
+    return options.operands[0] if options.has("-c") else ""
 
 
 def _change_folder(command: Command, state: ChainMap[str, str]) -> None:

@@ -49,8 +49,8 @@ class Watch(NamedTuple):
         return self.told is not None and session not in self.told
 
     def may_be_owned(self, path: str) -> bool:
-        granted = "/.dwp/" not in f"{path}/" and any(is_within(path, one) for one in self.granted)
-        return not granted and any(is_within(path, one) for one in self.owned)
+        granted = "/.dwp/" not in f"{path}/" and any(is_within(path, folder) for folder in self.granted)
+        return not granted and any(is_within(path, folder) for folder in self.owned)
 
     def concerns(self, effect: Effect) -> bool:
         if isinstance(effect, Write):
@@ -66,7 +66,7 @@ class Watch(NamedTuple):
             return True
         if _is_prose(name) and os.path.dirname(folder) in self.scope.shelves:
             return write.path in self.scope.files
-        return any(is_within(write.path, one) for one in (*self.scope.shelves, *self.scope.far_shelves, *self.guarded))
+        return any(is_within(write.path, top) for top in (*self.scope.shelves, *self.scope.far_shelves, *self.guarded))
 
 
 def shelves_around(top: str, folders: Iterable[str]) -> Iterator[str]:

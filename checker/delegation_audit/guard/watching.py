@@ -56,7 +56,7 @@ def completed(scene: Scene, scope: Scope, stamps: Stamps, replays: list[Replay],
 def _owned(scene: Scene, replays: list[Replay]) -> Iterator[str]:
     """By every revision, so that it does not matter which is in force."""
     for replay, delegation in writers(replays):
-        tasks = (one.tasks.get(delegation.task) for one in replay.chain.by_id.values())
+        tasks = (contract.tasks.get(delegation.task) for contract in replay.chain.by_id.values())
         for task in filter(None, tasks):
             yield from (_fixed_part(scene, pattern) for pattern in replay.surface(task.surface).patterns)
 
@@ -64,7 +64,9 @@ def _owned(scene: Scene, replays: list[Replay]) -> Iterator[str]:
 def _granted(scene: Scene) -> list[str]:
     """Nothing where signatures decide the surface, since those of other worktrees are not watched."""
     delegates = scene.site.delegates_here if scene.policy.approvers is None else []
-    patterns = [pattern.removesuffix("/**") for one in delegates[:1] for pattern in one.surface(made=False).patterns]
+    if not delegates:
+        return []
+    patterns = [pattern.removesuffix("/**") for pattern in delegates[0].surface(made=False).patterns]
     return [_fixed_part(scene, pattern) for pattern in patterns if not is_glob(pattern)]
 
 
@@ -83,7 +85,7 @@ def _cited(replay: Replay) -> Iterator[str]:
     """Those that may lie outside the plan's folder, or be taken for its prose."""
     place, state = replay.place, replay.state
     ends = (state.delegations[name].end for name in state.results.roaming)
-    paths = [*(end.result_path for end in ends if end), *(one.path for one in state.citations.values())]
+    paths = [*(end.result_path for end in ends if end), *(cited.path for cited in state.citations.values())]
     for path in (path for path in paths if path and not path.startswith(f"{layout.GATES}/")):
-        for one in (one for one in place.candidates(path) if one.isprintable()):
-            yield os.path.realpath(os.path.join(disk_of(place).location, one))
+        for candidate in filter(str.isprintable, place.candidates(path)):
+            yield os.path.realpath(os.path.join(disk_of(place).location, candidate))

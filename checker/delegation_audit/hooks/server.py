@@ -43,13 +43,13 @@ def receive(hook: str, arguments: list[str], policy: Policy | None, prefix: str)
         _log(repo, updates, {"verdict": "could-not-check", "reason": describe(error)[0]})
         raise
     code = outcome.exit_code()
-    findings = [f"{one.severity}[{one.rule}] {one.fingerprint}" for one in outcome.findings[:100]]
+    findings = [f"{found.severity}[{found.rule}] {found.fingerprint}" for found in outcome.findings[:100]]
     verdict = "rejected" if code else "not-enforced" if outcome.errors else "passed"
     entry = {"verdict": verdict, "checked": outcome.checked, "errors": outcome.errors, "findings": findings}
-    _log(repo, updates, entry | {"waivers": [one._asdict() for one in outcome.exceptions]})
+    _log(repo, updates, entry | {"waivers": [waiver._asdict() for waiver in outcome.exceptions]})
     if outcome.findings or outcome.checked["plans"]:
         for line in text.render(outcome, lambda style, words: words, _MOST_SHOWN):
-            print(prefix * bool(code) + line)
+            print(prefix + line if code else line)
     for warning in warnings[:_MOST_SHOWN]:
         print(text.inert(f"delegation-audit: warning: {warning.text}; {warning.fix}"))
     return code
@@ -69,13 +69,12 @@ def _check(repo: Repo, own: OwnPolicy, cache: Cache, updates: list[Update], refs
         )
     auditor = Auditor(policy, cache)
     branches = [tip for ref, tip in refs.items() if ref.startswith("refs/heads/")]
-    trunk = refs.get(repo.branch) or refs.get("refs/heads/main")
     known = Known(
         list(refs.values()),
         branches,
-        trunk,
+        branch.tip,
         checkpoints=store.LOCAL,
-        default_ref=repo.branch if repo.branch in refs else "refs/heads/main",
+        default_ref=branch.ref if branch.tip else "refs/heads/main",
     )
     if protect := (requested or policy).protect:
         known = known._replace(refs=repo.refs(*_prefixes(protect)))
@@ -118,14 +117,14 @@ def _prefixes(protect: Protect) -> set[str]:
 
 def _through_aliases(repo: Repo, protect: Protect, updates: list[Update]) -> list[Update]:
     """A push to a symbolic ref moves the ref that it names, and with that every other that names it."""
-    named = [one._replace(ref=target) for one in updates if (target := repo.target_of(one.ref))]
+    named = [update._replace(ref=target) for update in updates if (target := repo.target_of(update.ref))]
     rows = repo.text("for-each-ref", "--format=%(refname) %(symref)", *_prefixes(protect)).split("\n")
     aliases = [(name, target) for name, _, target in (row.partition(" ") for row in rows) if target]
     naming = [
-        one._replace(ref=name)
+        update._replace(ref=name)
         for name, target in aliases
-        for one in (*updates, *named)
-        if one.ref == target and not protect.covers(target)
+        for update in (*updates, *named)
+        if update.ref == target and not protect.covers(target)
     ]
     return list(dict.fromkeys([*updates, *named, *naming]))
 

@@ -25,7 +25,7 @@ class Framework(NamedTuple):
     file: str = CONFIG
 
     def runs(self, hook_id: str, stage: str) -> bool:
-        stages = (one.get("stages") or [stage] for one in self.hooks if one["id"] == hook_id)
+        stages = (hook.get("stages") or [stage] for hook in self.hooks if hook["id"] == hook_id)
         return any(stage in (_OLD_STAGE_NAMES.get(name, name) for name in names) for names in stages)
 
     def fixers(self, paths: Sequence[str]) -> list[str]:
@@ -34,7 +34,7 @@ class Framework(NamedTuple):
         def takes(settings: Json, path: str) -> bool:
             return _matches(settings.get("files", ""), path) and not _matches(settings.get("exclude", "^$"), path)
 
-        fixers = (one for one in self.hooks if _FIXERS.search(one["id"]))
+        fixers = (hook for hook in self.hooks if _FIXERS.search(hook["id"]))
         with _time_limit(f"a `files` or `exclude` pattern in {self.file} takes too long to match"):
             offered = [path for path in paths if takes(self.top, path)]
             return [hook["id"] for hook in fixers if any(takes(hook, path) for path in offered)]
@@ -64,7 +64,7 @@ def _matches(pattern: object, path: str) -> bool:
     if isinstance(pattern, dict):
         globs = pattern.get("glob", [])
         globs = globs if isinstance(globs, list) else [globs]
-        return any(fnmatchcase(path, form) for one in map(str, globs) for form in (one, one.removeprefix("**/")))
+        return any(fnmatchcase(path, form) for glob in map(str, globs) for form in (glob, glob.removeprefix("**/")))
     try:
         return bool(re.search(str(pattern), path))
     except (re.error, RecursionError, OverflowError):  # prek's regular expressions are Rust's

@@ -81,13 +81,13 @@ def _with_waiver(path: str, fingerprint: str, waiver: Waiver) -> bytes:
         from_file(path)
         with open(path, encoding="utf-8-sig", newline="") as file:
             before = file.read()
-    document = tomlkit.parse(before.replace("\r\n", "\n").removesuffix("\n") + "\n" * bool(before))
+    document = tomlkit.parse(before.replace("\r\n", "\n").removesuffix("\n") + "\n" if before else "")
     waivers = document.setdefault("waivers", tomlkit.aot())
     fields = {name: value for name, value in waiver._asdict().items() if value is not None}
-    same = [one for one in waivers if one["fingerprint"].lower() == fingerprint]
-    for one in same:
-        one.pop("until", None)
-        one.update(fields)
+    same = [entry for entry in waivers if entry["fingerprint"].lower() == fingerprint]
+    for entry in same:
+        entry.pop("until", None)
+        entry.update(fields)
     if not same:
         waivers.append({"fingerprint": fingerprint, **fields})
     after = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in before else "\n").encode()

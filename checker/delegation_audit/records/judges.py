@@ -1,5 +1,8 @@
 """The files that decide how a change is judged: the policy, the hooks' config, agents' hooks, code owners and CI."""
 
+from itertools import accumulate
+
+from delegation_audit.records.files import join
 from delegation_audit.records.policy import POLICY_FILE
 from delegation_audit.records.surface import surface_of
 
@@ -14,6 +17,7 @@ _CODE_OWNERS = ("CODEOWNERS", "docs/CODEOWNERS")
 AGENT_SETTINGS = (
     *(".claude/settings.json", ".claude/settings.local.json", ".agents/settings.json", ".agents/settings.local.json"),
     *(".codex/hooks.json", ".codex/config.toml", ".gemini/settings.json", ".cursor/hooks.json"),
+    *(".github/hooks/delegation-audit.json", ".github/copilot/settings.json", ".github/copilot/settings.local.json"),
 )
 JUDGES = (POLICY_FILE, *_HOOK_CONFIG, *_HOSTS, *_CI, *_CODE_OWNERS, *AGENT_SETTINGS)
 
@@ -23,14 +27,15 @@ _TEMPLATE_FOLDERS = (
     *("issue_templates", "merge_request_templates"),
 )
 _FOLDED = tuple(entry.casefold() for entry in JUDGES)
-_AGENT_FOLDERS = {entry.partition("/")[0] for entry in AGENT_SETTINGS}
+# A link or a submodule in place of a folder on the way would stand for the settings below it.
+_AGENT_ENDINGS = tuple({f"/{path}" for entry in AGENT_SETTINGS for path in accumulate(entry.split("/"), join)})
 
 
 def is_judge(path: str, is_plain: bool = True) -> bool:
     """In any case, as a file system may read it. Only a plain file can be prose or a template."""
     folded = path.casefold()
     parts = folded.split("/")
-    if "/".join(parts[-2:]) in AGENT_SETTINGS or parts[-1] in _AGENT_FOLDERS:
+    if f"/{folded}".endswith(_AGENT_ENDINGS):
         return True
     if not surface_of(_FOLDED).covers(folded):
         return False

@@ -3,7 +3,7 @@
 MIB = 1 << 20
 LINE = 8 * MIB
 DOCUMENT = 16 * MIB
-SETTINGS = MIB  # a hook manager's configuration
+SETTINGS = MIB  # a hook manager's configuration, or an agent's
 EVENTS = 1024 * MIB
 NESTING = 32
 BAD_LINES = 1000

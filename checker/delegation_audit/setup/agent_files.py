@@ -1,12 +1,9 @@
 """Reading and writing an agent's settings files, so that nothing of the user's is lost."""
 
-import fcntl
 import json
 import os
 import re
-import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -15,24 +12,11 @@ from delegation_audit.guard.agents import AGENTS
 from delegation_audit.host.writing import replace_file
 from delegation_audit.records import limits
 from delegation_audit.records.documents import Json
+from delegation_audit.records.toml import load_toml
 
-MOST_BYTES = limits.MIB
+MOST_BYTES = limits.SETTINGS
 # An unclosed string or comment runs to the end, so that no part of the text is scanned twice.
 _STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)'
-# tomllib takes quadratic time and memory over the parts of a dotted key.
-_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
-_DEEP_KEY = rf"(?m)(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{limits.NESTING}}}"
-
-
-@contextmanager
-def locked(folder: str) -> Iterator[None]:
-    """One change at a time to the settings below a folder. The lock ends with the process, and leaves no file."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def read_text(path: str) -> str:
@@ -88,17 +72,12 @@ def write_settings(path: str, before: str, settings: Json) -> None:
     replace_file(path, data)
 
 
-def parse_toml(text: str) -> Json:
-    if re.search(_DEEP_KEY, text):
-        raise limits.too_deep()
-    return tomllib.loads(text)
-
-
 def parse_loosely(path: str, text: str) -> Any:
     """Only to look at, so comments are dropped. None if it cannot be read."""
     with suppress(ValueError, RecursionError):
-        plain = text.removeprefix("\ufeff")
-        return parse_toml(plain) if path.endswith(".toml") else json.loads(re.sub(_STRING_OR_COMMENT, r"\1", plain))
+        if path.endswith(".toml"):
+            return load_toml(text.encode())
+        return json.loads(re.sub(_STRING_OR_COMMENT, r"\1", text.removeprefix("\ufeff")))
     return None
 
 

@@ -13,6 +13,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.git.repo import Repo
 from delegation_audit.guard.agents import agent_named
 from delegation_audit.guard.call import is_within
+from delegation_audit.host.lock import folder_lock
 from delegation_audit.plans import policies
 from delegation_audit.records.documents import Json
 from delegation_audit.setup import agent_entries, agent_files, codex_trust
@@ -23,7 +24,7 @@ ON_PATH = f"put {PROGRAM} on the PATH that the agent starts with"
 
 def install(repo: Repo, name: str) -> Iterator[str]:
     agent = agent_named(name)
-    with agent_files.locked(repo.top):
+    with folder_lock(repo.top):
         yield from _add(name, f"{repo.top}/{agent.settings}", agent.settings)
     yield f"so that delegates' worktrees and other clones have it, {how_to_commit(repo, agent.settings)}"
     if agent.to_trust:
@@ -35,7 +36,7 @@ def install(repo: Repo, name: str) -> Iterator[str]:
 def install_for_user(repo: Repo | None, name: str) -> Iterator[str]:
     """`repo` is the one around, if any, whose policy says which keys are people's."""
     agent = agent_named(name)
-    with agent_files.locked(os.path.expanduser("~")):
+    with folder_lock(os.path.expanduser("~")):
         yield from _add(name, agent.user_path, agent.user_path)
         if name == "codex":
             yield from _trust_in_codex()
@@ -45,13 +46,13 @@ def install_for_user(repo: Repo | None, name: str) -> Iterator[str]:
 
 def uninstall(repo: Repo, name: str) -> Iterator[str]:
     agent = agent_named(name)
-    with agent_files.locked(repo.top):
+    with folder_lock(repo.top):
         yield from _remove(name, f"{repo.top}/{agent.settings}", agent.settings)
 
 
 def uninstall_for_user(name: str) -> Iterator[str]:
     agent = agent_named(name)
-    with agent_files.locked(os.path.expanduser("~")):
+    with folder_lock(os.path.expanduser("~")):
         before = agent_files.look_at(agent.user_path)
         yield from _remove(name, agent.user_path, agent.user_path)
         if name == "codex":

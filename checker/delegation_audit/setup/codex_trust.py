@@ -16,8 +16,9 @@ from tomlkit.exceptions import TOMLKitError
 from delegation_audit.errors import CannotCheck
 from delegation_audit.guard.agents import AGENTS
 from delegation_audit.host.writing import replace_file
+from delegation_audit.records.toml import load_toml
 from delegation_audit.setup import agent_entries
-from delegation_audit.setup.agent_files import field, listed, look_at, parse_toml, read_text
+from delegation_audit.setup.agent_files import field, listed, look_at, read_text
 
 _CODEX = AGENTS["codex"]
 _DEFAULT_TIMEOUT = 600
@@ -102,13 +103,13 @@ def _record(changes: dict[str, dict[str, str] | None]) -> None:
     path = config_path()
     try:
         text = read_text(path)
-        before = parse_toml(text)
+        before = load_toml(text.encode())
         state = field(before, "hooks", "state") or {}
         changes = {key: record for key, record in changes.items() if field(state, key) != record}
         if not changes:
             return
         edited = _edited(text, changes, replacing=any(key in state for key in changes))
-        after = parse_toml(edited)
+        after = load_toml(edited.encode())
         wanted = {key: record for key, record in (state | changes).items() if record is not None}
         if (field(after, "hooks", "state") or {}) != wanted or _without_state(after) != _without_state(before):
             raise ValueError("its hooks are not in tables of their own")

@@ -22,7 +22,7 @@ from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.report import exceptions
 from delegation_audit.rules.commits import writers
 from delegation_audit.rules.ownership import cancel_command
-from delegation_audit.setup import agent_health
+from delegation_audit.setup import agent_health, policy_checks
 from delegation_audit.setup.active import Line, client_hooks, is_active, server_hook, stashes
 
 _ASK_TO_ENFORCE = "ask a person whether it is time to block"
@@ -33,6 +33,7 @@ def examine(repo: Repo) -> Iterator[Line]:
         yield server_hook(repo)
         if not policies.of_server(repo).enforce:
             yield Line("Hooks", "the server's policy has enforce = false", _ASK_TO_ENFORCE)
+        yield from policy_checks.on_server(repo)
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
@@ -42,6 +43,7 @@ def examine(repo: Repo) -> Iterator[Line]:
     yield from _plans(repo, auditor, checkout)
     yield from _delegations(repo, Site(repo, auditor), checkout)
     yield from _policy(repo, auditor.policy)
+    yield from policy_checks.in_clone(repo, auditor.policy)
     yield from _keys(repo, auditor.policy)
     for place in checkout.tracked:
         yield from _tracked_hazards(repo, place, framework)
