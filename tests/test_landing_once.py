@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import pytest
 
@@ -321,3 +322,58 @@ def test_a_release_branch_may_start_on_a_side_from_before_the_protection(shop, s
         shop.push(MAIN)
         assert "deploy/run.sh" in shop.refused(UNACCOUNTED, "after^:refs/heads/release/2")
     shop("push", "origin", "before:refs/heads/release/1")
+
+
+def test_a_withdrawal_finds_a_tracked_plans_approval_on_another_ref(shop, server, plan, tmp_path):
+    team = Team(shop, plan, tmp_path, tracked=True).protect(server.path)
+    shop.commit()
+    shop.push(MAIN, "HEAD:refs/heads/release/1")
+    shop("checkout", "-q", "-b", "backport")
+    shop.cli("approve", plan.name, "--yes", "--ref", "release/1")
+    shop.commit()
+    shop.push("HEAD:release/1")
+    team.afresh()
+    assert "refs/heads/release/1" in shop.cli("approve", plan.name, "--yes", "--withdraw").out
+    shop.commit()
+    shop.push(MAIN)
+    shop("checkout", "-q", "backport")
+    shop.write("src/api/cards.py", "LIMIT = 5\n")
+    shop.commit(verify=False)
+    team.claim("T-api")
+    assert "was withdrawn" in shop.refused(UNACCOUNTED, "HEAD:release/1")
+
+
+def test_approve_shows_what_widens_on_the_ref_that_it_is_for(team, shop, plan):
+    def widen(contract):
+        contract["tasks"][0]["touched_surface"] = ["deploy/"]
+        contract["scope"]["allowed_paths"] = ["deploy/", "src/"]
+
+    shop.push("main:refs/heads/release/1")
+    plan.amend(widen)
+    team.approve("--ref", "release/1")
+    assert "deploy/" in team.approve()
+    assert "0 widenings" in team.approve()
+    team.approve("--withdraw")
+    assert "undoes the withdrawal" in team.approve()
+
+
+@pytest.mark.parametrize("link", [".husky/pre-commit", "web/.claude/settings.json"])
+def test_what_a_link_among_the_judges_leads_to_takes_a_person(team, shop, link):
+    shop.write("src/api/hook")
+    (shop.path / link).parent.mkdir(parents=True)
+    (shop.path / link).symlink_to("../" * link.count("/") + "src/api/hook")
+    team.signed_commit()
+    shop.push(MAIN)
+    shop.commit("src/api/hook", verify=False)
+    assert "src/api/hook: it decides how changes are judged" in shop.refused(UNACCOUNTED, MAIN)
+
+
+def test_a_signed_sign_off_expires(team, shop, plan, signed_off):
+    team.sign_again(*plan.dir.glob("approvals/signoff*"), time.time() - 400 * 86400)
+    assert "signature has expired" in shop.refused(UNACCOUNTED, MAIN)
+
+
+@pytest.mark.parametrize("ref", ["origin/main", "refs/remotes/origin/main"])
+def test_a_remotes_name_for_a_protected_ref_is_that_ref(team, shop, ref):
+    shop.commit("deploy/run.sh", verify=False)
+    assert shop.rules("--range", "origin/main..HEAD", "--ref", ref) == [UNACCOUNTED]

@@ -19,6 +19,10 @@ def squash(shop, branch):
     shop.commit(verify=False)
 
 
+def merge(shop, revision):
+    shop("merge", "-q", "--no-ff", "--no-edit", "--no-verify", revision)
+
+
 @pytest.fixture
 def behind(team, shop):
     """The signed branch `fix` is checked out and pushed. Main has since changed the same file, far away."""
@@ -199,3 +203,82 @@ def test_a_partial_clone_fetches_what_a_merge_needs(team, shop, server, behind, 
     server("config", "uploadpack.allowFilter", "true")
     partial = server.clone(tmp_path / "a: partial", "--filter=blob:none", "--no-checkout", hooks=False)
     partial.cli("check", "--range", "origin/main..origin/fix", "--ref", "main")
+
+
+@pytest.mark.parametrize("main_keeps_it", [False, True])
+def test_clean_merges_cannot_take_a_part_out_of_a_signed_commit(team, shop, main_keeps_it):
+    shop.write("long.txt", "".join(LINES))
+    team.signed_commit()
+    shop.push(MAIN)
+    shop("checkout", "-q", "-b", "fix")
+    edit(shop, 1, "guard\n")
+    edit(shop, 30, "feature\n")
+    team.signed_commit()
+    team.afresh()
+    edit(shop, 1, "guard\n")
+    with_guard = team.signed_commit()
+    edit(shop, 15 if main_keeps_it else 1, LINES[1])
+    team.signed_commit()
+    shop.push(MAIN)
+    shop("checkout", "-q", "fix")
+    merge(shop, with_guard)
+    merge(shop, "origin/main")
+    assert ("guard" in (shop.path / "long.txt").read_text()) == main_keeps_it
+    if main_keeps_it:
+        shop.push(MAIN)
+    else:
+        assert "lands once" in shop.refused(UNACCOUNTED, MAIN)
+
+
+@pytest.mark.parametrize("path", [".github/workflows/ci.yml", POLICY])
+def test_no_task_puts_back_what_a_signed_commit_made_of_a_judge(team, shop, path):
+    team.amend(["**"])
+    shop.write(path, (shop.path / POLICY).read_text() + "# stricter\n")
+    team.signed_commit("CODEOWNERS")
+    shop("revert", "-n", "HEAD")
+    shop("checkout", "HEAD", "--", "CODEOWNERS")
+    shop.commit(verify=False)
+    shop.write("src/api/cards.py", "LIMIT = 5\n")
+    shop.commit(verify=False)
+    team.submit(expect=1)
+    assert path in shop.refused(UNACCOUNTED, MAIN, team.attest())
+
+
+def test_a_fresh_revert_of_a_revert_lands_after_a_branch_that_had_merged_the_original(team, shop):
+    shop("checkout", "-q", "-b", "other")
+    team.signed_commit("other.txt")
+    team.afresh()
+    team.signed_commit("feature.txt")
+    shop.push(MAIN)
+    shop("checkout", "-q", "other")
+    merge(shop, "origin/main")
+    team.afresh()
+    team.signed("revert", "--no-edit", "HEAD")
+    shop.push(MAIN)
+    team.afresh("again")
+    team.signed("revert", "--no-edit", "HEAD")
+    team.afresh()
+    for branch in ("other", "again"):
+        merge(shop, branch)
+        shop.push(MAIN)
+
+
+@pytest.mark.parametrize("host_signs", [False, True])
+def test_a_queue_squashes_two_signed_branches_of_one_file_in_one_push(team, shop, tmp_path, host_signs):
+    shop.write("long.txt", "".join(LINES))
+    team.signed_commit()
+    shop.push(MAIN)
+    for name, line in (("first", 1), ("second", 30)):
+        team.afresh(name)
+        edit(shop, line)
+        team.signed_commit()
+        shop.push(name)
+    team.afresh()
+    ssh_key(tmp_path / "host")
+    for name in ("first", "second"):
+        shop("merge", "-q", "--squash", name)
+        if host_signs:
+            team.signed_commit(key="host")
+        else:
+            shop.commit(verify=False)
+    shop.push(MAIN)

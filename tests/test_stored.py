@@ -25,9 +25,9 @@ def test_version_1_of_the_approval_and_the_witness_statement(tmp_path):
     shop.push("main")
     shop.cli("install", "--server", "--policy", ".delegation-audit.toml", server.path)
     shop.push("refs/delegation-audit/plans/*")
-    shop.refused("witness-missing", "work:main")
     shop.cli("publish")
-    shop.push("work:main")
+    assert "witnessed by ci@example.com" in shop.cli("witness", "show", "work").out
+    assert "format 1" in shop.refused("change-unaccounted", "work:main")
     shop.cli("restore", "PLAN_001_gift_cards")
     shop("checkout", "-q", "work")
     said = shop.cli("status").out

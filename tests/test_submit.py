@@ -130,3 +130,16 @@ def test_a_submission_counts_however_it_was_saved_and_is_then_only_deleted(team,
     shop.push(MAIN)
     shop.commit("src/api/cards.py", verify=False)
     assert "already landed" in team.submit(expect=1)
+
+
+def test_a_submission_of_a_task_that_is_gone_has_a_way_on(team, shop, plan):
+    team.work()
+    (stale,) = (shop.path / ".delegation-audit/submissions").iterdir()
+    plan.amend(lambda contract: contract["tasks"][0].update(id="T-cards"))
+    team.approve()
+    plan.start("T-cards")
+    plan.gate("T-cards", criterion="AC-api")
+    assert "delete this file" in team.submit(expect=1)
+    stale.unlink()
+    shop.commit(verify=False)
+    team.land()

@@ -11,6 +11,7 @@ from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.git.repo import Commit, Repo
 from delegation_audit.git.walks import commit_named, is_shallow, new_commits
 from delegation_audit.model.replay import Replay
+from delegation_audit.model.signatures import Signed
 from delegation_audit.plans.auditor import Auditor
 from delegation_audit.protect import plans, targets
 from delegation_audit.protect.history import landed_in
@@ -26,7 +27,7 @@ from delegation_audit.records.files import FILE
 from delegation_audit.rules.approvals import line_digest
 from delegation_audit.rules.chain import revision_documents
 from delegation_audit.trust import grant
-from delegation_audit.trust.evidence import Plan
+from delegation_audit.trust.evidence import ApprovalFile, Plan
 from delegation_audit.trust.require import paths_of, work_among
 
 
@@ -57,7 +58,7 @@ class Clone(NamedTuple):
     def tips(self, asked: Sequence[str]) -> dict[str, Commit]:
         """The refs that a signature is for. One that nobody asked for and nothing protects may be left out."""
         tips = {}
-        for ref in dict.fromkeys(map(targets.full_name, asked or [self.remote.default_ref])):
+        for ref in dict.fromkeys(targets.full_name(self.repo, name) for name in asked or [self.remote.default_ref]):
             tip = self.remote.tip(ref)
             needed = bool(asked) or targets.protects(self.remote.policy_for(ref, tip), ref)
             if tip is None and needed:
@@ -95,10 +96,12 @@ def propose(clone: Clone | None, replay: Replay, asked: Asked, width: int) -> Pr
         lines = list(item(f"{quoted(place.name)}: withdraws its approval", width, "bold", ""))
         lines += [line for opening in closed for line in item(f"no task stays open on {quoted(opening.ref)}", width)]
         return Proposal(lines, unsigned._replace(openings=closed, withdraws=True), live.revision)
-    last = next(
-        (signed for signed in reversed(replay.signatures.revisions) if signed.approval.root == place.root), None
-    )
+    newest = {opening.ref: grant.newest_approval(plan.approvals, opening.ref) for opening in openings} if plan else {}
+    last = _compared_with(replay, list(newest.values()))
     beyond = [f"{task} may land again" for task in asked.reopen]
+    for ref, file in newest.items():
+        if file and file.approval.withdraws:
+            beyond.append(f"undoes the withdrawal of {file.approval.when} on {quoted(ref)}")
     if asked.tests_may_change:
         beyond.append("the tasks may change the tests that check them")
     refs = list(_describe(plan, live, openings)) if plan else []
@@ -106,9 +109,20 @@ def propose(clone: Clone | None, replay: Replay, asked: Asked, width: int) -> Pr
     return Proposal(lines, unsigned._replace(openings=tuple(openings)), live.revision)
 
 
+def _compared_with(replay: Replay, newest: list[ApprovalFile | None]) -> Signed | None:
+    """The signed revision that is in force on the refs. Where they differ, or one has none, all of it is shown."""
+    signed = [own for own in replay.signatures.revisions if own.approval.root == replay.place.root]
+    if any(own.approval.openings for own in signed) and newest:
+        in_force = {file.approval.contract_id if file and file.by else None for file in newest}
+        signed = [own for own in signed if in_force == {own.contract.id}]
+    return signed[-1] if signed else None
+
+
 def _openings(clone: Clone, replay: Replay, asked: Asked) -> tuple[Plan, list[Opening]]:
     repo, remote, tips = clone.repo, clone.remote, clone.tips(asked.refs)
     around = [remote.default.tip if remote.default else None, remote.tip(repo.branch) if repo.branch else None]
+    if asked.withdraw and not asked.refs:
+        around += map(remote.tip, remote.protected_refs())  # a tracked plan's approval may be on its ref alone
     copies = current.all_copies(repo, clone.auditor, replay, [*tips.values(), *filter(None, around)])
     if not asked.withdraw:
         current.refuse_if_outdated(copies)

@@ -70,7 +70,7 @@ def _heading(live: Json, last: Signed | None, root: str, width: int) -> Iterator
         yield from item(f"title: {quoted(clip(live['title'], 200))}", width)
     yield from item(f"paths are from {quoted(root) if root else 'the top of the repository'}", width)
     signed = last and f"revision {last.contract.revision}, signed by {quoted(last.by)} at {last.approval.when}"
-    yield from item(f"compared with {signed}" if signed else "no revision is signed yet, so all of it is new", width)
+    yield from item(f"compared with {signed}" if signed else "no one revision is in force there, so all of it is new", width)
 
 
 def _on_the_way(old: Json | None, between: list[Json], live: Json) -> Iterator[str]:

@@ -108,7 +108,7 @@ def judge_range(
     target, tip = commit_named(repo, start), commit_named(repo, end.removeprefix("."))
     commits = new_commits(repo, [tip.id], [target.id])
     ids, fork = {commit.id for commit in commits}, repo.merge_base(target.id, tip.id)
-    name = targets.full_name(ref) if ref else None
+    name = targets.full_name(repo, ref) if ref else None
     policy = own = override or _policy_at(repo, target, tip, ids, name)
     default = targets.default_branch(repo) if name else None
     if name and not override:

@@ -36,7 +36,7 @@ class Submitted(NamedTuple):
 
 def submit(repo: Repo, remote: Remote, plans: Sequence[str], tasks: Sequence[str], ref: str | None) -> Submitted:
     """Commits a submission of the tasks that the branch's change needs and does not yet name."""
-    name = targets.full_name(ref) if ref else remote.default_ref
+    name = targets.full_name(repo, ref) if ref else remote.default_ref
     tip = remote.tip(name)
     if tip is None:
         raise CannotCheck(f"{name} does not exist yet, so nothing can be submitted to it. Name another with --ref")

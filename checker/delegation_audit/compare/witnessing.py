@@ -142,7 +142,7 @@ def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | Non
     default = targets.default_branch(repo)
     if base is not None:
         start = commit_named(repo, base)
-        refs = [targets.full_name(ref)] if ref else targets.refs_at(repo, base, start, default)
+        refs = [targets.full_name(repo, ref)] if ref else targets.refs_at(repo, base, start, default)
         if default and not refs:
             refs = [default.ref]
         return start, refs

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from delegation_audit.git.objects import Objects
 from delegation_audit.git.repo import Commit, GitFailed, Repo
 from delegation_audit.host.cleanup import AT_EXIT
-from delegation_audit.records.changes import ABSENT_MODE
+from delegation_audit.records.changes import ABSENT_MODE, PathChange
 
 _ALTERNATES = "GIT_ALTERNATE_OBJECT_DIRECTORIES"
 _NOBODY = "delegation-audit <delegation-audit@localhost>"
@@ -81,6 +81,17 @@ class Merges:
             return entry == new
         base, ours, theirs = (self._tree_of_file(version) for version in (old, entry, new))
         return self.of_trees(base, ours, theirs) == Merged(ours, True, [])
+
+    def loses_part(self, change: PathChange, via: str, final: str) -> bool:
+        """Whether merging two later versions of a file in turn takes back a part of a change that forked before them.
+
+        Git does so where the first has made that part too and the second has not.
+        """
+        base, ours, first, second = map(self._tree_of_file, (change.old, change.new, via, final))
+        with_first = self.of_trees(base, ours, first)
+        if not with_first.is_clean or self.of_trees(first, with_first.tree, base).tree == ours:
+            return False
+        return self.of_trees(first, with_first.tree, second) != self.of_trees(base, ours, second)
 
     def patch(self, old_tree: str, new_tree: str, paths: list[str] | None = None) -> str:
         """With no attributes, so that no file can pass for binary."""

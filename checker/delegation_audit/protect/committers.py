@@ -1,6 +1,6 @@
 """What each commit of an update adds to it, and which committer has signed it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 
 from delegation_audit.git import pathspecs, signed_commits
@@ -35,9 +35,13 @@ class CommitReader:
         self._signer = cache(lambda commit: signer_of(repo, commit, committers, verify, now))
         self._ref_changes = cache(self._read_ref_changes)
         self._holds = cache(merges.holds)
+        self._merge_base = cache(repo.merge_base)
 
     def has_signature(self, commit: str) -> bool:
         return signed_commits.signature_of(self._repo, commit) is not None
+
+    def is_by_committer(self, commit: str) -> bool:
+        return self._signer(commit) is not None
 
     def people(self, update: Update, commits: Sequence[Commit]) -> People:
         """`commits` come parents first. Where none has a signature, none is looked into."""
@@ -46,9 +50,11 @@ class CommitReader:
             return People()
         self.read(commits)
         forks: dict[str, frozenset[str]] = {}  # by commit, where its own history meets the ref's
-        described = []
         for commit in commits:
             forks[commit.id] = frozenset[str]().union(*(forks.get(parent, [parent]) for parent in commit.parents))
+        merged_in = self._merged_in(commits, forks)
+        described = []
+        for commit in commits:
             signer = self._signer(commit.id) if commit.id in with_signature else None
             described.append(
                 CommitChange(
@@ -56,7 +62,7 @@ class CommitReader:
                     {path: change.new for path, change in self._changes[commit.id].items()},
                     signer,
                     is_delegates=bool(commit.delegations),
-                    was_undone=signer is not None and self._was_undone(commit, forks[commit.id]),
+                    was_undone=signer is not None and self._was_undone(commit, forks[commit.id], merged_in),
                     has_signature=commit.id in with_signature,
                 )
             )
@@ -87,10 +93,19 @@ class CommitReader:
         }
         return resolved | repo.path_changes(merged.tree, merge.tree)
 
-    def _was_undone(self, commit: Commit, forks: frozenset[str]) -> bool:
+    def _merged_in(self, commits: Sequence[Commit], forks: Mapping[str, frozenset[str]]) -> set[str]:
+        """The ref's earlier commits that a merge of the update brings in, or has as its base."""
+        merged = set[str]().union(*forks.values())
+        for merge in commits:
+            if len(merge.parents) > 1 and (base := self._merge_base(*merge.parents)):
+                merged.add(base)
+        return merged - forks.keys() - {self._old}
+
+    def _was_undone(self, commit: Commit, forks: frozenset[str], merged_in: set[str]) -> bool:
         """Whether the ref has made the commit's change to some path since they forked, and has it no longer.
 
-        A squash makes the change of a whole branch, so that counts too, up to this commit.
+        A squash makes the change of a whole branch, so that counts too, up to this commit. So does a part of the
+        change, if a merge would then take that part out of the commit's work.
         """
         if self._old is None or self._old in forks:
             return False
@@ -101,21 +116,37 @@ class CommitReader:
         fork = repo.tree(repo.merge_base(commit.id, self._old)).id
         whole = repo.path_changes(fork, commit.tree, pathspecs.at_least(own))
         current = self._entries(repo.tree(self._old).id, own)
-        for path, change in own.items():
-            for old, new in {change, whole.get(path, change)}:
-                if old == new or self._holds(current[path], old, new):
+        on_the_way = [self._entries(repo.tree(merged).id, own) for merged in merged_in - forks]
+        for path, own_change in own.items():
+            for change in {own_change, whole.get(path, own_change)}:
+                if change.old == change.new or self._holds(current[path], *change):
                     continue
                 for before, after in by_ref[path]:
-                    if self._holds(after, old, new) and not self._holds(before, old, new):
+                    if self._holds(after, *change) and not self._holds(before, *change):
                         return True
+            later = {entries[path] for entries in on_the_way} & {step.new for step in by_ref[path]}
+            if path in whole and any(self._merges.loses_part(whole[path], via, current[path]) for via in later):
+                return True
         return False
 
     def _read_ref_changes(self, forks: frozenset[str]) -> dict[str, set[PathChange]]:
-        """By path, each step that any commit of the ref has taken since."""
+        """By path, each step that any commit of the ref has taken since.
+
+        What a merge brings to a parent from before the fork is old news, and no step.
+        """
         commits = new_commits(self._repo, [self._old], sorted(forks)) if self._old else []
+        since_fork, pairs = set(forks), []
+        for commit in commits:
+            parents = [parent for parent in commit.parents if parent in since_fork]
+            if parents:
+                since_fork.add(commit.id)
+            elif len(commit.parents) < 2:
+                pairs.append(commit.id)
+            pairs += [f"{commit.id} {parent}" for parent in parents]
         steps: dict[str, set[PathChange]] = {}
-        for _, path, line in self._repo.diffs([commit.id for commit in commits], "-m", "--root") if commits else ():
-            steps.setdefault(path, set()).add(sides_in(line))
+        if pairs:
+            for _, path, line in self._repo.diffs(pairs, "--root"):
+                steps.setdefault(path, set()).add(sides_in(line))
         return steps
 
     def _entries(self, tree: str, paths: Collection[str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ from delegation_audit.protect.paths import kinds_of
 from delegation_audit.protect.statements import stored_for
 from delegation_audit.protect.stores import Stores
 from delegation_audit.records import submission
-from delegation_audit.records.changes import PathChange
+from delegation_audit.records.changes import Changes, PathChange
 from delegation_audit.records.files import FILE, Entry, read
 from delegation_audit.records.policy import Protect
 from delegation_audit.records.submission import Submission
@@ -68,7 +68,8 @@ class Judge:
             people = squashes.with_branches(
                 self._merges, self._reader, self.update, self.old, self._commits, wanted, tips
             )
-            account = self.decide(change._replace(people=people._replace(approvals=change.people.approvals)))
+            people = people._replace(approvals=change.people.approvals)
+            account = self.decide(change._replace(people=people, kinds=self._kinds_with(people)))
         return account
 
     def decide(self, change: Change) -> Account:
@@ -142,8 +143,18 @@ class Judge:
 
     @cached_property
     def kinds(self) -> PathKinds:
+        return self._kinds_of(self.update.changes)
+
+    def _kinds_with(self, people: People) -> PathKinds:
+        """Also of the paths that a signed commit changes and a later one puts back, since those need an account too."""
+        if not people.unchanged:
+            return self.kinds
+        put_back = {path: PathChange(entry, entry) for path, entry in people.unchanged.items()}
+        return self._kinds_of({**self.update.changes, **put_back})
+
+    def _kinds_of(self, changes: Changes) -> PathKinds:
         old, new = self.repo.tree(self.old), self.repo.tree(self.new)
-        kinds = kinds_of(self.policy, old, new, self.update.changes, self.grants.has_approved_root)
+        kinds = kinds_of(self.policy, old, new, changes, self.grants.has_approved_root)
         return kinds if self.ref else kinds._replace(judges=())
 
     def patch(self, paths: Collection[str]) -> str:
@@ -184,7 +195,8 @@ class Judge:
             for approval in signed:
                 self.grants.history.read(approval.signed.change.base, approval.signed.change.paths)
             people = people._replace(approvals=signed)
-        return Change(update, self.kinds, submitted, malformed, people, self.grants.history.since, self.ref is not None)
+        kinds = self._kinds_with(people)
+        return Change(update, kinds, submitted, malformed, people, self.grants.history.since, self.ref is not None)
 
     def _read_submission(self, path: str, sides: PathChange) -> Submission:
         """Raises ValueError."""

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import cache
 
 from delegation_audit.git.objects import Tree
-from delegation_audit.records.changes import Changes, PathChange
+from delegation_audit.records.changes import LINK_MODE, Changes, PathChange
 from delegation_audit.records.files import FOLDER, LINK, Place, is_inside, join, lookup
 from delegation_audit.records.globs import is_glob
-from delegation_audit.records.judges import JUDGES, is_judge
+from delegation_audit.records.judges import AGENT_SETTINGS, JUDGES, is_judge
 from delegation_audit.records.policy import POLICY_FILE, Policy
 from delegation_audit.trust.evidence import PathKinds
 
@@ -80,7 +80,7 @@ def _policy_paths(changes: Changes, *trees: Tree) -> set[str]:
 def judge_paths(changes: Changes, *trees: Tree) -> set[str]:
     """The same, for the other files that decide how a change is judged."""
     judges = {path for path, change in changes.items() if is_judge(path, _is_plain_or_gone(change))}
-    for name in (entry.rstrip("/") for entry in JUDGES):
+    for name in {*(entry.rstrip("/") for entry in JUDGES), *_links_among_judges(trees[0])}:
         found = [Place(tree, "").follow(name) for tree in trees]
         targets = {target.path for target in found if target and target.link}
         for target in targets:
@@ -91,6 +91,14 @@ def judge_paths(changes: Changes, *trees: Tree) -> set[str]:
         if targets and len({target and target.path for target in found}) > 1:
             judges |= _links(changes, trees)
     return judges
+
+
+def _links_among_judges(tree: Tree) -> list[str]:
+    """Those inside a folder of judges, and among the settings of an agent that starts in a subfolder."""
+    specs = [f":(icase,literal){entry}" for entry in JUDGES if entry.endswith("/")]
+    specs += [f":(icase,glob)**/{entry}" for entry in AGENT_SETTINGS]
+    entries = tree.objects.repo.tree_changes("", tree.id, specs)
+    return [path for path, entry in entries.items() if entry.startswith(LINK_MODE)]
 
 
 def _is_plain_or_gone(change: PathChange) -> bool:

@@ -56,6 +56,11 @@ class Remote:
             fetch_refs(repo, self.name, [f"+{ref}:{tracking}"])
         return repo.commit(tracking)
 
+    def protected_refs(self) -> list[str]:
+        policy = self.policy_for(self.default_ref, self.default.tip if self.default else None)
+        refs = self._repo.refs(_HEADS) if self._tips is None else self._tips
+        return [ref for ref in refs if targets.protects(policy, ref) and not ref.endswith("^{}")]
+
     def refresh(self, revision: str) -> list[str]:
         """Fetches the branch that a revision names, and says so if the remote has more of it than that revision."""
         repo, before = self._repo, self._repo.commit(revision)

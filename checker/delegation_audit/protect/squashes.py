@@ -11,7 +11,7 @@ from delegation_audit.git.repo import Commit, Repo
 from delegation_audit.git.walks import new_commits
 from delegation_audit.protect.committers import CommitReader
 from delegation_audit.trust.evidence import People, Update
-from delegation_audit.trust.people import committed_paths
+from delegation_audit.trust.people import committed_paths, counts
 
 _HOSTS_REFS = ("refs/heads/", "refs/remotes/", "refs/pull/", "refs/merge-requests/")
 
@@ -25,20 +25,27 @@ def with_branches(
     wanted: Collection[str],
     arriving: Iterable[str],
 ) -> People:
-    """The update's commits, with each squash replaced where that gives more of the `wanted` paths a signer."""
+    """The update's commits, with each squash replaced where that brings the `wanted` paths nearer to a signer."""
     repo, best = merges.repo, reader.people(update, commits)
 
-    def signed(people: People) -> int:
-        return len(committed_paths(update, people).signers.keys() & wanted)
+    def progress(people: People, among: list[Commit]) -> tuple[int, int]:
+        """Where two squashes change one file, replacing the first gives it no signer yet."""
+        counted = {commit.id for commit in people.commits if counts(commit)}
+        unsigned = [commit for commit in among if commit.id not in counted]
+        in_the_way = sum(not set(wanted).isdisjoint(reader.paths_of(commit)) for commit in unsigned)
+        return len(committed_paths(update, people).signers.keys() & wanted), -in_the_way
 
     for tip in _signed_branches(repo, reader, old, wanted, arriving):
-        if signed(best) == len(wanted):
+        reader.read(commits)
+        so_far = progress(best, commits)
+        if so_far[0] == len(wanted):
             break
         for replaced in _squashes_of(merges, reader, update, old, commits, tip):
             branch = new_commits(repo, [tip], [old])
             left_out = replaced | {commit.id for commit in branch}
             trial = branch + [commit for commit in commits if commit.id not in left_out]
-            if signed(people := reader.people(update, trial)) > signed(best):
+            people = reader.people(update, trial)
+            if progress(people, trial) > so_far:
                 best, commits = people, trial
                 break
     return best
@@ -64,7 +71,10 @@ def _signed_branches(
 def _squashes_of(
     merges: Merges, reader: CommitReader, update: Update, old: str, commits: Sequence[Commit], tip: str
 ) -> Iterator[set[str]]:
-    """The sets of commits that leave the clean merge of a branch: the whole update, or a run of unsigned commits."""
+    """The sets of commits that leave the clean merge of a branch: the whole update, or a run of unsigned commits.
+
+    A host's own signature on a squash makes no difference.
+    """
     repo, by_id = merges.repo, {commit.id: commit for commit in commits}
 
     def gives(start: str, tree: str) -> bool:
@@ -72,7 +82,7 @@ def _squashes_of(
         return merged is not None and merged.is_clean and merged.tree == tree
 
     def is_plain(commit: Commit | None) -> bool:
-        return commit is not None and len(commit.parents) == 1 and not reader.has_signature(commit.id)
+        return commit is not None and len(commit.parents) == 1 and not reader.is_by_committer(commit.id)
 
     if tip in by_id:
         return
@@ -81,7 +91,6 @@ def _squashes_of(
     if len(commits) == 1:
         return
     paths = repo.tree_changes(repo.tree(repo.merge_base(old, tip)).id, repo.tree(tip).id).keys()
-    reader.read(commits)
     for last in filter(is_plain, commits):
         run, first = set[str](), last
         while is_plain(first) and paths >= set(reader.paths_of(first)) and gives(first.parents[0], last.tree):

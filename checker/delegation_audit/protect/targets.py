@@ -19,7 +19,12 @@ class Branch(NamedTuple):
     is_certain: bool = True  # otherwise it is only taken for the default branch by its name
 
 
-def full_name(ref: str) -> str:
+def full_name(repo: Repo, ref: str) -> str:
+    """As the remote calls it. `origin/main` is main, or a check of it would find nothing protected, and pass."""
+    remote, _, branch = ref.removeprefix("refs/remotes/").partition("/")
+    if branch and not ref.startswith(_HEADS) and remote in repo.text("remote").split():
+        named = repo.target_of(f"refs/remotes/{remote}/HEAD") if branch == "HEAD" else None
+        return _HEADS + (named.removeprefix(f"refs/remotes/{remote}/") if named else branch)
     return ref if ref.startswith("refs/") else _HEADS + ref
 
 

@@ -9,7 +9,7 @@ from delegation_audit.records.documents import Json
 
 VERSION = 1
 NAMESPACE = "delegation-audit-change"
-PLAIN_MODE, ABSENT_MODE = "100644", "000000"
+PLAIN_MODE, LINK_MODE, ABSENT_MODE = "100644", "120000", "000000"
 
 
 class PathChange(NamedTuple):

@@ -34,8 +34,8 @@ _REASONS = {
     Gap.NOT_RUNNABLE: "a check of {task} is no command of an allowed class, so no witness runs it. "
     "It needs a person's approval of a revision that allows it",
     Gap.UNCHECKED: "{task} has no check for a witness to run. It needs a person's approval of a revision with one",
-    Gap.SIGNOFF: "{task} is closed by a sign-off that no listed person has signed for this very change to {ref}. "
-    "It needs a person to sign the sign-off for the work as it is now (approve --signoff)",
+    Gap.SIGNOFF: "{task} is closed by a sign-off that no listed person has signed for this very change to {ref}, "
+    "or whose signature has expired. It needs a person to sign the sign-off for the work as it is now (approve --signoff)",
     Gap.INCOMPLETE: "{task} is not complete. It needs the agent to pass its gates, and to publish or commit the plan",
     Gap.EXPIRED: "the approval of {task}, at {when}, has expired. A person can renew it",
     Gap.POSTDATED: "the approval of {task} is dated {when}, in the future. "
@@ -123,6 +123,8 @@ def _reason(account: Account, policy: Policy, path: str) -> str:
     if path in kinds.judges:
         return "it decides how changes are judged, so it needs a person, whatever a task or open_paths allows"
     if standing := account.nearest.get(path):
+        if path == standing.delivery.submission:
+            return f"{why_short(standing, update.ref)}. If the change does not need that task, delete this file"
         return why_short(standing, update.ref)
     if path in kinds.misplaced:
         return f"{kinds.misplaced[path]}. It needs a person's approval of a plan that covers it"

@@ -10,6 +10,7 @@ from enum import Enum
 from types import MappingProxyType
 from typing import NamedTuple
 
+from delegation_audit.records.approval import Approval
 from delegation_audit.records.checks import Check
 from delegation_audit.records.contract import Contract, Task
 from delegation_audit.records.files import is_inside
@@ -19,7 +20,7 @@ from delegation_audit.records.submission import FOLDER, Submission
 from delegation_audit.records.surface import surface_of
 from delegation_audit.trust import earlier_tests, people
 from delegation_audit.trust.evidence import History, PathKinds, People, Update
-from delegation_audit.trust.grant import Gap, Grant
+from delegation_audit.trust.grant import Gap, Grant, lapse
 
 TO_RUN = ""  # in place of an outcome
 
@@ -121,7 +122,9 @@ def require(change: Change, policy: Policy, now: float) -> Requirement:
     by_policy = dict(_by_policy(change, protect, paths))
     for_tasks = work_among(paths, kinds)
     deliveries = [
-        delivery for submitted in change.submitted for delivery in _deliveries(change, policy, submitted, for_tasks)
+        delivery
+        for submitted in change.submitted
+        for delivery in _deliveries(change, policy, submitted, for_tasks, now)
     ]
     requirement = Requirement(
         change, paths, committed.disturbed, by_policy, committed.signers, approved, deliveries, {}, {}
@@ -191,11 +194,15 @@ def _not_found(submitted: Submitted) -> str | None:
     return None
 
 
-def _deliveries(change: Change, policy: Policy, submitted: Submitted, paths: list[str]) -> Iterator[Delivery]:
+def _deliveries(
+    change: Change, policy: Policy, submitted: Submitted, paths: list[str], now: float
+) -> Iterator[Delivery]:
     grant = submitted.grant
     if grant is None:
         return
     named, root = grant.plan.contracts[submitted.submission.contract_id], grant.plan.root
+    days = (policy.protect or Protect(())).approval_days
+    current = [approval for approval, by in grant.plan.approvals if by and not lapse(approval.signed_at, days, now)]
     for name in dict.fromkeys(submitted.submission.tasks):
         contract = grant.contract if name in grant.contract.tasks else named
         if name not in contract.tasks:
@@ -206,7 +213,7 @@ def _deliveries(change: Change, policy: Policy, submitted: Submitted, paths: lis
         if not gap and not grant.plan.progress[contract.id, name].complete:
             gap = Gap.INCOMPLETE
         if not gap:
-            criteria, seen = _criteria(change, grant, task, own)
+            criteria, seen = _criteria(change, grant, current, task, own)
             if any(result.outcome == UNSIGNED for result in criteria):
                 gap = Gap.SIGNOFF
             elif criteria and all(result.outcome == SIGNED_OFF for result in criteria):
@@ -214,12 +221,17 @@ def _deliveries(change: Change, policy: Policy, submitted: Submitted, paths: lis
         yield Delivery(grant, contract, task, submitted.path, gap, own, not_allowed, shared, criteria)
 
 
-def _criteria(change: Change, grant: Grant, task: Task, paths: list[str]) -> tuple[list[Result], set[str]]:
-    """How each criterion is to be met, and the paths that the task's sign-offs bind just as the update has them."""
+def _criteria(
+    change: Change, grant: Grant, current: list[Approval], task: Task, paths: list[str]
+) -> tuple[list[Result], set[str]]:
+    """How each criterion is to be met, and the paths that the task's sign-offs bind just as the update has them.
+
+    `current` are the plan's approvals that a listed person signed and that have not expired.
+    """
     plan, contract = grant.plan, grant.contract
     progress, results, seen = plan.progress[contract.id, task.id], list[Result](), set[str]()
     for criterion, check in zip(task.criteria, task.checks, strict=True):
-        bound = _signed_off(change, grant, progress.signoffs.get(criterion, ()), paths)
+        bound = _signed_off(change, plan.root, current, progress.signoffs.get(criterion, ()), paths)
         if bound is not None:
             outcome = SIGNED_OFF
             seen.update(bound)
@@ -231,13 +243,15 @@ def _criteria(change: Change, grant: Grant, task: Task, paths: list[str]) -> tup
     return results, seen
 
 
-def _signed_off(change: Change, grant: Grant, lines: Collection[str], paths: list[str]) -> list[str] | None:
+def _signed_off(
+    change: Change, root: str, current: list[Approval], lines: Collection[str], paths: list[str]
+) -> list[str] | None:
     """The paths that a signed sign-off binds, if there is one for exactly the work in the task's surface."""
     if lines and not change.is_protected:
         return list(change.update.changes)
     work = [path for path in paths if path in change.update.changes]
-    for approval, by in grant.plan.approvals:
-        if by and approval.root == grant.plan.root and approval.signoff and approval.signoff[1] in lines:
+    for approval in current:
+        if approval.root == root and approval.signoff and approval.signoff[1] in lines:
             holding = [bound for bound in approval.changes if people.holds(bound, change.update, change.history)]
             if any(all(path in bound.paths for path in work) for bound in holding):
                 return [path for bound in holding for path in bound.paths]
