@@ -27,7 +27,7 @@ lowest:
 	$(PYTHON) -c "$$FLOORS" >build/lowest/floors.txt
 	build/lowest/bin/pip install --quiet --constraint build/lowest/floors.txt --editable . hypothesis pytest
 	PATH="$(CURDIR)/build/lowest/bin:$$PATH" sh examples/demo.sh
-	build/lowest/bin/python -m pytest tests/test_dependencies.py tests/test_schemas.py
+	build/lowest/bin/python -m pytest tests/project/test_dependencies.py tests/journal/test_schemas.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -42,10 +42,10 @@ bench:
 
 fuzz: .venv/installed-dev
 	$(if $(filter histories,$(ARGS)),,$(BIN)/pip install --quiet atheris)
-	$(BIN)/python tests/fuzz.py $(ARGS)
+	$(BIN)/python tests/support/fuzz.py $(ARGS)
 
 mutate: .venv/installed-dev
-	$(BIN)/python tests/mutate.py $(ARGS)
+	$(BIN)/python tests/support/mutate.py $(ARGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from workloads import BIN, Command, Plan, Workload, commit, git, python
 
-TESTS = Path(__file__).parent.parent / "tests"
+TESTS = Path(__file__).parent.parent / "tests/support"
 LONG_WAY = (
     "import sys; sys.path.insert(0, sys.argv[1]); from long_scan import long_scan; file = open(sys.argv[2], 'rb')\n"
     "assert not list(long_scan(iter(lambda: file.read(1 << 16), b''), set()))"

@@ -5,7 +5,7 @@ import sys
 from workloads import Command, Plan, Workload, commit, git
 
 CHECK = (
-    "import sys; from delegation_audit.git import objects; objects._WORTH_LIBGIT2 = int(sys.argv.pop(1))\n"
+    "import sys; from delegation_audit.system.git import objects; objects._WORTH_LIBGIT2 = int(sys.argv.pop(1))\n"
     "from delegation_audit.cli.main import main; main()"
 )
 

@@ -13,11 +13,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.records.checks import Check
-from delegation_audit.records.policy import WitnessSettings
-from delegation_audit.witness.bubblewrap import isolation_problem
-from delegation_audit.witness.run import Job, Options, run_checks
+from delegation_audit.actions.witness.run import Job, Options, run_checks
+from delegation_audit.journal.records.checks import Check
+from delegation_audit.journal.records.policy import WitnessSettings
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.sandbox.bubblewrap import isolation_problem
 from workloads import commit, git
 
 INSTALL = """

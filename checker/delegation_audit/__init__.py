@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from delegation_audit.records.routing import NoRunner, Offer, Receipt, Request, route
+    from delegation_audit.journal.records.routing import NoRunner, Offer, Receipt, Request, route
 
 __all__ = ["NoRunner", "Offer", "Receipt", "Request", "route"]
 
@@ -11,6 +11,6 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, so that a hook does not pay for it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from delegation_audit.records import routing
+    from delegation_audit.journal.records import routing
 
     return getattr(routing, name)

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from delegation_audit.approvals import custody
+from delegation_audit.actions.approve import custody
 from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, Refused
-from delegation_audit.git.repo import Repo
-from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
 from delegation_audit.report import text
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.repo import Repo
 
 if TYPE_CHECKING:
-    from delegation_audit.approvals.lines import Line
-    from delegation_audit.approvals.proposals import Asked
+    from delegation_audit.actions.approve.lines import Line
+    from delegation_audit.actions.approve.proposals import Asked
 
 _NOT_ASKED_FOR = "the policy has no [approvals], so nothing here asks for it"
 
@@ -58,7 +58,7 @@ def approve(
       delegation-audit approve PLAN_001_refunds --signoff 12
       delegation-audit approve --change origin/bump-lock-file
     """
-    from delegation_audit.approvals.proposals import Asked
+    from delegation_audit.actions.approve.proposals import Asked
 
     asked = Asked(refs or (), reopen or (), tests_may_change, withdraw, signoff, change)
     widens = bool(reopen) or tests_may_change
@@ -73,10 +73,10 @@ def approve(
 
 
 def _approve_plan(plan: str, asked: "Asked", yes: bool) -> None:
-    from delegation_audit.approvals import current, proposals, signing
-    from delegation_audit.plans.find import afresh
-    from delegation_audit.protect.remote import Remote
-    from delegation_audit.writer.plan import find_plan
+    from delegation_audit.actions.approve import current, proposals, signing
+    from delegation_audit.actions.delegate.plan import find_plan
+    from delegation_audit.actions.protect.remote import Remote
+    from delegation_audit.store.plans.find import afresh
 
     with find_plan(plan, trust_cache=False) as folder:
         repo, auditor, key = folder.repo, folder.auditor, signing.approval_key(folder.repo)
@@ -109,8 +109,8 @@ def _approve_plan(plan: str, asked: "Asked", yes: bool) -> None:
 
 
 def _approve_change(revision: str, refs: Sequence[str], yes: bool) -> None:
-    from delegation_audit.approvals import proposals, signing
-    from delegation_audit.protect.remote import Remote
+    from delegation_audit.actions.approve import proposals, signing
+    from delegation_audit.actions.protect.remote import Remote
 
     repo = Repo.here()
     key, policy = signing.approval_key(repo), policies.at_head(repo) if repo.has_work_tree else policies.of_server(repo)

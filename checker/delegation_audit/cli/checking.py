@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from delegation_audit.actions.check.disk import Checked
 from delegation_audit.cli.options import Paths, PlainFormat, PolicyFile
 from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar, read_statement, say, tell
-from delegation_audit.compare.disk import Checked
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
+from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.report import text
-from delegation_audit.rules.catalog import RULES
+from delegation_audit.system.git.repo import Repo
 
 FromCheckpoints = Annotated[
     bool, typer.Option("--checkpoints", help="Show the plans in checkpoints, local or fetched.")
@@ -57,9 +57,9 @@ def check(
       delegation-audit check --range origin/main..HEAD --format markdown
       delegation-audit check --range origin/main..HEAD --ref main --witnessed statement.json
     """
-    from delegation_audit.compare import revisions
-    from delegation_audit.compare.index import check_commit
-    from delegation_audit.plans.cache import Cache
+    from delegation_audit.actions.check import revisions
+    from delegation_audit.actions.check.index import check_commit
+    from delegation_audit.store.plans.cache import Cache
 
     sources = sum([staged, rev is not None, span is not None, checkpoints])
     if sources > 1 or (sources and len(paths or ()) > 1):
@@ -79,7 +79,7 @@ def check(
             vouched = None if witnessed is None else [read_statement(witnessed)[1]]
             outcome = (ranged := revisions.judge_range(repo, span, override, watch, ref, vouched)).outcome
             if form is Format.markdown:
-                from delegation_audit.review.change import review
+                from delegation_audit.actions.review.change import review
 
                 raise typer.Exit(finish(outcome, form, strict, review(repo, ranged, span.partition("..")[0], vouched)))
         else:
@@ -88,7 +88,7 @@ def check(
 
 
 def _plans(paths: list[str] | None, policy: str | None, checkpoints: bool) -> Checked:
-    from delegation_audit.compare.checkpointed import check_checkpointed, only_fetched
+    from delegation_audit.actions.check.checkpointed import check_checkpointed, only_fetched
 
     if checkpoints and len(paths or ()) > 1:
         raise CannotCheck("give at most one PATH with --checkpoints")
@@ -139,8 +139,8 @@ def report(
     Example:
       delegation-audit report --output audit.html
     """
-    from delegation_audit.host.writing import replace_file
     from delegation_audit.report.page import render
+    from delegation_audit.system.writing import replace_file
 
     checked = _plans(paths, policy, checkpoints)
     replace_file(output, render(checked, time.time()).encode())

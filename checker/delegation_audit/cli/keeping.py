@@ -8,37 +8,39 @@ import typer
 from delegation_audit.cli.options import PolicyFile
 from delegation_audit.cli.output import checkout_here, given_policy, say
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
-from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
-from delegation_audit.plans.cache import Cache
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records.documents import count
-from delegation_audit.records.policy import Policy
+from delegation_audit.journal.records.documents import count
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.report.text import show_in_full
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.repo import Repo
 
 if TYPE_CHECKING:
-    from delegation_audit.checkpoints.share import Published
+    from delegation_audit.store.checkpoints.share import Published
 
 Remote = Annotated[str | None, typer.Argument(metavar="[REMOTE]", help="Default: this branch's remote, or origin.")]
 
 
 def _checkpoint(repo: Repo, auditor: Auditor, adopt: bool = False, with_head: bool = False) -> Outcome:
-    from delegation_audit.compare.ignored import Keeping, guard
-    from delegation_audit.compare.parents import checkpoint_parents
-    from delegation_audit.git.worktrees import note_checkout
-    from delegation_audit.ownership.site import Site
-    from delegation_audit.plans.find import read_checkout
+    from delegation_audit.actions.check.ignored import Keeping, check_and_checkpoint
+    from delegation_audit.actions.check.parents import checkpoint_parents
+    from delegation_audit.store.plans.find import read_checkout
+    from delegation_audit.store.worktree_index import WorktreeIndex
+    from delegation_audit.system.git.worktrees import note_checkout
 
     note_checkout(repo)
-    site = Site(repo, auditor)
-    if site.delegates_here:
+    worktrees = WorktreeIndex(repo, auditor)
+    if worktrees.delegates_here:
         outcome = Outcome(auditor.policy)
-        outcome.notes += [f"this is the work of {site.delegates_here[0].describe()}, so no plan here is checkpointed"]
-        outcome.notes += checkpoint_parents(site)
+        outcome.notes += [
+            f"this is the work of {worktrees.delegates_here[0].describe()}, so no plan here is checkpointed"
+        ]
+        outcome.notes += checkpoint_parents(worktrees)
         return outcome
     checkout = read_checkout(repo, auditor.policy, note_ids=True)
-    outcome, _, saved = guard(repo, site, checkout.untracked, how=Keeping(adopt, with_head))
+    outcome, _, saved = check_and_checkpoint(repo, worktrees, checkout.untracked, how=Keeping(adopt, with_head))
     outcome.add(checkout.odd)
     for one in saved:
         accepted = f", accepting {count(one.errors, 'error')}" * bool(adopt and one.errors)
@@ -67,7 +69,7 @@ def checkpoint(
 
 
 def _publish_plans(repo: Repo, auditor: Auditor, remote: str) -> "tuple[Outcome, Published]":
-    from delegation_audit.checkpoints.share import Published, publish
+    from delegation_audit.store.checkpoints.share import Published, publish
 
     # A signing job has no plans of its own, and may have no checkout.
     idle = not repo.has_work_tree or (auditor.policy.require_plans and repo.config("delegationAudit.witnessKey"))
@@ -78,11 +80,11 @@ def _publish_plans(repo: Repo, auditor: Auditor, remote: str) -> "tuple[Outcome,
 
 
 def take_signatures_from(repo: Repo, auditor: Auditor, remote: str) -> bool:
-    from delegation_audit.approvals.carry import take_signatures
-    from delegation_audit.checkpoints import store
-    from delegation_audit.rules.approvals import APPROVAL_INVALID
+    from delegation_audit.actions.approve.carry import take_signatures
+    from delegation_audit.journal.rules.approvals import APPROVAL_INVALID
+    from delegation_audit.store.checkpoints import checkpoint_refs
 
-    found = take_signatures(repo, auditor, store.list_checkpoints(repo, store.fetched_from(remote)))
+    found = take_signatures(repo, auditor, checkpoint_refs.list_checkpoints(repo, checkpoint_refs.fetched_from(remote)))
     for path, problem in found:
         left = f"{path} is on {remote}, and was not added: it {problem}. {APPROVAL_INVALID.ask.capitalize()}"
         say([left if problem else f"added the signature {path}"])
@@ -98,7 +100,7 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
     Example:
       delegation-audit publish origin
     """
-    from delegation_audit.checkpoints import share
+    from delegation_audit.store.checkpoints import share
 
     repo = Repo.here()
     raise typer.Exit(publish_to(repo, share.named_or_default(repo, remote), policy))
@@ -106,9 +108,9 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
 
 def publish_to(repo: Repo, remote: str, policy: str | None) -> int:
     """Returns the exit code."""
-    from delegation_audit.checkpoints.sync import Standing
-    from delegation_audit.protect import signed_changes
-    from delegation_audit.witness import share as statements
+    from delegation_audit.store import signed_changes
+    from delegation_audit.store import statement_sharing as statements
+    from delegation_audit.store.checkpoints.sync import Standing
 
     with Cache(repo.common_dir) as cache:
         auditor = Auditor(given_policy(policy) or policies.of_repository(repo), cache)
@@ -139,9 +141,9 @@ def fetch(remote: Remote = None) -> None:
     Example:
       delegation-audit fetch && delegation-audit check --checkpoints
     """
-    from delegation_audit.checkpoints import share
-    from delegation_audit.protect import signed_changes
-    from delegation_audit.witness import share as statements
+    from delegation_audit.store import signed_changes
+    from delegation_audit.store import statement_sharing as statements
+    from delegation_audit.store.checkpoints import share
 
     repo = Repo.here()
     remote = share.named_or_default(repo, remote)

@@ -6,20 +6,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from delegation_audit.compare.disk import Checked, check_paths
-from delegation_audit.engine.replay import Watch, unwatched
+from delegation_audit.actions.check.disk import Checked, check_paths
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
-from delegation_audit.plans import policies
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records import journal, limits
-from delegation_audit.records.files import Place
-from delegation_audit.records.policy import Policy
-from delegation_audit.records.statement import Statement, parse_statement
+from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.records import journal, limits
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.statement import Statement, parse_statement
 from delegation_audit.report import text
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.repo import Repo
 
 if TYPE_CHECKING:
-    from delegation_audit.review.change import Review
+    from delegation_audit.actions.review.change import Review
 
 _SECONDS_BEFORE_BAR = 0.5
 

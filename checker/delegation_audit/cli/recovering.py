@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from delegation_audit.cli.output import checkout_here, say
-from delegation_audit.model.finding import Finding
-from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
-from delegation_audit.records.documents import Json, count
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.records.documents import Json, count
+from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.report.events import event_line
 from delegation_audit.report.text import show_in_full
-from delegation_audit.rules.catalog import RULES
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.policy import policies
 
 if TYPE_CHECKING:
-    from delegation_audit.recovery.aside import Aside
+    from delegation_audit.actions.recover.aside import Aside
 
 Checkpointed = Annotated[str, typer.Argument(metavar="PLAN", help="A name, NAME/ID, or a checkpoint ref.")]
 From = Annotated[
@@ -46,10 +46,10 @@ def repair(
       delegation-audit repair PLAN_001_refunds
       delegation-audit repair PLAN_001_refunds --from origin
     """
-    from delegation_audit.plans.advice import plan_word
-    from delegation_audit.plans.outcome import Outcome
-    from delegation_audit.plans.target import named_plan
-    from delegation_audit.recovery.mending import mend, staging_command
+    from delegation_audit.actions.recover.mending import mend, staging_command
+    from delegation_audit.store.plans.advice import plan_word
+    from delegation_audit.store.plans.outcome import Outcome
+    from delegation_audit.store.plans.target import named_plan
 
     named = named_plan(plan)
     (judged, put_back, dropped, lost_to), aside, adopted, notes = mend(named, remote)
@@ -60,7 +60,7 @@ def repair(
     if lost_to:
         say([f"state.json had seen events up to seq {lost_to}, which no copy of the journal has: do that work again"])
     outcome.count(judged.audit)
-    outcome.take(judged.sifted)
+    outcome.take(judged.graded)
     outcome.notes += notes
     if command := staging_command(named):
         outcome.notes.append(f"stage the plan again: `{command}`")
@@ -89,9 +89,9 @@ def restore(plan: Checkpointed, remote: From = None) -> None:
       delegation-audit restore PLAN_001_refunds
       delegation-audit restore PLAN_001_refunds --from origin
     """
-    from delegation_audit.checkpoints import sync
-    from delegation_audit.plans.find import afresh, path_of
-    from delegation_audit.recovery.restore import restore as bring_back
+    from delegation_audit.actions.recover.restore import restore as bring_back
+    from delegation_audit.store.checkpoints import sync
+    from delegation_audit.store.plans.find import afresh, path_of
 
     repo = checkout_here()
     auditor = Auditor(policies.on_disk(repo.top))
@@ -113,7 +113,7 @@ def forget(plan: Checkpointed) -> None:
     Example:
       delegation-audit forget PLAN_001_refunds
     """
-    from delegation_audit.recovery.forget import forget as drop
+    from delegation_audit.actions.recover.forget import forget as drop
 
     repo = checkout_here()
     ref, folder = drop(repo, Auditor(policies.on_disk(repo.top)), plan)

@@ -8,9 +8,9 @@ import typer
 
 from delegation_audit.cli.output import say
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
-from delegation_audit.records.documents import count
+from delegation_audit.journal.records.documents import count
 from delegation_audit.report import text
+from delegation_audit.system.git.repo import Repo
 
 Repository = Annotated[str, typer.Argument(metavar="[REPO]", help="Default: this repository.", show_default=False)]
 Server = Annotated[bool, typer.Option("--server", help="The pre-receive hook of a repository that is pushed to.")]

@@ -7,9 +7,9 @@ import typer
 from delegation_audit.cli.keeping import publish_to, take_signatures_from
 from delegation_audit.cli.output import checkout_here, say
 from delegation_audit.errors import Refused
-from delegation_audit.ownership.site import Site
-from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.policy import policies
+from delegation_audit.store.worktree_index import WorktreeIndex
 
 
 def submit(
@@ -33,18 +33,18 @@ def submit(
       delegation-audit submit
       delegation-audit submit PLAN_001_refunds --task T-api --ref release/2
     """
-    from delegation_audit.compare import submitting
-    from delegation_audit.protect.remote import Remote
+    from delegation_audit.actions import submit
+    from delegation_audit.actions.protect.remote import Remote
 
     repo = checkout_here()
     auditor = Auditor(policies.at_head(repo))
-    if delegates := Site(repo, auditor).delegates_here:
+    if delegates := WorktreeIndex(repo, auditor).delegates_here:
         raise Refused(f"nothing was submitted: this is the work of {delegates[0].describe()}, and its parent submits")
     remote = Remote(repo, auditor.policy)
     say(f"note: {warning}" for warning in remote.warnings)
     if remote.name:
         take_signatures_from(repo, auditor, remote.name)
-    done = submitting.submit(repo, remote, plans or [], tasks or [], ref)
+    done = submit.submit(repo, remote, plans or [], tasks or [], ref)
     for path, submission in done.added.items():
         say([f"submitted {', '.join(submission.tasks)} of {submission.plan}: committed {path}"])
     if not done.added:

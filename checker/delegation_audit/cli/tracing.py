@@ -6,10 +6,10 @@ import typer
 
 from delegation_audit.cli.options import PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, say
-from delegation_audit.git.repo import Repo
-from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
-from delegation_audit.plans.cache import Cache
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.repo import Repo
 
 
 def trace(
@@ -23,9 +23,9 @@ def trace(
     Example, in a fresh clone:
       delegation-audit fetch && delegation-audit trace src/api/cards.py
     """
+    from delegation_audit.actions.review.trace import Tracer, commits_for
     from delegation_audit.report import trace as report
     from delegation_audit.report.machine import dumps
-    from delegation_audit.review.trace import Tracer, commits_for
 
     repo = Repo.here()
     commits, path = commits_for(repo, wanted)

@@ -9,10 +9,10 @@ import typer
 
 from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo, identity
-from delegation_audit.host.lock import utc
-from delegation_audit.plans import policies
-from delegation_audit.records.policy import POLICY_FILE, SERVER_POLICY_FILE, Waiver
+from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_POLICY_FILE, Waiver
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.repo import Repo, identity
+from delegation_audit.system.lock import utc
 
 
 def waive(
@@ -29,7 +29,7 @@ def waive(
     Example:
       delegation-audit waive 3f2a9c1d5e7b8a60 --reason "the lock went stale during a long gate"
     """
-    from delegation_audit.compare.sighted import is_waived_anywhere
+    from delegation_audit.actions.waive import is_waived_anywhere
 
     if reason.encode(errors="replace").decode() != reason:
         raise CannotCheck("--reason is not UTF-8, which the policy has to be")

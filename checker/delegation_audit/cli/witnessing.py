@@ -6,20 +6,20 @@ from typing import Annotated
 
 import typer
 
+from delegation_audit.actions.witness.agenda import agenda_for, conclude, is_about
+from delegation_audit.actions.witness.run import Job, Options, run_checks
 from delegation_audit.cli.options import PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, read_statement, say
-from delegation_audit.compare.witnessing import agenda_for, conclude, is_about
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
-from delegation_audit.git.walks import commit_named
-from delegation_audit.host import ssh
-from delegation_audit.host.writing import replace_file
-from delegation_audit.plans import policies
-from delegation_audit.records.statement import NAMESPACE, envelope, signed_bytes
+from delegation_audit.journal.records.statement import NAMESPACE, envelope, signed_bytes
 from delegation_audit.report import text, witness
 from delegation_audit.report.machine import dumps
-from delegation_audit.witness import store
-from delegation_audit.witness.run import Job, Options, run_checks
+from delegation_audit.store import statements
+from delegation_audit.store.policy import policies
+from delegation_audit.system import ssh
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.walks import commit_named
+from delegation_audit.system.writing import replace_file
 
 app = typer.Typer(
     help="Run the contracts' own checks, and sign for the result.",
@@ -111,7 +111,7 @@ def sign(
     if (key := repo.config(WITNESS_KEY)) is None:
         raise CannotCheck(f"nothing was signed: {WITNESS_KEY} does not name a key. Signing is for CI")
     signature = ssh.sign(signed_bytes(payload), key, NAMESPACE, WITNESS_KEY)
-    ref = store.add(repo, statement.tree, envelope(payload, signature, ssh.key_id(signature)))
+    ref = statements.add(repo, statement.tree, envelope(payload, signature, ssh.key_id(signature)))
     say([f"signed {witness.kind_of(statement)}: {ref}"])
 
 
@@ -129,7 +129,7 @@ def show(
     """
     repo = Repo.here()
     tree, signers = commit_named(repo, rev).tree, (given_policy(policy) or policies.of_repository(repo)).witnesses
-    stored = store.for_tree(repo, tree, signers or (), ssh.verify)
+    stored = statements.for_tree(repo, tree, signers or (), ssh.verify)
     if form is PlainFormat.json:
         print(dumps(witness.as_json(tree, stored)))
     else:

@@ -10,8 +10,8 @@ import typer
 
 from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, InvalidRequest
-from delegation_audit.records import documents, limits
-from delegation_audit.records.documents import Json
+from delegation_audit.journal.records import documents, limits
+from delegation_audit.journal.records.documents import Json
 from delegation_audit.report.events import event_line
 
 T = TypeVar("T")
@@ -59,10 +59,10 @@ def delegate(
     """
     from dataclasses import replace
 
-    from delegation_audit.records.routing import Receipt, Request
+    from delegation_audit.actions.delegate import operations as writer
+    from delegation_audit.actions.delegate.plan import find_plan
+    from delegation_audit.journal.records.routing import Receipt, Request
     from delegation_audit.report.machine import dumps
-    from delegation_audit.writer import delegate as writer
-    from delegation_audit.writer.plan import find_plan
 
     if operation is Operation.observe:
         with find_plan(plan, trust_cache=False) as folder:
@@ -135,8 +135,8 @@ def seal(
     Example:
       delegation-audit seal .dwp/plans/PLAN_001_refunds
     """
-    from delegation_audit.writer.plan import find_plan
-    from delegation_audit.writer.sealing import seal_plan
+    from delegation_audit.actions.delegate.plan import find_plan
+    from delegation_audit.actions.delegate.sealing import seal_plan
 
     def confirm(events: list[Json]) -> bool:
         say(map(event_line, events))

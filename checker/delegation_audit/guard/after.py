@@ -5,25 +5,25 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from delegation_audit.checkpoints import store
-from delegation_audit.checkpoints.keep import Kept, by_plan
-from delegation_audit.checkpoints.store import Checkpoint
-from delegation_audit.compare import ignored
-from delegation_audit.git.worktrees import note_checkout
+from delegation_audit.actions.check import ignored
 from delegation_audit.guard import watch, watching, wording
 from delegation_audit.guard.call import STOP, Call
 from delegation_audit.guard.checkouts import top_of
 from delegation_audit.guard.replies import Verdict
 from delegation_audit.guard.scene import Scene, folder_of, scene_at
-from delegation_audit.host.lock import live_owner
-from delegation_audit.host.writing import write_whole
-from delegation_audit.model.finding import ERROR, Finding
-from delegation_audit.model.replay import Replay
-from delegation_audit.plans.auditor import Baseline, How
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records import journal
-from delegation_audit.records.files import Place
-from delegation_audit.rules import history
+from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import journal
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.rules import history
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.plans.auditor import Baseline, How
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.system.git.worktrees import note_checkout
+from delegation_audit.system.lock import live_owner
+from delegation_audit.system.writing import write_whole
 
 _MOST_SESSIONS = 32
 Local = dict[str, list[Checkpoint]]
@@ -52,21 +52,21 @@ def _busy(scene: Scene) -> set[str]:
 
 def _judge(scene: Scene, seen: watch.Watch | None) -> tuple[Outcome, list[Replay]]:
     """As at a commit, a delegate does not answer for its parent's plans, nor for its copies of them."""
-    repo, site, checkout = scene
-    if site.delegates_here:
+    repo, worktrees, checkout = scene
+    if worktrees.delegates_here:
         return Outcome(scene.policy), []
     if checkout.untracked:
         note_checkout(repo)
-    local, notes = by_plan(store.list_checkpoints(repo)), list[str]()
+    local, notes = by_plan(checkpoint_refs.list_checkpoints(repo)), list[str]()
     based = ((place, _baselines(scene, place, local)) for place in checkout.tracked)
     tracked = [
-        ignored.judge_on_disk(site.auditor, place, baselines, How(), notes)
+        ignored.judge_on_disk(worktrees.auditor, place, baselines, How(), notes)
         for place, baselines in based
         if place.has_records and (baselines or journal.size(place))
     ]
     # A draft is not checkpointed, since its contract may still change.
     begun = [place for place in checkout.untracked if place.name in local or journal.size(place)]
-    outcome, replays, _ = ignored.guard(repo, site, begun, tracked)
+    outcome, replays, _ = ignored.check_and_checkpoint(repo, worktrees, begun, tracked)
     outcome.notes += notes
     outcome.add([*checkout.odd, *_removed(scene), *_vanished(scene, local, seen)])
     return outcome, replays + [judged.replay for judged in tracked]
@@ -81,16 +81,16 @@ def _baselines(scene: Scene, place: Place, local: Local) -> list[Baseline]:
 
 def _removed(scene: Scene) -> Iterator[Finding]:
     """Tracked plans that are gone from the disk."""
-    repo, site, checkout = scene
+    repo, worktrees, checkout = scene
     here = {place.name for place in checkout.places if place.has_records}
     for old in (Place(repo.tree(repo.head), folder) for folder in sorted(checkout.in_index - checkout.sparse)):
-        if old.name not in here and old.has_records and not (last := site.auditor.replay(old)).skipped:
+        if old.name not in here and old.has_records and not (last := worktrees.auditor.replay(old)).skipped:
             yield history.removed(last)
 
 
 def _vanished(scene: Scene, local: Local, seen: watch.Watch | None) -> Iterator[Finding]:
     """An ignored plan that went since the last look. To the commit hook that is a warning, as it may be long gone."""
-    for found in ignored.gone_from_disk(scene.site, scene.checkout, local):
+    for found in ignored.gone_from_disk(scene.worktrees, scene.checkout, local):
         if seen and any(f"/{found.plan}/" in path and stamp for path, stamp in seen.stamps.items()):
             hint = f"run `delegation-audit restore {found.plan}`. If it was meant to go, ask a person"
             if not all(_is_in_git(scene, checkpoint) for checkpoint in local[found.plan or ""]):
@@ -99,12 +99,12 @@ def _vanished(scene: Scene, local: Local, seen: watch.Watch | None) -> Iterator[
 
 def _is_in_git(scene: Scene, checkpoint: Checkpoint) -> bool:
     """A plan is checkpointed until it is first committed. After that, a switch or a stash may take it off the disk."""
-    repo, saved = scene.repo, store.open_checkpoint(scene.repo, checkpoint)
+    repo, saved = scene.repo, checkpoint_refs.open_checkpoint(scene.repo, checkpoint)
     if saved is None:
         return False
     tips = {*repo.refs("refs/heads/", "refs/stash").values(), repo.resolve("refs/stash^3")}
     copies = (Place(repo.tree(tip), saved.folder) for tip in tips if tip)
-    return any(copy.has_records and not scene.site.auditor.losses(saved, copy) for copy in copies)
+    return any(copy.has_records and not scene.worktrees.auditor.losses(saved, copy) for copy in copies)
 
 
 def _save(scene: Scene, seen: watch.Watch) -> None:
@@ -119,4 +119,4 @@ def _is_delegates(call: Call, top: str) -> bool:
     if own is None or own == top:
         return False
     with scene_at(own) as scene:
-        return bool(scene.site.delegates_here)
+        return bool(scene.worktrees.delegates_here)

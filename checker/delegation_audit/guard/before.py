@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 
+from delegation_audit.actions.ownership import staged
 from delegation_audit.guard import delegates, persons_keys, protected, wording
 from delegation_audit.guard.call import Call, Denial, Effect, Forbidden, Signing, Write, is_within
 from delegation_audit.guard.checkouts import top_of
@@ -12,11 +13,10 @@ from delegation_audit.guard.options import UNKNOWN
 from delegation_audit.guard.protected import Kind
 from delegation_audit.guard.replies import Verdict
 from delegation_audit.guard.scene import Scene, folder_of, not_ignored, scene_at
-from delegation_audit.model.finding import ERROR
-from delegation_audit.ownership import staged
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records.files import Place
-from delegation_audit.rules.commits import writers
+from delegation_audit.journal.model.finding import ERROR
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.rules.commits import writers
+from delegation_audit.store.plans.outcome import Outcome
 
 _UNWRITTEN = "100644 unwritten"  # the mode and object of a change that is yet to be made
 _KEEP_PLANS = "Name the folders to clean, or add `-e .dwp` to `git clean -x`."
@@ -46,11 +46,11 @@ def _denials(scene: Scene, call: Call, effects: list[Effect]) -> Iterator[Denial
 
 def _of_protected_paths(scene: Scene, call: Call, writes: list[Write]) -> Iterator[Denial]:
     """Only a plan that a write touches is replayed."""
-    checkout, site = scene.checkout, scene.site
+    checkout, worktrees = scene.checkout, scene.worktrees
     own = protected.of_repository(scene.repo, os.path.realpath(call.session_folder))
-    places = checkout.places + site.places_elsewhere if site.is_linked else checkout.places
+    places = checkout.places + worktrees.places_elsewhere if worktrees.is_linked else checkout.places
     folders = {place: folder_of(place) for place in places}
-    records_of = cache(lambda place: protected.of_plan(site.auditor.replay(place)))
+    records_of = cache(lambda place: protected.of_plan(worktrees.auditor.replay(place)))
     for write in writes:
         guarded: dict[str, Kind] = {}
         near = [
@@ -91,16 +91,16 @@ def _relative(scene: Scene, path: str) -> str | None:
 
 def _owned(scene: Scene, writes: list[Write]) -> Iterator[Denial]:
     """The commit hook's own checks, on a commit of just these paths."""
-    repo, site, outcome = scene.repo, scene.site, Outcome(scene.policy)
-    live = [] if site.delegates_here else site.live(scene.replays())
-    if not site.delegates_here and not writers(live):
+    repo, worktrees, outcome = scene.repo, scene.worktrees, Outcome(scene.policy)
+    live = [] if worktrees.delegates_here else worktrees.live(scene.replays())
+    if not worktrees.delegates_here and not writers(live):
         return
     changes = dict.fromkeys(_committable(scene, writes), _UNWRITTEN)
     making = staged.Making(repo, repo.tree(repo.head), changes, repo.merge_heads())
-    if site.delegates_here:
-        outcome.add(finding for finding in staged.check_delegate(site, making) if finding.path in changes)
+    if worktrees.delegates_here:
+        outcome.add(finding for finding in staged.check_delegate(worktrees, making) if finding.path in changes)
     else:
-        outcome.add(staged.check_trespass(site, making, live))
+        outcome.add(staged.check_trespass(worktrees, making, live))
     yield from (wording.as_denial(found) for found in outcome.findings if found.severity == ERROR)
 
 

@@ -7,15 +7,15 @@ from delegation_audit.guard import wording
 from delegation_audit.guard.call import CheckoutChange, Denial, Effect, Write, is_within
 from delegation_audit.guard.checkouts import top_of
 from delegation_audit.guard.scene import Scene, not_ignored
-from delegation_audit.ownership.site import open_worktree
-from delegation_audit.records import layout
-from delegation_audit.rules.commits import writers
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.rules.commits import writers
+from delegation_audit.store.worktree_index import open_worktree
 
 
 def denials(scene: Scene, effects: list[Effect]) -> Iterator[Denial]:
     """For a call of the session that works in this checkout."""
-    site = scene.site
-    if not site.delegates_here:
+    worktrees = scene.worktrees
+    if not worktrees.delegates_here:
         return
     tops = {folder: top_of(folder) for folder in {effect.folder for effect in effects}}
     instead = (
@@ -33,9 +33,9 @@ def denials(scene: Scene, effects: list[Effect]) -> Iterator[Denial]:
 
 
 def _other_checkouts(scene: Scene) -> dict[str, str]:
-    site = scene.site
-    siblings = filter(None, map(site.worktree_of, writers(site.elsewhere)))
-    parents = filter(None, map(site.home_of, site.delegates_here))
+    worktrees = scene.worktrees
+    siblings = filter(None, map(worktrees.worktree_of, writers(worktrees.elsewhere)))
+    parents = filter(None, map(worktrees.home_of, worktrees.delegates_here))
     checkouts = {worktree.path: "another delegate's worktree" for worktree in siblings}
     checkouts |= {worktree.path: "the parent's checkout" for worktree in parents}
     checkouts.pop(scene.repo.top, None)
@@ -59,9 +59,9 @@ def _not_its_own(scene: Scene, top: str, paths: list[str]) -> Iterator[str]:
 
 def _is_result(scene: Scene, path: str, plan: str | None) -> bool:
     """An event may cite a result from the plan's folder or from its root."""
-    for recorded in scene.site.delegates_here:
+    for recorded in scene.worktrees.delegates_here:
         place, own = recorded.replay.place, recorded.delegation.folder
-        if is_within(path, f"{scene.site.root_of(place)}/{own}"):
+        if is_within(path, f"{scene.worktrees.root_of(place)}/{own}"):
             return True
         if plan and os.path.basename(plan) == place.name and is_within(path, f"{plan}/{layout.RESULTS}"):
             is_anothers = is_within(path, f"{plan}/{layout.DELEGATIONS}") and not is_within(path, f"{plan}/{own}")

@@ -44,7 +44,7 @@ def answer(arguments: list[str], stdin: BinaryIO | None) -> Reply:
     except Exception as error:
         if os.environ.get("DELEGATION_AUDIT_TRACEBACK"):
             raise
-        from delegation_audit.records.documents import clip, printable
+        from delegation_audit.journal.records.documents import clip, printable
 
         verdict = Verdict(f"delegation-audit: the guard did not judge this: {printable(clip(describe(error)[0], 500))}")
     return reply_to(caller_of(named, payload), moment, verdict)

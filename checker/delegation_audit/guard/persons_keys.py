@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from delegation_audit.approvals import keys
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
 from delegation_audit.guard.call import Denial, Signing
 from delegation_audit.guard.options import UNKNOWN
-from delegation_audit.records.policy import Policy
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.policy import keys
+from delegation_audit.system.git.repo import Repo
 
 _FALSE = ("false", "no", "off", "0", "")
 _SIGNS = "would sign with a key that the policy lists for a person"

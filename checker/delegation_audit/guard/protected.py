@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from delegation_audit.git.repo import Repo
 from delegation_audit.guard import watch
 from delegation_audit.guard.agents import AGENTS, PROJECT_SETTINGS
 from delegation_audit.guard.call import Write, is_within
 from delegation_audit.guard.checkouts import upwards
 from delegation_audit.guard.scene import folder_of
-from delegation_audit.model.replay import Replay
-from delegation_audit.records import layout
-from delegation_audit.records.files import is_inside
-from delegation_audit.records.policy import POLICY_FILE
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.files import is_inside
+from delegation_audit.journal.records.policy import POLICY_FILE
+from delegation_audit.system.git.repo import Repo
 
 
 class Kind(NamedTuple):

@@ -5,35 +5,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.model.replay import Replay
-from delegation_audit.ownership.site import Site
-from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
-from delegation_audit.plans.cache import Cache
-from delegation_audit.plans.find import Checkout, path_of, read_checkout
-from delegation_audit.records.files import Place
-from delegation_audit.records.policy import Policy
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.find import Checkout, path_of, read_checkout
+from delegation_audit.store.policy import policies
+from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.system.git.repo import Repo
 
 
 class Scene(NamedTuple):
     repo: Repo
-    site: Site
+    worktrees: WorktreeIndex
     checkout: Checkout
 
     @property
     def policy(self) -> Policy:
-        return self.site.auditor.policy
+        return self.worktrees.auditor.policy
 
     @property
     def is_guarded(self) -> bool:
         """A policy that asks for signatures has something to guard before there is a plan."""
         if self.policy.approvers is not None:
             return True
-        return bool(self.checkout.places or self.site.places_elsewhere or self.site.delegates_here)
+        return bool(self.checkout.places or self.worktrees.places_elsewhere or self.worktrees.delegates_here)
 
     def replays(self) -> list[Replay]:
-        return [self.site.auditor.replay(place) for place in self.checkout.places if place.has_records]
+        return [self.worktrees.auditor.replay(place) for place in self.checkout.places if place.has_records]
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def scene_at(top: str) -> Iterator[Scene]:
     repo = Repo(top)
     policy = policies.at_head(repo)
     with Cache(repo.common_dir) as cache:
-        yield Scene(repo, Site(repo, Auditor(policy, cache)), read_checkout(repo, policy, note_ids=True))
+        yield Scene(repo, WorktreeIndex(repo, Auditor(policy, cache)), read_checkout(repo, policy, note_ids=True))
 
 
 def not_ignored(repo: Repo, paths: list[str]) -> list[str]:

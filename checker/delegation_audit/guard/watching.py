@@ -4,24 +4,24 @@ import os
 from collections.abc import Iterator
 from itertools import takewhile
 
-from delegation_audit.approvals import keys
 from delegation_audit.guard import protected
 from delegation_audit.guard.scene import Scene, folder_of
 from delegation_audit.guard.watch import Scope, Stamps, Watch, shelves_around, take_stamps
-from delegation_audit.model.replay import Replay
-from delegation_audit.plans.find import disk_of
-from delegation_audit.records import layout
-from delegation_audit.records.globs import is_glob
-from delegation_audit.records.policy import POLICY_FILE, Policy
-from delegation_audit.rules.commits import writers
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.globs import is_glob
+from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.journal.rules.commits import writers
+from delegation_audit.store.plans.find import disk_of
+from delegation_audit.store.policy import keys
 
 
 def scope_of(scene: Scene, folders: list[str]) -> Scope:
-    repo, site, checkout = scene
+    repo, worktrees, checkout = scene
     own = {os.path.dirname(folder_of(place)) for place in checkout.places}
     own |= {*shelves_around(repo.top, folders), *_expected_shelves(scene, repo.top)}
-    far = {os.path.dirname(folder_of(place)) for place in site.places_elsewhere}
-    far |= {shelf for worktree in site.others for shelf in _expected_shelves(scene, worktree.path)}
+    far = {os.path.dirname(folder_of(place)) for place in worktrees.places_elsewhere}
+    far |= {shelf for worktree in worktrees.others for shelf in _expected_shelves(scene, worktree.path)}
     gits = [f"{repo.git_dir}/HEAD", f"{repo.git_dir}/logs/HEAD", f"{repo.common_dir}/worktrees"]
     return Scope(sorted(own), sorted(far - own), [f"{repo.top}/{POLICY_FILE}", *gits, *protected.git_configs(repo)])
 
@@ -36,10 +36,10 @@ def _expected_shelves(scene: Scene, top: str) -> Iterator[str]:
 
 def completed(scene: Scene, scope: Scope, stamps: Stamps, replays: list[Replay], began: int) -> Watch:
     """With the files that only the replays could name."""
-    site = scene.site
+    worktrees = scene.worktrees
     cited = sorted({path for replay in replays for path in _cited(replay)})
     stamps = stamps | take_stamps(Scope([], [], [path for path in cited if path not in stamps]), began)
-    owned = [scene.repo.top] if site.delegates_here else sorted(set(_owned(scene, replays + site.elsewhere)))
+    owned = [scene.repo.top] if worktrees.delegates_here else sorted(set(_owned(scene, replays + worktrees.elsewhere)))
     guarded = [*protected.of_repository(scene.repo, scene.repo.top), *_other_homes(scene)]
     return Watch(
         scope._replace(files=scope.files + cited),
@@ -47,7 +47,7 @@ def completed(scene: Scene, scope: Scope, stamps: Stamps, replays: list[Replay],
         guarded,
         owned,
         _granted(scene),
-        is_delegate=bool(site.delegates_here),
+        is_delegate=bool(worktrees.delegates_here),
         lists_people=bool(keys.of_people(scene.policy)),
         told=None,
     )
@@ -63,7 +63,7 @@ def _owned(scene: Scene, replays: list[Replay]) -> Iterator[str]:
 
 def _granted(scene: Scene) -> list[str]:
     """Nothing where signatures decide the surface, since those of other worktrees are not watched."""
-    delegates = scene.site.delegates_here if scene.policy.approvers is None else []
+    delegates = scene.worktrees.delegates_here if scene.policy.approvers is None else []
     if not delegates:
         return []
     patterns = [pattern.removesuffix("/**") for pattern in delegates[0].surface(made=False).patterns]

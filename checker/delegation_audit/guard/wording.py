@@ -4,8 +4,8 @@ import json
 
 from delegation_audit.guard.call import Denial
 from delegation_audit.guard.replies import Verdict
-from delegation_audit.model.finding import Finding
-from delegation_audit.records.documents import clip
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.records.documents import clip
 from delegation_audit.report.text import inert
 
 _NOT_ENFORCED = " (not enforced: the policy has enforce = false)"

@@ -3,12 +3,12 @@
 import os
 from typing import TYPE_CHECKING
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.git.worktrees import note_checkout
-from delegation_audit.plans.survey import start_survey
+from delegation_audit.store.plans.folders import start_listing_folders
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import note_checkout
 
 if TYPE_CHECKING:
-    from delegation_audit.records.policy import Policy
+    from delegation_audit.journal.records.policy import Policy
 
 
 def pre_commit(policy: "Policy | None") -> int:
@@ -16,7 +16,7 @@ def pre_commit(policy: "Policy | None") -> int:
     if "PRE_COMMIT" in os.environ and "GIT_INDEX_FILE" not in os.environ:
         return _outside_a_commit(policy)
     note_checkout(repo := Repo())
-    start_survey(repo)  # git walks the checkout while the rules load
+    start_listing_folders(repo)  # git walks the checkout while the rules load
     try:
         return _in_a_commit(repo, policy)
     finally:
@@ -24,17 +24,17 @@ def pre_commit(policy: "Policy | None") -> int:
 
 
 def _in_a_commit(repo: Repo, policy: "Policy | None") -> int:
-    from delegation_audit.compare.index import check_commit
-    from delegation_audit.plans.cache import Cache
+    from delegation_audit.actions.check.index import check_commit
     from delegation_audit.report.text import show_briefly
+    from delegation_audit.store.plans.cache import Cache
 
     with Cache(repo.common_dir) as cache:
         return show_briefly(check_commit(repo, cache, policy))
 
 
 def _outside_a_commit(policy: "Policy | None") -> int:
-    from delegation_audit.compare.disk import check_paths
-    from delegation_audit.compare.revisions import check_range
+    from delegation_audit.actions.check.disk import check_paths
+    from delegation_audit.actions.check.revisions import check_range
     from delegation_audit.report.text import show_in_full
 
     if start := os.environ.get("PRE_COMMIT_FROM_REF"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 from delegation_audit.errors import CannotCheck
 
 if TYPE_CHECKING:
-    from delegation_audit.records.policy import Policy
+    from delegation_audit.journal.records.policy import Policy
 
 USAGE = (
     "usage: delegation-audit-hook pre-commit|pre-merge-commit|prepare-commit-msg|commit-msg|pre-push|"
@@ -27,7 +27,7 @@ def _given_policy(arguments: list[str]) -> tuple["Policy | None", list[str]]:
         path, rest = arguments[0].partition("=")[2], arguments[1:]
     else:
         return None, arguments
-    from delegation_audit.plans import policies
+    from delegation_audit.store.policy import policies
 
     return policies.from_file(path), rest
 

@@ -1,6 +1,6 @@
 """prepare-commit-msg and commit-msg both run this: pre-commit does not say which it is."""
 
-from delegation_audit.git.repo import Repo
+from delegation_audit.system.git.repo import Repo
 
 
 def on_message(path: str, source: str | None) -> int:
@@ -10,6 +10,6 @@ def on_message(path: str, source: str | None) -> int:
         message = file.read()
     if not (repo.is_linked or b"delegation" in message.lower() or repo.branch.startswith("refs/heads/dwp/")):
         return 0
-    from delegation_audit.hooks.signing import sign
+    from delegation_audit.actions.delegate.trailer import sign
 
     return sign(repo, path, message, source)

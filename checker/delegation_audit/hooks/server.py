@@ -6,22 +6,22 @@ import sys
 import time
 from itertools import takewhile
 
-from delegation_audit.checkpoints import store
-from delegation_audit.compare.moves import Known, Update
-from delegation_audit.compare.push import check_updates
+from delegation_audit.actions.check.moves import Known, Update
+from delegation_audit.actions.check.push import check_updates
 from delegation_audit.errors import CannotCheck, describe
-from delegation_audit.git.repo import Repo
 from delegation_audit.hooks.updates import RECEIVE, parse_updates
-from delegation_audit.host.lock import utc
-from delegation_audit.plans import hazards, server_policy
-from delegation_audit.plans.auditor import Auditor
-from delegation_audit.plans.cache import Cache
-from delegation_audit.plans.default_branch import default_branch
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.plans.server_policy import OwnPolicy
-from delegation_audit.records.globs import is_glob
-from delegation_audit.records.policy import SERVER_LOG, Policy, Protect
+from delegation_audit.journal.records.globs import is_glob
+from delegation_audit.journal.records.policy import SERVER_LOG, Policy, Protect
 from delegation_audit.report import text
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import hazards, server_policy
+from delegation_audit.store.policy.default_branch import default_branch
+from delegation_audit.store.policy.server_policy import OwnPolicy
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.lock import utc
 
 _MOST_SHOWN = 10
 _LOG_VERSION = 2  # version 1 said `accepted` for `passed`, though git may still turn such a push down
@@ -73,7 +73,7 @@ def _check(repo: Repo, own: OwnPolicy, cache: Cache, updates: list[Update], refs
         list(refs.values()),
         branches,
         branch.tip,
-        checkpoints=store.LOCAL,
+        checkpoints=checkpoint_refs.LOCAL,
         default_ref=branch.ref if branch.tip else "refs/heads/main",
     )
     if protect := (requested or policy).protect:
@@ -83,7 +83,7 @@ def _check(repo: Repo, own: OwnPolicy, cache: Cache, updates: list[Update], refs
         known = known._replace(guards={update.ref: requested for update in updates})
     pushed = check_updates(repo, auditor, updates, known)
     if pushed.spans and auditor.policy.enforce and not pushed.outcome.errors:
-        from delegation_audit.protect.starts import note_update
+        from delegation_audit.actions.protect.starts import note_update
 
         for start, tip in pushed.spans:
             note_update(repo, start, tip)
@@ -99,7 +99,7 @@ def _warnings(
     repo: Repo, own: OwnPolicy, updates: list[Update], refs: dict[str, str], passed: bool
 ) -> list[hazards.Hazard]:
     """About the policy, as things will stand after the push. One that brings only records gets none."""
-    if all(update.ref.startswith(store.NAMESPACE) for update in updates):
+    if all(update.ref.startswith(checkpoint_refs.NAMESPACE) for update in updates):
         return []
     after = dict(refs)
     prefixes = _prefixes(own.policy.protect) if own.policy.protect else set()

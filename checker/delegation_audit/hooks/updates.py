@@ -3,9 +3,9 @@
 import os
 import re
 
-from delegation_audit.compare.moves import Update
+from delegation_audit.actions.check.moves import Update
 from delegation_audit.errors import CannotCheck
-from delegation_audit.records.documents import clip
+from delegation_audit.journal.records.documents import clip
 
 _ID = "[0-9a-f]{40}|[0-9a-f]{64}"
 RECEIVE = re.compile(rf"(?P<old>{_ID}) (?P<new>{_ID}) (?P<ref>[^ \0]+)")

@@ -1,6 +1,6 @@
 """An event on one line."""
 
-from delegation_audit.records.documents import Json, clip
+from delegation_audit.journal.records.documents import Json, clip
 
 _SHOWN = "seq", "ts", "type", "task", "delegation_id", "state", "via", "worktree", "result_path", "criterion", "action"
 

@@ -1,6 +1,6 @@
 """Waivers and adoptions, in words."""
 
-from delegation_audit.plans.outcome import Exemption
+from delegation_audit.store.plans.outcome import Exemption
 
 
 def describe(one: Exemption) -> str:

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.rules.catalog import GROUPS, RULES
 from delegation_audit.report.machine import remedy
-from delegation_audit.rules.catalog import GROUPS, RULES
 
 _WAIVE = (
     "To accept one finding, review it and run `delegation-audit waive FINGERPRINT --reason TEXT [--until DATE]`. "

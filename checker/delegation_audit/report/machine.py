@@ -5,12 +5,12 @@ import json
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from delegation_audit.model.finding import ERROR, Finding, Rule
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records.documents import Json
+from delegation_audit.journal.model.finding import ERROR, Finding, Rule
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.rules.catalog import GROUPS, RULES
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import inert, location, summary
-from delegation_audit.rules.catalog import GROUPS, RULES
+from delegation_audit.store.plans.outcome import Outcome
 
 _FIELDS = ("rule", "severity", "plan", "path", "line", "seq", "commit", "message", "hint", "fingerprint")
 

@@ -6,13 +6,13 @@ list is capped, which keeps the whole under the 65,536 characters of a GitHub co
 
 from collections.abc import Iterator, Sequence
 
-from delegation_audit.model.finding import ERROR, Finding
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records.documents import clip, count
+from delegation_audit.actions.review.change import Review, TaskRow
+from delegation_audit.actions.review.facts import verdict
+from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.records.documents import clip, count
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import inert, location, summary
-from delegation_audit.review.change import Review, TaskRow
-from delegation_audit.review.facts import verdict
+from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Way
 

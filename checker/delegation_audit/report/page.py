@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from delegation_audit.compare.disk import Checked
-from delegation_audit.model.finding import ERROR, Finding
-from delegation_audit.model.replay import Replay
-from delegation_audit.plans.outcome import Exemption
-from delegation_audit.records import journal, limits
-from delegation_audit.records.documents import Json, count
+from delegation_audit.actions.check.disk import Checked
+from delegation_audit.actions.review import facts
+from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import journal, limits
+from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.report import exceptions, status, text
-from delegation_audit.review import facts
+from delegation_audit.store.plans.outcome import Exemption
 
 _ROWS_SHOWN_OPEN = 25
 _SLOTS = 400  # marks of one kind that fall in one slot of a row are drawn once

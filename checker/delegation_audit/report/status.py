@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from delegation_audit.checkpoints import sync
-from delegation_audit.checkpoints.sync import Standing, Sync
-from delegation_audit.compare.disk import Checked
-from delegation_audit.model.audit import Audit
-from delegation_audit.model.replay import Replay
-from delegation_audit.model.state import Delegation
-from delegation_audit.plans.auditor import Auditor, Judged
-from delegation_audit.plans.outcome import Exemption
-from delegation_audit.records.documents import Json, count, parse_time
+from delegation_audit.actions.check.disk import Checked
+from delegation_audit.actions.review.facts import outcome_of, trust_in, verdict, witnesses_of
+from delegation_audit.journal.model.audit import Audit
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.state import Delegation
+from delegation_audit.journal.records.documents import Json, count, parse_time
+from delegation_audit.journal.rules.approvals import is_signed, signed_signoffs
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import Paint, inert
-from delegation_audit.review.facts import outcome_of, trust_in, verdict, witnesses_of
-from delegation_audit.rules.approvals import is_signed, signed_signoffs
-from delegation_audit.witness import store as statements
+from delegation_audit.store import statements
+from delegation_audit.store.checkpoints import sync
+from delegation_audit.store.checkpoints.sync import Standing, Sync
+from delegation_audit.store.plans.auditor import Auditor, Judged
+from delegation_audit.store.plans.outcome import Exemption
 
 COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "sealed", "result")
 
@@ -65,7 +65,7 @@ def _plan(judged: Judged, now: float) -> Json:
         "needs_new_approval": _needs_new_approval(replay),
         "unsigned_revision": _unsigned_revision(replay),
         "unsigned_signoffs": _unsigned_signoffs(replay),
-        "errors": len(judged.sifted.errors),
+        "errors": len(judged.graded.errors),
         "delegations": [_delegation(judged.audit, one, now) for one in replay.state.delegations.values()],
         "owners": [
             {"delegation": one.id, "task": one.task, "paths": surface.entries} for one, surface in owned if surface

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
-from delegation_audit.model.finding import ERROR, Finding
-from delegation_audit.plans.outcome import Outcome
-from delegation_audit.records.documents import count, printable
+from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.records.documents import count, printable
 from delegation_audit.report import exceptions
+from delegation_audit.store.plans.outcome import Outcome
 
 _MOST_SHOWN = 20
 _CODES = {"error": "1;31", "warning": "1;33", "bold": "1", "dim": "2", "good": "32"}

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from delegation_audit.records.documents import Json, clip
-from delegation_audit.review.facts import Approver, Witness, verdict
-from delegation_audit.review.trace import SURFACE, TRAILER, WITNESS, Link, Traced
+from delegation_audit.actions.review.facts import Approver, Witness, verdict
+from delegation_audit.actions.review.trace import SURFACE, TRAILER, WITNESS, Link, Traced
+from delegation_audit.journal.records.documents import Json, clip
 
 _BASIS = {
     TRAILER: "by the commit's trailer",

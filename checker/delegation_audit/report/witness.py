@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from delegation_audit.records.documents import Json, clip, count
-from delegation_audit.records.policy import NO_ISOLATION, SANDBOX
-from delegation_audit.records.statement import (
+from delegation_audit.journal.records.documents import Json, clip, count
+from delegation_audit.journal.records.policy import NO_ISOLATION, SANDBOX
+from delegation_audit.journal.records.statement import (
     NOT_ALLOWED,
     PASSED,
     RUNNER,
@@ -16,7 +16,7 @@ from delegation_audit.records.statement import (
     Run,
     Statement,
 )
-from delegation_audit.witness.store import Stored
+from delegation_audit.store.statements import Stored
 
 _OUTCOMES = {
     NOT_ALLOWED: "not run, since it is no command of an allowed class",
@@ -122,6 +122,6 @@ def _stored_as_json(stored: Stored) -> Json:
     return signer | {
         "passed": statement.passed,
         "at": statement.finished,
-        "results": [result.terms._asdict() | result.to_json() for result in statement.results],
+        "results": [result.contract._asdict() | result.to_json() for result in statement.results],
         "conditions": statement.conditions.to_json() if statement.conditions else None,
     }

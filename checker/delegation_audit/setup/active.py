@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.host.framework import read_framework
 from delegation_audit.setup import git_config, lefthook, pre_commit, steps
 from delegation_audit.setup.places import CLIENT_HOOKS, hooks_folder, husky_folder, server_layout
 from delegation_audit.setup.pre_commit import LEGACY, Runner, runner_in, runner_of
 from delegation_audit.setup.script import KEPT, calls_us, needs_path, read_script, text_of
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.pre_commit_config import read_framework
 
 _HOOK_IDS = {
     "pre-commit": "delegation-audit",

@@ -6,7 +6,7 @@ from typing import Any
 
 from delegation_audit.guard.agents import AGENTS
 from delegation_audit.guard.call import BEFORE
-from delegation_audit.records.documents import Json
+from delegation_audit.journal.records.documents import Json
 from delegation_audit.setup.agent_files import field, listed
 from delegation_audit.setup.script import calls_us
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.guard.agents import AGENTS
-from delegation_audit.host.writing import replace_file
-from delegation_audit.records import limits
-from delegation_audit.records.documents import Json
-from delegation_audit.records.toml import load_toml
+from delegation_audit.journal.records import limits
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.toml import load_toml
+from delegation_audit.system.writing import replace_file
 
 MOST_BYTES = limits.SETTINGS
 # An unclosed string or comment runs to the end, so that no part of the text is scanned twice.

@@ -5,15 +5,15 @@ import shutil
 from collections.abc import Iterator
 from typing import Any
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.git.worktrees import list_worktrees
 from delegation_audit.guard.agents import AGENTS
-from delegation_audit.records.files import FILE, Place, read
+from delegation_audit.journal.records.files import FILE, Place, read
 from delegation_audit.setup import agent_entries, codex_trust
 from delegation_audit.setup.active import Line
 from delegation_audit.setup.agent_entries import PROGRAM, has_guard, has_outdated
 from delegation_audit.setup.agent_files import MOST_BYTES, field, listed, look_at, parse_loosely, read_text
 from delegation_audit.setup.agents import ON_PATH, how_to_commit, user_command
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import list_worktrees
 
 _SECTION = "Guard"
 _OUTDATED = {

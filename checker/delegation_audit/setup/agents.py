@@ -8,16 +8,16 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
-from delegation_audit.approvals import custody
+from delegation_audit.actions.approve import custody
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
 from delegation_audit.guard.agents import agent_named
 from delegation_audit.guard.call import is_within
-from delegation_audit.host.lock import folder_lock
-from delegation_audit.plans import policies
-from delegation_audit.records.documents import Json
+from delegation_audit.journal.records.documents import Json
 from delegation_audit.setup import agent_entries, agent_files, codex_trust
 from delegation_audit.setup.agent_entries import PROGRAM
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.lock import folder_lock
 
 ON_PATH = f"put {PROGRAM} on the PATH that the agent starts with"
 

@@ -15,10 +15,10 @@ from tomlkit.exceptions import TOMLKitError
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.guard.agents import AGENTS
-from delegation_audit.host.writing import replace_file
-from delegation_audit.records.toml import load_toml
+from delegation_audit.journal.records.toml import load_toml
 from delegation_audit.setup import agent_entries
 from delegation_audit.setup.agent_files import field, listed, look_at, read_text
+from delegation_audit.system.writing import replace_file
 
 _CODEX = AGENTS["codex"]
 _DEFAULT_TIMEOUT = 600

@@ -5,8 +5,8 @@ import itertools
 import os
 import stat
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.host.writing import write_whole
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.writing import write_whole
 
 
 def is_same(one: str, other: str) -> bool:

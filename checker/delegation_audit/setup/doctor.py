@@ -4,26 +4,26 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from delegation_audit.approvals import custody
-from delegation_audit.checkpoints import store, sync
-from delegation_audit.checkpoints.adoptions import adoptions
-from delegation_audit.compare.causes import UNIGNORE, ignore_rules
-from delegation_audit.git.repo import Repo
-from delegation_audit.host.framework import Framework, read_framework
-from delegation_audit.ownership.site import Site, branch_delegation
-from delegation_audit.plans import policies
-from delegation_audit.plans.auditor import Auditor
-from delegation_audit.plans.find import Checkout, read_checkout
-from delegation_audit.records import layout
-from delegation_audit.records.contract import plan_id
-from delegation_audit.records.digests import ATTRIBUTES_LINE
-from delegation_audit.records.files import Place, lookup
-from delegation_audit.records.policy import POLICY_FILE, Policy
+from delegation_audit.actions.approve import custody
+from delegation_audit.actions.check.causes import UNIGNORE, ignore_rules
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.digests import ATTRIBUTES_LINE
+from delegation_audit.journal.records.files import Place, lookup
+from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.journal.rules.commits import writers
+from delegation_audit.journal.rules.ownership import cancel_command
 from delegation_audit.report import exceptions
-from delegation_audit.rules.commits import writers
-from delegation_audit.rules.ownership import cancel_command
 from delegation_audit.setup import agent_health, policy_checks, witness_health
 from delegation_audit.setup.active import Line, client_hooks, is_active, server_hook, stashes
+from delegation_audit.store.checkpoints import checkpoint_refs, sync
+from delegation_audit.store.checkpoints.adoptions import adoptions
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.find import Checkout, read_checkout
+from delegation_audit.store.policy import policies
+from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.pre_commit_config import Framework, read_framework
 
 _ASK_TO_ENFORCE = "ask a person whether it is time to block"
 
@@ -42,7 +42,7 @@ def examine(repo: Repo) -> Iterator[Line]:
     auditor = Auditor(policies.on_disk(repo.top))
     checkout = read_checkout(repo, auditor.policy)
     yield from _plans(repo, auditor, checkout)
-    yield from _delegations(repo, Site(repo, auditor), checkout)
+    yield from _delegations(repo, WorktreeIndex(repo, auditor), checkout)
     yield from witness_health.examine(repo, auditor.policy)
     yield from _policy(repo, auditor.policy)
     yield from policy_checks.in_clone(repo, auditor.policy)
@@ -59,10 +59,10 @@ def examine(repo: Repo) -> Iterator[Line]:
 
 
 def _plans(repo: Repo, auditor: Auditor, checkout: Checkout) -> Iterator[Line]:
-    local, hooked = {one.ref: one for one in store.list_checkpoints(repo)}, is_active(repo, "pre-commit")
+    local, hooked = {one.ref: one for one in checkpoint_refs.list_checkpoints(repo)}, is_active(repo, "pre-commit")
     synced = sync.of_plans(repo, auditor, [place for place in checkout.untracked if place.has_records])
     for place in (place for place in checkout.places if place.has_records):
-        own, tracked = local.get(store.ref_for(place.name, plan_id(place))), place.folder in checkout.in_index
+        own, tracked = local.get(checkpoint_refs.ref_for(place.name, plan_id(place))), place.folder in checkout.in_index
         has_baseline = lookup(repo.tree(repo.head), place.folder) if tracked else own
         baseline = f"baseline ({'HEAD' if tracked else 'checkpoint'})" if has_baseline else None
         seal = "seal" if auditor.policy.signers and layout.SEAL in place.listing() else None
@@ -81,14 +81,14 @@ def _plans(repo: Repo, auditor: Auditor, checkout: Checkout) -> Iterator[Line]:
         yield Line("Plans", "none found")
 
 
-def _delegations(repo: Repo, site: Site, checkout: Checkout) -> Iterator[Line]:
+def _delegations(repo: Repo, worktrees: WorktreeIndex, checkout: Checkout) -> Iterator[Line]:
     branches = set(map(branch_delegation, repo.refs("refs/heads/", "refs/remotes/")))
-    for one in writers(map(site.auditor.replay, checkout.places)):
-        if (path := site.location(one)) and not os.path.lexists(path) and one.name not in branches:
+    for one in writers(map(worktrees.auditor.replay, checkout.places)):
+        if (path := worktrees.location(one)) and not os.path.lexists(path) and one.name not in branches:
             cancel = cancel_command(one.replay.place.label, one.delegation)
             fix = f"unless it is about to start or works in another clone, run {cancel}"
             yield Line("Plans", f"{one.describe()} is open, and its worktree and its branch are both gone", fix)
-    if site.lacks_main:
+    if worktrees.lacks_main:
         yield Line("Plans", "git keeps no trace of the main checkout", "run `delegation-audit checkpoint` there once")
 
 

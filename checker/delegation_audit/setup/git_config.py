@@ -1,6 +1,6 @@
 """Hooks that are set in git's config, as hook.<name>.command and hook.<name>.event."""
 
-from delegation_audit.git.repo import Repo
+from delegation_audit.system.git.repo import Repo
 
 _UNKNOWN_SUBCOMMAND = 129
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
-from delegation_audit.git.worktrees import note_checkout
-from delegation_audit.host.lock import folder_lock
 from delegation_audit.setup import active, copies, pinning, steps
 from delegation_audit.setup.places import CLIENT_HOOKS, hooks_folder, server_layout
 from delegation_audit.setup.pre_commit import LEGACY, UPGRADE_PREK, runner_in, skips_legacy
 from delegation_audit.setup.slot import Slot, left_over, put, remove, require_room
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import note_checkout
+from delegation_audit.system.lock import folder_lock
 
 
 def open_repository(folder: str, server: bool) -> Repo:

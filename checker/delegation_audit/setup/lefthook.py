@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from delegation_audit.records.documents import Json
+from delegation_audit.journal.records.documents import Json
 from delegation_audit.setup.places import CLIENT_HOOKS
 from delegation_audit.setup.script import calls_us, text_of
 
@@ -27,7 +27,7 @@ def is_its_script(path: str) -> bool:
 
 
 def read_config(top: str, name: str) -> Json:
-    from delegation_audit.host.settings import read_settings  # PyYAML is slow to import
+    from delegation_audit.system.hook_manager_files import read_settings
 
     return _table(read_settings(top, name)) if os.path.isfile(os.path.join(top, name)) else {}
 

@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterator
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
-from delegation_audit.host.writing import write_whole
-from delegation_audit.plans import hazards, policies, removed_keys
-from delegation_audit.plans.default_branch import DefaultBranch, default_branch
-from delegation_audit.plans.server_policy import asking_for_protection, own_policy
-from delegation_audit.records.globs import is_glob
-from delegation_audit.records.policy import SERVER_POLICY_FILE, Policy
-from delegation_audit.records.roles import ROLES
-from delegation_audit.records.signers import read_signer
+from delegation_audit.journal.records.globs import is_glob
+from delegation_audit.journal.records.policy import SERVER_POLICY_FILE, Policy
+from delegation_audit.journal.records.roles import ROLES
+from delegation_audit.journal.records.signers import read_signer
 from delegation_audit.setup import copies
+from delegation_audit.store.policy import hazards, policies, removed_keys
+from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch
+from delegation_audit.store.policy.server_policy import asking_for_protection, own_policy
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.writing import write_whole
 
 
 def pin(repo: Repo, source: str) -> Iterator[str]:

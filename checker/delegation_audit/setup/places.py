@@ -2,8 +2,8 @@
 
 import os
 
-from delegation_audit.git.repo import Repo
 from delegation_audit.setup.script import read_script, text_of
+from delegation_audit.system.git.repo import Repo
 
 CLIENT_HOOKS = ("pre-commit", "pre-merge-commit", "prepare-commit-msg", "commit-msg", "pre-push")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.plans import hazards
-from delegation_audit.plans.default_branch import default_branch
-from delegation_audit.plans.server_policy import own_policy
-from delegation_audit.records.policy import Policy
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.setup.active import Line
+from delegation_audit.store.policy import hazards
+from delegation_audit.store.policy.default_branch import default_branch
+from delegation_audit.store.policy.server_policy import own_policy
+from delegation_audit.system.git.repo import Repo
 
 _REMOTES, _HEADS = "refs/remotes/", "refs/heads/"
 

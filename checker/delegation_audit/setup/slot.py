@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.git.repo import Repo
-from delegation_audit.host.writing import rename, write_whole
 from delegation_audit.setup import copies
 from delegation_audit.setup.script import KEPT, Script, make_script, read_script
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.writing import rename, write_whole
 
 
 class Slot(NamedTuple):

@@ -9,10 +9,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.git.repo import Repo
 from delegation_audit.setup import lefthook, pre_commit
 from delegation_audit.setup.places import hooks_folder, husky_folder, is_in_a_work_tree, relative_hooks_path
 from delegation_audit.setup.script import calls_us, read_script, text_of
+from delegation_audit.system.git.repo import Repo
 
 _SHARE_INPUT = 'refs=$(mktemp); cat >"$refs"; exec <"$refs" 3<"$refs"; rm "$refs"'
 

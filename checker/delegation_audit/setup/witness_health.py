@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from delegation_audit.git.repo import Repo
-from delegation_audit.records.policy import NO_ISOLATION, Policy
+from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
 from delegation_audit.setup.active import Line
-from delegation_audit.witness.bubblewrap import isolation_problem
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.sandbox.bubblewrap import isolation_problem
 
 _SECTION = "Witness"
 

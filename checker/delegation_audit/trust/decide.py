@@ -13,8 +13,8 @@ its own checks, whatever other tasks' did.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.records.policy import NO_ISOLATION, Policy
-from delegation_audit.records.statement import FAILED, NOT_ALLOWED, PASSED, TIMED_OUT, Result, Statement
+from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
+from delegation_audit.journal.records.statement import FAILED, NOT_ALLOWED, PASSED, TIMED_OUT, Result, Statement
 from delegation_audit.trust.evidence import Update, Witnessed
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import TO_RUN, Delivery, Requirement, Way
@@ -104,11 +104,11 @@ def standing_of(delivery: Delivery, requirement: Requirement, statements: Sequen
 
 
 def _identity(result: Result) -> tuple[object, ...]:
-    return result.terms, result.task, result.criterion, result.check
+    return result.contract, result.task, result.criterion, result.check
 
 
 def _gap(result: Result | None, requirement: Requirement) -> Gap:
-    check = requirement.checks.get((result.terms.root, result.check)) if result else None
+    check = requirement.checks.get((result.contract.root, result.check)) if result else None
     if result is None or check is None:
         return Gap.UNWITNESSED
     if result.outcome != PASSED:
@@ -167,7 +167,7 @@ def _flaky(requirement: Requirement, statements: Sequence[Statement]) -> Iterato
     outcomes: dict[tuple[str, str, bool], set[bool]] = {}
     examples: dict[tuple[str, str], Result] = {}
     for result in (result for statement in statements for result in statement.results):
-        key = result.terms.root, result.check
+        key = result.contract.root, result.check
         if key in requirement.checks and result.outcome in (PASSED, FAILED, TIMED_OUT):
             examples[key] = result
             outcomes.setdefault((*key, False), set()).add(result.outcome == PASSED)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from delegation_audit.records.files import join
-from delegation_audit.records.globs import Globs, is_glob
-from delegation_audit.records.policy import WitnessSettings
-from delegation_audit.records.surface import surface_of
+from delegation_audit.journal.records.files import join
+from delegation_audit.journal.records.globs import Globs, is_glob
+from delegation_audit.journal.records.policy import WitnessSettings
+from delegation_audit.journal.records.surface import surface_of
 
 USUAL_TEST_PATHS = (
     "**/{test,tests,Test,Tests,spec,__tests__,__snapshots__,testdata}/",

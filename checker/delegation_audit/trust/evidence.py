@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from delegation_audit.records.approval import Approval
-from delegation_audit.records.changes import Changes, SignedChange
-from delegation_audit.records.contract import Contract
-from delegation_audit.records.statement import Statement
-from delegation_audit.records.submission import TaskKey
+from delegation_audit.journal.records.approval import Approval
+from delegation_audit.journal.records.changes import Changes, SignedChange
+from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.statement import Statement
+from delegation_audit.journal.records.submission import TaskKey
 
 
 class Update(NamedTuple):

@@ -11,10 +11,10 @@ from enum import IntEnum, auto
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from delegation_audit.records.approval import Approval, Opening
-from delegation_audit.records.contract import Contract
-from delegation_audit.records.documents import seconds_of
-from delegation_audit.records.submission import TaskKey
+from delegation_audit.journal.records.approval import Approval, Opening
+from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.documents import seconds_of
+from delegation_audit.journal.records.submission import TaskKey
 from delegation_audit.trust.evidence import ApprovalFile, History, Plan
 
 DAY = 86400

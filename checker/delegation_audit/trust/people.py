@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from delegation_audit.records.changes import BoundChange
+from delegation_audit.journal.records.changes import BoundChange
 from delegation_audit.trust.evidence import ChangeApproval, CommitChange, History, People, Update
 from delegation_audit.trust.grant import lapse
 

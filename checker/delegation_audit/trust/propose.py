@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from delegation_audit.records.submission import Submission
+from delegation_audit.journal.records.submission import Submission
 from delegation_audit.trust.decide import Standing
 from delegation_audit.trust.grant import Gap, Grant
 from delegation_audit.trust.require import Delivery, Submitted

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from delegation_audit.model.finding import Finding, at_file, finding
-from delegation_audit.records.documents import clip, printable
-from delegation_audit.records.policy import Policy
-from delegation_audit.records.statement import PASSED
-from delegation_audit.records.surface import surface_of
-from delegation_audit.rules.protection import (
+from delegation_audit.journal.model.finding import Finding, at_file, finding
+from delegation_audit.journal.records.documents import clip, printable
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.statement import PASSED
+from delegation_audit.journal.records.surface import surface_of
+from delegation_audit.journal.rules.protection import (
     CHANGE_UNACCOUNTED,
     EARLIER_TESTS_FAIL,
     SUBMISSION_INVALID,
@@ -35,7 +35,8 @@ _REASONS = {
     "It needs a person's approval of a revision that allows it",
     Gap.UNCHECKED: "{task} has no check for a witness to run. It needs a person's approval of a revision with one",
     Gap.SIGNOFF: "{task} is closed by a sign-off that no listed person has signed for this very change to {ref}, "
-    "or whose signature has expired. It needs a person to sign the sign-off for the work as it is now (approve --signoff)",
+    "or whose signature has expired. It needs a person to sign the sign-off for the work as it is now "
+    "(approve --signoff)",
     Gap.INCOMPLETE: "{task} is not complete. It needs the agent to pass its gates, and to publish or commit the plan",
     Gap.EXPIRED: "the approval of {task}, at {when}, has expired. A person can renew it",
     Gap.POSTDATED: "the approval of {task} is dated {when}, in the future. "
@@ -82,7 +83,7 @@ def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Find
     tree = account.requirement.change.update.new_tree
     for result in account.flaky:
         message = f"{result.name} has both passed and failed on the tree {tree[:12]}: {clip(result.check)}"
-        yield finding(WITNESS_FLAKY, result.terms.plan, at_file(None, f"{tree} {result.check}"), message)
+        yield finding(WITNESS_FLAKY, result.contract.plan, at_file(None, f"{tree} {result.check}"), message)
 
 
 def why_short(standing: Standing, ref: str) -> str:
@@ -160,7 +161,7 @@ def _unwitnessed(account: Account, standing: Standing, paths: list[str]) -> Find
 def _earlier_tests_fail(account: Account, standing: Standing) -> Finding:
     delivery, result = standing.delivery, standing.result
     assert result is not None
-    check = account.requirement.checks[result.terms.root, result.check]
+    check = account.requirement.checks[result.contract.root, result.check]
     message = (
         f"{result.name} passes, but fails on the same code with these files as the base has them: "
         f"{_listed(list(check.earlier_tests))}"

@@ -10,14 +10,14 @@ from enum import Enum
 from types import MappingProxyType
 from typing import NamedTuple
 
-from delegation_audit.records.approval import Approval
-from delegation_audit.records.checks import Check
-from delegation_audit.records.contract import Contract, Task
-from delegation_audit.records.files import is_inside
-from delegation_audit.records.policy import Policy, Protect
-from delegation_audit.records.statement import NOT_ALLOWED, SIGNED_OFF, UNSIGNED, Result, Terms
-from delegation_audit.records.submission import FOLDER, Submission
-from delegation_audit.records.surface import surface_of
+from delegation_audit.journal.records.approval import Approval
+from delegation_audit.journal.records.checks import Check
+from delegation_audit.journal.records.contract import Contract, Task
+from delegation_audit.journal.records.files import is_inside
+from delegation_audit.journal.records.policy import Policy, Protect
+from delegation_audit.journal.records.statement import NOT_ALLOWED, SIGNED_OFF, UNSIGNED, ContractRef, Result
+from delegation_audit.journal.records.submission import FOLDER, Submission
+from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.trust import earlier_tests, people
 from delegation_audit.trust.evidence import History, PathKinds, People, Update
 from delegation_audit.trust.grant import Gap, Grant, lapse
@@ -239,7 +239,7 @@ def _criteria(
             outcome = UNSIGNED
         else:
             outcome = TO_RUN if _is_runnable(check, contract) else NOT_ALLOWED
-        results.append(Result(Terms(plan.name, plan.root, contract.id), task.id, criterion, check, outcome))
+        results.append(Result(ContractRef(plan.name, plan.root, contract.id), task.id, criterion, check, outcome))
     return results, seen
 
 

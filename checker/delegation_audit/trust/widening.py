@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from delegation_audit.records.documents import Json
+from delegation_audit.journal.records.documents import Json
 
 NEW_TASK = "is new"
 _BOOKKEEPING = ("revision", "contract_id", "parent_contract_id", "created_at")
@@ -17,20 +17,20 @@ class Change(NamedTuple):
     values: tuple[str, ...] = ()  # the contract's
 
 
-class TaskTerms(NamedTuple):
+class TaskScope(NamedTuple):
     surface: tuple[str, ...]
     checks: tuple[tuple[str, str], ...]  # each with its criterion
     parallel_safe: bool
     waivable: tuple[str, ...]  # criteria that something other than a run can close
 
 
-def tasks_of(document: Json) -> dict[str, TaskTerms]:
+def tasks_of(document: Json) -> dict[str, TaskScope]:
     accepted = {one["id"]: one["accepted_evidence"] for one in document["acceptance"]["criteria"]}
     found = {}
     for task in document["tasks"]:
         checks = tuple((intent["criterion"], intent["check"]) for intent in task["gate_intent"])
         waivable = tuple(dict.fromkeys(name for name, _ in checks if set(accepted[name]) - {"observed"}))
-        found[task["id"]] = TaskTerms(
+        found[task["id"]] = TaskScope(
             tuple(task["touched_surface"]), checks, task.get("parallel_safe", False), waivable
         )
     return found
@@ -40,8 +40,8 @@ def changes(old: Json | None, new: Json) -> list[Change]:
     """With no `old`, all that it allows. A check that is only reworded may be weaker, so it counts as wider."""
     before, after = tasks_of(old) if old else {}, tasks_of(new)
     found = [*_plan_changes(old, new), *_autonomy_changes(old, new)]
-    for name, terms in after.items():
-        found += _task_changes(name, before[name], terms) if name in before else [Change(True, name, NEW_TASK)]
+    for name, scope in after.items():
+        found += _task_changes(name, before[name], scope) if name in before else [Change(True, name, NEW_TASK)]
     return found + [Change(False, name, "is removed") for name in before if name not in after]
 
 
@@ -77,7 +77,7 @@ def _autonomy_changes(old: Json | None, new: Json) -> Iterator[Change]:
             yield Change(True, None, f"sets autonomy.{key} to", tuple(values))
 
 
-def _task_changes(name: str, old: TaskTerms, new: TaskTerms) -> Iterator[Change]:
+def _task_changes(name: str, old: TaskScope, new: TaskScope) -> Iterator[Change]:
     dropped = tuple(check for criterion, check in old.checks if (criterion, check) not in new.checks)
     added = tuple(check for criterion, check in new.checks if (criterion, check) not in old.checks)
     for widens, what, values in (

@@ -1,0 +1,51 @@
+"""Bringing signatures from a fetched checkpoint to the plan on disk, which may have gone on since it was published."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from delegation_audit.journal.model.signatures import approval_files, read_signatures
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import FOLDER, Place
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.find import path_of, read_checkout
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.writing import write_whole
+
+
+class Offered(NamedTuple):
+    path: str
+    problem: str | None = None  # why it was left
+
+
+def take_signatures(repo: Repo, auditor: Auditor, fetched: list[Checkpoint]) -> list[Offered]:
+    """It only adds, and only what verifies and is about a revision that the plan has."""
+    by_tail, found = {one.tail: one for one in fetched}, list[Offered]()
+    for place in read_checkout(repo, auditor.policy).untracked if fetched and repo.has_work_tree else ():
+        checkpoint = by_tail.get(
+            checkpoint_refs.ref_for(place.name, plan_id(place)).removeprefix(checkpoint_refs.LOCAL)
+        )
+        if checkpoint and (theirs := checkpoint_refs.open_checkpoint(repo, checkpoint)):
+            found += _take(auditor, place, theirs)
+    return found
+
+
+def _take(auditor: Auditor, place: Place, theirs: Place) -> Iterator[Offered]:
+    files, folder = approval_files(theirs), place.listing().get(layout.APPROVALS)
+    missing = sorted(files.keys() - approval_files(place).keys())
+    if not missing or (folder and folder.kind != FOLDER):
+        return
+    published, signers = auditor.replay(theirs), auditor.policy.approvers or ()
+    problems = {one.name: one.problem for one in published.signatures.rejected if not one.sound}
+    here = read_signatures(theirs, auditor.replay(place).chain.final, signers, auditor.verify)
+    unusable = {one.name for one in here.rejected if not one.sound}
+    for name in missing:
+        path = f"{layout.APPROVALS}/{name}"
+        if problem := problems.get(name) or problems.get(""):
+            yield Offered(f"{place.label}/{path}", problem)
+        elif name not in unusable:  # otherwise it comes with its revision, by `restore`
+            write_whole(os.path.join(path_of(place), path), theirs.files.chunks(files[name]), path_of(place))
+            yield Offered(f"{place.label}/{path}")

@@ -1,0 +1,63 @@
+"""Making sure that the plan which a person is shown is the one that stands now."""
+
+from delegation_audit.actions.approve.carry import take_signatures
+from delegation_audit.actions.protect import plans
+from delegation_audit.actions.protect.plan_index import Copy, PlanIndex
+from delegation_audit.actions.protect.plans import Replayed
+from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.recover.restore import restore
+from delegation_audit.errors import Refused
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import Place
+from delegation_audit.store.checkpoints import checkpoint_refs, sync
+from delegation_audit.store.checkpoints.sync import Standing
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.find import afresh
+from delegation_audit.system.git.repo import Commit, Repo
+
+
+def catch_up(repo: Repo, auditor: Auditor, place: Place, remote: str) -> list[str]:
+    """Brings an ignored plan up to its published version, where that loses nothing. Returns what there is to say."""
+    published = checkpoint_refs.list_checkpoints(
+        repo, f"{checkpoint_refs.fetched_from(remote)}{checkpoint_refs.ref_part(place.name)}/"
+    )
+    take_signatures(repo, auditor, published)
+    (standing,) = sync.of_plans(repo, auditor, [afresh(place)]).values()
+    if standing.standing is Standing.behind and not standing.by_signatures:
+        restored = restore(repo, auditor, f"{place.name}/{plan_id(place)[:12]}", remote)
+        restored.aside.reported()
+        return [f"the copy here was behind {remote}, and was brought up to date, to seq {restored.seq}"]
+    return [standing.describe(place.name)] if standing.standing is Standing.diverged else []
+
+
+def all_copies(repo: Repo, auditor: Auditor, replay: Replay, tips: list[Commit]) -> list[Replayed]:
+    """The plan here first, then in checkpoints and in the trees of some commits."""
+    place, index = replay.place, PlanIndex(repo, auditor.policy, [tip.tree for tip in tips], Stores())
+    others: list[Copy] = [
+        copy for own in index.named(place.name) for copy in own if plan_id(copy.place) == plan_id(place)
+    ]
+    return [Replayed(replay, None), *plans.replay_copies(auditor, others)]
+
+
+def refuse_if_outdated(copies: list[Replayed]) -> None:
+    """An approval of an earlier revision would replace that of a later one, which may be narrower."""
+    here = copies[0].replay
+    for replay, checkpoint in copies[1:]:
+        if not plans.is_usable(replay) or replay.chain.final[-1].id in here.chain.by_id:
+            continue
+        later = (
+            f"nothing was signed: the copy of {here.place.name} here lacks revision {replay.chain.final[-1].revision}"
+        )
+        if checkpoint is None:
+            raise Refused(f"{later}, which the remote has in a commit. Pull or merge that first")
+        if checkpoint.ref.startswith(checkpoint_refs.FETCHED):
+            remote = checkpoint_refs.remote_of(checkpoint)
+            raise Refused(f"{later}. `delegation-audit restore {here.place.name} --from {remote}` brings that")
+
+
+def unfinished_amendment(replay: Replay) -> list[str]:
+    pending = (layout.PENDING_REVISION.fullmatch(name) for name in replay.place.listing(layout.REVISIONS))
+    later = [int(match[1]) for match in pending if match and int(match[1]) > replay.chain.final[-1].revision]
+    return [f"an amendment to revision {number} is not finished, and is not what you sign" for number in later]

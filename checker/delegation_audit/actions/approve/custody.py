@@ -1,0 +1,71 @@
+"""The people's keys that an agent on this machine could use without a person.
+
+An agent runs as the same user, so what this process can use without asking, it can too.
+"""
+
+import glob
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.policy import keys
+from delegation_audit.store.policy.keys import PublicKey
+from delegation_audit.system.git.repo import Repo
+
+_APPROVAL_KEY, _COMMIT_KEY = "delegationAudit.approvalKey", "user.signingKey"
+_PROTECT_IT = (
+    "for a person: give it a passphrase with `ssh-keygen -p`, use a hardware key, or keep it on another machine"
+)
+
+
+class UsableKey(NamedTuple):
+    text: str
+    fix: str | None = None  # None where it may be safe already, and nothing can tell
+
+    def __str__(self) -> str:
+        return f"{self.text}; {self.fix}" if self.fix else self.text
+
+
+def usable_keys(repo: Repo, policy: Policy) -> list[UsableKey]:
+    """The approval key, and each key of an approver or a committer that git's settings, ~/.ssh or ssh-agent has."""
+    listed, usable = keys.of_people(policy), dict[PublicKey, UsableKey]()
+    in_agent = keys.in_ssh_agent() if listed or repo.config(_APPROVAL_KEY) else []
+    names = {key: f"the key {key.fingerprint}" for key in listed}
+    for name, setting in _candidates(repo, search=bool(listed)):
+        path = os.path.join(repo.top, os.path.expanduser(setting)).removesuffix(".pub")
+        for key in keys.public_keys(keys.public_half(path)):
+            if (key in listed or name == _APPROVAL_KEY) and not key.is_on_hardware:
+                text = f"{name} is a key file with no passphrase, so an agent can {_power(policy, key, name)}"
+                usable.setdefault(key, UsableKey(text, _PROTECT_IT))
+        if name in (_APPROVAL_KEY, _COMMIT_KEY):
+            loaded = keys.find_listed(setting, in_agent, repo.top)
+            if loaded and (loaded in listed or name == _APPROVAL_KEY) and names.get(loaded) != _APPROVAL_KEY:
+                names[loaded] = name
+    for key in in_agent:
+        if key in names and not key.is_on_hardware:
+            power = _power(policy, key, names[key])
+            text = f"{names[key]} is in ssh-agent: unless it was added with -c, an agent can {power}"
+            usable.setdefault(key, UsableKey(text))
+    return list(usable.values())
+
+
+def _candidates(repo: Repo, search: bool) -> Iterator[tuple[str, str]]:
+    """Each place where a key may be, after the name by which the user knows it."""
+    for name in (_APPROVAL_KEY, _COMMIT_KEY):
+        if setting := repo.config(name):
+            yield name, setting
+    if search:
+        folder = os.path.expanduser("~/.ssh")
+        files = {*glob.glob("*.pub", root_dir=folder), *glob.glob("id_*", root_dir=folder)}
+        for file in sorted({file.removesuffix(".pub") for file in files}):
+            yield f"~/.ssh/{file}", f"{folder}/{file}"
+
+
+def _power(policy: Policy, key: PublicKey, name: str) -> str:
+    powers = []
+    if name == _APPROVAL_KEY or key in keys.public_keys("\n".join(policy.approvers or ())):
+        powers.append("approve anything")
+    if policy.protect and key in keys.public_keys("\n".join(policy.protect.committers)):
+        powers.append("sign a commit that lands anything on a protected ref")
+    return ", and ".join(powers)

@@ -1,0 +1,229 @@
+"""`approve`: what is shown and what is signed come from one reading of the plan and of its refs."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from delegation_audit.actions.approve import current, view
+from delegation_audit.actions.approve.change_view import change_view
+from delegation_audit.actions.approve.lines import Line, item, quoted, section
+from delegation_audit.actions.protect import plans, targets
+from delegation_audit.actions.protect.history import landed_in
+from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.actions.protect.refs import judge_for_branch
+from delegation_audit.actions.protect.remote import Remote
+from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.errors import CannotCheck, Refused
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.signatures import Signed
+from delegation_audit.journal.records.approval import Approval, Opening
+from delegation_audit.journal.records.changes import BoundChange
+from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.digests import has_digest
+from delegation_audit.journal.records.files import FILE
+from delegation_audit.journal.rules.approvals import line_digest
+from delegation_audit.journal.rules.chain import revision_documents
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.system.git.repo import Commit, Repo
+from delegation_audit.system.git.walks import commit_named, is_shallow, new_commits
+from delegation_audit.trust import grant
+from delegation_audit.trust.evidence import ApprovalFile, Plan
+from delegation_audit.trust.require import paths_of, work_among
+
+
+class Asked(NamedTuple):
+    """The options of `approve`."""
+
+    refs: Sequence[str] = ()
+    reopen: Sequence[str] = ()
+    tests_may_change: bool = False
+    withdraw: bool = False
+    signoff: int | None = None
+    change: str | None = None  # a revision
+
+
+class Proposal(NamedTuple):
+    lines: list[Line]
+    unsigned: Approval
+    revision: int
+
+
+class Clone(NamedTuple):
+    """The repository in which a person signs. Outside git there is none, and an approval names no ref."""
+
+    repo: Repo
+    remote: Remote
+    auditor: Auditor
+
+    def tips(self, asked: Sequence[str]) -> dict[str, Commit]:
+        """The refs that a signature is for. One that nobody asked for and nothing protects may be left out."""
+        tips = {}
+        for ref in dict.fromkeys(targets.full_name(self.repo, name) for name in asked or [self.remote.default_ref]):
+            tip = self.remote.tip(ref)
+            needed = bool(asked) or targets.protects(self.remote.policy_for(ref, tip), ref)
+            if tip is None and needed:
+                where = (
+                    f"on {self.remote.name}. Push it first" if self.remote.name else "here. Make it and push it first"
+                )
+                raise Refused(f"nothing was signed: {ref} does not exist yet {where}, since a signature names its tip")
+            if tip and (needed or not is_shallow(self.repo)):
+                tips[ref] = tip
+        return tips
+
+    def judge(self, ref: str, tip: Commit, revision: str) -> Judge:
+        """Of the change that merging a revision into a ref would make."""
+        auditor, branch = Auditor(self.remote.policy_for(ref, tip)), commit_named(self.repo, revision)
+        if judge := judge_for_branch(self.repo, auditor, Stores(), ref, tip, branch):
+            return judge
+        raise Refused(f"nothing was signed: {revision} does not merge cleanly into {ref}. Bring it up to date first")
+
+
+def propose(clone: Clone | None, replay: Replay, asked: Asked, width: int) -> Proposal:
+    if replay.chain.fault or not replay.chain.final:
+        name = replay.place.name
+        raise Refused(f"nothing was signed: the contract of {name} does not hold. Run `delegation-audit check`")
+    if asked.signoff is not None:
+        return _propose_signoff(clone, replay, asked.signoff, asked, width)
+    place, live = replay.place, replay.chain.final[-1]
+    if unknown := [task for task in asked.reopen if task not in live.tasks]:
+        raise CannotCheck(f"nothing was signed: revision {live.revision} of {place.name} has no task {unknown[0]}")
+    if clone is None and (asked.refs or asked.withdraw):
+        raise CannotCheck("nothing was signed: --ref and --withdraw need a git repository, and this plan is in none")
+    unsigned = Approval(place.name, place.root, live.id, "", tests_may_change=asked.tests_may_change)
+    plan, openings = _openings(clone, replay, asked) if clone else (None, [])
+    if asked.withdraw:
+        closed = tuple(opening._replace(tasks=()) for opening in openings)
+        lines = list(item(f"{quoted(place.name)}: withdraws its approval", width, "bold", ""))
+        lines += [line for opening in closed for line in item(f"no task stays open on {quoted(opening.ref)}", width)]
+        return Proposal(lines, unsigned._replace(openings=closed, withdraws=True), live.revision)
+    newest = {opening.ref: grant.newest_approval(plan.approvals, opening.ref) for opening in openings} if plan else {}
+    last = _compared_with(replay, list(newest.values()))
+    beyond = [f"{task} may land again" for task in asked.reopen]
+    for ref, file in newest.items():
+        if file and file.approval.withdraws:
+            beyond.append(f"undoes the withdrawal of {file.approval.when} on {quoted(ref)}")
+    if asked.tests_may_change:
+        beyond.append("the tasks may change the tests that check them")
+    refs = list(_describe(plan, live, openings)) if plan else []
+    lines = list(view.contract_view(revision_documents(replay), last, place.root, beyond, refs, width))
+    return Proposal(lines, unsigned._replace(openings=tuple(openings)), live.revision)
+
+
+def _compared_with(replay: Replay, newest: list[ApprovalFile | None]) -> Signed | None:
+    """The signed revision that is in force on the refs. Where they differ, or one has none, all of it is shown."""
+    signed = [own for own in replay.signatures.revisions if own.approval.root == replay.place.root]
+    if any(own.approval.openings for own in signed) and newest:
+        in_force = {file.approval.contract_id if file and file.by else None for file in newest}
+        signed = [own for own in signed if in_force == {own.contract.id}]
+    return signed[-1] if signed else None
+
+
+def _openings(clone: Clone, replay: Replay, asked: Asked) -> tuple[Plan, list[Opening]]:
+    repo, remote, tips = clone.repo, clone.remote, clone.tips(asked.refs)
+    around = [remote.default.tip if remote.default else None, remote.tip(repo.branch) if repo.branch else None]
+    if asked.withdraw and not asked.refs:
+        around += map(remote.tip, remote.protected_refs())  # a tracked plan's approval may be on its ref alone
+    copies = current.all_copies(repo, clone.auditor, replay, [*tips.values(), *filter(None, around)])
+    if not asked.withdraw:
+        current.refuse_if_outdated(copies)
+    plan = plans.plan_of(copies, replay.place.root, time.time())
+    if plan is None:
+        raise Refused(f"nothing was signed: {replay.place.name} cannot be replayed. Run `delegation-audit check`")
+    if asked.withdraw and not asked.refs:
+        tips |= {ref: tip for ref in _approved_refs(plan) if ref not in tips and (tip := remote.tip(ref))}
+    complete = {
+        task: None for copy in copies if plans.is_usable(copy.replay) for task in plans.ever_complete(copy.replay)
+    }
+    openings = []
+    for ref, tip in tips.items():
+        landed = landed_in(repo, new_commits(repo, [tip.id], []))
+        openings.append(grant.open_on(plan, replay.chain.final[-1], ref, tip.id, landed, complete, asked.reopen))
+    return plan, openings
+
+
+def _approved_refs(plan: Plan) -> list[str]:
+    return sorted({opening.ref for approval, by in plan.approvals if by for opening in approval.openings})
+
+
+def _describe(plan: Plan, contract: Contract, openings: list[Opening]) -> Iterator[str]:
+    for opening in openings:
+        yield f"on {quoted(opening.ref)}, from {opening.base[:12]}: {', '.join(opening.tasks) or 'NO TASK'}"
+        for task in contract.tasks:
+            if task in opening.landed:
+                yield f"{task} has landed there, in {opening.landed[task][:12]}; --reopen {task} would open it again"
+            elif task not in opening.tasks:
+                yield f"{task} was complete under an approval of format 1, so may have landed; --reopen {task} opens it"
+    for ref in sorted(set(_approved_refs(plan)) - {opening.ref for opening in openings}):
+        newest = grant.newest_approval(plan.approvals, ref)
+        if newest and newest.by and not newest.approval.withdraws:
+            yield f"{quoted(ref)} keeps its approval of {newest.approval.when}; to replace that too, add a --ref"
+
+
+def _propose_signoff(clone: Clone | None, replay: Replay, seq: int, asked: Asked, width: int) -> Proposal:
+    place, ordinals = replay.place, {replay.at(ordinal).seq: ordinal for ordinal in replay.state.tasks.signoffs}
+    if seq not in ordinals:
+        there = f"those are at seq {', '.join(map(str, ordinals))}" if ordinals else "it has none"
+        raise CannotCheck(f"nothing was signed: seq {seq} is no sign-off of {place.name}; {there}")
+    event = replay.event(ordinals[seq])
+    contract = replay.cited(event)
+    if contract is None or contract not in replay.chain.final:
+        raise Refused("nothing was signed: the sign-off cites a contract that the plan does not have")
+    statement, evidence = contract.statements.get(event["criterion"], ""), _evidence(replay, ordinals[seq])
+    lines, changes = list(view.signoff_view(event, statement, evidence, width)), []
+    for ref, tip in clone.tips(asked.refs).items() if clone else ():
+        assert clone is not None
+        judge = clone.judge(ref, tip, asked.change or "HEAD")
+        for bound in _work_of(judge, replay, event["task"]):
+            changes.append(bound)
+            lines += change_view(judge, bound, width)
+    signoff = seq, line_digest(replay, ordinals[seq])
+    return Proposal(
+        lines, Approval(place.name, place.root, contract.id, "", signoff, changes=tuple(changes)), contract.revision
+    )
+
+
+def _work_of(judge: Judge, replay: Replay, task: str) -> Iterator[BoundChange]:
+    """The changes in a task's surface. Shared paths are bound apart, since another task may go on to change those."""
+    update, own, shared = judge.update, set[str](), set[str]()
+    work = work_among(update.changes, judge.kinds)
+    # The revision that is approved when the task lands may be the last, or the last that is signed now.
+    for contract in replay.chain.final[max(replay.signatures.covered - 1, 0) :]:
+        if task in contract.tasks:
+            paths = paths_of(contract.tasks[task], contract, replay.place.root, judge.policy, work)
+            own.update(paths.own)
+            shared.update(paths.shared)
+    for bound in (own, shared - own) if shared - own else (own,):
+        yield BoundChange(update.ref, judge.old or "", {path: update.changes[path] for path in sorted(bound)})
+
+
+def _evidence(replay: Replay, ordinal: int) -> str:
+    place, cited = replay.place, replay.state.citations.get(str(ordinal))
+    if cited is None:
+        return "it cites NO EVIDENCE"
+    file = next((found for found in place.cited(cited.path) if found.entry.kind == FILE), None)
+    if file is None:
+        return "that file IS MISSING"
+    if not cited.expected:
+        return "it has no digest of that file, so the file MAY HAVE CHANGED since"
+    return f"that file {'is as it was then' if has_digest(place, file, str(cited.expected)) else 'HAS CHANGED since'}"
+
+
+def propose_change(
+    clone: Clone, revision: str, refs: Sequence[str], width: int
+) -> tuple[list[Line], list[BoundChange]]:
+    """For each ref, the change that merging a revision into it would make."""
+    lines, changes = list[Line](), list[BoundChange]()
+    for ref, tip in clone.tips(refs or [clone.remote.default_ref]).items():
+        judge = clone.judge(ref, tip, revision)
+        if not judge.update.changes:
+            raise Refused(f"nothing was signed: merging {revision} into {ref} would change nothing")
+        changes.append(BoundChange(ref, tip.id, judge.update.changes))
+        lines += item(f"Merging {quoted(revision)} into {quoted(ref)}", width, "bold", "")
+        lines += change_view(judge, changes[-1], width)
+        cautions = [f"{quoted(path)} is the policy, which takes a committer" for path in judge.kinds.policy]
+        cautions += [
+            f"{quoted(path)} decides how changes are judged"
+            for path in set(judge.kinds.judges) - set(judge.kinds.policy)
+        ]
+        lines += section("Look twice", sorted(cautions), width, "warning")
+    return lines, changes

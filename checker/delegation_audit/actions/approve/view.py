@@ -1,0 +1,137 @@
+"""What a person sees of a contract, or of a sign-off, before signing."""
+
+from collections.abc import Iterator
+
+from delegation_audit.actions.approve.lines import Line, item, quoted, section
+from delegation_audit.journal.model.signatures import Signed
+from delegation_audit.journal.records.contract import compute_id
+from delegation_audit.journal.records.documents import Json, clip, count
+from delegation_audit.journal.records.files import join
+from delegation_audit.journal.records.judges import JUDGES
+from delegation_audit.journal.records.surface import Surface, surface_of
+from delegation_audit.trust import widening
+from delegation_audit.trust.widening import Change, TaskScope
+
+_NAME_COLUMN = 24
+# Many tasks have docs/, and a caution that is usual goes unread.
+_JUDGES = tuple(one for one in JUDGES if not one.startswith("docs/"))
+
+
+def _change(change: Change) -> str:
+    return " ".join(filter(None, [change.task, change.what, ", ".join(map(quoted, change.values))]))
+
+
+def _checks(task: TaskScope) -> str:
+    each = (quoted(check) + " (or closed without a run)" * (name in task.waivable) for name, check in task.checks)
+    return f"checked by {', '.join(dict.fromkeys(each))}" if task.checks else "with NO CHECK"
+
+
+def _paths(task: TaskScope) -> str:
+    return ", ".join(map(quoted, task.surface)) or "no path"
+
+
+def _in_a_line(change: Change, tasks: dict[str, TaskScope]) -> str:
+    if change.task and change.what == widening.NEW_TASK:
+        task = tasks[change.task]
+        return f"{change.task}{' (parallel)' * task.parallel_safe} may change {_paths(task)}, {_checks(task)}"
+    return _change(change)
+
+
+def _new_tasks(tasks: dict[str, TaskScope], width: int) -> Iterator[Line]:
+    """What tasks have in common is said once, and the odd ones come first."""
+    groups: dict[tuple[str, bool], list[str]] = {}
+    for name, task in tasks.items():
+        groups.setdefault((_checks(task), task.parallel_safe), []).append(name)
+    column = min(max(map(len, tasks), default=0), _NAME_COLUMN)
+    for (checks, parallel), names in sorted(groups.items(), key=lambda group: len(group[1])):
+        yield from item(f"{count(len(names), 'new parallel task' if parallel else 'new task')}, {checks}:", width)
+        for name in names:
+            yield from item(f"{name:{column}}  {_paths(tasks[name])}", width, indent="    ")
+
+
+def _cautions(document: Json, root: str) -> Iterator[str]:
+    tasks = widening.tasks_of(document)
+    surfaces = {name: Surface(task.surface, root) for name, task in tasks.items()}
+    whole = [name for name, surface in surfaces.items() if surface.covers(join(root, "any/path/at.all"))]
+    judges = (name for name, surface in surfaces.items() if surface.overlap(surface_of(_JUDGES), surface_of(())))
+    for what, names in (
+        ("no check, so complete once started", [name for name, task in tasks.items() if not task.checks]),
+        ("may change any path that the plan allows", whole),
+        ("may change CI or the policy", [name for name in judges if name not in whole]),
+    ):
+        if names:
+            yield f"{what}: {', '.join(names)}"
+
+
+def _heading(live: Json, last: Signed | None, root: str, width: int) -> Iterator[Line]:
+    name = f"{quoted(live['plan'])}, revision {live['revision']}, contract {compute_id(live)[:12]}"
+    yield from item(name, width, "bold", "")
+    if "title" in live:
+        yield from item(f"title: {quoted(clip(live['title'], 200))}", width)
+    yield from item(f"paths are from {quoted(root) if root else 'the top of the repository'}", width)
+    signed = last and f"revision {last.contract.revision}, signed by {quoted(last.by)} at {last.approval.when}"
+    yield from item(
+        f"compared with {signed}" if signed else "no one revision is in force there, so all of it is new", width
+    )
+
+
+def _on_the_way(old: Json | None, between: list[Json], live: Json) -> Iterator[str]:
+    """What only the revisions in between allowed."""
+
+    def wider(document: Json) -> list[str]:
+        tasks = widening.tasks_of(document)
+        return [_in_a_line(one, tasks) for one in widening.changes(old, document) if one.widens]
+
+    told = set(wider(live))
+    for one in between:
+        own = [line for line in wider(one) if line not in told]
+        told.update(own)
+        yield from (f"revision {one['revision']}: {line}" for line in own)
+
+
+def contract_view(
+    revisions: list[Json], last: Signed | None, root: str, beyond: list[str], refs: list[str], width: int
+) -> Iterator[Line]:
+    """`revisions` are the documents from the first to the one that is to be signed.
+
+    `beyond` has what the approval widens beyond the contract, and `refs` what it opens on each ref.
+    """
+    live, since = revisions[-1], last.contract.revision if last else 0
+    old, tasks = revisions[since - 1] if since else None, widening.tasks_of(live)
+    found, cautions = widening.changes(old, live), list(_cautions(live, root))
+    new = {one.task: tasks[one.task] for one in found if one.task and one.what == widening.NEW_TASK}
+    wider = [_change(one) for one in found if one.widens and one.task not in new] + beyond
+    passed, reworded = (
+        list(_on_the_way(old, revisions[since:-1], live)),
+        widening.other_changes(old, live) if old else [],
+    )
+    yield from _heading(live, last, root, width)
+    if wider or new:
+        yield from (Line(""), Line("Widens", "warning"))
+        yield from (line for one in wider for line in item(one, width))
+        yield from _new_tasks(new, width)
+    yield from section("Also vouches for these unsigned revisions on the way", passed, width, "warning")
+    yield from section("Look twice", cautions, width, "warning")
+    yield from section("Narrows", [_change(one) for one in found if not one.widens], width)
+    also = [", ".join(map(quoted, reworded))] * bool(reworded)
+    yield from section("Also changed; read these in the contract", also, width)
+    yield from section("Opens", refs, width)
+    total = count(len(wider) + len(new) + len(passed), "widening")
+    renews = "; signing renews the approval" * (since == len(revisions))
+    yield from (Line(""), Line(f"{total}, {len(cautions)} to look at twice{renews}", "bold"))
+
+
+def signoff_view(event: Json, statement: str, evidence: str, width: int) -> Iterator[Line]:
+    yield from item(f"{quoted(event['plan'])}, the sign-off at seq {event['seq']}", width, "bold", "")
+    for name, value in (
+        ("task", event["task"]),
+        ("criterion", event["criterion"]),
+        ("which says", statement),
+        ("recorded as by", event["actor"]["identity"]),
+        ("at", event["ts"]),
+        ("verdict", "met" if event["exit_code"] == 0 else "NOT met"),
+        ("note", event.get("note", "")),
+        ("evidence", event.get("evidence_path", "")),
+    ):
+        yield from item(f"{name}: {quoted(value)}", width) if value else ()
+    yield from item(evidence, width)

@@ -1,0 +1,34 @@
+"""Naming the setting behind a finding in the index, where this repository's own set-up explains it."""
+
+import os
+import shlex
+from contextlib import suppress
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.rules.digests import RESULT_DIGEST
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.pre_commit_config import read_framework
+
+UNIGNORE = "add `!**/.dwp/plans/` and `!**/.dwp/plans/**` to the end of .gitignore"
+
+
+def ignore_rules(repo: Repo, paths: list[str]) -> list[str]:
+    """The rules that would keep any of these paths out of a commit."""
+    listed = "".join(f"./{path}\0" for path in paths)
+    said = repo.fields("check-ignore", "-z", "-v", "--no-index", "--stdin", stdin=listed, allow=(1, 128))
+    rules = dict.fromkeys(zip(said[::4], said[1::4], said[2::4], strict=True))
+    return [f"the ignore rule {pattern} ({source}:{line})" for source, line, pattern in rules if pattern[0] != "!"]
+
+
+def with_cause(repo: Repo, found: Finding) -> Finding:
+    if found.subject is None or not os.path.isfile(f"{repo.top}/{found.subject}"):
+        return found
+    if found.absent:
+        if rules := ignore_rules(repo, [found.subject]):
+            return found._replace(message=f"{found.message} from the commit: {rules[0]} leaves it out", hint=UNIGNORE)
+        return found._replace(message=f"{found.message} from the commit", hint=f"git add {shlex.quote(found.subject)}")
+    with suppress(CannotCheck):
+        if found.rule == RESULT_DIGEST.name and (fixers := read_framework(repo.top).fixers([found.subject])):
+            return found._replace(message=f"{found.message}; the hook {fixers[0]} rewrites this file")
+    return found

@@ -1,0 +1,109 @@
+"""A plain `check`: every finding in the plans on disk, against HEAD or their checkpoints."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from delegation_audit.actions.check.ignored import gone_from_disk, judge_on_disk, lost_to_git
+from delegation_audit.actions.ownership.clashes import with_clashes
+from delegation_audit.actions.ownership.made import check_open_branches
+from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.records.files import FOLDER, Place, is_inside
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.rules import history
+from delegation_audit.journal.rules.records import leftovers
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.adoptions import adoptions
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.plans.auditor import Auditor, Baseline, How, Judged
+from delegation_audit.store.plans.find import Checkout, places_in
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.plans.target import Target, find_plans, target_of
+from delegation_audit.store.policy import policies
+from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.system.disk import Disk
+from delegation_audit.system.git import trees
+from delegation_audit.system.git.index import read_index
+from delegation_audit.system.git.repo import Repo
+
+_EVERYTHING = How(everything=True)
+
+
+class CheckedPlan(NamedTuple):
+    judged: Judged
+    repo: Repo | None
+    tracked: bool
+
+
+class Checked(NamedTuple):
+    outcome: Outcome
+    plans: list[CheckedPlan]
+
+
+def check_paths(paths: list[str], override: Policy | None, watch: Watch = unwatched) -> Checked:
+    checked = []
+    for path in list[str | None](paths) or [None]:
+        target = target_of(path)
+        checked.append(_check(Auditor(override or policies.on_disk(target.top), watch=watch), target, path is None))
+    outcome, plans = checked[0]
+    for other in checked[1:]:
+        outcome.merge(other.outcome)
+        plans += other.plans
+    return Checked(outcome, plans)
+
+
+def _check(auditor: Auditor, target: Target, whole: bool) -> Checked:
+    repo, policy = target.repo, auditor.policy
+    outcome, worktrees, checkout = Outcome(policy), WorktreeIndex(repo, auditor), find_plans(target, policy, whole)
+    whole = whole or not target.folder
+    outcome.add(checkout.odd)
+    if repo:
+        local = by_plan(checkpoint_refs.list_checkpoints(repo))
+        judged = list(_in_git(repo, auditor, outcome, checkout, "" if whole else target.folder, local))
+        rewritten = {one.place.name for one in judged if one.graded.errors}
+        outcome.add(one for one in lost_to_git(repo, auditor, checkout.tracked, local) if one.plan not in rewritten)
+        outcome.add(gone_from_disk(worktrees, checkout, local) if whole else ())
+        names = {one.place.name for one in judged}
+        outcome.exceptions |= dict.fromkeys(adoptions(repo, [one for name in names for one in local.get(name, ())]))
+    else:
+        judged = [judge_on_disk(auditor, place, [], _EVERYTHING, outcome.notes) for place in checkout.untracked]
+    judged = sorted(with_clashes(worktrees, judged, everything=True), key=lambda one: one.place.label)
+    for one in judged:
+        outcome.count(one.audit, f"{target.top}/{one.place.folder}")
+        outcome.take(one.graded)
+    for found in check_open_branches(repo, worktrees, [one.replay for one in judged]) if repo else ():
+        outcome.add([found], found.commit)
+    outcome.require_plans(outcome.checked["plans"] > 0)
+    for mark in sorted(policy.waivers.keys() - outcome.waived) if whole else ():
+        outcome.notes.append(f"the waiver {mark} matches nothing here; a push or a range may still need it")
+    return Checked(outcome, [CheckedPlan(one, repo, one.place.folder in checkout.in_index) for one in judged])
+
+
+def _in_git(
+    repo: Repo, auditor: Auditor, outcome: Outcome, checkout: Checkout, below: str, local: dict[str, list[Checkpoint]]
+) -> Iterator[Judged]:
+    head, index = repo.tree(repo.head), read_index(repo).tree
+    outcome.add(places_in(Disk(repo.top), checkout.in_index)[1])
+    outcome.add(found for folder in sorted(checkout.in_index) for found in leftovers(Place(index, folder)))
+    differing = trees.differing_folders(head, index, auditor.policy.globs)
+    left = (path for (path, was, _), is_plan in differing if is_plan and was and was.kind == FOLDER)
+    before = (Place(head, folder) for folder in sorted({*checkout.in_index, *left}) if is_inside(folder, below))
+    committed = {old.folder: old for old in before if old.has_records}
+    here = {place.folder for place in checkout.places if place.has_records} | checkout.sparse
+    gone = [old for old in committed.values() if old.folder not in here]
+
+    def baselines(place: Place, tracked: bool) -> list[Baseline]:
+        moved = [Baseline(old) for old in gone if old.name == place.name]
+        if tracked and place.folder in committed:
+            return [Baseline(committed[place.folder])]
+        return moved if tracked and moved else Kept(repo, place, local).baselines() or moved[:1]
+
+    for place in checkout.places:
+        yield judge_on_disk(
+            auditor, place, baselines(place, place.folder in checkout.in_index), _EVERYTHING, outcome.notes
+        )
+    for place in (Place(index, folder) for folder in sorted(checkout.sparse)):
+        yield auditor.judge(place, baselines(place, tracked=True), _EVERYTHING)
+    names = {folder.rpartition("/")[2] for folder in here}
+    for last in (auditor.replay(old) for old in gone if old.name not in names):
+        outcome.add([] if last.skipped else [history.removed(last)])

@@ -1,0 +1,142 @@
+"""Plans on disk against their checkpoints. An ignored plan that passes is checkpointed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from delegation_audit.actions.ownership.clashes import with_clashes
+from delegation_audit.errors import CannotCheck, Moved
+from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.rules import history
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.checkpoints.write import Draft, write_checkpoints
+from delegation_audit.store.plans.auditor import Auditor, Baseline, How, Judged
+from delegation_audit.store.plans.consistent_read import read_consistently
+from delegation_audit.store.plans.counts import count_plan
+from delegation_audit.store.plans.find import Checkout, all_afresh, read_checkout
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.system.git.repo import Repo
+
+_TRIES = 8
+
+
+class Saved(NamedTuple):
+    plan: str
+    ref: str
+    seq: int
+    errors: int
+
+
+class Checkpointed(NamedTuple):
+    outcome: Outcome
+    replays: list[Replay]  # of the ignored plans
+    saved: list[Saved]
+
+
+class Keeping(NamedTuple):
+    adopt: bool = False
+    with_head: bool = False  # the parent's HEAD is noted even if nothing else is new
+
+
+def judge_on_disk(auditor: Auditor, place: Place, baselines: list[Baseline], how: How, notes: list[str]) -> Judged:
+    return read_consistently(
+        place, partial(auditor.judge, baselines=baselines if place.has_records else [], how=how), notes
+    )
+
+
+def check_and_checkpoint(
+    repo: Repo,
+    worktrees: WorktreeIndex,
+    places: list[Place],
+    tracked: Sequence[Judged] = (),
+    beside: Sequence[Replay] = (),
+    how: Keeping = Keeping(),
+) -> Checkpointed:
+    """Judges ignored plans, and checkpoints each that passes. Clashes with tracked plans, judged or not, count."""
+    places = worktrees.without_stale_copies(places)
+    for _ in range(_TRIES):
+        try:
+            return _try_once(repo, worktrees, places, tracked, beside, how)
+        except (Moved, FileNotFoundError):
+            places = all_afresh(places)
+    raise CannotCheck("a plan kept changing while it was being checkpointed: try again")
+
+
+def _try_once(
+    repo: Repo,
+    worktrees: WorktreeIndex,
+    places: list[Place],
+    tracked: Sequence[Judged],
+    beside: Sequence[Replay],
+    how: Keeping,
+) -> Checkpointed:
+    auditor, local = worktrees.auditor, by_plan(checkpoint_refs.list_checkpoints(repo) if places else ())
+    done, due, judged = Checkpointed(Outcome(auditor.policy), [], []), list[Kept](), list[Judged]()
+    for place in places:
+        kept = Kept(repo, place, local)
+        if replay := _unchanged(auditor, kept, place):
+            done.outcome.count_unchanged(place.label, count_plan(auditor, place, kept.own and kept.own.tree))
+            done.replays.append(replay)
+        else:
+            due.append(kept)
+            judged.append(judge_on_disk(auditor, place, kept.baselines(), How(), done.outcome.notes))
+    judged = with_clashes(worktrees, [*judged, *tracked], beside)
+    drafts = dict[str, Draft | None]()  # two copies of one plan have one ref: both are judged by it, the first is kept
+    for kept, one in zip(due, judged, strict=False):
+        done.replays.append(one.replay)
+        draft = kept.draft(one, *how) if kept.ref not in drafts and (how.adopt or not one.graded.errors) else None
+        if drafts.setdefault(kept.ref, draft) and draft:
+            errors = sum(found.severity == ERROR for found in one.graded.new + one.graded.old)
+            done.saved.append(Saved(one.place.name, kept.ref, one.replay.seq, errors))
+    write_checkpoints(repo, list(filter(None, drafts.values())))
+    for one in judged:
+        done.outcome.count(one.audit)
+        done.outcome.take(one.graded._replace(new=[], old=one.graded.new + one.graded.old) if how.adopt else one.graded)
+    return done
+
+
+def _unchanged(auditor: Auditor, kept: Kept, place: Place) -> Replay | None:
+    """A plan that is all in its checkpoint has nothing new, unless an open delegation ties it to the world outside."""
+    if kept.own is None or not place.has_records:
+        return None
+    replay = auditor.replay(place)
+    return replay if not replay.state.holdings.open and kept.holds_all_of(replay) else None
+
+
+def lost_to_git(
+    repo: Repo, auditor: Auditor, tracked: list[Place], local: Mapping[str, list[Checkpoint]]
+) -> Iterator[Finding]:
+    """Git overwrites ignored files without a word, so a checkout or a merge can put an older copy in a plan's place."""
+    for place in (one for one in tracked if one.name in local and one.has_records):
+        kept = Kept(repo, place, local)
+        if kept.own and kept.checkpointed and (lost := auditor.losses(kept.checkpointed.place, place)):
+            yield history.behind_checkpoint(place, lost)
+
+
+def gone_from_disk(
+    worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[str, list[Checkpoint]]
+) -> Iterator[Finding]:
+    if worktrees.repo and not worktrees.is_linked and any(_not_on_disk(worktrees, checkout, local)):
+        # A plan may have been made and checkpointed since the checkout was listed.
+        for name in _not_on_disk(worktrees, read_checkout(worktrees.repo, worktrees.auditor.policy), local):
+            yield from (history.only_checkpointed(one.plan, one.ref, one.short_id) for one in local[name])
+
+
+def _not_on_disk(worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[str, list[Checkpoint]]) -> Iterator[str]:
+    if not local:
+        return
+    here = {place.name for place in checkout.untracked if place.has_records}
+    for name in sorted(local.keys() - here - {folder.rpartition("/")[2] for folder in checkout.sparse}):
+        ids = {
+            plan_id(place)[:12]
+            for place in [*checkout.tracked, *worktrees.places_elsewhere]
+            if place.name == name and place.has_records
+        }
+        if not any(one.short_id in ids for one in local[name]):
+            yield name

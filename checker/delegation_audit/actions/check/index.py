@@ -1,0 +1,134 @@
+"""A commit in the making: the index against its parents, the plans that git ignores, and who owns each path."""
+
+from contextlib import suppress
+
+from delegation_audit.actions.check import ignored
+from delegation_audit.actions.check.steps import judge_tree, with_unchanged
+from delegation_audit.actions.ownership import staged as ownership
+from delegation_audit.actions.ownership.clashes import with_clashes
+from delegation_audit.actions.ownership.staged import Making
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.files import FOLDER, Place, join, lookup
+from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.plans.auditor import Auditor, How, Judged
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.counts import count_plan
+from delegation_audit.store.plans.find import Checkout, read_checkout
+from delegation_audit.store.plans.lineage import Lineage
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import policies
+from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.system.git.index import read_index, staged_changes
+from delegation_audit.system.git.repo import Repo
+
+
+def read_making(repo: Repo) -> Making:
+    staged, merging = read_index(repo), repo.merge_heads()
+    if staged.unmerged:
+        raise CannotCheck(f"{staged.unmerged[0]} is unmerged: resolve the conflict, and `git add` it")
+    others = [staged_changes(repo, other)[0] for other in merging]
+    changes = {path: change for path, change in staged.changes.items() if all(path in each for each in others)}
+    return Making(repo, staged.tree, changes, merging)
+
+
+def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook: bool = True) -> Outcome:
+    """As the commit hook; or for `check --staged`, which lists every finding in the index and writes nothing."""
+    making, policy = read_making(repo), override or Policy()
+    policy_alone = hook and list(making.changes) == [POLICY_FILE] and not making.merging
+    with suppress(*[CannotCheck] * policy_alone):
+        policy = override or policies.at_head(repo)
+    outcome, worktrees = Outcome(policy), WorktreeIndex(repo, Auditor(policy, cache))
+    if worktrees.delegates_here:
+        outcome.add(ownership.check_delegate(worktrees, making))
+        outcome.notes.append(
+            f"this is the work of {worktrees.delegates_here[0].describe()}, so only the commit is judged"
+        )
+        return outcome
+    if lookup(making.tree, POLICY_FILE) != lookup(repo.tree(repo.head), POLICY_FILE):
+        policies.from_tree(making.tree, "that is staged")
+    if policy_alone:
+        outcome.notes.append("this commit changes only the policy, which is valid")
+        return outcome
+    if hook and making.merging and repo.head:
+        outcome.merge(_check_incoming(repo, worktrees, repo.head.id, making.merging))
+    checkout = read_checkout(repo, policy, note_ids=True)
+    replays = _check_plans(worktrees, outcome, making, checkout, hook)
+    outcome.add(ownership.check_trespass(worktrees, making, worktrees.live(replays)))
+    outcome.add([*(ownership.disturbed_readers(replays) if hook else ()), ownership.unrecorded_branch(repo, worktrees)])
+    outcome.notes += [ownership.LOST_MAIN] * worktrees.lacks_main
+    outcome.require_plans(outcome.checked["plans"] > 0 or bool(worktrees.places_elsewhere))
+    return outcome
+
+
+def _check_plans(
+    worktrees: WorktreeIndex, outcome: Outcome, making: Making, checkout: Checkout, hook: bool
+) -> list[Replay]:
+    """Returns the plans as they are on disk, which ownership follows: a journal may be ahead of the index."""
+    repo, auditor = making.repo, worktrees.auditor
+    local = by_plan(checkpoint_refs.list_checkpoints(repo))
+    judged = _check_index(auditor, outcome, making, checkout, local, hook)
+    live = (Place(making.tree, one.folder) if one.folder in checkout.as_staged else one for one in checkout.tracked)
+    on_disk = [auditor.replay(place) for place in live if place.has_records]
+    staged = {one.place.folder for one in judged}
+    beside = [replay for replay in on_disk if replay.place.folder not in staged]
+    rewritten = {found.plan for found in outcome.findings}
+    outcome.add(one for one in ignored.lost_to_git(repo, auditor, checkout.tracked, local) if one.plan not in rewritten)
+    if not hook:
+        for one in with_clashes(worktrees, judged, everything=True):
+            outcome.take(one.graded)
+        return on_disk + [auditor.replay(place) for place in checkout.untracked if place.has_records]
+    outcome.add([*checkout.odd, *ignored.gone_from_disk(worktrees, checkout, local)])
+    guarded = ignored.check_and_checkpoint(repo, worktrees, checkout.untracked, judged, beside)
+    outcome.merge(guarded.outcome)
+    return on_disk + guarded.replays
+
+
+def _check_index(
+    auditor: Auditor,
+    outcome: Outcome,
+    making: Making,
+    checkout: Checkout,
+    local: dict[str, list[checkpoint_refs.Checkpoint]],
+    hook: bool,
+) -> list[Judged]:
+    repo, tree, head = making.repo, making.tree, making.repo.tree(making.repo.head)
+    parents = [repo.head.id, *making.merging] if repo.head else []
+    pairing = Lineage(repo, auditor.policy, parents, auditor.cache).pair(tree, parents)
+    for folder in sorted(checkout.in_index):
+        place, entry = Place(tree, folder), lookup(tree, folder)
+        if place.name in local and not Place(head, folder).has_records:
+            # A plan that becomes tracked must extend the checkpoint that it had.
+            kept = Kept(repo, place, local)
+            if kept.own and kept.checkpointed:
+                pairing.baselines.setdefault(folder, []).append(kept.checkpointed)
+        if hook and folder not in pairing.baselines and entry and entry.kind == FOLDER:
+            content = entry.key, lookup(tree, join(folder, layout.CONFIG))
+            outcome.count_unchanged(folder, count_plan(auditor, place, content))
+    own, pairing = Outcome(auditor.policy), pairing if hook else with_unchanged(pairing, tree, checkout.in_index)
+    judged = judge_tree(auditor, own, tree, pairing, How(everything=not hook))
+    own.reword(lambda found: _with_cause(repo, found))
+    outcome.merge(own)
+    return judged
+
+
+def _with_cause(repo: Repo, found: Finding) -> Finding:
+    from delegation_audit.actions.check.causes import with_cause
+
+    return with_cause(repo, found)
+
+
+def _check_incoming(repo: Repo, worktrees: WorktreeIndex, head: str, merging: list[str]) -> Outcome:
+    """A merge answers for the commits that it brings in, unless a remote already has them."""
+    from delegation_audit.actions.check.moves import Known, Update
+    from delegation_audit.actions.check.push import check_updates
+
+    policy = worktrees.auditor.policy._replace(require_plans=False, require_published=False)
+    had = [head, *repo.refs("refs/remotes/").values()]
+    known = Known(had, [head], head, lambda: worktrees.places_elsewhere + read_checkout(repo, policy).places)
+    updates = [Update("", None, tip) for tip in merging]
+    return check_updates(repo, Auditor(policy, worktrees.auditor.cache), updates, known).outcome

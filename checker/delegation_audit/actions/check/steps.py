@@ -1,0 +1,42 @@
+"""One tree against the trees that it comes from: a commit and its parents, or a ref's new tip and its old one."""
+
+from collections.abc import Iterable
+
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.rules import history
+from delegation_audit.journal.rules.records import leftovers
+from delegation_audit.store.plans.auditor import Auditor, Baseline, How, Judged
+from delegation_audit.store.plans.lineage import Pairing
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.system.git.objects import Tree
+
+
+def judge_tree(auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, how: How) -> list[Judged]:
+    """Judges each plan of the pairing, and adds what is found to the outcome."""
+    outcome.add(pairing.odd, how.commit)
+    for last in map(auditor.replay, pairing.gone):
+        outcome.add([] if last.skipped else [history.removed(last)], how.commit)
+    found = []
+    for folder, baselines in pairing.baselines.items():
+        found.append(judged := auditor.judge(Place(tree, folder), baselines, how))
+        outcome.count(judged.audit)
+        outcome.take(judged.graded, how.commit)
+        outcome.add(_new_leftovers(judged.place, [] if how.everything else baselines), how.commit)
+    return found
+
+
+def _new_leftovers(place: Place, baselines: list[Baseline]) -> list[Finding]:
+    found = list(leftovers(place))
+    had = {one.fingerprint for base in baselines if found and base.accepted is None for one in leftovers(base.place)}
+    return [one for one in found if one.fingerprint not in had]
+
+
+def with_unchanged(pairing: Pairing, tree: Tree, folders: Iterable[str]) -> Pairing:
+    """To list all that a tree has, each plan that is as a parent left it is judged against itself."""
+    rest = (
+        place
+        for folder in sorted(folders)
+        if folder not in pairing.baselines and (place := Place(tree, folder)).listing()
+    )
+    return pairing._replace(baselines=pairing.baselines | {place.folder: [Baseline(place)] for place in rest})

@@ -1,0 +1,145 @@
+"""The writer's gate. The event and its files are shown to the replay engine before any of them is written."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NoReturn
+
+from delegation_audit.actions.delegate import sealing
+from delegation_audit.actions.delegate.plan import OpenPlan
+from delegation_audit.actions.ownership.clashes import clashes
+from delegation_audit.errors import CannotCheck, InvalidRequest, Refused
+from delegation_audit.journal.engine.cited_files import CitedFiles
+from delegation_audit.journal.engine.grading import grade, severities
+from delegation_audit.journal.engine.replay import advance
+from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import documents, layout, schemas
+from delegation_audit.journal.records.digests import sha256
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.files import FILE, lookup
+from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
+from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.journal.rules.chain import peek
+from delegation_audit.journal.rules.digests import RESULT_UNVERIFIED
+from delegation_audit.store.plans.find import afresh, all_afresh, disk_of
+from delegation_audit.system.writing import rename, write_whole
+
+
+class Gate:
+    def __init__(self, plan: OpenPlan, task: str) -> None:
+        self.plan = plan
+        self.task = task
+        self.view = afresh(plan.place)  # the plan's files with those that are staged
+        given = plan.replay.policy
+        kept = {rule: grade for rule, grade in given.rules.items() if grade == ERROR or RULES[rule].relaxable}
+        self._policy = given._replace(rules=kept, signers=())
+        self._staged: dict[str, str] = {}  # a scratch file, by its path in the plan
+
+    def replayed(self, *more: Json) -> Replay:
+        """The plan as it would be with its pending events, and these."""
+        plan = self.plan
+        replay = Replay(self.view, self._policy, plan.replay.chain, plan.replay.state.copy(), plan.replay.verify)
+        advance(replay, (documents.canonical(event) + b"\n" for event in (*plan.pending, *more)))
+        return replay
+
+    def stage(self, path: str, chunks: Iterable[bytes]) -> None:
+        """From now on the engine sees this file in the plan. One that is already there is never replaced."""
+        plan, view = self.plan, self.view
+        write_whole(scratch := f"{plan.scratch}/{len(self._staged)}", chunks, plan.scratch)
+        there, before = lookup(view.files, f"{view.folder}/{path}"), peek(view, path)
+        disk_of(view).pretend(f"{view.folder}/{path}", scratch)
+        if there is None:
+            self._staged[path] = scratch
+            return
+        with open(scratch, "rb") as file:
+            same = there.kind == FILE and sha256(view.files.chunks(there)) == sha256(file)
+        if not same and (
+            before is None or not path.endswith(".json") or _meaning(path, before) != _meaning(path, peek(view, path))
+        ):
+            raise CannotCheck(
+                f"nothing was written: {view.label}/{path} is already there, and differs. "
+                "Give that file, or give it another name first"
+            )
+        disk_of(view).pretend(f"{view.folder}/{path}", there.key)
+
+    def admit(self, event: Json) -> None:
+        if problem := schemas.event_problem(event):
+            raise InvalidRequest(f"nothing was written: the event would break its schema: {problem}")
+        plan, auditor, name = self.plan, self.plan.folder.auditor, event["delegation_id"]
+        only, after = CitedFiles([name], []), self.replayed(event)
+        before = Replay(plan.place, self._policy, plan.replay.chain, plan.replay.state, plan.replay.verify)
+        found = auditor.audit(after, only=only).findings + (
+            self._clashes(after, name) if event["state"] == "launched" else []
+        )
+        new = grade(
+            found, self._policy, severities(auditor.audit(before, only=only).findings, self._policy) if found else ()
+        ).new
+        # A delegation with no result must still have a way to close, whatever the policy makes of that.
+        for one in (one for one in new if one.severity == ERROR and one.rule != RESULT_UNVERIFIED.name):
+            self._staged.clear()
+            if one.rule == SECRET_IN_RECORD.name:
+                self.refuse(
+                    f"{os.path.basename(one.path or '')}:{one.line}: {one.message} "
+                    f"({one.rule}; fingerprint {one.fingerprint})"
+                )
+            rule = RULES[one.rule]
+            self.refuse(f"{one.message} ({one.rule})", f". To have it signed, {rule.ask}" * rule.awaits_signature)
+        plan.folder.notes.extend(f"warning[{one.rule}]: {one.message}" for one in new)
+        plan.pending.append(event)
+
+    def _clashes(self, after: Replay, name: str) -> list[Finding]:
+        folder = self.plan.folder
+        others = [folder.auditor.replay(place) for place in all_afresh(folder.siblings) if place.has_records]
+        others = [replay for replay in others if replay.state.holdings.open]
+        live = [
+            one
+            for one in folder.worktrees.live([after, *others])
+            if one.place.name != after.place.name or one in others
+        ]
+        found = clashes(folder.worktrees, [*live, after])
+        return [
+            clash.finding
+            for clash in found
+            if any(one.replay is after and one.delegation.id == name for one in clash.holders)
+        ]
+
+    def refuse(self, reason: str, way_on: str = "") -> NoReturn:
+        """Records the refusal, after any event that was accepted."""
+        plan = self.plan
+        accepted = any(event["type"] == "delegation" for event in plan.pending)
+        seal = sealing.next_seal(plan) if accepted else None
+        plan.pending.append(
+            plan.event("refusal", {"subject": f"delegate {self.task}", "stage": "dispatch", "reason": reason})
+        )
+        if accepted:
+            self._place_files()
+        sealing.append_sealed(plan, seal)
+        plan.folder.checkpoint()
+        raise Refused(f"refused: {reason}{way_on}")
+
+    def commit(self) -> None:
+        seal = sealing.next_seal(self.plan)
+        self._place_files()
+        sealing.append_sealed(self.plan, seal)
+        self.plan.folder.checkpoint()
+
+    def _place_files(self) -> None:
+        folder = self.plan.folder.path
+        for path, scratch in self._staged.items():
+            target = f"{folder}/{path}"
+            if os.path.realpath(os.path.dirname(target)) != os.path.dirname(f"{os.path.realpath(folder)}/{path}"):
+                raise InvalidRequest(f"nothing was written: {os.path.dirname(target)} is behind a symbolic link")
+            if os.path.lexists(target):
+                raise CannotCheck(f"no event was written: {target} has appeared meanwhile. Run this again")
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            rename(scratch, target)
+
+
+def _meaning(path: str, document: object) -> object:
+    """A receipt as it was handed in is the same as the one that we would write, which has every field."""
+    from delegation_audit.journal.records.routing import Receipt
+
+    with suppress(ValueError):
+        return Receipt.from_json(document) if path.endswith(layout.RECEIPT) else document
+    return document

@@ -1,0 +1,216 @@
+"""Launch, collect and cancel, as `ledger.py delegate` does them."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from delegation_audit.actions.check.ignored import judge_on_disk
+from delegation_audit.actions.delegate import addons, read_only, sealing
+from delegation_audit.actions.delegate.gate import Gate
+from delegation_audit.actions.delegate.plan import Clock, OpenPlan, PlanFolder, fault_line
+from delegation_audit.actions.review.facts import outcome_of
+from delegation_audit.errors import CannotCheck, InvalidRequest
+from delegation_audit.journal.model.state import COPIED, Delegation
+from delegation_audit.journal.records import documents, layout, schemas
+from delegation_audit.journal.records.digests import digest_of
+from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.journal.records.files import CHUNK, FILE, is_inside
+from delegation_audit.journal.records.routing import NoRunner, Offer, Receipt, Request, route
+from delegation_audit.journal.rules import launch as conditions
+from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.journal.rules.commits import writers
+from delegation_audit.journal.rules.routing import TREE_CHANGED_NOTE
+from delegation_audit.store.plans.auditor import How
+from delegation_audit.store.worktree_index import WorktreeIndex, open_worktree
+from delegation_audit.system import lock
+
+_NOTE_LENGTH = 500
+_OBSERVED = ("delegation_id", "task", "state", "transport", "via", "seq", "result_path")
+
+
+@dataclass(frozen=True)
+class Order:
+    task: str
+    fields: Json  # the event's own, as in --json
+    actor: Json = field(default_factory=lambda: {"kind": "agent", "identity": "caller"})
+    prompt: bytes | None = None
+    request: Request | None = None
+    result: str | None = None  # a file to keep
+    receipt: Receipt | None = None
+
+
+def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.time) -> Json:
+    """The event that was recorded. Raises Refused once the refusal is on record."""
+    # Detection can take seconds, so it comes before the lock.
+    offered = _offers(folder, order) if operation == "launch" else ([], {})
+    with lock.locked(folder.path):
+        plan = OpenPlan(folder, clock)
+        sealing.require_sound_seal(plan)
+        gate = Gate(plan, order.task)
+        if reason := _nested(plan, operation):
+            gate.refuse(f"{reason}, and only the parent writes the journal (nested-delegation)")
+        event = _launch(gate, order, *offered) if operation == "launch" else _end(gate, order, operation)
+        gate.admit(event)
+        gate.commit()
+    return event
+
+
+def observe(folder: PlanFolder, task: str | None) -> list[Json]:
+    judged, rows = judge_on_disk(folder.auditor, folder.place, [], How(), folder.notes), []
+    halting = [one for one in judged.graded.new if one.halts and not RULES[one.rule].about_seal]
+    if halting or judged.replay.skipped:
+        raise CannotCheck(fault_line(halting[0]) if halting else "this plan is older than journals")
+    for delegation in (one for one in judged.replay.state.delegations.values() if task in (None, one.task)):
+        event = judged.replay.event((delegation.end or delegation).ordinal)
+        row = {name: event.get(name) for name in _OBSERVED}
+        rows.append(row | ({"outcome": "refused"} if outcome_of(judged.replay, delegation) == "refused" else {}))
+    return rows
+
+
+def _nested(plan: OpenPlan, operation: str) -> str | None:
+    if os.environ.get("HERDR_PEERS_DEPTH", "0").strip() not in ("", "0"):
+        return "HERDR_PEERS_DEPTH says that this is a delegate"
+    worktrees = plan.folder.worktrees
+    if operation != "launch" or worktrees.repo is None:
+        return None
+    caller = worktrees.worktree_at(os.path.realpath("."))
+    inside = [
+        one for one in writers([plan.replay]) if caller and worktrees.worktree_of(one) == caller
+    ] or worktrees.delegates_here
+    if not inside and caller and caller.linked and caller.path != worktrees.repo.top:
+        inside = WorktreeIndex(open_worktree(caller.path), worktrees.auditor).delegates_here
+    return f"this is the worktree of {inside[0].describe()}" if inside else None
+
+
+def _offers(folder: PlanFolder, order: Order) -> tuple[list[Offer], dict[str, str]]:
+    known, via, transport = folder.auditor.policy.addons, order.fields.get("via"), order.fields.get("transport")
+    if via is None:
+        names = [name for name, addon in known.items() if transport in (None, addon.transport)]
+    else:
+        names = [name for name in known if name == via]
+    return addons.offers(names, folder.auditor.policy, os.path.dirname(os.path.dirname(folder.path)))
+
+
+def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str]) -> Json:
+    plan, known = gate.plan, gate.plan.folder.auditor.policy.addons
+    if plan.contract.generation < 7:
+        gate.refuse(f"a v{plan.contract.generation} plan cannot record a delegation")
+    fields = {name: order.fields[name] for name in (*COPIED, "prompt_digest", "note") if name in order.fields}
+    generated = f"d{lock.utc(plan.clock(), '%Y%m%dT%H%M%S')}{os.urandom(3).hex()}"
+    fields |= {"task": order.task, "state": "launched", "delegation_id": order.fields.get("delegation_id") or generated}
+    if fields.get("note") is None:
+        fields.pop("note", None)
+    if fields.get("worktree", "") is None:
+        own = f" | {fields['note']}" if fields.get("note") else ""
+        fields["note"] = (conditions.READ_ONLY_NOTE + read_only.fingerprint(plan.folder.root) + own)[:_NOTE_LENGTH]
+    request, pinned = _request(order), fields.get("via") is not None
+    try:
+        chosen, no_runner = route(request, offers), None
+    except NoRunner as error:
+        chosen, no_runner = None, NoRunner(error.reasons | absent)
+    if chosen or pinned:
+        fields["via"] = chosen.name if chosen else fields["via"]
+        if str(fields["via"]) in known:
+            fields.setdefault("transport", known[fields["via"]].transport)
+    asked = fields | {name: clip(fields.get(name)) for name in ("via", "transport", "note")}
+    for rule, reason, _ in conditions.unmet(gate.replayed(), plan.contract, asked):
+        if chosen or pinned or rule is not conditions.TRANSPORT:
+            gate.refuse(f"{reason} ({rule.name})")
+    if no_runner:
+        gate.refuse(str(no_runner))
+    if str(fields["delegation_id"]) in plan.replay.state.delegations:
+        gate.refuse(f"the id {fields['delegation_id']} is already on record (duplicate-launch)")
+    if order.prompt is not None or (order.request and "prompt_digest" not in fields):
+        sent = request.goal.encode(errors="surrogatepass") if order.prompt is None else order.prompt
+        fields.setdefault("prompt_digest", "sha256:" + hashlib.sha256(sent).hexdigest())
+    event = plan.event("delegation", fields, order.actor)
+    if not schemas.event_problem(event):
+        home = f"{layout.DELEGATIONS}/{event['delegation_id']}"
+        if order.prompt is not None:
+            gate.stage(f"{home}/{layout.PROMPTS[0]}", [order.prompt])
+        if order.request or not pinned:
+            stored = request.to_json() | {"offers": [offer.to_json() for offer in offers], "pinned": pinned}
+            gate.stage(f"{home}/{layout.REQUEST}", [documents.pretty(stored)])
+    return event
+
+
+def _request(order: Order) -> Request:
+    request = order.request or Request("", cwd=str(order.fields.get("worktree") or ""))
+    return (
+        request
+        if request.goal or order.prompt is None
+        else replace(request, goal=order.prompt.decode(errors="replace"))
+    )
+
+
+def _end(gate: Gate, order: Order, operation: str) -> Json:
+    plan, name = gate.plan, order.fields.get("delegation_id")
+    delegation = plan.replay.state.delegations.get(name) if isinstance(name, str) else None
+    if delegation is None or delegation.task != order.task:
+        gate.refuse(f"{order.task} has no delegation {clip(name)} (terminal-without-launch)")
+    if delegation.end:
+        gate.refuse(f"delegation {delegation.id} is already {delegation.state} (already-terminal)")
+    launch = plan.replay.event(delegation.ordinal)
+    fields = {key: launch[key] for key in (*COPIED, "delegation_id") if key in launch}
+    fields["state"] = "cancelled" if operation == "cancel" else _collected_state(order)
+    _, marked, recorded = launch.get("note", "").partition(conditions.READ_ONLY_NOTE)
+    watched = marked and not delegation.writes
+    spoilt = watched and not read_only.is_unchanged(
+        plan.folder.root, recorded.partition(" ")[0], plan.replay, delegation
+    )
+    if order.fields.get("note") is not None:
+        fields["note"] = order.fields["note"]
+    if operation == "collect":
+        fields |= _result(gate, order, delegation)
+    if spoilt:
+        gate.admit(
+            plan.event("delegation", fields | {"state": "failed", "note": TREE_CHANGED_NOTE + operation}, order.actor)
+        )
+        kept = f"; its result is kept, as {clip(fields['result_path'])}" if "result_path" in fields else ""
+        gate.refuse(
+            f"delegation {delegation.id} was read-only, and the tree has changed, so it is recorded as failed{kept}"
+        )
+    return plan.event("delegation", fields, order.actor)
+
+
+def _collected_state(order: Order) -> str:
+    implied = order.receipt.journal_state if order.receipt else "completed" if order.result else None
+    state = order.fields.get("state", implied)
+    if state not in ("completed", "failed"):
+        raise InvalidRequest(
+            "nothing was written: collect needs --result, --receipt, or a state of completed or failed"
+        )
+    if order.receipt and state != implied:
+        raise InvalidRequest(f"nothing was written: the receipt says {order.receipt.status}, and the state {state}")
+    return str(state)
+
+
+def _result(gate: Gate, order: Order, delegation: Delegation) -> Json:
+    """With no other result, the receipt is the result, so that the journal has its digest."""
+    place, path = gate.view, order.fields.get("result_path")
+    if order.result:
+        path = _keep_result(gate, order.result, delegation)
+    if order.receipt:
+        gate.stage(f"{delegation.folder}/{layout.RECEIPT}", [documents.pretty(order.receipt.to_json())])
+        path = path or f"{delegation.folder}/{layout.RECEIPT}"
+    if path is None:
+        return {}
+    found = next((one for one in place.cited(path) if one.entry.kind == FILE), None) if isinstance(path, str) else None
+    return {"result_path": path} | ({"result_digest": "sha256:" + digest_of(place, found)} if found else {})
+
+
+def _keep_result(gate: Gate, source: str, delegation: Delegation) -> str:
+    """A file from elsewhere is copied into the delegation's folder, where nothing else has reason to change it."""
+    if not os.path.isfile(source):
+        raise InvalidRequest(f"nothing was written: the result {source} is not a file")
+    plan, real = os.path.realpath(gate.plan.folder.path), os.path.realpath(source)
+    if is_inside(real, f"{plan}/analysis_results"):
+        return real.removeprefix(plan + "/")
+    stem, ending = os.path.splitext(os.path.basename(source))
+    taken = {*gate.plan.place.listing(delegation.folder), *layout.PROMPTS, layout.REQUEST, layout.RECEIPT}
+    name = next(one for n in count(1) if (one := f"{stem}{f'-{n}' * (n > 1)}{ending}") not in taken)
+    with open(real, "rb") as file:
+        gate.stage(f"{delegation.folder}/{name}", iter(lambda: file.read(CHUNK), b""))
+    return f"{delegation.folder}/{name}"

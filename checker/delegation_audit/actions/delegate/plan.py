@@ -1,0 +1,181 @@
+"""A plan that is open for writing: locked, replayed, and appended to whole or not at all."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from delegation_audit.actions.check.ignored import check_and_checkpoint
+from delegation_audit.errors import CannotCheck, describe
+from delegation_audit.journal.engine.grading import grade
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.records import documents, layout, schemas
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
+from delegation_audit.journal.rules.records import TORN_TAIL
+from delegation_audit.report.text import location
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.checkpoints.write import ReadOnlyRepository
+from delegation_audit.store.plans.advice import Situation, Stage, advise
+from delegation_audit.store.plans.auditor import Auditor, Baseline, How
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.find import afresh, disk_of, path_of
+from delegation_audit.store.plans.target import named_plan
+from delegation_audit.store.policy import policies
+from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.system import lock
+from delegation_audit.system.git.repo import Repo, setting
+from delegation_audit.system.git.worktrees import note_checkout
+from delegation_audit.system.writing import write_whole
+
+Clock = Callable[[], float]
+HELPER = {"kind": "helper", "identity": lock.IDENTITY}
+SIGNING_KEY = "delegationAudit.signingKey"
+
+
+class PlanFolder(NamedTuple):
+    """Where a plan is, and under which policy."""
+
+    repo: Repo | None
+    worktrees: WorktreeIndex
+    place: Place
+    tracked: bool
+    siblings: list[Place]
+    key: str | None
+    notes: list[str]
+
+    @property
+    def auditor(self) -> Auditor:
+        return self.worktrees.auditor
+
+    @property
+    def path(self) -> str:
+        return path_of(self.place)
+
+    @property
+    def root(self) -> str:
+        return os.path.join(disk_of(self.place).location, self.place.root)
+
+    def baselines(self, place: Place) -> list[Baseline]:
+        if self.repo and self.tracked and (old := Place(self.repo.tree(self.repo.head), place.folder)).has_records:
+            return [Baseline(old)]
+        prefix = f"{checkpoint_refs.LOCAL}{checkpoint_refs.ref_part(place.name)}/"
+        return (
+            Kept(self.repo, place, by_plan(checkpoint_refs.list_checkpoints(self.repo, prefix))).baselines()
+            if self.repo
+            else []
+        )
+
+    def checkpoint(self) -> None:
+        """The event is on record by now, so a failure here is only a note."""
+        if self.tracked or self.repo is None:
+            return
+        try:
+            if check_and_checkpoint(self.repo, self.worktrees, [afresh(self.place)]).outcome.errors:
+                self.notes.append("the plan has errors, so it was not checkpointed: run `delegation-audit check`")
+        except ReadOnlyRepository as error:
+            self.notes.append(str(error))
+        except (CannotCheck, OSError) as error:
+            self.notes.append(f"the plan was not checkpointed: {describe(error)[0]}")
+
+
+@contextmanager
+def find_plan(plan: str, trust_cache: bool = True) -> Iterator[PlanFolder]:
+    named = named_plan(plan)
+    repo, place, policy = named.repo, named.place, policies.on_disk(named.top)
+    if not place.has_records:
+        raise CannotCheck(f"{plan} is not a plan folder with a contract")
+    # A key that was only added on disk must not have its seal carried on by an honest one, nor approve anything.
+    committed = policies.at_head(repo) if repo else policy
+    approvers = policy.approvers if committed.approvers is None else committed.approvers
+    policy = policy._replace(signers=committed.signers or policy.signers, approvers=approvers)
+    key, siblings = setting(repo, SIGNING_KEY), [one for one in named.checkout.places if one.label != place.label]
+    if repo and trust_cache:
+        note_checkout(repo)
+    # An agent can write a clone's cache, so nothing is signed on its word.
+    with Cache(repo.common_dir if repo and trust_cache and not key else None) as cache:
+        yield PlanFolder(repo, WorktreeIndex(repo, Auditor(policy, cache)), place, named.tracked, siblings, key, [])
+
+
+def fault_line(found: Finding) -> str:
+    return f"{location(found)}: {found.rule} ({found.fingerprint}): {found.message}. Hint: {found.hint}"
+
+
+class OpenPlan:
+    """Made while the lock is held."""
+
+    def __init__(self, folder: PlanFolder, clock: Clock = time.time) -> None:
+        self.folder, self.clock = folder, clock
+        self.place = place = afresh(folder.place)
+        self.scratch = f"{folder.path}/{layout.LOCK}"
+        self.judged = folder.auditor.judge(
+            place, folder.baselines(place), How(cited_files=bool(folder.key or folder.auditor.policy.signers))
+        )
+        self.replay = self.judged.replay
+        if fault := next(self._stoppers(), None):
+            raise CannotCheck(f"nothing was written. {self.explained(fault)}")
+        if self.replay.stopped or not self.replay.chain.final or layout.JOURNAL not in place.listing():
+            raise CannotCheck("nothing was written: the plan has no contract and journal that can be replayed")
+        self.contract = self.replay.chain.final[-1]
+        self._entry = place.listing()[layout.JOURNAL]
+        self._unframed = not place.files.tail(self._entry).endswith(b"\n") and place.files.size(self._entry) > 0
+        self.pending: list[Json] = []
+        if self._unframed:
+            cause = "the last event was whole, but had no newline after it"
+            self.pending.append(
+                self.event("journal_repair", {"byte_offset": place.files.size(self._entry), "cause": cause})
+            )
+
+    def _stoppers(self) -> Iterator[Finding]:
+        """The faults past which no event can be added. What is wrong with the seal is for the sealing to say."""
+        findings = self.judged.audit.findings
+        yield from grade(
+            [one for one in findings if one.halts and not RULES[one.rule].about_seal], self.replay.policy
+        ).new
+        yield from (one for one in findings if one.rule == TORN_TAIL.name)
+        yield from (
+            one
+            for one in self.judged.graded.errors
+            if one.rule == HISTORY_REWRITTEN.name and not self.is_about_seal(one)
+        )
+
+    def is_about_seal(self, found: Finding) -> bool:
+        return RULES[found.rule].about_seal or found.path == f"{self.place.label}/{layout.SEAL}"
+
+    def explained(self, found: Finding) -> str:
+        """As a line, with the hint that a hook would give."""
+        new = next((one for one in self.judged.graded.new if one.fingerprint == found.fingerprint), None)
+        return fault_line(new or advise(found, Situation(self.place, Stage.WORKING, None, True), old=True))
+
+    def event(self, kind: str, fields: Json, actor: Json = HELPER) -> Json:
+        """The next event. It is not yet part of the plan."""
+        return fields | {
+            "schema": self.replay.state.intake.url or schemas.EVENT_URL.format(self.replay.chain.generation),
+            "type": kind,
+            "seq": self.replay.seq + len(self.pending) + 1,
+            "ts": lock.utc(self.clock()),
+            "plan": self.replay.chain.plan,
+            "contract_id": self.contract.id,
+            "actor": actor,
+        }
+
+    def pending_bytes(self) -> bytes:
+        return b"".join(documents.canonical(event) + b"\n" for event in self.pending)
+
+    def append(self) -> None:
+        """By replacing the file with a longer one, so that neither a kill nor a full disk can tear a line."""
+        files, entry = self.place.files, self._entry
+
+        def content() -> Iterator[bytes]:
+            yield from files.chunks(entry)
+            yield b"\n" * self._unframed + self.pending_bytes()
+
+        def unchanged() -> None:
+            if os.stat(entry.key).st_size != files.size(entry):
+                raise CannotCheck("nothing was written: another writer changed the journal without the lock")
+
+        write_whole(entry.key, content(), self.scratch, last_look=unchanged)

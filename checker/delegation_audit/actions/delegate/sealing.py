@@ -1,0 +1,109 @@
+"""Making seals: with each delegation event, or by hand for events that are already there."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+
+from delegation_audit.actions.delegate.plan import OpenPlan, PlanFolder
+from delegation_audit.errors import CannotCheck, Refused
+from delegation_audit.journal.records import journal, layout
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.seal import NAMESPACE, Seal, events_digest
+from delegation_audit.journal.rules import seals
+from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.system import lock, ssh
+from delegation_audit.system.writing import rename, write_whole
+
+_NO_KEY = "nothing was written: sealing needs a key, and delegationAudit.signingKey is not set. Ask a person to set it"
+
+
+def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
+    unsigned = Seal(plan.place.name, seq, count, digest, lock.utc(plan.clock(), "%Y%m%d%H%M%SZ"))
+    seal, signers = ssh.sign_seal(unsigned, key), plan.replay.policy.signers
+    if signers and ssh.verify(seal.message(), seal.signature, seal.signed_at, signers, NAMESPACE).problem:
+        raise CannotCheck(
+            "nothing was written: the committed policy does not list delegationAudit.signingKey as a signer"
+        )
+    return seal
+
+
+def _unsound(plan: OpenPlan) -> str | None:
+    """A new fault in the journal, which a seal would vouch for."""
+    faults = (found for found in plan.judged.graded.errors if found.ordinal and not RULES[found.rule].sealable)
+    return next(map(plan.explained, faults), None)
+
+
+def require_sound_seal(plan: OpenPlan) -> None:
+    """So that the next honest write never seals a forgery."""
+    if plan.replay.policy.signers:
+        about_seal = filter(plan.is_about_seal, (*plan.judged.audit.findings, *plan.judged.graded.errors))
+        if fault := next(map(plan.explained, about_seal), None) or _unsound(plan):
+            raise Refused(f"nothing was written. {fault}")
+
+
+def next_seal(plan: OpenPlan) -> Seal | None:
+    """The seal for the plan with its pending events. With a key and no signers, it goes on from the key's own."""
+    key, replay, before = plan.folder.key, plan.replay, plan.judged.audit.sealing
+    if key is None:
+        if replay.policy.signers:
+            raise CannotCheck(_NO_KEY)
+        return None
+    digest = events_digest(plan.place, replay.lines, plan.pending_bytes())
+    seal = _sign(plan, key, plan.pending[-1]["seq"], replay.lines + len(plan.pending), digest)
+    if not replay.policy.signers:
+        before = seals.sealing(replay, (ssh.signer_line(seal.signature),))
+        if before.problem or any(replay.ordinals("delegation", after=before.events)) or _unsound(plan):
+            plan.folder.notes.append(
+                "earlier events are not sealed with this key, so this one is not; a person can seal them"
+            )
+            return None
+    if before.file == layout.PENDING_SEAL:
+        _finish(plan)
+    return seal
+
+
+def append_sealed(plan: OpenPlan, seal: Seal | None) -> None:
+    """The seal is stored first, under another name, so that at no moment does the event lie past every seal."""
+    if seal is None:
+        return plan.append()
+    pending = f"{plan.folder.path}/{layout.PENDING_SEAL}"
+    write_whole(pending, [seal.to_bytes()], plan.scratch)
+    plan.append()
+    return _finish(plan)
+
+
+def _finish(plan: OpenPlan) -> None:
+    rename(f"{plan.folder.path}/{layout.PENDING_SEAL}", f"{plan.folder.path}/{layout.SEAL}")
+
+
+def seal_plan(folder: PlanFolder, confirm: Callable[[list[Json]], bool]) -> int | None:
+    """Returns the seq that is now sealed, or None if no event lies past the seal. Nobody waits while we ask."""
+    key = folder.key
+    if key is None:
+        raise CannotCheck(_NO_KEY)
+    with lock.locked(folder.path):
+        plan = OpenPlan(folder, time.time)
+        if fault := _unsound(plan):
+            raise Refused(f"nothing was sealed. {fault}")
+        count, digest = plan.replay.lines, events_digest(plan.place, plan.replay.lines)
+        past = list(
+            filter(
+                None, map(journal.as_event, islice(journal.lines(plan.place), plan.judged.audit.sealing.events, None))
+            )
+        )
+    if not past:
+        return None
+    if not confirm(past):
+        raise Refused("nothing was sealed")
+    seal = _sign(plan, key, plan.replay.seq, count, digest)
+    with lock.locked(folder.path):
+        now = OpenPlan(folder, time.time)
+        if now.judged.audit.sealing.events > count or events_digest(now.place, count) != digest:
+            raise CannotCheck("nothing was sealed: the plan changed meanwhile. Run this again")
+        write_whole(f"{folder.path}/{layout.SEAL}", [seal.to_bytes()], now.scratch)
+        with suppress(FileNotFoundError):
+            os.unlink(f"{folder.path}/{layout.PENDING_SEAL}")
+        folder.checkpoint()
+    return seal.seq

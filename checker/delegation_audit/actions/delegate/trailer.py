@@ -1,0 +1,116 @@
+"""Giving a delegate's message its trailer, and judging a commit that borrows one."""
+
+import os
+import re
+from contextlib import suppress
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.report.text import show_briefly
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import policies
+from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.system.git import trailers
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.writing import replace_file
+
+_TEMPLATE = "DELEGATION_AUDIT_TEMPLATE"  # beside COMMIT_EDITMSG: the template of the commit in hand
+
+
+def sign(repo: Repo, path: str, message: bytes, source: str | None) -> int:
+    policy = Policy()
+    with suppress(CannotCheck):  # the commit hook reports a broken policy
+        policy = policies.at_head(repo)
+    if _is_replaying(repo):
+        return 0
+    with Cache(repo.common_dir) as cache:
+        worktrees = WorktreeIndex(repo, Auditor(policy, cache))
+        if not worktrees.delegates_here:
+            return _check_borrowed(repo, worktrees, message)
+        lines = [os.fsencode(f"Delegation: {delegate.name}") for delegate in worktrees.delegates_here]
+    signed = _signed(repo, message, lines, source or os.environ.get("PRE_COMMIT_COMMIT_MSG_SOURCE"))
+    if signed != message:
+        replace_file(path, signed)
+    return 0
+
+
+def _is_replaying(repo: Repo) -> bool:
+    """A commit that a rebase or a cherry-pick makes again keeps whose it was. At an `edit` stop, the work is new."""
+    if os.path.exists(f"{repo.git_dir}/rebase-merge/amend"):
+        return False
+    rebasing = os.path.exists(f"{repo.git_dir}/rebase-merge") or os.path.exists(f"{repo.git_dir}/rebase-apply/rebasing")
+    return rebasing or repo.resolve("CHERRY_PICK_HEAD") is not None
+
+
+def _signed(repo: Repo, message: bytes, lines: list[bytes], source: str | None) -> bytes:
+    """Git aborts on a message that is empty or is still the template, and a trailer would make it neither."""
+    mark = _comment_mark(repo, message)
+    edited = _is_for_an_editor(message, mark)
+    cleanup = repo.config("commit.cleanup") or "default"
+    stripped = cleanup == "strip" or (cleanup == "default" and edited)
+    bare = b"\n".join(line for line in message.split(b"\n") if line.rstrip() not in lines)
+    words = _words(trailers.above_scissors(bare, mark) if edited else bare, mark if stripped else None)
+    signed = trailers.with_trailers(message, lines, mark, stripped)
+    if not _is_template(repo, words, source) and words:
+        return signed
+    if not edited or _looks_again(repo):
+        return bare
+    return signed if words else b"\n\n" + b"\n".join(lines) + b"\n" + bare
+
+
+def _is_for_an_editor(message: bytes, mark: bytes) -> bool:
+    """With no editor, git sets GIT_EDITOR to `:`. So do some users, and git then still adds its comments."""
+    has_scissors = trailers.above_scissors(message, mark) != message
+    return os.environ.get("GIT_EDITOR") != ":" or has_scissors or mark in message.split(b"\n")[1:]
+
+
+def _is_template(repo: Repo, words: bytes, source: str | None) -> bool:
+    """Only prepare-commit-msg is told of a template, so it leaves a copy for commit-msg, until the next commit."""
+    path = f"{repo.git_dir}/{_TEMPLATE}"
+    if source == "template":
+        replace_file(path, words)
+    with suppress(FileNotFoundError):
+        if source != "template" and (source or not words):
+            os.unlink(path)
+        with open(path, "rb") as file:
+            return file.read() == words
+    return False
+
+
+def _words(message: bytes, comment: bytes | None) -> bytes:
+    """What git takes for content."""
+    lines = (line.strip() for line in message.split(b"\n") if not (comment and line.startswith(comment)))
+    return b"\n".join(line for line in lines if line and not line.startswith(b"Signed-off-by: "))
+
+
+def _comment_mark(repo: Repo, message: bytes) -> bytes:
+    settings = repo.text("config", "--get-regexp", r"^core\.comment(char|string)$", allow=(1,))
+    named = settings.rpartition("\n")[2].partition(" ")[2]
+    if named != "auto":
+        return os.fsencode(named or "#")
+    used = re.findall(rb"(?m)^([#;@!$%^&|:])(?: -+ >8 -+)?$", message)  # lines that git's own comments have
+    return used[-1] if used else b"#"
+
+
+def _looks_again(repo: Repo) -> bool:
+    """Whether commit-msg will add the trailer once there is a message. Hooks that were installed earlier lack it."""
+    from delegation_audit.setup.active import is_active
+
+    return is_active(repo, "commit-msg")
+
+
+def _check_borrowed(repo: Repo, worktrees: WorktreeIndex, message: bytes) -> int:
+    """Someone else commits under a delegate's trailer, as in an amend. A server would hold that to its surface."""
+    if b"delegation" not in message.lower():
+        return 0
+    names = trailers.values(os.fsdecode(trailers.above_scissors(message, _comment_mark(repo, message))), "Delegation")
+    if not names:
+        return 0
+    from delegation_audit.actions.check.index import read_making
+    from delegation_audit.actions.ownership.staged import check_borrowed
+
+    outcome = Outcome(worktrees.auditor.policy)
+    outcome.add(check_borrowed(worktrees, read_making(repo), names))
+    return show_briefly(outcome) if outcome.findings else 0

@@ -1,0 +1,81 @@
+"""Clashes between open delegations: across plans, and by where each worktree really is."""
+
+import os
+from collections.abc import Sequence
+
+from delegation_audit.journal.engine.grading import grade, severities
+from delegation_audit.journal.model.finding import ERROR
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import is_inside
+from delegation_audit.journal.rules import ownership
+from delegation_audit.journal.rules.commits import Recorded, writers
+from delegation_audit.journal.rules.ownership import Clash, Holder
+from delegation_audit.store.plans.auditor import Judged
+from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation, open_worktree
+
+
+def clashes(worktrees: WorktreeIndex, replays: list[Replay]) -> list[Clash]:
+    holders, found = [], []
+    for recorded in writers(replays):
+        holder = ownership.holder_of(*recorded)
+        if path := worktrees.location(recorded):
+            worktree = worktrees.worktree_of(recorded)
+            holder = holder._replace(worktree=("", worktree.path if worktree else path))
+            if not worktree and (problem := _not_dedicated(worktrees, recorded, path)):
+                found.append(ownership.not_dedicated(holder, problem))
+        holders.append(holder)
+    return found + list(ownership.clashes(holders))
+
+
+def _not_dedicated(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> str | None:
+    around, place = worktrees.worktree_at(path), recorded.replay.place
+    if around and around.linked and branch_delegation(around.branch) == recorded.name:
+        return None  # the delegate's own copy of a tracked plan
+    if is_inside(worktrees.root_of(place), path):
+        is_copy = worktrees.is_linked and any(other.name == place.name for other in worktrees.places_elsewhere)
+        return None if is_copy else "is the parent's own checkout"
+    # `git worktree add` takes an empty folder, so that is one not made yet.
+    if not worktrees.all or not os.path.exists(path) or (os.path.isdir(path) and not os.listdir(path)):
+        return None
+    return (
+        None
+        if _is_another_clones(worktrees, recorded, path)
+        else "exists, and is no linked worktree of this repository"
+    )
+
+
+def _is_another_clones(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> bool:
+    """Whether it is a linked worktree of a clone that has this plan too, and so may have launched the delegate."""
+    while not os.path.lexists(f"{path}/.git") and path != "/":
+        path = os.path.dirname(path)
+    repo, place = open_worktree(path), recorded.replay.place
+    if repo is None or not repo.is_linked or (worktrees.repo and repo.common_dir == worktrees.repo.common_dir):
+        return False
+    theirs = WorktreeIndex(repo, worktrees.auditor).places_elsewhere
+    return any(other.name == place.name and plan_id(other) == plan_id(place) for other in theirs)
+
+
+def with_clashes(
+    worktrees: WorktreeIndex, judged: list[Judged], beside: Sequence[Replay] = (), everything: bool = False
+) -> list[Judged]:
+    """A clash is old if a baseline has each of its launches. The plans `beside` have no launch that is new."""
+    by_replay, policy = {one.replay: one for one in judged}, worktrees.auditor.policy
+    if not writers(by_replay):
+        return judged
+    blamed: dict[Replay, list[Clash]] = {}
+
+    def is_new(holder: Holder) -> bool:
+        one = by_replay.get(holder.replay)
+        return one is not None and (everything or holder.delegation.ordinal > one.recorded)
+
+    for clash in clashes(worktrees, worktrees.live([*by_replay, *beside])):
+        if ours := list(filter(is_new, clash.holders)) or [one for one in clash.holders if one.replay in by_replay]:
+            blamed.setdefault(ours[0].replay, []).append(clash)
+    for replay, found in blamed.items():
+        one = by_replay[replay]
+        own = {each.fingerprint for each in one.audit.findings if each.severity == ERROR}
+        old = severities((clash.finding for clash in found if not any(map(is_new, clash.holders))), policy)
+        more = grade((clash.finding for clash in found if clash.finding.fingerprint not in own), policy, old)
+        by_replay[replay] = one._replace(graded=one.graded.plus(more))
+    return list(by_replay.values())

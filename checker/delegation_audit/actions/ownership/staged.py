@@ -1,0 +1,117 @@
+"""Who may change the paths of a commit in the making."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.files import Place, lookup
+from delegation_audit.journal.rules import commits as rules
+from delegation_audit.journal.rules.commits import Changes, Recorded, writers
+from delegation_audit.journal.rules.launch import READ_ONLY_NOTE
+from delegation_audit.store.plans.find import read_checkout
+from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation
+from delegation_audit.system.git.objects import Tree
+from delegation_audit.system.git.repo import Repo
+
+_INTEGRATING = ("SQUASH_MSG", "CHERRY_PICK_HEAD", "REBASE_HEAD")
+LOST_MAIN = (
+    "git keeps no trace of where this repository's main checkout is, so its plans were not seen: "
+    "run `delegation-audit checkpoint` there once"
+)
+
+
+class Making(NamedTuple):
+    """A commit in the making."""
+
+    repo: Repo
+    tree: Tree
+    changes: Changes  # those that differ from every parent
+    merging: list[str]
+
+
+def check_delegate(worktrees: WorktreeIndex, making: Making) -> Iterator[Finding]:
+    """A delegate answers for its own commit, never for the parent's faults."""
+    delegates = worktrees.delegates_here
+    if faults := list(rules.delegate_faults(delegates, making.changes, made=False)):
+        undone = _undone(worktrees, delegates[0], making, [found.path or "" for found in faults])
+        yield from (found for found in faults if found.path not in undone)
+    yield from (rules.nested(delegates[0], child) for child in _own_launches(worktrees, making))
+
+
+def _undone(worktrees: WorktreeIndex, delegate: Recorded, making: Making, paths: list[str]) -> set[str]:
+    """Paths that go back to how they were before the delegate's first commit, as when it amends away a stray change."""
+    repo, home = making.repo, worktrees.worktree_at(delegate.replay.place.files.location)
+    theirs = home.head if home and home.path != repo.top else None
+    if not (repo.head and theirs and (fork := repo.merge_base(repo.head.id, theirs))):
+        return set()
+    was, now = repo.tree(fork), repo.tree(repo.head)
+    return {path for path in paths if lookup(was, path) == lookup(making.tree, path) != lookup(now, path)}
+
+
+def _own_launches(worktrees: WorktreeIndex, making: Making) -> Iterator[Recorded]:
+    """Launches in this worktree's plans that neither another worktree nor a parent commit has."""
+    repo, auditor = making.repo, worktrees.auditor
+    committed = [repo.tree(commit) for commit in (repo.head, *making.merging)]
+    for replay in map(auditor.replay, read_checkout(repo, auditor.policy).places if worktrees.is_linked else ()):
+        new = set(replay.state.delegations)
+        for other in (one for one in worktrees.elsewhere if one.place.name == replay.place.name):
+            new.difference_update(other.state.delegations)
+        for tree in committed if new else ():
+            new.difference_update(auditor.replay(Place(tree, replay.place.folder)).state.delegations)
+        yield from (Recorded(replay, replay.state.delegations[name]) for name in sorted(new))
+
+
+def check_trespass(worktrees: WorktreeIndex, making: Making, replays: list[Replay]) -> Iterator[Finding]:
+    for owner in writers(replays):
+        if faults := list(rules.trespasses(owner, making.changes)):
+            theirs = _integrated(worktrees, owner, making)
+            yield from (found for found in faults if found.path not in theirs)
+
+
+def _integrated(worktrees: WorktreeIndex, owner: Recorded, making: Making) -> set[str]:
+    """Paths that come from the delegate's own commits, by merge, squash, cherry-pick or rebase."""
+    repo = making.repo
+    tips = worktrees.tips_of(owner, repo.refs("refs/heads/", "refs/remotes/"))
+    commits = repo.commits([*tips, *([f"^{repo.head.id}"] if repo.head else [])]) if tips else []
+    in_hand = " ".join([*making.merging, *map(repo.state_file, _INTEGRATING)])
+    changed = repo.changed_paths(commit.id for commit in commits)
+    if any(commit.id in in_hand for commit in commits):
+        return {path for paths in changed.values() for path in paths}
+    return {path for paths in changed.values() for path, change in paths.items() if making.changes.get(path) == change}
+
+
+def check_borrowed(worktrees: WorktreeIndex, making: Making, names: Sequence[str]) -> Iterator[Finding]:
+    """For a commit that is no delegate's, and carries the trailers of some."""
+    authors = []
+    for plan, _, name in (one.partition("/") for one in names):
+        found = ((replay, replay.state.delegations.get(name)) for replay in worktrees.records_of(plan))
+        authors += [Recorded(replay, one) for replay, one in found if one and one.writes]
+    hint = "this message has the delegate's trailer: put your own change in a commit of its own, without it"
+    if authors:
+        yield from (found._replace(hint=hint) for found in rules.delegate_faults(authors, making.changes, made=True))
+
+
+def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:
+    """For the plans of the checkout in which the commit is made."""
+    for replay in replays:
+        for reader in (one for one in replay.open() if not one.writes):
+            if not replay.event(reader.ordinal).get("note", "").startswith(READ_ONLY_NOTE + "none"):
+                yield rules.spoils_read_only(Recorded(replay, reader))
+
+
+def unrecorded_branch(repo: Repo, worktrees: WorktreeIndex) -> Finding | None:
+    """For a branch that is named for a delegation, and is no open delegate's."""
+    name = branch_delegation(repo.branch)
+    if name is None:
+        return None
+    plan, _, delegation = name.partition("/")
+    replays = worktrees.records_of(plan)
+    if found := next(filter(None, (one.state.delegations.get(delegation) for one in replays)), None):
+        return None if found.writes else rules.unrecorded(name, "the branch", "that delegation is read-only", True)
+    if worktrees.lacks_main:
+        raise CannotCheck(LOST_MAIN)
+    live = any(replay.place.files.location for replay in replays)
+    reason = "the plan's journal does not have it" if live else "its record is not in this clone"
+    return rules.unrecorded(name, "the branch", reason, certain=live)

@@ -1,0 +1,156 @@
+"""What each commit of an update adds to it, and which committer has signed it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+
+from delegation_audit.actions.protect.keys import signing_time
+from delegation_audit.journal.model.signatures import Verify
+from delegation_audit.journal.records.changes import ABSENT_MODE, PathChange
+from delegation_audit.system.git import pathspecs, signed_commits
+from delegation_audit.system.git.merges import Merges
+from delegation_audit.system.git.repo import Commit, Repo, sides_in
+from delegation_audit.system.git.walks import new_commits
+from delegation_audit.trust.evidence import CommitChange, People, Update
+
+
+def signer_of(repo: Repo, commit: str, committers: tuple[str, ...], verify: Verify, at: float | None) -> str | None:
+    """The committer whose key has signed it, and is valid at that time, or else at the commit's own."""
+    signed = signed_commits.signature_of(repo, commit) if committers else None
+    if signed is None:
+        return None
+    when = signing_time(signed.committed_at if at is None else at)
+    return verify(signed.message, signed.signature, when, committers, signed_commits.NAMESPACE).principal
+
+
+class CommitReader:
+    """For the commits of one update, and of the branches that it may be a squash of."""
+
+    def __init__(
+        self, merges: Merges, old: str | None, committers: tuple[str, ...], verify: Verify, now: float
+    ) -> None:
+        self._merges = merges
+        self._repo = repo = merges.repo
+        self._old = old
+        self._changes: dict[str, dict[str, PathChange]] = {}
+        self._signer = cache(lambda commit: signer_of(repo, commit, committers, verify, now))
+        self._ref_changes = cache(self._read_ref_changes)
+        self._holds = cache(merges.holds)
+        self._merge_base = cache(repo.merge_base)
+
+    def has_signature(self, commit: str) -> bool:
+        return signed_commits.signature_of(self._repo, commit) is not None
+
+    def is_by_committer(self, commit: str) -> bool:
+        return self._signer(commit) is not None
+
+    def people(self, update: Update, commits: Sequence[Commit]) -> People:
+        """`commits` come parents first. Where none has a signature, none is looked into."""
+        with_signature = {commit.id for commit in commits if self.has_signature(commit.id)}
+        if not with_signature:
+            return People()
+        self.read(commits)
+        forks: dict[str, frozenset[str]] = {}  # by commit, where its own history meets the ref's
+        for commit in commits:
+            forks[commit.id] = frozenset[str]().union(*(forks.get(parent, [parent]) for parent in commit.parents))
+        merged_in = self._merged_in(commits, forks)
+        described = []
+        for commit in commits:
+            signer = self._signer(commit.id) if commit.id in with_signature else None
+            described.append(
+                CommitChange(
+                    commit.id,
+                    {path: change.new for path, change in self._changes[commit.id].items()},
+                    signer,
+                    is_delegates=bool(commit.delegations),
+                    was_undone=signer is not None and self._was_undone(commit, forks[commit.id], merged_in),
+                    has_signature=commit.id in with_signature,
+                )
+            )
+        put_back = {path for commit in described if commit.signer for path in commit.entries} - update.changes.keys()
+        return People(described, unchanged=self._entries(update.new_tree, put_back))
+
+    def paths_of(self, commit: Commit) -> Collection[str]:
+        self.read([commit])
+        return self._changes[commit.id].keys()
+
+    def read(self, commits: Sequence[Commit]) -> None:
+        unread = [commit for commit in commits if commit.id not in self._changes]
+        plain = [commit.id for commit in unread if len(commit.parents) < 2]
+        self._changes |= {commit: {} for commit in plain}
+        for commit_id, path, line in self._repo.diffs(plain, "--root") if plain else ():
+            self._changes[commit_id][path] = sides_in(line)
+        self._changes |= {commit.id: self._merge_changes(commit) for commit in unread if len(commit.parents) > 1}
+
+    def _merge_changes(self, merge: Commit) -> dict[str, PathChange]:
+        """How it differs from the clean merge. Where there is none, it answers for all that differs from any parent."""
+        repo = self._repo
+        merged = self._merges.of_commits(*merge.parents) if len(merge.parents) == 2 else None
+        if merged is None:
+            sides = (repo.path_changes(repo.tree(parent).id, merge.tree) for parent in merge.parents)
+            return {path: change for changes in sides for path, change in changes.items()}
+        resolved = {
+            path: PathChange(entry, entry) for path, entry in self._entries(merge.tree, merged.conflicts).items()
+        }
+        return resolved | repo.path_changes(merged.tree, merge.tree)
+
+    def _merged_in(self, commits: Sequence[Commit], forks: Mapping[str, frozenset[str]]) -> set[str]:
+        """The ref's earlier commits that a merge of the update brings in, or has as its base."""
+        merged = set[str]().union(*forks.values())
+        for merge in commits:
+            if len(merge.parents) > 1 and (base := self._merge_base(*merge.parents)):
+                merged.add(base)
+        return merged - forks.keys() - {self._old}
+
+    def _was_undone(self, commit: Commit, forks: frozenset[str], merged_in: set[str]) -> bool:
+        """Whether the ref has made the commit's change to some path since they forked, and has it no longer.
+
+        A squash makes the change of a whole branch, so that counts too, up to this commit. So does a part of the
+        change, if a merge would then take that part out of the commit's work.
+        """
+        if self._old is None or self._old in forks:
+            return False
+        repo, by_ref = self._repo, self._ref_changes(forks)
+        own = {path: change for path, change in self._changes[commit.id].items() if path in by_ref}
+        if not own:
+            return False
+        fork = repo.tree(repo.merge_base(commit.id, self._old)).id
+        whole = repo.path_changes(fork, commit.tree, pathspecs.at_least(own))
+        current = self._entries(repo.tree(self._old).id, own)
+        on_the_way = [self._entries(repo.tree(merged).id, own) for merged in merged_in - forks]
+        for path, own_change in own.items():
+            for change in {own_change, whole.get(path, own_change)}:
+                if change.old == change.new or self._holds(current[path], *change):
+                    continue
+                for before, after in by_ref[path]:
+                    if self._holds(after, *change) and not self._holds(before, *change):
+                        return True
+            later = {entries[path] for entries in on_the_way} & {step.new for step in by_ref[path]}
+            if path in whole and any(self._merges.loses_part(whole[path], via, current[path]) for via in later):
+                return True
+        return False
+
+    def _read_ref_changes(self, forks: frozenset[str]) -> dict[str, set[PathChange]]:
+        """By path, each step that any commit of the ref has taken since.
+
+        What a merge brings to a parent from before the fork is old news, and no step.
+        """
+        commits = new_commits(self._repo, [self._old], sorted(forks)) if self._old else []
+        since_fork, pairs = set(forks), []
+        for commit in commits:
+            parents = [parent for parent in commit.parents if parent in since_fork]
+            if parents:
+                since_fork.add(commit.id)
+            elif len(commit.parents) < 2:
+                pairs.append(commit.id)
+            pairs += [f"{commit.id} {parent}" for parent in parents]
+        steps: dict[str, set[PathChange]] = {}
+        if pairs:
+            for _, path, line in self._repo.diffs(pairs, "--root"):
+                steps.setdefault(path, set()).add(sides_in(line))
+        return steps
+
+    def _entries(self, tree: str, paths: Collection[str]) -> dict[str, str]:
+        """The mode and the object of each path, which are zeros where there is no file."""
+        there = self._repo.tree_changes("", tree, pathspecs.at_least(paths)) if paths else {}
+        absent = f"{ABSENT_MODE} {'0' * len(self._repo.empty_tree)}"
+        return {path: there.get(path, absent) for path in paths}

@@ -1,0 +1,119 @@
+"""What each plan grants for one update, with the copies and the history that this is read from."""
+
+from delegation_audit.actions.protect import plans
+from delegation_audit.actions.protect.history import RefHistory
+from delegation_audit.actions.protect.plan_index import Copy, PlanIndex
+from delegation_audit.actions.protect.plans import Replayed
+from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.journal.records.approval import Opening
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.policy import Protect
+from delegation_audit.journal.records.submission import Submission
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust.evidence import Plan, Update
+from delegation_audit.trust.grant import Grant, grant, newest_approval, unprotected_grant
+from delegation_audit.trust.people import is_within
+from delegation_audit.trust.require import Delivery
+
+
+class Grants:
+    def __init__(
+        self, repo: Repo, auditor: Auditor, stores: Stores, update: Update, old: str | None, now: float
+    ) -> None:
+        """An update with no ref is of none that is protected."""
+        self._repo = repo
+        self._auditor = auditor
+        self._update = update
+        self._old = old
+        self._default_tip = stores.default_tip
+        self._now = now
+        self._known: dict[tuple[str, str], tuple[Grant, list[Replayed]]] = {}  # by root and contract id
+        trees = update.new_tree, update.old_tree, repo.tree(stores.default_tip).id
+        self.index = PlanIndex(repo, auditor.policy, trees, stores)
+        self.history = RefHistory(repo, old)
+        self.broken: list[Replayed] = []  # of the plans that were asked for, those that cannot be replayed
+
+    def for_submission(self, submission: Submission) -> Grant | None:
+        """None if the plan, or that contract of it, cannot be found at that root."""
+        key = submission.root, submission.contract_id
+        if key not in self._known:
+            for copies in self.index.named(submission.plan):
+                replayed = plans.replay_copies(self._auditor, copies)
+                if plans.copy_with(replayed, *key):
+                    self._grant(replayed, submission.root)
+                self._note_if_broken(replayed)
+        if key in self._known and self._known[key][0].plan.name == submission.plan:
+            return self._known[key][0]
+        return None
+
+    def for_copies(self, copies: list[Copy]) -> list[Grant]:
+        """For each root at which the plan lies."""
+        replayed = plans.replay_copies(self._auditor, copies)
+        self._note_if_broken(replayed)
+        grants = (self._grant(replayed, root) for root in dict.fromkeys(copy.place.root for copy in copies))
+        return [granted for granted in grants if granted]
+
+    def copies_of(self, delivery: Delivery) -> list[Replayed]:
+        return self._known[delivery.grant.plan.root, delivery.contract.id][1]
+
+    def copy_of(self, delivery: Delivery) -> Replayed:
+        """The one whose journal the task was judged by."""
+        copy = plans.copy_with(self.copies_of(delivery), delivery.grant.plan.root, delivery.contract.id)
+        assert copy is not None
+        return copy
+
+    def has_approved_root(self, place: Place) -> bool:
+        """Whether a listed person has approved a plan where it now lies, for this repository."""
+        if not self._update.ref:
+            return True
+        tips = [tip for tip in (self._old, self._default_tip) if tip]
+        for approval, _, _ in self._auditor.replay(place).signatures.revisions:
+            bases = [opening.base for opening in approval.openings if self._repo.commit(opening.base)]
+            if approval.root == place.root and any(self._repo.reaches(tips, base) for base in bases):
+                return True
+        return False
+
+    def _note_if_broken(self, copies: list[Replayed]) -> None:
+        if not any(plans.is_usable(copy.replay) for copy in copies):
+            self.broken += [copy for copy in copies[:1] if not copy.replay.skipped]
+
+    def _grant(self, copies: list[Replayed], root: str) -> Grant | None:
+        plan = plans.plan_of(copies, root, self._now)
+        if plan is None:
+            return None
+        if self._update.ref:
+            if earlier := self._copies_in_history(plan, copies):
+                copies = sorted([*copies, *earlier], key=lambda copy: -copy.replay.lines)
+                plan = plans.plan_of(copies, root, self._now) or plan
+            self._read_bases(plan)
+            days = (self._auditor.policy.protect or Protect(())).approval_days
+            granted = grant(plan, self._update.ref, self.history.since, days, self._now)
+        else:
+            granted = unprotected_grant(plan, plans.approved_contract(copies, root))
+        self._known |= {(root, contract_id): (granted, copies) for contract_id in plan.contracts}
+        return granted
+
+    def _opening(self, plan: Plan) -> Opening | None:
+        """Of the newest approval, if a listed person has signed that."""
+        newest = newest_approval(plan.approvals, self._update.ref)
+        return newest.approval.opening(self._update.ref) if newest and newest.by else None
+
+    def _copies_in_history(self, plan: Plan, known: list[Replayed]) -> list[Replayed]:
+        opening = self._opening(plan)
+        if opening is None:
+            return []
+        globs, own_id = self._auditor.policy.globs, plan_id(known[0].replay.place)
+        places = self.history.approved_copies(opening.base, plan.name, self._default_tip)
+        own = [Copy(place) for place in places if globs.matches(place.folder) and plan_id(place) == own_id]
+        return plans.replay_copies(self._auditor, own)
+
+    def _read_bases(self, plan: Plan) -> None:
+        """Of the newest approval, and of each sign-off whose work the update has."""
+        if opening := self._opening(plan):
+            self.history.read(opening.base)
+        for approval, by in plan.approvals:
+            for bound in approval.changes:
+                if by and is_within(bound, self._update):
+                    self.history.read(bound.base, bound.paths)

@@ -1,0 +1,206 @@
+"""One update of a ref: gathering its evidence, and putting that to `trust`.
+
+The server, the push hook, `check --ref`, the summary, `submit` and the witness all come through here.
+"""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from delegation_audit.actions.protect import plans, squashes
+from delegation_audit.actions.protect.committers import CommitReader
+from delegation_audit.actions.protect.grants import Grants
+from delegation_audit.actions.protect.paths import kinds_of
+from delegation_audit.actions.protect.plan_index import Copy, touches
+from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.protect.witnessed import stored_for
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.finding import WARNING, Finding
+from delegation_audit.journal.records import submission
+from delegation_audit.journal.records.changes import Changes, PathChange
+from delegation_audit.journal.records.files import FILE, Entry, read
+from delegation_audit.journal.records.policy import Protect
+from delegation_audit.journal.records.submission import Submission
+from delegation_audit.store import signed_changes, statements
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.system.git.merges import Merges
+from delegation_audit.system.git.repo import Commit
+from delegation_audit.system.git.walks import new_commits
+from delegation_audit.trust import propose, refusal
+from delegation_audit.trust.decide import Account, Standing, decide
+from delegation_audit.trust.evidence import PathKinds, People, Update, Witnessed
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import Change, Submitted, Way, is_among_submissions, require
+
+_EXPLAINED = 20  # past so many plans, one whose approvals have all expired is not opened just to say so
+
+
+class Judge:
+    def __init__(
+        self, merges: Merges, auditor: Auditor, stores: Stores, ref: str | None, old: str | None, new: Commit
+    ) -> None:
+        """`ref` is None where no protected ref is concerned. Then nothing is spent, and no approval is bound."""
+        self.repo = repo = merges.repo
+        self.auditor = auditor
+        self.policy = auditor.policy
+        self.ref, self.old, self.new = ref, old, new
+        self._merges = merges
+        self._stores = stores
+        self._now = time.time()
+        self._protect = self.policy.protect or Protect(())
+        old_tree = repo.tree(old).id or repo.empty_tree
+        self.update = Update(ref or "", old_tree, new.tree, repo.path_changes(old_tree, new.tree))
+        self.grants = Grants(repo, auditor, stores, self.update, old, self._now)
+        self._reader = CommitReader(merges, old, self._protect.committers, auditor.verify, self._now)
+
+    # The verdict
+
+    @cached_property
+    def account(self) -> Account:
+        """A plan that no submission names is never opened for this."""
+        change = self._change()
+        account = self.decide(change)
+        wanted = self.update.changes.keys() & account.unaccounted
+        if wanted and self.old and self._protect.committers:
+            tips = [tip for ref, tip in self._stores.arriving.items() if ref.startswith("refs/heads/")]
+            people = squashes.with_branches(
+                self._merges, self._reader, self.update, self.old, self._commits, wanted, tips
+            )
+            people = people._replace(approvals=change.people.approvals)
+            account = self.decide(change._replace(people=people, kinds=self._kinds_with(people)))
+        return account
+
+    def decide(self, change: Change) -> Account:
+        return decide(require(change, self.policy, self._now), self.witnessed, self.policy)
+
+    def findings(self, since: str = "") -> list[Finding]:
+        findings = list(refusal.findings(self.explained, self.policy, since))
+        if self.policy.witnesses is not None:
+            findings += [statements.invalid(self.new.tree, kept, WARNING) for kept in self.stored if kept.problem]
+        return findings
+
+    @cached_property
+    def explained(self) -> Account:
+        """The same account, which also has the nearest task of any plan for each path that needs one."""
+        account = self.account
+        nearest = dict(account.nearest)
+        with suppress(CannotCheck):  # another plan's trouble changes no verdict
+            for standing in self.unsubmitted(self.lacking_task(account)):
+                gap = Gap.NOT_SUBMITTED if standing.gap < Gap.NOT_SUBMITTED else standing.gap
+                delivery = standing.delivery
+                gaps = dict.fromkeys(delivery.paths + delivery.shared, gap)
+                gaps |= dict.fromkeys(delivery.not_allowed, max(gap, Gap.NOT_ALLOWED))
+                for path in gaps.keys() & account.unaccounted:
+                    if path not in nearest or gaps[path] < nearest[path].gap:
+                        nearest[path] = Standing(delivery, gaps[path])
+        return account._replace(nearest=nearest)
+
+    @property
+    def relied_on(self) -> list[Checkpoint]:
+        """The checkpoints of the plans whose tasks account for a path."""
+        account = self.account
+        deliveries = (account.nearest[path].delivery for path, way in account.ways.items() if way is Way.TASK)
+        return list({copy.checkpoint for own in deliveries for copy in self.grants.copies_of(own) if copy.checkpoint})
+
+    # Tasks that no submission names
+
+    @staticmethod
+    def lacking_task(account: Account) -> list[str]:
+        """The paths that need a task, and for which no submitted one comes as far as a witness."""
+        ready = {path for path, standing in account.nearest.items() if standing.gap < Gap.NOT_SUBMITTED}
+        return sorted(set(account.requirement.for_tasks).intersection(account.unaccounted) - ready)
+
+    def unsubmitted(
+        self, paths: Sequence[str], first: Collection[str] = (), enough: Gap | None = Gap.UNWITNESSED
+    ) -> Iterator[Standing]:
+        """The tasks that have some of these paths, newest plan first, until each path has one that is near `enough`."""
+        change, left = self.account.requirement.change, sorted(paths)
+        named = {(own.grant.plan.root, own.name) for own in self.account.requirement.deliveries}
+        for number, copies in enumerate(self.grants.index.near(left, first) if left else ()):
+            if number >= _EXPLAINED and not plans.may_be_current(copies, self.policy, self._now):
+                continue
+            if not any(touches(copy, left) for copy in copies):
+                continue
+            for standing in self.standings_in(copies, change):
+                delivery = standing.delivery
+                if (delivery.grant.plan.root, delivery.name) in named or not delivery.paths + delivery.not_allowed:
+                    continue
+                yield standing
+                if enough is not None and standing.gap <= enough:
+                    covered = {*delivery.paths, *delivery.shared}
+                    left = [path for path in left if path not in covered]
+            if not left:
+                return
+
+    def standings_in(self, copies: list[Copy], change: Change) -> list[Standing]:
+        """How each task of a plan would stand, if it were submitted."""
+        proposed = [submitted for grant in self.grants.for_copies(copies) for submitted in propose.every_task(grant)]
+        return self.decide(change._replace(submitted=proposed)).standings
+
+    # The evidence
+
+    @cached_property
+    def kinds(self) -> PathKinds:
+        return self._kinds_of(self.update.changes)
+
+    def _kinds_with(self, people: People) -> PathKinds:
+        """Also of the paths that a signed commit changes and a later one puts back, since those need an account too."""
+        if not people.unchanged:
+            return self.kinds
+        put_back = {path: PathChange(entry, entry) for path, entry in people.unchanged.items()}
+        return self._kinds_of({**self.update.changes, **put_back})
+
+    def _kinds_of(self, changes: Changes) -> PathKinds:
+        old, new = self.repo.tree(self.old), self.repo.tree(self.new)
+        kinds = kinds_of(self.policy, old, new, changes, self.grants.has_approved_root)
+        return kinds if self.ref else kinds._replace(judges=())
+
+    def patch(self, paths: Collection[str]) -> str:
+        """Of the update, for these paths."""
+        whole = len(paths) == len(self.update.changes)
+        return self._merges.patch(self.update.old_tree, self.update.new_tree, None if whole else list(paths))
+
+    @cached_property
+    def stored(self) -> list[statements.Stored]:
+        witnesses = self.policy.witnesses or ()
+        return stored_for(self.repo, self._stores, self.new.tree, witnesses, self.auditor.verify, self._now)
+
+    @cached_property
+    def witnessed(self) -> list[Witnessed] | None:
+        """None where no witness is asked for."""
+        if self.policy.witnesses is None and self._stores.vouched is None:
+            return None
+        signed = [Witnessed(kept.statement, kept.by) for kept in self.stored if kept.statement and kept.by]
+        return signed + [Witnessed(statement, None) for statement in self._stores.vouched or ()]
+
+    @cached_property
+    def _commits(self) -> list[Commit]:
+        return new_commits(self.repo, [self.new.id], [self.old] if self.old else [])
+
+    def _change(self) -> Change:
+        update, submitted, malformed = self.update, [], {}
+        for path, sides in update.changes.items():
+            if is_among_submissions(path) and sides.is_added:
+                try:
+                    said = self._read_submission(path, sides)
+                except ValueError as error:
+                    malformed[path] = f"is no submission: {error}"
+                else:
+                    submitted.append(Submitted(path, said, self.grants.for_submission(said)))
+        people = self._reader.people(update, self._commits) if self._protect.committers else People()
+        if self.ref:
+            signed = signed_changes.within(self.repo, self._stores, update, self.policy, self.auditor.verify, self._now)
+            for approval in signed:
+                self.grants.history.read(approval.signed.change.base, approval.signed.change.paths)
+            people = people._replace(approvals=signed)
+        kinds = self._kinds_with(people)
+        return Change(update, kinds, submitted, malformed, people, self.grants.history.since, self.ref is not None)
+
+    def _read_submission(self, path: str, sides: PathChange) -> Submission:
+        """Raises ValueError."""
+        if not (path.startswith(f"{submission.FOLDER}/") and path.endswith(".json") and sides.is_plain):
+            raise ValueError("that is a plain file in the folder of submissions, whose name ends in .json")
+        data = read(self.repo.tree(None), Entry(FILE, sides.new_object), submission.LARGEST)
+        return submission.parse_submission(data)

@@ -1,0 +1,109 @@
+"""The changed paths that are special because of where they lie: the policy, the judges, and plans' folders."""
+
+from collections.abc import Callable
+from functools import cache
+
+from delegation_audit.journal.records.changes import LINK_MODE, Changes, PathChange
+from delegation_audit.journal.records.files import FOLDER, LINK, Place, is_inside, join, lookup
+from delegation_audit.journal.records.globs import is_glob
+from delegation_audit.journal.records.judges import AGENT_SETTINGS, JUDGES, is_judge
+from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.system.git.objects import Tree
+from delegation_audit.trust.evidence import PathKinds
+
+_DATA = (
+    *(".json", ".ndjson", ".jsonl", ".seal", ".pending", ".log", ".out", ".md", ".txt", ".rst", ".csv", ".tsv"),
+    *(".diff", ".patch", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf", "/.gitkeep", "/.gitignore"),
+)
+_VIEWS = (".html", ".svg", ".css", ".mmd")
+
+
+def kinds_of(policy: Policy, old: Tree, new: Tree, changes: Changes, is_approved: Callable[[Place], bool]) -> PathKinds:
+    """`is_approved` says whether an approval names a plan's root."""
+
+    @cache
+    def is_plan(folder: str) -> bool:
+        return any(Place(tree, folder).has_records for tree in (old, new))
+
+    @cache
+    def new_folder(folder: str) -> str | None:
+        outside, place = _outside_dwp(folder, policy), Place(new, folder)
+        entry = lookup(old, outside)
+        if not outside or (entry and entry.kind == FOLDER) or (outside == place.root and is_approved(place)):
+            return None
+        return outside
+
+    records, misplaced = set(), {}
+    for path, change in changes.items():
+        folder = policy.globs.enclosing(path.rpartition("/")[0])
+        if folder is None or not is_plan(folder):
+            continue
+        if change.is_deleted:
+            records.add(path)
+        elif not (change.is_plain and _is_data(path, folder)):
+            misplaced[path] = "it is in a plan's folder, but is not a plain file of records, prose or data"
+        elif made := new_folder(folder):
+            # To make, a build or a test runner, a folder can mean something just by being there.
+            misplaced[path] = (
+                f"it is in a plan's folder, but makes the folder {made}, which no approval names as a root"
+            )
+        else:
+            records.add(path)
+    return PathKinds(_policy_paths(changes, old, new), judge_paths(changes, old, new), records, misplaced)
+
+
+def _outside_dwp(folder: str, policy: Policy) -> str:
+    """The deepest folder above a plan that is neither DWP's own nor named outright by the policy."""
+    above, dwp, _ = f"/{folder}".partition("/.dwp/")
+    if dwp:
+        return above.removeprefix("/")
+    parent = folder.rpartition("/")[0]
+    named = (join(pattern).rpartition("/")[0] for pattern in policy.plans)
+    return "" if any(parent == name and not is_glob(name) for name in named) else parent
+
+
+def _is_data(path: str, folder: str) -> bool:
+    """By name, since that is how a test runner or a build finds code. An event can cite any file."""
+    endings = _DATA + _VIEWS if is_inside(path, f"{folder}/views") else _DATA
+    return path.lower().endswith(endings)
+
+
+def _policy_paths(changes: Changes, *trees: Tree) -> set[str]:
+    """In any case, as a file system may read it; wherever a link leads; and any link that may have led it elsewhere."""
+    targets = {found and found.path for found in (Place(tree, "").follow(POLICY_FILE) for tree in trees)}
+    own = {path for path in changes if path.partition("/")[0].casefold() == POLICY_FILE or path in targets}
+    if len(targets) > 1 and targets - {None, POLICY_FILE}:
+        own |= _links(changes, trees)
+    return own
+
+
+def judge_paths(changes: Changes, *trees: Tree) -> set[str]:
+    """The same, for the other files that decide how a change is judged."""
+    judges = {path for path, change in changes.items() if is_judge(path, _is_plain_or_gone(change))}
+    for name in {*(entry.rstrip("/") for entry in JUDGES), *_links_among_judges(trees[0])}:
+        found = [Place(tree, "").follow(name) for tree in trees]
+        targets = {target.path for target in found if target and target.link}
+        for target in targets:
+            inside = (path for path in changes if is_inside(path, target))
+            judges.update(
+                path for path in inside if is_judge(name + path[len(target) :], _is_plain_or_gone(changes[path]))
+            )
+        if targets and len({target and target.path for target in found}) > 1:
+            judges |= _links(changes, trees)
+    return judges
+
+
+def _links_among_judges(tree: Tree) -> list[str]:
+    """Those inside a folder of judges, and among the settings of an agent that starts in a subfolder."""
+    specs = [f":(icase,literal){entry}" for entry in JUDGES if entry.endswith("/")]
+    specs += [f":(icase,glob)**/{entry}" for entry in AGENT_SETTINGS]
+    entries = tree.objects.repo.tree_changes("", tree.id, specs)
+    return [path for path, entry in entries.items() if entry.startswith(LINK_MODE)]
+
+
+def _is_plain_or_gone(change: PathChange) -> bool:
+    return change.is_plain or change.is_deleted
+
+
+def _links(changes: Changes, trees: tuple[Tree, ...]) -> set[str]:
+    return {path for path in changes for tree in trees if (entry := lookup(tree, path)) and entry.kind == LINK}

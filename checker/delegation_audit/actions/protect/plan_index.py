@@ -1,0 +1,137 @@
+"""Finding the copies of a plan: in some trees, in checkpoints and on disk."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.journal.records import documents, layout
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import FILE, Entry, Place, read
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.surface import surface_of
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.system.git import pathspecs
+from delegation_audit.system.git.objects import Tree
+from delegation_audit.system.git.repo import Repo
+
+
+class Copy(NamedTuple):
+    place: Place
+    checkpoint: Checkpoint | None = None
+    contracts: Sequence[Entry] = ()  # each revision's file, if it was found by its surface
+
+
+class PlanIndex:
+    def __init__(self, repo: Repo, policy: Policy, trees: Iterable[str], stores: Stores) -> None:
+        self._repo = repo
+        self._policy = policy
+        self._trees = list(dict.fromkeys(filter(None, trees)))
+        self._stores = stores
+
+    def named(self, name: str) -> list[list[Copy]]:
+        """The copies of each plan of that name. No other plan is looked at."""
+        copies = [Copy(place) for place in self._on_disk if place.name == name]
+        copies += self._tracked(f"**/{pathspecs.escaped(name)}")
+        refs = self._stores.refs(self._repo, f"plans/{checkpoint_refs.ref_part(name)}/")
+        for tip, ref in {tip: ref for ref, tip in reversed(refs) if checkpoint_refs.parse_ref(ref)}.items():
+            if commit := self._repo.commit(tip):
+                checkpoint = Checkpoint(ref, commit.id, commit.tree, commit.message)
+                if place := checkpoint_refs.open_checkpoint(self._repo, checkpoint):
+                    copies.append(Copy(place, checkpoint))
+        return _by_id(copies)
+
+    def near(self, paths: Iterable[str] | None, first: Collection[str] = ()) -> Iterator[list[Copy]]:
+        """The copies of each plan that has a surface on one of the paths in some revision, or with none, of every plan.
+
+        The plans that are named `first` come first. The rest come from the highest number down, which is the newest.
+        """
+        ordered = None if paths is None else sorted(paths)
+        at_hand = [Copy(place, None, _contracts_of(place)) for place in self._on_disk] + self._tracked("**")
+        for is_first in (True, False) if first else (False,):
+            copies = [copy for copy in at_hand if (copy.place.name in first) == is_first]
+            copies += self._checkpointed([kept for kept in self._checkpoints if (kept.plan in first) == is_first])
+            by_name: dict[str, list[Copy]] = {}
+            for copy in copies:
+                by_name.setdefault(copy.place.name, []).append(copy)
+            for _, namesakes in sorted(by_name.items(), reverse=True):
+                if ordered is None or any(touches(copy, ordered) for copy in namesakes):
+                    yield from _by_id(namesakes)
+
+    @cached_property
+    def _on_disk(self) -> list[Place]:
+        return [place for place in self._stores.on_disk() if place.has_records]
+
+    @cached_property
+    def _checkpoints(self) -> list[Checkpoint]:
+        stored = checkpoint_refs.list_checkpoints(
+            self._repo, checkpoint_refs.NAMESPACE if self._stores.fetched else checkpoint_refs.LOCAL
+        )
+        for ref, tip in self._stores.arriving.items():
+            if (
+                ref.startswith(checkpoint_refs.LOCAL)
+                and checkpoint_refs.parse_ref(ref)
+                and (commit := self._repo.commit(tip))
+            ):
+                stored.append(Checkpoint(ref, commit.id, commit.tree, commit.message))
+        return list({(checkpoint.commit, checkpoint.plan): checkpoint for checkpoint in stored}.values())
+
+    def _tracked(self, folders: str) -> list[Copy]:
+        return [
+            Copy(Place(Tree(self._repo.objects, tree), folder), None, contracts)
+            for tree, by_folder in self._contracts_in(self._trees, folders).items()
+            for folder, contracts in by_folder.items()
+            if self._policy.globs.matches(folder)
+        ]
+
+    def _checkpointed(self, checkpoints: list[Checkpoint]) -> Iterator[Copy]:
+        listed = self._contracts_in([checkpoint.tree for checkpoint in checkpoints], "**")
+        for checkpoint in checkpoints:
+            tree = Tree(self._repo.objects, checkpoint.tree)
+            for folder, contracts in listed.get(checkpoint.tree, {}).items():
+                *above, name = folder.split("/")
+                # As for the server, a folder of that name inside the plan is only one of its files.
+                if name == checkpoint.plan and (
+                    name not in above or _is_at(checkpoint_refs.locate(tree, name), folder)
+                ):
+                    yield Copy(Place(tree, folder), checkpoint, contracts)
+
+    def _contracts_in(self, trees: list[str], folders: str) -> dict[str, dict[str, list[Entry]]]:
+        """By tree, and then by folder."""
+        contracts: dict[str, dict[str, list[Entry]]] = {}
+        specs = f":(glob){folders}/{layout.CONTRACT}", f":(glob){folders}/{layout.REVISIONS}/contract.r*.json"
+        for tree, path, oid in self._repo.files_matching(trees, specs):
+            folder, _, name = path.rpartition("/")
+            folder = folder if name == layout.CONTRACT else folder.rpartition("/")[0]
+            contracts.setdefault(tree, {}).setdefault(folder, []).append(Entry(FILE, oid))
+        return contracts
+
+
+def _is_at(place: Place | None, folder: str) -> bool:
+    return place is not None and place.folder == folder
+
+
+def _contracts_of(place: Place) -> list[Entry]:
+    entries = (place.listing().get(layout.CONTRACT), *place.listing(layout.REVISIONS).values())
+    return [entry for entry in entries if entry and entry.kind == FILE]
+
+
+def touches(copy: Copy, paths: list[str]) -> bool:
+    """Of a copy that `near` gave, and some sorted paths. A contract that cannot be read allows nothing."""
+    for entry in copy.contracts:
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            tasks = documents.loose(read(copy.place.files, entry))["tasks"]
+            surface = tuple(pattern for task in tasks for pattern in task["touched_surface"])
+            if surface_of(surface, copy.place.root).among(paths):
+                return True
+    return False
+
+
+def _by_id(copies: list[Copy]) -> list[list[Copy]]:
+    """Two people's plans may share a name."""
+    by_id: dict[str, list[Copy]] = {}
+    for copy in copies:
+        by_id.setdefault(plan_id(copy.place) if len(copies) > 1 else "", []).append(copy)
+    return list(by_id.values())

@@ -1,0 +1,102 @@
+"""Asking the remote how things stand now, before a person signs or an agent submits."""
+
+from contextlib import suppress
+
+from delegation_audit.actions.protect import targets
+from delegation_audit.actions.protect.targets import Branch
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.globs import is_glob
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store import signed_changes
+from delegation_audit.store.checkpoints import share, sync
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.repo import Commit, Repo
+from delegation_audit.system.git.transfer import fetch_refs
+
+_HEADS = "refs/heads/"
+
+
+class Remote:
+    """The repository's default remote. If there is none, or it does not answer, what is here has to do."""
+
+    def __init__(self, repo: Repo, local_policy: Policy) -> None:
+        self._repo = repo
+        self._local_policy = local_policy
+        self._tips: dict[str, str] | None = None
+        self._head: str | None = None
+        self.name = sync.default_remote(repo)
+        self.warnings: list[str] = []
+        if self.name:
+            try:
+                self._ask(self.name)
+            except CannotCheck as error:
+                self.warnings.append(
+                    f"what {self.name} has now could not be fetched, so this may be out of date: {error}"
+                )
+        self.default = self._default()
+
+    @property
+    def default_ref(self) -> str:
+        """Its name, even if it does not exist yet."""
+        return self.default.ref if self.default else self._head or self._repo.branch or f"{_HEADS}main"
+
+    def tip(self, ref: str) -> Commit | None:
+        """Where a ref stands: on the remote if there is one."""
+        repo = self._repo
+        if self.name is None:
+            return repo.commit(ref)
+        tracking = f"refs/remotes/{self.name}/{ref.removeprefix(_HEADS)}" if ref.startswith(_HEADS) else None
+        if self._tips is None:
+            return repo.commit(tracking or ref)
+        if ref not in self._tips:
+            return None
+        if tracking is None:
+            fetch_refs(repo, self.name, [ref])
+            return repo.commit(self._tips[ref])
+        if repo.resolve(tracking) != self._tips[ref]:
+            fetch_refs(repo, self.name, [f"+{ref}:{tracking}"])
+        return repo.commit(tracking)
+
+    def protected_refs(self) -> list[str]:
+        policy = self.policy_for(self.default_ref, self.default.tip if self.default else None)
+        refs = self._repo.refs(_HEADS) if self._tips is None else self._tips
+        return [ref for ref in refs if targets.protects(policy, ref) and not ref.endswith("^{}")]
+
+    def refresh(self, revision: str) -> list[str]:
+        """Fetches the branch that a revision names, and says so if the remote has more of it than that revision."""
+        repo, before = self._repo, self._repo.commit(revision)
+        name = revision.removeprefix("refs/remotes/").removeprefix(f"{self.name}/").removeprefix(_HEADS)
+        tip = self.tip(_HEADS + name) if self._tips and _HEADS + name in self._tips else None
+        now = repo.commit(revision)
+        if tip and now and not repo.reaches([now.id], tip.id):
+            return [f"{self.name} has {name} at {tip.id[:12]}, with commits that are not in what you sign"]
+        return [f"{revision} had moved on {self.name}, and was fetched"] if before and before != now else []
+
+    def policy_for(self, ref: str, tip: Commit | None) -> Policy:
+        """The one that will judge a change to a ref. If that protects nothing yet, the one here, which soon may."""
+        own = Policy()
+        with suppress(CannotCheck):
+            own = policies.from_tree(self._repo.tree(tip), f"at {ref}")
+        governing = targets.governing_policy(self._repo, ref, own, self.default)
+        return governing if targets.protects(governing, ref) else self._local_policy
+
+    def _ask(self, name: str) -> None:
+        listed = self._repo.text("ls-remote", "--symref", "--", name, "HEAD", f"{_HEADS}*", "refs/tags/*")
+        rows = [line.partition("\t") for line in listed.split("\n") if line]
+        self._tips = {ref: tip for tip, _, ref in rows if not tip.startswith("ref: ")}
+        self._head = next(
+            (tip.removeprefix("ref: ") for tip, _, ref in rows if tip.startswith("ref: ") and ref == "HEAD"), None
+        )
+        share.fetch(self._repo, name)
+        signed_changes.fetch(self._repo, name)
+
+    def _default(self) -> Branch | None:
+        if self._head and (tip := self.tip(self._head)):
+            return Branch(self._head, tip)
+        guessed = targets.default_branch(self._repo)
+        protect = self._local_policy.protect
+        named = [ref for ref in protect.refs if not is_glob(ref)] if protect else []
+        for ref in [guessed.ref] if guessed else named:
+            if tip := self.tip(ref):
+                return Branch(ref, tip, guessed is not None and guessed.is_certain)
+        return None

@@ -1,0 +1,129 @@
+"""Changing a user's files so that nothing is lost: whatever is replaced or removed is set aside first."""
+
+import glob
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from delegation_audit.journal.records import journal, layout, limits
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, ref_part
+from delegation_audit.store.checkpoints.write import is_read_only
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.lock import utc
+from delegation_audit.system.writing import rename, scratch_name, write_whole
+
+_UNREPORTED = ".unreported"  # in a folder whose command was cut off before it said what it had set aside
+
+
+class Aside:
+    """In the git directory, where `git clean` does not reach. Nothing that was set aside is ever removed.
+
+    Where there is none that can be written, it is in the `.dwp` of the plan's `root`, and hidden from git.
+    """
+
+    def __init__(self, repo: Repo | None, top: str, plan: str, root: str = "") -> None:
+        self.folder: str | None = None
+        self._resumable = False
+        self._top, self._plan = top, ref_part(plan)
+        self._is_in_work_tree = repo is not None and is_read_only(repo)
+        # The search for plans looks one level into an ignored folder, and would take these copies for plans.
+        self._below = "files/" if self._is_in_work_tree else ""
+        if repo and not self._is_in_work_tree:
+            self._store = f"{repo.common_dir}/delegation-audit/set-aside"
+        else:
+            self._store = os.path.join(top, root, ".dwp/set-aside")
+
+    def resume(self) -> "Aside":
+        """Goes on in the folder of a run that was cut off, if there is one. `reported` ends the run."""
+        marks = glob.glob(f"{glob.escape(self._store)}/*Z-{self._plan}-{'?' * 8}/{_UNREPORTED}")
+        self.folder, self._resumable = os.path.dirname(max(marks)) if marks else None, True
+        return self
+
+    def reported(self) -> None:
+        if self.folder:
+            with suppress(FileNotFoundError):
+                os.unlink(f"{self.folder}/{_UNREPORTED}")
+
+    def journal_lines(self, plan_folder: str) -> Iterator[bytes]:
+        """Of every version of a journal file that is set aside so far."""
+        folder = f"{self.folder}/{self._below}{plan_folder}"
+        names = os.listdir(folder) if self.folder and os.path.isdir(folder) else []
+        for name in sorted(one for one in names if layout.journal_files([one.rstrip("0123456789").rstrip(".")])):
+            path = f"{folder}/{name}"
+            if os.path.isfile(path) and not os.path.islink(path):
+                with suppress(limits.LimitExceeded):
+                    for block, _ in journal.batches(_chunks(path)):
+                        yield from filter(bytes.strip, block.split(b"\n"))
+
+    def _target(self, path: str) -> str:
+        if self.folder is None:
+            os.makedirs(self._store, exist_ok=True)
+            if self._is_in_work_tree:
+                with open(f"{self._store}/.gitignore", "w") as file:
+                    file.write("*\n")
+            prefix = f"{utc(time.time(), '%Y%m%dT%H%M%SZ')}-{self._plan}-"
+            self.folder = tempfile.mkdtemp(prefix=prefix, dir=self._store)
+            if self._resumable:
+                open(f"{self.folder}/{_UNREPORTED}", "x").close()
+        path = self._below + path
+        target, version = f"{self.folder}/{path}", 1
+        while os.path.lexists(target):
+            target = f"{self.folder}/{path}.{(version := version + 1)}"
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        return target
+
+    def keep(self, path: str, chunks: Iterable[bytes]) -> None:
+        target = self._target(path)
+        write_whole(target, chunks, os.path.dirname(target))
+
+    def remove(self, path: str) -> None:
+        if os.path.lexists(f"{self._top}/{path}"):
+            shutil.move(f"{self._top}/{path}", self._target(path))
+
+    def change(self, files: Mapping[str, Iterable[bytes]], scratch: str, removing: Iterable[str] = ()) -> None:
+        """All that needs space comes first, so a full disk changes nothing. Then the removals, then each file."""
+        ready = {path: self._prepare(path, chunks, scratch) for path, chunks in files.items()}
+        for path in removing:
+            self.remove(path)
+        for path, new in ready.items():
+            self.make_folder(path.rpartition("/")[0])
+            if not _is_plain(f"{self._top}/{path}"):
+                self.remove(path)
+            rename(new, f"{self._top}/{path}")
+
+    def _prepare(self, path: str, chunks: Iterable[bytes], scratch: str) -> str:
+        """Copies the old file aside, and returns where the new one waits."""
+        full, new, mode = f"{self._top}/{path}", scratch_name(scratch), 0
+        if _is_plain(full):
+            self.keep(path, _chunks(full))
+            mode = os.stat(full).st_mode & 0o777
+        write_whole(new, chunks, scratch, mode)
+        return new
+
+    def make_folder(self, folder: str) -> None:
+        """Nothing is written through a link, other than .dwp itself."""
+        path = ""
+        for name in filter(None, folder.split("/")):
+            path = f"{path}/{name}" if path else name
+            full = f"{self._top}/{path}"
+            if os.path.lexists(full) and (not os.path.isdir(full) or (os.path.islink(full) and name != ".dwp")):
+                self.remove(path)
+            os.makedirs(full, exist_ok=True)
+
+    def keep_history(self, repo: Repo, checkpoint: Checkpoint) -> None:
+        """As a bundle, from which `git fetch` can take the ref again."""
+        repo.run(
+            "-c", "core.fsync=all", "bundle", "create", "--quiet", self._target("checkpoints.bundle"), checkpoint.ref
+        )
+
+
+def _is_plain(path: str) -> bool:
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
+def _chunks(path: str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        yield from iter(lambda: file.read(1 << 20), b"")

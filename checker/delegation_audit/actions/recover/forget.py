@@ -1,0 +1,36 @@
+"""Dropping a plan's local checkpoint."""
+
+import shlex
+
+from delegation_audit.actions.recover.aside import Aside
+from delegation_audit.actions.recover.restore import choose
+from delegation_audit.errors import Refused
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.rules.ownership import cancel_command
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.contents import contents, files_of
+from delegation_audit.store.checkpoints.write import move_refs
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.find import path_of, read_checkout
+from delegation_audit.store.worktree_index import WorktreeIndex, longest
+from delegation_audit.system.git.repo import Repo
+
+
+def forget(repo: Repo, auditor: Auditor, wanted: str) -> tuple[str, str]:
+    """Returns the ref, and the folder that has its last files and its whole history. No file of the plan changes."""
+    here = read_checkout(repo, auditor.policy).places + WorktreeIndex(repo, auditor).places_elsewhere
+    checkpoint = choose(repo, wanted, here, checkpoint_refs.list_checkpoints(repo), "in this clone")
+    source = checkpoint_refs.open_checkpoint(repo, checkpoint)
+    on_disk = [one for one in here if one.name == checkpoint.plan and plan_id(one).startswith(checkpoint.short_id)]
+    for replay in map(auditor.replay, longest([*on_disk, *filter(None, [source])])):
+        for one in replay.open():
+            is_here = replay.place.files.location is not None
+            first = "" if is_here else f"`delegation-audit restore {shlex.quote(checkpoint.plan)}`, then "
+            cancel = cancel_command(path_of(replay.place) if is_here else checkpoint.plan, one)
+            raise Refused(f"nothing was forgotten: delegation {one.id} is open. Collect it, or run {first}{cancel}")
+    aside = Aside(repo, repo.top, checkpoint.plan)
+    aside.keep_history(repo, checkpoint)
+    for path, entry in files_of(contents(auditor.replay(source))).items() if source else ():
+        aside.keep(path, repo.objects.chunks(entry.key))
+    move_refs(repo, [(checkpoint.ref, None, checkpoint.commit)], "Forget")
+    return checkpoint.ref, str(aside.folder)

@@ -1,0 +1,83 @@
+"""`repair`: the baseline that a plan goes back to, and the lock and the checkpoint around the work."""
+
+import shlex
+from typing import NamedTuple
+
+from delegation_audit.actions.recover.aside import Aside
+from delegation_audit.actions.recover.repair import Repair, Repaired
+from delegation_audit.actions.recover.restore import choose, follow
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.files import Place
+from delegation_audit.store.checkpoints import checkpoint_refs, share
+from delegation_audit.store.checkpoints.adoptions import adoptions
+from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.checkpoints.write import ReadOnlyRepository, write_checkpoints
+from delegation_audit.store.plans.auditor import Auditor, Baseline
+from delegation_audit.store.plans.find import disk_of, path_of
+from delegation_audit.store.plans.target import Named
+from delegation_audit.store.policy import policies
+from delegation_audit.system import lock
+from delegation_audit.system.git.repo import Repo
+
+
+class Mended(NamedTuple):
+    repaired: Repaired
+    aside: Aside
+    adopted: bool  # its own checkpoint has an adoption, which is no fault against that checkpoint
+    notes: list[str]
+
+
+def mend(named: Named, remote: str | None) -> Mended:
+    repo, place = named.repo, named.place
+    auditor = Auditor(policies.on_disk(named.top))
+    aside = Aside(repo, disk_of(place).location, place.name, place.root).resume()
+    if remote and (repo is None or named.tracked):
+        raise CannotCheck("--from is for a plan that git ignores; a tracked plan goes back to HEAD")
+    published = choose(repo, place.name, [place], share.fetch(repo, remote)) if repo and remote else None
+    notes = []
+    with lock.locked(path_of(place)):
+        baseline = _baseline(repo, auditor, named, published) if repo else None
+        repaired = Repair(auditor, place, baseline, aside).run()
+        if repo is None or named.tracked:
+            return Mended(repaired, aside, False, [])
+        if published and baseline:
+            follow(repo, aside, published, sound=not auditor.judge(baseline.place).graded.errors)
+        kept = Kept(repo, repaired.judged.place, by_plan(checkpoint_refs.list_checkpoints(repo)))
+        judged = auditor.judge(repaired.judged.place, kept.baselines())
+        if not judged.graded.errors and (aside.folder or published):
+            try:
+                write_checkpoints(repo, list(filter(None, [kept.draft(judged)])))
+            except ReadOnlyRepository as error:
+                notes.append(str(error))
+    return Mended(repaired, aside, not remote and any(adoptions(repo, [kept.own] if kept.own else [])), notes)
+
+
+def staging_command(named: Named) -> str | None:
+    """For a tracked plan whose files are not those in the index, which is what the commit hook judges."""
+    repo, spec = named.repo, f":(top,literal){named.place.folder}"
+    if repo is None or not named.tracked:
+        return None
+    status = repo.fields("--no-optional-locks", "status", "-z", "--porcelain", "--no-renames", "-uall", "--", spec)
+    if all(line[1] == " " for line in status):
+        return None
+    is_ignored = repo.text("check-ignore", "--no-index", "--", named.place.folder, allow=(1, 128))
+    return f"git add -A{' -f' * bool(is_ignored)} {shlex.quote(path_of(named.place))}"
+
+
+def _baseline(
+    repo: Repo, auditor: Auditor, named: Named, published: checkpoint_refs.Checkpoint | None
+) -> Baseline | None:
+    """For a tracked plan, of its parents' versions the one that has all of the others, or else HEAD's."""
+    if published:
+        place = checkpoint_refs.open_checkpoint(repo, published)
+        return Baseline(place, accepted={}) if place else None
+    kept, committed = Kept(repo, named.place, by_plan(checkpoint_refs.list_checkpoints(repo))), list[Baseline]()
+    for parent in [repo.head, *repo.merge_heads()] if named.tracked else ():
+        if (place := Place(repo.tree(parent), named.place.folder)).has_records:
+            committed.append(Baseline(place))
+    in_head = named.tracked and Place(repo.tree(repo.head), named.place.folder).has_records
+    found = committed if in_head else [*kept.baselines(), *committed]
+    fullest = (
+        one for one in found if all(not auditor.losses(other.place, one.place) for other in found if other is not one)
+    )
+    return next(fullest, next(iter(found), None))

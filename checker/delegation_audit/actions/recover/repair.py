@@ -1,0 +1,210 @@
+"""Setting a plan right: back to its baseline where that was changed, and cut before its first new fault.
+
+It goes in rounds. Each judges the plan afresh and takes one step, and within a step the journal changes last. So a
+repair that is cut off is finished by running it again.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import NamedTuple
+
+from delegation_audit.actions.recover.aside import Aside
+from delegation_audit.actions.recover.events import dropped, lines_of
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.records import journal, layout, limits
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.files import FILE, Entry, Place, is_inside, join, lookup, walk
+from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.journal.rules.chain import peek
+from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
+from delegation_audit.journal.rules.records import BROKEN_SEQUENCE
+from delegation_audit.store.checkpoints.contents import is_gits
+from delegation_audit.store.plans.auditor import Auditor, Baseline, Judged
+from delegation_audit.store.plans.find import afresh, path_of
+
+_MOST_ROUNDS = 50
+_NAMED = re.compile(rb'"(?:evidence_path|log|delegation_id|contract_id)":"([^"]*)"')
+
+
+class Repaired(NamedTuple):
+    judged: Judged  # as the plan now stands
+    put_back: list[str]
+    dropped: list[Json]
+    lost_to: int | None  # the last seq that the snapshot had seen, if no copy of the journal has it
+
+
+class Repair:
+    """Made while the lock is held."""
+
+    def __init__(self, auditor: Auditor, place: Place, baseline: Baseline | None, aside: Aside) -> None:
+        self._auditor = auditor
+        self._place = place
+        self._baseline = baseline
+        self._aside = aside
+        self._put_back: list[str] = []
+
+    def run(self) -> Repaired:
+        place = afresh(self._place)
+        had, seen = [*self._aside.journal_lines(place.folder), *lines_of(place)], _snapshot_position(place)
+        judged = first = self._judge()
+        for _ in range(_MOST_ROUNDS):
+            faults = [found for found in judged.graded.errors if RULES[found.rule].repairable]
+            steps = self._records_back, self._files_back, self._cut, self._files_aside
+            if not faults or not any(step(judged, faults) for step in steps):
+                break
+            judged = self._judge()
+        lost = seen > max(first.replay.seq, judged.replay.seq) and judged is not first
+        return Repaired(judged, self._put_back, dropped(had, lines_of(judged.place)), seen if lost else None)
+
+    def _judge(self) -> Judged:
+        return self._auditor.judge(afresh(self._place), list(filter(None, [self._baseline])))
+
+    def _records_back(self, judged: Judged, faults: list[Finding]) -> bool:
+        """Where the baseline's events are no longer the start of the journal, all its records come back."""
+        if self._baseline is None:
+            return False
+        place, base = judged.place, self._baseline.place
+        rewrites = [found for found in faults if found.rule == HISTORY_REWRITTEN.name]
+        among_old = any(0 < one.ordinal <= judged.recorded and one.halts for one in faults)
+        replaced = rewrites and plan_id(place) != plan_id(base)
+        if not (among_old or replaced or any(_inner(place, one) == layout.JOURNAL for one in rewrites)):
+            return False
+        records = _core_files(base)
+        changed = self._put(
+            place,
+            {f"{place.folder}/{inner}": one for inner, one in records.items()},
+            self._dependents(judged, lines_of(base)),
+        )
+        extra = [name for name, _ in layout.journal_files(place.listing()) if name not in records]
+        for name in extra:
+            self._aside.remove(f"{place.folder}/{name}")
+        return changed or bool(extra)
+
+    def _files_back(self, judged: Judged, faults: list[Finding]) -> bool:
+        if self._baseline is None:
+            return False
+        place, base, files = judged.place, self._baseline.place, dict[str, Entry]()
+        for inner in dict.fromkeys(_inner(place, found) for found in faults):
+            if not inner or layout.journal_files([inner]) or is_gits(inner):
+                continue
+            homes = [(place.folder, base.folder)]
+            if is_inside(inner, layout.RESULTS):  # outside its folder, a plan answers only for the root's own results
+                homes.append((place.root, base.root))
+            for folder, old in homes:
+                if (entry := lookup(base.files, join(old, inner))) and entry.kind == FILE:
+                    files[join(folder, inner)] = entry
+        return self._put(place, files)
+
+    def _put(self, place: Place, files: dict[str, Entry], removing: Iterable[str] = ()) -> bool:
+        """Puts back those of the baseline's files that differ."""
+        assert self._baseline
+        source = self._baseline.place.files
+        due = {path: source.chunks(entry) for path, entry in files.items() if not _holds(place, path, entry)}
+        self._aside.change(due, self._scratch, removing)
+        self._put_back += map(place.shown, due)
+        return bool(due)
+
+    @property
+    def _scratch(self) -> str:
+        return f"{path_of(self._place)}/{layout.LOCK}"
+
+    def _cut(self, judged: Judged, faults: list[Finding]) -> bool:
+        """The file that holds the fault becomes the live journal, up to the line before it."""
+        place, files, kept = judged.place, journal.files(judged.place), list[bytes]()
+        blamed = (_blamed(judged, found) for found in faults)
+        first = min((ordinal for ordinal in blamed if ordinal > judged.recorded), default=None)
+        misnamed = {
+            _inner(place, found) for found in faults if not found.ordinal and found.rule == BROKEN_SEQUENCE.name
+        }
+        for at, (name, entry) in enumerate(files):
+            own, whole = _lines_in(place, entry, None if first is None else first - 1 - len(kept))
+            kept += own
+            if name in misnamed or not whole:
+                live = {f"{place.folder}/{layout.JOURNAL}": (line + b"\n" for line in own)}
+                self._aside.change(live, self._scratch, removing=self._dependents(judged, kept))
+                for archive in reversed([name for name, _ in files[at:] if name != layout.JOURNAL]):
+                    self._aside.remove(f"{place.folder}/{archive}")
+                return True
+        return False
+
+    def _files_aside(self, judged: Judged, faults: list[Finding]) -> bool:
+        """Those that the baseline never had, and that no new event depends on."""
+        place, base, moved = judged.place, self._baseline and self._baseline.place, False
+        for inner in sorted({_inner(place, found) for found in faults} - {""}):
+            is_new = not (base and lookup(base.files, f"{base.folder}/{inner}"))
+            if is_new and not layout.is_core(inner) and lookup(place.files, f"{place.folder}/{inner}"):
+                self._aside.remove(f"{place.folder}/{inner}")
+                moved = True
+        return moved
+
+    def _dependents(self, judged: Judged, kept: list[bytes]) -> list[str]:
+        """What only the dropped events made. The writer would overwrite it, or answer from it."""
+        place, gone = judged.place, dropped(lines_of(judged.place), kept)
+        still = {name.decode(errors="replace") for line in kept for name in _NAMED.findall(line)}
+        made = [layout.GATE_CACHE, *(path for event in gone for path in _made_by(judged, event, still))] if gone else []
+        return [path for inner in made if lookup(place.files, path := f"{place.folder}/{inner}")]
+
+
+def _core_files(place: Place) -> dict[str, Entry]:
+    """By their path in the plan, with the live journal last."""
+    files = {path.removeprefix(place.folder + "/"): one for path, one in walk(place.files, place.folder)}
+    core = [inner for inner, one in files.items() if one.kind == FILE and layout.is_core(inner.partition("/")[0])]
+    return {inner: files[inner] for inner in sorted(core, key=lambda inner: inner == layout.JOURNAL)}
+
+
+def _holds(place: Place, path: str, entry: Entry) -> bool:
+    now = lookup(place.files, path)
+    return now is not None and now.kind == FILE and place.files.content_id(now) == entry.key
+
+
+def _lines_in(place: Place, entry: Entry, most: int | None) -> tuple[list[bytes], bool]:
+    """A journal file's first lines, and whether they are all that it has."""
+    blocks, found = (block.split(b"\n") for block, _ in journal.batches(place.files.chunks(entry))), list[bytes]()
+    with suppress(limits.LimitExceeded):
+        for line in filter(bytes.strip, chain.from_iterable(blocks)):
+            if len(found) == most:
+                return found, False
+            found.append(line)
+        return found, True
+    return found, most is None
+
+
+def _made_by(judged: Judged, event: Json, still: set[str]) -> Iterator[str]:
+    replay, legs = judged.replay, (event.get(leg) for leg in ("old_leg", "new_leg"))
+    for log in map(str, (event.get("evidence_path"), *(leg.get("log") for leg in legs if isinstance(leg, dict)))):
+        if is_inside(log, layout.GATES) and log != layout.GATES and log not in still:
+            yield log
+    if delegation := replay.state.delegations.get(str(event.get("delegation_id"))):
+        if delegation.id not in still:
+            yield delegation.folder
+        elif delegation.end and delegation.end.seq == event.get("seq") and delegation.end.ordinal > judged.recorded:
+            yield f"{delegation.folder}/{layout.RECEIPT}"
+    contract = replay.chain.by_id.get(str(event.get("contract_id")))
+    if contract and contract.revision > 1 and contract.id not in still:
+        yield f"{layout.REVISIONS}/contract.r{contract.revision}.json"
+
+
+def _inner(place: Place, found: Finding) -> str:
+    """The file that a finding is about, as an event would cite it."""
+    if found.subject:
+        return found.subject.removeprefix(f"{place.folder if is_inside(found.subject, place.folder) else place.root}/")
+    return found.path.removeprefix(place.label + "/") if found.path and is_inside(found.path, place.label) else ""
+
+
+def _blamed(judged: Judged, found: Finding) -> int:
+    """The event at fault. A request stands or falls with its launch, and a receipt with its end."""
+    folder, _, name = _inner(judged.place, found).rpartition("/")
+    delegation = judged.replay.state.delegations.get(folder.removeprefix(layout.DELEGATIONS + "/"))
+    if found.ordinal or delegation is None:
+        return found.ordinal
+    ends = delegation.end.ordinal if delegation.end else 0
+    return {layout.REQUEST: delegation.ordinal, layout.RECEIPT: ends}.get(name, 0)
+
+
+def _snapshot_position(place: Place) -> int:
+    with suppress(TypeError, KeyError, AttributeError, ValueError, OverflowError):
+        return max(int(one.get("seq", 0)) for one in peek(place, layout.SNAPSHOT)["positions"].values())
+    return 0

@@ -1,0 +1,173 @@
+"""A range of commits, as its reviewer needs it: by task, with what needs a person's eye."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from delegation_audit.actions.check.revisions import Ranged, live_places, stores_here
+from delegation_audit.actions.protect import targets
+from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.actions.protect.paths import judge_paths
+from delegation_audit.actions.protect.refs import judge_for_branch
+from delegation_audit.actions.review import facts
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.statement import Statement
+from delegation_audit.journal.rules.chain import revision_documents
+from delegation_audit.journal.rules.commits import Recorded
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.adoptions import adoptions
+from delegation_audit.store.delegation_index import DelegationIndex
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.outcome import Exemption, Outcome
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust import earlier_tests, propose, widening
+from delegation_audit.trust.decide import Account
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import Delivery, Way
+
+
+class TaskRow(NamedTuple):
+    delivery: Delivery
+    replay: Replay
+    paths: list[str]
+    delegations: list[tuple[str, str]]  # each with its outcome
+    approver: facts.Approver | None
+    gates: list[facts.Gate]
+    witnesses: list[facts.Witness]
+
+
+class Widening(NamedTuple):
+    plan: str
+    revision: int
+    signed: bool
+    changes: list[widening.Change]
+
+
+class Review(NamedTuple):
+    outcome: Outcome
+    commits: int
+    account: Account
+    rows: list[TaskRow]
+    unfinished: dict[str, tuple[str, list[str]]]  # by delegation, its outcome and its commits
+    unobserved: list[str]
+    widened: list[Widening]
+    exceptions: list[Exemption]
+    named_by_checks: dict[str, str]  # by path, the check
+    judges: list[str]  # changes to CI or the policy
+
+
+def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Review:
+    """`start` is the range's start, as the user named it."""
+    auditor, commits = ranged.auditor, ranged.commits
+    checkpoints, live = checkpoint_refs.list_checkpoints(repo, checkpoint_refs.NAMESPACE), live_places(repo, auditor)
+    names = dict.fromkeys(name for commit in commits for name in commit.delegations)
+    judge = ranged.judge or _judge(repo, ranged, start, vouched)
+    likely = {name.partition("/")[0] for name in names} | ranged.outcome.plan_names
+    account = judge.explained if judge.ref else _unprotected_account(judge, likely)
+    statements = [(kept.statement, kept.by) for kept in judge.stored if kept.statement]
+    statements += [(statement, None) for statement in vouched or () if statement.tree == judge.new.tree]
+    rows = list(_rows(judge, account, statements))
+    register = DelegationIndex(repo, auditor, [ranged.tip.id], checkpoints, live)
+    recorded = {name: one for name in names for one in register.find(name)}
+    plans = {row.replay.place.name: row.replay for row in rows}
+    involved = plans.keys() | {delegation.replay.place.name for delegation in recorded.values()}
+    own = [checkpoint for checkpoint in checkpoints if checkpoint.plan in involved]
+    changes, trees = judge.update.changes, (judge.repo.tree(judge.old), judge.repo.tree(judge.new))
+    return Review(
+        ranged.outcome,
+        len(commits),
+        account,
+        rows,
+        {
+            name: (facts.outcome_of(*one), [commit.id for commit in commits if name in commit.delegations])
+            for name, one in recorded.items()
+            if one.delegation.state in ("failed", "cancelled")
+        },
+        [
+            one.name
+            for one in _involved(rows, recorded)
+            if one.delegation.state == "completed" and facts.trust_in(*one) != "observed"
+        ],
+        [
+            widened
+            for replay in plans.values()
+            for widened in _widenings(replay, Place(repo.tree(ranged.fork), replay.place.folder))
+        ],
+        list(dict.fromkeys([*ranged.outcome.exceptions, *adoptions(repo, own)])),
+        {
+            path: check
+            for row in rows
+            for check in row.delivery.task.checks
+            for path in earlier_tests.named_by(check, row.replay.place.root, sorted(changes))
+        },
+        sorted({*judge_paths(changes, *trees), *account.requirement.change.kinds.policy}),
+    )
+
+
+def _judge(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Judge:
+    """With no --ref, a range that starts at a protected ref's tip is still read as a change to that ref."""
+    auditor, target, default = ranged.auditor, ranged.target, targets.default_branch(repo)
+    for ref in targets.refs_at(repo, start or "HEAD", target, default):
+        policy = targets.governing_policy(repo, ref, auditor.policy, default)
+        if targets.protects(policy, ref):
+            governed, stores = Auditor(policy, auditor.cache), stores_here(repo, auditor, ref, vouched)
+            if judge := judge_for_branch(repo, governed, stores, ref, target, ranged.tip):
+                return judge
+    judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, None, vouched), None, target, ranged.tip)
+    assert judge is not None
+    return judge
+
+
+def _unprotected_account(judge: Judge, likely: set[str]) -> Account:
+    """Nothing has to be submitted there, so each path goes to the first plan that has it."""
+    account = judge.account
+    standings = judge.unsubmitted(judge.lacking_task(account), likely, enough=max(Gap))
+    proposed = propose.as_submitted([standing.delivery for standing in standings])
+    change = account.requirement.change
+    return judge.decide(change._replace(submitted=[*change.submitted, *proposed]))
+
+
+def _rows(judge: Judge, account: Account, statements: list[tuple[Statement, str | None]]) -> Iterator[TaskRow]:
+    by_task: dict[tuple[str, str], list[str]] = {}
+    for path in sorted(account.nearest):
+        delivery = account.nearest[path].delivery
+        if account.ways.get(path) in (Way.TASK, None) and path != delivery.submission:
+            by_task.setdefault((delivery.name, delivery.contract.id), []).append(path)
+    for _, paths in sorted(by_task.items()):
+        delivery = account.nearest[paths[0]].delivery
+        replay, task = judge.grants.copy_of(delivery).replay, delivery.task.id
+        newest = delivery.grant.newest
+        if judge.ref and newest and newest.by and not delivery.grant.closed:
+            approver: facts.Approver | None = facts.Approver(
+                delivery.grant.contract.revision, newest.by, newest.approval.when, True
+            )
+        else:
+            approver = facts.approver_of(replay, delivery.contract)
+        yield TaskRow(
+            delivery,
+            replay,
+            paths,
+            [(own.id, facts.outcome_of(replay, own)) for own in facts.delegations_of(replay, task)],
+            approver,
+            facts.gates_of(replay, task),
+            list(facts.witnesses_of(replay, task, statements)),
+        )
+
+
+def _involved(rows: list[TaskRow], by_trailer: dict[str, Recorded]) -> list[Recorded]:
+    found = dict(by_trailer)
+    for replay, task in ((row.replay, row.delivery.task.id) for row in rows):
+        found |= {(one := Recorded(replay, each)).name: one for each in facts.delegations_of(replay, task)}
+    return list(found.values())
+
+
+def _widenings(replay: Replay, before: Place) -> Iterator[Widening]:
+    """The amendments that the range's start does not have. Of an ignored plan, that is all of them."""
+    documents = revision_documents(replay) if len(replay.chain.final) > 1 and not replay.chain.fault else []
+    for old, new in pairwise(documents):
+        wider = [one for one in widening.changes(old, new) if one.widens]
+        if wider and f"contract.r{new['revision']}.json" not in before.listing(layout.REVISIONS):
+            signed = replay.policy.approvers is not None and new["revision"] <= replay.signatures.covered
+            yield Widening(replay.place.name, new["revision"], signed, wider)

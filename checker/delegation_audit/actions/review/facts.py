@@ -1,0 +1,99 @@
+"""What a plan's record says of one task, with what is signed told apart from what is only claimed."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.state import Delegation
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.statement import SIGNED_OFF, ContractRef, Statement
+from delegation_audit.journal.rules.chain import peek
+
+
+class Approver(NamedTuple):
+    revision: int
+    by: str
+    at: str
+    signed: bool
+
+
+class Gate(NamedTuple):
+    """The last run of a criterion, on the journal's word."""
+
+    criterion: str
+    command: str
+    exit_code: int
+    trust: str
+    seq: int
+    at: str
+
+
+class Witness(NamedTuple):
+    tree: str
+    by: str | None  # None where nobody listed has signed it
+    at: str
+    passed: bool
+    checks: list[str]  # those that were not closed by a sign-off
+
+
+def verdict(passed: bool, checks: list[str]) -> str:
+    """Of a witness on a task. One that only saw a sign-off has run nothing."""
+    return "FAILED" if not passed else "passed" if checks else "signed off, and not run"
+
+
+def approver_of(replay: Replay, contract: Contract) -> Approver | None:
+    """The first signature that covers the revision; else its approval event."""
+    signs, root = replay.policy.approvers is not None, replay.place.root
+    if signs and (one := replay.signatures.covering(contract.revision, root)):
+        return Approver(one.contract.revision, one.by, one.approval.when, True)
+    if ordinal := replay.state.revisions.approved.get(contract.id):
+        event = replay.event(ordinal)
+        return Approver(contract.revision, event["actor"]["identity"], event["ts"], False)
+    return None
+
+
+def gates_of(replay: Replay, task: str) -> list[Gate]:
+    runs = (event for event in map(replay.event, replay.ordinals("gate_run")) if event["task"] == task)
+    last = {event["criterion"]: event for event in runs}
+    return [
+        Gate(name, one["command"], int(one["exit_code"]), one["trust"], int(one["seq"]), one["ts"])
+        for name, one in last.items()
+    ]
+
+
+def delegations_of(replay: Replay, task: str) -> list[Delegation]:
+    return [one for one in replay.state.delegations.values() if one.task == task]
+
+
+def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement, str | None]]) -> Iterator[Witness]:
+    for statement, by in statements:
+        own = [one for one in statement.results if one.task == task and is_about(one.contract, replay)]
+        if own:
+            checks = [one.check for one in own if one.outcome != SIGNED_OFF]
+            yield Witness(statement.tree, by, statement.finished, all(one.is_good for one in own), checks)
+
+
+def is_about(contract: ContractRef, replay: Replay) -> bool:
+    return contract.contract_id in replay.chain.by_id and (contract.plan, contract.root) == (
+        replay.place.name,
+        replay.place.root,
+    )
+
+
+def outcome_of(replay: Replay, delegation: Delegation) -> str:
+    """The journal records a refusal as `failed`. The receipt tells them apart."""
+    if delegation.state != "failed":
+        return delegation.state if delegation.end else "open"
+    receipt = peek(replay.place, f"{delegation.folder}/{layout.RECEIPT}")
+    return "refused" if isinstance(receipt, dict) and receipt.get("status") == "refused" else "failed"
+
+
+def trust_in(replay: Replay, delegation: Delegation) -> str:
+    """Observed once every criterion that a gate can observe has passed since the result came back."""
+    known, since = replay.task_of(delegation), delegation.end.seq if delegation.end else 0
+    if known is None:
+        return "asserted"
+    contract, task = known
+    runs = [replay.passes(task.id, one, "observed") for one in task.criteria if "observed" in contract.accepted[one]]
+    return "observed" if runs and all(seqs and seqs[-1] > since for seqs in runs) else "asserted"

@@ -1,0 +1,262 @@
+"""What `witness run` has to run, and what it then states. The checks are exactly those that `trust` requires."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from delegation_audit.actions.check.revisions import stores_here
+from delegation_audit.actions.protect import targets
+from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.actions.protect.plans import Replayed
+from delegation_audit.actions.protect.refs import judge_for_branch
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.engine.grading import grade
+from delegation_audit.journal.records.checks import Check, Runs
+from delegation_audit.journal.records.policy import Policy, WitnessSettings
+from delegation_audit.journal.records.statement import Conditions, Result, Statement
+from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.journal.rules.protection import EARLIER_TESTS_FAIL
+from delegation_audit.store.plans.advice import Stage
+from delegation_audit.store.plans.auditor import Auditor, How
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import policies
+from delegation_audit.system.git.merges import Merges
+from delegation_audit.system.git.repo import Commit, Repo
+from delegation_audit.system.git.walks import commit_named
+from delegation_audit.system.lock import utc
+from delegation_audit.trust import propose, refusal
+from delegation_audit.trust.decide import Standing, decide
+from delegation_audit.trust.evidence import Witnessed
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import TO_RUN, Requirement
+
+_MOST_NOTES = 5
+
+
+class Agenda(NamedTuple):
+    judge: Judge  # its `new` is what the checks run on, which may be a clean merge
+    commit: Commit  # the one that was asked for
+    base: Commit | None
+    settings: WitnessSettings
+    requirement: Requirement
+    criteria: list[Result]  # each is settled already, or its outcome is TO_RUN
+    audit: Outcome
+
+    @property
+    def checks(self) -> list[Check]:
+        due = dict.fromkeys(
+            (result.contract.root, result.check) for result in self.criteria if result.outcome == TO_RUN
+        )
+        return [self.requirement.checks[key] for key in due]
+
+
+def agenda_for(
+    repo: Repo, plans: Sequence[str], rev: str, base: str | None, ref: str | None, override: Policy | None
+) -> Agenda:
+    """`plans` narrows the run to those plans. Nothing is run for a plan whose audit has errors."""
+    commit = commit_named(repo, rev)
+    judge = _judge(repo, commit, base, ref, override)
+    has_base = base is not None or judge.ref is not None
+    names = {os.path.basename(os.path.abspath(plan)) for plan in plans}
+    if unknown := [name for name in sorted(names) if not judge.grants.index.named(name)]:
+        raise CannotCheck(f"there is no plan {unknown[0]} here; `delegation-audit fetch` gets the published ones")
+
+    audit = Outcome(judge.policy._replace(enforce=True))
+    if judge.new != commit:
+        audit.notes.append(f"{rev} is behind its base, so the checks run on its clean merge into that")
+    settings = judge.policy.witness
+    if not has_base and override is None:
+        settings = _within_the_default_branchs(repo, settings)
+    if settings != judge.policy.witness:
+        audit.notes.append(
+            "`isolation`, `network` and `read_paths` are the default branch's, since a change cannot choose its own"
+        )
+    requirement = _requirement(judge, names, has_base, audit)
+    criteria = _criteria_of_sound_plans(judge, requirement, names, audit)
+    base_commit = repo.commit(judge.old) if has_base and judge.old else None
+    return Agenda(judge, commit, base_commit, settings, requirement, criteria, audit)
+
+
+def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> WitnessSettings:
+    """With no base, the policy is the commit's own. What its code may reach of this machine is not left to it."""
+    default = targets.default_branch(repo)
+    if default is None:
+        return settings
+    trusted = targets.last_sound_policy(repo, default.tip).witness
+    return settings._replace(isolation=trusted.isolation, network=trusted.network, read_paths=trusted.read_paths)
+
+
+def _requirement(judge: Judge, names: set[str], has_base: bool, audit: Outcome) -> Requirement:
+    """Of the tasks that the change submits. If it submits none, or has no base, of those that it could."""
+    change = judge.account.requirement.change
+    standings = judge.account.standings
+    if not (change.submitted and has_base):
+        standings = _unsubmitted(judge, names, has_base)
+        if judge.ref:
+            ready = propose.needed(standings, judge.lacking_task(judge.account))
+        else:
+            ready = [standing.delivery for standing in standings if standing.gap < Gap.INCOMPLETE]
+        if judge.ref and ready:
+            named = ", ".join(delivery.name for delivery in ready)
+            audit.notes.append(
+                f"the change has no submission, so this runs what `delegation-audit submit` would name: {named}. "
+                "It lands only once that is submitted, and witnessed again"
+            )
+        change = change._replace(submitted=propose.as_submitted(ready))
+    requirement = judge.decide(change).requirement
+    audit.notes += _passed_over(judge, standings, requirement, names)
+    return requirement
+
+
+def _criteria_of_sound_plans(judge: Judge, requirement: Requirement, names: set[str], audit: Outcome) -> list[Result]:
+    """Audits each plan that has a task due. A broken plan is audited too, where it may be why a task is missing."""
+    if not judge.ref or judge.account.requirement.invalid:
+        for copy in judge.grants.broken:
+            if not names or copy.replay.place.name in names:
+                _audit_plan(judge.auditor, copy, audit)
+    due = [delivery for delivery in requirement.due if not names or delivery.grant.plan.name in names]
+    copies = dict.fromkeys(map(judge.grants.copy_of, due))
+    sound = [copy for copy in copies if _audit_plan(judge.auditor, copy, audit)]
+    return [result for delivery in due if judge.grants.copy_of(delivery) in sound for result in delivery.criteria]
+
+
+def _judge(repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None) -> Judge:
+    """With no base, the change is from a protected ref's tip. If there is none such, every complete task is run."""
+    start, refs = _start_and_refs(repo, commit, base, ref)
+    policy = override or _policy_at(repo, start, commit, refs)
+    judges = list(_protected(repo, start, commit, refs, policy, override is not None))
+    if judges:
+        # Several refs may be at one commit. The approvals say which is meant.
+        return max(judges, key=_count_ready_tasks)
+    if base is None:
+        start = commit
+        policy = override or _policy_at(repo, commit, commit, [])
+    auditor = Auditor(policy, Cache())
+    judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, None, vouched=[]), None, start, commit)
+    assert judge is not None  # only a protected ref needs a clean merge
+    return judge
+
+
+def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | None) -> tuple[Commit, list[str]]:
+    """The commit that the change is to land on, and the refs whose tip that may be."""
+    default = targets.default_branch(repo)
+    if base is not None:
+        start = commit_named(repo, base)
+        refs = [targets.full_name(repo, ref)] if ref else targets.refs_at(repo, base, start, default)
+        if default and not refs:
+            refs = [default.ref]
+        return start, refs
+    if ref:
+        raise CannotCheck("--ref goes with --base")
+    if default and default.tip.tree != commit.tree and not repo.reaches([default.tip.id], commit.id):
+        return default.tip, [default.ref]
+    return commit, []
+
+
+def _count_ready_tasks(judge: Judge) -> int:
+    return sum(standing.gap < Gap.INCOMPLETE for standing in judge.account.standings)
+
+
+def _policy_at(repo: Repo, start: Commit, commit: Commit, refs: list[str]) -> Policy:
+    """The change that mends a broken policy goes by the last sound one, as it does for `check --ref`."""
+    try:
+        return policies.from_tree(repo.tree(start), f"at {start.id[:12]}")
+    except CannotCheck:
+        before = targets.last_sound_policy(repo, start)
+        if start == commit or not any(targets.protects(before, ref) for ref in refs):
+            raise
+        return before
+
+
+def _protected(repo: Repo, start: Commit, commit: Commit, refs: list[str], own: Policy, given: bool) -> Iterator[Judge]:
+    """A judge for each of the refs that is protected. `own` is the base's policy, or else was `given` by --policy."""
+    for ref in refs:
+        policy = own if given else targets.governing_policy(repo, ref, own, targets.default_branch(repo))
+        if targets.protects(policy, ref):
+            auditor = Auditor(policy, Cache())
+            judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, ref, vouched=[]), ref, start, commit)
+            if judge is None:
+                raise CannotCheck(
+                    f"nothing was run: {commit.id[:12]} does not merge cleanly into {ref}. Merge that into it"
+                )
+            yield judge
+
+
+def _unsubmitted(judge: Judge, names: set[str], has_base: bool) -> list[Standing]:
+    """The tasks that have a path of the change. With no base, every task."""
+    account, index = judge.account, judge.grants.index
+    if has_base:
+        enough = Gap.UNWITNESSED if judge.ref and not names else None
+        standings = list(judge.unsubmitted(judge.lacking_task(account), names, enough))
+    else:
+        every = [copies for name in sorted(names) for copies in index.named(name)] if names else index.near(None)
+        standings = [
+            standing for copies in every for standing in judge.standings_in(copies, account.requirement.change)
+        ]
+    return [standing for standing in standings if not names or standing.delivery.grant.plan.name in names]
+
+
+def _passed_over(judge: Judge, standings: list[Standing], requirement: Requirement, names: set[str]) -> list[str]:
+    """Why nothing is run for the tasks that were submitted, or that have paths for which no other is run."""
+    covered = {path for delivery in requirement.due for path in delivery.paths}
+    notes: dict[str, str] = {}
+    for standing in standings:
+        delivery, plan = standing.delivery, standing.delivery.grant.plan.name
+        is_wanted = delivery.submission or not judge.ref or not covered.issuperset(delivery.paths)
+        if standing.gap >= Gap.INCOMPLETE and is_wanted and (not names or plan in names):
+            if judge.ref:
+                notes[delivery.name] = f"nothing is run for {delivery.name}: {refusal.why_short(standing, judge.ref)}"
+            elif delivery.grant.closed:
+                notes[plan] = f"with no current signature of a listed person, nothing is run for {plan}"
+    shown = list(notes.values())[:_MOST_NOTES]
+    return [*shown, f"and so for {len(notes) - len(shown)} more"] if len(notes) > len(shown) else shown
+
+
+def _audit_plan(auditor: Auditor, copy: Replayed, outcome: Outcome) -> bool:
+    """Adds the plan's errors to `outcome`, and returns whether it has none.
+
+    What still waits for a signature is no fault here: nothing of it is run, and nothing rests on it.
+    """
+    stage = Stage.CHECKPOINT if copy.checkpoint else Stage.WORKING
+    judged = auditor.judge(copy.replay.place, how=How(stage, everything=True))
+    advised = {finding.fingerprint: finding for finding in judged.graded.new}
+    faults = (finding for finding in judged.audit.findings if not RULES[finding.rule].awaits_signature)
+    graded = grade((advised.get(finding.fingerprint, finding) for finding in faults), auditor.policy)
+    outcome.count(judged.audit)
+    outcome.take(graded._replace(new=graded.errors))
+    return not graded.errors
+
+
+def conclude(
+    agenda: Agenda, runs: Mapping[tuple[str, str], Runs], setup: str | None, isolation: str
+) -> tuple[Statement, Outcome]:
+    """The statement, and what a server would say of its earlier tests."""
+    judge, results = agenda.judge, []
+    for result in agenda.criteria:
+        if result.outcome == TO_RUN:
+            new, earlier_tests, base = runs[result.contract.root, result.check]
+            result = result._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
+            result = result._replace(earlier_tests=earlier_tests, base=base)
+        results.append(result)
+    base_commit, base_tree = (agenda.base.id, agenda.base.tree) if agenda.base else (None, None)
+    conditions = Conditions(base_commit, base_tree, agenda.settings, setup, isolation)
+    statement = Statement(judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions)
+    account = decide(agenda.requirement, [Witnessed(statement, None)], judge.policy)
+    findings = refusal.findings(account, judge.policy)
+    outcome = Outcome(judge.policy._replace(enforce=True))
+    outcome.add(finding for finding in findings if finding.rule == EARLIER_TESTS_FAIL.name)
+    passed = not agenda.audit.errors and not outcome.errors and all(result.is_good for result in results)
+    return statement._replace(passed=passed), outcome
+
+
+def is_about(repo: Repo, statement: Statement, commit: Commit) -> bool:
+    """Whether a statement is about a commit's tree, or about its clean merge into the statement's base."""
+    if statement.tree == commit.tree:
+        return True
+    if statement.conditions is None or statement.conditions.base_commit is None:
+        return False
+    base = repo.commit(statement.conditions.base_commit)
+    merged = Merges(repo).into(base, commit) if base else None
+    return merged is not None and merged.tree == statement.tree

@@ -1,0 +1,165 @@
+"""A checkout of one commit as a developer's clone has it: with history, tags, submodules and large files.
+
+The witness's credentials go only to its own origin, and to URLs that the base names.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import IO, NamedTuple, cast
+
+from delegation_audit.actions.witness.clone import Clone
+from delegation_audit.actions.witness.large_files import fill_large_files
+from delegation_audit.actions.witness.remotes import (
+    Remote,
+    anonymous,
+    credentials_env,
+    resolve_url,
+    without_credentials,
+)
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.system.git.repo import Commit, GitFailed, Repo
+
+_ORIGIN = "refs/remotes/origin/"
+_MOST_NESTED = 8
+_FETCH = ("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
+
+
+class _Project(NamedTuple):
+    """The top repository or a submodule, once its objects are there."""
+
+    clone: Clone
+    commit: str
+    base: str | None  # the commit whose .gitmodules and .lfsconfig are trusted
+    remote: Remote
+    local_git_dir: str | None  # the witness's own copy
+    depth: int = 0
+
+
+def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone) -> None:
+    """It has no way back to the witness's clone, and none of that one's config, hooks or own refs."""
+    clone.init()
+    refs = _refs_of_a_clone(repo)
+    wanted = [commit.id, *refs.values()]
+    if base:
+        wanted.append(base.id)
+    _copy_objects(repo, wanted, clone)
+    clone.git("update-ref", "--stdin", text="".join(f"create {ref} {oid}\n" for ref, oid in refs.items()))
+    clone.git("pack-refs", "--all")
+    url = repo.config("remote.origin.url")
+    if url and ":" not in url:
+        url = os.path.normpath(os.path.join(repo.top, url))
+    credentials = credentials_env(repo)
+    remote = Remote(url or repo.top, credentials)
+    _complete(_Project(clone, commit.id, base.id if base else None, remote, repo.common_dir), credentials)
+
+
+def _refs_of_a_clone(repo: Repo) -> dict[str, str]:
+    """The tags, and the origin's branches. A repository with no origin is its own."""
+    branches = repo.refs(_ORIGIN)
+    if not branches:
+        branches = {_ORIGIN + ref.removeprefix("refs/heads/"): oid for ref, oid in repo.refs("refs/heads/").items()}
+    return repo.refs("refs/tags/") | branches
+
+
+def _copy_objects(repo: Repo, wanted: list[str], clone: Clone) -> None:
+    with suppress(FileNotFoundError):
+        shutil.copyfile(f"{repo.common_dir}/shallow", f"{clone.folder}/.git/shallow")
+    options = "--quiet", "--revs", "--window=0", "--delta-base-offset", "--stdout"
+    with tempfile.TemporaryFile() as errors, repo.start("pack-objects", *options, stderr=errors.fileno()) as packer:
+        with suppress(BrokenPipeError), cast(IO[bytes], packer.stdin) as revisions:
+            revisions.write("".join(oid + "\n" for oid in wanted).encode())
+        try:
+            clone.git("index-pack", "--stdin", stdin=packer.stdout)
+        except GitFailed as error:
+            errors.seek(0)
+            said = " ".join(errors.read().decode(errors="replace").split())
+            raise CannotCheck(f"could not copy the history: {without_credentials(said) or error}") from None
+
+
+def _complete(project: _Project, credentials: Mapping[str, str]) -> None:
+    """Checks out the files, and then each submodule."""
+    clone = project.clone
+    if project.remote.url:
+        clone.name_origin(project.remote.url)
+    clone.git("checkout", "--quiet", "--detach", project.commit)
+    fill_large_files(clone, project.commit, project.base, project.local_git_dir, project.remote)
+    submodules = _submodules_of(clone, project.commit)
+    if not submodules:
+        return
+    trusted_urls = {settings.get("url") for settings in _submodules_of(clone, project.base).values()}
+    gitlinks = _gitlinks_of(clone, project.commit)
+    for name, settings in submodules.items():
+        path, url = settings.get("path", ""), settings.get("url")
+        if not url or path not in gitlinks or settings.get("update") == "none":
+            continue
+        resolved = resolve_url(url, project.remote.url or "")
+        remote = Remote(resolved, credentials) if url in trusted_urls else anonymous(resolved)
+        submodule = _submodule(project, name, path, gitlinks.pop(path), remote)
+        try:
+            _fetch_submodule(submodule, credentials)
+        except GitFailed as error:
+            raise CannotCheck(_not_fetched(path, str(error), url in trusted_urls)) from None
+        clone.git("config", "--", f"submodule.{name}.url", without_credentials(resolved))
+        base = _gitlinks_of(clone, project.base).get(path) if url in trusted_urls else None
+        _complete(submodule._replace(base=base and submodule.clone.resolve(f"{base}^{{commit}}")), credentials)
+
+
+def _submodules_of(clone: Clone, commit: str | None) -> dict[str, dict[str, str]]:
+    """The settings in a commit's .gitmodules, by submodule."""
+    submodules: dict[str, dict[str, str]] = {}
+    if commit and (blob := clone.resolve(f"{commit}:.gitmodules")):
+        listed = clone.git("config", "-z", "--no-includes", "--blob", blob, "--get-regexp", r"^submodule\.", allow=(1,))
+        for setting in listed.split("\0")[:-1]:
+            key, _, value = setting.partition("\n")
+            name, _, variable = key.removeprefix("submodule.").rpartition(".")
+            submodules.setdefault(name, {})[variable] = value
+    return submodules
+
+
+def _gitlinks_of(clone: Clone, commit: str | None) -> dict[str, str]:
+    """The commit of each submodule, by its path."""
+    if commit is None:
+        return {}
+    rows = (row.partition("\t") for row in clone.git("ls-tree", "-r", "-d", "-z", commit).split("\0"))
+    return {path: facts.split()[2] for facts, _, path in rows if facts.startswith("160000 ")}
+
+
+def _submodule(parent: _Project, name: str, path: str, commit: str, remote: Remote) -> _Project:
+    folder = f"{parent.clone.folder}/{path}"
+    if os.path.realpath(folder) != folder or os.listdir(folder):
+        raise CannotCheck(f"could not make a checkout: something else lies where the submodule {clip(path)} belongs")
+    if parent.depth == _MOST_NESTED:
+        raise CannotCheck(f"could not make a checkout: submodules are nested more than {_MOST_NESTED} deep")
+    local_git_dir = None
+    if parent.local_git_dir and ".." not in name.split("/"):
+        local_git_dir = f"{parent.local_git_dir}/modules/{name}"
+    return _Project(parent.clone._replace(folder=folder), commit, None, remote, local_git_dir, parent.depth + 1)
+
+
+def _fetch_submodule(submodule: _Project, credentials: Mapping[str, str]) -> None:
+    """From the witness's own clone where that has the commit, and else from the remote."""
+    clone, commit, remote = submodule.clone, submodule.commit, submodule.remote
+    clone.init()
+    if submodule.local_git_dir and os.path.isfile(f"{submodule.local_git_dir}/HEAD"):
+        with suppress(GitFailed):
+            clone.git(*_FETCH, "--tags", "--", submodule.local_git_dir, commit, env=credentials)
+            return
+    if remote.url is None:
+        raise GitFailed("its URL is not an HTTP one")
+    clone.git(*_FETCH, "--tags", "--", remote.url, f"+refs/heads/*:{_ORIGIN}*", env=remote.env)
+    if not clone.resolve(f"{commit}^{{commit}}"):
+        clone.git(*_FETCH, "--", remote.url, commit, env=remote.env)
+
+
+def _not_fetched(path: str, cause: str, trusted: bool) -> str:
+    message = f"could not fetch the submodule {clip(path)}: {cause}. "
+    if trusted:
+        return message + "Push its commit, or ask a person to give the witness access to it"
+    return message + (
+        "A URL that the base does not name is fetched only over HTTP, with no credentials. If it needs more, give "
+        "--base, or ask a person to land its entry in .gitmodules first"
+    )

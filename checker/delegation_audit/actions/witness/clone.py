@@ -1,0 +1,70 @@
+"""A repository that the witness is still making.
+
+Git is run in it outside the sandbox. That is safe only until set-up or a check has run there, since either could
+write commands into its config.
+"""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from typing import IO, NamedTuple
+
+from delegation_audit.actions.witness.remotes import plain_env, without_credentials
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.system.git.repo import GitFailed
+from delegation_audit.system.sandbox.scratch import Scratch
+
+# A reflog would keep the URL of a fetch, with any token in it. Maintenance would go on in the background.
+_SETTINGS = ("-c", "core.logAllRefUpdates=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
+# A copy of a file has another inode and ctime, and git is not to take it for changed.
+_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustCtime = false\n"
+
+
+class Clone(NamedTuple):
+    folder: str
+    hash_name: str
+    scratch: Scratch
+    timeout: float  # for a command that may use the network
+
+    def init(self) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        self.git("init", "--quiet", "--template=", f"--object-format={self.hash_name}")
+        os.mkdir(f"{self.folder}/.git/hooks")
+        with open(f"{self.folder}/.git/config", "a") as config:
+            config.write(_CONFIG)
+
+    def name_origin(self, url: str) -> None:
+        self.git("config", "--", "remote.origin.url", without_credentials(url))
+        self.git("config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
+
+    def resolve(self, revision: str) -> str | None:
+        return self.git("rev-parse", "--verify", "--quiet", revision, allow=(1,)).strip() or None
+
+    def git(
+        self,
+        *arguments: str,
+        stdin: IO[bytes] | None = None,
+        text: str | None = None,
+        env: Mapping[str, str] | None = None,
+        allow: tuple[int, ...] = (),
+    ) -> str:
+        """Git's output. Its input is `stdin` or `text`, and `env` is a remote's."""
+        try:
+            done = subprocess.run(
+                ["git", *_SETTINGS, *arguments],
+                cwd=self.folder,
+                env=env or plain_env(),
+                stdin=stdin,
+                input=None if stdin else os.fsencode(text or ""),
+                capture_output=True,
+                pass_fds=[self.scratch.keep_fd],
+                timeout=self.timeout if env else None,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise CannotCheck(f"could not make a checkout: git {arguments[0]} took over {self.timeout:g} s") from None
+        if done.returncode and done.returncode not in allow:
+            said = without_credentials(" ".join(done.stderr.decode(errors="replace").split()))
+            raise GitFailed(f"git {arguments[0]} failed in the witness's checkout: {clip(said, 400)}")
+        return os.fsdecode(done.stdout)

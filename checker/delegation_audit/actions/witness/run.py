@@ -1,0 +1,221 @@
+"""`witness run`: the only place where the product runs what a plan names.
+
+The commit is checked out and set up once, and each run gets a fresh copy of that. There are up to three rounds:
+
+1. Every check, on the new code with the new tests.
+2. Each that passed and has earlier tests, with those put back.
+3. Each that failed in either round, on the base.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import cache
+from typing import NamedTuple
+
+from delegation_audit.actions.witness.checkout import check_out
+from delegation_audit.actions.witness.clone import Clone
+from delegation_audit.actions.witness.earlier_tests import EarlierTests
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.checks import Check, Runs
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.files import is_inside
+from delegation_audit.journal.records.policy import NO_ISOLATION, SANDBOX, WitnessSettings
+from delegation_audit.journal.records.statement import FAILED, PASSED, RUNNER, TIMED_OUT, Run
+from delegation_audit.system.git.repo import Commit, Repo
+from delegation_audit.system.sandbox.environment import passed_on
+from delegation_audit.system.sandbox.hints import hints_for
+from delegation_audit.system.sandbox.isolation import Command, Sandbox, SandboxFailed, Unconfined, private_paths
+from delegation_audit.system.sandbox.logs import Log, new_log_folder
+from delegation_audit.system.sandbox.processes import Exit, Launch, Processes
+from delegation_audit.system.sandbox.scratch import Scratch, scratch_folder
+
+Say = Callable[[Sequence[str]], None]  # is given lines that belong together
+_SHOWN_BYTES, _SHOWN_LINES, _HINT_BYTES = 8192, 30, 1 << 16
+_NOT_FOUND = 127  # as the shell has it
+
+
+class Options(NamedTuple):
+    setup: str | None = None
+    runner: str | None = None
+    timeout: float = 600
+    jobs: int = 1
+    env: Sequence[str] = ()
+    logs: str | None = None
+
+
+class Job(NamedTuple):
+    commit: Commit  # its tree is what is checked
+    base: Commit | None
+    settings: WitnessSettings  # the judging policy's
+    checks: Sequence[Check]  # each (root, command) comes once
+
+
+class Report(NamedTuple):
+    runs: dict[tuple[str, str], Runs]  # by (root, command)
+    setup: str | None  # what really ran: --setup overrides settings.setup
+    isolation: str  # SANDBOX, RUNNER or NO_ISOLATION
+
+
+class _Round(NamedTuple):
+    label: str  # follows a check's number in what is said
+    log_suffix: str
+
+
+_NEW = _Round("", "")
+_EARLIER_TESTS = _Round(" with the earlier tests", "-earlier-tests")
+_BASE = _Round(" on the base", "-base")
+
+
+def run_checks(repo: Repo, job: Job, options: Options, say: Say) -> Report:
+    """With no checks, nothing is set up, and the isolation is the one that would have been needed."""
+    isolation = RUNNER if options.runner else job.settings.isolation
+    if not job.checks:
+        return Report({}, None, isolation)
+    options = options._replace(setup=options.setup or job.settings.setup)
+    if isolation == NO_ISOLATION:
+        say(['the checks are not isolated, since the policy says `isolation = "none"`'])
+    if isolation != SANDBOX and options.setup and options.jobs > 1:
+        say(["checks run one at a time: with no sandbox, only one copy can be at the path where set-up ran"])
+        options = options._replace(jobs=1)
+    with scratch_folder() as scratch:
+        runs = _Witness(repo, job, options, isolation == SANDBOX, scratch, say).run()
+    return Report(runs, options.setup, isolation)
+
+
+class _Witness:
+    def __init__(self, repo: Repo, job: Job, options: Options, sandboxed: bool, scratch: Scratch, say: Say) -> None:
+        self._repo = repo
+        self._job = job
+        self._options = options
+        self._scratch = scratch
+        self._say = say
+        self._processes = Processes(options.timeout, scratch.keep_fd)
+        self._logs = new_log_folder(repo, job.commit, options.logs)
+        self._isolation: Sandbox | Unconfined
+        if sandboxed:
+            private = [*private_paths(repo), scratch.path, self._logs]
+            self._isolation = Sandbox(passed_on(options.env), job.settings, private)
+        else:
+            self._isolation = Unconfined(passed_on(options.env), options.runner)
+        # Set-up writes its own path into what it installs. The sandbox shows every workspace at one path anyway.
+        self._fixed_path = f"{scratch.path}/workspace" if options.setup and not sandboxed else None
+
+    def run(self) -> dict[tuple[str, str], Runs]:
+        job = self._job
+        checks = dict(enumerate(job.checks, 1))
+        template = self._new_workspace(job.commit)
+        if self._set_up(template, _NEW):
+            raise CannotCheck("set-up failed, so no check was run")
+        new = self._run_round(checks, template, _NEW)
+
+        passed = {number: check for number, check in checks.items() if new[number].outcome == PASSED}
+        earlier = self._run_earlier_tests(passed, template)
+
+        last = new | earlier
+        failed = {number: check for number, check in checks.items() if last[number].outcome != PASSED}
+        base = self._run_on_base(failed)
+        return {
+            (check.root, check.command): Runs(new[number], earlier.get(number), base.get(number))
+            for number, check in checks.items()
+        }
+
+    def _run_earlier_tests(self, passed: Mapping[int, Check], template: str) -> dict[int, Run]:
+        base = self._job.base
+        base_checkout = cache(lambda: f"{self._new_workspace(base or self._job.commit)}/checkout")
+        earlier_tests = EarlierTests(self._repo, base, self._scratch, base_checkout)
+        checks = {number: check for number, check in passed.items() if check.earlier_tests}
+        for check in checks.values():
+            earlier_tests.prepare(check.earlier_tests)
+        return self._run_round(checks, template, _EARLIER_TESTS, earlier_tests)
+
+    def _run_on_base(self, checks: Mapping[int, Check]) -> dict[int, Run]:
+        if not checks or self._job.base is None:
+            return {}
+        template = self._new_workspace(self._job.base)
+        if failure := self._set_up(template, _BASE):
+            return dict.fromkeys(checks, failure)
+        return self._run_round(checks, template, _BASE)
+
+    def _new_workspace(self, commit: Commit) -> str:
+        workspace = self._scratch.new_path("workspace")
+        os.makedirs(f"{workspace}/home")
+        clone = Clone(f"{workspace}/checkout", self._repo.hash_name, self._scratch, self._options.timeout)
+        check_out(self._repo, commit, self._job.base, clone)
+        return workspace
+
+    def _set_up(self, template: str, round_: _Round) -> Run | None:
+        """Returns the run only if it failed."""
+        if not self._options.setup:
+            return None
+        workspace = self._fixed_path or template
+        os.rename(template, workspace)
+        label, log_name = f"setup{round_.label}", f"setup{round_.log_suffix}"
+        run = self._run_command(Check("", self._options.setup), workspace, True, label, log_name)
+        os.rename(workspace, template)
+        return None if run.outcome == PASSED else run
+
+    def _run_round(
+        self, checks: Mapping[int, Check], template: str, round_: _Round, earlier_tests: EarlierTests | None = None
+    ) -> dict[int, Run]:
+        def run_in_a_copy(number: int) -> Run:
+            workspace = self._fixed_path or self._scratch.new_path("workspace")
+            self._scratch.copy(template, workspace)
+            if earlier_tests:
+                earlier_tests.put_back(checks[number].earlier_tests, workspace)
+            label, log_name = f"{number}/{len(self._job.checks)}{round_.label}", f"{number:03d}{round_.log_suffix}"
+            run = self._run_command(checks[number], workspace, self._job.settings.network, label, log_name)
+            self._scratch.discard(workspace)
+            return run
+
+        pool = ThreadPoolExecutor(self._options.jobs)
+        try:
+            futures = {number: pool.submit(run_in_a_copy, number) for number in checks}
+            for future in wait(futures.values(), return_when=FIRST_EXCEPTION).done:
+                future.result()  # raises the first error, without waiting for the other checks
+            return {number: future.result() for number, future in futures.items()}
+        except BaseException:
+            self._processes.cancel()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _run_command(self, check: Check, workspace: str, network: bool, label: str, log_name: str) -> Run:
+        shown = f"{clip(check.command)} in {clip(check.root)}" if check.root else clip(check.command)
+        self._say([f"[{label}] running {shown}"])
+        log = Log(f"{self._logs}/{log_name}.log")
+        ended = self._execute(check, workspace, network, label, log)
+        log.finish()
+        if not ended.code:
+            self._say([f"[{label}] passed in {ended.seconds:.1f} s"])
+            return Run(PASSED, 0, log.digest)
+
+        how = f"timed out after {self._options.timeout:g} s" if ended.timed_out else f"failed with exit {ended.code}"
+        lines = [f"[{label}] {how}: {shown}"]
+        lines += [f"  | {line}" for line in log.ending(_SHOWN_BYTES).splitlines()[-_SHOWN_LINES:]]
+        lines.append(f"[{label}] the log is {log.path}")
+        if isinstance(self._isolation, Sandbox):
+            output = log.ending(_HINT_BYTES)
+            hints = hints_for(check.command, output, network, self._isolation.mounts, self._options.env)
+            lines += [f"[{label}] hint: {hint}" for hint in hints]
+        self._say(lines)
+        return Run(TIMED_OUT if ended.timed_out else FAILED, ended.code, log.digest)
+
+    def _execute(self, check: Check, workspace: str, network: bool, label: str, log: Log) -> Exit:
+        def start(launch: Launch) -> Exit:
+            return self._processes.run(launch, log, lambda seconds: self._say([f"[{label}] {seconds:.0f} s so far"]))
+
+        checkout = f"{workspace}/checkout"
+        folder = os.path.realpath(os.path.join(checkout, check.root))
+        if not is_inside(folder, checkout) or not os.path.isdir(folder):
+            log.write(b"the plan's root is no folder of this tree\n")
+            return Exit(_NOT_FOUND)
+        temporary = self._scratch.new_path("tmp")
+        os.mkdir(temporary)
+        command = Command(check.command, workspace, os.path.relpath(folder, checkout), temporary, network)
+        try:
+            ended = self._isolation.run(command, start)
+        except SandboxFailed as error:
+            raise CannotCheck(f"{error}: {clip(' '.join(log.ending(_SHOWN_BYTES).split()), 400)}") from None
+        self._scratch.discard(temporary)
+        return ended

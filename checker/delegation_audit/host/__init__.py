@@ -1,1 +1,0 @@
-"""This machine: the disk, the writer's lock, ssh-keygen and the secret detector."""

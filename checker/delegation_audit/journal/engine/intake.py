@@ -1,0 +1,146 @@
+"""Taking lines in: is this the next event of this plan, in the writer's bytes?"""
+
+import hashlib
+from functools import lru_cache
+
+from delegation_audit.journal.engine.decode import Remarks
+from delegation_audit.journal.model.finding import At
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.state import Intake
+from delegation_audit.journal.records import documents, journal, limits, schemas
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.rules import records as rules
+
+_time = lru_cache(maxsize=16)(documents.parse_time)
+_OBSERVATION = bytes([schemas.TYPE_CODES["observation"]])
+
+
+class TooManyBadLines(limits.LimitExceeded):
+    pass
+
+
+def follows(replay: Replay, event: Json) -> bool:
+    """Takes a decoded event if `examine` would have nothing to say of it."""
+    intake = replay.state.intake
+    usual = intake.steady and event["seq"] == intake.seq + 1 and event["schema"] == intake.url
+    if not (usual and event["plan"] == replay.chain.plan and _is_no_earlier(event["ts"], intake.ts)):
+        return False
+    intake.seq, intake.ts = event["seq"], event["ts"]
+    return True
+
+
+def take_remarks(replay: Replay, remarks: Remarks) -> bool:
+    """The same, for all of a run or none of it."""
+    intake, count = replay.state.intake, len(remarks.lines)
+    if not intake.steady or list(map(int, remarks.seqs)) != list(range(intake.seq + 1, intake.seq + count + 1)):
+        return False
+    ts = intake.ts
+    for stamp in dict.fromkeys(remarks.stamps):
+        if not _is_no_earlier(stamp.decode(), ts):
+            return False
+        ts = stamp.decode()
+    if list(remarks.stamps) != sorted(remarks.stamps):
+        return False
+    intake.line, intake.lines, intake.seq, intake.ts = intake.line + count, intake.lines + count, intake.seq + count, ts
+    replay.state.types += _OBSERVATION * count
+    return True
+
+
+def _is_no_earlier(ts: str, before: str) -> bool:
+    if ts == before:
+        return True
+    time, last = _time(ts), _time(before)
+    return time is not None and (last is None or time >= last)
+
+
+def examine(replay: Replay, at: At, finished: bool) -> tuple[Json, At] | None:
+    """The long way. The event on a line, unless the line has to be set aside."""
+    intake, line = replay.state.intake, at.content
+    try:
+        event = journal.parse_line(line)
+    except limits.LimitExceeded:
+        raise
+    except ValueError as error:
+        _set_aside(replay, rules.unreadable(replay, _numbered(intake, at), error, finished), None)
+        return None
+    seq = event.get("seq") if isinstance(event, dict) else None
+    at = at._replace(seq=seq if type(seq) is int else None)
+    if at.seq is None or at.seq <= intake.seq:
+        at = _numbered(intake, at)
+    if fault := rules.not_an_event(replay, at, event, line):
+        _set_aside(replay, fault, at.seq)
+        return None
+    intake.url = event["schema"]
+    rules.check_spelling(replay, at, event, line)
+    at = _sequence(replay, at._replace(seq=int(event["seq"])), int(event["seq"]))
+    if not _is_no_earlier(event["ts"], intake.ts):
+        replay.report(rules.CLOCK_REGRESSION, at, f"{event['ts']} is earlier than the event before it, at {intake.ts}")
+    intake.ts = event["ts"]
+    if at.cause or at.content != line:
+        intake.odd[str(at.ordinal)] = [at.content[len(line) :].decode(), at.cause]
+    return event, at
+
+
+def _numbered(intake: Intake, at: At) -> At:
+    """Gives a second occurrence of the same bytes its own fingerprint."""
+    key = hashlib.sha256(at.content).hexdigest()[:32]
+    intake.seen[key] = intake.seen.get(key, 0) + 1
+    return at.apart(str(intake.seen[key]))
+
+
+def _set_aside(replay: Replay, fault: str, seq: int | None) -> None:
+    intake = replay.state.intake
+    intake.bad_lines += 1
+    if intake.bad_lines > limits.BAD_LINES:
+        raise TooManyBadLines(f"has more than {limits.BAD_LINES} lines that are not events")
+    replay.state.losses.add(intake.lines, 1, fault)
+    if seq == intake.seq + 1:
+        intake.seq, intake.last_seq = seq, 0 if intake.steady else seq
+    else:
+        _unsettle(intake)
+        intake.skipped = fault
+
+
+def _unsettle(intake: Intake) -> None:
+    if intake.steady:
+        intake.steady, intake.last_seq = False, intake.seq
+
+
+def _sequence(replay: Replay, at: At, seq: int) -> At:
+    intake = replay.state.intake
+    _unsettle(intake)
+    cause = intake.conflict or intake.skipped
+    if seq > intake.seq + 1:
+        _gap(replay, at, seq - 1, f"seq {seq} follows seq {intake.seq}", cause)
+    elif seq <= intake.seq:
+        goes_on = intake.gap[0] <= seq <= intake.gap[1] or seq == intake.last_seq + 1
+        found = rules.repeated(replay, at, cause or (intake.disorder if goes_on else None))
+        intake.irregular, intake.disorder = True, found.cause or found.fingerprint
+        at = at._replace(cause=intake.disorder)
+    intake.skipped, intake.seq = None, max(intake.seq, seq)
+    intake.steady = seq == intake.seq and not intake.conflict
+    intake.last_seq = 0 if intake.steady else seq
+    return at._replace(cause=intake.conflict) if intake.conflict else at
+
+
+def _gap(replay: Replay, at: At, last: int, seen: str, cause: str | None) -> None:
+    intake = replay.state.intake
+    first = intake.seq + 1
+    lost = f"event {first} is" if first == last else f"events {first} to {last} are"
+    found = replay.report(
+        rules.BROKEN_SEQUENCE, at._replace(content=lost.encode()), f"{seen}: {lost} missing", cause=cause
+    )
+    intake.gap, intake.disorder, intake.seq = [first, last], cause or found.fingerprint, last
+    replay.state.losses.add(intake.lines, last - first + (not intake.skipped), intake.disorder)
+
+
+def end_archive(replay: Replay, path: str, last: int) -> None:
+    """The writer goes on from the seq in an archive's name, whatever is inside."""
+    intake = replay.state.intake
+    seen = f"the archive's name says that it ends at seq {last}, but the events reach seq {intake.seq}"
+    if last > intake.seq:
+        _gap(replay, At(path, b""), last, seen, intake.skipped)
+    elif last < intake.seq:
+        at = At(path, b"archive %d %d" % (last, intake.seq))
+        replay.report(rules.BROKEN_SEQUENCE, at, seen, cause=intake.disorder)
+    intake.line = 0

@@ -1,0 +1,39 @@
+"""One version of a plan, judged by itself."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.files import Found, Place
+
+
+class Secret(NamedTuple):
+    line: int
+    kind: str
+    mark: str  # a digest that tells this secret from others; never the value
+
+
+class Probes(NamedTuple):
+    """What the rules need of this machine."""
+
+    find_secrets: Callable[[Place, Found], Iterable[Secret]]
+
+
+class Sealing(NamedTuple):
+    events: int = 0  # how many are covered
+    file: str | None = None  # the seal that covers them
+    problem: str | None = None
+    unreadable: bool = False
+
+
+class Audit(NamedTuple):
+    replay: Replay
+    findings: list[Finding]
+    digests: int = 0  # how many were read and matched
+    verified: Collection[str] = ()  # the delegations whose result did
+    sealing: Sealing = Sealing()
+
+    @property
+    def place(self) -> Place:
+        return self.replay.place

@@ -1,0 +1,126 @@
+"""The signatures under a plan's approvals/, verified."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from delegation_audit.journal.records import approval, layout, limits
+from delegation_audit.journal.records.approval import Approval
+from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, read
+
+
+class Verified(NamedTuple):
+    principal: str | None  # who signed, if there is no problem
+    problem: str | None  # fingerprints hash these words
+    sound: bool  # the signature is right for the message, whoever made it
+
+
+# Given a message, its signature, the time of signing, the allowed signers and the namespace.
+Verify = Callable[[bytes, str, str, tuple[str, ...], str], Verified]
+
+
+def cannot_verify(*_: object) -> Verified:
+    return Verified(None, "cannot be verified here", False)
+
+
+class Signed(NamedTuple):
+    approval: Approval
+    contract: Contract
+    by: str
+
+
+class Rejected(NamedTuple):
+    name: str
+    problem: str
+    mark: str  # tells this file from others
+    sound: bool = False  # only its signer is not listed
+    approval: Approval | None = None  # what it says, if it can be read
+
+
+class Signatures(NamedTuple):
+    revisions: list[Signed]  # by revision, then by time
+    signoffs: dict[str, Signed]  # by the SHA-256 of the event's line
+    rejected: list[Rejected]
+    signed: list[Signed]  # all that a listed person signed, withdrawals too
+    overtaken: bool = False  # a later revision was signed with a key that is not listed
+
+    @property
+    def covered(self) -> int:
+        """A revision's id covers its parent's, so a signature vouches for the chain up to it."""
+        return self.revisions[-1].contract.revision if self.revisions else 0
+
+    def covering(self, revision: int, root: str) -> Signed | None:
+        """The first that vouches for a revision, with the plan where it is now."""
+        own = (one for one in self.revisions if one.contract.revision >= revision and one.approval.root == root)
+        return next(own, None)
+
+    def newest(self, root: str) -> Signed | None:
+        """The one that says what a delegate is allowed now. Removing a key brings no earlier, wider one back.
+
+        It gives no path unless the plan is where it was signed.
+        """
+        found = [one for one in self.revisions if one.contract.revision == self.covered and one.approval.root == root]
+        return found[-1] if found and not self.overtaken else None
+
+
+def approval_files(place: Place) -> dict[str, Entry]:
+    """Those whose names start with a dot are a file manager's or git's."""
+    return {name: entry for name, entry in sorted(place.listing(layout.APPROVALS).items()) if name[0] != "."}
+
+
+def read_signatures(place: Place, final: list[Contract], signers: tuple[str, ...], verify: Verify) -> Signatures:
+    """`final` has the plan's revisions."""
+    found, revisions = Signatures([], {}, [], []), {contract.id: contract for contract in final}
+    for file in _each(place, revisions, signers, verify):
+        if isinstance(file, Rejected):
+            found.rejected.append(file)
+            continue
+        found.signed.append(file)
+        if file.approval.signoff:
+            found.signoffs[file.approval.signoff[1]] = file
+        elif not file.approval.withdraws:
+            found.revisions.append(file)
+    found.revisions.sort(key=lambda signed: (signed.contract.revision, signed.approval.signed_at))
+    unlisted = (file.approval for file in found.rejected if file.sound and file.approval and not file.approval.signoff)
+    return found._replace(overtaken=any(revisions[said.contract_id].revision > found.covered for said in unlisted))
+
+
+def _each(
+    place: Place, revisions: dict[str, Contract], signers: tuple[str, ...], verify: Verify
+) -> Iterator[Signed | Rejected]:
+    files, folder = approval_files(place), place.listing().get(layout.APPROVALS)
+    if folder and folder.kind != FOLDER:
+        yield Rejected("", f"is a {folder.kind}, not a folder", folder.kind)
+    if len(files) > approval.MOST:
+        yield Rejected("", f"holds more than {approval.MOST:,} files, so none of them counts", "too many")
+        return
+    for name, entry in files.items():
+        yield _one(place, name, entry, revisions, signers, verify)
+
+
+def _one(
+    place: Place, name: str, entry: Entry, revisions: dict[str, Contract], signers: tuple[str, ...], verify: Verify
+) -> Signed | Rejected:
+    if entry.kind != FILE:
+        return Rejected(name, f"is a {entry.kind}, not a file", entry.kind)
+    try:
+        data = read(place.files, entry, approval.LARGEST)
+    except limits.LimitExceeded as error:
+        return Rejected(name, str(error), "too large")
+    mark = hashlib.sha256(data.replace(b"\r", b"")).hexdigest()
+    try:
+        claimed = approval.parse_approval(data)
+    except ValueError as error:
+        return Rejected(name, f"cannot be read: {error}", mark)
+    if claimed.plan != place.name:
+        return Rejected(name, f"was made for {clip(claimed.plan)}", mark)
+    if claimed.contract_id not in revisions:
+        problem = f"was made for the contract {claimed.contract_id[:12]}, which this plan does not have"
+        return Rejected(name, problem, mark, approval=claimed)
+    verified = verify(claimed.message(), claimed.signature, claimed.signed_at, signers, approval.NAMESPACE)
+    if verified.problem is None:
+        return Signed(claimed, revisions[claimed.contract_id], verified.principal or "")
+    problem = verified.problem if verified.sound else "has a signature that does not verify"
+    return Rejected(name, problem, mark, verified.sound, claimed)

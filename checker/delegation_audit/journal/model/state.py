@@ -1,0 +1,237 @@
+"""What a replay knows so far, as plain data.
+
+Each part holds only what JSON can, and nests no deeper than a dict of lists, so that a state can be copied and stored.
+It holds no line of the journal, but for the few that are a claim's content: an event is known by its ordinal.
+"""
+
+import json
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from delegation_audit.journal.model.finding import At, Finding
+from delegation_audit.journal.model.rows import Rows
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.documents import Json
+
+COPIED = ("task", "transport", "via", "kind", "profile", "target", "worktree")
+ABSENT = False  # no field of a delegation may be a boolean
+_ALL_ABSENT = [ABSENT] * len(COPIED)
+
+
+def copied_fields(event: Json) -> list[Any]:
+    """The fields that a terminal event copies from its launch."""
+    return list(map(event.get, COPIED, _ALL_ABSENT))
+
+
+class End(NamedTuple):
+    state: str
+    ordinal: int
+    seq: int
+    result_path: str | None
+    result_digest: str | None
+
+
+class Delegation(NamedTuple):
+    """A launch, and the event that ended it."""
+
+    id: str
+    task: str
+    via: str
+    worktree: str | None
+    writes: bool
+    copied: list[Any]
+    contract_id: str
+    prompt_digest: str | None
+    ts: str
+    ordinal: int
+    seq: int
+    end: End | None = None
+
+    @staticmethod
+    def from_json(row: list[Any]) -> "Delegation":
+        return Delegation._make([*row[:-1], row[-1] and End(*row[-1])])
+
+    @property
+    def state(self) -> str:
+        return self.end.state if self.end else "launched"
+
+    @property
+    def transport(self) -> str:
+        return str(self.copied[1])
+
+    @property
+    def folder(self) -> str:
+        return f"{layout.DELEGATIONS}/{self.id}"
+
+    @property
+    def machine(self) -> str:
+        """The machine in an interactive delegate's `machine:pane` target; empty for this one."""
+        _, transport, _, _, _, target, _ = self.copied
+        if transport != "interactive" or not target or ":" not in target:
+            return ""
+        machine: str = target.partition(":")[0]
+        return "" if machine in ("local", "localhost") else machine
+
+
+class Cited(NamedTuple):
+    """What an event claims about a file."""
+
+    path: str
+    expected: int | str | None  # of a log, an exit code or a leg's PASS or FAIL; otherwise the start of a digest
+    content: str  # for the fingerprint, as Latin-1
+    file: str | None
+    line: int | None
+    seq: int | None
+    ordinal: int
+    cause: str | None
+
+    @staticmethod
+    def by(at: At, path: str, expected: int | str | None, content: bytes = b"") -> "Cited":
+        return Cited(path, expected, content.decode("latin-1"), at.path, at.line, at.seq, at.ordinal, at.cause)
+
+    @property
+    def at(self) -> At:
+        return At(self.file, self.content.encode("latin-1"), self.line, self.seq, self.ordinal, self.cause)
+
+
+class Intake(SimpleNamespace):
+    """How far the lines have been read, and the order that they came in."""
+
+    def __init__(self) -> None:
+        self.line = 0  # in the file in hand
+        self.lines = 0  # that are not blank, in all files
+        self.seq = 0  # the highest so far
+        self.ts = ""
+        self.url: str | None = None  # set by the first event, since an early v8 plan has v7 events throughout
+        self.stopped = False  # a limit was passed
+        self.steady = True  # the next event is in sequence exactly if its seq is the highest plus one
+        self.irregular = False  # a seq was repeated or out of order
+        self.last_seq = 0
+        self.gap = [0, -1]  # the first and last seq of the latest gap
+        self.bad_lines = 0
+        # The fingerprints of faults that are still going on:
+        self.skipped: str | None = None  # that of the line just before, if it was set aside
+        self.disorder: str | None = None
+        self.conflict: str | None = None
+        self.seen: dict[str, int] = {}  # how often each odd line has come, by its digest
+        self.odd: dict[str, list[Any]] = {}  # by ordinal: what an odd event's `At` has besides its line
+
+
+class Losses(SimpleNamespace):
+    """Events that are lost or unreadable. They only ever name a finding's cause, and never remove one."""
+
+    def __init__(self) -> None:
+        self.ordinal = 0  # of the latest
+        self.fingerprint: str | None = None
+        self.spare: list[str] = []
+        self.excused: dict[str, str] = {}
+
+    def add(self, ordinal: int, count: int, fingerprint: str) -> None:
+        self.ordinal, self.fingerprint = ordinal, fingerprint
+        self.spare += [fingerprint] * min(count, 10_000 - len(self.spare))
+
+    def excuse(self, missing: str) -> str | None:
+        """Each lost event can stand in for one event that should have come earlier."""
+        if missing not in self.excused and self.spare:
+            self.excused[missing] = self.spare.pop()
+        return self.excused.get(missing)
+
+    def after(self, ordinal: int) -> str | None:
+        return self.fingerprint if self.ordinal > ordinal else None
+
+
+class Revisions(SimpleNamespace):
+    """Which revisions of the contract the events have cited."""
+
+    def __init__(self) -> None:
+        self.in_use: str | None = None  # the id that the latest event other than an approval may cite
+        self.newest_used = 0
+        self.newest_approved = 0
+        self.approved: dict[str, int] = {}  # the ordinal of the first approval, by id
+        self.unknown: dict[str, str] = {}  # the fingerprint of the first event that cited it, by id
+        self.abandoned: dict[str, int] = {}  # the ordinal of the amendment that announced it, by id
+        self.acts: dict[str, list[int]] = {}  # by id, the ordinals of the starts and launches under it
+
+
+class Tasks(SimpleNamespace):
+    """Histories, as rising seqs: a snapshot asks how things stood at an earlier one."""
+
+    def __init__(self) -> None:
+        self.starts: dict[str, list[int]] = {}
+        self.passes: dict[str, list[int]] = {}  # by "task criterion trust"
+        self.invalidations: dict[str, list[int]] = {}  # by criterion: every amendment that names it
+        # By criterion: when an amendment of it took effect, and at the same index the latest one then in effect.
+        self.effective_at: dict[str, list[int]] = {}
+        self.effective: dict[str, list[int]] = {}
+        self.awaiting: dict[str, list[str]] = {}  # by the id of a revision with no approval yet: "seq criterion"
+        self.evaluations: dict[str, list[int]] = {}  # by invariant: the seq of the latest, and whether it passed
+        self.blocks: dict[str, list[int]] = {}  # by task: raised and resolved in turn
+        self.first_raised: dict[str, int] = {}  # by task
+        self.blocked: list[str] = []  # the tasks with an active blocker, in that order
+        self.signoffs: list[int] = []  # ordinals
+        self.strayed: dict[str, list[int]] = {}  # by "task criterion": passes of another command than the check
+
+
+class Holdings(SimpleNamespace):
+    """The open delegations, by id, and what they hold."""
+
+    def __init__(self) -> None:
+        self.open: dict[str, int] = {}  # the ordinal of the launch
+        self.by_via: dict[str, int] = {}  # how many
+        self.by_task: dict[str, list[str]] = {}  # those that write
+        self.at_worktree: dict[str, list[str]] = {}
+        self.worktree_of: dict[str, str] = {}
+
+
+class Results(SimpleNamespace):
+    def __init__(self) -> None:
+        self.elsewhere: dict[str, str] = {}  # outside its own folder: the delegation, by each path that it may be at
+        self.roaming: list[str] = []  # those delegations
+
+
+_PARTS = ("intake", "losses", "revisions", "tasks", "holdings", "results")
+_TABLES = ("delegations", "logs", "citations", "findings", "past_clashes")
+
+
+class State:
+    def __init__(self) -> None:
+        self.intake, self.losses, self.revisions = Intake(), Losses(), Revisions()
+        self.tasks, self.holdings, self.results = Tasks(), Holdings(), Results()
+        self.types = bytearray()  # by ordinal, the code of each event's type; 0 for a line that was set aside
+        self.delegations = Rows(Delegation.from_json)  # by id
+        self.logs = Rows(lambda row: [Cited(*one) for one in row])  # by path
+        self.citations = Rows(Cited._make)  # by ordinal
+        self.findings = Rows(Finding._make)  # by their number, before the policy grades them
+        self.past_clashes = Rows(Finding._make)  # by fingerprint
+
+    def copy(self) -> "State":
+        new = State()
+        for part in _PARTS:
+            vars(getattr(new, part)).update({name: _copy(value) for name, value in vars(getattr(self, part)).items()})
+        for name in ("types", *_TABLES):
+            setattr(new, name, getattr(self, name).copy())
+        return new
+
+    def pack(self) -> Iterator[bytes]:
+        """Lines, none of which holds a newline."""
+        yield json.dumps([vars(getattr(self, part)) for part in _PARTS]).encode()
+        yield self.types.hex().encode()
+        for name in _TABLES:
+            yield from getattr(self, name).pack()
+
+    @staticmethod
+    def unpack(lines: Iterator[bytes]) -> "State":
+        state = State()
+        for part, values in zip(_PARTS, json.loads(next(lines)), strict=True):
+            vars(getattr(state, part)).update(values)
+        state.types = bytearray.fromhex(next(lines).decode())
+        for name in _TABLES:
+            getattr(state, name).unpack(lines)
+        return state
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: each[:] if isinstance(each, list) else each for key, each in value.items()}
+    return value[:] if isinstance(value, list) else value

@@ -1,0 +1,88 @@
+"""What a change does to each path, and a person's signature on one."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from delegation_audit.journal.records import documents, schemas
+from delegation_audit.journal.records.documents import Json
+
+VERSION = 1
+NAMESPACE = "delegation-audit-change"
+PLAIN_MODE, LINK_MODE, ABSENT_MODE = "100644", "120000", "000000"
+
+
+class PathChange(NamedTuple):
+    """Each side is a mode and an object, as git's raw diff spells them. Zeros stand for no file."""
+
+    old: str
+    new: str
+
+    @property
+    def is_added(self) -> bool:
+        return self.old.startswith(ABSENT_MODE)
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.new.startswith(ABSENT_MODE)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it leaves a file that is neither executable, a link nor a submodule."""
+        return self.new.startswith(PLAIN_MODE)
+
+    @property
+    def new_object(self) -> str:
+        return self.new.partition(" ")[2]
+
+
+Changes = Mapping[str, PathChange]
+
+
+class BoundChange(NamedTuple):
+    """A change as a person saw it: to one ref, at one tip."""
+
+    ref: str
+    base: str
+    paths: Changes
+
+    def to_json(self) -> Json:
+        paths = {path: change._asdict() for path, change in self.paths.items()}
+        return {"ref": self.ref, "base": self.base, "paths": paths}
+
+    @staticmethod
+    def from_json(document: Json) -> "BoundChange":
+        paths = {path: PathChange(sides["old"], sides["new"]) for path, sides in document["paths"].items()}
+        return BoundChange(document["ref"], document["base"], paths)
+
+
+class SignedChange(NamedTuple):
+    """What `approve --change` stores."""
+
+    change: BoundChange
+    signed_at: str  # as ssh-keygen takes a time
+    signature: str = ""
+
+    def _signed(self) -> Json:
+        return {"version": VERSION, "change": self.change.to_json(), "signed_at": self.signed_at}
+
+    def message(self) -> bytes:
+        """The bytes that are signed."""
+        return documents.canonical(self._signed())
+
+    def to_bytes(self) -> bytes:
+        return documents.pretty(self._signed() | {"signature": self.signature})
+
+    @property
+    def name(self) -> str:
+        """It starts with the time, so that one that has expired need not be opened."""
+        return f"{self.signed_at}-{hashlib.sha256(self.to_bytes()).hexdigest()[:16]}"
+
+
+def parse_signed_change(data: bytes) -> SignedChange:
+    """Raises ValueError."""
+    document = documents.parse(data)
+    if problem := schemas.problem("change", document):
+        raise ValueError(problem)
+    documents.seconds_of(document["signed_at"])
+    return SignedChange(BoundChange.from_json(document["change"]), document["signed_at"], document["signature"])

@@ -1,0 +1,77 @@
+"""JSON as the writer spells it, and as we read it."""
+
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from delegation_audit.journal.records import limits
+
+Json = dict[str, Any]
+
+
+def canonical(value: object) -> bytes:
+    """The writer's bytes for an event, and the bytes that a contract's id is taken from."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def pretty(value: object) -> bytes:
+    return (json.dumps(value, sort_keys=True, indent=2) + "\n").encode()
+
+
+def parse(text: bytes | str) -> Any:
+    """Raises ValueError, which is a LimitExceeded for nesting."""
+    value = loose(text)
+    limits.check_nesting(value)
+    return value
+
+
+def loose(text: bytes | str) -> Any:
+    """With no limit on nesting but Python's own. Raises ValueError."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise limits.too_deep() from None
+
+
+def generation_of(document: object) -> int | None:
+    """The N of a `schema` URL that ends in /vN.json."""
+    url = document.get("schema") if isinstance(document, dict) else None
+    if not isinstance(url, str) or not url.endswith(".json"):
+        return None
+    number = url.removesuffix(".json").rpartition("/v")[2]
+    return int(number) if number.isascii() and number.isdigit() and len(number) < 6 else None
+
+
+def parse_time(ts: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(ts.upper())
+    except ValueError:
+        return None
+
+
+def spelled_time(signed_at: str) -> str:
+    """A time of signing, YYYYMMDDHHMMSSZ, as people read it."""
+    return re.sub(r"(....)(..)(..)(..)(..)(..)", r"\1-\2-\3T\4:\5:\6", signed_at)
+
+
+def seconds_of(signed_at: str) -> float:
+    """A time of signing, in seconds since 1970. Raises ValueError."""
+    time = parse_time(spelled_time(signed_at))
+    if time is None:
+        raise ValueError("signed_at is not a time in the calendar")
+    return time.timestamp()
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def clip(text: object, length: int = 120) -> str:
+    """Text from a record, short enough for a message."""
+    whole = str(text)
+    return whole if len(whole) <= length else whole[: length - 3] + "..."

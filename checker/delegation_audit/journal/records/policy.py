@@ -1,0 +1,288 @@
+"""The policy file."""
+
+import re
+import time
+from collections.abc import Collection, Mapping
+from datetime import date
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records import layout, pattern_limits, schemas
+from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.journal.records.globs import Globs
+from delegation_audit.journal.records.roles import APPROVER, COMMITTER, ROLES, SEALER, WITNESS, Role
+from delegation_audit.journal.records.signers import read_signer
+from delegation_audit.journal.records.toml import load_toml
+
+POLICY_FILE = ".delegation-audit.toml"
+SERVER_POLICY_FILE = "delegation-audit.toml"
+SERVER_LOG = "delegation-audit.log"
+VERSION = 1
+SANDBOX, NO_ISOLATION = "sandbox", "none"
+
+
+class Addon(NamedTuple):
+    transport: str
+    provides: tuple[str, ...] = ()
+    max_goal_bytes: int = 0
+    max_open: int = 0
+
+
+ADDONS = {
+    "agentkit": Addon("headless", ("subagents", "cancel_children", "model_routing")),
+    "herdr": Addon("interactive", ("subagents", "cancel_children"), max_open=4),
+}
+
+
+class Waiver(NamedTuple):
+    reason: str
+    by: str | None = None
+    at: str | None = None
+    until: str | None = None  # the last day, in UTC
+
+    @property
+    def expired(self) -> bool:
+        return self.until is not None and self.until < time.strftime("%Y-%m-%d", time.gmtime())
+
+
+class Protect(NamedTuple):
+    refs: tuple[str, ...]
+    committers: tuple[str, ...] = ()
+    open_paths: tuple[str, ...] = ()
+    approval_days: int = 30
+
+    def covers(self, ref: str) -> bool:
+        """As in a refspec, `*` also spans slashes. Checkpoints and statements have rules of their own."""
+        return not ref.startswith("refs/delegation-audit/") and any(fnmatchcase(ref, pattern) for pattern in self.refs)
+
+
+class WitnessSettings(NamedTuple):
+    """What `[witness]` says about how checks are run. A statement counts only under the settings that it names."""
+
+    setup: str | None = None
+    isolation: str = SANDBOX
+    network: bool = False  # for checks; set-up always has it
+    read_paths: tuple[str, ...] = ()
+    test_paths: tuple[str, ...] | None = None  # None: the usual names in the common languages
+
+
+class Policy(NamedTuple):
+    plans: tuple[str, ...] = layout.PLANS
+    enforce: bool = True
+    require_plans: bool = False
+    require_published: bool = False
+    shared_paths: tuple[str, ...] = ()
+    rules: Mapping[str, str] = {}
+    addons: Mapping[str, Addon] = ADDONS
+    signers: tuple[str, ...] = ()
+    waivers: Mapping[str, Waiver] = {}  # by fingerprint
+    expired: Mapping[str, Waiver] = {}
+    # None where there is no such table. An empty list asks for a signature that nobody can give.
+    approvers: tuple[str, ...] | None = None
+    witnesses: tuple[str, ...] | None = None
+    protect: Protect | None = None
+    witness: WitnessSettings = WitnessSettings()
+    unusable_signers: tuple[str, ...] = ()  # a sentence for each line that can never verify a signature
+
+    @property
+    def globs(self) -> Globs:
+        return _globs(self.plans)
+
+    def protects(self, ref: str) -> bool:
+        return self.protect is not None and self.protect.covers(ref)
+
+    def lines_of(self, role: Role) -> tuple[str, ...]:
+        committers = self.protect.committers if self.protect else None
+        lines = {SEALER: self.signers, APPROVER: self.approvers, WITNESS: self.witnesses, COMMITTER: committers}
+        return lines[role] or ()
+
+    def with_lines(self, role: Role, lines: tuple[str, ...]) -> "Policy":
+        """With other signers in a role. Seals that were required stay so with none, by a line that lists nobody."""
+        if role == SEALER:
+            return self._replace(signers=lines or (("# nobody",) if self.signers else ()))
+        if role == APPROVER:
+            return self._replace(approvers=lines)
+        if role == WITNESS:
+            return self._replace(witnesses=lines)
+        return self._replace(protect=self.protect._replace(committers=lines)) if self.protect else self
+
+
+_globs = cache(Globs)
+
+
+def parse_policy(data: bytes, origin: str, rule_names: Collection[str]) -> Policy:
+    try:
+        return _from_document(load_toml(data), rule_names)
+    except UnicodeDecodeError:
+        raise CannotCheck(f"the policy {origin} is not UTF-8: save it as UTF-8") from None
+    except ValueError as error:
+        raise CannotCheck(f"the policy {origin} is not valid: {error}") from None
+
+
+def _check_version(given: object) -> None:
+    if str(given) not in (f"{VERSION}", f"{VERSION}.0"):
+        raise ValueError(
+            f"its version is {clip(repr(given), 60)}, and this release reads only {VERSION}: "
+            f"upgrade delegation-audit, or write `version = {VERSION}` if the number is a mistake"
+        )
+
+
+def _lowered(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _fold_case(document: Json) -> None:
+    """Of severities, transports and fingerprints. What has the wrong shape is left for the schema to name."""
+    rules, addons, waivers = (document.get(key) for key in ("rules", "addons", "waivers"))
+    if isinstance(rules, dict):
+        rules |= {name: _lowered(severity) for name, severity in rules.items()}
+    for key, tables in (
+        ("transport", addons.values() if isinstance(addons, dict) else ()),
+        ("fingerprint", waivers if isinstance(waivers, list) else ()),
+    ):
+        for table in tables:
+            if isinstance(table, dict) and key in table:
+                table[key] = _lowered(table[key])
+
+
+def _addon(name: str, given: Json) -> Addon:
+    if name not in ADDONS and "transport" not in given:
+        raise ValueError(f"addons.{name}: a new addon needs a transport")
+    addon = ADDONS.get(name, Addon(""))._replace(**given)
+    # Any other ability is the user's own word, which a request must spell the same way.
+    ours = {ability for known in ADDONS.values() for ability in known.provides}
+    provides = tuple(ability.lower() if ability.lower() in ours else ability for ability in addon.provides)
+    return Addon(addon.transport, provides, int(addon.max_goal_bytes), int(addon.max_open))
+
+
+def _waiver(reason: str, by: str | None = None, at: str | None = None, until: str | None = None) -> Waiver:
+    try:
+        return Waiver(reason, by, at, until and date.fromisoformat(until).isoformat())
+    except ValueError:
+        raise ValueError(f"waivers: until = {clip(until)} is not a date, as in 2030-01-31") from None
+
+
+def _spell_dates(waivers: object) -> None:
+    """TOML has dates of its own, and the schema knows only text."""
+    for waiver in waivers if isinstance(waivers, list) else ():
+        if isinstance(waiver, dict):
+            waiver |= {key: value.isoformat() for key, value in waiver.items() if isinstance(value, date)}
+
+
+def _respell_signers(document: Json) -> list[str]:
+    """Puts each signer line as ssh-keygen takes it, and returns what is wrong with those that it cannot use.
+
+    They do not make the policy invalid, since its other lines work. They go last: ssh-keygen may stop at one.
+    """
+    problems = []
+    for role in ROLES:
+        entries, usable, unusable = role.entries(document), list[str](), list[str]()
+        if not all(isinstance(entry, str) for entry in entries):
+            continue  # the schema names that
+        for number, entry in enumerate(map(str, entries), 1):
+            signer = read_signer(entry, role.namespace)
+            if not signer.problem:
+                usable.append(signer.line)
+                continue
+            problems.append(f"line {number} of {role.setting}, {clip(signer.line, 40)!r}, {signer.problem}")
+            if len(signer.line.split(maxsplit=1)) < 2 or "\n" in signer.line or "\r" in signer.line:
+                raise ValueError(problems[-1])
+            unusable.append(signer.line)
+        entries[:] = usable + unusable
+    return problems
+
+
+def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
+    _check_version(document.pop("version", VERSION))  # first, since a later version may have keys that we do not know
+    _fold_case(document)
+    _spell_dates(document.get("waivers"))
+    unusable_signers = _respell_signers(document)
+    if problem := schemas.problem("policy", document):
+        raise ValueError(problem)
+    if unknown := sorted(set(document.get("rules", ())) - set(rule_names)):
+        raise ValueError(f"there is no rule {unknown[0]!r}; `delegation-audit explain` lists the rules")
+    for pattern in document.get("plans", ()):
+        if pattern.startswith("/") or ".." in pattern.split("/") or pattern.rstrip("/").endswith("**"):
+            raise ValueError(f"plans: {pattern!r} must name plan folders inside the repository, as in `.dwp/plans/*`")
+    protect, witness = document.get("protect", {}), document.get("witness", {})
+    pattern_limits.check_lists(
+        [
+            *(document.get(key, ()) for key in ("plans", "shared_paths")),
+            *(protect.get(key, ()) for key in ("refs", "open_paths")),
+            witness.get("test_paths", ()),
+        ]
+    )
+    waivers = [(given.pop("fingerprint"), _waiver(**given)) for given in document.get("waivers", ())]
+    policy = Policy(
+        plans=tuple(document.get("plans", Policy().plans)),
+        enforce=document.get("enforce", True),
+        require_plans=document.get("require_plans", False),
+        require_published=document.get("require_published", False),
+        shared_paths=tuple(document.get("shared_paths", ())),
+        rules=document.get("rules", {}),
+        addons=ADDONS | {name: _addon(name, given) for name, given in document.get("addons", {}).items()},
+        signers=tuple(document.get("seals", {}).get("allowed_signers", ())),
+        waivers={mark: waiver for mark, waiver in waivers if not waiver.expired},
+        expired={mark: waiver for mark, waiver in waivers if waiver.expired},
+        approvers=_signers_in(document, "approvals"),
+        witnesses=_signers_in(document, "witness"),
+        protect=_protect(protect) if protect else None,
+        witness=witness_settings(witness),
+        unusable_signers=tuple(unusable_signers),
+    )
+    _check_roles(policy)
+    return policy
+
+
+def _signers_in(document: Json, table: str) -> tuple[str, ...] | None:
+    return tuple(document[table].get("allowed_signers", ())) if table in document else None
+
+
+def witness_settings(given: Json) -> WitnessSettings:
+    """From the policy's table, or from a statement's copy of it."""
+    test_paths = given.get("test_paths")
+    return WitnessSettings(
+        setup=given.get("setup") or None,
+        isolation=given.get("isolation", SANDBOX),
+        network=given.get("network", False),
+        read_paths=tuple(given.get("read_paths", ())),
+        test_paths=None if test_paths is None else tuple(test_paths),
+    )
+
+
+def _protect(given: Json) -> Protect:
+    if short := [ref for ref in given["refs"] if not ref.startswith("refs/") or ref.endswith("/")]:
+        raise ValueError(
+            f"protect.refs: {clip(short[0])!r} must be a whole name, as in refs/heads/main or refs/heads/v*"
+        )
+    committers, days = tuple(given.get("committers", ())), given.get("approval_days", 30)
+    return Protect(tuple(given["refs"]), committers, tuple(given.get("open_paths", ())), int(days))
+
+
+def _check_roles(policy: Policy) -> None:
+    """An agent holds the seal key, and a witness's is near code that agents wrote."""
+    if policy.protect and policy.approvers is None:
+        raise ValueError("[protect] needs [approvals]")
+    lists = {
+        "[seals]": policy.signers,
+        "[witness]": policy.witnesses,
+        "[approvals]": policy.approvers,
+        "protect.committers": policy.protect.committers if policy.protect else None,
+    }
+    keys = {
+        name: set(re.findall(r"\sAAAA[A-Za-z0-9+/]+", "\n".join(lines or ()).replace("\t", " ")))
+        for name, lines in lists.items()
+    }
+    for own in ("[seals]", "[witness]"):
+        if other := next((name for name in keys if name != own and keys[name] & keys[own]), None):
+            raise ValueError(f"a key under {own} is also under {other}: each of those roles needs a key of its own")
+
+
+def addon_enabled(config: object, name: str) -> bool | None:
+    """What a DWP config.json says of an addon, or None if it does not name it."""
+    addons = config.get("addons") if isinstance(config, dict) else None
+    if not isinstance(addons, dict) or name not in addons:
+        return None
+    return isinstance(addons[name], dict) and addons[name].get("enabled") is True

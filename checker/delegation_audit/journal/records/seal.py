@@ -1,0 +1,49 @@
+"""The seal: one signature over a plan's events so far."""
+
+import hashlib
+from typing import NamedTuple
+
+from delegation_audit.journal.records import documents, journal, schemas
+from delegation_audit.journal.records.files import Place
+
+VERSION = 1
+NAMESPACE = "delegation-audit"
+
+
+class Seal(NamedTuple):
+    plan: str
+    seq: int
+    events: int  # equals seq, unless the plan was adopted with a broken sequence
+    sha256: str
+    signed_at: str  # as ssh-keygen takes a time, so that a key's valid-before can apply
+    signature: str = ""
+
+    def message(self) -> bytes:
+        """The bytes that are signed."""
+        fields = self._asdict() | {"version": VERSION}
+        del fields["signature"]
+        return documents.canonical(fields)
+
+    def to_bytes(self) -> bytes:
+        return documents.pretty(self._asdict() | {"version": VERSION})
+
+
+def parse_seal(data: bytes) -> Seal:
+    """Raises ValueError."""
+    document = documents.parse(data)
+    if problem := schemas.problem("seal", document):
+        raise ValueError(problem)
+    del document["version"]
+    return Seal(**document | {"seq": int(document["seq"]), "events": int(document["events"])})
+
+
+def events_digest(place: Place, count: int, more: bytes = b"") -> str:
+    """The SHA-256 of the first `count` events, each with one LF, and then of `more`."""
+    digest = hashlib.sha256()
+    for lines in journal.line_lists(place):
+        digest.update(b"\n".join([*lines[:count], b""]))
+        count -= len(lines)
+        if count <= 0:
+            break
+    digest.update(more)
+    return digest.hexdigest()

@@ -1,0 +1,186 @@
+"""What a witness says of one tree: an in-toto Statement with the Test Result predicate, in a DSSE envelope."""
+
+import base64
+from itertools import groupby
+from typing import NamedTuple
+
+from delegation_audit.journal.records import documents, schemas
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.policy import WitnessSettings, witness_settings
+
+VERSION = 2
+NAMESPACE = "delegation-audit-witness"
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+PASSED, SIGNED_OFF = "passed", "signed-off"
+FAILED, TIMED_OUT, NOT_ALLOWED, UNSIGNED = "failed", "timed-out", "not-allowed", "unsigned-sign-off"
+RUNNER = "runner"  # the caller's own isolation, beside the policy's SANDBOX and NO_ISOLATION
+
+
+class ContractRef(NamedTuple):
+    """Which contract a check comes from."""
+
+    plan: str
+    root: str
+    contract_id: str
+
+
+class Run(NamedTuple):
+    """One run of a check."""
+
+    outcome: str  # PASSED, FAILED or TIMED_OUT
+    exit_code: int
+    log: str  # its SHA-256
+
+    def to_json(self) -> Json:
+        return {"outcome": self.outcome, "exitCode": self.exit_code, "logSha256": self.log}
+
+
+class Result(NamedTuple):
+    """How one criterion of a task fared with the new code and the new tests, and in any further runs."""
+
+    contract: ContractRef
+    task: str
+    criterion: str
+    check: str
+    outcome: str
+    exit_code: int | None = None
+    log: str | None = None  # its SHA-256
+    earlier_tests: Run | None = None  # on the new code, with the tests as the base had them
+    base: Run | None = None  # on the base, once either of the other runs has failed
+
+    @property
+    def name(self) -> str:
+        return f"{self.contract.plan}/{self.task}/{self.criterion}"
+
+    @property
+    def is_good(self) -> bool:
+        return self.outcome in (PASSED, SIGNED_OFF)
+
+    def to_json(self) -> Json:
+        own: Json = {"task": self.task, "criterion": self.criterion, "check": self.check, "outcome": self.outcome}
+        if self.log:
+            own |= {"exitCode": self.exit_code, "logSha256": self.log}
+        if self.earlier_tests:
+            own["earlierTests"] = self.earlier_tests.to_json()
+        if self.base:
+            own["base"] = self.base.to_json()
+        return own
+
+
+class Conditions(NamedTuple):
+    """What a run was compared with, and how it was made."""
+
+    base_commit: str | None  # None where the tree was run with no base
+    base_tree: str | None
+    settings: WitnessSettings  # the policy's
+    setup: str | None  # the command that really ran, which --setup may have given
+    isolation: str  # what really held: SANDBOX, RUNNER or NO_ISOLATION
+
+    def to_json(self) -> Json:
+        return {
+            "baseCommit": self.base_commit,
+            "baseTree": self.base_tree,
+            "settings": self.settings._asdict(),
+            "setup": self.setup,
+            "isolation": self.isolation,
+        }
+
+
+class Statement(NamedTuple):
+    tree: str
+    commit: str
+    finished: str
+    passed: bool
+    results: list[Result]
+    conditions: Conditions | None = None  # format 1 has none, and so accounts for nothing new
+
+    def to_bytes(self) -> bytes:
+        about = {"version": VERSION, "commit": self.commit, "finishedAt": self.finished}
+        about |= self.conditions.to_json() if self.conditions else {"version": 1}
+        contracts = [
+            {
+                "name": contract.plan,
+                "digest": {"sha256": contract.contract_id},
+                "annotations": {"root": contract.root, "results": [result.to_json() for result in results]},
+            }
+            for contract, results in groupby(self.results, lambda result: result.contract)
+        ]
+        predicate = {
+            "result": "PASSED" if self.passed else "FAILED",
+            "configuration": contracts,
+            "passedTests": [result.name for result in self.results if result.is_good],
+            "failedTests": [result.name for result in self.results if not result.is_good],
+        }
+        kinds = {name: schemas.load("witness")["properties"][name]["const"] for name in ("_type", "predicateType")}
+        subject = {"name": "tree", "digest": {"gitTree": self.tree}, "annotations": about}
+        return documents.pretty(kinds | {"subject": [subject], "predicate": predicate})
+
+
+def parse_statement(data: bytes) -> Statement:
+    """Raises ValueError."""
+    document = documents.parse(data)
+    if problem := schemas.problem("witness", document):
+        raise ValueError(problem)
+    (subject,) = document["subject"]
+    predicate = document["predicate"]
+    results: list[Result] = []
+    for entry in predicate["configuration"]:
+        contract = ContractRef(entry["name"], entry["annotations"]["root"], entry["digest"]["sha256"])
+        results += [_result(contract, given) for given in entry["annotations"]["results"]]
+    passed = predicate["result"] == "PASSED" and all(result.is_good for result in results)
+    about = subject["annotations"]
+    tree = subject["digest"]["gitTree"]
+    return Statement(tree, about["commit"], about["finishedAt"], passed, results, _conditions(about))
+
+
+def _result(contract: ContractRef, given: Json) -> Result:
+    return Result(
+        contract,
+        given["task"],
+        given["criterion"],
+        given["check"],
+        given["outcome"],
+        given.get("exitCode"),
+        given.get("logSha256"),
+        _run(given.get("earlierTests")),
+        _run(given.get("base")),
+    )
+
+
+def _run(given: Json | None) -> Run | None:
+    return Run(given["outcome"], given["exitCode"], given["logSha256"]) if given else None
+
+
+def _conditions(about: Json) -> Conditions | None:
+    if about["version"] == 1:
+        return None
+    settings = witness_settings(about["settings"])
+    return Conditions(about["baseCommit"], about["baseTree"], settings, about["setup"], about["isolation"])
+
+
+def signed_bytes(payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding."""
+    return b"DSSEv1 %d %s %d %s" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+
+
+def envelope(payload: bytes, signature: str, key_id: str) -> bytes:
+    """`sig` holds the whole armored SSH signature, so that ssh-keygen can verify it."""
+    signed = {"keyid": key_id, "sig": base64.b64encode(signature.encode()).decode()}
+    return documents.pretty(
+        {"payloadType": PAYLOAD_TYPE, "payload": base64.b64encode(payload).decode(), "signatures": [signed]}
+    )
+
+
+def open_envelope(data: bytes) -> tuple[bytes, str]:
+    """The payload and its one signature. Raises ValueError."""
+    match documents.parse(data):
+        case {"payloadType": str(kind), "payload": str(payload), "signatures": [{"sig": str(signature)}]} if (
+            kind == PAYLOAD_TYPE
+        ):
+            return _decoded(payload), _decoded(signature).decode()
+    raise ValueError("it is not a DSSE envelope with an in-toto payload and one signature")
+
+
+def _decoded(text: str) -> bytes:
+    """DSSE allows both alphabets of base64."""
+    return base64.b64decode(text.replace("-", "+").replace("_", "/"), validate=True)

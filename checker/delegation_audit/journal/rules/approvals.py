@@ -1,0 +1,103 @@
+"""Approvals: where the policy lists approvers, one of them has signed what the agent works under."""
+
+import hashlib
+from collections.abc import Iterator
+
+from delegation_audit.journal.model.finding import ERROR, WARNING, Finding, Rule, at_file, finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.signatures import Signed
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.files import join
+
+APPROVAL_UNSIGNED = Rule(
+    "approval-unsigned",
+    "A task starts, or a delegate is launched, under a revision that no listed person's signature covers; "
+    "or a sign-off has no such signature.",
+    '`"kind": "human"` is only text, so without a signature an agent can grant itself anything.',
+    "A revision that adds agent_delegation, with an approval event typed by the agent.",
+    "have a person sign it, and record again what it lists",
+    repairable=True,
+    exception="Read and sign the contract with `delegation-audit approve PLAN`, or a sign-off with "
+    "`delegation-audit approve PLAN --signoff SEQ`.",
+    sealable=True,
+    awaits_signature=True,
+)
+APPROVAL_INVALID = Rule(
+    "approval-invalid",
+    "A file under approvals/, or a signed change, does not verify, or names another plan. "
+    "A warning where it is sound and only its signer is not listed.",
+    "It would show a reviewer an approval that nobody gave.",
+    "A signature copied from another plan.",
+    "wait for a person's own signature",
+    repairable=True,
+    sealable=True,
+)
+_WAIT = (
+    f"{APPROVAL_UNSIGNED.ask}. If they have signed in another clone, `delegation-audit fetch` brings the signature. "
+    "If they cannot see the plan yet, `delegation-audit repair PLAN` sets the unsigned work aside, "
+    "so that the plan can be committed or published"
+)
+_UNLISTED = "nothing to do: it counts for nothing. If its signer should be listed, " + APPROVAL_INVALID.ask
+
+
+def check_approvals(replay: Replay) -> Iterator[Finding]:
+    yield from _invalid(replay)
+    yield from _unsigned_acts(replay)
+    yield from _signed_elsewhere(replay)
+    for ordinal in replay.state.tasks.signoffs:
+        if not is_signed(replay, ordinal):
+            event = replay.event(ordinal)
+            message = f"the sign-off of {event['criterion']} at seq {event['seq']} has no listed person's signature"
+            yield _unsigned(replay, ordinal, message, replay.chain.fault)
+
+
+def _unsigned(replay: Replay, ordinal: int, message: str, cause: str | None, hint: str = _WAIT) -> Finding:
+    return finding(APPROVAL_UNSIGNED, replay.place.name, replay.at(ordinal), message, hint=hint, cause=cause)
+
+
+def _invalid(replay: Replay) -> Iterator[Finding]:
+    place, cause = replay.place, replay.chain.fault
+    for name, problem, mark, sound, _ in replay.signatures.rejected:
+        path = join(layout.APPROVALS, name)
+        severity, hint = (WARNING, _UNLISTED) if sound else (ERROR, None)
+        at = at_file(f"{place.label}/{path}", f"{path} {mark}")
+        yield finding(APPROVAL_INVALID, place.name, at, f"{path} {problem}", severity=severity, hint=hint, cause=cause)
+
+
+def _unsigned_acts(replay: Replay) -> Iterator[Finding]:
+    for contract_id, ordinals in replay.state.revisions.acts.items():
+        revision, cause = replay.chain.by_id[contract_id].revision, replay.chain.fault
+        for ordinal in ordinals if revision > replay.signatures.covered else ():
+            event = replay.event(ordinal)
+            name = event.get("delegation_id")
+            what = f"delegation {name} is launched" if name else f"{event['task']} starts"
+            message = f"{what} under revision {revision}, which no listed person has signed"
+            yield (found := _unsigned(replay, ordinal, message, cause))
+            cause = found.fingerprint
+
+
+def _signed_elsewhere(replay: Replay) -> Iterator[Finding]:
+    """A finished plan may move. But its surfaces then mean other paths, so it cannot have a delegate at work."""
+    signatures = replay.signatures
+    if signatures.revisions and not signatures.covering(signatures.covered, replay.place.root):
+        was = clip(signatures.revisions[-1].approval.root) or "the top of the repository"
+        for one in (one for one in replay.open() if one.writes):
+            message = f"delegation {one.id} is open, but the plan has moved: it was signed for paths from {was}"
+            yield _unsigned(replay, one.ordinal, message, None, APPROVAL_UNSIGNED.ask)
+
+
+def line_digest(replay: Replay, ordinal: int) -> str:
+    return hashlib.sha256(replay.at(ordinal).content.partition(b"\n")[0]).hexdigest()
+
+
+def is_signed(replay: Replay, signoff: int) -> bool:
+    return line_digest(replay, signoff) in replay.signatures.signoffs
+
+
+def signed_signoffs(replay: Replay) -> dict[int, Signed]:
+    """By ordinal. A signature outlives an event that was set aside, and says nothing of the next at that seq."""
+    if replay.policy.approvers is None:
+        return {}
+    found = ((one, replay.signatures.signoffs.get(line_digest(replay, one))) for one in replay.state.tasks.signoffs)
+    return {ordinal: signed for ordinal, signed in found if signed}

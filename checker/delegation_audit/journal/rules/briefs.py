@@ -1,0 +1,70 @@
+"""Briefs: a kept prompt says what DWP asks of one, and holds no secret."""
+
+from functools import lru_cache
+
+from delegation_audit.journal.model.audit import Secret
+from delegation_audit.journal.model.finding import WARNING, Finding, Rule, at_file, finding
+from delegation_audit.journal.model.inspection import Inspection
+from delegation_audit.journal.model.state import Delegation
+from delegation_audit.journal.records import layout, limits
+from delegation_audit.journal.records.digests import lfs_digest
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.files import FILE, Found, read
+
+BRIEF_INCOMPLETE = Rule(
+    "brief-incomplete",
+    "A kept prompt lacks the task's title, one of its criteria word for word, or the worktree.",
+    "A delegate knows only what its prompt tells it.",
+    'A prompt that says only "do the API part".',
+    "leave this prompt as it is, since its digest is on record, and put all three in the next",
+    WARNING,
+    relaxable=True,
+)
+SECRET_IN_RECORD = Rule(
+    "secret-in-record",
+    "A prompt, a request or a file about to be published holds a credential.",
+    "Records are kept and shared, and cannot be edited afterwards.",
+    "An access key pasted into a prompt.",
+    "if no commit or checkpoint has the file yet, move it out of the plan",
+    or_ask="Since the credential has to be revoked",
+    exception="Revoke the credential. If it is only in checkpoints that are not yet published, take it out of the "
+    "files, drop those with `delegation-audit forget PLAN`, and publish again.",
+    relaxable=True,
+)
+
+
+def check_brief(look: Inspection, delegation: Delegation, prompt: Found) -> None:
+    contract, files = look.replay.chain.by_id.get(delegation.contract_id), look.place.files
+    task = contract.tasks.get(delegation.task) if contract else None
+    if not contract or not task or files.size(prompt.entry) > limits.DOCUMENT or lfs_digest(look.place, prompt):
+        return
+    text = _squeezed(read(files, prompt.entry).decode(errors="replace"))
+    wanted = {"the objective": task.title} | {name: contract.statements[name] for name in task.criteria}
+    if delegation.worktree:
+        wanted["the worktree"] = delegation.worktree.lstrip("./").rstrip("/")
+    if lacking := [f'{what} ("{clip(words, 60)}")' for what, words in wanted.items() if _sought(words) not in text]:
+        at = at_file(look.place.shown(prompt.path), f"{delegation.id} {delegation.prompt_digest}")
+        look.report(BRIEF_INCOMPLETE, at, f"the prompt of delegation {delegation.id} lacks {', '.join(lacking)}")
+
+
+def _squeezed(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+_sought = lru_cache(maxsize=4096)(_squeezed)
+
+
+def check_secrets(look: Inspection, folder: dict[str, Found]) -> None:
+    place = look.place
+    for name in (*layout.PROMPTS, layout.REQUEST):
+        if name in folder and folder[name].entry.kind == FILE:
+            path = folder[name].path
+            for secret in look.probes.find_secrets(place, folder[name]):
+                look.findings.append(secret_finding(place.name, place.shown(path), secret))
+
+
+def secret_finding(plan: str, path: str, secret: Secret) -> Finding:
+    inner = path.rpartition(f"{plan}/")[2]
+    where = layout.JOURNAL if layout.ARCHIVE.fullmatch(inner) else inner
+    at = at_file(path, f"{where} {secret.mark}", secret.line)
+    return finding(SECRET_IN_RECORD, plan, at, f"this line holds what looks like a credential: {secret.kind}")

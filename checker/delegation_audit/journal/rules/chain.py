@@ -1,0 +1,246 @@
+"""Contract, in the files: the manifest and the revisions are whole, valid and chained."""
+
+from typing import Any
+
+from delegation_audit.errors import Moved
+from delegation_audit.journal.model.finding import WARNING, Finding, Rule, at_file, finding
+from delegation_audit.journal.model.replay import Chain, Replay
+from delegation_audit.journal.records import contract, documents, journal, layout, limits, schemas
+from delegation_audit.journal.records.digests import sha256
+from delegation_audit.journal.records.documents import Json, clip, generation_of
+from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, join, lookup, read
+from delegation_audit.journal.rules import newer
+from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
+
+CONTRACT_INVALID = Rule(
+    "contract-invalid",
+    "A contract or manifest breaks its schema, or the contract's ids and prerequisites do not fit together.",
+    "The writer refuses such a contract, so no event can have been written under it.",
+    "Two tasks that need each other.",
+    "do again what it lists",
+    repairable=True,
+)
+CONTRACT_TAMPERED = Rule(
+    "contract-tampered",
+    "A contract's id, the chain of revisions or the manifest does not hold.",
+    "Every grant and surface is read from the contract, so an edit in place changes what was allowed.",
+    "parallel_safe added to contract.json by hand.",
+    "have any change made through `ledger.py amend`",
+    repairable=True,
+)
+
+
+def load_chain(place: Place) -> tuple[Chain | None, list[Finding]]:
+    """The chain is None for a plan that is older than journals, or a folder with no records."""
+    loader = _Loader(place)
+    return loader.load(), loader.findings
+
+
+def peek(place: Place, name: str) -> Any:
+    """A JSON file of the plan, or None if it cannot be had. Whatever is wrong with it is reported elsewhere."""
+    entry = lookup(place.files, join(place.folder, name))
+    try:
+        return documents.parse(read(place.files, entry)) if entry and entry.kind == FILE else None
+    except ValueError:
+        return None
+
+
+def revision_documents(replay: Replay) -> list[Json]:
+    """Each revision, read again and held to its id."""
+    found = []
+    for one in replay.chain.final:
+        name = f"{layout.REVISIONS}/contract.r{one.revision}.json" if one.revision > 1 else layout.CONTRACT
+        document = peek(replay.place, name)
+        if not isinstance(document, dict) or contract.compute_id(document) != one.id:
+            raise Moved
+        found.append(document)
+    return found
+
+
+class _Loader:
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.listing = place.listing()
+        self.findings: list[Finding] = []
+        self.fault: str | None = None
+
+    def report(
+        self,
+        rule: Rule,
+        name: str,
+        message: str,
+        content: object = "",
+        digest: str | None = None,
+        hint: str | None = None,
+    ) -> None:
+        """The first fault explains any other in the chain. Where a library words it, the file's `digest` marks it."""
+        worded = f"{name} {message} {content}"
+        at = at_file(f"{self.place.label}/{name}", f"{name} {digest}" if digest else worded)
+        former = worded if digest else None
+        self.findings.append(
+            finding(rule, self.place.name, at, message, hint=hint, cause=self.fault, halts=True, former=former)
+        )
+        self.fault = self.fault or self.findings[-1].fingerprint
+
+    def load(self) -> Chain | None:
+        manifest = self.document(layout.MANIFEST, self.listing.get(layout.MANIFEST))
+        others = [name for name in self.listing if layout.is_core(name) and name != layout.MANIFEST]
+        old = manifest is not None and (generation_of(manifest) or 0) < schemas.OLDEST
+        if not others and not self.findings and (old or manifest is None) and not self.has_new_snapshot():
+            return None
+        first = self.document(layout.CONTRACT, self.listing.get(layout.CONTRACT))
+        for name, document in ((layout.CONTRACT, first), (layout.MANIFEST, manifest)):
+            if (generation := generation_of(document) or 0) > schemas.NEWEST:
+                self.report(UNSUPPORTED_GENERATION, name, f"{name} is v{generation}; the newest known is v8")
+                return Chain({}, [], generation, fault=self.fault)
+        self.check_presence()
+        if old and generation_of(manifest):
+            message = f"the manifest says v{generation_of(manifest)}, but the plan has records that only v6 began"
+            self.report(CONTRACT_TAMPERED, layout.MANIFEST, message)
+            manifest = None
+        elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
+            digest = sha256([documents.canonical(manifest)])
+            message, hint = f"the manifest breaks its schema: {problem}", newer.hint_for_document("manifest", manifest)
+            self.report(CONTRACT_INVALID, layout.MANIFEST, message, digest=digest, hint=hint)
+            manifest = None
+        if first is None or not self.is_usable(layout.CONTRACT, first):
+            return Chain({}, [], fault=self.fault)
+        self.check_first(first, manifest)
+        final, pending = self.revisions(first)
+        by_id = {one.id: one for one in [*pending, *final]}
+        return Chain(by_id, final, final[0].generation, first["plan"], self.fault)
+
+    def has_new_snapshot(self) -> bool:
+        snapshot = peek(self.place, layout.SNAPSHOT)
+        return isinstance(snapshot, dict) and "positions" in snapshot and "contract_id" in snapshot
+
+    def document(self, name: str, entry: Entry | None) -> Json | None:
+        if entry is None:
+            return None
+        if entry.kind != FILE:
+            self.report(RECORDS_MISSING, name, f"{name} is a {entry.kind}, not a file")
+            return None
+        data = b""
+        try:
+            data = read(self.place.files, entry)
+            document = documents.parse(data)
+            if isinstance(document, dict):
+                return document
+            raise ValueError("it is not an object")
+        except limits.LimitExceeded as error:
+            self.report(LIMIT_EXCEEDED, name, f"{name} {error}")
+        except ValueError as error:
+            content = sha256([data.replace(b"\r", b"")])
+            self.report(CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {_reason(error)}", content, content)
+        return None
+
+    def check_presence(self) -> None:
+        for name, _ in layout.journal_files(self.listing):
+            if self.listing[name].kind != FILE:
+                self.report(RECORDS_MISSING, name, f"{name} is a {self.listing[name].kind}, not a file")
+        missing = [name for name in (layout.CONTRACT, layout.MANIFEST, layout.JOURNAL) if name not in self.listing]
+        gated = bool(self.place.listing(layout.GATES))
+        if not missing:
+            if gated and not journal.size(self.place):
+                self.report(RECORDS_MISSING, layout.JOURNAL, "the journal is empty, but gates have been run")
+            return
+        message = f"the plan has no {' and no '.join(missing)}"
+        if gated or journal.size(self.place) or layout.SNAPSHOT in self.listing:
+            self.report(RECORDS_MISSING, missing[0], message)
+        else:
+            at = at_file(f"{self.place.label}/{missing[0]}", f"{message} yet")
+            hint = "nothing to do while the plan is being made"
+            self.findings.append(finding(RECORDS_MISSING, self.place.name, at, message, severity=WARNING, hint=hint))
+
+    def is_usable(self, name: str, document: Json) -> bool:
+        actual = contract.compute_id(document)
+        if problem := schemas.problem("contract", document) or contract.graph_problem(document):
+            digest = sha256([documents.canonical(document)])
+            is_as_written = document.get("contract_id", actual) == actual
+            hint = newer.hint_for_document("contract", document) if is_as_written else None
+            self.report(CONTRACT_INVALID, name, f"the contract is not valid: {problem}", actual, digest, hint)
+            return False
+        if excess := _excess(document):
+            self.report(LIMIT_EXCEEDED, name, f"{name} {excess}")
+            return False
+        if document.get("contract_id", actual) != actual:
+            message = f"the contract says that its id is {document['contract_id'][:12]}, but it hashes to {actual[:12]}"
+            self.report(CONTRACT_TAMPERED, name, message, actual)
+        return True
+
+    def check_first(self, first: Json, manifest: Json | None) -> None:
+        own = first.get("contract_id") or contract.compute_id(first)
+        if first["revision"] != 1 or "parent_contract_id" in first:
+            self.report(CONTRACT_TAMPERED, layout.CONTRACT, "contract.json is not revision 1", own)
+        if first["plan"] != self.place.name:
+            message = f"the contract is for {first['plan']}, but its folder is named {clip(self.place.name)}"
+            self.report(CONTRACT_TAMPERED, layout.CONTRACT, message)
+        if manifest is None:
+            return
+        for what, says, truth in (
+            ("plan", manifest["plan"], first["plan"]),
+            ("contract id", manifest["contract"]["id"], own),
+            ("generation", generation_of(manifest), min(generation_of(first) or 0, 7)),
+        ):
+            if says != truth:
+                message = f"the manifest's {what} is {clip(says)}, but the contract makes it {truth}"
+                self.report(CONTRACT_TAMPERED, layout.MANIFEST, message)
+
+    def revisions(self, first: Json) -> tuple[list[contract.Contract], list[contract.Contract]]:
+        final, numbered = [contract.from_document(first)], {}
+        folder = self.listing.get(layout.REVISIONS)
+        if folder and folder.kind != FOLDER:
+            self.report(RECORDS_MISSING, layout.REVISIONS, f"{layout.REVISIONS} is a {folder.kind}, not a folder")
+        for name, entry in sorted(self.place.listing(layout.REVISIONS).items()):
+            path = f"{layout.REVISIONS}/{name}"
+            if match := layout.REVISION.fullmatch(name):
+                numbered[int(match[1])] = path, entry
+            elif name.endswith(".json") and not name.startswith("._"):
+                self.report(CONTRACT_TAMPERED, path, "this is no revision, yet the writer may load it as the contract")
+        for number, (path, entry) in sorted(numbered.items()):
+            document = self.document(path, entry)
+            if document is None or not self.is_usable(path, document):
+                continue
+            if number == 1:
+                if contract.compute_id(document) != contract.compute_id(first):
+                    message = "revision 1 differs from contract.json"
+                    self.report(CONTRACT_TAMPERED, path, message, contract.compute_id(document))
+                continue
+            if problem := _link_problem(document, number, first, final[-1]):
+                self.report(CONTRACT_TAMPERED, path, problem, contract.compute_id(document))
+            final.append(contract.from_document(document))
+        return final, self.pending(first, final[-1])
+
+    def pending(self, first: Json, live: contract.Contract) -> list[contract.Contract]:
+        """A pending revision grants nothing, so a broken one matters only to an approval that cites it."""
+        number = live.revision + 1
+        document = peek(self.place, f"{layout.REVISIONS}/.contract.r{number}.json.pending")
+        if document is None or schemas.problem("contract", document) or _link_problem(document, number, first, live):
+            return []
+        revision = contract.from_document(document)
+        return [revision] if revision.id == contract.compute_id(document) and not _excess(document) else []
+
+
+def _excess(document: Json) -> str | None:
+    try:
+        contract.check_limits(document)
+    except limits.LimitExceeded as error:
+        return str(error)
+    return None
+
+
+def _reason(error: ValueError) -> str:
+    """Without the offset in characters, which line endings change."""
+    return str(error).partition(" (char ")[0]
+
+
+def _link_problem(document: Json, number: int, first: Json, parent: contract.Contract) -> str | None:
+    if document["revision"] != number:
+        return f"the file is named for revision {number}, but holds revision {document['revision']}"
+    if number != parent.revision + 1:
+        return f"revision {number} follows revision {parent.revision}: those between are missing"
+    if document.get("parent_contract_id") != parent.id:
+        return f"revision {number} does not cite revision {parent.revision}, {parent.id[:12]}, as its parent"
+    if (document["plan"], document["schema"]) != (first["plan"], first["schema"]):
+        return f"revision {number} changes the plan's name or generation"
+    return None

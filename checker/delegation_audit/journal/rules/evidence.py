@@ -1,0 +1,241 @@
+"""Evidence: a gate run or a control keeps the rules of its kind, and its log agrees."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from delegation_audit.journal.model.finding import WARNING, At, Finding, Rule, encode, finding
+from delegation_audit.journal.model.inspection import Inspection
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.state import Cited
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.digests import ATTRIBUTES_LINE, has_digest, lfs_digest
+from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.journal.records.files import FILE, is_inside
+from delegation_audit.journal.rules.conditions import note_evaluation
+
+EVIDENCE_FORGED = Rule(
+    "evidence-forged",
+    "A gate run, a control or another observed record breaks the rules of its kind, its log included.",
+    "Evidence is what completes a task.",
+    "A run whose log ends in exit 3 is recorded with exit code 0.",
+    "run the gate through `ledger.py gate`",
+    repairable=True,
+)
+EVIDENCE_UNAVAILABLE = Rule(
+    "evidence-unavailable",
+    "A cited file other than a gate log is gone, lies outside the root, or differs from its sign-off's digest.",
+    "A reviewer cannot see what the record rests on.",
+    "The note behind a sign-off was edited.",
+    "put the file back if you have it; prose may have changed for good reason",
+    WARNING,
+)
+DELEGATION_AS_EVIDENCE = Rule(
+    "delegation-as-evidence",
+    "An observed gate run or control cites a delegate's result.",
+    "A result is only asserted until the plan's own gate has run.",
+    "A gate run's evidence_path is the delegate's result.json.",
+    "run the gate in the parent, through `ledger.py gate`",
+    repairable=True,
+)
+NOT_AS_INTENDED = Rule(
+    "gate-not-as-intended",
+    "The only runs that close a criterion have another command than the contract's check, whitespace aside. "
+    "Reported only with [witness] or [protect], or when [rules] names it.",
+    "DWP's writer runs whatever command the agent gives it.",
+    "The check is `make test`, and the gate ran `make --version`.",
+    "run the contract's own check through `ledger.py gate`",
+    WARNING,
+)
+
+_SIGNOFF = "signoff (asserted, not executed)"
+_SIGNOFF_DIGEST = re.compile(r"evidence sha256:([0-9a-f]{16})\Z")
+_LOG = re.compile(r"gates/(T-[a-z0-9-]+)/([0-9]{3,20})-[^/]*\.log")
+_EXIT = re.compile(rb"--- exit (-?[0-9]{1,20}) ---")
+_OBSERVERS = {"gate_run": "helper", "control_pair": "helper", "resource_sample": "host_adapter"}
+_MOST_CLAIMS = 100  # on one log. Only a repeated seq makes a second, and that is a fault already
+_LOG_REMEDY = (
+    "run the gate through `ledger.py gate`. In a tracked plan, a `*.log` ignore rule leaves logs out of commits: "
+    "add `!**/.dwp/plans/**/*.log` to .gitignore"
+)
+
+
+def on_gate_run(replay: Replay, event: Json, at: At) -> None:
+    task, criterion, trust = event["task"], event["criterion"], event["trust"]
+    name = f"the gate run for {criterion}"
+    if task not in replay.state.tasks.starts:
+        message = f"{name} belongs to {task}, which has not started"
+        replay.report(EVIDENCE_FORGED, at.apart("start"), message, cause=replay.state.losses.excuse(f"start {task}"))
+    if problem := _against_contract(replay.cited(event), event):
+        found = replay.report(EVIDENCE_FORGED, at.apart("contract"), f"{name} {problem}", cause=replay.chain.fault)
+        at = at._replace(cause=found.fingerprint)
+    path = event.get("evidence_path")
+    if trust == "observed":
+        at = _check_source(replay, at, name, [path])
+    if problem := _trust_problem(event) or _kind_problem(event):
+        replay.report(EVIDENCE_FORGED, at, f"{name} {problem}")
+    elif trust == "observed":
+        _claim_logs(replay, at, {event["evidence_path"]: event["exit_code"]})
+    elif path:
+        signed = _SIGNOFF_DIGEST.search(event.get("note", "")) if event["actor"]["kind"] == "human" else None
+        replay.state.citations[str(at.ordinal)] = Cited.by(at, path, signed[1] if signed else None, at.content)
+    tasks = replay.state.tasks
+    if event["actor"]["kind"] == "human":
+        tasks.signoffs.append(at.ordinal)
+    if event["exit_code"] == 0:
+        tasks.passes.setdefault(f"{task} {criterion} {trust}", []).append(replay.seq)
+        if trust == "observed" and not _is_the_check(replay.cited(event), event):
+            tasks.strayed.setdefault(f"{task} {criterion}", []).append(replay.seq)
+
+
+def _is_the_check(contract: Contract | None, event: Json) -> bool:
+    task, command = contract.tasks.get(event["task"]) if contract else None, " ".join(event["command"].split())
+    return task is None or command in map(_single_spaced, task.checks_of(event["criterion"]))
+
+
+@lru_cache(maxsize=4096)
+def _single_spaced(check: str) -> str:
+    return " ".join(check.split())
+
+
+def not_as_intended(replay: Replay) -> Iterator[Finding]:
+    policy, contract, strayed = replay.policy, replay.live_contract(), replay.state.tasks.strayed
+    asked = policy.witnesses is not None or policy.protect or NOT_AS_INTENDED.name in policy.rules
+    for key, seqs in strayed.items() if asked else ():
+        task, criterion = key.split()
+        closing = replay.closing(contract, task, criterion) if contract and task in contract.tasks else []
+        if contract and closing and set(closing) <= set(seqs):
+            check = clip(", ".join(contract.tasks[task].checks_of(criterion)))
+            at = At(f"{replay.place.label}/{layout.JOURNAL}", encode(f"{key} {closing[-1]}"), seq=closing[-1])
+            message = f"{criterion} of {task} is closed only by a run of another command than its check, {check}"
+            yield finding(NOT_AS_INTENDED, replay.place.name, at, message)
+
+
+def _against_contract(contract: Contract | None, event: Json) -> str | None:
+    if contract is None:
+        return None
+    task = contract.tasks.get(event["task"])
+    if task is None or event["criterion"] not in task.criteria:
+        return f"is not in the gate intent of {event['task']}"
+    program = (event["command"].split(maxsplit=1) or [""])[0].rpartition("/")[2]
+    if event["trust"] == "observed" and program not in contract.commands:
+        return f"ran {clip(program)!r}, which is not in allowed_command_classes"
+    return None
+
+
+def _trust_problem(event: Json) -> str | None:
+    trust, actor = event["trust"], event["actor"]["kind"]
+    if trust == "observed" and event["type"] not in _OBSERVERS:
+        return "is called observed, which only a gate run, a control or a meter can be"
+    if trust == "observed" and actor != _OBSERVERS[event["type"]]:
+        return f"is called observed, but its actor is {actor}, not {_OBSERVERS[event['type']]}"
+    if trust != "asserted" and "evidence_path" not in event:
+        return f"is called {trust}, but has no evidence_path"
+    return None
+
+
+def _kind_problem(event: Json) -> str | None:
+    actor = event["actor"]["kind"]
+    if event["trust"] == "observed":
+        own = _is_own_log(event["evidence_path"], event["seq"], event["task"])
+        return None if own else f"cites {clip(event['evidence_path'])}, which is not the log of this run"
+    if actor == "helper":
+        return None
+    if (actor, event["trust"], event["command"], event["exit_code"]) != ("human", "asserted", _SIGNOFF, 0):
+        return f"is {event['trust']} by the {actor}, so it is neither executed, nor a sign-off, nor migrated"
+    if "evidence_path" not in event or not _SIGNOFF_DIGEST.search(event.get("note", "")):
+        return "is a sign-off without the path and digest of what was signed off"
+    return None
+
+
+def _is_own_log(path: str, seq: int, task: str | None = None) -> bool:
+    match = _LOG.fullmatch(path)
+    return match is not None and int(match[2]) == seq and task in (None, match[1])
+
+
+def _check_source(replay: Replay, at: At, name: str, paths: list[str | None]) -> At:
+    """Citing a delegate's result explains whatever else is wrong with the line."""
+    delegations, elsewhere = f"{replay.place.folder}/{layout.DELEGATIONS}", replay.state.results.elsewhere
+    for path in filter(None, paths):
+        if any(one in elsewhere or is_inside(one, delegations) for one in replay.place.candidates(path)):
+            message = f"{name} cites {clip(path)}, which a delegate returned"
+            return at._replace(cause=replay.report(DELEGATION_AS_EVIDENCE, at, message).fingerprint)
+    return at
+
+
+def on_control_pair(replay: Replay, event: Json, at: At) -> None:
+    name, old, new = f"the control for {event['criterion']}", event["old_leg"], event["new_leg"]
+    observed = event["trust"] == "observed"
+    if observed:
+        at = _check_source(replay, at, name, [event.get("evidence_path"), old.get("log"), new["log"]])
+    if event["starting_fingerprint"]["dirty"] or not old["available"]:
+        verdict = "control_unavailable"
+    else:
+        verdict = "discriminating" if (old["outcome"], new["outcome"]) == ("FAIL", "PASS") else "non_discriminating"
+    logs = {leg.get("log", ""): leg["outcome"] for leg in (old, new) if "outcome" in leg}
+    problem = _trust_problem(event)
+    if event["verdict"] != verdict:
+        problem = f"is recorded as {event['verdict']}, but its legs make it {verdict}"
+    elif observed and not problem:
+        own = len(logs) == 1 + old["available"] and all(_is_own_log(log, event["seq"]) for log in logs)
+        problem = None if own and event["evidence_path"] in logs else "does not cite its own log for each leg"
+    if problem:
+        replay.report(EVIDENCE_FORGED, at, f"{name} {problem}")
+    elif observed:
+        _claim_logs(replay, at, logs)
+    else:
+        on_statement(replay, event, at)
+
+
+def on_observation(replay: Replay, event: Json, at: At) -> None:
+    on_statement(replay, event, at)
+    note_evaluation(replay, event)
+
+
+def on_statement(replay: Replay, event: Json, at: At) -> None:
+    """An observation or a resource sample."""
+    if event["trust"] != "asserted" and (problem := _trust_problem(event)):
+        replay.report(EVIDENCE_FORGED, at, f"the {event['type']} {problem}")
+    elif "evidence_path" in event:
+        content = encode(f"{event['seq']} {event['evidence_path']}")
+        replay.state.citations[str(at.ordinal)] = Cited.by(at, event["evidence_path"], None, content)
+
+
+def _claim_logs(replay: Replay, at: At, outcomes: dict[str, int | str]) -> None:
+    logs = replay.state.logs
+    for path, outcome in outcomes.items():
+        claims = logs.get(path, [])
+        is_first_pass = outcome in (0, "PASS") and all(claim.expected != outcome for claim in claims)
+        if len(claims) < _MOST_CLAIMS or is_first_pass:
+            logs[path] = [*claims, Cited.by(at, path, outcome)]
+
+
+def check_log(look: Inspection, log: Cited) -> None:
+    place, subject = look.place, f"{look.place.folder}/{log.path}"
+    found, hint = place.follow(subject), None
+    if found is None or found.link or found.entry.kind != FILE:
+        problem = "is missing" if found is None else f"is a {'link' if found.link else found.entry.kind}"
+    else:
+        last = _EXIT.fullmatch(place.files.tail(found.entry).rstrip().rpartition(b"\n")[2])
+        code = int(last[1]) if last else None
+        if code is not None and log.expected in (code, "FAIL" if code else "PASS"):
+            return
+        problem = f"ends in exit {code}, but the event says {log.expected}" if last else "does not end in an exit code"
+        if lfs_digest(place, found):
+            problem = "is a Git LFS pointer, so its exit code cannot be read"
+            hint = f"add `{ATTRIBUTES_LINE}` to .gitattributes, then `git add --renormalize` the log"
+    at = log.at._replace(content=encode(f"{log.path} {log.expected} {problem}"))
+    message, remedy = f"the log {clip(log.path)} {problem}", None if found else _LOG_REMEDY
+    look.report(EVIDENCE_FORGED, at, message, hint=hint, remedy=remedy, subject=subject, absent=not found)
+
+
+def check_citation(look: Inspection, cited: Cited) -> None:
+    found, path = next((one for one in look.place.cited(cited.path) if one.entry.kind == FILE), None), clip(cited.path)
+    if found is None:
+        message = f"the cited file {path} is not in the plan folder or the root"
+        look.report(EVIDENCE_UNAVAILABLE, cited.at, message, subject=cited.path)
+    elif cited.expected and has_digest(look.place, found, str(cited.expected)):
+        look.digests += 1
+    elif cited.expected:
+        look.report(EVIDENCE_UNAVAILABLE, cited.at, f"{path} has changed since it was signed off", subject=found.path)

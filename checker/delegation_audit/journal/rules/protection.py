@@ -1,0 +1,64 @@
+"""Protected refs: each path of a change rests on a person's word, or on a scope that one approved and a witness ran."""
+
+from delegation_audit.journal.model.finding import WARNING, Rule
+
+CHANGE_UNACCOUNTED = Rule(
+    "change-unaccounted",
+    "A protected ref is deleted or rewound, or changes a path that neither a submitted task that is open and complete, "
+    "nor a listed person's signature, nor open_paths accounts for.",
+    "Trees are compared and a task lands once, so nothing reaches the ref on an agent's word.",
+    "New work in the surface of a task that has already landed.",
+    "finish each task, take out of the change whatever no task needs, and run `delegation-audit submit`",
+    or_ask="For an approval or a signature",
+    exception="Sign the plan with `delegation-audit approve PLAN`, after `ledger.py amend` if it has to allow more. "
+    "For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
+    "For anyone else's that has no plan, read and sign the change: `delegation-audit approve --change REV`.",
+)
+SUBMISSION_INVALID = Rule(
+    "submission-invalid",
+    "A file under .delegation-audit/submissions/ is changed or malformed, or names a plan, contract or task that "
+    "cannot be found.",
+    "Submissions are the record of which tasks have landed, so each must mean one thing for good.",
+    "An old submission, edited to name another task.",
+    "undo the change to that file, and run `delegation-audit submit`, which publishes the plan and adds a new one",
+)
+EARLIER_TESTS_FAIL = Rule(
+    "earlier-tests-fail",
+    "A check passes only with tests that the change itself altered.",
+    "An agent whose surface holds its tests can make them pass.",
+    "The code is broken, and its test is emptied.",
+    "put the tests back as they were, and make the code pass them; tests can be added freely",
+    or_ask="If the task has to change them",
+    exception="Read the change to the tests. Then approve the plan again with "
+    "`delegation-audit approve PLAN --tests-may-change`, or sign the change itself with "
+    "`delegation-audit approve --change REV`.",
+)
+WITNESS_FLAKY = Rule(
+    "witness-flaky",
+    "A check both passed and failed on this tree.",
+    "Running a check until it passes shows little.",
+    "A test that depends on the order of a set.",
+    "find out why the check failed, and mend that",
+    severity=WARNING,
+)
+WITNESS_MISSING = Rule(
+    "witness-missing",
+    "A change to a protected ref submits a task whose checks no listed witness has seen pass on the new tree, "
+    "against the old one and under the policy's settings.",
+    "A gate run in the journal is the agent's own word.",
+    "The code was edited after CI ran.",
+    "bring the branch up to date, publish the plan, push the branch, and wait for CI to witness it. "
+    "If a check fails there, mend the code; then push the same tree here",
+    exception="For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
+    "To land a change whatever its checks say, read and sign it: `delegation-audit approve --change REV`.",
+)
+WITNESS_INVALID = Rule(
+    "witness-invalid",
+    "A witness statement does not verify, or is stored under another tree's name. "
+    "A warning for one that is already stored.",
+    "It would pass a tree that no witness ran.",
+    "A statement that an agent signed with its own key.",
+    "leave witness refs to CI, and push without them",
+    or_ask="If CI made this one",
+    exception="List CI's key under [witness] in the policy.",
+)

@@ -1,0 +1,121 @@
+"""Evidence, in state.json: a snapshot may lag, so it is judged at its own position."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from delegation_audit.journal.model.finding import Finding, Rule, at_file, finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import documents, layout, limits, schemas
+from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.digests import sha256
+from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.journal.records.files import FILE, Place, read
+from delegation_audit.journal.rules import newer
+from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, WRONG_PLAN
+
+_REWRITE = "let `ledger.py project` write state.json again from the journal"
+
+COMPLETION_UNPROVEN = Rule(
+    "completion-unproven",
+    "state.json calls a task completed, or a criterion satisfied, and no gate run supports that.",
+    "People and tools read the snapshot, not the journal.",
+    'A task\'s status edited to "completed".',
+    _REWRITE,
+    repairable=True,
+)
+SNAPSHOT_AHEAD = Rule(
+    "snapshot-ahead",
+    "state.json has seen events that the journal lacks.",
+    "The snapshot is made from the journal, so the journal has been cut.",
+    "The last lines of the journal were deleted.",
+    "do again what it lists",
+    repairable=True,
+)
+SNAPSHOT_INVALID = Rule(
+    "snapshot-invalid",
+    "state.json cannot be read, or was made under a contract that the plan does not have.",
+    "A snapshot that cannot be read cannot be held against the journal.",
+    "state.json has conflict markers.",
+    _REWRITE,
+    repairable=True,
+)
+
+
+def check_snapshot(replay: Replay) -> list[Finding]:
+    place, entry, data = replay.place, replay.place.listing().get(layout.SNAPSHOT), b""
+    if entry is None:
+        return []
+    hint = None
+    try:
+        if entry.kind != FILE:
+            raise ValueError(f"it is a {entry.kind}")
+        data = read(place.files, entry)
+        snapshot = documents.parse(data)
+        if problem := schemas.problem("snapshot", snapshot):
+            hint = newer.hint_for_document("snapshot", snapshot)
+            raise ValueError(problem)
+    except limits.LimitExceeded as error:
+        return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}")]
+    except ValueError as error:
+        message = f"state.json cannot be read: {getattr(error, 'msg', error)}"
+        digest = sha256([data.replace(b"\r", b"")])
+        at = at_file(f"{place.label}/{layout.SNAPSHOT}", f"{entry.kind} {digest}")
+        return [finding(SNAPSHOT_INVALID, place.name, at, message, hint=hint, former=message + digest)]
+    if replay.chain.plan not in (None, snapshot["plan"]):
+        return [_fault(place, WRONG_PLAN, f"state.json belongs to {clip(snapshot['plan'])}", remedy=_REWRITE)]
+    return list(_against_journal(replay, snapshot))
+
+
+def _fault(place: Place, rule: Rule, message: str, cause: str | None = None, remedy: str | None = None) -> Finding:
+    at = at_file(f"{place.label}/{layout.SNAPSHOT}", message)
+    return finding(rule, place.name, at, message, cause=cause, remedy=remedy)
+
+
+def _against_journal(replay: Replay, snapshot: Json) -> Iterator[Finding]:
+    place, losses, fault = replay.place, replay.state.losses, replay.chain.fault
+    seen = {kind: int(position["seq"]) for kind, position in snapshot["positions"].items() if "seq" in position}
+    position, cause = max(seen.values(), default=0), losses.after(0) or fault
+    if lacking := _lacking(replay, seen):
+        message = f"state.json has seen {lacking}, which the journal lacks"
+        yield (ahead := _fault(place, SNAPSHOT_AHEAD, message, losses.after(replay.lines - 1) or fault))
+        cause = ahead.fingerprint
+    if contract := replay.chain.by_id.get(snapshot["contract_id"]):
+        for claim in _unproven(replay, contract, snapshot, position):
+            yield _fault(place, COMPLETION_UNPROVEN, f"state.json says that {claim}", cause)
+    elif replay.chain.final:
+        message = f"state.json was made under contract {snapshot['contract_id'][:12]}, which the plan does not have"
+        yield _fault(
+            place, SNAPSHOT_INVALID, message, fault or replay.state.revisions.unknown.get(snapshot["contract_id"])
+        )
+
+
+def _lacking(replay: Replay, seen: dict[str, int]) -> str | None:
+    state = replay.state
+    in_step = not state.losses.fingerprint and not state.intake.irregular
+    for kind, seq in sorted(seen.items(), key=lambda item: -item[1]):
+        if seq > replay.seq or (in_step and state.types[seq - 1] != schemas.TYPE_CODES.get(kind)):
+            return f"the {clip(kind, 40)} at seq {seq}"
+    return None
+
+
+def _unproven(replay: Replay, contract: Contract, snapshot: Json, position: int) -> Iterator[str]:
+    unsupported = f"but no gate run up to seq {position} supports that"
+
+    @cache
+    def objection(name: str) -> str | None:
+        task = contract.tasks.get(name)
+        if task is None:
+            return unsupported
+        if replay.complete(contract, task, position):
+            return None
+        has_passed = all(replay.satisfied(contract, name, criterion, position) for criterion in task.criteria)
+        return f"but it is blocked at seq {position}" if has_passed and replay.blocked(name, position) else unsupported
+
+    for claimed in snapshot["tasks"]:
+        name = claimed["id"]
+        if claimed["status"] == "completed" and objection(name):
+            yield f"{clip(name)} is completed, {objection(name)}"
+            continue
+        for each in claimed["criteria"]:
+            if each["satisfied"] and not replay.satisfied(contract, name, each["criterion"], position):
+                yield f"{clip(each['criterion'])} of {clip(name)} is satisfied, {unsupported}"

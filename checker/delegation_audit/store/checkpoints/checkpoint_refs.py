@@ -1,0 +1,102 @@
+"""Checkpoint refs, and reading what they hold."""
+
+import os
+import re
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.files import FOLDER, Place, join
+from delegation_audit.system.git.objects import Tree
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.trees import drain
+
+FORMAT = 1
+NAMESPACE = "refs/delegation-audit/"
+LOCAL = NAMESPACE + "plans/"
+FETCHED = NAMESPACE + "remotes/"
+_REF = re.compile(rf"{NAMESPACE}(?:remotes/.+/)?plans/([^/]+)/([0-9a-f]{{12}})")
+_ACCEPTED = re.compile(r"^Accepted: ([0-9a-f]{16}) (error|warning) ", re.MULTILINE)
+
+
+class Checkpoint(NamedTuple):
+    ref: str
+    commit: str
+    tree: str
+    message: str = ""
+
+    @property
+    def plan(self) -> str:
+        return (parse_ref(self.ref) or ("", ""))[0]
+
+    @property
+    def short_id(self) -> str:
+        return self.ref.rpartition("/")[2]
+
+    @property
+    def tail(self) -> str:
+        """What its local ref and its fetched ones have in common."""
+        return "/".join(self.ref.split("/")[-2:])
+
+    @property
+    def accepted(self) -> dict[str, str]:
+        """The severity of each finding that the plan had, by fingerprint."""
+        return dict(_ACCEPTED.findall(self.message))
+
+
+def ref_part(text: str) -> str:
+    """Any text as one part of a ref's name."""
+    return os.fsdecode(re.sub(rb"[^A-Za-z0-9_-]", lambda byte: b"%%%02X" % ord(byte[0]), os.fsencode(text)))
+
+
+def ref_for(plan: str, plan_id: str) -> str:
+    return f"{LOCAL}{ref_part(plan)}/{plan_id[:12]}"
+
+
+def fetched_from(remote: str) -> str:
+    return f"{FETCHED}{ref_part(remote)}/plans/"
+
+
+def parse_ref(ref: str) -> tuple[str, str] | None:
+    """The plan's name and the start of its id."""
+    match = _REF.fullmatch(ref)
+    return (_from_ref_part(match[1]), match[2]) if match else None
+
+
+def remote_of(fetched: Checkpoint) -> str:
+    return _from_ref_part(fetched.ref.removeprefix(FETCHED).partition("/")[0])
+
+
+def _from_ref_part(part: str) -> str:
+    return os.fsdecode(re.sub(rb"%([0-9A-F]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(part)))
+
+
+def list_checkpoints(repo: Repo, prefix: str = LOCAL) -> list[Checkpoint]:
+    form = "--format=%(refname)%00%(objectname)%00%(tree)%00%(contents)%00"
+    fields = repo.fields("for-each-ref", form, prefix)
+    rows = (Checkpoint(fields[at].lstrip("\n"), *fields[at + 1 : at + 4]) for at in range(0, len(fields), 4))
+    return [row for row in rows if parse_ref(row.ref) and row.tree]
+
+
+def check_format(ref: str, message: str) -> None:
+    stated = re.search(r"^Checkpoint-Format: (.*)$", message, re.MULTILINE)
+    if stated and stated[1] != str(FORMAT):
+        raise CannotCheck(f"{ref} is in checkpoint format {stated[1][:20]}: upgrade delegation-audit to read it")
+
+
+def locate(tree: Tree, plan: str) -> Place | None:
+    """The one folder of that name that has records."""
+    found, pending = list[str](), [""]
+    for parent in drain(pending):
+        for name, entry in tree.listing(parent).items():
+            if entry.kind == FOLDER:
+                path = join(parent, name)
+                inside = tree.listing(path) if name == plan else ()
+                is_plan = any(layout.is_core(each) or each == layout.SNAPSHOT for each in inside)
+                (found if is_plan else pending).append(path)
+    return Place(tree, found[0]) if len(found) == 1 else None
+
+
+def open_checkpoint(repo: Repo, checkpoint: Checkpoint) -> Place | None:
+    check_format(checkpoint.ref, checkpoint.message)
+    return locate(Tree(repo.objects, checkpoint.tree), checkpoint.plan)

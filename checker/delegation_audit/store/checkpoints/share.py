@@ -1,0 +1,120 @@
+"""Sending checkpoints to a remote, and fetching other people's."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.finding import OFF, Finding
+from delegation_audit.journal.records.files import FILE, FOLDER, Entry, walk
+from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD, secret_finding
+from delegation_audit.store.checkpoints import checkpoint_refs, sync
+from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
+from delegation_audit.store.checkpoints.sync import Standing, Sync
+from delegation_audit.store.checkpoints.write import Draft, move_refs, write_checkpoints
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.system.git import trees
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import Rewound, fetch_refs, push_refs, remote_refs
+
+
+class Published(NamedTuple):
+    sent: list[Checkpoint]
+    held: list[tuple[Checkpoint, Sync]]  # behind the published version, or diverged from it
+    refusal: list[str]  # what the remote said, if it refused any
+    secrets: Outcome
+
+
+def named_or_default(repo: Repo, remote: str | None) -> str:
+    if found := remote or sync.default_remote(repo):
+        return found
+    raise CannotCheck("name the remote: there is no `origin`, and this branch has no upstream")
+
+
+def fetch(repo: Repo, remote: str) -> list[Checkpoint]:
+    fetch_refs(repo, remote, [f"{LOCAL}*:{checkpoint_refs.fetched_from(remote)}*"])
+    return checkpoint_refs.list_checkpoints(repo, checkpoint_refs.fetched_from(remote))
+
+
+def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
+    """A secret stops all plans. One that has diverged, or that the remote refuses, stops no other."""
+    done, local = (
+        Published([], [], [], Outcome(auditor.policy._replace(enforce=True))),
+        checkpoint_refs.list_checkpoints(repo),
+    )
+    theirs, due = _theirs(repo, remote, local), []
+    for ours in local:
+        other = theirs.get(ours.tail)
+        synced = _standing(repo, auditor, ours, other)._replace(remote=remote)
+        if synced.standing in (Standing.behind, Standing.diverged):
+            done.held.append((ours, synced))
+        elif synced.standing is not Standing.published:
+            follows = other is None or repo.reaches([ours.commit], other.commit)
+            due.append(_joined(repo, ours, other) if other and not follows else ours)
+            if auditor.policy.rules.get(SECRET_IN_RECORD.name) != OFF:
+                done.secrets.add(secrets_in(repo, due[-1], other))
+    if due and not done.secrets.errors:
+        taken, said = push_refs(repo, remote, {one.ref: one.commit for one in due})
+        done.sent.extend(one for one in due if one.ref in taken)
+        done.refusal.extend(said)
+        _note_published(repo, remote, done.sent)
+    return done
+
+
+def _theirs(repo: Repo, remote: str, local: list[Checkpoint]) -> dict[str, Checkpoint]:
+    """What the remote has now of our plans. A plan that it has rewritten must not stop the others."""
+    if not local:
+        return {}
+    tips, seen = remote_refs(repo, remote, LOCAL), repo.refs(prefix := checkpoint_refs.fetched_from(remote))
+    if stale := [one for one in local if tips.get(one.ref) not in (None, seen.get(prefix + one.tail))]:
+        with suppress(Rewound):
+            fetch_refs(repo, remote, [f"{one.ref}:{prefix}{one.tail}" for one in stale])
+    return {one.tail: one for one in checkpoint_refs.list_checkpoints(repo, prefix) if LOCAL + one.tail in tips}
+
+
+def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint | None) -> Sync:
+    """A checkpoint that follows theirs is sent whatever it holds: an adoption is for the remote to judge."""
+    if theirs is None or ours.commit == theirs.commit:
+        return Sync(Standing.published if theirs else Standing.unpublished)
+    if repo.reaches([ours.commit], theirs.commit):
+        return Sync(Standing.ahead)
+    place = checkpoint_refs.open_checkpoint(repo, ours)
+    found = (
+        sync.compare(auditor, place, checkpoint_refs.open_checkpoint(repo, theirs))
+        if place
+        else Sync(Standing.diverged)
+    )
+    has_head = "\nHead: " in ours.message and not repo.reaches([theirs.commit], ours.commit)
+    # With the same events, the remote may not yet know where the parent stands.
+    return Sync(Standing.ahead) if found.standing is Standing.published and has_head else found
+
+
+def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
+    """Our records extend theirs, though our commits do not: one with both as its parents can be sent."""
+    tree = repo.tree(ours.commit)
+    blobs = {path: entry.key for path, entry in walk(tree, "") if entry.kind == FILE}
+    kept = (line for line in ours.message.split("\n") if line.startswith(("Accepted: ", "Head: ")))
+    message = "\n".join([f"Join {ascii(ours.plan)[1:-1]} to its published history", "", *kept])
+    write_checkpoints(repo, [Draft(ours.ref, [ours.commit, theirs.commit], message, blobs, tree, {})], "Join")
+    return checkpoint_refs.list_checkpoints(repo, ours.ref)[0]
+
+
+def _note_published(repo: Repo, remote: str, sent: list[Checkpoint]) -> None:
+    prefix = checkpoint_refs.fetched_from(remote)
+    if sent:
+        seen = repo.refs(prefix)
+        move_refs(repo, [(prefix + one.tail, one.commit, seen.get(prefix + one.tail)) for one in sent], "Publish")
+
+
+def secrets_in(repo: Repo, checkpoint: Checkpoint, published: Checkpoint | None) -> Iterator[Finding]:
+    """In every version that would be sent: taking a secret out of a file leaves it in the checkpoints before."""
+    from delegation_audit.system import secrets
+
+    seen, hint = dict[str, set[int]](), f"the credential has to be revoked, so {SECRET_IN_RECORD.ask}"
+    for commit in reversed(repo.commits([checkpoint.commit, *([f"^{published.commit}"] if published else [])])):
+        before = Entry(FOLDER, repo.tree(commit.parents[0]).id) if commit.parents else None
+        for path, _, entry in trees.changes(repo.objects, "", before, Entry(FOLDER, commit.tree)):
+            if entry and entry.kind == FILE:
+                for secret in secrets.scan(repo.objects.chunks(entry.key), seen.setdefault(path, set())):
+                    yield secret_finding(checkpoint.plan, path, secret)._replace(hint=hint, commit=commit.id)

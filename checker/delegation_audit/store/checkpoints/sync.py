@@ -1,0 +1,95 @@
+"""How a plan's checkpoint stands to the published one, as that was last seen."""
+
+import shlex
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.model.signatures import approval_files
+from delegation_audit.journal.records import journal, layout
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import Place, is_inside
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.system.git.repo import Repo
+
+
+class Standing(StrEnum):
+    unpublished = "unpublished"
+    published = "published"
+    ahead = "ahead"
+    behind = "behind"
+    diverged = "diverged"
+
+
+class Sync(NamedTuple):
+    standing: Standing
+    remote: str | None = None
+    by_signatures: bool = False  # it lacks nothing else
+    unsent: bool = False  # it has signatures that the published version lacks
+
+    def way_on(self, plan: str) -> str | None:
+        take = f"`delegation-audit restore {shlex.quote(plan)} --from {shlex.quote(self.remote or '')}`"
+        if self.by_signatures:
+            return f"`delegation-audit fetch {shlex.quote(self.remote or '')}` brings in the signatures that it lacks"
+        if self.unsent and self.standing is Standing.behind:
+            return f"{take} brings in the rest and keeps your signatures; then `delegation-audit publish` sends them"
+        return {
+            Standing.ahead: "`delegation-audit publish` sends the rest",
+            Standing.behind: f"{take} brings in the rest",
+            Standing.diverged: f"{take} takes the published version, sets ours aside, and lists the events to do again",
+        }.get(self.standing)
+
+    def describe(self, plan: str) -> str:
+        return ": ".join(filter(None, [f"{plan} {self}", self.way_on(plan)]))
+
+    def __str__(self) -> str:
+        return {
+            Standing.unpublished: "is unpublished",
+            Standing.published: f"is as published on {self.remote}",
+            Standing.ahead: f"is ahead of {self.remote}",
+            Standing.behind: f"is behind {self.remote}",
+            Standing.diverged: f"has diverged from {self.remote}",
+        }[self.standing]
+
+
+def default_remote(repo: Repo) -> str | None:
+    named = repo.config(f"branch.{repo.branch.removeprefix('refs/heads/')}.remote") if repo.branch else None
+    remotes = repo.text("remote").split()
+    return next((one for one in (named, "origin", *(remotes if len(remotes) == 1 else ())) if one in remotes), None)
+
+
+def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
+    """By what they hold. Two clones may have made different commits of the same events."""
+    if theirs is None:
+        return Sync(Standing.unpublished)
+    names, their_names = approval_files(ours).keys(), approval_files(theirs).keys()
+    lacking, unsent = auditor.losses(theirs, ours), bool(names - their_names)
+    if not lacking:
+        sizes = {(sum(map(len, journal.line_lists(one))), len(approval_files(one))) for one in (ours, theirs)}
+        return Sync(Standing.published if len(sizes) == 1 else Standing.ahead, unsent=unsent)
+    if _are_signatures(lacking, ours):
+        return Sync(Standing.behind, by_signatures=bool(their_names - names), unsent=unsent)
+    standing = Standing.behind if _are_signatures(auditor.losses(ours, theirs), theirs) else Standing.diverged
+    return Sync(standing, unsent=unsent)
+
+
+def _are_signatures(losses: list[Finding], place: Place) -> bool:
+    """Signatures made in two clones never conflict."""
+    return all(is_inside(one.path or "", f"{place.label}/{layout.APPROVALS}") for one in losses)
+
+
+def of_plans(repo: Repo, auditor: Auditor, places: Iterable[Place]) -> dict[Place, Sync]:
+    """For plans on disk. The default remote is asked about first."""
+    remote, fetched = default_remote(repo), dict[str, Checkpoint]()
+    for one in checkpoint_refs.list_checkpoints(repo, checkpoint_refs.FETCHED):
+        if one.tail not in fetched or checkpoint_refs.remote_of(one) == remote:
+            fetched[one.tail] = one
+    found = {}
+    for place in places:
+        theirs = fetched.get(checkpoint_refs.ref_for(place.name, plan_id(place)).removeprefix(checkpoint_refs.LOCAL))
+        synced = compare(auditor, place, theirs and checkpoint_refs.open_checkpoint(repo, theirs))
+        found[place] = synced._replace(remote=theirs and checkpoint_refs.remote_of(theirs))
+    return found

@@ -1,0 +1,118 @@
+"""Checkpoint refs: each only moves forward, is never deleted, and holds the plan that it names and nothing else."""
+
+from collections.abc import Iterator
+
+from delegation_audit.journal.model.finding import Finding, at_file, finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, is_inside, lookup
+from delegation_audit.journal.rules import history
+from delegation_audit.journal.rules.records import STRAY_PATH, WRONG_PLAN
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.adoptions import adoptions
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.checkpoints.contents import BESIDE_CORE, is_gits, may_hold
+from delegation_audit.store.plans.advice import Stage
+from delegation_audit.store.plans.auditor import Auditor, Baseline, How
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.system.git import trees
+from delegation_audit.system.git.repo import Commit, Repo
+
+_REMAKE = "make checkpoints with `delegation-audit checkpoint`, and send them with `delegation-audit publish`"
+
+
+def _misnamed(ref: str, what: str) -> Finding:
+    return finding(WRONG_PLAN, (checkpoint_refs.parse_ref(ref) or [None])[0], at_file(ref, what), what, hint=_REMAKE)
+
+
+def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str | None) -> Outcome:
+    outcome, name = Outcome(auditor.policy), (checkpoint_refs.parse_ref(ref) or [None])[0]
+    if new is None:
+        hint = f"leave the ref. If it has to go, {history.HISTORY_REWRITTEN.ask}"
+        outcome.add([history.rewritten(name, ref, f"{ref} deleted", "a checkpoint cannot be deleted", hint)])
+    elif name is None or repo.resolve(new + "^{commit}") != new:
+        outcome.add([_misnamed(ref, f"{ref} is not a commit under {checkpoint_refs.LOCAL}<plan>/<id>")])
+    elif old and not repo.reaches([new], old):
+        hint = f"`delegation-audit restore {ref.removeprefix(checkpoint_refs.LOCAL)} --from REMOTE` takes the published version"
+        message = "a checkpoint only moves forward, and this one does not follow from the last"
+        outcome.add([history.rewritten(name, ref, f"{old} {new}", message, hint)], new)
+    else:
+        _check_commits(repo, auditor, outcome, ref, repo.commits([new, *([f"^{old}"] if old else [])]))
+    return outcome
+
+
+def check_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> Outcome:
+    """Every finding at the tip, and any rewrite or stray path on the way there."""
+    outcome, on_the_way = Outcome(auditor.policy), Outcome(auditor.policy)
+    tip = _check_commits(repo, auditor, on_the_way, checkpoint.ref, repo.commits([checkpoint.commit]))
+    for found in on_the_way.findings:
+        if found.rule in (history.HISTORY_REWRITTEN.name, STRAY_PATH.name) or found.path == checkpoint.ref:
+            outcome.add([found], found.commit)
+    outcome.waived |= on_the_way.waived
+    outcome.exceptions |= on_the_way.exceptions | dict.fromkeys(adoptions(repo, [checkpoint]))
+    if tip:
+        judged = auditor.judge(tip, [], How(Stage.CHECKPOINT, everything=True))
+        outcome.count(judged.audit, f"{checkpoint.plan}/{checkpoint.short_id}")
+        outcome.take(judged.graded, checkpoint.commit)
+    return outcome
+
+
+def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, commits: list[Commit]) -> Place | None:
+    """Returns the plan at the tip."""
+    name, short_id = checkpoint_refs.parse_ref(ref) or ("", "")
+    place, places = None, dict[str, Place | None]()
+    for commit in commits:
+        checkpoint_refs.check_format(ref, commit.message)
+        place = places[commit.id] = checkpoint_refs.locate(repo.tree(commit), name)
+        if place is None or not plan_id(place).startswith(short_id):
+            message = f"checkpoint {commit.id[:12]} does not hold exactly one plan {name} with the id {short_id}"
+            outcome.add([_misnamed(ref, message)], commit.id)
+            place = None
+            if outcome.errors:
+                break
+            continue
+        parents = repo.objects.header(commit.id, "parent")
+        earlier = (places.pop(one, None) or checkpoint_refs.locate(repo.tree(one), name) for one in parents)
+        judged = auditor.judge(place, [Baseline(one) for one in earlier if one], How(Stage.CHECKPOINT, narrow=True))
+        if judged.replay.skipped:
+            outcome.add([_misnamed(ref, f"the checkpoint holds no contract or journal of {name}")], commit.id)
+        outcome.count(judged.audit, f"{name}/{short_id}")
+        outcome.take(judged.graded, commit.id)
+        outcome.add(_strays(repo, commit, parents, judged.replay), commit.id)
+    if place and outcome.forgivable():
+        outcome.forgive(auditor.audit(auditor.replay(place), scanned=place))
+    return place
+
+
+def _strays(repo: Repo, commit: Commit, parents: list[str], replay: Replay) -> Iterator[Finding]:
+    """Of the paths that the commit brings."""
+    place, before = replay.place, Entry(FOLDER, repo.tree(parents[0]).id) if parents else None
+    changes = trees.changes(repo.objects, "", before, Entry(FOLDER, commit.tree))
+    brought = {path: entry for path, _, entry in changes if entry and entry.kind != FOLDER}
+    unsure = {path: entry for path, entry in brought.items() if entry.kind != FILE or not _is_own(path, replay)}
+    allowed = may_hold(replay) if unsure else set()
+    # For a cited link, format 1 may hold the file twice: at the link's path, and where it really was.
+    copies = {lookup(place.files, path) for path in allowed}
+    for path, entry in unsure.items():
+        if entry.kind != FILE or is_gits(path) or not (path in allowed or entry in copies):
+            message = f"the checkpoint holds the {entry.kind} {clip(path)}, which is no record that the plan cites"
+            yield finding(STRAY_PATH, place.name, at_file(path, f"{path} {entry.key}"), message)
+
+
+def _is_own(path: str, replay: Replay) -> bool:
+    """The usual cases of `may_hold`, which need no look at the rest of the plan."""
+    if not is_inside(path, replay.place.folder) or is_gits(path):
+        return False
+    inner = path.removeprefix(replay.place.folder + "/")
+    delegation = (
+        inner.removeprefix(layout.DELEGATIONS + "/").rpartition("/")[0] if is_inside(inner, layout.DELEGATIONS) else ""
+    )
+    return (
+        inner.rpartition("/")[0] == layout.APPROVALS
+        or layout.is_core(inner)
+        or inner in BESIDE_CORE
+        or inner in replay.state.logs
+        or delegation in replay.state.delegations
+    )

@@ -1,0 +1,145 @@
+"""Writing checkpoints: byte for byte, without the index, and so that a kill loses nothing."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import IO, NamedTuple, cast
+
+from delegation_audit.errors import CannotCheck, Moved
+from delegation_audit.journal.records.files import Entry, Files
+from delegation_audit.store.checkpoints.checkpoint_refs import FORMAT, NAMESPACE
+from delegation_audit.system.git.repo import GitFailed, Repo
+
+MADE_HERE = ("Checkpoint", "Adopt")  # how the reflog starts an entry for files that were read from this disk
+_WORTH_A_PACK = 1 << 20  # git would otherwise unpack a few objects, and so compress each twice
+_SCRATCH_REF = NAMESPACE + "scratch"
+
+
+class ReadOnlyRepository(CannotCheck):
+    def __init__(self) -> None:
+        super().__init__(
+            "git's directory is read-only here, so no checkpoint was stored. Carry on: "
+            "the guard stores a sound plan after this call, and so does the next commit"
+        )
+
+
+class Draft(NamedTuple):
+    ref: str
+    parents: list[str]  # the first is where the ref is now
+    message: str
+    blobs: Mapping[str, str]  # by path
+    files: Files
+    unstored: Mapping[str, Entry]  # those that git may not have yet
+
+
+def is_read_only(repo: Repo) -> bool:
+    """As in an agent's sandbox that lets it write the working tree alone."""
+    return not os.access(repo.common_dir, os.W_OK)
+
+
+def tree_id(hash_name: str, blobs: Mapping[str, str]) -> str:
+    """The id that git would give to a tree of these files, so that an unchanged plan costs no git call."""
+    folders: dict[str, list[tuple[bytes, bytes]]] = {"": []}
+
+    def add(path: str, mode: bytes, oid: str) -> None:
+        folder, _, text = path.rpartition("/")
+        name = os.fsencode(text)
+        folders[folder].append((name + b"/" * (mode == b"40000"), b"%s %s\0%s" % (mode, name, bytes.fromhex(oid))))
+
+    for path, blob in blobs.items():
+        folder = path
+        while (folder := folder.rpartition("/")[0]) not in folders:
+            folders[folder] = []
+        add(path, b"100644", blob)
+    oid = ""
+    for folder in sorted(folders, key=len, reverse=True):
+        body = b"".join(row for _, row in sorted(folders[folder]))
+        oid = hashlib.new(hash_name, b"tree %d\0%s" % (len(body), body)).hexdigest()
+        if folder:
+            add(folder, b"40000", oid)
+    return oid
+
+
+def write_checkpoints(repo: Repo, drafts: Sequence[Draft], reason: str = MADE_HERE[0]) -> None:
+    """All or none. Raises Moved if a file or a ref has changed since its draft was made."""
+    if not drafts:
+        return
+    if is_read_only(repo):
+        raise ReadOnlyRepository
+    stream = (part for draft in drafts for part in _commit(draft))
+    size = sum(draft.files.size(entry) for draft in drafts for entry in draft.unstored.values())
+    answers = _fast_import(repo, stream, as_pack=size > _WORTH_A_PACK).splitlines()
+    for draft, listed in zip(drafts, answers[1::2], strict=True):
+        if listed.split()[2] != tree_id(repo.hash_name, draft.blobs):
+            raise Moved
+    moves = [
+        (draft.ref, commit, next(iter(draft.parents), None)) for draft, commit in zip(drafts, answers[::2], strict=True)
+    ]
+    move_refs(repo, moves, reason)
+
+
+def _commit(draft: Draft) -> Iterator[bytes]:
+    """fast-import needs no index, identity or filter. It gets a scratch ref, which it drops before it writes any."""
+    text = f"{draft.message}\nCheckpoint-Format: {FORMAT}\n".encode(errors="backslashreplace")
+    yield f"commit {_SCRATCH_REF}\nmark :1\n".encode()
+    yield b"committer delegation-audit <delegation-audit@localhost> %d +0000\n" % time.time()
+    yield b"data %d\n%s\n" % (len(text), text)
+    yield "".join(f"{'merge' if at else 'from'} {parent}\n" for at, parent in enumerate(draft.parents)).encode()
+    yield b"deleteall\n"
+    for path, blob in draft.blobs.items():
+        quoted = re.sub(rb'["\\\n]', lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(path))
+        yield b'M 100644 %s "%s"\n' % (b"inline" if path in draft.unstored else blob.encode(), quoted)
+        if path in draft.unstored:
+            yield from _data(draft.files, draft.unstored[path])
+    yield f'\nget-mark :1\nls :1 ""\nreset {_SCRATCH_REF}\n\n'.encode()
+
+
+def _data(files: Files, entry: Entry) -> Iterator[bytes]:
+    """A file that has shrunk is padded, to keep the stream whole. The tree's id then shows that it moved."""
+    left = files.size(entry)
+    yield b"data %d\n" % left
+    with suppress(FileNotFoundError):
+        for chunk in files.chunks(entry):
+            left -= len(chunk)
+            yield chunk
+    for start in range(0, left, 4096):
+        yield bytes(min(4096, left - start))
+
+
+def _fast_import(repo: Repo, stream: Iterable[bytes], as_pack: bool) -> str:
+    """Its answers go to a file: in a pipe, those of many plans would block it while we are still writing."""
+    import tempfile
+
+    options = "-c", "core.fsync=committed", "-c", "core.ignoreCase=false", "-c", "core.compression=1"
+    packing = ("-c", "fastimport.unpackLimit=0") * as_pack
+    with tempfile.TemporaryFile(dir=repo.git_dir) as output:
+        with repo.start(*options, *packing, "fast-import", "--quiet", "--done", stdout=output.fileno()) as process:
+            with suppress(BrokenPipeError):
+                cast(IO[bytes], process.stdin).writelines(chain(stream, [b"done\n"]))
+            errors = process.communicate()[1]
+        if process.returncode:
+            raise GitFailed(f"could not store the checkpoint: {' '.join(errors.decode(errors='replace').split())}")
+        output.seek(0)
+        return output.read().decode()
+
+
+def move_refs(repo: Repo, moves: Sequence[tuple[str, str | None, str | None]], reason: str) -> None:
+    """Each ref to a new commit from an old one, by compare-and-swap. None is no ref.
+
+    Git is detached from us, so that killing a hook leaves no lock file behind.
+    """
+    options = "-c", "core.filesRefLockTimeout=2000", "-c", "user.name=delegation-audit", "-c", "user.email=none"
+    zero = "0" * (40 if repo.hash_name == "sha1" else 64)
+    lines = "".join(f"update {ref} {new or zero} {old or zero}\n" for ref, new, old in moves)
+    try:
+        command = "update-ref", "--create-reflog", "-m", reason, "--stdin"
+        repo.run(*options, *command, stdin=f"start\n{lines}commit\n".encode(), detached=True)
+    except GitFailed:
+        now = repo.refs(NAMESPACE)
+        if any(now.get(ref) != old for ref, _, old in moves):
+            raise Moved from None
+        raise

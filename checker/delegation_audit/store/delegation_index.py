@@ -1,0 +1,54 @@
+"""Where a delegation may be on record: in plans on disk, in checkpoints, and in the trees of commits."""
+
+import re
+from collections.abc import Sequence
+
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.files import FOLDER, Place
+from delegation_audit.journal.rules.commits import Recorded
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.worktree_index import longest
+from delegation_audit.system.git import trees
+from delegation_audit.system.git.repo import Repo
+
+_HEAD = re.compile(r"^Head: ([0-9a-f]{40,64})$", re.MULTILINE)
+
+
+class DelegationIndex:
+    def __init__(
+        self, repo: Repo, auditor: Auditor, tips: Sequence[str], published: list[Checkpoint], live: list[Place]
+    ) -> None:
+        self.repo = repo
+        self.auditor = auditor
+        self.consulted: list[Checkpoint] = []
+        self._tips, self._published, self._live = tips, published, live
+        self._replays: dict[tuple[str, str | None], list[Replay]] = {}
+
+    def find(self, name: str, without: str | None = None) -> list[Recorded]:
+        """Two people's plans may share a name. `without` is a tip that has no say."""
+        plan, _, delegation = name.partition("/")
+        if (plan, without) not in self._replays:
+            self._replays[plan, without] = list(map(self.auditor.replay, longest(self._places(plan, without))))
+        found = self._replays[plan, without]
+        return [
+            Recorded(one, one.state.delegations[delegation]) for one in found if delegation in one.state.delegations
+        ]
+
+    def parents_heads(self, plan: str) -> list[str]:
+        """Where the parent's checkout stood at each checkpoint that had a delegate open."""
+        history = self.repo.commits([one.commit for one in self._published if one.plan == plan])
+        return list({head for commit in history for head in _HEAD.findall(commit.message)})
+
+    def _places(self, plan: str, without: str | None) -> list[Place]:
+        checkpoints = [one for one in self._published if one.plan == plan]
+        self.consulted += checkpoints
+        opened = filter(None, (checkpoint_refs.open_checkpoint(self.repo, one) for one in checkpoints))
+        tracked, previous = {}, self.repo.tree(None)
+        for tree in map(self.repo.tree, dict.fromkeys(tip for tip in self._tips if tip != without)):
+            for (folder, _, entry), is_plan in trees.differing_folders(previous, tree, self.auditor.policy.globs):
+                if is_plan and entry and entry.kind == FOLDER and folder.rpartition("/")[2] == plan:
+                    tracked[entry.key] = Place(tree, folder)
+            previous = tree
+        return [*(place for place in self._live if place.name == plan), *opened, *tracked.values()]

@@ -1,0 +1,178 @@
+"""One version of a plan, audited under a policy and judged against its baselines."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from delegation_audit.journal.engine import cited_files, present
+from delegation_audit.journal.engine.grading import Graded, Known, grade, is_known, severities
+from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.model.audit import Audit, Probes, Secret
+from delegation_audit.journal.model.finding import OFF, Finding
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.signatures import Verified
+from delegation_audit.journal.records import journal, layout
+from delegation_audit.journal.records.contract import plan_id
+from delegation_audit.journal.records.files import FILE, Entry, Found, Place, lookup
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.rules import history
+from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
+from delegation_audit.store.plans.advice import Situation, Stage, advise
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.replays import Replays
+from delegation_audit.system.git import trees
+from delegation_audit.system.git.objects import Tree
+
+
+class Baseline(NamedTuple):
+    """An earlier version of a plan."""
+
+    place: Place
+    binding: bool = True  # the new version must extend it. Otherwise it only shows which findings are not new
+    accepted: Mapping[str, str] | None = None  # of a checkpoint: the severity of each finding that it had
+
+
+class How(NamedTuple):
+    stage: Stage = Stage.WORKING
+    commit: str | None = None
+    everything: bool = False  # old findings are listed too
+    narrow: bool = False  # only the claims that the change bears on are looked into: the rest could only be old
+    cited_files: bool = True  # a caller that asks only about the journal and its history can do without them
+
+
+class Judged(NamedTuple):
+    audit: Audit
+    graded: Graded
+    recorded: int = 0  # how many of its lines a baseline has
+
+    @property
+    def replay(self) -> Replay:
+        return self.audit.replay
+
+    @property
+    def place(self) -> Place:
+        return self.audit.place
+
+
+class Auditor:
+    def __init__(self, policy: Policy, cache: Cache | None = None, watch: Watch = unwatched) -> None:
+        self.policy = policy
+        self.cache = cache
+        self.verify = _verify
+        self._replays = Replays(policy, cache, watch, _verify)
+        self._secrets: dict[Entry, list[Secret]] = {}
+
+    def replay(self, place: Place) -> Replay:
+        return self._replays.of(place)
+
+    def audit(self, replay: Replay, scanned: Place | None = None, only: cited_files.CitedFiles | None = None) -> Audit:
+        return present.audit(replay, self.probes(scanned), only)
+
+    def probes(self, scanned: Place | None = None) -> Probes:
+        """The detector is slow to load, so a file that is the same in `scanned` is not searched for secrets."""
+
+        def find_secrets(place: Place, found: Found) -> list[Secret]:
+            return [] if scanned and _has_same(scanned, place, found) else self._find_secrets(place, found.entry)
+
+        return Probes(find_secrets)
+
+    def _find_secrets(self, place: Place, entry: Entry) -> list[Secret]:
+        from delegation_audit.system import secrets
+
+        if self.policy.rules.get(SECRET_IN_RECORD.name) == OFF:
+            return []
+        if place.files.location or entry not in self._secrets:
+            self._secrets[entry] = list(secrets.scan(place.files.chunks(entry)))
+        return self._secrets[entry]
+
+    def losses(self, old: Place, new: Place) -> list[Finding]:
+        """What one version lacks of another, wherever the two are kept."""
+        before, replay = self._replays.after(old, new)
+        return history.compare(old, replay, before.lines if before else None, flat=True)[0]
+
+    def judge(self, place: Place, baselines: Sequence[Baseline] = (), how: How = How()) -> Judged:
+        """A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about."""
+        first = baselines[0].place if baselines else None
+        before, replay = self._replays.after(first, place) if first else (None, self.replay(place))
+        asked = None if how.cited_files else cited_files.CitedFiles((), ())
+        only = _at_stake(before, replay) if before and how.narrow and how.cited_files else asked
+        audit = self.audit(replay, None if how.everything else first, only)
+
+        @cache
+        def audit_of(base: Place) -> Audit:
+            if before and base is first:
+                return self.audit(before, place, only)
+            return self.audit(self.replay(base), place if base is first else first, asked)
+
+        rewrites, recorded = list[Finding](), 0
+        for base in (one for one in baselines if one.binding):
+            prefix = before.lines if before and base.place is first else None
+            found, lines = history.compare(base.place, replay, prefix, flat=base.accepted is not None)
+            rewrites += _unless_mended(found, audit_of(base.place), audit) if found else []
+            recorded = max(recorded, lines)
+        known = self._known(audit, baselines, audit_of)
+        extended = any(one.halts for one in audit.findings) and _has_new_journal(place, baselines)
+        graded = grade([*rewrites, *audit.findings], self.policy, () if how.everything else known, extended)
+        where = Situation(place, how.stage, how.commit, bool(baselines))
+        advised = [advise(one, where, is_known(one, known)) for one in sorted(graded.new, key=_mending_order)]
+        return Judged(audit, graded._replace(new=advised), recorded)
+
+    def _known(self, audit: Audit, baselines: Sequence[Baseline], audit_of: Callable[[Place], Audit]) -> Known:
+        """What the baselines had, as far as it takes to explain the audit's findings."""
+        known = {pair for base in baselines for pair in (base.accepted or {}).items()}
+        for base in baselines:
+            if severities(audit.findings, self.policy) - known:
+                known |= severities(audit_of(base.place).findings, self.policy)
+        return known
+
+
+def _mending_order(found: Finding) -> tuple[bool, int]:
+    """A rewrite comes first, since undoing it tends to undo the rest."""
+    return found.rule != history.HISTORY_REWRITTEN.name, found.ordinal or found.seq or 0
+
+
+def _has_same(other: Place, place: Place, found: Found) -> bool:
+    entry = lookup(other.files, found.path)
+    return bool(entry and entry.kind == FILE and other.files.content_id(entry) == place.files.content_id(found.entry))
+
+
+def _verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
+    from delegation_audit.system import ssh
+
+    return ssh.verify(message, signature, signed_at, signers, namespace)
+
+
+def _at_stake(before: Replay, after: Replay) -> cited_files.CitedFiles | None:
+    """None, for all claims, wherever one may read a file that is not its own."""
+    tree, places = after.place.files, (before.place, after.place)
+    old, new = (lookup(place.files, place.folder) for place in places)
+    root_has_results = any(layout.RESULTS in one.files.listing(one.root) for one in places)
+    if not (old and new and isinstance(tree, Tree)) or root_has_results:
+        return None
+    changed = trees.plain_changes(tree.objects, old, new)
+    return None if changed is None else cited_files.at_stake(before.state, after.state, changed)
+
+
+def _unless_mended(rewrites: list[Finding], base: Audit, audit: Audit) -> list[Finding]:
+    """Putting back a contract or manifest that the baseline has broken is no rewrite. A new plan is one finding."""
+    mended = _halting_paths(base.findings, base.place) - _halting_paths(audit.findings, audit.place) - {layout.JOURNAL}
+    rewrites = [one for one in rewrites if _in_plan(one, audit.place) not in mended]
+    old_id, new_id = plan_id(base.place), plan_id(audit.place)
+    if rewrites and old_id != new_id and not audit.replay.skipped and not audit.replay.chain.fault:
+        return [history.replaced(audit.place, old_id, new_id)]
+    return rewrites
+
+
+def _in_plan(found: Finding, place: Place) -> str:
+    return (found.path or "").removeprefix(place.label + "/")
+
+
+def _halting_paths(findings: Iterable[Finding], place: Place) -> set[str]:
+    return {_in_plan(found, place) for found in findings if found.halts}
+
+
+def _has_new_journal(place: Place, baselines: Sequence[Baseline]) -> bool:
+    def ids(one: Place) -> list[str]:
+        return [one.files.content_id(entry) for _, entry in journal.files(one)]
+
+    return all(ids(base.place) != ids(place) for base in baselines)

@@ -1,0 +1,68 @@
+"""Reading a plan on disk while its writer may be at work."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from delegation_audit.errors import Moved
+from delegation_audit.journal.model.finding import ERROR
+from delegation_audit.journal.records import journal, layout, limits
+from delegation_audit.journal.records.files import FILE, Place
+from delegation_audit.journal.rules.records import BROKEN_SEQUENCE, RECORDS_MISSING
+from delegation_audit.journal.rules.snapshot import SNAPSHOT_AHEAD
+from delegation_audit.store.plans.auditor import Judged
+from delegation_audit.store.plans.find import afresh, disk_of, path_of
+from delegation_audit.system.lock import live_owner
+
+_TRIES = 5
+_MID_ROLL = (BROKEN_SEQUENCE.name, RECORDS_MISSING.name)
+
+
+def read_consistently(place: Place, judge: Callable[[Place], Judged], notes: list[str]) -> Judged:
+    """The lock can be held for as long as a gate runs, so we do not wait for it: we read again if the plan moved."""
+    for _ in range(_TRIES - 1):
+        with suppress(FileNotFoundError, Moved):
+            judged, left_out, doubtful = _try(place, judge)
+            if not doubtful:
+                break
+        time.sleep(0.05)
+        place = afresh(place)
+    else:
+        judged, left_out, _ = _try(place, judge)
+    notes += [f"{place.label} is being written, so {what} was not judged" for what in left_out]
+    return judged
+
+
+def _try(place: Place, judge: Callable[[Place], Judged]) -> tuple[Judged, list[str], bool]:
+    busy = layout.LOCK in place.listing() and live_owner(path_of(place)) is not None
+    left_out, judged = _hold_still(place, busy), judge(place)
+    errors = {found.rule for found in judged.audit.findings if found.severity == ERROR}
+    if busy and SNAPSHOT_AHEAD.name in errors:
+        disk_of(place).leave_out(place.folder, layout.SNAPSHOT)
+        judged, left_out = judge(place), [*left_out, layout.SNAPSHOT]
+    mid_roll = busy and bool(errors.intersection(_MID_ROLL))
+    return judged, left_out, mid_roll or (bool(errors or judged.graded.errors) and _has_moved(place))
+
+
+def _hold_still(place: Place, busy: bool) -> list[str]:
+    """The snapshot is read before the journal, which only grows. A line still being appended is left out."""
+    disk, listing = disk_of(place), place.listing()
+    snapshot, live = listing.get(layout.SNAPSHOT), listing.get(layout.JOURNAL)
+    if snapshot and snapshot.kind == FILE:
+        disk.hold(snapshot, limits.DOCUMENT)
+    if not (busy and live and live.kind == FILE):
+        return []
+    with open(live.key, "rb") as file:
+        file.seek(start := max(disk.size(live) - limits.LINE, 0))
+        _, newline, last = file.read(disk.size(live) - start).rpartition(b"\n")
+    if not last.strip() or (start and not newline) or journal.as_event(last) is not None:
+        return []
+    disk.end_at(live, disk.size(live) - len(last))
+    return ["its unfinished last line"]
+
+
+def _has_moved(place: Place) -> bool:
+    now = afresh(place)
+    if any(now.listing(inner).keys() ^ place.listing(inner).keys() for inner in ("", layout.REVISIONS)):
+        return True
+    return journal.size(now) != journal.size(place)

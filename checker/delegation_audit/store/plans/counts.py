@@ -1,0 +1,45 @@
+"""The counts of a plan that is the same as its baseline.
+
+Such a plan has no new finding, whatever is in it, so no verdict rests on a tally. It is only what the summary says.
+"""
+
+from typing import NamedTuple
+
+from delegation_audit.journal.engine.grading import grade, severities, waiver_of
+from delegation_audit.journal.model.finding import ERROR
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.files import FILE, Place, join, lookup
+from delegation_audit.store.plans.auditor import Auditor
+
+
+class PlanCounts(NamedTuple):
+    counts: tuple[int, int] | None  # events and digests; None for a plan that is skipped
+    old: list[str]  # the fingerprints of its errors
+    waived: list[str]
+
+
+def count_plan(auditor: Auditor, place: Place, content: object) -> PlanCounts:
+    """`content` names all the bytes that its audit reads. With none, the tally is not kept."""
+    cache, policy = auditor.cache, auditor.policy
+    key = cache.key((policy, place.label, content)) if cache and content else None
+    match cache.get_note(key) if cache and key else None:
+        case [[int(events), int(digests)], list(old), list(waived)]:
+            return PlanCounts((events, digests), list(map(str, old)), list(map(str, waived)))
+    audit = auditor.audit(auditor.replay(place), scanned=place)
+    graded = grade(audit.findings, policy, severities(audit.findings, policy))
+    found = PlanCounts(
+        None if audit.replay.skipped else (audit.replay.lines, audit.digests),
+        [one.fingerprint for one in graded.old if one.severity == ERROR],
+        [str(waiver_of(one, policy)) for one in graded.waived],
+    )
+    if cache and key and _keeps_to_its_folder(audit.replay):
+        cache.put_note(key, found)
+    return found
+
+
+def _keeps_to_its_folder(replay: Replay) -> bool:
+    place, state = replay.place, replay.state
+    results = (one.end.result_path for one in state.delegations.values() if one.end and one.end.result_path)
+    paths = [*results, *(cited.path for cited in state.citations.values())]
+    entries = (lookup(place.files, join(place.folder, path)) for path in paths)
+    return all(entry and entry.kind == FILE for entry in entries)

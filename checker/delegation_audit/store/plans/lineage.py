@@ -1,0 +1,186 @@
+"""Which earlier versions the plans of a tree must extend.
+
+A plan is the same plan wherever its revision 1 is the same. It must extend each parent's version; and where a parent
+lacks it in that folder, that parent's copy elsewhere, or the last version that its history had.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.contract import NO_ID, plan_id
+from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, join, lookup
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.rules import digests, evidence, launch
+from delegation_audit.journal.rules.records import not_a_folder
+from delegation_audit.store.plans.auditor import Baseline
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.links import Links
+from delegation_audit.system.git import trees
+from delegation_audit.system.git.objects import Tree
+from delegation_audit.system.git.repo import Repo
+
+_ABOUT_THE_ROOT = (
+    digests.RESULT_DIGEST,
+    digests.RESULT_MISSING,
+    digests.RESULT_UNVERIFIED,
+    evidence.EVIDENCE_UNAVAILABLE,
+    launch.ADDON_DISABLED,
+)
+
+
+class Pairing(NamedTuple):
+    baselines: dict[str, list[Baseline]]  # by the folder of each plan that has to be judged
+    gone: list[Place]
+    odd: list[Finding]
+
+
+class Lineage:
+    def __init__(self, repo: Repo, policy: Policy, tips: Sequence[str], cache: Cache | None = None) -> None:
+        """`tips` reach every commit that will be given as a parent."""
+        self._repo = repo
+        self._policy = policy
+        self._tips = tuple(tips)
+        self._links = Links(repo, policy, cache)
+        self._by_name: dict[str, dict[str, list[str]]] = {}
+        self._removals: dict[tuple[str, ...], dict[str, list[tuple[str, str]]]] = {}
+
+    def pair(self, tree: Tree, parents: Sequence[str], trunk: str | None = None) -> Pairing:
+        """What the commit `trunk` has is not new."""
+        repo, found = self._repo, Pairing({}, [], [])
+        sides = {parent: repo.tree(parent) for parent in parents}
+        every = [*sides.values(), *map(repo.tree, filter(None, [trunk]))]
+        changed, beside = self._changed(tree, list(sides.values()), found.odd)
+        everyone = list(dict.fromkeys(filter(None, [*parents, trunk])))
+        fork = repo.merge_base(*everyone) if changed and len(everyone) > 1 else None
+        for folder in changed:
+            place, binding = Place(tree, folder), self._binding(tree, folder, sides, trunk, fork)
+            if _folder(tree, folder):
+                found.baselines.setdefault(folder, [])
+            for old in (Place(sides[parent], folder) for parent in binding):
+                heirs = [] if not old.has_records else [place] if place.has_records else self._moved(old, tree)
+                for heir in heirs:
+                    found.baselines.setdefault(heir.folder, []).append(Baseline(old))
+                found.gone.extend([old] * (old.has_records and not heirs))
+        for folder, baselines in found.baselines.items():
+            baselines += map(Baseline, self._origins(Place(tree, folder), sides))
+        for folder in [folder for folder in found.baselines if _is_taken(tree, folder, found.baselines[folder], every)]:
+            del found.baselines[folder]
+        for folder in beside:
+            found.baselines.setdefault(folder, [])
+        for folder, baselines in found.baselines.items():
+            bound = {one.place.files for one in baselines if one.place.folder == folder}
+            others = [Place(one, folder) for one in every if one not in bound]
+            baselines += [Baseline(other, binding=False) for other in others if other.has_records]
+        return found
+
+    def _changed(self, tree: Tree, sides: list[Tree], odd: list[Finding]) -> tuple[list[str], list[str]]:
+        """The plan folders that differ from any side, and those whose cited files outside the folder may."""
+        changed, roots = dict[str, None](), set[str]()
+        for side in sides or [Tree(tree.objects)]:
+            for (path, _, now), is_plan in trees.differing_folders(side, tree, self._policy.globs):
+                if is_plan:
+                    changed[path] = None
+                if now and (is_plan or f"/{path}".endswith(("/.dwp", "/.dwp/plans"))):
+                    odd += _new_stand_in(path, now, sides)
+                if path.rpartition("/")[2] == layout.RESULTS and sides:
+                    roots.add(path.rpartition("/")[0])
+        # By default, a file outside a plan gives an error only under the root's own folder of results, or by a link.
+        roots |= self._links.roots(tree, sides, [*changed, *(join(root, layout.RESULTS) for root in roots)])
+        anywhere = any(self._policy.rules.get(rule.name) == ERROR for rule in _ABOUT_THE_ROOT)
+        plans = [folder for each in self._named(tree).values() for folder in each] if roots or anywhere else []
+        return list(changed), [folder for folder in plans if anywhere or Place(tree, folder).root in roots]
+
+    def _binding(
+        self, tree: Tree, folder: str, sides: dict[str, Tree], trunk: str | None, fork: str | None
+    ) -> list[str]:
+        """A parent that has left a plan as it was at the fork has nothing to lose to one that has gone on with it."""
+        if fork is None:
+            return list(sides)
+        at_fork = _folder(self._repo.tree(fork), folder)
+        gone_on = [parent for parent, side in sides.items() if _folder(side, folder) != at_fork]
+        is_trunks = trunk is not None and _folder(self._repo.tree(trunk), folder) == _folder(tree, folder)
+        return gone_on if gone_on or is_trunks else list(sides)
+
+    def _moved(self, old: Place, tree: Tree) -> list[Place]:
+        """The same plan elsewhere, or one that has turned up under its name just as it went."""
+        places = (Place(tree, folder) for folder in self._named(tree).get(old.name, ()))
+        return [
+            new
+            for new in places
+            if new.has_records and (plan_id(new) == plan_id(old) or not old.files.listing(new.folder))
+        ]
+
+    def _named(self, tree: Tree) -> dict[str, list[str]]:
+        if tree.id not in self._by_name:
+            self._by_name[tree.id] = {}
+            for folder in trees.matching_folders(tree, self._policy.globs):
+                self._by_name[tree.id].setdefault(folder.rpartition("/")[2], []).append(folder)
+        return self._by_name[tree.id]
+
+    def _origins(self, place: Place, sides: dict[str, Tree]) -> list[Place]:
+        having = [parent for parent, side in sides.items() if _is_same_plan(Place(side, place.folder), place)]
+        lacking = [parent for parent in sides if parent not in having]
+        return self.origins(place, lacking, having) if lacking and place.has_records else []
+
+    def origins(self, place: Place, lacking: list[str], having: list[str]) -> list[Place]:
+        """A plan's last versions in or before the commits that lack it. A later version has answered to the rest."""
+        repo, span = self._repo, (*lacking, *(f"^{parent}" for parent in having)) if having else self._tips
+        found = {
+            parent: [other for other in map(partial(Place, side), folders) if _has_id_of(other, place)]
+            for parent in lacking
+            if (folders := self._named(side := repo.tree(parent)).get(place.name))
+        }
+        bare = [parent for parent in lacking if not found.get(parent)]
+        removals = [
+            (commit, parent, other)
+            for commit, folder in (self._removed(span).get(place.name, ()) if bare else ())
+            if repo.reaches(bare, commit)
+            for parent in repo.objects.header(commit, "parent")
+            if _has_id_of(other := Place(repo.tree(parent), folder), place)
+        ]
+        later = [*(parent for parent in lacking if parent not in bare), *(parent for _, parent, _ in removals)]
+        return [*chain(*found.values()), *(other for commit, _, other in removals if not repo.reaches(later, commit))]
+
+    def _removed(self, span: tuple[str, ...]) -> dict[str, list[tuple[str, str]]]:
+        """By plan name, each commit that deleted its manifest or contract, and the folder."""
+        if span not in self._removals:
+            repo, names = self._repo, (layout.MANIFEST, layout.CONTRACT)
+            specs = [f":(glob){join(pattern)}/{name}" for pattern in self._policy.plans for name in names]
+            commits = repo.text("rev-list", "--stdin", stdin="".join(tip + "\n" for tip in span)).split()
+            deleted = repo.diffs(commits, "-m", "--diff-filter=D", "--", *specs)
+            self._removals[span] = {}
+            for commit, folder in dict.fromkeys((commit, path.rpartition("/")[0]) for commit, path, _ in deleted):
+                self._removals[span].setdefault(folder.rpartition("/")[2], []).append((commit, folder))
+        return self._removals[span]
+
+
+def _new_stand_in(path: str, entry: Entry, sides: list[Tree]) -> list[Finding]:
+    """For a link or a submodule that no side has, where plans would be."""
+    is_new = entry.kind not in (FILE, FOLDER) and all(lookup(side, path) != entry for side in sides)
+    return [found] if is_new and (found := not_a_folder(path, entry.kind)) else []
+
+
+def _has_id_of(other: Place, place: Place) -> bool:
+    return plan_id(other) == plan_id(place) != NO_ID
+
+
+def _is_same_plan(old: Place, new: Place) -> bool:
+    """A stand-in that held the folder for a commit or two must not hide the history before it."""
+    was, now = ([place.listing().get(name) for name in (layout.MANIFEST, layout.CONTRACT)] for place in (old, new))
+    return old.has_records and ((all(was) and was == now) or plan_id(old) == plan_id(new))
+
+
+def _is_taken(tree: Tree, folder: str, baselines: list[Baseline], sides: list[Tree]) -> bool:
+    """Whether a plan is just as a side has it, and has no other version to extend."""
+    now = _folder(tree, folder)
+    same = all(lookup(one.place.files, one.place.folder) == now and one.place.folder == folder for one in baselines)
+    return same and any(_folder(side, folder) == now for side in sides)
+
+
+def _folder(tree: Tree, path: str) -> Entry | None:
+    entry = lookup(tree, path)
+    return entry if entry and entry.kind == FOLDER else None

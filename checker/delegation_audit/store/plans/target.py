@@ -1,0 +1,149 @@
+"""What a PATH or a PLAN on the command line means."""
+
+import os
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records import layout
+from delegation_audit.journal.records.files import Place, is_inside, join
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.plans.find import Checkout, path_of, places_in, plans_of, read_checkout
+from delegation_audit.store.plans.folders import dwp_dir, probe
+from delegation_audit.store.policy import policies
+from delegation_audit.system.disk import Disk
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import checkout_disk
+
+
+class Target(NamedTuple):
+    """What a PATH means."""
+
+    repo: Repo | None
+    top: str  # of the checkout, or outside git the root
+    folder: str  # below the top
+    is_plan: bool
+
+
+def target_of(path: str | None) -> Target:
+    if path is not None and not os.path.lexists(path):
+        raise CannotCheck(f"{path} does not exist" + "; a ref is checked with --rev" * path.startswith("refs/"))
+    folder = os.path.abspath(path or ".")
+    if not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+        if not _is_plan(folder):
+            raise CannotCheck(f"{path} is not a root, a plan folder or a plan's journal")
+    # A linked .dwp belongs to the root that the link is in.
+    root, dwp, inner = (folder + "/").rpartition("/.dwp/")
+    folder = join(os.path.realpath(root or "/"), ".dwp", inner) if dwp else os.path.realpath(folder)
+    is_plan = _is_plan(folder)
+    repo = Repo.around(os.path.realpath(root or "/") if dwp else path and folder)
+    if repo and repo.has_work_tree and is_inside(folder, repo.top):
+        top = repo.top
+    elif repo and not repo.has_work_tree and not dwp and not is_plan:
+        raise CannotCheck("this repository has no work tree: use --rev, --range or --checkpoints")
+    else:
+        repo, parent = None, os.path.dirname(folder)
+        if dwp:
+            top = os.path.realpath(root or "/")
+        elif is_plan:
+            top = os.path.dirname(os.path.dirname(parent)) if os.path.basename(parent) == "plans" else parent
+        else:
+            top = folder
+    return Target(repo, top, join(os.path.relpath(folder, top)), is_plan)
+
+
+def _is_plan(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    has_journal = os.path.lexists(f"{folder}/{layout.JOURNAL}")
+    return (
+        has_journal
+        or parent.endswith("/.dwp/plans")
+        or (name.startswith("PLAN_") and not os.path.isdir(f"{folder}/.dwp"))
+    )
+
+
+def find_plans(target: Target, policy: Policy, whole: bool, note_ids: bool = False) -> Checkout:
+    """With `whole`, all of the checkout and DWP_DIR. A PATH is searched even where git ignores it."""
+    if target.repo:
+        disk, prefix = checkout_disk(target.repo, note_ids), ""
+        checkout = read_checkout(target.repo, policy, note_ids=note_ids)
+        if whole or not target.folder:
+            return checkout
+        inside = [
+            [place for place in places if place.label == place.folder and is_inside(place.folder, target.folder)]
+            for places in (checkout.tracked, checkout.untracked)
+        ]
+        folders = [
+            {one for one in each if is_inside(one, target.folder)} for each in (checkout.in_index, checkout.sparse)
+        ]
+        odd = [found for found in checkout.odd if is_inside(found.path or "", target.folder)]
+        if inside[0] or inside[1] or folders[0]:
+            return Checkout(inside[0], inside[1], folders[0], folders[1], odd)
+    else:
+        disk = Disk(target.top)
+        prefix = "" if is_inside(os.path.realpath("."), target.top) else target.top.rstrip("/") + "/"
+    found = (
+        [target.folder]
+        if target.is_plan
+        else probe(target.top, target.folder, policy.globs.after(target.folder), policy.globs, deep=True)
+    )
+    places, odd = places_in(disk, found, prefix)
+    named = dwp_dir()
+    if whole and named and not (named.endswith("/.dwp") and is_inside(named, target.top)):
+        places += plans_of(named)[0]
+    return Checkout([], places, set(), set(), odd)
+
+
+class Named(NamedTuple):
+    """One plan, with those beside it."""
+
+    repo: Repo | None
+    top: str
+    place: Place
+    checkout: Checkout
+
+    @property
+    def tracked(self) -> bool:
+        return self.place.folder in self.checkout.in_index
+
+
+def named_plan(plan: str) -> Named:
+    """PLAN is a folder, or the name of one in this checkout or in DWP_DIR."""
+    given = plan if os.path.lexists(plan) else _from_top(plan) if "/" in plan else _folder_of(plan)
+    if not os.path.lexists(given):
+        raise CannotCheck(
+            f"{given} does not exist; `delegation-audit restore` brings back a plan that was checkpointed"
+        )
+    target, named = target_of(given), dwp_dir()
+    if not target.is_plan:
+        raise CannotCheck(f"{plan} is not a plan folder")
+    path = os.path.join(target.top, target.folder)
+    around = target._replace(folder=target.folder.rpartition("/")[0], is_plan=False)
+    in_dwp_dir = named and is_inside(os.path.realpath(path), os.path.realpath(named))
+    if target.repo is None and in_dwp_dir and (repo := Repo.around()):
+        around = Target(repo, repo.top, "", False)
+    policy = policies.on_disk(around.top)
+    checkout = find_plans(around, policy, whole=around.repo is not None, note_ids=True)
+    name, real = os.path.basename(path), os.path.realpath(path)
+    places = [place for place in checkout.places if place.name == name and os.path.realpath(path_of(place)) == real]
+    places = places or find_plans(target, policy, whole=False, note_ids=True).places
+    if len(places) != 1:
+        raise CannotCheck(f"{plan} is not a plan folder")
+    return Named(around.repo, around.top, places[0], checkout)
+
+
+def _from_top(path: str) -> str:
+    """Hints give a plan's path from the top of the checkout, wherever the command was run."""
+    repo = Repo.around()
+    return full if repo and os.path.lexists(full := os.path.join(repo.top, path)) else path
+
+
+def _folder_of(name: str) -> str:
+    here = target_of(None)
+    usual = f"{dwp_dir() or here.top + '/.dwp'}/plans/{name}"
+    if os.path.lexists(usual):
+        return usual
+    found = [place for place in find_plans(here, policies.on_disk(here.top), whole=True).places if place.name == name]
+    if len(found) > 1:
+        raise CannotCheck(f"several plans have that name: give {' or '.join(place.label for place in found)}")
+    return path_of(found[0]) if found else usual

@@ -1,0 +1,1 @@
+"""Reading policies, and choosing the one that applies."""

@@ -1,0 +1,109 @@
+"""Where a policy does not protect what it seems to. `install --server`, `doctor` and a push all say these."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.globs import is_glob
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.roles import COMMITTER, ROLES
+from delegation_audit.store.policy import policies, removed_keys
+from delegation_audit.store.policy.default_branch import DefaultBranch
+from delegation_audit.store.policy.server_policy import OwnPolicy, asking_for_protection
+from delegation_audit.system.git.repo import Repo
+
+_INSTALL = "for the server's administrator: install the reviewed policy with `install --server --policy FILE`"
+_SETTINGS = ("plans", "require_plans", "require_published", "shared_paths", "rules", "addons", "witness")
+
+
+class Hazard(NamedTuple):
+    text: str
+    fix: str
+
+
+def shown_refs(refs: Collection[str]) -> list[str]:
+    """Less our own, which no policy protects."""
+    return [ref for ref in refs if not ref.startswith("refs/delegation-audit/")]
+
+
+def of_policy(policy: Policy, refs: Collection[str], default: str) -> Iterator[Hazard]:
+    """`refs` are the repository's, and `default` is its default branch's."""
+    for problem in policy.unusable_signers:
+        yield Hazard(problem, "for a person: correct that line of the policy, or take it out")
+    if missed := missing_ref(policy, refs, default):
+        yield Hazard(missed, "for a person: correct protect.refs in the policy, or push that ref")
+
+
+def missing_ref(policy: Policy, refs: Collection[str], default: str) -> str | None:
+    """Says so if the policy protects no ref that exists, or names a missing one and leaves the default branch out."""
+    if policy.protect is None or not refs:
+        return None
+    if not policy.protect.refs:
+        return "protect.refs is empty, so nothing is protected"
+    if not any(map(policy.protects, refs)):
+        if policy.protects(default):  # it has yet to be pushed
+            return None
+        return (
+            f"the policy protects {_some(policy.protect.refs)}, but there is only {_some(refs)}: nothing is protected"
+        )
+    missing = [ref for ref in policy.protect.refs if not is_glob(ref) and ref not in refs]
+    if missing and not policy.protects(default):
+        return f"the policy protects {_some(missing)}, which does not exist, and not the default branch, {default}"
+    return None
+
+
+def of_server(repo: Repo, own: OwnPolicy, branch: DefaultBranch, refs: Collection[str]) -> Iterator[Hazard]:
+    yield from of_policy(own.policy, refs, branch.ref)
+    try:
+        if own.policy.protect:
+            yield from _against_branch(repo, own.policy, branch)
+        elif requested := asking_for_protection(repo, branch):
+            yield _protection_requested(own, requested, branch)
+            if not own.pinned:
+                yield from of_policy(requested, refs, branch.ref)
+    except CannotCheck as error:
+        yield Hazard(str(error), _INSTALL if own.policy.protect is None else "for a person: correct it")
+
+
+def _protection_requested(own: OwnPolicy, requested: Policy, branch: DefaultBranch) -> Hazard:
+    asked = f"the policy on {branch.name} asks to protect {_some(requested.protect.refs if requested.protect else ())}"
+    if own.pinned:
+        return Hazard(f"{asked}, but the server's has no [protect]: nothing is protected", _INSTALL)
+    return Hazard(
+        f"{asked}, and the server has no policy: it judges those refs by {branch.name}'s, which nobody installed",
+        _INSTALL,
+    )
+
+
+def _against_branch(repo: Repo, pinned: Policy, branch: DefaultBranch) -> Iterator[Hazard]:
+    if branch.tip is None:
+        return
+    if pinned.protects(branch.ref):
+        keys = removed_keys.at_tip(repo, branch.tip)
+        if lost := keys.lost(pinned):
+            names = _some([f"{signer.name} as {role.name}" for role, signer in lost])
+            yield Hazard(f"removed from the policy on {branch.name}, and so no longer counted: {names}", _INSTALL)
+        if pinned.lines_of(COMMITTER) and not keys.applied_to(pinned).lines_of(COMMITTER):
+            yield Hazard("no committer is left, so no push can change the policy", _INSTALL)
+    data = removed_keys.policy_bytes(repo.tree(branch.tip))
+    if data and (settings := differences(pinned, policies.from_bytes(data, f"on {branch.name}"))):
+        yield Hazard(f"the server's policy differs from the one on {branch.name} in {_some(settings)}", _INSTALL)
+
+
+def differences(ours: Policy, theirs: Policy) -> list[str]:
+    """By name. Waivers and `enforce` are a server's own."""
+    names = [role.setting for role in ROLES if set(ours.lines_of(role)) != set(theirs.lines_of(role))]
+    names += [name for name in _SETTINGS if getattr(ours, name) != getattr(theirs, name)]
+    if ours.with_lines(COMMITTER, ()).protect != theirs.with_lines(COMMITTER, ()).protect:
+        names.append("[protect]")
+    for table, field in (("[approvals]", "approvers"), ("[witness]", "witnesses")):
+        if (getattr(ours, field) is None) != (getattr(theirs, field) is None):
+            names.append(table)
+    return names
+
+
+def _some(names: Collection[str]) -> str:
+    shown = [clip(name, 80) for name in list(names)[:5]]
+    rest = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    return (", ".join(shown) or "nothing") + rest

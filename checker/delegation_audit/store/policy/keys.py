@@ -1,0 +1,87 @@
+"""Which of the people's keys in the policy a setting such as `user.signingKey` names. No key is used to find out."""
+
+import base64
+import hashlib
+import os
+import re
+import subprocess
+from contextlib import suppress
+from typing import NamedTuple
+
+from delegation_audit.journal.records.policy import Policy
+
+_MOST_READ = 1 << 16
+_PUBLIC = re.compile(r"(?<![^\s:])((?:ssh|ecdsa|sk)-[\w@.-]{1,64})[ \t]+(AAAA[A-Za-z0-9+/]+)")
+_PRIVATE = re.compile(r"-----BEGIN OPENSSH PRIVATE KEY-----([A-Za-z0-9+/\s]+)")
+
+
+class PublicKey(NamedTuple):
+    kind: str
+    blob: bytes
+
+    @property
+    def fingerprint(self) -> str:
+        """As `ssh-keygen -l` shows it."""
+        return "SHA256:" + base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip("=")
+
+    @property
+    def is_on_hardware(self) -> bool:
+        return self.kind.startswith("sk-")
+
+
+def public_keys(text: str) -> list[PublicKey]:
+    return [PublicKey(kind, blob) for kind, encoded in _PUBLIC.findall(text) if (blob := _decoded(encoded))]
+
+
+def of_people(policy: Policy) -> list[PublicKey]:
+    """The approvers' and the committers'."""
+    committers = policy.protect.committers if policy.protect else ()
+    return list(dict.fromkeys(public_keys("\n".join([*(policy.approvers or ()), *committers]))))
+
+
+def find_listed(setting: str, listed: list[PublicKey], folder: str) -> PublicKey | None:
+    """`setting` is a public key's text, or the path from `folder` of either half of a key.
+
+    A certificate holds its authority's key, and a private key's file holds the public key in the clear.
+    """
+    if literal := public_keys(setting):
+        blobs = [key.blob for key in literal]
+    else:
+        path = os.path.join(folder, os.path.expanduser(setting))
+        text = _text_of(path)
+        blobs = [_decoded("".join(body.split())) for body in _PRIVATE.findall(text)]
+        if "PRIVATE KEY" in text and not blobs:
+            text = public_half(path) or _text_of(f"{path}.pub")
+        blobs += [key.blob for key in public_keys(text or _text_of(f"{path}.pub"))]
+    return next((key for key in listed if any(key.blob in blob for blob in blobs)), None)
+
+
+def public_half(path: str) -> str:
+    """Of a private key's file. Empty if that needs a passphrase."""
+    return _output_of("ssh-keygen", "-y", "-P", "", "-f", path) if os.path.isfile(path) else ""
+
+
+def in_ssh_agent() -> list[PublicKey]:
+    return public_keys(_output_of("ssh-add", "-L"))
+
+
+def _output_of(*command: str) -> str:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False)
+        return "" if done.returncode else done.stdout.decode(errors="replace")
+    return ""
+
+
+def _text_of(path: str) -> str:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, errors="replace") as file:
+            return file.read(_MOST_READ)
+    return ""
+
+
+def _decoded(encoded: str) -> bytes:
+    """Empty for a key that is cut too short to be one."""
+    with suppress(ValueError):
+        blob = base64.b64decode(encoded + "==")
+        return blob if len(blob) >= 32 else b""
+    return b""

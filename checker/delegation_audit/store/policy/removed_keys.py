@@ -1,0 +1,142 @@
+"""The keys that the default branch's policy has listed and lists no longer. A server's own policy loses them too.
+
+The server notes what the branch lists before each push, so it sees every tip that the branch has had, and no commit
+in between, which nobody judged. Installing a policy starts the note afresh. A server that has none yet makes it from
+the branch's history.
+"""
+
+import json
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records import limits
+from delegation_audit.journal.records.files import FILE, Files, Place, read
+from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.journal.records.roles import ROLES, Role
+from delegation_audit.journal.records.signers import Signer, read_signer
+from delegation_audit.journal.records.toml import load_toml
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.lock import folder_lock
+from delegation_audit.system.writing import write_whole
+
+KEYS_FILE = "delegation-audit.keys"
+_VERSION = 1
+
+Listing = frozenset[tuple[str, str]]  # a role's name, and a key
+
+
+class BranchKeys(NamedTuple):
+    listed: Listing = frozenset()
+    removed: Listing = frozenset()
+
+    def after(self, tree: Files) -> "BranchKeys":
+        """Once the branch has moved on to this tree."""
+        listed = _listed_in(tree, self.listed)
+        return BranchKeys(listed, (self.removed | self.listed) - listed)
+
+    def lost(self, policy: Policy) -> list[tuple[Role, Signer]]:
+        """The policy's lines whose key has left that role on the branch, or has left the branch's policy altogether."""
+        if not self.removed:
+            return []
+        gone = {key for _, key in self.removed} - {key for _, key in self.listed}
+        signers = ((role, read_signer(line)._replace(line=line)) for role in ROLES for line in policy.lines_of(role))
+        return [
+            (role, signer) for role, signer in signers if signer.key in gone or (role.name, signer.key) in self.removed
+        ]
+
+    def applied_to(self, policy: Policy) -> Policy:
+        lost = self.lost(policy)
+        for role in {role for role, _ in lost}:
+            dropped = {signer.line for its_role, signer in lost if its_role == role}
+            policy = policy.with_lines(role, tuple(line for line in policy.lines_of(role) if line not in dropped))
+        return policy
+
+
+def at_tip(repo: Repo, tip: str) -> BranchKeys:
+    return (_stored(repo) or _from_history(repo, tip)).after(repo.tree(tip))
+
+
+def note_tip(repo: Repo, tip: str) -> BranchKeys:
+    """`at_tip`, and the answer is kept for later pushes."""
+    stored = _stored(repo)
+    if stored and stored.after(repo.tree(tip)) == stored:
+        return stored
+    with folder_lock(repo.common_dir):
+        keys = at_tip(repo, tip)
+        try:
+            _store(repo, keys)
+        except CannotCheck:
+            if stored:  # otherwise the history tells it again next time
+                raise
+    return keys
+
+
+def start_afresh(repo: Repo, tip: str | None) -> None:
+    """For a policy that has just been installed. The caller holds the lock of the git directory."""
+    if tip:
+        _store(repo, BranchKeys().after(repo.tree(tip)))
+    else:
+        with suppress(FileNotFoundError):
+            os.unlink(_path(repo))
+
+
+def policy_bytes(tree: Files) -> bytes:
+    """Empty where the tree has no policy that is a file within the limit."""
+    found = Place(tree, "").follow(POLICY_FILE)
+    with suppress(limits.LimitExceeded):
+        if found and found.entry.kind == FILE:
+            return read(tree, found.entry)
+    return b""
+
+
+def _listed_in(tree: Files, before: Listing) -> Listing:
+    """The policy need not be valid. If it is not even TOML, a key keeps its roles while a line still has it."""
+    data = policy_bytes(tree)
+    try:
+        document = load_toml(data)
+    except ValueError:
+        lines = data.decode(errors="replace").splitlines()
+        words = {word for line in lines for word in re.findall("[A-Za-z0-9+/]+", line.partition("#")[0])}
+        return frozenset((role, key) for role, key in before if key in words)
+    entries = ((role, entry) for role in ROLES for entry in role.entries(document) if isinstance(entry, str))
+    return frozenset((role.name, key) for role, entry in entries if (key := read_signer(entry).key))
+
+
+def _from_history(repo: Repo, tip: str) -> BranchKeys:
+    target = Place(repo.tree(tip), "").follow(POLICY_FILE)
+    paths = [f":(top,literal){path}" for path in {POLICY_FILE, target.path if target else POLICY_FILE}]
+    keys = BranchKeys()
+    for commit in repo.text("rev-list", "--full-history", "--topo-order", "--reverse", tip, "--", *paths).split():
+        keys = keys.after(repo.tree(commit))
+    return keys
+
+
+def _path(repo: Repo) -> str:
+    return f"{repo.common_dir}/{KEYS_FILE}"
+
+
+def _stored(repo: Repo) -> BranchKeys | None:
+    try:
+        with open(_path(repo), "rb") as file:
+            document = json.load(file)
+        if document["version"] != _VERSION:
+            raise CannotCheck(f"{_path(repo)} was written by a later release of delegation-audit; upgrade this one")
+        return BranchKeys(*(frozenset((role, key) for role, key in document[part]) for part in BranchKeys._fields))
+    except FileNotFoundError:
+        return None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise CannotCheck(
+            f"{_path(repo)} is damaged, so the keys that were removed are not known: "
+            "ask the server's administrator to install its policy again"
+        ) from None
+
+
+def _store(repo: Repo, keys: BranchKeys) -> None:
+    document = {"version": _VERSION, "listed": sorted(keys.listed), "removed": sorted(keys.removed)}
+    try:
+        write_whole(_path(repo), [json.dumps(document).encode(), b"\n"], repo.common_dir, 0o644)
+    except OSError as error:
+        raise CannotCheck(f"the default branch's keys could not be noted in {_path(repo)}: {error.strerror}") from None

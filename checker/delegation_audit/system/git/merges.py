@@ -1,0 +1,167 @@
+"""Clean merges: what `git merge-tree` gives with no attributes and no configuration.
+
+They are made in a scratch repository that borrows the real one's objects, so that nothing is written to the real one.
+"""
+
+import copy
+import hashlib
+import os
+import tempfile
+import zlib
+from typing import NamedTuple
+
+from delegation_audit.journal.records.changes import ABSENT_MODE, PathChange
+from delegation_audit.system.cleanup import AT_EXIT
+from delegation_audit.system.git.objects import Objects
+from delegation_audit.system.git.repo import Commit, GitFailed, Repo
+
+_ALTERNATES = "GIT_ALTERNATE_OBJECT_DIRECTORIES"
+_NOBODY = "delegation-audit <delegation-audit@localhost>"
+
+
+class Merged(NamedTuple):
+    tree: str  # with conflict markers, if it is not clean
+    is_clean: bool
+    conflicts: list[str]
+
+
+class Merges:
+    def __init__(self, repo: Repo) -> None:
+        """`self.repo` is the same repository, and also sees the merges. It is only for reading: git would not store
+        an object that it finds among them."""
+        self._real = repo
+        self._folder = AT_EXIT.enter_context(tempfile.TemporaryDirectory(prefix="delegation-audit-merges-"))
+        for name in ("objects", "refs"):
+            os.mkdir(f"{self._folder}/{name}")
+        self._put("HEAD", b"ref: refs/heads/none\n")
+        settings = f"[core]\nrepositoryFormatVersion = 1\nbare = true\n[extensions]\nobjectFormat = {repo.hash_name}\n"
+        self._put("config", settings.encode())
+        self.repo = _with_env(repo, repo.env | _alternates(repo, f"{self._folder}/objects"))
+        own_objects = os.path.join(repo.top, repo.env.get("GIT_OBJECT_DIRECTORY") or f"{repo.common_dir}/objects")
+        env = {name: value for name, value in repo.env.items() if not name.startswith(("GIT_", "XDG_"))}
+        env |= {"GIT_DIR": self._folder, "HOME": self._folder, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+        self._scratch = _with_env(repo, env | _alternates(repo, own_objects))
+
+    def of_commits(self, ours: str, theirs: str) -> Merged | None:
+        """None unless the two have a single merge base."""
+        bases = self.repo.text("merge-base", "--all", ours, theirs, allow=(1,)).split()
+        if len(bases) != 1:
+            return None
+        return self.of_trees(*(self.repo.tree(commit).id for commit in (bases[0], ours, theirs)))
+
+    def of_trees(self, base: str, ours: str, theirs: str) -> Merged:
+        if base == ours or ours == theirs:
+            return Merged(theirs, True, [])
+        if base == theirs:
+            return Merged(ours, True, [])
+        # Git takes a merge base of our choosing only from 2.40 on, so the trees get a history of their own.
+        fork = self._commit(base, [])
+        sides = self._commit(ours, [fork]), self._commit(theirs, [fork])
+        try:
+            return self._merge(*sides)
+        except GitFailed:
+            self._fetch_files(base, ours, theirs)
+            return self._merge(*sides)
+
+    def into(self, target: Commit, branch: Commit) -> Commit | None:
+        """What a merge queue would land: the branch itself if it is up to date, else its clean merge, if it has one."""
+        if self.repo.reaches([branch.id], target.id):
+            return branch
+        merged = self.of_commits(target.id, branch.id)
+        if merged is None or not merged.is_clean:
+            return None
+        parents = target.id, branch.id
+        # As late as its parents, since git's walks trust the dates.
+        date = max(self._date_of(parent) for parent in parents)
+        return Commit(self._commit(merged.tree, list(parents), date), merged.tree, parents, "Merge\n")
+
+    def holds(self, entry: str, old: str, new: str) -> bool:
+        """Whether one version of a file already has the change between two others. Each is a mode and an object."""
+        if entry in (old, new):
+            return entry == new
+        base, ours, theirs = (self._tree_of_file(version) for version in (old, entry, new))
+        return self.of_trees(base, ours, theirs) == Merged(ours, True, [])
+
+    def loses_part(self, change: PathChange, via: str, final: str) -> bool:
+        """Whether merging two later versions of a file in turn takes back a part of a change that forked before them.
+
+        Git does so where the first has made that part too and the second has not.
+        """
+        base, ours, first, second = map(self._tree_of_file, (change.old, change.new, via, final))
+        with_first = self.of_trees(base, ours, first)
+        if not with_first.is_clean or self.of_trees(first, with_first.tree, base).tree == ours:
+            return False
+        return self.of_trees(first, with_first.tree, second) != self.of_trees(base, ours, second)
+
+    def patch(self, old_tree: str, new_tree: str, paths: list[str] | None = None) -> str:
+        """With no attributes, so that no file can pass for binary."""
+        specs = [f":(literal){path}" for path in paths or ()]
+        arguments = (
+            "diff-tree",
+            "-r",
+            "-p",
+            "--no-renames",
+            "--ignore-submodules=none",
+            old_tree,
+            new_tree,
+            "--",
+            *specs,
+        )
+        try:
+            return self._scratch.text(*arguments)
+        except GitFailed:
+            self._fetch_files(old_tree, new_tree)
+            return self._scratch.text(*arguments)
+
+    def _merge(self, ours: str, theirs: str) -> Merged:
+        process = self._scratch.start("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+        output, errors = process.communicate()
+        if process.returncode not in (0, 1) or not output:
+            raise GitFailed(f"git merge-tree failed: {' '.join(errors.decode(errors='replace').split())}")
+        tree, *conflicts = filter(None, os.fsdecode(output).split("\0"))
+        return Merged(tree, not process.returncode, conflicts)
+
+    def _fetch_files(self, base: str, *sides: str) -> None:
+        """A partial clone fetches what it lacks when it is read, and the scratch repository cannot."""
+        for side in sides:
+            changes = self.repo.path_changes(base, side).values()
+            files = {entry.split()[1] for change in changes for entry in change if entry.startswith(("100", "120"))}
+            self._real.text("cat-file", "--batch-check", stdin="".join(f"{oid}\n" for oid in files))
+
+    def _date_of(self, commit: str) -> int:
+        words = "".join(self.repo.objects.header(commit, "committer")[:1]).split()
+        return int(words[-2]) if len(words) > 2 and words[-2].isdecimal() and len(words[-2]) < 12 else 0
+
+    def _commit(self, tree: str, parents: list[str], date: int = 0) -> str:
+        who = f"{_NOBODY} {date} +0000"
+        lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {who}", f"committer {who}"]
+        return self._store("commit", "\n".join([*lines, "", "Merge", ""]).encode())
+
+    def _tree_of_file(self, entry: str) -> str:
+        mode, oid = entry.split()
+        return self._store("tree", b"" if mode == ABSENT_MODE else f"{mode} file\0".encode() + bytes.fromhex(oid))
+
+    def _store(self, kind: str, body: bytes) -> str:
+        data = f"{kind} {len(body)}\0".encode() + body
+        oid = hashlib.new(self.repo.hash_name, data).hexdigest()
+        path = f"objects/{oid[:2]}/{oid[2:]}"
+        if not os.path.exists(f"{self._folder}/{path}"):
+            os.makedirs(f"{self._folder}/objects/{oid[:2]}", exist_ok=True)
+            self._put(path, zlib.compress(data))
+        return oid
+
+    def _put(self, path: str, data: bytes) -> None:
+        with open(f"{self._folder}/{path}", "wb") as file:
+            file.write(data)
+
+
+def _alternates(repo: Repo, folder: str) -> dict[str, str]:
+    """Quoted as in C, since a path may have a colon."""
+    quoted = '"' + folder.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return {_ALTERNATES: os.pathsep.join(filter(None, [quoted, repo.env.get(_ALTERNATES)]))}
+
+
+def _with_env(repo: Repo, env: dict[str, str]) -> Repo:
+    other = copy.copy(repo)
+    other.env, other.objects = env, Objects(other)
+    return other

@@ -1,0 +1,200 @@
+"""Reading git objects, and a tree as `Files`."""
+
+import fcntl
+import os
+import re
+import subprocess
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import IO, TYPE_CHECKING, Any, cast
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.files import CHUNK, FILE, FOLDER, LINK, SUBMODULE, TAIL, Entry, Listings
+
+if TYPE_CHECKING:
+    from delegation_audit.system.git.repo import Repo
+
+_KINDS = {0o04: FOLDER, 0o10: FILE, 0o12: LINK, 0o16: SUBMODULE}
+_RUN = 1 << 20
+_WORTH_LIBGIT2 = 4000  # requests; pygit2 takes as long to import as this many round trips to git
+_KEPT_BYTES = 64 << 20
+
+
+def kind_of(mode: str | bytes) -> str:
+    return _KINDS.get(int(mode, 8) >> 12, SUBMODULE)
+
+
+class Objects:
+    """`git cat-file` serves every kind of repository. A long run of small reads moves to libgit2, where it can."""
+
+    def __init__(self, repo: "Repo") -> None:
+        self.repo = repo
+        self.made_trees: dict[str, Mapping[str, Entry]] = {"": {}}  # trees that are in no repository
+        self._idle: dict[str, list[subprocess.Popen[bytes]]] = {"--batch": [], "--batch-check": []}
+        self._entry = re.compile(rb"([0-7]{5,7}) ([^\0/]+)\0(.{%d})" % (20 if repo.hash_name == "sha1" else 32), re.S)
+        self._tops: dict[str, str] = {}
+        self.link_free: set[str] = set()  # trees that are known to hold only files and folders
+        self._requests = 0
+        self._libgit2: Any = None
+        self._last: tuple[str, list[bytes]] = "", []
+        self.size = lru_cache(maxsize=4096)(self._size)
+        self._stored_tree = lru_cache(maxsize=1024)(self._parse_tree)
+        weakref.finalize(self, _end_all, self._idle)
+
+    def _start(self, mode: str) -> subprocess.Popen[bytes]:
+        # Below this threshold, git inflates a packed file whole before it sends any of it.
+        process = self.repo.start("-c", f"core.bigFileThreshold={_RUN}", "cat-file", mode, stderr=subprocess.DEVNULL)
+        # Where the system allows a wider pipe, git inflates the next stretch while we judge this one.
+        with suppress(OSError, AttributeError):
+            fcntl.fcntl(cast(IO[bytes], process.stdout), fcntl.F_SETPIPE_SZ, _RUN)
+        return process
+
+    def _ask(self, mode: str, oid: str) -> tuple[subprocess.Popen[bytes], IO[bytes], int]:
+        idle = self._idle[mode]
+        process = idle.pop() if idle else self._start(mode)
+        question, answer = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
+        os.write(question.fileno(), oid.encode() + b"\n")
+        header = answer.readline().split()
+        if len(header) != 3:
+            raise _unreadable(oid)
+        return process, answer, int(header[2])
+
+    def _size(self, oid: str) -> int:
+        process, _, size = self._ask("--batch-check", oid)
+        self._idle["--batch-check"].append(process)
+        return size
+
+    def _from_libgit2(self, oid: str) -> bytes | None:
+        self._requests += 1
+        if self._requests == _WORTH_LIBGIT2 and self.repo.hash_name == "sha1":
+            self._libgit2 = _open_libgit2(self.repo)
+        if self._libgit2 is None:
+            return None
+        import pygit2
+
+        try:
+            data: bytes | None = self._libgit2.read(oid)[1] if self._libgit2.read_header(oid)[1] <= CHUNK else None
+        except (KeyError, OSError, pygit2.GitError):
+            return None  # git may know better, as in a partial clone
+        return data
+
+    def chunks(self, oid: str) -> Iterator[bytes]:
+        if self._last[0] == oid:
+            return iter(self._last[1])
+        data = self._from_libgit2(oid)
+        return self._stream(oid) if data is None else iter([data])
+
+    def _stream(self, oid: str) -> Iterator[bytes]:
+        process, answer, left = self._ask("--batch", oid)
+        keep = left <= _KEPT_BYTES
+        kept = []
+        try:
+            while True:
+                chunk = answer.read(min(left, _RUN if left <= _RUN else CHUNK))
+                left -= len(chunk)
+                if left and not chunk:
+                    raise _unreadable(oid)
+                if keep:
+                    kept.append(chunk)
+                if not left:
+                    break
+                yield chunk
+        finally:
+            if left:
+                end_process(process)
+        answer.read(1)
+        self._idle["--batch"].append(process)
+        # A journal is read again for its seal, or for the line that a finding is about.
+        if keep and kept[0].startswith(b'{"act'):
+            self._last = oid, kept
+        yield chunk
+
+    def tree(self, oid: str) -> Mapping[str, Entry]:
+        return self.made_trees[oid] if oid in self.made_trees else self._stored_tree(oid)
+
+    def _parse_tree(self, oid: str) -> Mapping[str, Entry]:
+        data = b"".join(self.chunks(oid))
+        rows = self._entry.findall(data)
+        entries = {os.fsdecode(name): Entry(kind_of(mode), key.hex()) for mode, name, key in rows}
+        whole = sum(len(mode) + len(name) + len(key) + 2 for mode, name, key in rows) == len(data)
+        # Git accepts such trees unless it is told to fsck, and a checkout of one need not be what we judged.
+        if not whole or len(entries) != len(rows) or "." in entries or ".." in entries:
+            raise CannotCheck(f"the tree {oid} is malformed, or names a file twice")
+        return entries
+
+    def header(self, commit: str, field: str) -> list[str]:
+        """A field of a commit as it is stored, whatever a shallow clone hides."""
+        lines = next(self.chunks(commit)).partition(b"\n\n")[0].decode(errors="replace").split("\n")
+        return [line.partition(" ")[2] for line in lines if line.startswith(field + " ")]
+
+    def tree_of(self, commit: str) -> "Tree":
+        return Tree(self, self._tops.get(commit) or self.header(commit, "tree")[0])
+
+    def note_trees(self, by_commit: Mapping[str, str]) -> None:
+        self._tops |= by_commit
+
+
+def _end_all(idle: dict[str, list[subprocess.Popen[bytes]]]) -> None:
+    for processes in idle.values():
+        while processes:
+            end_process(processes.pop())
+
+
+def end_process(process: subprocess.Popen[bytes]) -> None:
+    with process:
+        process.kill()
+
+
+def _unreadable(oid: str) -> CannotCheck:
+    return CannotCheck(
+        f"git cannot read the object {oid}: fetch it if the clone is partial or shallow, or run git fsck"
+    )
+
+
+def _open_libgit2(repo: "Repo") -> Any:
+    """The object store alone, which libgit2 opens whatever the ref format and whoever owns it."""
+    import pygit2
+
+    try:
+        store = pygit2.Odb(f"{repo.common_dir}/objects")
+        if quarantine := repo.env.get("GIT_OBJECT_DIRECTORY"):
+            store.add_disk_alternate(os.path.join(repo.top, quarantine))
+    except (OSError, ValueError, pygit2.GitError):
+        return None
+    return store
+
+
+class Tree(Listings):
+    location = None
+
+    def __init__(self, objects: Objects, oid: str = "") -> None:
+        """With no id, the empty tree."""
+        super().__init__(Entry(FOLDER, oid))
+        self.objects = objects
+        self.id = oid
+
+    def _list(self, folder: Entry) -> Mapping[str, Entry]:
+        return self.objects.tree(folder.key)
+
+    def size(self, entry: Entry) -> int:
+        return self.objects.size(entry.key)
+
+    def chunks(self, entry: Entry) -> Iterator[bytes]:
+        return self.objects.chunks(entry.key)
+
+    def tail(self, entry: Entry) -> bytes:
+        end = b""
+        for chunk in self.chunks(entry):
+            end = (end + chunk)[-TAIL:]
+        return end
+
+    def content_id(self, entry: Entry) -> str:
+        return entry.key
+
+    def flat_id(self, folder: str) -> str | None:
+        return None
+
+    def filter_of(self, path: str) -> str | None:
+        return "lfs"

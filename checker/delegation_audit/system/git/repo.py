@@ -1,0 +1,283 @@
+"""A repository, and running git in it."""
+
+import hashlib
+import os
+import subprocess
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.changes import PathChange
+from delegation_audit.system.git import trailers
+from delegation_audit.system.git.objects import Objects, Tree, end_process
+
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+# Replace refs and grafts would show other commits than those that are pushed. LANGUAGE keeps messages readable to us.
+_FIXED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": f"{os.devnull}/none", "LANGUAGE": "en"}
+# The settings that would change what plumbing prints.
+_SETTINGS = ("-c", "i18n.logOutputEncoding=UTF-8", "-c", "color.ui=never", "-c", "color.remote=never")
+_PATHSPEC_MODES = ("GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS")
+
+
+class GitFailed(CannotCheck):
+    pass
+
+
+class Commit(NamedTuple):
+    id: str
+    tree: str
+    parents: tuple[str, ...] = ()
+    message: str = ""
+
+    @property
+    def delegations(self) -> tuple[str, ...]:
+        return trailers.values(self.message, "Delegation") if "delegation" in self.message.lower() else ()
+
+
+class Repo:
+    def __init__(self, folder: str | None = None, git_dir: bool = False) -> None:
+        """With no folder, the repository that git's environment names, which in a hook has the index to judge."""
+        self.env = {name: value for name, value in os.environ.items() if name not in _PATHSPEC_MODES} | _FIXED
+        for name in _LOCATING:
+            if name in self.env and folder:
+                del self.env[name]
+            elif self.env.get(name):
+                self.env[name] = os.path.abspath(self.env[name])
+        self.top = os.path.realpath(folder or ".")
+        self._early: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
+        if git_dir:
+            self.env["GIT_DIR"] = self.top
+        facts = "--absolute-git-dir", "--git-common-dir", "--show-object-format", "--is-inside-work-tree", "--show-cdup"
+        self.git_dir, common, self.hash_name, inside, *up = self.text("rev-parse", *facts).split("\n")
+        self.common_dir = os.path.realpath(os.path.join(self.top, common))
+        self.has_work_tree = inside == "true"
+        self.top = os.path.realpath(os.path.join(self.top, *up)) if self.has_work_tree else self.top
+
+    @staticmethod
+    def here(folder: str | None = None) -> "Repo":
+        if repo := Repo.around(folder):
+            return repo
+        raise CannotCheck("this needs a git repository, and there is none here")
+
+    @staticmethod
+    def around(folder: str | None = None) -> "Repo | None":
+        """None outside git. A repository that git will not open is an error, not an absence."""
+        try:
+            return Repo(folder)
+        except GitFailed as error:
+            if "not a git repository (or any" in str(error):
+                return None
+            raise
+
+    @cached_property
+    def objects(self) -> Objects:
+        return Objects(self)
+
+    @property
+    def is_linked(self) -> bool:
+        return self.has_work_tree and not os.path.samefile(self.git_dir, self.common_dir)
+
+    def tree(self, commit: Commit | str | None) -> Tree:
+        """With no commit, the empty tree."""
+        if isinstance(commit, str):
+            return self.objects.tree_of(commit)
+        return Tree(self.objects, commit.tree if commit else "")
+
+    def start(
+        self, *arguments: str, stdout: int = subprocess.PIPE, stderr: int = subprocess.PIPE, detached: bool = False
+    ) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                ["git", *_SETTINGS, *arguments],
+                cwd=self.top,
+                env=self.env,
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=detached,
+            )
+        except FileNotFoundError as error:
+            raise CannotCheck(f"could not run git: {error.filename} was not found") from None
+
+    def run(self, *arguments: str, stdin: bytes = b"", allow: tuple[int, ...] = (), detached: bool = False) -> bytes:
+        """Git's output. An exit code in `allow` is no failure."""
+        return self._finish(self.start(*arguments, detached=detached), arguments, stdin, allow)
+
+    def start_early(self, *arguments: str) -> None:
+        """The next `later` of this command takes it over, so nothing that it reads may change in between."""
+        self._early[arguments] = self.start(*arguments)
+
+    def stop_early(self) -> None:
+        """Ends the commands that no `later` took over."""
+        while self._early:
+            end_process(self._early.popitem()[1])
+
+    def later(self, *arguments: str) -> Callable[[], list[str]]:
+        """Starts a command that was given -z, and returns the way to wait for its fields."""
+        process = self._early.pop(arguments, None) or self.start(*arguments)
+        return lambda: os.fsdecode(self._finish(process, arguments, b"", ())).split("\0")[:-1]
+
+    def _finish(
+        self, process: subprocess.Popen[bytes], arguments: Iterable[str], stdin: bytes, allow: tuple[int, ...]
+    ) -> bytes:
+        output, errors = process.communicate(stdin)
+        if process.returncode and process.returncode not in allow:
+            command = next(word for word in arguments if word[0] != "-" and "=" not in word)
+            raise GitFailed(f"git {command} failed: {' '.join(errors.decode(errors='replace').split())}")
+        return output
+
+    def text(self, *arguments: str, stdin: str = "", allow: tuple[int, ...] = ()) -> str:
+        return os.fsdecode(self.run(*arguments, stdin=os.fsencode(stdin), allow=allow)).removesuffix("\n")
+
+    def fields(self, *arguments: str, stdin: str = "", allow: tuple[int, ...] = ()) -> list[str]:
+        """The output of a command that was given -z."""
+        return os.fsdecode(self.run(*arguments, stdin=os.fsencode(stdin), allow=allow)).split("\0")[:-1]
+
+    def config(self, name: str, kind: str | None = None) -> str | None:
+        return self.text("config", *([f"--type={kind}"] if kind else []), "--get", name, allow=(1,)) or None
+
+    def resolve(self, revision: str) -> str | None:
+        return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", revision, allow=(1,)) or None
+
+    def refs(self, *patterns: str) -> dict[str, str]:
+        lines = self.text("for-each-ref", "--format=%(refname) %(objectname)", *patterns).split("\n")
+        return {name: target for name, _, target in (line.partition(" ") for line in lines if line)}
+
+    def target_of(self, ref: str) -> str | None:
+        """Where a symbolic ref leads, even if nothing is there yet, in which case for-each-ref does not list it."""
+        # A symbolic ref is never packed, and a push may name thousands of refs.
+        if not any(os.path.lexists(f"{self.common_dir}/{name}") for name in (ref, "reftable")):
+            return None
+        return self.text("symbolic-ref", "--quiet", "--end-of-options", ref, allow=(1, 128)) or None
+
+    def commits(self, revisions: list[str], *options: str) -> list[Commit]:
+        """Parents first. `revisions` are object ids or full ref names, with ^ before those to leave out."""
+        form = "--format=%x00%H %T %P%n%e%n%B"
+        order = "--topo-order", "--reverse", "--no-commit-header"
+        output = self.text("rev-list", form, *order, *options, "--stdin", stdin="".join(r + "\n" for r in revisions))
+        commits = []
+        for record in output.split("\0")[1:]:
+            head, encoding, message = record.split("\n", 2)
+            own, tree, *parents = head.split()
+            if encoding and (raw := self.commit(own)):  # git converts such a message, and can lose it on the way
+                message = raw.message
+            commits.append(Commit(own, tree, tuple(parents), message))
+        self.objects.note_trees({commit.id: commit.tree for commit in commits})
+        return commits
+
+    def reaches(self, tips: Iterable[str], commit: str) -> bool:
+        return not self.commits([commit, *(f"^{tip}" for tip in tips)], "-1")
+
+    def commit(self, revision: str) -> Commit | None:
+        """None if the revision is unknown here, or is no commit once its tags are peeled."""
+        found = self.resolve(revision + "^{commit}")
+        if found is None:
+            return None
+        header, _, message = os.fsdecode(b"".join(self.objects.chunks(found))).partition("\n\n")
+        tree, *lines = header.split("\n")
+        parents = (line.removeprefix("parent ") for line in takewhile(lambda line: line.startswith("parent "), lines))
+        return Commit(found, tree.removeprefix("tree "), tuple(parents), message)
+
+    @cached_property
+    def head(self) -> Commit | None:
+        return self.commit("HEAD")
+
+    @cached_property
+    def branch(self) -> str:
+        return self.text("symbolic-ref", "--quiet", "HEAD", allow=(1,))
+
+    def merge_base(self, *commits: str) -> str | None:
+        return self.text("merge-base", "--octopus", *commits, allow=(1,)) or None
+
+    def diffs(self, commits: Iterable[str], *options: str) -> Iterator[tuple[str, str, str]]:
+        """Each commit with each path that it changes, and git's modes and ids. A rename is both of its sides."""
+        raw = "--stdin", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"
+        fields = iter(self.fields("diff-tree", *raw, *options, stdin="".join(commit + "\n" for commit in commits)))
+        current = ""
+        for field in fields:
+            if field.startswith(":"):
+                yield current, next(fields), field
+            else:
+                current = field
+
+    def changed_paths(self, commits: Iterable[str]) -> dict[str, dict[str, str]]:
+        """For each commit, the paths that differ from every parent, with the mode and the object that each is given."""
+        paths: dict[str, dict[str, str]] = {commit: {} for commit in commits}
+        for commit, path, line in self.diffs(paths, "-c", "--root") if paths else ():
+            paths[commit][path] = change_in(line)
+        return paths
+
+    @cached_property
+    def empty_tree(self) -> str:
+        return hashlib.new(self.hash_name, b"tree 0\0").hexdigest()
+
+    def tree_changes(self, old: str, new: str, specs: Iterable[str] = ()) -> dict[str, str]:
+        """Each path whose content, mode or presence differs between two trees, with its new mode and object."""
+        return {path: change.new for path, change in self.path_changes(old, new, specs).items()}
+
+    def path_changes(self, old: str, new: str, specs: Iterable[str] = ()) -> dict[str, PathChange]:
+        """The same, with both sides."""
+        raw = "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"
+        fields = self.fields("diff-tree", *raw, old or self.empty_tree, new or self.empty_tree, "--", *specs)
+        return {path: sides_in(line) for line, path in zip(fields[::2], fields[1::2], strict=True)}
+
+    def files_matching(self, trees: Iterable[str], specs: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+        """The tree, path and id of each plain file that a pathspec matches, for many trees in one go."""
+        pairs, tree = "".join(f"{self.empty_tree} {one}\n" for one in dict.fromkeys(trees)), ""
+        fields = self.fields("diff-tree", "--stdin", "-r", "-z", "--raw", "--", *specs, stdin=pairs) if pairs else []
+        for facts, path in zip(fields[::2], fields[1::2], strict=True):
+            *headings, line = facts.split("\n")  # git ends each pair's heading with a newline, even under -z
+            tree = headings[-1].split()[1] if headings else tree
+            mode, oid = change_in(line).split()
+            if mode.startswith("100"):
+                yield tree, path, oid
+
+    def files_in(self, tree: str) -> dict[str, str]:
+        """The id of each plain file, by its path."""
+        rows = (field.partition("\t") for field in self.fields("ls-tree", "-r", "-z", "--full-tree", tree))
+        return {path: facts.rpartition(" ")[2] for facts, _, path in rows if facts.startswith("100")}
+
+    def merge_heads(self) -> list[str]:
+        """At pre-merge-commit git has not yet written MERGE_HEAD, but has put GITHEAD_<id> in the environment."""
+        named = [name.removeprefix("GITHEAD_") for name in self.env if name.startswith("GITHEAD_")]
+        commits = map(self.commit, self.state_file("MERGE_HEAD").split() or named)
+        return [commit.id for commit in commits if commit]
+
+    def state_file(self, name: str) -> str:
+        """A file such as MERGE_HEAD or SQUASH_MSG; empty if there is none."""
+        try:
+            with open(f"{self.git_dir}/{name}", encoding="utf-8", errors="replace") as file:
+                return file.read()
+        except FileNotFoundError:
+            return ""
+
+
+def change_in(line: str) -> str:
+    """The new mode and object in a line of --raw, which has a colon, a mode and an id for each parent before them."""
+    fields, parents = line.split(), line.count(":")
+    return f"{fields[parents]} {fields[2 * parents + 1]}"
+
+
+def sides_in(line: str) -> PathChange:
+    """Of a line of --raw for one parent."""
+    old_mode, new_mode, old_object, new_object, _ = line.removeprefix(":").split()
+    return PathChange(f"{old_mode} {old_object}", f"{new_mode} {new_object}")
+
+
+def setting(repo: Repo | None, name: str) -> str | None:
+    """Outside a repository, git still reads the user's own config."""
+    if repo:
+        return repo.config(name)
+    found = subprocess.run(["git", "config", "--get", name], cwd="/", capture_output=True, check=False)
+    return os.fsdecode(found.stdout).strip() or None
+
+
+def identity(repo: Repo | None) -> str:
+    """Who is at work, by their own word."""
+    name, email = (
+        os.environ.get(f"GIT_AUTHOR_{part.upper()}") or setting(repo, f"user.{part}") for part in ("name", "email")
+    )
+    who = " ".join(filter(None, [name, email and f"<{email}>"])) or os.environ.get("USER") or f"uid {os.getuid()}"
+    return " ".join(who.encode(errors="replace").decode().split())

@@ -1,0 +1,34 @@
+"""A commit's SSH signature, read from the object, so that no gpg.* setting has a say."""
+
+from typing import NamedTuple
+
+from delegation_audit.system.git.repo import Repo
+
+NAMESPACE = "git"
+_LAST_SECOND = 253402300799
+
+
+class CommitSignature(NamedTuple):
+    message: bytes  # what is signed
+    signature: str
+    committed_at: int  # by the committer's own word
+
+
+def signature_of(repo: Repo, commit: str) -> CommitSignature | None:
+    header, gap, message = b"".join(repo.objects.chunks(commit)).partition(b"\n\n")
+    own, name = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256", b""
+    signature, rest = list[bytes](), list[bytes]()
+    for line in header.split(b"\n"):
+        name = name if line.startswith(b" ") else line.partition(b" ")[0]
+        # Git stops reading parents at such a line, so moving it up would cut a signed commit from its history.
+        if name.startswith(b"gpgsig") and not any(earlier.startswith(b"committer ") for earlier in rest):
+            return None
+        if name == own:
+            signature.append(line.partition(b" ")[2])
+        elif not name.startswith(b"gpgsig"):
+            rest.append(line)
+    times = [line.rsplit(b" ", 2)[-2] for line in rest if line.startswith(b"committer ")]
+    if signature[:1] != [b"-----BEGIN SSH SIGNATURE-----"] or not times or not times[0].isdigit() or len(times[0]) > 12:
+        return None
+    text = b"\n".join([*signature, b""]).decode(errors="replace")
+    return CommitSignature(b"\n".join(rest) + gap + message, text, min(int(times[0]), _LAST_SECOND))

@@ -1,0 +1,49 @@
+"""Sending and fetching refs of our own, whatever the user has set up for branches."""
+
+from collections.abc import Mapping, Sequence
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.system.git.repo import GitFailed, Repo
+
+
+def remote_refs(repo: Repo, remote: str, prefix: str) -> dict[str, str]:
+    listed = repo.text("ls-remote", "--", remote, prefix + "*").split("\n")
+    return {ref: tip for tip, _, ref in (line.partition("\t") for line in listed if line) if ref.startswith(prefix)}
+
+
+def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
+    """Not forced, so a ref that the remote has rewound is an error and ours stays. The others still arrive."""
+    options = "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "--stdin"
+    try:
+        repo.text("fetch", *options, "--", remote, stdin="\n".join(refspecs))
+    except GitFailed as error:
+        if "non-fast-forward" in str(error):
+            raise Rewound(f"{remote} has rewritten a record; the copy fetched before is kept. {error}") from None
+        raise
+
+
+class Rewound(CannotCheck):
+    pass
+
+
+def push_refs(repo: Repo, remote: str, tips: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """The refs that were taken, and what was said of the rest. A hook refuses all, so each is then sent alone."""
+    sent, said = _push(repo, remote, tips) if tips else ([], [])
+    if len(tips) - len(sent) > 1:
+        alone = [_push(repo, remote, {ref: tip}) for ref, tip in tips.items() if ref not in sent]
+        sent, said = sent + [ref for refs, _ in alone for ref in refs], [line for _, lines in alone for line in lines]
+    return sent, said
+
+
+def _push(repo: Repo, remote: str, tips: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    # The user's own pre-push hooks expect source code, and ours would only call this again.
+    options = "--no-verify", "--no-follow-tags", "--recurse-submodules=no", "--porcelain"
+    unmirrored = ("-c", f"remote.{remote}.mirror=false") if remote in repo.text("remote").split() else ()
+    process = repo.start(*unmirrored, "push", *options, "--", remote, *(f"{tip}:{ref}" for ref, tip in tips.items()))
+    output, errors = (stream.decode(errors="replace").split("\n") for stream in process.communicate())
+    taken = {line.split("\t")[1].partition(":")[2] for line in output if line[:2] in ("*\t", " \t", "=\t")}
+    refused = ["refs/" + line.replace("\t", " ").rpartition(":refs/")[2] for line in output if line[:1] == "!"]
+    if process.returncode and not refused:
+        raise CannotCheck(f"git push failed: {' '.join(' '.join(errors).split())}")
+    said = [line.rstrip() for line in errors if line.startswith(("remote:", "fatal:"))]
+    return [ref for ref in tips if ref in taken], said + refused if refused else []

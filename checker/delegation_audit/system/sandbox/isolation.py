@@ -1,0 +1,110 @@
+"""The three ways to run a command in a workspace: in the sandbox, behind the caller's runner, or as it is.
+
+A workspace is a folder that holds `checkout` and `home`.
+"""
+
+import os
+import pwd
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.policy import WitnessSettings
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.sandbox import bubblewrap
+from delegation_audit.system.sandbox.mounts import WORKSPACE, Mounts
+from delegation_audit.system.sandbox.processes import Exit, Launch
+from delegation_audit.system.sandbox.tools import tool_paths
+
+Start = Callable[[Launch], Exit]
+_KEY_SETTINGS = r"^(delegationaudit\..*key|user\.signingkey)$"
+
+
+class Command(NamedTuple):
+    """A line for the shell, which is how DWP runs a gate."""
+
+    line: str
+    workspace: str
+    root: str  # where in the checkout it starts
+    temporary: str  # an empty folder, for this command alone
+    network: bool
+
+
+class SandboxFailed(CannotCheck):
+    """The command never started."""
+
+
+class Unconfined:
+    """No isolation of ours. A runner may bring its own."""
+
+    def __init__(self, env: Mapping[str, str], runner: str | None) -> None:
+        self._env = env
+        self._runner = runner
+
+    def run(self, command: Command, start: Start) -> Exit:
+        words = ["sh", "-c", command.line]
+        if self._runner:
+            words = ["sh", "-c", f'{self._runner} "$@"', "sh", *words]
+        places = _places(command.workspace, command.root, command.temporary)
+        return start(Launch(words, places["PWD"], {**places, **self._env, "PWD": places["PWD"]}))
+
+
+class Sandbox:
+    """bubblewrap. Every workspace appears at the same path."""
+
+    def __init__(self, env: Mapping[str, str], settings: WitnessSettings, private: Iterable[str]) -> None:
+        problem = bubblewrap.isolation_problem()
+        if problem:
+            raise CannotCheck(
+                f"no check was run, since they cannot be isolated here: {problem.cause}. To run them, {problem.fix}. "
+                'A person may instead set `isolation = "none"` under [witness] in the policy'
+            )
+        self._program = os.path.abspath(shutil.which("bwrap") or "bwrap")
+        self._env = env
+        self.mounts = Mounts(tool_paths(env), settings.read_paths, private)
+        self._mount_arguments = self.mounts.arguments()
+
+    def run(self, command: Command, start: Start) -> Exit:
+        """Before 0.12, bwrap follows a link on the way to a mount point. So no mount point lies in a folder that an
+        earlier command could write: none is in the workspace, and /tmp is new each time."""
+        places = _places(WORKSPACE, command.root, "/tmp")
+        # Landlock would take its privileges from a bwrap that is setuid.
+        own_sockets_only = command.network and not os.stat(self._program).st_mode & stat.S_ISUID
+        with tempfile.TemporaryFile() as status:
+            words = [self._program, *bubblewrap.ISOLATING, "--json-status-fd", str(status.fileno())]
+            if command.network:
+                words.append("--share-net")
+            words += ["--bind", command.temporary, "/tmp", *self._mount_arguments]
+            for part in ("checkout", "home"):
+                words += ["--bind", f"{command.workspace}/{part}", f"{WORKSPACE}/{part}"]
+            words += ["--remount-ro", "/", "--chdir", places["PWD"], "/bin/sh", "-c", command.line]
+            ended = start(Launch(words, "/", {**self._env, **places}, status.fileno(), own_sockets_only))
+            status.seek(0)
+            # bwrap reports an exit code only for a command that it has started.
+            if not ended.timed_out and b'"exit-code"' not in status.read():
+                raise SandboxFailed(f"the sandbox for {clip(command.line)} did not start")
+        return ended
+
+
+def _places(workspace: str, root: str, temporary: str) -> dict[str, str]:
+    checkout = f"{workspace}/checkout"
+    folder = os.path.normpath(os.path.join(checkout, root))
+    return {"HOME": f"{workspace}/home", "TMPDIR": temporary, "WITNESS_CHECKOUT": checkout, "PWD": folder}
+
+
+def private_paths(repo: Repo) -> list[str]:
+    """The witness's clone, home, keys and agent. They stay hidden even where they lie among the system's files."""
+    homes = [os.path.expanduser("~")]
+    with suppress(KeyError):
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    paths = [repo.top, repo.git_dir, repo.common_dir, *homes, *(f"{home}/.ssh" for home in homes)]
+    for setting in repo.fields("config", "-z", "--get-regexp", _KEY_SETTINGS, allow=(1,)):
+        key = os.path.join(repo.top, os.path.expanduser(setting.partition("\n")[2]))
+        paths += [key, key.removesuffix(".pub")]
+    paths += [os.environ[name] for name in ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR") if os.environ.get(name)]
+    return paths

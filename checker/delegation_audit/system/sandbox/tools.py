@@ -1,0 +1,69 @@
+"""Finding the files that the programs on PATH need in order to run."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from delegation_audit.system.sandbox.environment import LOCATING
+
+# A folder with one of these is one tool's alone: a virtualenv, a conda environment, a JDK, Go.
+_MARKS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "release", "go.env")
+# Of any other prefix only these are taken, since ~/.cargo, for one, keeps a token beside its bin.
+_PROGRAM_FOLDERS = ("lib", "lib64", "libexec", "include", "share")
+
+
+def tool_paths(env: Mapping[str, str]) -> list[str]:
+    """The folders on PATH, the installations that they and their links belong to, and what variables locate."""
+    paths = [path for name in LOCATING for path in _absolute_paths(env.get(name, ""))]
+    on_path = list(dict.fromkeys(_absolute_paths(env.get("PATH", ""))))
+    links = [link for folder in on_path for link in _links_in(folder)]
+    program_folders = [*on_path, *map(os.path.realpath, on_path)]
+    for link in links:
+        folder = os.path.dirname(os.path.realpath(link))
+        if os.path.basename(folder) == "bin":
+            program_folders.append(folder)
+    for folder in dict.fromkeys(program_folders):
+        paths += _installation(folder)
+    return [*paths, *links]
+
+
+def _absolute_paths(value: str) -> list[str]:
+    return [os.path.normpath(path) for path in value.split(os.pathsep) if os.path.isabs(path)]
+
+
+def _links_in(folder: str) -> Iterator[str]:
+    """Those that lead to a program."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink() and os.path.isfile(entry.path) and os.access(entry.path, os.X_OK):
+                yield entry.path
+
+
+def _installation(folder: str) -> Iterator[str]:
+    yield folder
+    prefix, name = os.path.split(folder)
+    # pyenv, rbenv and asdf keep every version beside their shims.
+    if name == "shims" or folder.endswith("/node_modules/.bin"):
+        yield prefix
+    elif name in ("bin", "sbin"):
+        if any(os.path.exists(f"{prefix}/{mark}") for mark in _MARKS_OF_AN_INSTALLATION):
+            yield prefix
+        for part in _PROGRAM_FOLDERS:
+            if not _holds_a_users_data(prefix, part):
+                yield os.path.join(prefix, part)
+        yield from _base_python(prefix)
+
+
+def _holds_a_users_data(prefix: str, part: str) -> bool:
+    home = os.path.realpath(os.path.expanduser("~"))
+    return os.path.realpath(prefix) == home or (os.path.basename(prefix), part) == (".local", "share")
+
+
+def _base_python(prefix: str) -> Iterator[str]:
+    """The Python that a virtualenv was made from. One made with --copies has no link to it."""
+    with suppress(OSError), open(f"{prefix}/pyvenv.cfg", errors="surrogateescape") as file:
+        for line in file:
+            key, _, folder = (part.strip() for part in line.partition("="))
+            if key == "home" and os.path.isabs(folder):
+                yield folder
+                yield os.path.join(os.path.dirname(folder), "lib")

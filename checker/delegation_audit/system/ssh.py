@@ -1,0 +1,160 @@
+"""Signing and verifying, with ssh-keygen -Y.
+
+ssh-keygen exits with 255 both for a bad signature and for troubles of its own. So a refusal counts as a verdict only if
+the same operation accepts a sample that is known to be good.
+"""
+
+import base64
+import hashlib
+import os
+import signal
+import subprocess
+from functools import lru_cache
+from typing import NamedTuple
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.signatures import Verified
+from delegation_audit.journal.records.seal import NAMESPACE, Seal
+
+_SECONDS_TO_SIGN = 60  # long enough to touch a hardware key
+_REFUSED = 255
+_INSTALL = "OpenSSH 8.9 or later"
+_ARMOR = "-----BEGIN SSH SIGNATURE-----"
+_SAMPLE_SIGNATURE = f"""{_ARMOR}
+U1NIU0lHAAAAAQAAADMAAAALc3NoLWVkMjU1MTkAAAAgibMwAXkOAif70FWJI0dmiWpb/S
+cp/oBg4Mv4vtHRSUYAAAAGc2FtcGxlAAAAAAAAAAZzaGE1MTIAAABTAAAAC3NzaC1lZDI1
+NTE5AAAAQMw9Q/a5NR3e5XNvHYAW6KrSX9esNT6Bh9UbPWyB7XYFmGwITo34g18qxSAMlu
+9f1zHclXwY1SqMMaz3AV529wY=
+-----END SSH SIGNATURE-----
+"""
+
+_Done = subprocess.CompletedProcess[bytes]
+
+
+class _Signed(NamedTuple):
+    message: bytes
+    signature: str
+    signed_at: str
+    signers: tuple[str, ...]
+    namespace: str
+    principal: str = ""
+
+
+def _keygen(*arguments: str, message: bytes) -> _Done:
+    """In UTC, so that a key's valid-before means the same on every machine."""
+    command, env = ["ssh-keygen", "-Y", *arguments], os.environ | {"TZ": "UTC"}
+    try:
+        return subprocess.run(command, input=message, capture_output=True, timeout=_SECONDS_TO_SIGN, env=env)
+    except FileNotFoundError:
+        raise CannotCheck(f"signatures need ssh-keygen, which is not on PATH: install {_INSTALL}") from None
+    except OSError as error:
+        raise CannotCheck(f"ssh-keygen cannot be started: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise CannotCheck(f"ssh-keygen did not answer within {_SECONDS_TO_SIGN} s") from None
+
+
+def _succeeded(done: _Done) -> bool:
+    return not done.returncode and bool(done.stdout)
+
+
+def _cause(done: _Done) -> str:
+    if done.returncode < 0:
+        return f"it was ended by signal {-done.returncode} ({signal.strsignal(-done.returncode)})"
+    said = done.stderr.decode(errors="replace").partition("usage:")[0].strip().splitlines()
+    return "; ".join(said[-3:]) or f"it exited with {done.returncode} and gave no answer"
+
+
+def _put(folder: str, name: str, text: str) -> str:
+    with open(f"{folder}/{name}", "w", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+    return f"{folder}/{name}"
+
+
+def sign(message: bytes, key: str, namespace: str, setting: str) -> str:
+    """`key` is a private key's path or, for a key in ssh-agent, the public key's path or `key::` and its text.
+
+    `setting` is the name under which git's config gave it.
+    """
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        literal = key.startswith(("key::", "ssh-")) and " " in key
+        path = _put(folder, "key.pub", key.removeprefix("key::")) if literal else os.path.expanduser(key)
+        done = _keygen("sign", "-n", namespace, "-f", path, message=message)
+    if done.returncode or not done.stdout.startswith(_ARMOR.encode()):
+        raise CannotCheck(f"ssh-keygen could not sign with {setting}, so nothing was written: {_cause(done)}")
+    return done.stdout.decode()
+
+
+def _public_key(signature: str) -> str:
+    """See OpenSSH's PROTOCOL.sshsig."""
+    blob = base64.b64decode("".join(signature.splitlines()[1:-1]))
+    key = blob[14 : 14 + int.from_bytes(blob[10:14])]
+    return f"{key[4 : 4 + int.from_bytes(key[:4])].decode()} {base64.b64encode(key).decode()}"
+
+
+def key_id(signature: str) -> str:
+    """As `ssh-keygen -l` shows it."""
+    digest = hashlib.sha256(base64.b64decode(_public_key(signature).split()[1])).digest()
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+
+
+def signer_line(signature: str) -> str:
+    """The allowed_signers line for the key of a signature that we have just made, or that is sound."""
+    return f"signer {_public_key(signature)}"
+
+
+def _sample() -> _Signed:
+    """Its key expired long ago, so an ssh-keygen that passes over verify-time refuses it."""
+    signer = f'sample valid-before="20200102" {_public_key(_SAMPLE_SIGNATURE)}'
+    return _Signed(b"sample", _SAMPLE_SIGNATURE, "20200101000000Z", (signer,), "sample", "sample")
+
+
+def _run(operation: str, signed: _Signed) -> _Done:
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        when = f"-Overify-time={signed.signed_at.removesuffix('Z')}"  # OpenSSH knows the Z only from 9.1
+        listed = "-f", _put(folder, "signers", "\n".join(signed.signers) + "\n"), when
+        options = {
+            "find-principals": listed,
+            "verify": (*listed, "-I", signed.principal, "-n", signed.namespace),
+            "check-novalidate": ("-n", signed.namespace),
+        }
+        signature = _put(folder, "signature", signed.signature)
+        return _keygen(operation, "-s", signature, *options[operation], message=signed.message)
+
+
+def _answer(operation: str, signed: _Signed) -> str:
+    """What ssh-keygen prints if it accepts, and nothing if it refuses."""
+    done = _run(operation, signed)
+    if _succeeded(done):
+        return done.stdout.decode(errors="replace")
+    if done.returncode in (0, _REFUSED):
+        done = _run(operation, _sample())
+        if _succeeded(done):
+            return ""
+    raise CannotCheck(
+        f"`ssh-keygen -Y {operation}` does not work here, so a signature was not checked: {_cause(done)}. "
+        f"It must be {_INSTALL}, and able to run as this user"
+    )
+
+
+@lru_cache(maxsize=256)
+def verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
+    """`signers` are allowed_signers lines, and `signed_at` is the time, as YYYYMMDDHHMMSSZ, at which they apply."""
+    signed = _Signed(message, signature, signed_at, signers, namespace)
+    principals = _answer("find-principals", signed).splitlines()
+    for principal in principals:
+        if _answer("verify", signed._replace(principal=principal)):
+            return Verified(principal, None, True)
+    # find-principals also finds a key that is listed only for other namespaces.
+    maybe_unlisted = not principals or any("namespaces=" in line.lower() for line in signers)
+    sound = maybe_unlisted and bool(_answer("check-novalidate", signed))
+    if principals:
+        return Verified(None, "has a signature that does not verify", sound)
+    return Verified(None, "is not signed by a key that allowed_signers lists for the time of signing", sound)
+
+
+def sign_seal(seal: Seal, key: str) -> Seal:
+    return seal._replace(signature=sign(seal.message(), key, NAMESPACE, "delegationAudit.signingKey"))

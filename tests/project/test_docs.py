@@ -1,0 +1,90 @@
+"""The docs say what the product does, and the code keeps the shape that they describe."""
+
+import ast
+import re
+
+import pytest
+
+from delegation_audit.journal.records.policy import Policy, parse_policy
+from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.report.explain import markdown_table
+from harness import PROJECT, Git, run
+from plans import Plan
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+LAYERS = ["errors", "records", "model", "rules", "trust engine", "host", "git", "plans", "checkpoints", "ownership"]
+LAYERS += ["witness", "protect", "compare recovery", "approvals", "review", "report", "guard", "setup"]
+LAYERS += ["hooks writer", "cli"]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (PROJECT / page).read_text(), re.DOTALL)
+
+
+def test_the_readmes_commands(tmp_path):
+    shop, server = Git.init(tmp_path / "shop", hooks=False), Git.init(tmp_path / "shop.git", "--bare", hooks=False)
+    plan = Plan(shop.path).worked()
+    assert "checked 1 plan" in run("sh", "-ec", blocks("README.md", "sh")[0], cwd=shop.path).out
+    shop("remote", "add", "origin", server.path)
+    plan.forge()
+    shop.blocked("already-terminal")
+    shop.commit(verify=False)
+    shop.refused("already-terminal")
+
+
+@pytest.mark.slow
+def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repository):
+    assert "make demo" in blocks("README.md", "sh")[1]
+    said = run("make", "demo", cwd=project_repository.path).out
+    assert blocks("README.md", "text")[0] in said
+    assert "pre-receive hook declined" in said and "Track the plan\nLimit gift cards\nTake gift cards\n" in said
+    assert re.search(r"remote: .*approval-unsigned", said) and re.search(r"remote: .*witness-missing", said)
+    assert re.search(r"remote: .*T-api has already landed", said)
+    assert said.endswith("main\nSubmit PLAN_001_gift_cards/T-api\nLimit gift cards in the API\nProtect main\n")
+
+
+def shows(expected, said):
+    """`...` stands for any lines, or for the rest of one. Ids of commits and trees differ from run to run."""
+    lines = [r"(?:.*\n)*" if line == "..." else re.escape(line) + r"\n" for line in expected.splitlines()]
+    pattern = re.sub(r"\b[0-9a-f]{12}\b", "[0-9a-f]{12}", "".join(lines).replace(re.escape("..."), ".*"))
+    return re.fullmatch(pattern, said)
+
+
+@pytest.mark.slow
+def test_the_worked_example_prints_what_the_pages_show(tmp_path):
+    session = "".join(blocks("docs/getting-started.md", "console") + blocks("docs/review.md", "console"))
+    steps = [step.partition("\n")[::2] for step in re.split(r"(?m)^\$ ", session)[1:]]
+    script = "exec 2>&1\n" + "".join(f"{command}\necho @@@\n" for command, _ in steps)
+    said = run("sh", "-c", script, cwd=tmp_path, env={"EXAMPLES": PROJECT / "examples"}).stdout
+    for (command, expected), output in zip(steps, said.split("@@@\n")[:-1], strict=True):
+        assert shows(expected, output), f"$ {command}\n{output}"
+
+
+def test_the_python_example():
+    exec(blocks("docs/writer.md", "python")[0], {})
+
+
+def test_the_policy_example_is_valid_and_shows_the_defaults():
+    assert parse_policy(blocks("docs/policy.md", "toml")[0].encode(), "docs", RULES)[:5] == Policy()[:5]
+
+
+def test_the_rule_table_is_the_rules_own_text():
+    assert (PROJECT / "docs/rules.md").read_text().endswith(markdown_table())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+        assert anchor in [heading.lower().replace(".", "").replace(" ", "-") for heading in headings], anchor
+
+
+def test_imports_run_one_way():
+    rank = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
+    for file in (PROJECT / "checker/delegation_audit").glob("*/*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("delegation_audit."):
+                layer = node.module.split(".")[1]
+                assert layer == file.parent.name or rank[layer] < rank[file.parent.name], f"{file} imports {layer}"

@@ -1,0 +1,337 @@
+"""`trust`, on plain data: the cases that no story of an honest clock and one repository comes to."""
+
+import ast
+
+import pytest
+
+from delegation_audit.journal.records.approval import Approval, Opening
+from delegation_audit.journal.records.changes import PathChange
+from delegation_audit.journal.records.judges import is_judge
+from delegation_audit.journal.records.policy import WitnessSettings
+from delegation_audit.journal.records.statement import Result, Run
+from delegation_audit.journal.records.submission import FOLDER, Submission, TaskKey
+from delegation_audit.trust import earlier_tests, propose, refusal
+from delegation_audit.trust.decide import decide
+from delegation_audit.trust.evidence import ApprovalFile, CommitChange, PathKinds, People, Progress, SinceBase
+from delegation_audit.trust.grant import DAY, Gap, grant, newest_approval, open_on, unprotected_grant
+from delegation_audit.trust.require import Submitted, Way, require
+from harness import PROJECT
+from trusting.plain import RULES, START, PlainWorld, entry, stamp
+from trusting.reference import OPEN, SHARED, Attempt, Revision
+from trusting.story import MAIN, RELEASE
+
+PLAN, BASE = "PLAN_001_gift_cards", "b" * 40
+SURFACES = {"T-api": ["api/", "tests/"], "T-web": ["web/"], "T-docs": ["docs/"], "T-all": ["api/", "web/"]}
+PASSES = dict.fromkeys(SURFACES, (True, True, True))
+
+
+@pytest.fixture
+def world():
+    world = PlainWorld(0)
+    world.amend(PLAN, Revision(SURFACES, ["api/a", "api/b", "web/", "docs/", "tests/", SHARED]))
+    world.approve(PLAN, MAIN, "lead", (), False, False)
+    for task in SURFACES:
+        world.finish(PLAN, task)
+    return world
+
+
+def change_of(world, paths, *tasks, **fields):
+    return world.change(Attempt(MAIN, dict.fromkeys(paths, ("0", "1")), [(PLAN, task) for task in tasks], **fields))
+
+
+def account_of(world, change, *runs):
+    requirement = require(change, RULES, START)
+    return decide(requirement, [said for own in runs for said in world.statements(requirement, own)], RULES)
+
+
+def said_of(account):
+    return "\n".join(f"{found.rule}: {found.message}" for found in refusal.findings(account, RULES))
+
+
+def approval(at=START, by="lead", replaces=(), tasks=("T-api",), **fields):
+    opening = Opening(MAIN, BASE, tasks, {}, tuple(file.approval.id for file in replaces))
+    return ApprovalFile(Approval(PLAN, "", "", stamp(at), openings=(opening,))._replace(**fields), by)
+
+
+def gap_under(world, *files, task="T-api", ref=MAIN, history=None, **fields):
+    plan = world.plan(PLAN)
+    named = [file._replace(approval=file.approval._replace(contract_id=plan.latest.id)) for file in files]
+    return grant(plan._replace(approvals=named, **fields), ref, history or {BASE: SinceBase()}, 30, START).gap(task)
+
+
+def test_it_imports_no_io():
+    for file in (PROJECT / "checker/delegation_audit/trust").glob("*.py"):
+        nodes = [
+            node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)
+        ]
+        modules = {getattr(node, "module", None) or node.names[0].name for node in nodes}
+        outside = {module for module in modules if not module.startswith("delegation_audit.")}
+        assert outside <= {"collections.abc", "enum", "graphlib", "json", "re", "typing"}, file
+
+
+@pytest.mark.parametrize(
+    ("seconds", "gap"), [(-30 * DAY - 1, Gap.EXPIRED), (-30 * DAY, Gap.NONE), (DAY, Gap.NONE), (DAY + 1, Gap.POSTDATED)]
+)
+def test_an_approval_counts_from_a_day_early_until_its_last_second(world, seconds, gap):
+    assert gap_under(world, approval(START + seconds)) == gap
+
+
+def test_each_reason_why_nothing_is_open(world):
+    old, signoff = approval(version=1, openings=()), approval(signoff=(1, "line"), openings=())
+    assert gap_under(world) == gap_under(world, signoff) == gap_under(world, old._replace(by=None)) == Gap.UNSIGNED
+    assert gap_under(world, old) == Gap.FORMAT_1
+    assert gap_under(world, old, approval(), ref=RELEASE) == Gap.OTHER_REF
+    assert gap_under(world, approval(withdraws=True), ref=RELEASE) == Gap.UNSIGNED
+    assert gap_under(world, approval(root="pay")) == Gap.MOVED
+    assert gap_under(world, approval(), history={"c" * 40: SinceBase()}) == Gap.OTHER_HISTORY
+    assert gap_under(world, approval(), task="T-web") == Gap.NOT_OPENED
+    assert gap_under(world, approval(), task="T-none") == Gap.UNSIGNED
+    assert grant(world.plan(PLAN)._replace(approvals=[approval()]), MAIN, {}, 30, START).closed == Gap.UNLISTED
+
+
+def test_a_task_is_spent_by_its_own_root_plan_and_name(world):
+    others = [TaskKey("pay", PLAN, "T-api"), TaskKey("", "PLAN_002_other", "T-api"), TaskKey("", PLAN, "T-web")]
+    for key, gap in {**dict.fromkeys(others, Gap.NONE), TaskKey("", PLAN, "T-api"): Gap.LANDED}.items():
+        assert gap_under(world, approval(), history={BASE: SinceBase({key: "c" * 40})}) == gap
+
+
+def test_no_forged_file_makes_an_earlier_approval_the_newest():
+    wide, withdrawal = approval(), approval(START + 60, withdraws=True)
+    forged = approval(START - 60, by=None, replaces=[withdrawal])
+    assert newest_approval([wide, withdrawal], MAIN) == withdrawal
+    assert newest_approval([wide, withdrawal, forged], MAIN) == forged
+    for files in ([withdrawal, withdrawal._replace(by=None)], [withdrawal._replace(by=None), withdrawal]):
+        assert newest_approval(files, MAIN) == withdrawal
+
+
+def test_of_two_in_one_second_the_withdrawal_counts_and_a_later_one_replaces_any_date():
+    for tasks in "abcdefgh":
+        assert newest_approval([approval(tasks=(tasks,)), withdrawal := approval(withdraws=True)], MAIN) == withdrawal
+    ahead = approval(START + 400 * DAY, by=None)
+    assert newest_approval([ahead, later := approval(replaces=[ahead])], MAIN) == later
+
+
+def test_a_new_approval_names_only_the_latest_that_it_replaces(world):
+    first = approval()
+    second, beside = approval(replaces=[first]), approval(START + 1)
+    plan = world.plan(PLAN)._replace(approvals=[first, second, beside, approval(openings=())])
+    assert set(open_on(plan, plan.latest, MAIN, BASE, {}, (), ()).replaces) == {second.approval.id, beside.approval.id}
+
+
+def test_what_was_complete_under_format_1_is_opened_only_by_name_and_then_stays_open(world):
+    def opened(*files, reopen=()):
+        plan = world.plan(PLAN)._replace(approvals=files)
+        return "T-api" in open_on(plan, plan.latest, MAIN, BASE, {}, ["T-api"], reopen).tasks
+
+    old = approval(version=1, openings=())
+    assert opened() and opened(approval(version=1, openings=(), signoff=(1, "line")))
+    assert not opened(old) and not opened(old, approval(by=None)) and not opened(old, approval(tasks=("T-web",)))
+    assert opened(old, reopen=["T-api"]) and opened(old, approval())
+
+
+def test_where_no_ref_is_protected_the_approved_revision_is_open_until_it_is_withdrawn(world):
+    def granted(*files):
+        return unprotected_grant(world.plan(PLAN)._replace(approvals=files), world.plan(PLAN).latest)
+
+    assert unprotected_grant(world.plan(PLAN), None).gap("T-web") == Gap.UNSIGNED
+    assert granted().gap("T-web") == granted(approval(withdraws=True, by=None)).gap("T-web") == Gap.NONE
+    assert granted(approval(), approval(withdraws=True), approval(START + 1, signoff=(1, ""))).closed == Gap.WITHDRAWN
+    assert granted(approval(withdraws=True), approval(START + 1, tests_may_change=True)).tests_may_change
+
+
+def with_check(change, check):
+    (submitted,) = change.submitted
+    contract = submitted.grant.contract
+    tasks = contract.tasks | {"T-api": contract.tasks["T-api"]._replace(checks=(check,))}
+    return change._replace(
+        submitted=[submitted._replace(grant=submitted.grant._replace(contract=contract._replace(tasks=tasks)))]
+    )
+
+
+@pytest.mark.parametrize("check", ["rm -rf /", "", "run \0", "run \ud800", "running"])
+def test_only_a_command_of_an_allowed_class_is_run(world, check):
+    change = change_of(world, ["api/a"], "T-api")
+    account = account_of(world, with_check(change, check), PASSES)
+    assert not account.requirement.checks and "no command of an allowed class" in said_of(account)
+    assert list(account_of(world, with_check(change, " ./bin/run a b")).requirement.checks) == [("", " ./bin/run a b")]
+
+
+def test_with_no_witness_asked_for_a_complete_task_is_enough(world):
+    assert decide(require(change_of(world, ["api/a"], "T-api"), RULES, START), None, RULES).lands
+    assert not decide(require(change_of(world, ["docs/a"], "T-docs"), RULES, START), None, RULES).lands
+
+
+def test_each_path_is_put_down_to_its_way(world):
+    paths = ["api/a", SHARED, OPEN, "deploy/run", "other", "plan/notes.md"]
+    world.approve_change(MAIN, {"other": ("0", "1")}, "lead")
+    change = change_of(world, paths, "T-api", signed={"deploy/run", "api/a"})
+    gone = {f"{FOLDER}/old.json": PathChange(entry("0"), entry(None))}
+    change = change._replace(update=change.update._replace(changes=change.update.changes | gone))
+    account = account_of(world, change._replace(kinds=PathKinds(records={"plan/notes.md"})), PASSES)
+    ways = [Way.TASK, Way.SHARED, Way.OPEN, Way.COMMITTER, Way.APPROVER, Way.RECORDS, Way.SUBMISSION, Way.SUBMISSION]
+    assert account.lands and account.ways == dict(zip([*paths, change.submitted[0].path, *gone], ways, strict=True))
+
+
+def test_a_shared_path_goes_with_a_sign_off_only_as_the_person_saw_it(world):
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
+    assert account_of(world, change_of(world, ["docs/a", SHARED], "T-docs")).unaccounted == [SHARED]
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1"), SHARED: ("0", "1")}, "lead")
+    world.approvals[PLAN].pop(1)
+    assert account_of(world, change_of(world, ["docs/a", SHARED], "T-docs")).lands
+
+
+@pytest.mark.parametrize("fields", [{"root": "pay"}, {"signoff": (1, "another line")}])
+def test_a_sign_off_counts_only_for_its_own_event_and_root(world, fields):
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
+    world.approvals[PLAN][1] = world.approvals[PLAN][1][0]._replace(**fields), "lead"
+    assert "for this very change" in said_of(account_of(world, change_of(world, ["docs/a"], "T-docs")))
+
+
+def test_a_criterion_that_a_run_closes_too_is_run_when_its_sign_off_is_not_signed(world):
+    change = change_of(world, ["docs/a"], "T-docs")
+    plan = change.submitted[0].grant.plan
+    plan.progress[plan.latest.id, "T-docs"] = Progress(True, {"AC-T-docs": ["line"]})
+    assert not account_of(world, change).lands and account_of(world, change, PASSES).lands
+
+
+def test_what_is_wrong_with_a_submission_is_said_once_and_a_person_may_put_an_old_one_back(world):
+    change = change_of(world, [], "T-api")
+    (submitted,) = change.submitted
+    lost = change._replace(submitted=[submitted._replace(grant=None)])
+    unknown = submitted._replace(submission=submitted.submission._replace(tasks=("T-none", "T-api")))
+    edited = change.update._replace(changes={submitted.path: PathChange(entry("0"), entry("1"))})
+    for broken, why in (
+        (lost, "neither published nor tracked"),
+        (change._replace(submitted=[unknown]), "names the task T-none"),
+        (change._replace(submitted=[], malformed={submitted.path: "is empty"}), "this file is empty"),
+        (change._replace(submitted=[], update=edited), "only ever added or deleted"),
+    ):
+        account = account_of(world, broken, PASSES)
+        assert not account.lands and why in said_of(account) and said_of(account).count("\n") == 0
+    signed = People([CommitChange("1" * 40, {submitted.path: entry(submitted.path)}, "dev")])
+    assert account_of(world, lost._replace(people=signed)).lands
+
+
+def test_a_person_may_put_back_what_an_unsigned_commit_changed(world):
+    commits = [
+        CommitChange("1" * 40, {"x": entry("1")}),
+        CommitChange("2" * 40, {"x": entry("0"), "y": entry("1")}, "dev"),
+    ]
+    assert account_of(world, change_of(world, ["y"])._replace(people=People(commits, (), {"x": entry("0")}))).lands
+
+
+def test_each_refusal_names_its_paths_and_what_is_missing(world):
+    paths = ["api/a", "api/c", SHARED, "deploy/run", "plan/run.py", ".delegation-audit.toml", ".github/ci.yml"]
+    change = change_of(world, paths, "T-web", signed={"api/a"}, put_back={"kept"})
+    said = said_of(
+        account_of(world, change._replace(kinds=change.kinds._replace(misplaced={"plan/run.py": "it is code"})))
+    )
+    for line in (
+        "api/c, deploy/run: no task",
+        f"{SHARED}: it is in shared_paths",
+        "plan/run.py: it is code",
+        "toml: the policy",
+    ):
+        assert line in said
+    assert "ci.yml: it decides how" in said and "kept: an unsigned commit puts back" in said
+    assert "witness-missing: refs/heads/main relies on PLAN_001_gift_cards/T-web for .delegation-audit/" in said
+    assert "api/c: it is in the surface of" in said_of(account_of(world, change_of(world, ["api/c"], "T-api"), PASSES))
+
+
+@pytest.mark.parametrize(
+    ("runs", "words"),
+    [
+        ((False, True, True), "has failures: PLAN_001_gift_cards/T-api/AC-T-api. A"),
+        ((False, True, False), "which fails on the base too"),
+        ((True, False, True), "as the base has them: tests/a\n"),
+        ((True, False, False), "tests/a. It fails on the base too"),
+    ],
+)
+def test_a_failed_check_is_told_from_an_altered_test(world, runs, words):
+    assert words in said_of(account_of(world, change_of(world, ["tests/a"], "T-api"), {"T-api": runs})) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("other", "flaky"), [((True, True, True), 0), ((False, True, True), 1), ((True, False, True), 1)]
+)
+def test_a_check_that_both_passed_and_failed_lands_with_a_warning(world, other, flaky):
+    account = account_of(world, change_of(world, ["tests/a"], "T-api"), {"T-api": other}, PASSES, {"T-api": other})
+    assert account.lands and said_of(account).count("witness-flaky") == flaky
+
+
+def test_a_run_that_is_missing_is_no_pass_and_one_statement_has_to_pass_all_of_a_tasks_checks(world):
+    def lands(*changes):
+        statements = [honest._replace(statement=honest.statement._replace(results=results)) for results in changes]
+        return decide(requirement, statements, RULES).lands
+
+    change = world.change(Attempt(MAIN, {"tests/new": (None, "1")}, [(PLAN, "T-api")]))
+    requirement = require(change, RULES, START)
+    (honest,) = world.statements(requirement, {"T-api": (True, False, False)})
+    (result,) = honest.statement.results
+    assert (
+        lands([result]) and not lands([result._replace(base=None)]) and not lands([result._replace(earlier_tests=None)])
+    )
+    (delivery,) = requirement.deliveries
+    second = Result(result.contract, "T-api", "AC-more", result.check, "")
+    requirement = requirement._replace(deliveries=[delivery._replace(criteria=[*delivery.criteria, second])])
+    passed = result._replace(criterion="AC-more", earlier_tests=Run("passed", 0, ""))
+    assert lands([result, passed]) and not lands([result], [passed])
+
+
+def test_submit_takes_few_tasks_and_one_that_waits_for_a_person_only_where_no_other_does(world):
+    def names(*paths):
+        change = change_of(world, paths)
+        granted = grant(world.plan(PLAN), MAIN, change.history, 30, START)
+        standings = account_of(world, change._replace(submitted=propose.every_task(granted))).standings
+        return [own.submission.tasks for own in propose.as_submitted(propose.needed(standings, paths))]
+
+    assert names("api/a") == [("T-api",)] and names("api/a", "web/a") == [("T-all",)] and names("deploy/run") == []
+    assert names("api/a", "api/b", "tests/a", "web/a", "docs/a") == [("T-api", "T-web", "T-docs")]
+    world.amend(PLAN, Revision({"T-a": ["1", "2", "3", "4"], "T-b": ["1", "2", "5"], "T-c": ["3", "4", "6"]}, ["."]))
+    assert names(*"123456") == []
+    world.approve(PLAN, MAIN, "lead", (), False, False)
+    world.complete |= {(PLAN, "T-a"), (PLAN, "T-b"), (PLAN, "T-c")}
+    assert names(*"123456") == [("T-b", "T-c")]
+    world.complete.remove((PLAN, "T-c"))
+    assert names("6") == []
+
+
+def test_a_task_that_only_an_unapproved_revision_has_is_proposed_to_say_so(world):
+    world.amend(PLAN, Revision(SURFACES | {"T-new": ["new/"]}, ["new/"]))
+    granted = grant(world.plan(PLAN), MAIN, change_of(world, []).history, 30, START)
+    assert propose.every_task(granted)[1] == Submitted(
+        None, Submission(PLAN, "", granted.plan.latest.id, ("T-new",)), granted
+    )
+
+
+@pytest.mark.parametrize(
+    ("check", "root", "named"),
+    [
+        ("make test", "", ["GNUmakefile"]),
+        ("make test", "web", ["web/Makefile"]),
+        ("/usr/bin/make -C web", "", ["GNUmakefile", "web/Makefile"]),
+        ("cd web && npm test", "", ["web/package.json"]),
+        ("cd src && sh ./cards.py", "", ["src/cards.py"]),
+        ("sh 'my check.sh'", "", ["check.sh", "my check.sh"]),
+        ("pytest src/cards.py::test_limit", "", ["pyproject.toml", "src/cards.py"]),
+        ("sh ../check.sh *.py", "src", ["check.sh", "src/cards.py"]),
+        ("ruff check src/ .", "", []),
+    ],
+)
+def test_the_files_that_a_check_names(check, root, named):
+    paths = ["GNUmakefile", "check.sh", "my check.sh", "pyproject.toml", "src/cards.py", "web/Makefile"]
+    assert earlier_tests.named_by(check, root, [*paths, "web/package.json"]) == named
+
+
+def test_the_usual_names_of_tests_unless_the_policy_gives_others():
+    tests = ["a/conftest.py", "a/test_b.py", "b_test.go", "c.spec.ts", "src/test/java/A.java", "t/1.t", "tests/data/x"]
+    code = ["contest.py", "latest/a.py", "src/attestation.rs", "testing.md"]
+    assert earlier_tests.in_test_paths(WitnessSettings(), sorted(tests + code)) == tests
+    assert earlier_tests.in_test_paths(WitnessSettings(test_paths=("latest/",)), sorted(tests + code)) == [
+        "latest/a.py"
+    ]
+
+
+def test_prose_is_no_judge_unless_it_can_be_run_or_leads_elsewhere():
+    assert not is_judge(".github/README.md") and is_judge(".github/README.md", is_plain=False)
+    assert is_judge(".github") and is_judge(".claude") and is_judge(".github/workflows/issue_template/a.yml")
