@@ -7,15 +7,18 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
-from delegation_audit.actions.check.revisions import stores_here
+from delegation_audit.actions.approve.carry import Offered
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.protect import targets
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.refs import judge_for_branch
 from delegation_audit.actions.protect.remote import Remote
+from delegation_audit.actions.protect.sources import sources_in_clone
+from delegation_audit.actions.sharing import Publication, publish, take_fetched_signatures
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.records.files import lookup
 from delegation_audit.journal.records.submission import FOLDER, Submission
-from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.policy import choice
 from delegation_audit.system.git.repo import Commit, GitFailed, Repo
 from delegation_audit.system.git.walks import commit_named
 from delegation_audit.system.writing import write_whole
@@ -32,21 +35,36 @@ class Submitted(NamedTuple):
     delivered: list[str]  # the tasks that the branch names now
     lacking: list[str]  # why the branch would be refused, even with a witness
     needs_witness: bool
+    warnings: Sequence[str] = ()  # where the remote could not be asked
+    signatures: Sequence[Offered] = ()  # those that the remote had, and a plan here lacked
+    publication: Publication | None = None
 
 
-def submit(repo: Repo, remote: Remote, plans: Sequence[str], tasks: Sequence[str], ref: str | None) -> Submitted:
-    """Commits a submission of the tasks that the branch's change needs and does not yet name."""
+def submit(repo: Repo, plans: Sequence[str], tasks: Sequence[str], ref: str | None) -> Submitted:
+    """Commits a submission of the tasks that the branch's change needs and does not yet name, and publishes."""
+    context = Context(repo, choice.at_head(repo))
+    if delegates := context.worktrees.delegates_here:
+        raise Refused(f"nothing was submitted: this is the work of {delegates[0].describe()}, and its parent submits")
+    remote = Remote(repo, context.policy)
+    signatures = take_fetched_signatures(context, remote.name) if remote.name else []
+    done = _submit(context, remote, plans, tasks, ref)
+    publication = publish(repo, remote.name) if remote.name and done.delivered else None
+    return done._replace(warnings=remote.warnings, signatures=signatures, publication=publication)
+
+
+def _submit(context: Context, remote: Remote, plans: Sequence[str], tasks: Sequence[str], ref: str | None) -> Submitted:
+    repo = context.repo
     name = targets.full_name(repo, ref) if ref else remote.default_ref
     tip = remote.tip(name)
     if tip is None:
         raise CannotCheck(f"{name} does not exist yet, so nothing can be submitted to it. Name another with --ref")
-    auditor = Auditor(remote.policy_for(name, tip))
-    judge = _judge(repo, auditor, name, tip)
+    context = context.under(remote.policy_for(name, tip))
+    judge = _judge(context, name, tip)
     chosen = _choose(judge, [os.path.basename(os.path.abspath(plan)) for plan in plans], tasks)
     added = {_free_path(judge, own.submission): own.submission for own in propose.as_submitted(chosen)}
     if added:
         _commit(repo, added)
-        judge = _judge(repo, auditor, name, tip)
+        judge = _judge(context, name, tip)
     account = judge.explained
     waiting = {path for path, standing in account.nearest.items() if standing.gap is Gap.UNWITNESSED}
     lacking = [f"{path}: this file {problem}" for path, problem in account.requirement.invalid.items()]
@@ -55,10 +73,10 @@ def submit(repo: Repo, remote: Remote, plans: Sequence[str], tasks: Sequence[str
     return Submitted(name, bool(judge.ref), added, delivered, lacking, not waiting.isdisjoint(account.unaccounted))
 
 
-def _judge(repo: Repo, auditor: Auditor, ref: str, tip: Commit) -> Judge:
-    protected = ref if targets.protects(auditor.policy, ref) else None
-    stores = stores_here(repo, auditor, protected)
-    if judge := judge_for_branch(repo, auditor, stores, protected, tip, commit_named(repo, "HEAD")):
+def _judge(context: Context, ref: str, tip: Commit) -> Judge:
+    protected = ref if context.policy.protects(ref) else None
+    head = commit_named(context.repo, "HEAD")
+    if judge := judge_for_branch(context, sources_in_clone(context, protected), protected, tip, head):
         return judge
     raise Refused(f"nothing was submitted: this branch does not merge cleanly into {ref}. Merge that into it first")
 

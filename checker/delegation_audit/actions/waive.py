@@ -1,21 +1,71 @@
-"""Whether a waiver has a finding to waive, wherever one can be looked for from here."""
+"""`waive`: adding a waiver to a policy, and looking for the finding that it is about."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import date
 from functools import partial
+from typing import NamedTuple
 
 from delegation_audit.actions.check.disk import check_paths
 from delegation_audit.actions.check.index import check_commit
 from delegation_audit.actions.check.revisions import check_checkpoints, check_range, check_revision
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.policy import SERVER_LOG, Policy
+from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_LOG, SERVER_POLICY_FILE, Policy, Waiver
 from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.system.git.repo import Repo
+from delegation_audit.store.policy import policies
+from delegation_audit.store.policy.waivers import add_waiver
+from delegation_audit.system.clock import utc, utc_day
+from delegation_audit.system.git.repo import Repo, identity
 
 
-def is_waived_anywhere(repo: Repo | None, policy: Policy, fingerprint: str) -> bool:
+class Waived(NamedTuple):
+    fingerprint: str
+    path: str  # of the policy
+    warnings: list[str]
+    needs_commit: bool
+
+
+def waive_finding(fingerprint: str, reason: str, until: str | None, policy_file: str | None) -> Waived:
+    if reason.encode(errors="replace").decode() != reason:
+        raise CannotCheck("--reason is not UTF-8, which the policy has to be")
+    repo, fingerprint, now = _repository(needed=not policy_file), fingerprint.strip().lower(), time.time()
+    waiver = Waiver(reason, identity(repo), utc(now), _last_day(until) if until is not None else None)
+    path = policy_file or _policy_of(repo)
+    add_waiver(path, fingerprint, waiver)
+    warnings = []
+    if waiver.has_expired(utc_day(now)):
+        warnings.append(f"{waiver.until} is past, so this waiver has already run out")
+    elif not _is_waived_anywhere(repo, policies.from_file(path), fingerprint):
+        warnings.append(f"{fingerprint} matches nothing that can be seen here: check it for a typing mistake")
+    return Waived(fingerprint, path, warnings, repo is not None and repo.has_work_tree and not policy_file)
+
+
+def _repository(needed: bool) -> Repo | None:
+    try:
+        return Repo.around()
+    except CannotCheck:
+        if needed:
+            raise
+        return None
+
+
+def _policy_of(repo: Repo | None) -> str:
+    if repo is None:
+        return f"./{POLICY_FILE}"
+    return f"{repo.top}/{POLICY_FILE}" if repo.has_work_tree else f"{repo.common_dir}/{SERVER_POLICY_FILE}"
+
+
+def _last_day(text: str) -> str:
+    try:
+        return date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise CannotCheck(f"--until takes a date, as in 2030-01-31, not {text}") from None
+
+
+def _is_waived_anywhere(repo: Repo | None, policy: Policy, fingerprint: str) -> bool:
     """A server has only its log to show for a push that it refused."""
     with suppress(OSError), open(f"{repo.common_dir if repo else '.'}/{SERVER_LOG}", "rb") as log:
         if any(fingerprint.encode() in line for line in log):

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 from delegation_audit.actions.check.disk import Checked, check_paths
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.replay import Watch, unwatched
-from delegation_audit.journal.records import journal, limits
+from delegation_audit.journal.records import journal
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import Statement, parse_statement
 from delegation_audit.report import text
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import policies
@@ -37,16 +36,6 @@ def tell(notes: Iterable[str]) -> None:
     """To standard error, so that standard output stays what a program expects."""
     for note in notes:
         print(text.inert(note), file=sys.stderr)
-
-
-def read_statement(path: str) -> tuple[bytes, Statement]:
-    with open(path, "rb") as file:
-        data = file.read(limits.DOCUMENT // 2 + 1)
-    try:
-        limits.check_size(len(data), limits.DOCUMENT // 2)  # so that its envelope is within the limit too
-        return data, parse_statement(data)
-    except ValueError as error:
-        raise CannotCheck(f"{path} is not a statement that `witness run` wrote: {error}") from None
 
 
 def checkout_here() -> Repo:

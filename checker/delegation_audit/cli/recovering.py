@@ -1,21 +1,25 @@
 """The commands that put a plan right: repair, restore and forget."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from delegation_audit.actions.recover.aside import Aside
+from delegation_audit.actions.recover.forget import forget as drop
+from delegation_audit.actions.recover.mending import mend, staging_command
+from delegation_audit.actions.recover.restore import restore_plan
 from delegation_audit.cli.output import checkout_here, say
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.report.events import event_line
 from delegation_audit.report.text import show_in_full
-from delegation_audit.store.plans.auditor import Auditor
-from delegation_audit.store.policy import policies
-
-if TYPE_CHECKING:
-    from delegation_audit.actions.recover.aside import Aside
+from delegation_audit.store.checkpoints import sync
+from delegation_audit.store.plans.advice import plan_word
+from delegation_audit.store.plans.find import path_of
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.plans.target import named_plan
 
 Checkpointed = Annotated[str, typer.Argument(metavar="PLAN", help="A name, NAME/ID, or a checkpoint ref.")]
 From = Annotated[
@@ -23,7 +27,7 @@ From = Annotated[
 ]
 
 
-def _report(aside: "Aside", events: list[Json]) -> None:
+def _report(aside: Aside, events: list[Json]) -> None:
     if aside.folder:
         say([f"what was there is set aside in {aside.folder}"])
     if events:
@@ -46,11 +50,6 @@ def repair(
       delegation-audit repair PLAN_001_refunds
       delegation-audit repair PLAN_001_refunds --from origin
     """
-    from delegation_audit.actions.recover.mending import mend, staging_command
-    from delegation_audit.store.plans.advice import plan_word
-    from delegation_audit.store.plans.outcome import Outcome
-    from delegation_audit.store.plans.target import named_plan
-
     named = named_plan(plan)
     (judged, put_back, dropped, lost_to), aside, adopted, notes = mend(named, remote)
     changed, outcome = bool(aside.folder or put_back), Outcome(judged.replay.policy)
@@ -89,19 +88,13 @@ def restore(plan: Checkpointed, remote: From = None) -> None:
       delegation-audit restore PLAN_001_refunds
       delegation-audit restore PLAN_001_refunds --from origin
     """
-    from delegation_audit.actions.recover.restore import restore as bring_back
-    from delegation_audit.store.checkpoints import sync
-    from delegation_audit.store.plans.find import afresh, path_of
-
     repo = checkout_here()
-    auditor = Auditor(policies.on_disk(repo.top))
-    done = bring_back(repo, auditor, plan, remote)
+    done, now = restore_plan(repo, plan, remote)
     say([f"restored {path_of(done.place)} up to seq {done.seq} ({done.ts}), writing {count(done.written, 'file')}"])
     say([f"from {done.ref}"])
     _report(done.aside, done.dropped)
     for path in done.withheld:
         say([f"not written, since it lies outside the plan and this clone did not store it: {path}"])
-    (now,) = sync.of_plans(repo, auditor, [afresh(done.place)]).values()
     if now.standing in (sync.Standing.behind, sync.Standing.diverged) or now.unsent:
         say([now.describe(done.place.name)])
 
@@ -113,8 +106,5 @@ def forget(plan: Checkpointed) -> None:
     Example:
       delegation-audit forget PLAN_001_refunds
     """
-    from delegation_audit.actions.recover.forget import forget as drop
-
-    repo = checkout_here()
-    ref, folder = drop(repo, Auditor(policies.on_disk(repo.top)), plan)
+    ref, folder = drop(checkout_here(), plan)
     say([f"forgot {ref}", f"its files, and its history as checkpoints.bundle, are in {folder}"])

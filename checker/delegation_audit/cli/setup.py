@@ -10,6 +10,10 @@ from delegation_audit.cli.output import say
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.documents import count
 from delegation_audit.report import text
+from delegation_audit.setup import agents
+from delegation_audit.setup import install as hooks
+from delegation_audit.setup.doctor import examine
+from delegation_audit.setup.install import open_repository
 from delegation_audit.system.git.repo import Repo
 
 Repository = Annotated[str, typer.Argument(metavar="[REPO]", help="Default: this repository.", show_default=False)]
@@ -49,9 +53,6 @@ def install(
       delegation-audit install --agent codex --user
       delegation-audit install --server --policy .delegation-audit.toml /srv/git/shop.git
     """
-    from delegation_audit.setup import agents
-    from delegation_audit.setup import install as hooks
-
     _check_options(server, policy, agent, user)
     if agent is None:
         say(hooks.install(hooks.open_repository(repo, server), server, policy))
@@ -74,9 +75,6 @@ def uninstall(
     Example:
       delegation-audit uninstall --server /srv/git/shop.git
     """
-    from delegation_audit.setup import agents
-    from delegation_audit.setup import install as hooks
-
     _check_options(server, policy, agent, user)
     if agent is None:
         say(hooks.uninstall(hooks.open_repository(repo, server), server))
@@ -93,9 +91,6 @@ def doctor(repo: Repository = ".") -> None:
     Example:
       delegation-audit doctor
     """
-    from delegation_audit.setup.doctor import examine
-    from delegation_audit.setup.install import open_repository
-
     lines, paint = list(dict.fromkeys(examine(open_repository(repo, server=True)))), text.painter(sys.stdout)
     for section, group in groupby(lines, key=lambda line: line.section):
         print(paint("bold", section))

@@ -4,12 +4,10 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.cli.keeping import publish_to, take_signatures_from
+from delegation_audit.actions import submit as submitting
 from delegation_audit.cli.output import checkout_here, say
-from delegation_audit.errors import Refused
-from delegation_audit.store.plans.auditor import Auditor
-from delegation_audit.store.policy import policies
-from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.report.sharing import publication_lines, signature_lines
+from delegation_audit.report.text import show_in_full
 
 
 def submit(
@@ -33,23 +31,16 @@ def submit(
       delegation-audit submit
       delegation-audit submit PLAN_001_refunds --task T-api --ref release/2
     """
-    from delegation_audit.actions import submit
-    from delegation_audit.actions.protect.remote import Remote
-
-    repo = checkout_here()
-    auditor = Auditor(policies.at_head(repo))
-    if delegates := WorktreeIndex(repo, auditor).delegates_here:
-        raise Refused(f"nothing was submitted: this is the work of {delegates[0].describe()}, and its parent submits")
-    remote = Remote(repo, auditor.policy)
-    say(f"note: {warning}" for warning in remote.warnings)
-    if remote.name:
-        take_signatures_from(repo, auditor, remote.name)
-    done = submit.submit(repo, remote, plans or [], tasks or [], ref)
+    done = submitting.submit(checkout_here(), plans or [], tasks or [], ref)
+    say(f"note: {warning}" for warning in done.warnings)
+    say(signature_lines(done.signatures, done.publication.remote if done.publication else "the remote"))
     for path, submission in done.added.items():
         say([f"submitted {', '.join(submission.tasks)} of {submission.plan}: committed {path}"])
     if not done.added:
         say([f"already submitted: {', '.join(done.delivered)}" if done.delivered else "no task was submitted"])
-    code = publish_to(repo, remote.name, None) if remote.name and done.delivered else 0
+    if done.publication:
+        say(publication_lines(done.publication))
+        show_in_full(done.publication.outcome)
     if done.lacking:
         say([f"still unaccounted for on {done.ref}:", *(f"- {line}" for line in done.lacking)])
     elif done.needs_witness:
@@ -58,4 +49,5 @@ def submit(
         say([f"each path is accounted for on {done.ref}"])
     if not done.is_protected:
         say([f"note: the policy does not protect {done.ref}, so nothing there asks for a submission"])
+    code = done.publication.exit_code if done.publication else 0
     raise typer.Exit(code or int(bool(done.lacking) and done.is_protected))

@@ -6,30 +6,26 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.actions.witness.agenda import agenda_for, conclude, is_about
-from delegation_audit.actions.witness.run import Job, Options, run_checks
+from delegation_audit.actions.witness.agenda import agenda_for
+from delegation_audit.actions.witness.attest import run_agenda
+from delegation_audit.actions.witness.run import Options
+from delegation_audit.actions.witness.signing import sign_statement, statements_about
 from delegation_audit.cli.options import PlainFormat, PolicyFile
-from delegation_audit.cli.output import given_policy, read_statement, say
-from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.statement import NAMESPACE, envelope, signed_bytes
-from delegation_audit.report import text, witness
+from delegation_audit.cli.output import given_policy, say
+from delegation_audit.report import text
+from delegation_audit.report import witness as report
 from delegation_audit.report.machine import dumps
-from delegation_audit.store import statements
-from delegation_audit.store.policy import policies
-from delegation_audit.system import ssh
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.walks import commit_named
 from delegation_audit.system.writing import replace_file
 
-app = typer.Typer(
+witness = typer.Typer(
     help="Run the contracts' own checks, and sign for the result.",
     rich_markup_mode=None,
     no_args_is_help=True,
 )
-WITNESS_KEY = "delegationAudit.witnessKey"
 
 
-@app.command()
+@witness.command()
 def run(
     plans: Annotated[list[str] | None, typer.Argument(metavar="[PLAN]...", help="Default: every plan.")] = None,
     rev: Annotated[str, typer.Option("--rev", metavar="REV", help="The commit whose tree is checked.")] = "HEAD",
@@ -70,14 +66,11 @@ def run(
     agenda = agenda_for(repo, plans or [], rev, base, ref, given_policy(policy))
     if agenda.audit.findings or agenda.audit.notes:
         text.show_in_full(agenda.audit)
-    judge = agenda.judge
-    job = Job(judge.new, agenda.base, agenda.settings, agenda.checks)
-    report = run_checks(judge.repo, job, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
-    statement, altered = conclude(agenda, report.runs, report.setup, report.isolation)
+    statement, altered = run_agenda(agenda, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
     say(text.findings(altered.findings))
     if output:
         replace_file(output, statement.to_bytes())
-    say(witness.describe(statement))
+    say(report.describe(statement))
     if output:
         say([f"wrote {output}"])
     raise typer.Exit(int(not statement.passed))
@@ -88,7 +81,7 @@ def _progress(lines: Sequence[str]) -> None:
     sys.stderr.flush()
 
 
-@app.command()
+@witness.command()
 def sign(
     file: Annotated[str, typer.Argument(metavar="FILE", help="What `witness run --output` wrote.")],
     rev: Annotated[
@@ -103,19 +96,11 @@ def sign(
     Example:
       delegation-audit witness sign statement.json --rev HEAD && delegation-audit publish
     """
-    repo, (payload, statement) = Repo.here(), read_statement(file)
-    if rev is not None and not is_about(repo, statement, commit_named(repo, rev)):
-        raise CannotCheck(
-            f"nothing was signed: {file} is about the tree {statement.tree[:12]}, which is not that of {rev}"
-        )
-    if (key := repo.config(WITNESS_KEY)) is None:
-        raise CannotCheck(f"nothing was signed: {WITNESS_KEY} does not name a key. Signing is for CI")
-    signature = ssh.sign(signed_bytes(payload), key, NAMESPACE, WITNESS_KEY)
-    ref = statements.add(repo, statement.tree, envelope(payload, signature, ssh.key_id(signature)))
-    say([f"signed {witness.kind_of(statement)}: {ref}"])
+    statement, ref = sign_statement(Repo.here(), file, rev)
+    say([f"signed {report.kind_of(statement)}: {ref}"])
 
 
-@app.command()
+@witness.command()
 def show(
     rev: Annotated[str, typer.Argument(metavar="[REV]")] = "HEAD",
     form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
@@ -127,10 +112,8 @@ def show(
     Example:
       delegation-audit fetch && delegation-audit witness show origin/main
     """
-    repo = Repo.here()
-    tree, signers = commit_named(repo, rev).tree, (given_policy(policy) or policies.of_repository(repo)).witnesses
-    stored = statements.for_tree(repo, tree, signers or (), ssh.verify)
+    tree, stored = statements_about(Repo.here(), rev, given_policy(policy))
     if form is PlainFormat.json:
-        print(dumps(witness.as_json(tree, stored)))
+        print(dumps(report.as_json(tree, stored)))
     else:
-        say(witness.as_text(tree, stored))
+        say(report.as_text(tree, stored))

@@ -3,16 +3,22 @@
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from delegation_audit.actions.delegate import operations as writer
+from delegation_audit.actions.delegate.plan import find_plan
+from delegation_audit.actions.delegate.sealing import seal_plan
 from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, InvalidRequest
 from delegation_audit.journal.records import documents, limits
 from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.routing import Receipt, Request
 from delegation_audit.report.events import event_line
+from delegation_audit.report.machine import dumps
 
 T = TypeVar("T")
 
@@ -57,13 +63,6 @@ def delegate(
       delegation-audit delegate launch --plan DIR --task T-api --id d1 --worktree ../shop-d1 --prompt brief.md
       delegation-audit delegate collect --plan DIR --task T-api --id d1 --result reply.md
     """
-    from dataclasses import replace
-
-    from delegation_audit.actions.delegate import operations as writer
-    from delegation_audit.actions.delegate.plan import find_plan
-    from delegation_audit.journal.records.routing import Receipt, Request
-    from delegation_audit.report.machine import dumps
-
     if operation is Operation.observe:
         with find_plan(plan, trust_cache=False) as folder:
             return print(dumps(writer.observe(folder, task)))
@@ -135,8 +134,6 @@ def seal(
     Example:
       delegation-audit seal .dwp/plans/PLAN_001_refunds
     """
-    from delegation_audit.actions.delegate.plan import find_plan
-    from delegation_audit.actions.delegate.sealing import seal_plan
 
     def confirm(events: list[Json]) -> bool:
         say(map(event_line, events))

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from delegation_audit.actions.context import with_stored_cache
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store.plans.auditor import Auditor
-from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.find import Checkout, path_of, read_checkout
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
 from delegation_audit.store.worktree_index import WorktreeIndex
 from delegation_audit.system.git.repo import Repo
 
@@ -39,9 +38,8 @@ class Scene(NamedTuple):
 @contextmanager
 def scene_at(top: str) -> Iterator[Scene]:
     repo = Repo(top)
-    policy = policies.at_head(repo)
-    with Cache(repo.common_dir) as cache:
-        yield Scene(repo, WorktreeIndex(repo, Auditor(policy, cache)), read_checkout(repo, policy, note_ids=True))
+    with with_stored_cache(repo, choice.at_head(repo)) as context:
+        yield Scene(repo, context.worktrees, read_checkout(repo, context.policy, note_ids=True))
 
 
 def not_ignored(repo: Repo, paths: list[str]) -> list[str]:

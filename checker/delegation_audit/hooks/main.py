@@ -37,7 +37,7 @@ def _run(hook: str, arguments: list[str]) -> int:
     if hook == "pre-receive" or (hook == "update" and len(arguments) == 3):
         from delegation_audit.hooks import server
 
-        return server.receive(hook, arguments, policy, _GITLAB)
+        return server.on_receive(hook, arguments, policy, _GITLAB)
     if hook == "pre-push":
         from delegation_audit.hooks import push
 

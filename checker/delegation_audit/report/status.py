@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from delegation_audit.actions.check.disk import Checked
+from delegation_audit.actions.context import PlanContext
 from delegation_audit.actions.review.facts import outcome_of, trust_in, verdict, witnesses_of
 from delegation_audit.journal.model.audit import Audit
 from delegation_audit.journal.model.replay import Replay
@@ -15,7 +16,7 @@ from delegation_audit.report.text import Paint, inert
 from delegation_audit.store import statements
 from delegation_audit.store.checkpoints import sync
 from delegation_audit.store.checkpoints.sync import Standing, Sync
-from delegation_audit.store.plans.auditor import Auditor, Judged
+from delegation_audit.store.plans.auditor import Judged
 from delegation_audit.store.plans.outcome import Exemption
 
 COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "sealed", "result")
@@ -25,7 +26,7 @@ def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
     plans, found = [one for one in checked.plans if not one.judged.replay.skipped], []
     for repo, group in groupby(plans, lambda one: one.repo):
         own = list(group)
-        auditor = Auditor(own[0].judged.replay.policy)
+        auditor = PlanContext(repo, own[0].judged.replay.policy).auditor
         synced = sync.of_plans(repo, auditor, [one.judged.place for one in own if not one.tracked]) if repo else {}
         witnesses = auditor.policy.witnesses
         stored = statements.latest(repo, witnesses, auditor.verify) if repo and witnesses else []

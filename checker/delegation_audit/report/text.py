@@ -28,8 +28,7 @@ def painter(stream: TextIO) -> Paint:
 
 
 def location(found: Finding) -> str:
-    where = (found.path or found.plan or "delegation-audit") + (f":{found.line}" if found.line else "")
-    return inert(where)
+    return inert(found.location)
 
 
 def summary(outcome: Outcome) -> str:

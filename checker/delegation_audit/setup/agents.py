@@ -15,7 +15,7 @@ from delegation_audit.guard.call import is_within
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.setup import agent_entries, agent_files, codex_trust
 from delegation_audit.setup.agent_entries import PROGRAM
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.lock import folder_lock
 
@@ -134,6 +134,6 @@ def _warnings(repo: Repo | None) -> Iterator[str]:
         yield f"it will not run until you {ON_PATH}"
     if repo and repo.has_work_tree:
         try:
-            yield from (f"warning: {key}" for key in custody.usable_keys(repo, policies.on_disk(repo.top)))
+            yield from (f"warning: {key}" for key in custody.usable_keys(repo, choice.on_disk(repo.top)))
         except CannotCheck as error:
             yield f"warning: people's keys were not looked for: {error}"

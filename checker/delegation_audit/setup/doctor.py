@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from delegation_audit.actions.approve import custody
 from delegation_audit.actions.check.causes import UNIGNORE, ignore_rules
+from delegation_audit.actions.context import Context
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.digests import ATTRIBUTES_LINE
@@ -20,7 +21,7 @@ from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.find import Checkout, read_checkout
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
 from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.pre_commit_config import Framework, read_framework
@@ -31,18 +32,19 @@ _ASK_TO_ENFORCE = "ask a person whether it is time to block"
 def examine(repo: Repo) -> Iterator[Line]:
     if not repo.has_work_tree:
         yield server_hook(repo)
-        if not policies.of_server(repo).enforce:
+        if not choice.of_server(repo).enforce:
             yield Line("Hooks", "the server's policy has enforce = false", _ASK_TO_ENFORCE)
-        yield from witness_health.examine(repo, policies.of_server(repo))
+        yield from witness_health.examine(repo, choice.of_server(repo))
         yield from policy_checks.on_server(repo)
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
     yield from agent_health.examine(repo)
-    auditor = Auditor(policies.on_disk(repo.top))
+    context = Context(repo, choice.on_disk(repo.top))
+    auditor = context.auditor
     checkout = read_checkout(repo, auditor.policy)
     yield from _plans(repo, auditor, checkout)
-    yield from _delegations(repo, WorktreeIndex(repo, auditor), checkout)
+    yield from _delegations(repo, context.worktrees, checkout)
     yield from witness_health.examine(repo, auditor.policy)
     yield from _policy(repo, auditor.policy)
     yield from policy_checks.in_clone(repo, auditor.policy)
@@ -93,7 +95,7 @@ def _delegations(repo: Repo, worktrees: WorktreeIndex, checkout: Checkout) -> It
 
 
 def _policy(repo: Repo, policy: Policy) -> Iterator[Line]:
-    if policy != policies.from_tree(repo.tree(repo.head), "at HEAD"):
+    if policy != choice.at_commit(repo, repo.head.id if repo.head else None, "at HEAD"):
         yield Line(
             "Hazards", f"{POLICY_FILE} differs from HEAD's, which is the one that hooks obey", "commit it by itself"
         )

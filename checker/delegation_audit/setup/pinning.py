@@ -10,7 +10,7 @@ from delegation_audit.journal.records.roles import ROLES
 from delegation_audit.journal.records.signers import read_signer
 from delegation_audit.setup import copies
 from delegation_audit.store.policy import hazards, policies, removed_keys
-from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch
+from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_of_server
 from delegation_audit.store.policy.server_policy import asking_for_protection, own_policy
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.writing import write_whole
@@ -19,7 +19,7 @@ from delegation_audit.system.writing import write_whole
 def pin(repo: Repo, source: str) -> Iterator[str]:
     """Copies a policy to the server, unless it cannot do its job. The caller holds the lock of the git directory."""
     data, refs = policies.bytes_of(source), repo.refs()
-    policy, branch = policies.from_bytes(data, source), default_branch(repo, refs)
+    policy, branch = policies.from_bytes(data, source), default_branch_of_server(repo, refs)
     if problems := _refusals(policy, hazards.shown_refs(refs), branch):
         raise CannotCheck(f"the policy {source} was not installed: {'; '.join(problems)}")
     restored = list(_restored(repo, policy, branch))
@@ -68,7 +68,7 @@ def _copy(repo: Repo, data: bytes) -> Iterator[str]:
 def warnings(repo: Repo) -> Iterator[str]:
     """Of the server as it now stands. With no policy of its own, whom it trusts on the default branch's word."""
     own, refs = own_policy(repo), repo.refs()
-    branch = default_branch(repo, refs)
+    branch = default_branch_of_server(repo, refs)
     for hazard in hazards.of_server(repo, own, branch, hazards.shown_refs(refs)):
         yield f"warning: {hazard.text}; {hazard.fix}"
     if not own.pinned and (requested := asking_for_protection(repo, branch)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.setup.active import Line
 from delegation_audit.store.policy import hazards
-from delegation_audit.store.policy.default_branch import default_branch
+from delegation_audit.store.policy.default_branch import default_branch_of_server
 from delegation_audit.store.policy.server_policy import own_policy
 from delegation_audit.system.git.repo import Repo
 
@@ -14,7 +14,9 @@ _REMOTES, _HEADS = "refs/remotes/", "refs/heads/"
 
 def on_server(repo: Repo) -> Iterator[Line]:
     refs = repo.refs()
-    for hazard in hazards.of_server(repo, own_policy(repo), default_branch(repo, refs), hazards.shown_refs(refs)):
+    for hazard in hazards.of_server(
+        repo, own_policy(repo), default_branch_of_server(repo, refs), hazards.shown_refs(refs)
+    ):
         yield Line("Hazards", hazard.text, hazard.fix)
 
 

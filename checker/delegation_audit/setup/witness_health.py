@@ -11,7 +11,7 @@ _SECTION = "Witness"
 
 
 def examine(repo: Repo, policy: Policy) -> Iterator[Line]:
-    """Most clones never run the witness, so the lack of a sandbox is a hazard only in one that has the witness's key."""
+    """Most clones never run the witness, so to lack a sandbox is a hazard only where the witness's key is."""
     wants_sandbox = policy.witness.isolation != NO_ISOLATION
     problem = isolation_problem()
     if problem is None:

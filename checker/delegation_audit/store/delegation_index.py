@@ -9,21 +9,21 @@ from delegation_audit.journal.rules.commits import Recorded
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.refs import RefView
 from delegation_audit.store.worktree_index import longest
 from delegation_audit.system.git import trees
-from delegation_audit.system.git.repo import Repo
 
 _HEAD = re.compile(r"^Head: ([0-9a-f]{40,64})$", re.MULTILINE)
 
 
 class DelegationIndex:
-    def __init__(
-        self, repo: Repo, auditor: Auditor, tips: Sequence[str], published: list[Checkpoint], live: list[Place]
-    ) -> None:
-        self.repo = repo
+    def __init__(self, view: RefView, auditor: Auditor, tips: Sequence[str], on_disk: list[Place]) -> None:
+        self.repo = view.repo
         self.auditor = auditor
         self.consulted: list[Checkpoint] = []
-        self._tips, self._published, self._live = tips, published, live
+        self._view = view
+        self._tips = tips
+        self._on_disk = on_disk
         self._replays: dict[tuple[str, str | None], list[Replay]] = {}
 
     def find(self, name: str, without: str | None = None) -> list[Recorded]:
@@ -38,11 +38,16 @@ class DelegationIndex:
 
     def parents_heads(self, plan: str) -> list[str]:
         """Where the parent's checkout stood at each checkpoint that had a delegate open."""
-        history = self.repo.commits([one.commit for one in self._published if one.plan == plan])
+        history = self.repo.commits([checkpoint.commit for checkpoint in self._checkpoints(plan)])
         return list({head for commit in history for head in _HEAD.findall(commit.message)})
 
+    def _checkpoints(self, plan: str) -> list[Checkpoint]:
+        """As they will be once a push has landed."""
+        visible = checkpoint_refs.visible_checkpoints(self._view, plan)
+        return list({checkpoint.ref: checkpoint for checkpoint in visible}.values())
+
     def _places(self, plan: str, without: str | None) -> list[Place]:
-        checkpoints = [one for one in self._published if one.plan == plan]
+        checkpoints = self._checkpoints(plan)
         self.consulted += checkpoints
         opened = filter(None, (checkpoint_refs.open_checkpoint(self.repo, one) for one in checkpoints))
         tracked, previous = {}, self.repo.tree(None)
@@ -51,4 +56,4 @@ class DelegationIndex:
                 if is_plan and entry and entry.kind == FOLDER and folder.rpartition("/")[2] == plan:
                     tracked[entry.key] = Place(tree, folder)
             previous = tree
-        return [*(place for place in self._live if place.name == plan), *opened, *tracked.values()]
+        return [*(place for place in self._on_disk if place.name == plan), *opened, *tracked.values()]

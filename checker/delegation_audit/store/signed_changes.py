@@ -4,47 +4,44 @@ import re
 import time
 from collections.abc import Iterator
 
-from delegation_audit.actions.protect.keys import signing_time
-from delegation_audit.actions.protect.stores import Stores
 from delegation_audit.journal.model.finding import Finding, at_file, finding
-from delegation_audit.journal.model.signatures import Verify
-from delegation_audit.journal.records import changes
+from delegation_audit.journal.model.signatures import Verify, verify_document
 from delegation_audit.journal.records.changes import SignedChange, parse_signed_change
 from delegation_audit.journal.records.files import FILE, read
 from delegation_audit.journal.records.policy import Policy, Protect
 from delegation_audit.journal.rules.approvals import APPROVAL_INVALID
 from delegation_audit.journal.rules.history import rewritten
-from delegation_audit.store.checkpoints.checkpoint_refs import FETCHED, NAMESPACE, ref_part
-from delegation_audit.store.checkpoints.write import move_refs
+from delegation_audit.store.refs import (
+    CHANGES,
+    RefView,
+    move_refs,
+    write_blob,
+    write_commit,
+)
+from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.transfer import fetch_refs, push_refs, remote_refs
+from delegation_audit.system.git.transfer import push_refs, remote_refs
 from delegation_audit.trust import people
 from delegation_audit.trust.evidence import ChangeApproval, Update
 from delegation_audit.trust.grant import DAY
 
-_FOLDER, _FILE = "changes/", "change.json"
-CHANGES = NAMESPACE + _FOLDER
+_FILE = "change.json"
 _NAME = re.compile(r"[0-9]{14}Z-[0-9a-f]{16}")
 
 
 def add(repo: Repo, signed: SignedChange) -> str:
     """Returns its ref."""
-    ref = CHANGES + signed.name
+    ref = CHANGES.local + signed.name
     if repo.resolve(ref) is None:
-        blob = repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=signed.to_bytes()).decode().strip()
-        tree = repo.text("mktree", stdin=f"100644 blob {blob}\t{_FILE}\n")
-        who = f"delegation-audit <delegation-audit@localhost> {int(time.time())} +0000"
-        text = f"tree {tree}\nauthor {who}\ncommitter {who}\n\nApprove a change\n"
-        move_refs(repo, [(ref, repo.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=text), None)], "Approve")
+        commit = write_commit(repo, {_FILE: write_blob(repo, signed.to_bytes())}, [], "Approve a change")
+        move_refs(repo, [(ref, commit, None)], "Approve")
     return ref
 
 
-def within(
-    repo: Repo, stores: Stores, update: Update, policy: Policy, verify: Verify, now: float
-) -> list[ChangeApproval]:
+def within(view: RefView, update: Update, policy: Policy, verify: Verify, now: float) -> list[ChangeApproval]:
     """Those that an update makes, by an approver who is listed now."""
     approvals = []
-    for signed in _recent(repo, stores.refs(repo, _FOLDER), policy, now).values():
+    for signed in _recent(view.repo, view.tips(CHANGES), policy, now).values():
         if people.is_within(signed.change, update) and (by := _approver(signed, policy, verify, now)):
             approvals.append(ChangeApproval(signed, by))
     return approvals
@@ -60,8 +57,7 @@ def check_move(
         return
     try:
         signed = _read(repo, ref, new)
-        signers = policy.approvers or ()
-        verified = verify(signed.message(), signed.signature, signed.signed_at, signers, changes.NAMESPACE)
+        verified = verify_document(signed, policy.approvers or (), verify)
         problem = None if verified.sound and policy.approvers is None else verified.problem
     except ValueError as error:
         problem = f"cannot be read: {error}"
@@ -70,18 +66,11 @@ def check_move(
         yield finding(APPROVAL_INVALID, None, at_file(ref, f"{ref} {new}"), f"this signed change {problem}", hint=hint)
 
 
-def fetch(repo: Repo, remote: str) -> int:
-    """Returns how many there are."""
-    prefix = f"{FETCHED}{ref_part(remote)}/{_FOLDER}"
-    fetch_refs(repo, remote, [f"{CHANGES}*:{prefix}*"])
-    return len(repo.refs(prefix))
-
-
 def publish(repo: Repo, remote: str, policy: Policy, verify: Verify) -> tuple[list[str], list[str]]:
     """The refs that were sent, and what the remote said of any that it refused. One that has lapsed stays here."""
-    now, local = time.time(), repo.refs(CHANGES)
+    now, local = time.time(), repo.refs(CHANGES.local)
     recent = _recent(repo, list(local.items()), policy, now)
-    theirs = remote_refs(repo, remote, CHANGES) if recent else {}
+    theirs = remote_refs(repo, remote, CHANGES.local) if recent else {}
     due = {
         ref: local[ref]
         for ref, signed in recent.items()
@@ -104,9 +93,9 @@ def _recent(repo: Repo, refs: list[tuple[str, str]], policy: Policy, now: float)
 
 def _read(repo: Repo, ref: str, tip: str) -> SignedChange:
     """Raises ValueError."""
-    name, commit = ref.partition(f"/{_FOLDER}")[2], repo.commit(tip)
+    name, commit = ref.partition(f"/{CHANGES.folder}")[2], repo.commit(tip)
     if commit is None or commit.id != tip or commit.parents or not _NAME.fullmatch(name):
-        raise ValueError(f"it is not one commit under {CHANGES}<time>-<digest>")
+        raise ValueError(f"it is not one commit under {CHANGES.local}<time>-<digest>")
     tree = repo.tree(commit)
     files = tree.listing("")
     if list(files) != [_FILE] or files[_FILE].kind != FILE:
@@ -118,5 +107,4 @@ def _read(repo: Repo, ref: str, tip: str) -> SignedChange:
 
 
 def _approver(signed: SignedChange, policy: Policy, verify: Verify, now: float) -> str | None:
-    signers = policy.approvers or ()
-    return verify(signed.message(), signed.signature, signing_time(now), signers, changes.NAMESPACE).principal
+    return verify_document(signed, policy.approvers or (), verify, signing_time(now)).principal

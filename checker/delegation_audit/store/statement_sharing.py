@@ -2,41 +2,32 @@
 
 import random
 import time
-from contextlib import suppress
 
-from delegation_audit.errors import Moved
 from delegation_audit.journal.rules.protection import WITNESS_INVALID
 from delegation_audit.store import statements
-from delegation_audit.store.checkpoints.checkpoint_refs import NAMESPACE
-from delegation_audit.store.checkpoints.write import move_refs
+from delegation_audit.store.refs import NAMESPACE, STATEMENTS, move_refs
 from delegation_audit.store.statements import WITNESS
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.transfer import fetch_refs, push_refs, remote_refs
+from delegation_audit.system.git.transfer import push_refs, remote_refs
+from delegation_audit.system.lock import folder_lock
 
 REFUSED = NAMESPACE + "refused/"
 _ATTEMPTS = 30  # each is lost only to another job that got through
 _PAUSE_SECONDS = 0.1, 0.3
 
 
-def fetch(repo: Repo, remote: str, tree: str = "") -> int:
-    """Those of one tree, or all. Returns how many trees have statements."""
-    prefix = statements.fetched_from(remote)
-    fetch_refs(repo, remote, [f"{WITNESS}{tree}*:{prefix}{tree}*"])
-    return len(repo.refs(prefix))
-
-
 def publish(repo: Repo, remote: str) -> tuple[list[str], list[str]]:
     """The refs that were sent, and what the remote said of any that it refused."""
     if not repo.refs(WITNESS):
         return [], []
-    with statements.writing(repo):
+    with folder_lock(repo.common_dir):
         theirs = remote_refs(repo, remote, WITNESS)
         due = {}
         for ref, tip in repo.refs(WITNESS).items():
             if theirs.get(ref) != tip and (joined := _join(repo, remote, ref, tip, ref in theirs)):
                 due[ref] = joined
         sent, _ = push_refs(repo, remote, due)
-        _note_published(repo, remote, {ref: due[ref] for ref in sent})
+        STATEMENTS.note_published(repo, remote, {ref: due[ref] for ref in sent})
         refusal = []
         for ref in [ref for ref in due if ref not in sent]:
             taken, said = _send_singly(repo, remote, ref, due[ref])
@@ -57,7 +48,7 @@ def _join(repo: Repo, remote: str, ref: str, tip: str, is_published: bool) -> st
         return None
     if all(repo.reaches([tip], commit) for commit in theirs):
         return tip
-    joined = statements.write_commit(repo, tree, ours | published, [*theirs, tip])
+    joined = statements.commit_of(repo, tree, ours | published, [*theirs, tip])
     move_refs(repo, [(ref, joined, tip)], "Join")
     return joined
 
@@ -90,10 +81,10 @@ def _send_statement(repo: Repo, remote: str, tree: str, blob: dict[str, str]) ->
     """Adds it to whatever the remote has, again if another job gets there first. Returns a refusal, or nothing."""
     ref, theirs = WITNESS + tree, _published_tip(repo, remote, tree)
     for _ in range(_ATTEMPTS):
-        commit = statements.write_commit(repo, tree, blob | statements.blobs_at(repo, theirs), theirs)
+        commit = statements.commit_of(repo, tree, blob | statements.blobs_at(repo, theirs), theirs)
         sent, said = push_refs(repo, remote, {ref: commit})
         if sent:
-            _note_published(repo, remote, {ref: commit})
+            STATEMENTS.note_published(repo, remote, {ref: commit})
             return []
         time.sleep(random.uniform(*_PAUSE_SECONDS))
         before, theirs = theirs, _published_tip(repo, remote, tree)
@@ -106,8 +97,8 @@ def _set_aside(repo: Repo, tree: str, tip: str, kept: dict[str, str], invalid: d
     """The tree's ref starts afresh, so that its history does not carry the invalid statements to a remote either."""
     earlier = repo.resolve(REFUSED + tree)
     parents = [earlier] if earlier else []
-    refused = statements.write_commit(repo, tree, statements.blobs_at(repo, parents) | invalid, parents)
-    remaining = statements.write_commit(repo, tree, kept, []) if kept else None
+    refused = statements.commit_of(repo, tree, statements.blobs_at(repo, parents) | invalid, parents)
+    remaining = statements.commit_of(repo, tree, kept, []) if kept else None
     move_refs(repo, [(REFUSED + tree, refused, earlier), (WITNESS + tree, remaining, tip)], "Set aside")
 
 
@@ -117,15 +108,5 @@ def _published_tip(repo: Repo, remote: str, tree: str) -> list[str]:
 
 
 def _fetch_tip(repo: Repo, remote: str, tree: str) -> list[str]:
-    fetch(repo, remote, tree)
-    return list(repo.refs(statements.fetched_from(remote) + tree).values())
-
-
-def _note_published(repo: Repo, remote: str, tips: dict[str, str]) -> None:
-    if not tips:
-        return
-    prefix = statements.fetched_from(remote)
-    seen = repo.refs(prefix)
-    moves = {prefix + ref.removeprefix(WITNESS): tip for ref, tip in tips.items()}
-    with suppress(Moved):  # a fetch has just done it
-        move_refs(repo, [(ref, tip, seen.get(ref)) for ref, tip in moves.items()], "Publish")
+    STATEMENTS.fetch(repo, remote, tree)
+    return list(repo.refs(STATEMENTS.fetched_from(remote) + tree).values())

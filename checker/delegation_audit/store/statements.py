@@ -1,26 +1,29 @@
 """Signed statements, under a ref for each tree. A ref only gains files."""
 
-import fcntl
 import hashlib
-import os
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from delegation_audit.journal.model.finding import WARNING, Finding, at_file, finding
-from delegation_audit.journal.model.signatures import Verify
-from delegation_audit.journal.records import statement
+from delegation_audit.journal.model.signatures import Verify, verify_document
 from delegation_audit.journal.records.files import FILE, Entry, read
-from delegation_audit.journal.records.statement import Statement
+from delegation_audit.journal.records.statement import Statement, parse_envelope
 from delegation_audit.journal.rules.history import rewritten
 from delegation_audit.journal.rules.protection import WITNESS_INVALID
-from delegation_audit.store.checkpoints.checkpoint_refs import FETCHED, NAMESPACE, ref_part
-from delegation_audit.store.checkpoints.write import move_refs
+from delegation_audit.store.refs import (
+    FETCHED,
+    STATEMENTS,
+    RefView,
+    move_refs,
+    write_blob,
+    write_commit,
+)
+from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.lock import folder_lock
 
-WITNESS = NAMESPACE + "witness/"
+WITNESS = STATEMENTS.local
 MOST = 200  # statements of one tree
 _FILE_NAME = re.compile(r"[0-9a-f]{64}\.dsse\.json")
 
@@ -33,15 +36,8 @@ class Stored(NamedTuple):
     sound: bool = False  # at worst, its signer is not listed
 
 
-def fetched_from(remote: str) -> str:
-    return f"{FETCHED}{ref_part(remote)}/witness/"
-
-
-def tips_for(repo: Repo, tree: str, fetched: bool = True) -> list[str]:
-    patterns = [WITNESS + tree]
-    if fetched:
-        patterns.append(f"{FETCHED}*/witness/{tree}")
-    return list(dict.fromkeys(repo.refs(*patterns).values()))
+def tips_for(view: RefView, tree: str) -> list[str]:
+    return list(dict.fromkeys(tip for _, tip in view.tips(STATEMENTS, tree)))
 
 
 def files_at(repo: Repo, tips: Sequence[str]) -> dict[str, Entry]:
@@ -50,16 +46,20 @@ def files_at(repo: Repo, tips: Sequence[str]) -> dict[str, Entry]:
 
 
 def read_stored(
-    repo: Repo, tree: str, entries: Sequence[Entry], signers: tuple[str, ...], verify: Verify
+    repo: Repo, tree: str, entries: Sequence[Entry], signers: tuple[str, ...], verify: Verify, now: float | None = None
 ) -> list[Stored]:
+    """With `now`, a witness's key has to be valid then too."""
     if len(entries) > MOST:
         return [Stored(tree, None, None, f"is one of more than {MOST}, so none of them counts")]
-    return [_read(repo, tree, entry, signers, verify) for entry in entries]
+    still_at = None if now is None else signing_time(now)
+    return [_read(repo, tree, entry, signers, verify, still_at) for entry in entries]
 
 
-def for_tree(repo: Repo, tree: str, signers: tuple[str, ...], verify: Verify) -> list[Stored]:
-    """Local and fetched."""
-    return read_stored(repo, tree, list(files_at(repo, tips_for(repo, tree)).values()), signers, verify)
+def for_tree(
+    view: RefView, tree: str, signers: tuple[str, ...], verify: Verify, now: float | None = None
+) -> list[Stored]:
+    entries = list(files_at(view.repo, tips_for(view, tree)).values())
+    return read_stored(view.repo, tree, entries, signers, verify, now)
 
 
 def latest(repo: Repo, signers: tuple[str, ...], verify: Verify, most: int = 20) -> list[Stored]:
@@ -75,25 +75,24 @@ def latest(repo: Repo, signers: tuple[str, ...], verify: Verify, most: int = 20)
     trees = dict.fromkeys(
         [*([repo.head.tree] if repo.head and refs else []), *(ref.rpartition("/")[2] for ref in refs)]
     )
-    return [stored for tree in trees for stored in for_tree(repo, tree, signers, verify)]
+    return [stored for tree in trees for stored in for_tree(RefView.of_clone(repo), tree, signers, verify)]
 
 
-def _read(repo: Repo, tree: str, entry: Entry, signers: tuple[str, ...], verify: Verify) -> Stored:
+def _read(
+    repo: Repo, tree: str, entry: Entry, signers: tuple[str, ...], verify: Verify, still_at: str | None
+) -> Stored:
     try:
         if entry.kind != FILE:
             raise ValueError(f"it is a {entry.kind}")
-        payload, signature = statement.open_envelope(read(repo.tree(None), entry))
-        said = statement.parse_statement(payload)
+        envelope = parse_envelope(read(repo.tree(None), entry))
     except ValueError as error:
         return Stored(entry.key, None, None, f"cannot be read: {error}")
-    if said.tree != tree:
-        return Stored(entry.key, None, None, f"is about the tree {said.tree[:12]}")
-    by, problem, sound = verify(
-        statement.signed_bytes(payload), signature, re.sub("[-:T]", "", said.finished), signers, statement.NAMESPACE
-    )
-    return Stored(
-        entry.key, said if sound else None, by, problem if sound else "has a signature that does not verify", sound
-    )
+    if envelope.statement.tree != tree:
+        return Stored(entry.key, None, None, f"is about the tree {envelope.statement.tree[:12]}")
+    verified = verify_document(envelope, signers, verify, still_at)
+    if not verified.sound:
+        return Stored(entry.key, None, None, "has a signature that does not verify")
+    return Stored(entry.key, envelope.statement, verified.principal, verified.problem, sound=True)
 
 
 def invalid(tree: str, stored: Stored, severity: str | None = None) -> Finding:
@@ -132,25 +131,14 @@ def check_move(
             yield invalid(tree, stored)
 
 
-@contextmanager
-def writing(repo: Repo) -> Iterator[None]:
-    """Makes those who change this clone's witness refs take turns. The lock goes with its process."""
-    folder = os.open(repo.common_dir, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
-
-
 def add(repo: Repo, tree: str, envelope: bytes) -> str:
     """Joins a statement, and all that have been fetched, to the tree's ref. Returns that."""
     ref = WITNESS + tree
-    blob = repo.run("hash-object", "-w", "--no-filters", "--stdin", stdin=envelope).decode().strip()
-    with writing(repo):
-        own, tips = repo.resolve(ref), tips_for(repo, tree)
+    blob = write_blob(repo, envelope)
+    with folder_lock(repo.common_dir):
+        own, tips = repo.resolve(ref), tips_for(RefView.of_clone(repo), tree)
         blobs = blobs_at(repo, tips) | {f"{hashlib.sha256(envelope).hexdigest()}.dsse.json": blob}
-        move_refs(repo, [(ref, write_commit(repo, tree, blobs, tips), own)], "Witness")
+        move_refs(repo, [(ref, commit_of(repo, tree, blobs, tips), own)], "Witness")
     return ref
 
 
@@ -159,10 +147,7 @@ def blobs_at(repo: Repo, tips: Sequence[str]) -> dict[str, str]:
     return {name: entry.key for name, entry in files_at(repo, tips).items() if entry.kind == FILE}
 
 
-def write_commit(repo: Repo, tree: str, blobs: Mapping[str, str], parents: Sequence[str]) -> str:
+def commit_of(repo: Repo, tree: str, blobs: Mapping[str, str], parents: Sequence[str]) -> str:
     """A commit of statements about `tree`. No ref is moved."""
-    listed = repo.text("mktree", "-z", stdin="".join(f"100644 blob {blob}\t{name}\0" for name, blob in blobs.items()))
-    who = f"delegation-audit <delegation-audit@localhost> {int(time.time())} +0000"
-    parent_lines = "".join(f"parent {parent.id}\n" for parent in map(repo.commit, parents) if parent)
-    text = f"tree {listed}\n{parent_lines}author {who}\ncommitter {who}\n\nWitness {tree}\n"
-    return repo.text("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+    commits = [parent.id for parent in map(repo.commit, parents) if parent]
+    return write_commit(repo, blobs, commits, f"Witness {tree}")

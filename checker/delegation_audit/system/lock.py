@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.system.clock import utc
 
 IDENTITY = "delegation-audit"
 _STALE_SECONDS = 900
@@ -95,7 +96,3 @@ def _make_lock(plan: str) -> None:
                 shutil.rmtree(path)
             continue
         time.sleep(0.02)
-
-
-def utc(seconds: float, form: str = "%Y-%m-%dT%H:%M:%SZ") -> str:
-    return time.strftime(form, time.gmtime(seconds))

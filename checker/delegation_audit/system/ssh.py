@@ -9,12 +9,12 @@ import hashlib
 import os
 import signal
 import subprocess
+import tempfile
 from functools import lru_cache
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.model.signatures import Verified
-from delegation_audit.journal.records.seal import NAMESPACE, Seal
+from delegation_audit.journal.model.signatures import SignedDocument, Verified
 
 _SECONDS_TO_SIGN = 60  # long enough to touch a hardware key
 _REFUSED = 255
@@ -70,17 +70,16 @@ def _put(folder: str, name: str, text: str) -> str:
     return f"{folder}/{name}"
 
 
-def sign(message: bytes, key: str, namespace: str, setting: str) -> str:
-    """`key` is a private key's path or, for a key in ssh-agent, the public key's path or `key::` and its text.
+def sign(document: SignedDocument, key: str, setting: str) -> str:
+    """Returns a signature on a document.
 
+    `key` is a private key's path or, for a key in ssh-agent, the public key's path or `key::` and its text.
     `setting` is the name under which git's config gave it.
     """
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         literal = key.startswith(("key::", "ssh-")) and " " in key
         path = _put(folder, "key.pub", key.removeprefix("key::")) if literal else os.path.expanduser(key)
-        done = _keygen("sign", "-n", namespace, "-f", path, message=message)
+        done = _keygen("sign", "-n", document.namespace, "-f", path, message=document.message())
     if done.returncode or not done.stdout.startswith(_ARMOR.encode()):
         raise CannotCheck(f"ssh-keygen could not sign with {setting}, so nothing was written: {_cause(done)}")
     return done.stdout.decode()
@@ -111,8 +110,6 @@ def _sample() -> _Signed:
 
 
 def _run(operation: str, signed: _Signed) -> _Done:
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         when = f"-Overify-time={signed.signed_at.removesuffix('Z')}"  # OpenSSH knows the Z only from 9.1
         listed = "-f", _put(folder, "signers", "\n".join(signed.signers) + "\n"), when
@@ -154,7 +151,3 @@ def verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, .
     if principals:
         return Verified(None, "has a signature that does not verify", sound)
     return Verified(None, "is not signed by a key that allowed_signers lists for the time of signing", sound)
-
-
-def sign_seal(seal: Seal, key: str) -> Seal:
-    return seal._replace(signature=sign(seal.message(), key, NAMESPACE, "delegationAudit.signingKey"))

@@ -4,7 +4,7 @@ from delegation_audit.actions.approve.carry import take_signatures
 from delegation_audit.actions.protect import plans
 from delegation_audit.actions.protect.plan_index import Copy, PlanIndex
 from delegation_audit.actions.protect.plans import Replayed
-from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.actions.recover.restore import restore
 from delegation_audit.errors import Refused
 from delegation_audit.journal.model.replay import Replay
@@ -15,14 +15,13 @@ from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.sync import Standing
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.find import afresh
+from delegation_audit.store.refs import FETCHED, PLANS, RefView, ref_part
 from delegation_audit.system.git.repo import Commit, Repo
 
 
 def catch_up(repo: Repo, auditor: Auditor, place: Place, remote: str) -> list[str]:
     """Brings an ignored plan up to its published version, where that loses nothing. Returns what there is to say."""
-    published = checkpoint_refs.list_checkpoints(
-        repo, f"{checkpoint_refs.fetched_from(remote)}{checkpoint_refs.ref_part(place.name)}/"
-    )
+    published = checkpoint_refs.list_checkpoints(repo, f"{PLANS.fetched_from(remote)}{ref_part(place.name)}/")
     take_signatures(repo, auditor, published)
     (standing,) = sync.of_plans(repo, auditor, [afresh(place)]).values()
     if standing.standing is Standing.behind and not standing.by_signatures:
@@ -34,7 +33,10 @@ def catch_up(repo: Repo, auditor: Auditor, place: Place, remote: str) -> list[st
 
 def all_copies(repo: Repo, auditor: Auditor, replay: Replay, tips: list[Commit]) -> list[Replayed]:
     """The plan here first, then in checkpoints and in the trees of some commits."""
-    place, index = replay.place, PlanIndex(repo, auditor.policy, [tip.tree for tip in tips], Stores())
+    place, index = (
+        replay.place,
+        PlanIndex(repo, auditor.policy, [tip.tree for tip in tips], EvidenceSources(RefView.of_clone(repo))),
+    )
     others: list[Copy] = [
         copy for own in index.named(place.name) for copy in own if plan_id(copy.place) == plan_id(place)
     ]
@@ -52,7 +54,7 @@ def refuse_if_outdated(copies: list[Replayed]) -> None:
         )
         if checkpoint is None:
             raise Refused(f"{later}, which the remote has in a commit. Pull or merge that first")
-        if checkpoint.ref.startswith(checkpoint_refs.FETCHED):
+        if checkpoint.ref.startswith(FETCHED):
             remote = checkpoint_refs.remote_of(checkpoint)
             raise Refused(f"{later}. `delegation-audit restore {here.place.name} --from {remote}` brings that")
 

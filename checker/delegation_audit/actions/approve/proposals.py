@@ -7,12 +7,13 @@ from typing import NamedTuple
 from delegation_audit.actions.approve import current, view
 from delegation_audit.actions.approve.change_view import change_view
 from delegation_audit.actions.approve.lines import Line, item, quoted, section
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.protect import plans, targets
 from delegation_audit.actions.protect.history import landed_in
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.refs import judge_for_branch
 from delegation_audit.actions.protect.remote import Remote
-from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import Signed
@@ -23,7 +24,7 @@ from delegation_audit.journal.records.digests import has_digest
 from delegation_audit.journal.records.files import FILE
 from delegation_audit.journal.rules.approvals import line_digest
 from delegation_audit.journal.rules.chain import revision_documents
-from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.refs import RefView
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, is_shallow, new_commits
 from delegation_audit.trust import grant
@@ -51,16 +52,19 @@ class Proposal(NamedTuple):
 class Clone(NamedTuple):
     """The repository in which a person signs. Outside git there is none, and an approval names no ref."""
 
-    repo: Repo
+    context: Context
     remote: Remote
-    auditor: Auditor
+
+    @property
+    def repo(self) -> Repo:
+        return self.context.repo
 
     def tips(self, asked: Sequence[str]) -> dict[str, Commit]:
         """The refs that a signature is for. One that nobody asked for and nothing protects may be left out."""
         tips = {}
         for ref in dict.fromkeys(targets.full_name(self.repo, name) for name in asked or [self.remote.default_ref]):
             tip = self.remote.tip(ref)
-            needed = bool(asked) or targets.protects(self.remote.policy_for(ref, tip), ref)
+            needed = bool(asked) or self.remote.policy_for(ref, tip).protects(ref)
             if tip is None and needed:
                 where = (
                     f"on {self.remote.name}. Push it first" if self.remote.name else "here. Make it and push it first"
@@ -72,8 +76,9 @@ class Clone(NamedTuple):
 
     def judge(self, ref: str, tip: Commit, revision: str) -> Judge:
         """Of the change that merging a revision into a ref would make."""
-        auditor, branch = Auditor(self.remote.policy_for(ref, tip)), commit_named(self.repo, revision)
-        if judge := judge_for_branch(self.repo, auditor, Stores(), ref, tip, branch):
+        context = self.context.under(self.remote.policy_for(ref, tip))
+        branch = commit_named(self.repo, revision)
+        if judge := judge_for_branch(context, EvidenceSources(RefView.of_clone(self.repo)), ref, tip, branch):
             return judge
         raise Refused(f"nothing was signed: {revision} does not merge cleanly into {ref}. Bring it up to date first")
 
@@ -120,10 +125,10 @@ def _compared_with(replay: Replay, newest: list[ApprovalFile | None]) -> Signed 
 
 def _openings(clone: Clone, replay: Replay, asked: Asked) -> tuple[Plan, list[Opening]]:
     repo, remote, tips = clone.repo, clone.remote, clone.tips(asked.refs)
-    around = [remote.default.tip if remote.default else None, remote.tip(repo.branch) if repo.branch else None]
+    around = [remote.default_tip, remote.tip(repo.branch) if repo.branch else None]
     if asked.withdraw and not asked.refs:
         around += map(remote.tip, remote.protected_refs())  # a tracked plan's approval may be on its ref alone
-    copies = current.all_copies(repo, clone.auditor, replay, [*tips.values(), *filter(None, around)])
+    copies = current.all_copies(repo, clone.context.auditor, replay, [*tips.values(), *filter(None, around)])
     if not asked.withdraw:
         current.refuse_if_outdated(copies)
     plan = plans.plan_of(copies, replay.place.root, time.time())

@@ -1,6 +1,6 @@
 """The delegates' commits in a push, against the record of each delegation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from delegation_audit.actions.check.moves import Push
 from delegation_audit.actions.ownership.made import check_commits
@@ -13,30 +13,35 @@ from delegation_audit.store.worktree_index import branch_delegation
 from delegation_audit.system.git.repo import Commit
 
 
-def _register(push: Push, auditor: Auditor) -> DelegationIndex:
-    tips = [*push.known.branches, *(move.new.id for move in push.moves)]
-    return DelegationIndex(push.repo, auditor, tips, push.published(), push.known.live())
+def _index(push: Push, auditor: Auditor) -> DelegationIndex:
+    tips = [*push.destination.branches, *(move.new.id for move in push.moves)]
+    return DelegationIndex(push.refs, auditor, tips, push.destination.plans_on_disk())
 
 
-def check_delegates(push: Push, auditor: Auditor, commits: list[Commit]) -> tuple[list[Finding], list[Checkpoint]]:
-    """The findings, and the checkpoints that the commits were held to."""
+def check_delegates(
+    push: Push, auditor: Auditor, commits: list[Commit], parents_tips: Sequence[str]
+) -> tuple[list[Finding], list[Checkpoint]]:
+    """The findings, and the checkpoints that the commits were held to. What `parents_tips` reach is no delegate's."""
     branches = {name: move.new.id for move in push.moves if (name := branch_delegation(move.ref))}
     if not branches and not any(commit.delegations for commit in commits):
         return [], []
-    heads = (move for move in push.moves if move.ref.startswith("refs/heads/") and move.ref != push.known.proposed)
-    others = [*push.had, *push.known.parents, *(move.new.id for move in heads if not branch_delegation(move.ref))]
-    delegations = _register(push, auditor)
-    return check_commits(delegations, commits, branches, others), delegations.consulted
+    delegations = _index(push, auditor)
+    return check_commits(delegations, commits, branches, [*push.had, *parents_tips]), delegations.consulted
 
 
 def check_unfinished(push: Push, auditor: Auditor) -> Iterator[Finding]:
     """Of the commits that reach the default branch or a protected ref, whether or not another branch had them."""
-    protect, known, landing = auditor.policy.protect, push.known, dict[str, str]()
+    default = push.destination.default
+    landing: dict[str, str] = {}
     for ref, old, new in push.moves:
-        if ref == known.default_ref or (protect and protect.covers(ref)):
-            had = [f"^{tip}" for tip in [old.id if old else known.trunk] if tip]
-            landing |= {name: one.id for one in push.repo.commits([new.id, *had]) for name in one.delegations}
-    if landing:
-        delegations = _register(push, auditor)
-        for name, commit in landing.items():
-            yield from (one._replace(commit=commit) for one in filter(None, map(not_completed, delegations.find(name))))
+        if ref == default.ref or auditor.policy.protects(ref):
+            start = old.id if old else default.tip
+            commits = push.repo.commits([new.id, f"^{start}"] if start else [new.id])
+            landing |= {name: commit.id for commit in commits for name in commit.delegations}
+    if not landing:
+        return
+    delegations = _index(push, auditor)
+    for name, commit_id in landing.items():
+        for recorded in delegations.find(name):
+            if finding := not_completed(recorded):
+                yield finding._replace(commit=commit_id)

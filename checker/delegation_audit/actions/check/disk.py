@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from delegation_audit.actions.check.ignored import gone_from_disk, judge_on_disk, lost_to_git
+from delegation_audit.actions.context import PlanContext
 from delegation_audit.actions.ownership.clashes import with_clashes
 from delegation_audit.actions.ownership.made import check_open_branches
 from delegation_audit.journal.engine.replay import Watch, unwatched
@@ -19,8 +20,7 @@ from delegation_audit.store.plans.auditor import Auditor, Baseline, How, Judged
 from delegation_audit.store.plans.find import Checkout, places_in
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.plans.target import Target, find_plans, target_of
-from delegation_audit.store.policy import policies
-from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.store.policy import choice
 from delegation_audit.system.disk import Disk
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.index import read_index
@@ -44,7 +44,9 @@ def check_paths(paths: list[str], override: Policy | None, watch: Watch = unwatc
     checked = []
     for path in list[str | None](paths) or [None]:
         target = target_of(path)
-        checked.append(_check(Auditor(override or policies.on_disk(target.top), watch=watch), target, path is None))
+        checked.append(
+            _check(PlanContext(target.repo, choice.on_disk(target.top, override), watch=watch), target, path is None)
+        )
     outcome, plans = checked[0]
     for other in checked[1:]:
         outcome.merge(other.outcome)
@@ -52,9 +54,9 @@ def check_paths(paths: list[str], override: Policy | None, watch: Watch = unwatc
     return Checked(outcome, plans)
 
 
-def _check(auditor: Auditor, target: Target, whole: bool) -> Checked:
-    repo, policy = target.repo, auditor.policy
-    outcome, worktrees, checkout = Outcome(policy), WorktreeIndex(repo, auditor), find_plans(target, policy, whole)
+def _check(context: PlanContext, target: Target, whole: bool) -> Checked:
+    repo, policy, auditor, worktrees = target.repo, context.policy, context.auditor, context.worktrees
+    outcome, checkout = Outcome(policy), find_plans(target, policy, whole)
     whole = whole or not target.folder
     outcome.add(checkout.odd)
     if repo:

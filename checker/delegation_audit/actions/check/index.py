@@ -1,9 +1,10 @@
 """A commit in the making: the index against its parents, the plans that git ignores, and who owns each path."""
 
-from contextlib import suppress
+from functools import partial
 
 from delegation_audit.actions.check import ignored
 from delegation_audit.actions.check.steps import judge_tree, with_unchanged
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.ownership import staged as ownership
 from delegation_audit.actions.ownership.clashes import with_clashes
 from delegation_audit.actions.ownership.staged import Making
@@ -21,7 +22,9 @@ from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, read_checkout
 from delegation_audit.store.plans.lineage import Lineage
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice, policies
+from delegation_audit.store.policy.default_branch import DefaultBranch
+from delegation_audit.store.refs import RefView
 from delegation_audit.store.worktree_index import WorktreeIndex
 from delegation_audit.system.git.index import read_index, staged_changes
 from delegation_audit.system.git.repo import Repo
@@ -38,11 +41,12 @@ def read_making(repo: Repo) -> Making:
 
 def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook: bool = True) -> Outcome:
     """As the commit hook; or for `check --staged`, which lists every finding in the index and writes nothing."""
-    making, policy = read_making(repo), override or Policy()
+    making = read_making(repo)
     policy_alone = hook and list(making.changes) == [POLICY_FILE] and not making.merging
-    with suppress(*[CannotCheck] * policy_alone):
-        policy = override or policies.at_head(repo)
-    outcome, worktrees = Outcome(policy), WorktreeIndex(repo, Auditor(policy, cache))
+    at_head = partial(choice.at_head, repo, override)
+    policy = choice.or_defaults(at_head) if policy_alone else at_head()
+    context = Context(repo, policy, cache)
+    outcome, worktrees = Outcome(policy), context.worktrees
     if worktrees.delegates_here:
         outcome.add(ownership.check_delegate(worktrees, making))
         outcome.notes.append(
@@ -55,7 +59,7 @@ def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook:
         outcome.notes.append("this commit changes only the policy, which is valid")
         return outcome
     if hook and making.merging and repo.head:
-        outcome.merge(_check_incoming(repo, worktrees, repo.head.id, making.merging))
+        outcome.merge(_check_incoming(context, repo.head.id, making.merging))
     checkout = read_checkout(repo, policy, note_ids=True)
     replays = _check_plans(worktrees, outcome, making, checkout, hook)
     outcome.add(ownership.check_trespass(worktrees, making, worktrees.live(replays)))
@@ -122,13 +126,16 @@ def _with_cause(repo: Repo, found: Finding) -> Finding:
     return with_cause(repo, found)
 
 
-def _check_incoming(repo: Repo, worktrees: WorktreeIndex, head: str, merging: list[str]) -> Outcome:
+def _check_incoming(context: Context, head: str, merging: list[str]) -> Outcome:
     """A merge answers for the commits that it brings in, unless a remote already has them."""
-    from delegation_audit.actions.check.moves import Known, Update
-    from delegation_audit.actions.check.push import check_updates
+    from delegation_audit.actions.check.moves import Destination, Push, Update  # most commits are no merge
+    from delegation_audit.actions.check.push import check_pushed_commits
 
-    policy = worktrees.auditor.policy._replace(require_plans=False, require_published=False)
+    repo = context.repo
+    lenient = context.under(context.policy._replace(require_plans=False, require_published=False))
     had = [head, *repo.refs("refs/remotes/").values()]
-    known = Known(had, [head], head, lambda: worktrees.places_elsewhere + read_checkout(repo, policy).places)
-    updates = [Update("", None, tip) for tip in merging]
-    return check_updates(repo, Auditor(policy, worktrees.auditor.cache), updates, known).outcome
+    on_disk = partial(context.plans_on_disk, tracked=True)
+    destination = Destination(had, [head], DefaultBranch("HEAD", head), RefView.of_clone(repo), on_disk)
+    outcome = Outcome(lenient.policy)
+    check_pushed_commits(lenient, Push([Update("", None, tip) for tip in merging], destination), [], outcome)
+    return outcome

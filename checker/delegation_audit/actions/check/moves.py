@@ -1,16 +1,15 @@
 """What a push or a range brings, and what the receiving side already has."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from delegation_audit.journal.records.files import Place
-from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store.checkpoints import checkpoint_refs
-from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.system.git.repo import Commit, Repo
-
-WITNESS = checkpoint_refs.NAMESPACE + "witness/"
-CHANGES = checkpoint_refs.NAMESPACE + "changes/"
+from delegation_audit.store.policy.default_branch import DefaultBranch
+from delegation_audit.store.refs import RefView, is_record_ref
+from delegation_audit.store.worktree_index import branch_delegation
+from delegation_audit.system.git.repo import Commit
+from delegation_audit.system.git.walks import new_commits
 
 
 class Update(NamedTuple):
@@ -27,45 +26,43 @@ class Move(NamedTuple):
     new: Commit
 
 
-class Known(NamedTuple):
+class Destination(NamedTuple):
     """What the receiving side already has."""
 
     tips: Sequence[str]  # commits that these reach are not judged again
-    branches: Sequence[str] = ()  # where a tracked record may be
-    trunk: str | None = None  # a fault that the default branch has is not new on another
-    live: Callable[[], list[Place]] = list
-    parents: Sequence[str] = ()  # other tips whose commits are no delegate's
-    checkpoints: str = checkpoint_refs.NAMESPACE  # the refs that hold published plans
-    refs: Mapping[str, str] = {}  # its refs, by their names there
-    default_ref: str | None = None
-    proposed: str | None = None  # a ref that has not really moved, so its new tip makes no commit the parent's
-    guards: Mapping[str, Policy] | None = None  # by ref, the policy that protects it there, if not the auditor's
+    branches: Sequence[str]  # the tips in which a tracked plan may be
+    default: DefaultBranch  # a fault that it has is not new on another branch
+    refs: RefView
+    plans_on_disk: Callable[[], list[Place]] = list
 
 
-class Push(NamedTuple):
-    repo: Repo
-    updates: list[Update]
-    moves: list[Move]
-    known: Known
+class Push:
+    def __init__(self, updates: list[Update], destination: Destination) -> None:
+        self.repo = destination.refs.repo
+        self.updates = updates
+        self.destination = destination
+        self.refs = destination.refs._replace(arriving={ref: new for ref, _, new in updates if new})
+
+    @cached_property
+    def moves(self) -> list[Move]:
+        """The updates that put a commit on a ref which holds none of our records."""
+        moves = []
+        for ref, old, new in self.updates:
+            if new and not is_record_ref(ref) and (tip := self.repo.commit(new)):
+                moves.append(Move(ref, self.repo.commit(old) if old else None, tip))
+        return moves
 
     @property
     def had(self) -> list[str]:
-        return [*self.known.tips, *(move.old.id for move in self.moves if move.old)]
+        return [*self.destination.tips, *(move.old.id for move in self.moves if move.old)]
 
-    def arriving(self) -> list[Checkpoint]:
-        named = (
-            (ref, new)
-            for ref, _, new in self.updates
-            if ref.startswith(checkpoint_refs.LOCAL) and checkpoint_refs.parse_ref(ref)
-        )
-        tips = ((ref, self.repo.commit(new)) for ref, new in named if new)
-        return [Checkpoint(ref, commit.id, commit.tree, commit.message) for ref, commit in tips if commit]
+    @cached_property
+    def commits(self) -> list[Commit]:
+        """The new ones, parents first."""
+        return new_commits(self.repo, [move.new.id for move in self.moves], self.had) if self.moves else []
 
-    def stored(self) -> list[Checkpoint]:
-        return checkpoint_refs.list_checkpoints(self.repo, self.known.checkpoints)
-
-    def published(self) -> list[Checkpoint]:
-        """The checkpoints as they will be once the push has landed."""
-        arriving = self.arriving()
-        replaced = {one.ref for one in arriving}
-        return [one for one in self.stored() if one.ref not in replaced] + arriving
+    @property
+    def parents_tips(self) -> list[str]:
+        """The new tips of branches that are no delegate's."""
+        branches = (move for move in self.moves if move.ref.startswith("refs/heads/"))
+        return [move.new.id for move in branches if not branch_delegation(move.ref)]

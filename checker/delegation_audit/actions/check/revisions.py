@@ -1,21 +1,21 @@
 """`check --rev`, `--range` and `--checkpoints`."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import NamedTuple
 
 from delegation_audit.actions.check.delegates import check_delegates
-from delegation_audit.actions.check.moves import Known, Move, Push, Update
-from delegation_audit.actions.check.push import check_updates
+from delegation_audit.actions.check.moves import Destination, Push, Update
+from delegation_audit.actions.check.push import check_pushed_commits
 from delegation_audit.actions.check.steps import judge_tree, with_unchanged
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.protect import targets
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.refs import judge_branch
-from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.protect.sources import sources_in_clone
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.replay import Watch, unwatched
 from delegation_audit.journal.records.files import Place
-from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.statement import Statement
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
@@ -23,11 +23,12 @@ from delegation_audit.store.checkpoints.verify import check_whole
 from delegation_audit.store.plans.advice import Stage
 from delegation_audit.store.plans.auditor import Auditor, Baseline, How
 from delegation_audit.store.plans.cache import Cache
-from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.plans.lineage import Lineage, Pairing
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.policy import policies
-from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation
+from delegation_audit.store.policy import choice
+from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_seen_from
+from delegation_audit.store.refs import FETCHED, NAMESPACE, RefView
+from delegation_audit.store.worktree_index import branch_delegation
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import UNSHALLOW, commit_named, new_commits
@@ -35,7 +36,7 @@ from delegation_audit.system.git.walks import UNSHALLOW, commit_named, new_commi
 
 class Ranged(NamedTuple):
     outcome: Outcome
-    auditor: Auditor
+    context: Context
     target: Commit
     fork: str | None
     tip: Commit
@@ -46,10 +47,10 @@ class Ranged(NamedTuple):
 def check_checkpoints(
     repo: Repo, override: Policy | None, watch: Watch = unwatched, chosen: list[Checkpoint] | None = None
 ) -> Outcome:
-    auditor = Auditor(override or policies.of_repository(repo), Cache(), watch)
+    auditor = Context(repo, choice.of_repository(repo, override), Cache(), watch).auditor
     outcome, found = (
         Outcome(auditor.policy),
-        chosen or checkpoint_refs.list_checkpoints(repo, checkpoint_refs.NAMESPACE),
+        chosen or checkpoint_refs.list_checkpoints(repo, NAMESPACE),
     )
     _check_each(repo, auditor, outcome, found)
     outcome.require_plans(bool(found))
@@ -64,31 +65,27 @@ def _check_each(repo: Repo, auditor: Auditor, outcome: Outcome, checkpoints: Ite
 def check_revision(repo: Repo, revision: str, override: Policy | None, watch: Watch = unwatched) -> Outcome:
     """Every plan in a commit, under the policy that its commit hook had."""
     commit = commit_named(repo, revision)
-    if at_tip := [
-        one for one in checkpoint_refs.list_checkpoints(repo, checkpoint_refs.NAMESPACE) if one.commit == commit.id
-    ]:
+    if at_tip := [one for one in checkpoint_refs.list_checkpoints(repo, NAMESPACE) if one.commit == commit.id]:
         return check_checkpoints(
             repo, override, watch, [one for one in at_tip if one.ref.endswith(revision)] or at_tip[:1]
         )
     if not all(map(repo.commit, commit.parents)):
         raise CannotCheck(f"this clone is shallow, and lacks the parent of {commit.id[:12]}: {UNSHALLOW}")
-    auditor, tree = Auditor(override or _policy_for(repo, commit, revision), Cache(), watch), repo.tree(commit)
+    context = Context(repo, override or choice.for_commit(repo, commit, revision), Cache(), watch)
+    auditor, tree = context.auditor, repo.tree(commit)
     outcome, pairing = Outcome(auditor.policy), Lineage(repo, auditor.policy, commit.parents).pair(tree, commit.parents)
     how = How(Stage.of_commit(commit.parents), commit.id, everything=True)
     plans = trees.matching_folders(tree, auditor.policy.globs)
     judge_tree(auditor, outcome, tree, with_unchanged(pairing, tree, plans), how)
     outcome.require_plans(outcome.checked["plans"] > 0)
     if commit.delegations:
-        push = Push(repo, [], [Move("", None, commit)], _known(repo, auditor, []))
-        outcome.add(check_delegates(push, auditor, [commit])[0], commit.id)
+        branches = list(repo.refs("refs/heads/", "refs/remotes/").values())
+        destination = Destination(
+            [], branches, DefaultBranch("HEAD", None), RefView.of_clone(repo), context.plans_on_disk
+        )
+        push = Push([Update("", None, commit.id)], destination)
+        outcome.add(check_delegates(push, auditor, [commit], [])[0], commit.id)
     return outcome
-
-
-def _policy_for(repo: Repo, commit: Commit, revision: str) -> Policy:
-    """The first parent's, but for a plain commit of the policy alone. A merge brings in more than it changes."""
-    if len(commit.parents) < 2 and list(repo.changed_paths([commit.id])[commit.id]) == [POLICY_FILE]:
-        return policies.from_tree(repo.tree(commit), f"at {revision}")
-    return policies.from_tree(repo.tree(next(iter(commit.parents), None)), f"at the parent of {revision}")
 
 
 def check_range(repo: Repo, span: str, override: Policy | None) -> Outcome:
@@ -114,19 +111,22 @@ def judge_range(
     commits = new_commits(repo, [tip.id], [target.id])
     ids, fork = {commit.id for commit in commits}, repo.merge_base(target.id, tip.id)
     name = targets.full_name(repo, ref) if ref else None
-    policy = own = override or _policy_at(repo, target, tip, ids, name)
-    default = targets.default_branch(repo) if name else None
+    policy = own = override or choice.for_range(repo, target.id, tip.id, ids, name)
+    default = default_branch_seen_from(repo) if name else None
     if name and not override:
-        policy = targets.governing_policy(repo, name, own, default)
-    auditor = Auditor(policy, Cache(), watch)
+        policy = choice.governing(repo, name, own, default)
+    context = Context(repo, policy, Cache(), watch)
+    auditor = context.auditor
     refs = repo.refs("refs/heads/dwp/", "refs/remotes/")
     updates = [Update(name or "", fork, tip.id)]
     updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
-    known = _known(repo, auditor, [target.id])._replace(default_ref=name or "", proposed=name, guards={})
-    pushed = check_updates(repo, auditor, updates, known)
-    outcome, consulted, judge = pushed.outcome, pushed.consulted, None
-    if name and targets.protects(policy, name):
-        findings, judge = judge_branch(repo, auditor, stores_here(repo, auditor, name, vouched), name, target, tip)
+    onto = DefaultBranch(name or "", target.id)
+    push = Push(updates, Destination([target.id], [target.id], onto, RefView.of_clone(repo), context.plans_on_disk))
+    outcome, judge = Outcome(policy), None
+    # The ref has not really moved, so its new tip makes no commit the parent's.
+    consulted = check_pushed_commits(context, push, [], outcome)
+    if name and policy.protects(name):
+        findings, judge = judge_branch(context, sources_in_clone(context, name, vouched), name, target, tip)
         outcome.add(findings, tip.id)
         consulted += judge.relied_on if judge else []
     elif name:
@@ -138,28 +138,8 @@ def judge_range(
     if ids and fork != target.id:
         _check_returns(repo, auditor, outcome, target, tip, fork)
     # No server has judged what was fetched from a host without hooks.
-    _check_each(repo, auditor, outcome, (one for one in consulted if one.ref.startswith(checkpoint_refs.FETCHED)))
-    return Ranged(outcome, auditor, target, fork, tip, commits, judge)
-
-
-def stores_here(repo: Repo, auditor: Auditor, ref: str | None, vouched: list[Statement] | None = None) -> Stores:
-    """Where a clone looks for evidence. For a protected ref, a tracked plan counts only as it is committed."""
-    default = targets.default_branch(repo)
-    default_tip = default.tip.id if default and ref and default.ref != ref else None
-    return Stores(True, {}, partial(live_places, repo, auditor, tracked=ref is None), default_tip, vouched)
-
-
-def _policy_at(repo: Repo, target: Commit, tip: Commit, commits: Iterable[str], ref: str | None) -> Policy:
-    try:
-        return policies.from_tree(repo.tree(target), f"at {target.id[:12]}")
-    except CannotCheck:
-        # A broken policy can be replaced by a change that does nothing else.
-        if {path for paths in repo.changed_paths(commits).values() for path in paths} != {POLICY_FILE}:
-            raise
-        policies.from_tree(repo.tree(tip), f"at {tip.id[:12]}")
-        # On a protected ref, not by just anyone.
-        before = targets.last_sound_policy(repo, target)
-        return before if targets.protects(before, ref) else Policy()
+    _check_each(repo, auditor, outcome, (one for one in consulted if one.ref.startswith(FETCHED)))
+    return Ranged(outcome, context, target, fork, tip, commits, judge)
 
 
 def _check_returns(
@@ -174,15 +154,3 @@ def _check_returns(
         if is_new and (removed := lineage.origins(place, [target.id], [tip.id])):
             returning.baselines[folder] = list(map(Baseline, removed))
     judge_tree(auditor, outcome, tree, returning, How(Stage.TIP, tip.id, narrow=True))
-
-
-def live_places(repo: Repo, auditor: Auditor, tracked: bool = False) -> list[Place]:
-    if not repo.has_work_tree:
-        return []
-    checkout = read_checkout(repo, auditor.policy)
-    return WorktreeIndex(repo, auditor).places_elsewhere + (checkout.places if tracked else checkout.untracked)
-
-
-def _known(repo: Repo, auditor: Auditor, targets: list[str]) -> Known:
-    branches = targets or list(repo.refs("refs/heads/", "refs/remotes/").values())
-    return Known(targets, branches, next(iter(targets), None), partial(live_places, repo, auditor))

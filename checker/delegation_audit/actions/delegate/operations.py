@@ -25,6 +25,7 @@ from delegation_audit.journal.rules.routing import TREE_CHANGED_NOTE
 from delegation_audit.store.plans.auditor import How
 from delegation_audit.store.worktree_index import WorktreeIndex, open_worktree
 from delegation_audit.system import lock
+from delegation_audit.system.clock import utc
 
 _NOTE_LENGTH = 500
 _OBSERVED = ("delegation_id", "task", "state", "transport", "via", "seq", "result_path")
@@ -98,7 +99,7 @@ def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str
     if plan.contract.generation < 7:
         gate.refuse(f"a v{plan.contract.generation} plan cannot record a delegation")
     fields = {name: order.fields[name] for name in (*COPIED, "prompt_digest", "note") if name in order.fields}
-    generated = f"d{lock.utc(plan.clock(), '%Y%m%dT%H%M%S')}{os.urandom(3).hex()}"
+    generated = f"d{utc(plan.clock(), '%Y%m%dT%H%M%S')}{os.urandom(3).hex()}"
     fields |= {"task": order.task, "state": "launched", "delegation_id": order.fields.get("delegation_id") or generated}
     if fields.get("note") is None:
         fields.pop("note", None)

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from delegation_audit.actions.check.ignored import check_and_checkpoint
+from delegation_audit.actions.context import PlanContext
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.journal.engine.grading import grade
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records import documents, layout, schemas
-from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.documents import Json, printable
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
 from delegation_audit.journal.rules.records import TORN_TAIL
-from delegation_audit.report.text import location
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.checkpoints.write import ReadOnlyRepository
@@ -25,9 +25,11 @@ from delegation_audit.store.plans.auditor import Auditor, Baseline, How
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.find import afresh, disk_of, path_of
 from delegation_audit.store.plans.target import named_plan
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
+from delegation_audit.store.refs import ref_part
 from delegation_audit.store.worktree_index import WorktreeIndex
 from delegation_audit.system import lock
+from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo, setting
 from delegation_audit.system.git.worktrees import note_checkout
 from delegation_audit.system.writing import write_whole
@@ -63,7 +65,7 @@ class PlanFolder(NamedTuple):
     def baselines(self, place: Place) -> list[Baseline]:
         if self.repo and self.tracked and (old := Place(self.repo.tree(self.repo.head), place.folder)).has_records:
             return [Baseline(old)]
-        prefix = f"{checkpoint_refs.LOCAL}{checkpoint_refs.ref_part(place.name)}/"
+        prefix = f"{checkpoint_refs.LOCAL}{ref_part(place.name)}/"
         return (
             Kept(self.repo, place, by_plan(checkpoint_refs.list_checkpoints(self.repo, prefix))).baselines()
             if self.repo
@@ -86,23 +88,19 @@ class PlanFolder(NamedTuple):
 @contextmanager
 def find_plan(plan: str, trust_cache: bool = True) -> Iterator[PlanFolder]:
     named = named_plan(plan)
-    repo, place, policy = named.repo, named.place, policies.on_disk(named.top)
+    repo, place, policy = named.repo, named.place, choice.for_writing(named.repo, named.top)
     if not place.has_records:
         raise CannotCheck(f"{plan} is not a plan folder with a contract")
-    # A key that was only added on disk must not have its seal carried on by an honest one, nor approve anything.
-    committed = policies.at_head(repo) if repo else policy
-    approvers = policy.approvers if committed.approvers is None else committed.approvers
-    policy = policy._replace(signers=committed.signers or policy.signers, approvers=approvers)
     key, siblings = setting(repo, SIGNING_KEY), [one for one in named.checkout.places if one.label != place.label]
     if repo and trust_cache:
         note_checkout(repo)
     # An agent can write a clone's cache, so nothing is signed on its word.
     with Cache(repo.common_dir if repo and trust_cache and not key else None) as cache:
-        yield PlanFolder(repo, WorktreeIndex(repo, Auditor(policy, cache)), place, named.tracked, siblings, key, [])
+        yield PlanFolder(repo, PlanContext(repo, policy, cache).worktrees, place, named.tracked, siblings, key, [])
 
 
 def fault_line(found: Finding) -> str:
-    return f"{location(found)}: {found.rule} ({found.fingerprint}): {found.message}. Hint: {found.hint}"
+    return f"{printable(found.location)}: {found.rule} ({found.fingerprint}): {found.message}. Hint: {found.hint}"
 
 
 class OpenPlan:
@@ -157,7 +155,7 @@ class OpenPlan:
             "schema": self.replay.state.intake.url or schemas.EVENT_URL.format(self.replay.chain.generation),
             "type": kind,
             "seq": self.replay.seq + len(self.pending) + 1,
-            "ts": lock.utc(self.clock()),
+            "ts": utc(self.clock()),
             "plan": self.replay.chain.plan,
             "contract_id": self.contract.id,
             "actor": actor,

@@ -6,23 +6,26 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
-from delegation_audit.actions.delegate.plan import OpenPlan, PlanFolder
+from delegation_audit.actions.delegate.plan import SIGNING_KEY, OpenPlan, PlanFolder
 from delegation_audit.errors import CannotCheck, Refused
+from delegation_audit.journal.model.signatures import verify_document
 from delegation_audit.journal.records import journal, layout
 from delegation_audit.journal.records.documents import Json
-from delegation_audit.journal.records.seal import NAMESPACE, Seal, events_digest
+from delegation_audit.journal.records.seal import Seal, events_digest
 from delegation_audit.journal.rules import seals
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.system import lock, ssh
+from delegation_audit.system.clock import utc
 from delegation_audit.system.writing import rename, write_whole
 
 _NO_KEY = "nothing was written: sealing needs a key, and delegationAudit.signingKey is not set. Ask a person to set it"
 
 
 def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
-    unsigned = Seal(plan.place.name, seq, count, digest, lock.utc(plan.clock(), "%Y%m%d%H%M%SZ"))
-    seal, signers = ssh.sign_seal(unsigned, key), plan.replay.policy.signers
-    if signers and ssh.verify(seal.message(), seal.signature, seal.signed_at, signers, NAMESPACE).problem:
+    unsigned = Seal(plan.place.name, seq, count, digest, utc(plan.clock(), "%Y%m%d%H%M%SZ"))
+    seal = unsigned._replace(signature=ssh.sign(unsigned, key, SIGNING_KEY))
+    signers = plan.replay.policy.signers
+    if signers and verify_document(seal, signers, ssh.verify).problem:
         raise CannotCheck(
             "nothing was written: the committed policy does not list delegationAudit.signingKey as a signer"
         )

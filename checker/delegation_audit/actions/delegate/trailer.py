@@ -10,7 +10,7 @@ from delegation_audit.report.text import show_briefly
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
 from delegation_audit.store.worktree_index import WorktreeIndex
 from delegation_audit.system.git import trailers
 from delegation_audit.system.git.repo import Repo
@@ -22,7 +22,7 @@ _TEMPLATE = "DELEGATION_AUDIT_TEMPLATE"  # beside COMMIT_EDITMSG: the template o
 def sign(repo: Repo, path: str, message: bytes, source: str | None) -> int:
     policy = Policy()
     with suppress(CannotCheck):  # the commit hook reports a broken policy
-        policy = policies.at_head(repo)
+        policy = choice.at_head(repo)
     if _is_replaying(repo):
         return 0
     with Cache(repo.common_dir) as cache:

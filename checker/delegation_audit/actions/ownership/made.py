@@ -53,13 +53,13 @@ def _start_revisions(recorded: Recorded) -> Iterator[str]:
 
 
 def check_commits(
-    register: DelegationIndex, commits: list[Commit], branches: Mapping[str, str], others: Sequence[str]
+    delegations: DelegationIndex, commits: list[Commit], branches: Mapping[str, str], others: Sequence[str]
 ) -> list[Finding]:
     """`branches` has the tip of each dwp/<plan>/<id> branch; `others` are tips whose commits are not theirs."""
-    certain, found, authors = register.auditor.policy.require_published, list[Finding](), list[Authorship]()
+    certain, found, authors = delegations.auditor.policy.require_published, list[Finding](), list[Authorship]()
 
     def look_up(name: str, where: str, commit: str, without: str | None = None) -> list[Recorded]:
-        known = register.find(name, without) or register.find(name)
+        known = delegations.find(name, without) or delegations.find(name)
         writing = [one for one in known if one.delegation.writes]
         if not writing:
             reason = "that delegation is read-only" if known else "no record here has it"
@@ -71,11 +71,11 @@ def check_commits(
             authors.append((commit.id, named, _BY_TRAILER))
     for name, tip in branches.items():
         owners = look_up(name, "the branch", tip, without=tip)
-        stops = [*others, *register.parents_heads(name.partition("/")[0])] if owners else []
+        stops = [*others, *delegations.parents_heads(name.partition("/")[0])] if owners else []
         for owner in (one for one in owners if not one.delegation.end):
-            own = on_branch(register.repo, owner, tip, stops)
+            own = on_branch(delegations.repo, owner, tip, stops)
             authors += [(commit.id, owners, _BY_BRANCH) for commit in own if commit.delegations != (name,)]
-    return found + list(_judge(register.repo, authors))
+    return found + list(_judge(delegations.repo, authors))
 
 
 def _judge(repo: Repo, authors: list[Authorship]) -> Iterator[Finding]:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 
-from delegation_audit.actions.protect.keys import signing_time
 from delegation_audit.journal.model.signatures import Verify
 from delegation_audit.journal.records.changes import ABSENT_MODE, PathChange
+from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git import pathspecs, signed_commits
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit, Repo, sides_in

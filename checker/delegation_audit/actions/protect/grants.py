@@ -4,7 +4,7 @@ from delegation_audit.actions.protect import plans
 from delegation_audit.actions.protect.history import RefHistory
 from delegation_audit.actions.protect.plan_index import Copy, PlanIndex
 from delegation_audit.actions.protect.plans import Replayed
-from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.journal.records.approval import Opening
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place
@@ -20,18 +20,18 @@ from delegation_audit.trust.require import Delivery
 
 class Grants:
     def __init__(
-        self, repo: Repo, auditor: Auditor, stores: Stores, update: Update, old: str | None, now: float
+        self, repo: Repo, auditor: Auditor, sources: EvidenceSources, update: Update, old: str | None, now: float
     ) -> None:
         """An update with no ref is of none that is protected."""
         self._repo = repo
         self._auditor = auditor
         self._update = update
         self._old = old
-        self._default_tip = stores.default_tip
+        self._default_tip = sources.default_tip
         self._now = now
         self._known: dict[tuple[str, str], tuple[Grant, list[Replayed]]] = {}  # by root and contract id
-        trees = update.new_tree, update.old_tree, repo.tree(stores.default_tip).id
-        self.index = PlanIndex(repo, auditor.policy, trees, stores)
+        trees = update.new_tree, update.old_tree, repo.tree(sources.default_tip).id
+        self.index = PlanIndex(repo, auditor.policy, trees, sources)
         self.history = RefHistory(repo, old)
         self.broken: list[Replayed] = []  # of the plans that were asked for, those that cannot be replayed
 

@@ -13,8 +13,7 @@ from delegation_audit.actions.protect.committers import CommitReader
 from delegation_audit.actions.protect.grants import Grants
 from delegation_audit.actions.protect.paths import kinds_of
 from delegation_audit.actions.protect.plan_index import Copy, touches
-from delegation_audit.actions.protect.stores import Stores
-from delegation_audit.actions.protect.witnessed import stored_for
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import WARNING, Finding
 from delegation_audit.journal.records import submission
@@ -39,7 +38,7 @@ _EXPLAINED = 20  # past so many plans, one whose approvals have all expired is n
 
 class Judge:
     def __init__(
-        self, merges: Merges, auditor: Auditor, stores: Stores, ref: str | None, old: str | None, new: Commit
+        self, merges: Merges, auditor: Auditor, sources: EvidenceSources, ref: str | None, old: str | None, new: Commit
     ) -> None:
         """`ref` is None where no protected ref is concerned. Then nothing is spent, and no approval is bound."""
         self.repo = repo = merges.repo
@@ -47,12 +46,12 @@ class Judge:
         self.policy = auditor.policy
         self.ref, self.old, self.new = ref, old, new
         self._merges = merges
-        self._stores = stores
+        self._sources = sources
         self._now = time.time()
         self._protect = self.policy.protect or Protect(())
         old_tree = repo.tree(old).id or repo.empty_tree
         self.update = Update(ref or "", old_tree, new.tree, repo.path_changes(old_tree, new.tree))
-        self.grants = Grants(repo, auditor, stores, self.update, old, self._now)
+        self.grants = Grants(repo, auditor, sources, self.update, old, self._now)
         self._reader = CommitReader(merges, old, self._protect.committers, auditor.verify, self._now)
 
     # The verdict
@@ -64,7 +63,7 @@ class Judge:
         account = self.decide(change)
         wanted = self.update.changes.keys() & account.unaccounted
         if wanted and self.old and self._protect.committers:
-            tips = [tip for ref, tip in self._stores.arriving.items() if ref.startswith("refs/heads/")]
+            tips = [tip for ref, tip in self._sources.refs.arriving.items() if ref.startswith("refs/heads/")]
             people = squashes.with_branches(
                 self._merges, self._reader, self.update, self.old, self._commits, wanted, tips
             )
@@ -165,15 +164,15 @@ class Judge:
     @cached_property
     def stored(self) -> list[statements.Stored]:
         witnesses = self.policy.witnesses or ()
-        return stored_for(self.repo, self._stores, self.new.tree, witnesses, self.auditor.verify, self._now)
+        return statements.for_tree(self._sources.refs, self.new.tree, witnesses, self.auditor.verify, self._now)
 
     @cached_property
     def witnessed(self) -> list[Witnessed] | None:
         """None where no witness is asked for."""
-        if self.policy.witnesses is None and self._stores.vouched is None:
+        if self.policy.witnesses is None and self._sources.vouched is None:
             return None
         signed = [Witnessed(kept.statement, kept.by) for kept in self.stored if kept.statement and kept.by]
-        return signed + [Witnessed(statement, None) for statement in self._stores.vouched or ()]
+        return signed + [Witnessed(statement, None) for statement in self._sources.vouched or ()]
 
     @cached_property
     def _commits(self) -> list[Commit]:
@@ -191,7 +190,7 @@ class Judge:
                     submitted.append(Submitted(path, said, self.grants.for_submission(said)))
         people = self._reader.people(update, self._commits) if self._protect.committers else People()
         if self.ref:
-            signed = signed_changes.within(self.repo, self._stores, update, self.policy, self.auditor.verify, self._now)
+            signed = signed_changes.within(self._sources.refs, update, self.policy, self.auditor.verify, self._now)
             for approval in signed:
                 self.grants.history.read(approval.signed.change.base, approval.signed.change.paths)
             people = people._replace(approvals=signed)

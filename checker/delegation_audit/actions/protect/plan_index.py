@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.journal.records import documents, layout
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import FILE, Entry, Place, read
@@ -25,22 +25,19 @@ class Copy(NamedTuple):
 
 
 class PlanIndex:
-    def __init__(self, repo: Repo, policy: Policy, trees: Iterable[str], stores: Stores) -> None:
+    def __init__(self, repo: Repo, policy: Policy, trees: Iterable[str], sources: EvidenceSources) -> None:
         self._repo = repo
         self._policy = policy
         self._trees = list(dict.fromkeys(filter(None, trees)))
-        self._stores = stores
+        self._sources = sources
 
     def named(self, name: str) -> list[list[Copy]]:
         """The copies of each plan of that name. No other plan is looked at."""
         copies = [Copy(place) for place in self._on_disk if place.name == name]
         copies += self._tracked(f"**/{pathspecs.escaped(name)}")
-        refs = self._stores.refs(self._repo, f"plans/{checkpoint_refs.ref_part(name)}/")
-        for tip, ref in {tip: ref for ref, tip in reversed(refs) if checkpoint_refs.parse_ref(ref)}.items():
-            if commit := self._repo.commit(tip):
-                checkpoint = Checkpoint(ref, commit.id, commit.tree, commit.message)
-                if place := checkpoint_refs.open_checkpoint(self._repo, checkpoint):
-                    copies.append(Copy(place, checkpoint))
+        for checkpoint in _distinct(checkpoint_refs.visible_checkpoints(self._sources.refs, name)):
+            if place := checkpoint_refs.open_checkpoint(self._repo, checkpoint):
+                copies.append(Copy(place, checkpoint))
         return _by_id(copies)
 
     def near(self, paths: Iterable[str] | None, first: Collection[str] = ()) -> Iterator[list[Copy]]:
@@ -62,21 +59,11 @@ class PlanIndex:
 
     @cached_property
     def _on_disk(self) -> list[Place]:
-        return [place for place in self._stores.on_disk() if place.has_records]
+        return [place for place in self._sources.plans_on_disk() if place.has_records]
 
     @cached_property
     def _checkpoints(self) -> list[Checkpoint]:
-        stored = checkpoint_refs.list_checkpoints(
-            self._repo, checkpoint_refs.NAMESPACE if self._stores.fetched else checkpoint_refs.LOCAL
-        )
-        for ref, tip in self._stores.arriving.items():
-            if (
-                ref.startswith(checkpoint_refs.LOCAL)
-                and checkpoint_refs.parse_ref(ref)
-                and (commit := self._repo.commit(tip))
-            ):
-                stored.append(Checkpoint(ref, commit.id, commit.tree, commit.message))
-        return list({(checkpoint.commit, checkpoint.plan): checkpoint for checkpoint in stored}.values())
+        return _distinct(checkpoint_refs.visible_checkpoints(self._sources.refs))
 
     def _tracked(self, folders: str) -> list[Copy]:
         return [
@@ -107,6 +94,14 @@ class PlanIndex:
             folder = folder if name == layout.CONTRACT else folder.rpartition("/")[0]
             contracts.setdefault(tree, {}).setdefault(folder, []).append(Entry(FILE, oid))
         return contracts
+
+
+def _distinct(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+    """Of refs at one commit, the first, which is the local one."""
+    first: dict[tuple[str, str], Checkpoint] = {}
+    for checkpoint in checkpoints:
+        first.setdefault((checkpoint.commit, checkpoint.plan), checkpoint)
+    return list(first.values())
 
 
 def _is_at(place: Place | None, folder: str) -> bool:

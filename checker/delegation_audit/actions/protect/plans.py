@@ -4,17 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions.protect.keys import may_expire, signing_time
 from delegation_audit.actions.protect.plan_index import Copy
 from delegation_audit.journal.model.replay import Replay
-from delegation_audit.journal.model.signatures import approval_files
-from delegation_audit.journal.records import approval
+from delegation_audit.journal.model.signatures import approval_files, may_expire, verify_document
 from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.files import lookup
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.rules.approvals import line_digest
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, check_format
 from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.system.clock import signing_time
 from delegation_audit.trust.evidence import ApprovalFile, Plan, Progress
 from delegation_audit.trust.grant import DAY
 
@@ -76,9 +75,7 @@ def _approvals(replay: Replay, now: float) -> Iterator[ApprovalFile]:
     if signers is None:
         return
     for said, _, by in replay.signatures.signed:
-        lapsed = may_expire(signers) and bool(
-            replay.verify(said.message(), said.signature, signing_time(now), signers, approval.NAMESPACE).problem
-        )
+        lapsed = may_expire(signers) and verify_document(said, signers, replay.verify, signing_time(now)).problem
         yield ApprovalFile(said, None if lapsed else by)
     for rejected in replay.signatures.rejected:
         if rejected.approval:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.actions.protect.starts import start_of
-from delegation_audit.actions.protect.stores import Stores
 from delegation_audit.journal.model.finding import Finding
-from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.system.git.merges import Merges
-from delegation_audit.system.git.repo import Commit, Repo
+from delegation_audit.system.git.repo import Commit
 from delegation_audit.trust import refusal
 
 
@@ -19,9 +19,10 @@ class Judgement(NamedTuple):
 
 
 def judge_push(
-    repo: Repo, auditor: Auditor, stores: Stores, ref: str, old: str | None, new: str | None, lines: Sequence[str]
+    context: Context, sources: EvidenceSources, ref: str, old: str | None, new: str | None, lines: Sequence[str]
 ) -> Judgement:
     """`lines` are the tips of the protected refs that exist."""
+    repo = context.repo
     before, tip = repo.commit(old) if old else None, repo.commit(new) if new else None
     if new and tip is None:
         return Judgement([refusal.no_commit(ref, new)])
@@ -30,27 +31,28 @@ def judge_push(
     start, since = before.id if before else start_of(repo, tip.id, lines), ""
     if before is None:
         since = f" since {start[:12]}" if start else ", since it starts from no other protected ref"
-    judge = Judge(Merges(repo), auditor, stores, ref, start, tip)
+    judge = Judge(Merges(repo), context.auditor, sources, ref, start, tip)
     return Judgement(judge.findings(since), judge)
 
 
 def judge_for_branch(
-    repo: Repo, auditor: Auditor, stores: Stores, ref: str | None, target: Commit, branch: Commit
+    context: Context, sources: EvidenceSources, ref: str | None, target: Commit, branch: Commit
 ) -> Judge | None:
     """A branch that is behind is judged as its clean merge, which is what a merge queue will land.
 
     With no such merge there is no judge for a protected ref. Otherwise the branch is compared with where it forked.
     """
+    repo, auditor = context.repo, context.auditor
     merges = Merges(repo)
     if merged := merges.into(target, branch):
-        return Judge(merges, auditor, stores, ref, target.id, merged)
-    return None if ref else Judge(merges, auditor, stores, None, repo.merge_base(target.id, branch.id), branch)
+        return Judge(merges, auditor, sources, ref, target.id, merged)
+    return None if ref else Judge(merges, auditor, sources, None, repo.merge_base(target.id, branch.id), branch)
 
 
-def judge_branch(repo: Repo, auditor: Auditor, stores: Stores, ref: str, target: Commit, branch: Commit) -> Judgement:
-    if branch.id != target.id and repo.reaches([target.id], branch.id):
+def judge_branch(context: Context, sources: EvidenceSources, ref: str, target: Commit, branch: Commit) -> Judgement:
+    if branch.id != target.id and context.repo.reaches([target.id], branch.id):
         return Judgement([refusal.not_forward(ref, target.id, branch.id)])
-    judge = judge_for_branch(repo, auditor, stores, ref, target, branch)
+    judge = judge_for_branch(context, sources, ref, target, branch)
     return (
         Judgement(judge.findings(), judge) if judge else Judgement([refusal.no_clean_merge(ref, target.id, branch.id)])
     )

@@ -1,17 +1,13 @@
 """Asking the remote how things stand now, before a person signs or an agent submits."""
 
-from contextlib import suppress
-
-from delegation_audit.actions.protect import targets
-from delegation_audit.actions.protect.targets import Branch
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.globs import is_glob
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store import signed_changes
-from delegation_audit.store.checkpoints import share, sync
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
+from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_seen_from
+from delegation_audit.store.refs import CHANGES, PLANS
 from delegation_audit.system.git.repo import Commit, Repo
-from delegation_audit.system.git.transfer import fetch_refs
+from delegation_audit.system.git.transfer import default_remote, fetch_refs
 
 _HEADS = "refs/heads/"
 
@@ -24,7 +20,7 @@ class Remote:
         self._local_policy = local_policy
         self._tips: dict[str, str] | None = None
         self._head: str | None = None
-        self.name = sync.default_remote(repo)
+        self.name = default_remote(repo)
         self.warnings: list[str] = []
         if self.name:
             try:
@@ -39,6 +35,10 @@ class Remote:
     def default_ref(self) -> str:
         """Its name, even if it does not exist yet."""
         return self.default.ref if self.default else self._head or self._repo.branch or f"{_HEADS}main"
+
+    @property
+    def default_tip(self) -> Commit | None:
+        return self._repo.commit(self.default.tip) if self.default and self.default.tip else None
 
     def tip(self, ref: str) -> Commit | None:
         """Where a ref stands: on the remote if there is one."""
@@ -58,9 +58,9 @@ class Remote:
         return repo.commit(tracking)
 
     def protected_refs(self) -> list[str]:
-        policy = self.policy_for(self.default_ref, self.default.tip if self.default else None)
+        policy = self.policy_for(self.default_ref, self.default_tip)
         refs = self._repo.refs(_HEADS) if self._tips is None else self._tips
-        return [ref for ref in refs if targets.protects(policy, ref) and not ref.endswith("^{}")]
+        return [ref for ref in refs if policy.protects(ref) and not ref.endswith("^{}")]
 
     def refresh(self, revision: str) -> list[str]:
         """Fetches the branch that a revision names, and says so if the remote has more of it than that revision."""
@@ -74,11 +74,9 @@ class Remote:
 
     def policy_for(self, ref: str, tip: Commit | None) -> Policy:
         """The one that will judge a change to a ref. If that protects nothing yet, the one here, which soon may."""
-        own = Policy()
-        with suppress(CannotCheck):
-            own = policies.from_tree(self._repo.tree(tip), f"at {ref}")
-        governing = targets.governing_policy(self._repo, ref, own, self.default)
-        return governing if targets.protects(governing, ref) else self._local_policy
+        own = choice.or_defaults(lambda: choice.at_commit(self._repo, tip.id if tip else None))
+        governing = choice.governing(self._repo, ref, own, self.default)
+        return governing if governing.protects(ref) else self._local_policy
 
     def _ask(self, name: str) -> None:
         listed = self._repo.text("ls-remote", "--symref", "--", name, "HEAD", f"{_HEADS}*", "refs/tags/*")
@@ -87,16 +85,16 @@ class Remote:
         self._head = next(
             (tip.removeprefix("ref: ") for tip, _, ref in rows if tip.startswith("ref: ") and ref == "HEAD"), None
         )
-        share.fetch(self._repo, name)
-        signed_changes.fetch(self._repo, name)
+        PLANS.fetch(self._repo, name)
+        CHANGES.fetch(self._repo, name)
 
-    def _default(self) -> Branch | None:
+    def _default(self) -> DefaultBranch | None:
         if self._head and (tip := self.tip(self._head)):
-            return Branch(self._head, tip)
-        guessed = targets.default_branch(self._repo)
+            return DefaultBranch(self._head, tip.id)
+        guessed = default_branch_seen_from(self._repo)
         protect = self._local_policy.protect
         named = [ref for ref in protect.refs if not is_glob(ref)] if protect else []
         for ref in [guessed.ref] if guessed else named:
             if tip := self.tip(ref):
-                return Branch(ref, tip, guessed is not None and guessed.is_certain)
+                return DefaultBranch(ref, tip.id, guessed is not None and guessed.is_certain)
         return None

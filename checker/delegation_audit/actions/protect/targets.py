@@ -1,22 +1,9 @@
-"""Which ref a change is for, where that ref stands, and whose policy governs it."""
+"""Which ref a name or a revision stands for."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple
-
-from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.policy import POLICY_FILE, Policy
-from delegation_audit.store.checkpoints import sync
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy.default_branch import DefaultBranch
 from delegation_audit.system.git.repo import Commit, Repo
 
 _HEADS = "refs/heads/"
-
-
-class Branch(NamedTuple):
-    ref: str  # as the remote calls it
-    tip: Commit
-    is_certain: bool = True  # otherwise it is only taken for the default branch by its name
 
 
 def full_name(repo: Repo, ref: str) -> str:
@@ -28,48 +15,7 @@ def full_name(repo: Repo, ref: str) -> str:
     return ref if ref.startswith("refs/") else _HEADS + ref
 
 
-def protects(policy: Policy, ref: str | None) -> bool:
-    return bool(ref and policy.protect and policy.protect.covers(ref))
-
-
-def default_branch(repo: Repo) -> Branch | None:
-    """As this repository last saw it."""
-    if not repo.has_work_tree and repo.branch and repo.head:
-        return Branch(repo.branch, repo.head)
-    tracking = f"refs/remotes/{sync.default_remote(repo) or 'origin'}/"
-    named = repo.target_of(tracking + "HEAD")
-    guesses = [prefix + name for prefix in (tracking, _HEADS) for name in ("main", "master")]
-    for ref in [named, *guesses] if named else guesses:
-        if tip := repo.commit(ref):
-            return Branch(_HEADS + ref.removeprefix(tracking).removeprefix(_HEADS), tip, ref == named)
-    return None
-
-
-def governing_policy(repo: Repo, ref: str, own: Policy, default: Branch | None) -> Policy:
-    """The default branch's governs every ref that it protects, so a branch from an old commit brings no old one back.
-
-    `own` is the ref's. Anyone may have made a branch that only has a default's name, unless that is protected too.
-    """
-    if default is None or default.ref == ref:
-        return own
-    if protects(own, ref) and not (default.is_certain or protects(own, default.ref)):
-        return own
-    policy = last_sound_policy(repo, default.tip)
-    return policy if protects(policy, ref) else own
-
-
-def last_sound_policy(repo: Repo, tip: Commit) -> Policy:
-    def versions() -> Iterator[str]:
-        yield tip.id
-        yield from repo.text("rev-list", "--first-parent", tip.id, "--", POLICY_FILE).split()
-
-    for commit in versions():
-        with suppress(CannotCheck):
-            return policies.from_tree(repo.tree(commit), f"at {commit[:12]}")
-    return Policy()
-
-
-def refs_at(repo: Repo, revision: str, commit: Commit, default: Branch | None) -> list[str]:
+def refs_at(repo: Repo, revision: str, commit: Commit, default: DefaultBranch | None) -> list[str]:
     """The branches that a revision may stand for: the one that it names, or else those whose tip it is."""
     named = repo.text(
         "rev-parse", "--symbolic-full-name", "--verify", "--quiet", "--end-of-options", revision, allow=(1,)

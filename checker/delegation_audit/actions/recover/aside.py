@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from delegation_audit.journal.records import journal, layout, limits
-from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, ref_part
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.write import is_read_only
+from delegation_audit.store.refs import ref_part
+from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.lock import utc
 from delegation_audit.system.writing import rename, scratch_name, write_whole
 
 _UNREPORTED = ".unreported"  # in a folder whose command was cut off before it said what it had set aside

@@ -2,6 +2,7 @@
 
 import shlex
 
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.recover.aside import Aside
 from delegation_audit.actions.recover.restore import choose
 from delegation_audit.errors import Refused
@@ -9,16 +10,18 @@ from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.rules.ownership import cancel_command
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.contents import contents, files_of
-from delegation_audit.store.checkpoints.write import move_refs
-from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans import auditor
 from delegation_audit.store.plans.find import path_of, read_checkout
-from delegation_audit.store.worktree_index import WorktreeIndex, longest
+from delegation_audit.store.policy import choice
+from delegation_audit.store.refs import move_refs
+from delegation_audit.store.worktree_index import longest
 from delegation_audit.system.git.repo import Repo
 
 
-def forget(repo: Repo, auditor: Auditor, wanted: str) -> tuple[str, str]:
+def forget(repo: Repo, wanted: str) -> tuple[str, str]:
     """Returns the ref, and the folder that has its last files and its whole history. No file of the plan changes."""
-    here = read_checkout(repo, auditor.policy).places + WorktreeIndex(repo, auditor).places_elsewhere
+    context = Context(repo, choice.on_disk(repo.top))
+    here = read_checkout(repo, context.policy).places + context.worktrees.places_elsewhere
     checkpoint = choose(repo, wanted, here, checkpoint_refs.list_checkpoints(repo), "in this clone")
     source = checkpoint_refs.open_checkpoint(repo, checkpoint)
     on_disk = [one for one in here if one.name == checkpoint.plan and plan_id(one).startswith(checkpoint.short_id)]

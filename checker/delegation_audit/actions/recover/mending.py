@@ -3,6 +3,7 @@
 import shlex
 from typing import NamedTuple
 
+from delegation_audit.actions.context import PlanContext
 from delegation_audit.actions.recover.aside import Aside
 from delegation_audit.actions.recover.repair import Repair, Repaired
 from delegation_audit.actions.recover.restore import choose, follow
@@ -15,7 +16,7 @@ from delegation_audit.store.checkpoints.write import ReadOnlyRepository, write_c
 from delegation_audit.store.plans.auditor import Auditor, Baseline
 from delegation_audit.store.plans.find import disk_of, path_of
 from delegation_audit.store.plans.target import Named
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
 from delegation_audit.system import lock
 from delegation_audit.system.git.repo import Repo
 
@@ -29,7 +30,7 @@ class Mended(NamedTuple):
 
 def mend(named: Named, remote: str | None) -> Mended:
     repo, place = named.repo, named.place
-    auditor = Auditor(policies.on_disk(named.top))
+    auditor = PlanContext(repo, choice.on_disk(named.top)).auditor
     aside = Aside(repo, disk_of(place).location, place.name, place.root).resume()
     if remote and (repo is None or named.tracked):
         raise CannotCheck("--from is for a plan that git ignores; a tracked plan goes back to HEAD")

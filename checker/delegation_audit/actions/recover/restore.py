@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.recover.aside import Aside
 from delegation_audit.actions.recover.events import dropped, lines_of
 from delegation_audit.errors import CannotCheck
@@ -16,13 +17,16 @@ from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Files, Place, is_inside, lookup, read, walk
 from delegation_audit.journal.records.globs import Globs
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store.checkpoints import checkpoint_refs, share
+from delegation_audit.store.checkpoints import checkpoint_refs, share, sync
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.contents import BESIDE_CORE, contents, files_of, is_gits
-from delegation_audit.store.checkpoints.write import MADE_HERE, is_read_only, move_refs
+from delegation_audit.store.checkpoints.sync import Sync
+from delegation_audit.store.checkpoints.write import MADE_HERE, is_read_only
 from delegation_audit.store.plans.auditor import Auditor
-from delegation_audit.store.plans.find import path_of, read_checkout
+from delegation_audit.store.plans.find import afresh, path_of, read_checkout
 from delegation_audit.store.plans.folders import dwp_dir, patterns_in
+from delegation_audit.store.policy import choice
+from delegation_audit.store.refs import NAMESPACE, move_refs
 from delegation_audit.system import lock
 from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Repo
@@ -40,6 +44,14 @@ class Restored(NamedTuple):
     aside: Aside
     dropped: list[Json]
     withheld: list[str]  # missing files outside the plan, which this clone did not itself checkpoint
+
+
+def restore_plan(repo: Repo, plan: str, remote: str | None) -> tuple[Restored, Sync]:
+    """Also returns how the plan then stands to the published version."""
+    auditor = Context(repo, choice.on_disk(repo.top)).auditor
+    restored = restore(repo, auditor, plan, remote)
+    (standing,) = sync.of_plans(repo, auditor, [afresh(restored.place)]).values()
+    return restored, standing
 
 
 def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None) -> Restored:
@@ -134,7 +146,7 @@ def choose(
     repo: Repo, wanted: str, here: list[Place], among: list[Checkpoint] | None = None, among_is: str = "on that remote"
 ) -> Checkpoint:
     """PLAN is a name, a folder, `<name>/<id>` or a whole ref."""
-    known = checkpoint_refs.list_checkpoints(repo, checkpoint_refs.NAMESPACE) if among is None else among
+    known = checkpoint_refs.list_checkpoints(repo, NAMESPACE) if among is None else among
     found = [one for one in known if wanted in (one.ref, one.tail, f"{one.plan}/{one.short_id}")]
     found = found or [one for one in known if one.plan == os.path.basename(wanted.rstrip("/"))]
     if not found:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from delegation_audit.actions.check.revisions import Ranged, live_places, stores_here
+from delegation_audit.actions.check.revisions import Ranged
 from delegation_audit.actions.protect import targets
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.paths import judge_paths
 from delegation_audit.actions.protect.refs import judge_for_branch
+from delegation_audit.actions.protect.sources import sources_in_clone
 from delegation_audit.actions.review import facts
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout
@@ -19,8 +20,10 @@ from delegation_audit.journal.rules.commits import Recorded
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.delegation_index import DelegationIndex
-from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.outcome import Exemption, Outcome
+from delegation_audit.store.policy import choice
+from delegation_audit.store.policy.default_branch import default_branch_seen_from
+from delegation_audit.store.refs import RefView
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.trust import earlier_tests, propose, widening
 from delegation_audit.trust.decide import Account
@@ -60,8 +63,7 @@ class Review(NamedTuple):
 
 def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Review:
     """`start` is the range's start, as the user named it."""
-    auditor, commits = ranged.auditor, ranged.commits
-    checkpoints, live = checkpoint_refs.list_checkpoints(repo, checkpoint_refs.NAMESPACE), live_places(repo, auditor)
+    auditor, commits, view = ranged.context.auditor, ranged.commits, RefView.of_clone(repo)
     names = dict.fromkeys(name for commit in commits for name in commit.delegations)
     judge = ranged.judge or _judge(repo, ranged, start, vouched)
     likely = {name.partition("/")[0] for name in names} | ranged.outcome.plan_names
@@ -69,11 +71,11 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
     statements = [(kept.statement, kept.by) for kept in judge.stored if kept.statement]
     statements += [(statement, None) for statement in vouched or () if statement.tree == judge.new.tree]
     rows = list(_rows(judge, account, statements))
-    register = DelegationIndex(repo, auditor, [ranged.tip.id], checkpoints, live)
-    recorded = {name: one for name in names for one in register.find(name)}
+    delegations = DelegationIndex(view, auditor, [ranged.tip.id], ranged.context.plans_on_disk())
+    recorded = {name: one for name in names for one in delegations.find(name)}
     plans = {row.replay.place.name: row.replay for row in rows}
     involved = plans.keys() | {delegation.replay.place.name for delegation in recorded.values()}
-    own = [checkpoint for checkpoint in checkpoints if checkpoint.plan in involved]
+    own = [checkpoint for name in sorted(involved) for checkpoint in checkpoint_refs.visible_checkpoints(view, name)]
     changes, trees = judge.update.changes, (judge.repo.tree(judge.old), judge.repo.tree(judge.new))
     return Review(
         ranged.outcome,
@@ -108,14 +110,14 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
 
 def _judge(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Judge:
     """With no --ref, a range that starts at a protected ref's tip is still read as a change to that ref."""
-    auditor, target, default = ranged.auditor, ranged.target, targets.default_branch(repo)
+    context, target, default = ranged.context, ranged.target, default_branch_seen_from(repo)
     for ref in targets.refs_at(repo, start or "HEAD", target, default):
-        policy = targets.governing_policy(repo, ref, auditor.policy, default)
-        if targets.protects(policy, ref):
-            governed, stores = Auditor(policy, auditor.cache), stores_here(repo, auditor, ref, vouched)
-            if judge := judge_for_branch(repo, governed, stores, ref, target, ranged.tip):
+        policy = choice.governing(repo, ref, context.policy, default)
+        if policy.protects(ref):
+            governed = context.under(policy)
+            if judge := judge_for_branch(governed, sources_in_clone(context, ref, vouched), ref, target, ranged.tip):
                 return judge
-    judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, None, vouched), None, target, ranged.tip)
+    judge = judge_for_branch(context, sources_in_clone(context, None, vouched), None, target, ranged.tip)
     assert judge is not None
     return judge
 

@@ -5,11 +5,11 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from delegation_audit.actions.check.revisions import live_places
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.protect import plans
 from delegation_audit.actions.protect.committers import signer_of
 from delegation_audit.actions.protect.plan_index import PlanIndex
-from delegation_audit.actions.protect.stores import Stores
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.actions.review import facts
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.replay import Replay
@@ -17,12 +17,14 @@ from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import documents, layout, limits
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.files import is_inside, read
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.statement import Statement
 from delegation_audit.journal.rules.digests import is_prompt, own_files
 from delegation_audit.store import statements
-from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.delegation_index import DelegationIndex
-from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.policy import choice
+from delegation_audit.store.refs import FETCHED, RefView
 from delegation_audit.system.git.repo import Commit, Repo
 
 MOST_COMMITS = 20
@@ -75,12 +77,18 @@ def commits_for(repo: Repo, wanted: str) -> tuple[list[Commit], str | None]:
     return list(filter(None, map(repo.commit, found))), "" if path == "." else path
 
 
+def trace(repo: Repo, wanted: str, given: Policy | None) -> tuple[list[Traced], str | None]:
+    """Of a commit, or of the latest commits of a path. Also returns that path, from the top."""
+    commits, path = commits_for(repo, wanted)
+    tracer = Tracer(Context(repo, choice.of_repository(repo, given), Cache()))
+    return [tracer.trace(commit, path) for commit in commits], path
+
+
 class Tracer:
-    def __init__(self, repo: Repo, auditor: Auditor) -> None:
-        self._repo = repo
-        self._auditor = auditor
-        self._checkpoints = checkpoint_refs.list_checkpoints(repo, checkpoint_refs.NAMESPACE)
-        self._live = live_places(repo, auditor, tracked=True)
+    def __init__(self, context: Context) -> None:
+        self._repo = context.repo
+        self._auditor = context.auditor
+        self._live = context.plans_on_disk(tracked=True)
 
     def trace(self, commit: Commit, below: str | None) -> Traced:
         repo, protect = self._repo, self._auditor.policy.protect
@@ -89,10 +97,10 @@ class Tracer:
             path for path in changes if is_inside(path, below or "") and not self._auditor.policy.globs.enclosing(path)
         )
         tips, seen = [commit.id, *([repo.head.id] if repo.head else [])], self._statements_after(commit)
-        register = DelegationIndex(repo, self._auditor, tips, self._checkpoints, self._live)
+        delegations = DelegationIndex(RefView.of_clone(repo), self._auditor, tips, self._live)
         links, unrecorded = [], []
         for name in commit.delegations:
-            for replay, delegation in (found := register.find(name)):
+            for replay, delegation in (found := delegations.find(name)):
                 if contract := replay.chain.by_id.get(delegation.contract_id):
                     links.append(_link(TRAILER, replay, contract, delegation.task, paths, [delegation], seen))
             unrecorded += [name] * (not found)
@@ -106,7 +114,9 @@ class Tracer:
     ) -> list[Link]:
         """Each path goes to a task that a witness ran on this very tree; else to the last that started before it."""
         trees = [self._repo.tree(tip).id for tip in tips]
-        index = PlanIndex(self._repo, self._auditor.policy, trees, Stores(on_disk=lambda: self._live))
+        index = PlanIndex(
+            self._repo, self._auditor.policy, trees, EvidenceSources(RefView.of_clone(self._repo), lambda: self._live)
+        )
         own = [pair for pair in seen if pair[0].tree == commit.tree and pair[1]]
         made = int(self._repo.objects.header(commit.id, "committer")[0].split()[-2])
         best: dict[str, tuple[tuple[bool, float], Replay, Contract, str]] = {}
@@ -132,7 +142,7 @@ class Tracer:
 
     @cached_property
     def _witnessed_trees(self) -> set[str]:
-        refs = self._repo.refs(statements.WITNESS, f"{checkpoint_refs.FETCHED}*/witness/*")
+        refs = self._repo.refs(statements.WITNESS, f"{FETCHED}*/witness/*")
         return {ref.rpartition("/")[2] for ref in refs}
 
     def _statements_after(self, commit: Commit) -> list[tuple[Statement, str | None]]:
@@ -147,7 +157,7 @@ class Tracer:
         stored = (
             one
             for tree in islice(trees, _MOST_TREES)
-            for one in statements.for_tree(repo, tree, signers, self._auditor.verify)
+            for one in statements.for_tree(RefView.of_clone(repo), tree, signers, self._auditor.verify)
         )
         return [(one.statement, one.by) for one in stored if one.statement]
 

@@ -1,34 +1,31 @@
-"""What `witness run` has to run, and what it then states. The checks are exactly those that `trust` requires."""
+"""What `witness run` has to run. The checks are exactly those that `trust` requires."""
 
 import os
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions.check.revisions import stores_here
+from delegation_audit.actions.context import Context
 from delegation_audit.actions.protect import targets
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.plans import Replayed
 from delegation_audit.actions.protect.refs import judge_for_branch
+from delegation_audit.actions.protect.sources import sources_in_clone
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.grading import grade
-from delegation_audit.journal.records.checks import Check, Runs
+from delegation_audit.journal.records.checks import Check
 from delegation_audit.journal.records.policy import Policy, WitnessSettings
-from delegation_audit.journal.records.statement import Conditions, Result, Statement
+from delegation_audit.journal.records.statement import Result
 from delegation_audit.journal.rules.catalog import RULES
-from delegation_audit.journal.rules.protection import EARLIER_TESTS_FAIL
 from delegation_audit.store.plans.advice import Stage
 from delegation_audit.store.plans.auditor import Auditor, How
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.policy import policies
-from delegation_audit.system.git.merges import Merges
+from delegation_audit.store.policy import choice
+from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named
-from delegation_audit.system.lock import utc
 from delegation_audit.trust import propose, refusal
-from delegation_audit.trust.decide import Standing, decide
-from delegation_audit.trust.evidence import Witnessed
+from delegation_audit.trust.decide import Standing
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import TO_RUN, Requirement
 
@@ -81,10 +78,10 @@ def agenda_for(
 
 def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> WitnessSettings:
     """With no base, the policy is the commit's own. What its code may reach of this machine is not left to it."""
-    default = targets.default_branch(repo)
-    if default is None:
+    default = default_branch_seen_from(repo)
+    if default is None or default.tip is None:
         return settings
-    trusted = targets.last_sound_policy(repo, default.tip).witness
+    trusted = choice.last_sound(repo, default.tip).witness
     return settings._replace(isolation=trusted.isolation, network=trusted.network, read_paths=trusted.read_paths)
 
 
@@ -125,23 +122,23 @@ def _criteria_of_sound_plans(judge: Judge, requirement: Requirement, names: set[
 def _judge(repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None) -> Judge:
     """With no base, the change is from a protected ref's tip. If there is none such, every complete task is run."""
     start, refs = _start_and_refs(repo, commit, base, ref)
-    policy = override or _policy_at(repo, start, commit, refs)
+    policy = override or choice.for_witness(repo, start.id, commit.id, refs)
     judges = list(_protected(repo, start, commit, refs, policy, override is not None))
     if judges:
         # Several refs may be at one commit. The approvals say which is meant.
         return max(judges, key=_count_ready_tasks)
     if base is None:
         start = commit
-        policy = override or _policy_at(repo, commit, commit, [])
-    auditor = Auditor(policy, Cache())
-    judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, None, vouched=[]), None, start, commit)
+        policy = override or choice.at_commit(repo, commit.id)
+    context = Context(repo, policy, Cache())
+    judge = judge_for_branch(context, sources_in_clone(context, None, vouched=[]), None, start, commit)
     assert judge is not None  # only a protected ref needs a clean merge
     return judge
 
 
 def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | None) -> tuple[Commit, list[str]]:
     """The commit that the change is to land on, and the refs whose tip that may be."""
-    default = targets.default_branch(repo)
+    default = default_branch_seen_from(repo)
     if base is not None:
         start = commit_named(repo, base)
         refs = [targets.full_name(repo, ref)] if ref else targets.refs_at(repo, base, start, default)
@@ -150,8 +147,9 @@ def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | Non
         return start, refs
     if ref:
         raise CannotCheck("--ref goes with --base")
-    if default and default.tip.tree != commit.tree and not repo.reaches([default.tip.id], commit.id):
-        return default.tip, [default.ref]
+    tip = repo.commit(default.tip) if default and default.tip else None
+    if default and tip and tip.tree != commit.tree and not repo.reaches([tip.id], commit.id):
+        return tip, [default.ref]
     return commit, []
 
 
@@ -159,24 +157,13 @@ def _count_ready_tasks(judge: Judge) -> int:
     return sum(standing.gap < Gap.INCOMPLETE for standing in judge.account.standings)
 
 
-def _policy_at(repo: Repo, start: Commit, commit: Commit, refs: list[str]) -> Policy:
-    """The change that mends a broken policy goes by the last sound one, as it does for `check --ref`."""
-    try:
-        return policies.from_tree(repo.tree(start), f"at {start.id[:12]}")
-    except CannotCheck:
-        before = targets.last_sound_policy(repo, start)
-        if start == commit or not any(targets.protects(before, ref) for ref in refs):
-            raise
-        return before
-
-
 def _protected(repo: Repo, start: Commit, commit: Commit, refs: list[str], own: Policy, given: bool) -> Iterator[Judge]:
     """A judge for each of the refs that is protected. `own` is the base's policy, or else was `given` by --policy."""
     for ref in refs:
-        policy = own if given else targets.governing_policy(repo, ref, own, targets.default_branch(repo))
-        if targets.protects(policy, ref):
-            auditor = Auditor(policy, Cache())
-            judge = judge_for_branch(repo, auditor, stores_here(repo, auditor, ref, vouched=[]), ref, start, commit)
+        policy = own if given else choice.governing(repo, ref, own, default_branch_seen_from(repo))
+        if policy.protects(ref):
+            context = Context(repo, policy, Cache())
+            judge = judge_for_branch(context, sources_in_clone(context, ref, vouched=[]), ref, start, commit)
             if judge is None:
                 raise CannotCheck(
                     f"nothing was run: {commit.id[:12]} does not merge cleanly into {ref}. Merge that into it"
@@ -227,36 +214,3 @@ def _audit_plan(auditor: Auditor, copy: Replayed, outcome: Outcome) -> bool:
     outcome.count(judged.audit)
     outcome.take(graded._replace(new=graded.errors))
     return not graded.errors
-
-
-def conclude(
-    agenda: Agenda, runs: Mapping[tuple[str, str], Runs], setup: str | None, isolation: str
-) -> tuple[Statement, Outcome]:
-    """The statement, and what a server would say of its earlier tests."""
-    judge, results = agenda.judge, []
-    for result in agenda.criteria:
-        if result.outcome == TO_RUN:
-            new, earlier_tests, base = runs[result.contract.root, result.check]
-            result = result._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
-            result = result._replace(earlier_tests=earlier_tests, base=base)
-        results.append(result)
-    base_commit, base_tree = (agenda.base.id, agenda.base.tree) if agenda.base else (None, None)
-    conditions = Conditions(base_commit, base_tree, agenda.settings, setup, isolation)
-    statement = Statement(judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions)
-    account = decide(agenda.requirement, [Witnessed(statement, None)], judge.policy)
-    findings = refusal.findings(account, judge.policy)
-    outcome = Outcome(judge.policy._replace(enforce=True))
-    outcome.add(finding for finding in findings if finding.rule == EARLIER_TESTS_FAIL.name)
-    passed = not agenda.audit.errors and not outcome.errors and all(result.is_good for result in results)
-    return statement._replace(passed=passed), outcome
-
-
-def is_about(repo: Repo, statement: Statement, commit: Commit) -> bool:
-    """Whether a statement is about a commit's tree, or about its clean merge into the statement's base."""
-    if statement.tree == commit.tree:
-        return True
-    if statement.conditions is None or statement.conditions.base_commit is None:
-        return False
-    base = repo.commit(statement.conditions.base_commit)
-    merged = Merges(repo).into(base, commit) if base else None
-    return merged is not None and merged.tree == statement.tree

@@ -21,7 +21,7 @@ class Graded(NamedTuple):
     def errors(self) -> list[Finding]:
         return [found for found in self.new if found.severity == ERROR]
 
-    def plus(self, other: "Graded") -> "Sifted":
+    def plus(self, other: "Graded") -> "Graded":
         return Graded(self.new + other.new, self.old + other.old, self.waived + other.waived)
 
 

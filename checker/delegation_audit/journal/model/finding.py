@@ -66,6 +66,11 @@ class Finding(NamedTuple):
     listed: bool = False  # the message is a heading and a list, a line to an item
 
     @property
+    def location(self) -> str:
+        where = self.path or self.plan or "delegation-audit"
+        return f"{where}:{self.line}" if self.line else where
+
+    @property
     def marks(self) -> tuple[str, ...]:
         return (self.fingerprint, self.former) if self.former else (self.fingerprint,)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from delegation_audit.journal.records import approval, layout, limits
 from delegation_audit.journal.records.approval import Approval
@@ -23,6 +23,42 @@ Verify = Callable[[bytes, str, str, tuple[str, ...], str], Verified]
 
 def cannot_verify(*_: object) -> Verified:
     return Verified(None, "cannot be verified here", False)
+
+
+class SignedDocument(Protocol):
+    """A seal, an approval, a signed change or a statement's envelope."""
+
+    @property
+    def namespace(self) -> str: ...
+
+    @property
+    def signature(self) -> str: ...
+
+    @property
+    def signed_at(self) -> str: ...
+
+    def message(self) -> bytes: ...
+
+
+def verify_document(
+    document: SignedDocument, signers: tuple[str, ...], verify: Verify, still_at: str | None = None
+) -> Verified:
+    """Who of the signers signed a document, at the time that it states.
+
+    That time is the signer's own word, so a key that has expired could date its signature back. With `still_at`, the
+    key has to be valid then as well.
+    """
+    message, signature, namespace = document.message(), document.signature, document.namespace
+    verified = verify(message, signature, document.signed_at, signers, namespace)
+    if verified.problem or still_at is None or not may_expire(signers):
+        return verified
+    if verify(message, signature, still_at, signers, namespace).problem:
+        return Verified(None, "is signed by a key that is no longer valid", True)
+    return verified
+
+
+def may_expire(signers: tuple[str, ...]) -> bool:
+    return any(option in line.lower() for line in signers for option in ("valid-before", "cert-authority"))
 
 
 class Signed(NamedTuple):
@@ -119,7 +155,7 @@ def _one(
     if claimed.contract_id not in revisions:
         problem = f"was made for the contract {claimed.contract_id[:12]}, which this plan does not have"
         return Rejected(name, problem, mark, approval=claimed)
-    verified = verify(claimed.message(), claimed.signature, claimed.signed_at, signers, approval.NAMESPACE)
+    verified = verify_document(claimed, signers, verify)
     if verified.problem is None:
         return Signed(claimed, revisions[claimed.contract_id], verified.principal or "")
     problem = verified.problem if verified.sound else "has a signature that does not verify"

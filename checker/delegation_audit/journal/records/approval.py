@@ -59,6 +59,10 @@ class Approval(NamedTuple):
         refs = [opening.to_json() for opening in self.openings]
         return fields | {"refs": refs, "tests_may_change": self.tests_may_change, "withdraws": self.withdraws}
 
+    @property
+    def namespace(self) -> str:
+        return NAMESPACE
+
     def message(self) -> bytes:
         """The bytes that are signed."""
         return documents.canonical(self._signed())

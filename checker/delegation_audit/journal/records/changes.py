@@ -66,6 +66,10 @@ class SignedChange(NamedTuple):
     def _signed(self) -> Json:
         return {"version": VERSION, "change": self.change.to_json(), "signed_at": self.signed_at}
 
+    @property
+    def namespace(self) -> str:
+        return NAMESPACE
+
     def message(self) -> bytes:
         """The bytes that are signed."""
         return documents.canonical(self._signed())

@@ -1,7 +1,6 @@
 """The policy file."""
 
 import re
-import time
 from collections.abc import Collection, Mapping
 from datetime import date
 from fnmatch import fnmatchcase
@@ -42,9 +41,8 @@ class Waiver(NamedTuple):
     at: str | None = None
     until: str | None = None  # the last day, in UTC
 
-    @property
-    def expired(self) -> bool:
-        return self.until is not None and self.until < time.strftime("%Y-%m-%d", time.gmtime())
+    def has_expired(self, today: str) -> bool:
+        return self.until is not None and self.until < today
 
 
 class Protect(NamedTuple):
@@ -90,8 +88,15 @@ class Policy(NamedTuple):
     def globs(self) -> Globs:
         return _globs(self.plans)
 
-    def protects(self, ref: str) -> bool:
-        return self.protect is not None and self.protect.covers(ref)
+    def protects(self, ref: str | None) -> bool:
+        return ref is not None and self.protect is not None and self.protect.covers(ref)
+
+    def on_day(self, today: str) -> "Policy":
+        """With the waivers that have run out by that day set apart."""
+        every = {**self.expired, **self.waivers}
+        expired = {mark: waiver for mark, waiver in every.items() if waiver.has_expired(today)}
+        current = {mark: waiver for mark, waiver in every.items() if mark not in expired}
+        return self._replace(waivers=current, expired=expired)
 
     def lines_of(self, role: Role) -> tuple[str, ...]:
         committers = self.protect.committers if self.protect else None
@@ -164,6 +169,11 @@ def _waiver(reason: str, by: str | None = None, at: str | None = None, until: st
         raise ValueError(f"waivers: until = {clip(until)} is not a date, as in 2030-01-31") from None
 
 
+def _longest_lasting(waivers: list[tuple[str, Waiver]]) -> dict[str, Waiver]:
+    """By fingerprint. Of two for one finding, one that has run out must not hide the other."""
+    return dict(sorted(waivers, key=lambda pair: pair[1].until or "9999"))
+
+
 def _spell_dates(waivers: object) -> None:
     """TOML has dates of its own, and the schema knows only text."""
     for waiver in waivers if isinstance(waivers, list) else ():
@@ -224,8 +234,7 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         rules=document.get("rules", {}),
         addons=ADDONS | {name: _addon(name, given) for name, given in document.get("addons", {}).items()},
         signers=tuple(document.get("seals", {}).get("allowed_signers", ())),
-        waivers={mark: waiver for mark, waiver in waivers if not waiver.expired},
-        expired={mark: waiver for mark, waiver in waivers if waiver.expired},
+        waivers=_longest_lasting(waivers),
         approvers=_signers_in(document, "approvals"),
         witnesses=_signers_in(document, "witness"),
         protect=_protect(protect) if protect else None,

@@ -18,6 +18,10 @@ class Seal(NamedTuple):
     signed_at: str  # as ssh-keygen takes a time, so that a key's valid-before can apply
     signature: str = ""
 
+    @property
+    def namespace(self) -> str:
+        return NAMESPACE
+
     def message(self) -> bytes:
         """The bytes that are signed."""
         fields = self._asdict() | {"version": VERSION}

@@ -1,6 +1,7 @@
 """What a witness says of one tree: an in-toto Statement with the Test Result predicate, in a DSSE envelope."""
 
 import base64
+import re
 from itertools import groupby
 from typing import NamedTuple
 
@@ -158,26 +159,41 @@ def _conditions(about: Json) -> Conditions | None:
     return Conditions(about["baseCommit"], about["baseTree"], settings, about["setup"], about["isolation"])
 
 
-def signed_bytes(payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding."""
-    return b"DSSEv1 %d %s %d %s" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+class Envelope(NamedTuple):
+    """A statement with its signature, in DSSE."""
+
+    payload: bytes
+    statement: Statement  # what the payload says
+    signature: str = ""
+
+    @property
+    def namespace(self) -> str:
+        return NAMESPACE
+
+    @property
+    def signed_at(self) -> str:
+        """As ssh-keygen takes a time."""
+        return re.sub("[-:T]", "", self.statement.finished)
+
+    def message(self) -> bytes:
+        """DSSE's pre-authentication encoding."""
+        return b"DSSEv1 %d %s %d %s" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(self.payload), self.payload)
+
+    def to_bytes(self, key_id: str) -> bytes:
+        """`sig` holds the whole armored SSH signature, so that ssh-keygen can verify it."""
+        signed = {"keyid": key_id, "sig": base64.b64encode(self.signature.encode()).decode()}
+        payload = base64.b64encode(self.payload).decode()
+        return documents.pretty({"payloadType": PAYLOAD_TYPE, "payload": payload, "signatures": [signed]})
 
 
-def envelope(payload: bytes, signature: str, key_id: str) -> bytes:
-    """`sig` holds the whole armored SSH signature, so that ssh-keygen can verify it."""
-    signed = {"keyid": key_id, "sig": base64.b64encode(signature.encode()).decode()}
-    return documents.pretty(
-        {"payloadType": PAYLOAD_TYPE, "payload": base64.b64encode(payload).decode(), "signatures": [signed]}
-    )
-
-
-def open_envelope(data: bytes) -> tuple[bytes, str]:
-    """The payload and its one signature. Raises ValueError."""
+def parse_envelope(data: bytes) -> Envelope:
+    """Raises ValueError."""
     match documents.parse(data):
-        case {"payloadType": str(kind), "payload": str(payload), "signatures": [{"sig": str(signature)}]} if (
+        case {"payloadType": str(kind), "payload": str(encoded), "signatures": [{"sig": str(signature)}]} if (
             kind == PAYLOAD_TYPE
         ):
-            return _decoded(payload), _decoded(signature).decode()
+            payload = _decoded(encoded)
+            return Envelope(payload, parse_statement(payload), _decoded(signature).decode())
     raise ValueError("it is not a DSSE envelope with an in-toto payload and one signature")
 
 

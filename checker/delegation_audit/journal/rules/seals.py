@@ -3,10 +3,11 @@
 from delegation_audit.journal.model.audit import Sealing
 from delegation_audit.journal.model.finding import Finding, Rule, at_file, finding
 from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.signatures import verify_document
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import FILE, Place, read
-from delegation_audit.journal.records.seal import NAMESPACE, Seal, events_digest, parse_seal
+from delegation_audit.journal.records.seal import Seal, events_digest, parse_seal
 
 _SIGN = "Review the events, and sign them with `delegation-audit seal PLAN`."
 
@@ -62,7 +63,7 @@ def _verify(replay: Replay, name: str, signers: tuple[str, ...]) -> Sealing:
         return Sealing(problem=f"covers events up to seq {seal.seq}, and the journal lacks some of them")
     if seal.sha256 != events_digest(replay.place, seal.events):
         return Sealing(problem=f"does not match the events up to seq {seal.seq}")
-    problem = replay.verify(seal.message(), seal.signature, seal.signed_at, signers, NAMESPACE).problem
+    problem = verify_document(seal, signers, replay.verify).problem
     return Sealing(problem=problem) if problem else Sealing(seal.events, name)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.plans.outcome import Exemption
+from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.lock import utc
 
 _SUBJECT = re.compile(r"Adopt (.*) at seq ([0-9]{1,18})\n")
 _RULE = re.compile(r"^(?:Adopted: [0-9a-f]{16}|Accepted: [0-9a-f]{16} error) ([a-z-]+)", re.MULTILINE)

@@ -1,20 +1,18 @@
 """Checkpoint refs, and reading what they hold."""
 
-import os
 import re
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.files import FOLDER, Place, join
+from delegation_audit.store.refs import FETCHED, NAMESPACE, PLANS, RefView, from_ref_part, ref_part
 from delegation_audit.system.git.objects import Tree
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.trees import drain
 
 FORMAT = 1
-NAMESPACE = "refs/delegation-audit/"
-LOCAL = NAMESPACE + "plans/"
-FETCHED = NAMESPACE + "remotes/"
+LOCAL = PLANS.local
 _REF = re.compile(rf"{NAMESPACE}(?:remotes/.+/)?plans/([^/]+)/([0-9a-f]{{12}})")
 _ACCEPTED = re.compile(r"^Accepted: ([0-9a-f]{16}) (error|warning) ", re.MULTILINE)
 
@@ -44,38 +42,36 @@ class Checkpoint(NamedTuple):
         return dict(_ACCEPTED.findall(self.message))
 
 
-def ref_part(text: str) -> str:
-    """Any text as one part of a ref's name."""
-    return os.fsdecode(re.sub(rb"[^A-Za-z0-9_-]", lambda byte: b"%%%02X" % ord(byte[0]), os.fsencode(text)))
-
-
 def ref_for(plan: str, plan_id: str) -> str:
     return f"{LOCAL}{ref_part(plan)}/{plan_id[:12]}"
-
-
-def fetched_from(remote: str) -> str:
-    return f"{FETCHED}{ref_part(remote)}/plans/"
 
 
 def parse_ref(ref: str) -> tuple[str, str] | None:
     """The plan's name and the start of its id."""
     match = _REF.fullmatch(ref)
-    return (_from_ref_part(match[1]), match[2]) if match else None
+    return (from_ref_part(match[1]), match[2]) if match else None
 
 
 def remote_of(fetched: Checkpoint) -> str:
-    return _from_ref_part(fetched.ref.removeprefix(FETCHED).partition("/")[0])
+    return from_ref_part(fetched.ref.removeprefix(FETCHED).partition("/")[0])
 
 
-def _from_ref_part(part: str) -> str:
-    return os.fsdecode(re.sub(rb"%([0-9A-F]{2})", lambda code: bytes([int(code[1], 16)]), os.fsencode(part)))
-
-
-def list_checkpoints(repo: Repo, prefix: str = LOCAL) -> list[Checkpoint]:
+def list_checkpoints(repo: Repo, *patterns: str) -> list[Checkpoint]:
+    """With no pattern, the local ones."""
     form = "--format=%(refname)%00%(objectname)%00%(tree)%00%(contents)%00"
-    fields = repo.fields("for-each-ref", form, prefix)
+    fields = repo.fields("for-each-ref", form, *(patterns or [LOCAL]))
     rows = (Checkpoint(fields[at].lstrip("\n"), *fields[at + 1 : at + 4]) for at in range(0, len(fields), 4))
     return [row for row in rows if parse_ref(row.ref) and row.tree]
+
+
+def visible_checkpoints(view: RefView, plan: str | None = None) -> list[Checkpoint]:
+    """Of one plan, or of all. Those that arrive come last."""
+    name = "" if plan is None else f"{ref_part(plan)}/"
+    checkpoints = list_checkpoints(view.repo, *view.patterns(PLANS, name)) if view.roots else []
+    for ref, tip in view.arriving_in(PLANS, name).items():
+        if parse_ref(ref) and (commit := view.repo.commit(tip)):
+            checkpoints.append(Checkpoint(ref, commit.id, commit.tree, commit.message))
+    return checkpoints
 
 
 def check_format(ref: str, message: str) -> None:

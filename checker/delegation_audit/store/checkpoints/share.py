@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import OFF, Finding
 from delegation_audit.journal.records.files import FILE, FOLDER, Entry, walk
 from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD, secret_finding
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
 from delegation_audit.store.checkpoints.sync import Standing, Sync
-from delegation_audit.store.checkpoints.write import Draft, move_refs, write_checkpoints
+from delegation_audit.store.checkpoints.write import Draft, write_checkpoints
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.refs import PLANS
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import Rewound, fetch_refs, push_refs, remote_refs
@@ -26,15 +26,9 @@ class Published(NamedTuple):
     secrets: Outcome
 
 
-def named_or_default(repo: Repo, remote: str | None) -> str:
-    if found := remote or sync.default_remote(repo):
-        return found
-    raise CannotCheck("name the remote: there is no `origin`, and this branch has no upstream")
-
-
 def fetch(repo: Repo, remote: str) -> list[Checkpoint]:
-    fetch_refs(repo, remote, [f"{LOCAL}*:{checkpoint_refs.fetched_from(remote)}*"])
-    return checkpoint_refs.list_checkpoints(repo, checkpoint_refs.fetched_from(remote))
+    PLANS.fetch(repo, remote)
+    return checkpoint_refs.list_checkpoints(repo, PLANS.fetched_from(remote))
 
 
 def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
@@ -58,7 +52,7 @@ def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
         taken, said = push_refs(repo, remote, {one.ref: one.commit for one in due})
         done.sent.extend(one for one in due if one.ref in taken)
         done.refusal.extend(said)
-        _note_published(repo, remote, done.sent)
+        PLANS.note_published(repo, remote, {sent.ref: sent.commit for sent in done.sent})
     return done
 
 
@@ -66,7 +60,7 @@ def _theirs(repo: Repo, remote: str, local: list[Checkpoint]) -> dict[str, Check
     """What the remote has now of our plans. A plan that it has rewritten must not stop the others."""
     if not local:
         return {}
-    tips, seen = remote_refs(repo, remote, LOCAL), repo.refs(prefix := checkpoint_refs.fetched_from(remote))
+    tips, seen = remote_refs(repo, remote, LOCAL), repo.refs(prefix := PLANS.fetched_from(remote))
     if stale := [one for one in local if tips.get(one.ref) not in (None, seen.get(prefix + one.tail))]:
         with suppress(Rewound):
             fetch_refs(repo, remote, [f"{one.ref}:{prefix}{one.tail}" for one in stale])
@@ -98,13 +92,6 @@ def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
     message = "\n".join([f"Join {ascii(ours.plan)[1:-1]} to its published history", "", *kept])
     write_checkpoints(repo, [Draft(ours.ref, [ours.commit, theirs.commit], message, blobs, tree, {})], "Join")
     return checkpoint_refs.list_checkpoints(repo, ours.ref)[0]
-
-
-def _note_published(repo: Repo, remote: str, sent: list[Checkpoint]) -> None:
-    prefix = checkpoint_refs.fetched_from(remote)
-    if sent:
-        seen = repo.refs(prefix)
-        move_refs(repo, [(prefix + one.tail, one.commit, seen.get(prefix + one.tail)) for one in sent], "Publish")
 
 
 def secrets_in(repo: Repo, checkpoint: Checkpoint, published: Checkpoint | None) -> Iterator[Finding]:

@@ -13,7 +13,9 @@ from delegation_audit.journal.records.files import Place, is_inside
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.refs import FETCHED
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import default_remote
 
 
 class Standing(StrEnum):
@@ -55,12 +57,6 @@ class Sync(NamedTuple):
         }[self.standing]
 
 
-def default_remote(repo: Repo) -> str | None:
-    named = repo.config(f"branch.{repo.branch.removeprefix('refs/heads/')}.remote") if repo.branch else None
-    remotes = repo.text("remote").split()
-    return next((one for one in (named, "origin", *(remotes if len(remotes) == 1 else ())) if one in remotes), None)
-
-
 def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
     """By what they hold. Two clones may have made different commits of the same events."""
     if theirs is None:
@@ -84,7 +80,7 @@ def _are_signatures(losses: list[Finding], place: Place) -> bool:
 def of_plans(repo: Repo, auditor: Auditor, places: Iterable[Place]) -> dict[Place, Sync]:
     """For plans on disk. The default remote is asked about first."""
     remote, fetched = default_remote(repo), dict[str, Checkpoint]()
-    for one in checkpoint_refs.list_checkpoints(repo, checkpoint_refs.FETCHED):
+    for one in checkpoint_refs.list_checkpoints(repo, FETCHED):
         if one.tail not in fetched or checkpoint_refs.remote_of(one) == remote:
             fetched[one.tail] = one
     found = {}

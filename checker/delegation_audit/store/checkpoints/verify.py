@@ -35,7 +35,8 @@ def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str
     elif name is None or repo.resolve(new + "^{commit}") != new:
         outcome.add([_misnamed(ref, f"{ref} is not a commit under {checkpoint_refs.LOCAL}<plan>/<id>")])
     elif old and not repo.reaches([new], old):
-        hint = f"`delegation-audit restore {ref.removeprefix(checkpoint_refs.LOCAL)} --from REMOTE` takes the published version"
+        plan = ref.removeprefix(checkpoint_refs.LOCAL)
+        hint = f"`delegation-audit restore {plan} --from REMOTE` takes the published version"
         message = "a checkpoint only moves forward, and this one does not follow from the last"
         outcome.add([history.rewritten(name, ref, f"{old} {new}", message, hint)], new)
     else:

@@ -11,7 +11,8 @@ from typing import IO, NamedTuple, cast
 
 from delegation_audit.errors import CannotCheck, Moved
 from delegation_audit.journal.records.files import Entry, Files
-from delegation_audit.store.checkpoints.checkpoint_refs import FORMAT, NAMESPACE
+from delegation_audit.store.checkpoints.checkpoint_refs import FORMAT
+from delegation_audit.store.refs import NAMESPACE, move_refs
 from delegation_audit.system.git.repo import GitFailed, Repo
 
 MADE_HERE = ("Checkpoint", "Adopt")  # how the reflog starts an entry for files that were read from this disk
@@ -125,21 +126,3 @@ def _fast_import(repo: Repo, stream: Iterable[bytes], as_pack: bool) -> str:
             raise GitFailed(f"could not store the checkpoint: {' '.join(errors.decode(errors='replace').split())}")
         output.seek(0)
         return output.read().decode()
-
-
-def move_refs(repo: Repo, moves: Sequence[tuple[str, str | None, str | None]], reason: str) -> None:
-    """Each ref to a new commit from an old one, by compare-and-swap. None is no ref.
-
-    Git is detached from us, so that killing a hook leaves no lock file behind.
-    """
-    options = "-c", "core.filesRefLockTimeout=2000", "-c", "user.name=delegation-audit", "-c", "user.email=none"
-    zero = "0" * (40 if repo.hash_name == "sha1" else 64)
-    lines = "".join(f"update {ref} {new or zero} {old or zero}\n" for ref, new, old in moves)
-    try:
-        command = "update-ref", "--create-reflog", "-m", reason, "--stdin"
-        repo.run(*options, *command, stdin=f"start\n{lines}commit\n".encode(), detached=True)
-    except GitFailed:
-        now = repo.refs(NAMESPACE)
-        if any(now.get(ref) != old for ref, _, old in moves):
-            raise Moved from None
-        raise

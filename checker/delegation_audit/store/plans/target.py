@@ -9,7 +9,7 @@ from delegation_audit.journal.records.files import Place, is_inside, join
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.plans.find import Checkout, path_of, places_in, plans_of, read_checkout
 from delegation_audit.store.plans.folders import dwp_dir, probe
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
 from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.worktrees import checkout_disk
@@ -122,7 +122,7 @@ def named_plan(plan: str) -> Named:
     in_dwp_dir = named and is_inside(os.path.realpath(path), os.path.realpath(named))
     if target.repo is None and in_dwp_dir and (repo := Repo.around()):
         around = Target(repo, repo.top, "", False)
-    policy = policies.on_disk(around.top)
+    policy = choice.on_disk(around.top)
     checkout = find_plans(around, policy, whole=around.repo is not None, note_ids=True)
     name, real = os.path.basename(path), os.path.realpath(path)
     places = [place for place in checkout.places if place.name == name and os.path.realpath(path_of(place)) == real]
@@ -143,7 +143,7 @@ def _folder_of(name: str) -> str:
     usual = f"{dwp_dir() or here.top + '/.dwp'}/plans/{name}"
     if os.path.lexists(usual):
         return usual
-    found = [place for place in find_plans(here, policies.on_disk(here.top), whole=True).places if place.name == name]
+    found = [place for place in find_plans(here, choice.on_disk(here.top), whole=True).places if place.name == name]
     if len(found) > 1:
         raise CannotCheck(f"several plans have that name: give {' or '.join(place.label for place in found)}")
     return path_of(found[0]) if found else usual

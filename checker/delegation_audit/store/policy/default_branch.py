@@ -1,9 +1,10 @@
-"""A server's default branch."""
+"""The default branch, whose policy governs the protected refs."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import default_remote
 
 _USUAL = "refs/heads/main"
 
@@ -11,14 +12,29 @@ _USUAL = "refs/heads/main"
 class DefaultBranch(NamedTuple):
     ref: str
     tip: str | None  # None until it is pushed
+    is_certain: bool = True  # otherwise it is only taken for the default branch by its name
 
     @property
     def name(self) -> str:
         return self.ref.removeprefix("refs/heads/")
 
 
-def default_branch(repo: Repo, refs: Mapping[str, str] | None = None) -> DefaultBranch:
+def default_branch_of_server(repo: Repo, refs: Mapping[str, str] | None = None) -> DefaultBranch:
     """The one that HEAD names. `git init` may name one that the team never pushes, and then main stands in."""
     refs = repo.refs("refs/heads/") if refs is None else refs
     ref = next((ref for ref in (repo.branch, _USUAL) if ref in refs), repo.branch or _USUAL)
     return DefaultBranch(ref, refs.get(ref))
+
+
+def default_branch_seen_from(repo: Repo) -> DefaultBranch | None:
+    """As this repository last saw it, under the name that the remote has for it."""
+    if not repo.has_work_tree and repo.branch and repo.head:
+        return DefaultBranch(repo.branch, repo.head.id)
+    tracking = f"refs/remotes/{default_remote(repo) or 'origin'}/"
+    named = repo.target_of(tracking + "HEAD")
+    guesses = [prefix + name for prefix in (tracking, "refs/heads/") for name in ("main", "master")]
+    for ref in [named, *guesses] if named else guesses:
+        if tip := repo.commit(ref):
+            name = ref.removeprefix(tracking).removeprefix("refs/heads/")
+            return DefaultBranch(f"refs/heads/{name}", tip.id, is_certain=ref == named)
+    return None

@@ -1,18 +1,13 @@
-"""Where a policy is read from. Which one applies is the caller's business: a change never judges itself."""
+"""Reading a policy from a file or a tree. `choice` says which one applies."""
 
-import os
+import time
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import limits
 from delegation_audit.journal.records.files import FILE, Files, Place, read
-from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_POLICY_FILE, Policy, Waiver, parse_policy
+from delegation_audit.journal.records.policy import POLICY_FILE, Policy, parse_policy
 from delegation_audit.journal.rules.catalog import RULES
-from delegation_audit.store.policy import removed_keys
-from delegation_audit.store.policy.default_branch import default_branch
-from delegation_audit.system.disk import Disk
-from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.lock import folder_lock
-from delegation_audit.system.writing import replace_file
+from delegation_audit.system.clock import utc_day
 
 
 def bytes_of(path: str) -> bytes:
@@ -22,7 +17,7 @@ def bytes_of(path: str) -> bytes:
 
 
 def from_bytes(data: bytes, origin: str) -> Policy:
-    return parse_policy(data, origin, RULES)
+    return parse_policy(data, origin, RULES).on_day(utc_day(time.time()))
 
 
 def from_file(path: str) -> Policy:
@@ -37,59 +32,6 @@ def from_tree(files: Files, where: str) -> Policy:
     if found.entry.kind != FILE:
         raise CannotCheck(f"the policy {origin} is a {found.entry.kind}, not a file in the repository")
     try:
-        return parse_policy(read(files, found.entry), origin, RULES)
+        return from_bytes(read(files, found.entry), origin)
     except limits.LimitExceeded as error:
         raise CannotCheck(f"the policy {origin} {error}") from None
-
-
-def on_disk(folder: str) -> Policy:
-    return from_tree(Disk(folder), "on disk")
-
-
-def at_head(repo: Repo) -> Policy:
-    try:
-        return from_tree(repo.tree(repo.head), "at HEAD")
-    except CannotCheck as error:
-        raise CannotCheck(f"{error}. Mend it, and commit it by itself") from None
-
-
-def of_server(repo: Repo) -> Policy:
-    """Less the keys that were removed on the default branch."""
-    path = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
-    policy = from_file(path) if os.path.lexists(path) else Policy()
-    if policy.protect and (branch := default_branch(repo)).tip and policy.protects(branch.ref):
-        return removed_keys.at_tip(repo, branch.tip).applied_to(policy)
-    return policy
-
-
-def of_repository(repo: Repo) -> Policy:
-    return on_disk(repo.top) if repo.has_work_tree else of_server(repo)
-
-
-def add_waiver(path: str, fingerprint: str, waiver: Waiver) -> None:
-    path = os.path.realpath(path)
-    with folder_lock(os.path.dirname(path)):
-        replace_file(path, _with_waiver(path, fingerprint, waiver))
-
-
-def _with_waiver(path: str, fingerprint: str, waiver: Waiver) -> bytes:
-    """Keeps the file's comments, layout and line endings."""
-    import tomlkit
-
-    before = ""
-    if os.path.exists(path):
-        from_file(path)
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            before = file.read()
-    document = tomlkit.parse(before.replace("\r\n", "\n").removesuffix("\n") + "\n" if before else "")
-    waivers = document.setdefault("waivers", tomlkit.aot())
-    fields = {name: value for name, value in waiver._asdict().items() if value is not None}
-    same = [entry for entry in waivers if entry["fingerprint"].lower() == fingerprint]
-    for entry in same:
-        entry.pop("until", None)
-        entry.update(fields)
-    if not same:
-        waivers.append({"fingerprint": fingerprint, **fields})
-    after = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in before else "\n").encode()
-    parse_policy(after, "with this waiver", RULES)
-    return after

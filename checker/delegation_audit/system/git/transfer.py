@@ -6,6 +6,22 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.system.git.repo import GitFailed, Repo
 
 
+def default_remote(repo: Repo) -> str | None:
+    """This branch's remote, or origin, or the only one."""
+    remotes = repo.text("remote").split()
+    upstream = repo.config(f"branch.{repo.branch.removeprefix('refs/heads/')}.remote") if repo.branch else None
+    for name in (upstream, "origin"):
+        if name in remotes:
+            return name
+    return remotes[0] if len(remotes) == 1 else None
+
+
+def named_or_default_remote(repo: Repo, named: str | None) -> str:
+    if remote := named or default_remote(repo):
+        return remote
+    raise CannotCheck("name the remote: there is no `origin`, and this branch has no upstream")
+
+
 def remote_refs(repo: Repo, remote: str, prefix: str) -> dict[str, str]:
     listed = repo.text("ls-remote", "--", remote, prefix + "*").split("\n")
     return {ref: tip for tip, _, ref in (line.partition("\t") for line in listed if line) if ref.startswith(prefix)}

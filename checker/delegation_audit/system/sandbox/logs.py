@@ -7,8 +7,8 @@ import tempfile
 import time
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Commit, Repo
-from delegation_audit.system.lock import utc
 
 HEAD_BYTES = TAIL_BYTES = 1 << 20
 _RUNS_KEPT = 20

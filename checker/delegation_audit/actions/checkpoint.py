@@ -1,0 +1,36 @@
+"""`checkpoint`: storing each ignored plan that passes its check."""
+
+from delegation_audit.actions.check.ignored import Checkpointed, Keeping, check_and_checkpoint
+from delegation_audit.actions.check.parents import checkpoint_parents
+from delegation_audit.actions.context import Context, with_stored_cache
+from delegation_audit.journal.records.documents import count
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.plans.find import read_checkout
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import choice
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import note_checkout
+
+
+def checkpoint(repo: Repo, given: Policy | None, adopt: bool) -> Checkpointed:
+    with with_stored_cache(repo, choice.on_disk(repo.top, given)) as context:
+        return checkpoint_plans(context, Keeping(adopt=adopt))
+
+
+def checkpoint_plans(context: Context, keeping: Keeping) -> Checkpointed:
+    """In a delegate's worktree, those of its parent."""
+    repo, worktrees = context.repo, context.worktrees
+    note_checkout(repo)
+    if worktrees.delegates_here:
+        outcome = Outcome(context.policy)
+        delegate = worktrees.delegates_here[0].describe()
+        outcome.notes.append(f"this is the work of {delegate}, so no plan here is checkpointed")
+        outcome.notes += checkpoint_parents(worktrees)
+        return Checkpointed(outcome, [], [])
+    checkout = read_checkout(repo, context.policy, note_ids=True)
+    done = check_and_checkpoint(repo, worktrees, checkout.untracked, how=keeping)
+    done.outcome.add(checkout.odd)
+    if checkout.tracked:
+        done.outcome.notes.append(f"{count(len(checkout.tracked), 'tracked plan')} left to your commits")
+    done.outcome.require_plans(bool(checkout.places))
+    return done

@@ -1,0 +1,51 @@
+"""What an action works with. It is built here, and nowhere else."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.cache import Cache
+from delegation_audit.store.plans.find import read_checkout
+from delegation_audit.store.worktree_index import WorktreeIndex
+from delegation_audit.system.git.repo import Repo
+
+
+class PlanContext:
+    """For plans on disk, which may lie outside git."""
+
+    def __init__(self, repo: Repo | None, policy: Policy, cache: Cache | None = None, watch: Watch = unwatched) -> None:
+        """With no cache, no replay is kept, not even in memory. `watch` is told of each journal that is read."""
+        self.repo = repo
+        self.policy = policy
+        self.auditor = Auditor(policy, cache, watch)
+
+    @cached_property
+    def worktrees(self) -> WorktreeIndex:
+        return WorktreeIndex(self.repo, self.auditor)
+
+
+class Context(PlanContext):
+    """For a repository, under the policy that `store.policy.choice` gave."""
+
+    repo: Repo
+
+    def under(self, policy: Policy) -> "Context":
+        return self if policy == self.policy else Context(self.repo, policy, self.auditor.cache)
+
+    def plans_on_disk(self, tracked: bool = False) -> list[Place]:
+        """In every worktree. Of this one, only the plans that git ignores, unless `tracked` is given."""
+        if not self.repo.has_work_tree:
+            return []
+        checkout = read_checkout(self.repo, self.policy)
+        return self.worktrees.places_elsewhere + (checkout.places if tracked else checkout.untracked)
+
+
+@contextmanager
+def with_stored_cache(repo: Repo, policy: Policy) -> Iterator[Context]:
+    """For the hooks and the guard, which keep replays in the git directory. A plain check trusts none of those."""
+    with Cache(repo.common_dir) as cache:
+        yield Context(repo, policy, cache)

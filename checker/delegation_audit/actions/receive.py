@@ -1,0 +1,103 @@
+"""A server judges a push."""
+
+from itertools import takewhile
+from typing import NamedTuple
+
+from delegation_audit.actions.check.moves import Destination, Push, Update
+from delegation_audit.actions.check.whole_push import check_push
+from delegation_audit.actions.context import with_stored_cache
+from delegation_audit.actions.protect.starts import note_update
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.globs import is_glob
+from delegation_audit.journal.records.policy import Policy, Protect
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import hazards, server_policy
+from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_of_server
+from delegation_audit.store.policy.server_policy import OwnPolicy
+from delegation_audit.store.refs import NAMESPACE, RefView
+from delegation_audit.system.git.repo import Repo
+
+
+class Received(NamedTuple):
+    outcome: Outcome
+    warnings: list[hazards.Hazard]  # about the server's policy
+
+
+def receive(repo: Repo, updates: list[Update], given: Policy | None) -> Received:
+    own = server_policy.own_policy(repo, given)
+    # Only branches and tags vouch for a commit. Hosts write refs/pull and the like without running hooks.
+    refs = repo.refs("refs/heads/", "refs/tags/")
+    _require_objects(repo, updates)
+    outcome = _check(repo, own, updates, refs)
+    return Received(outcome, _warnings(repo, own, updates, refs, passed=not outcome.exit_code()))
+
+
+def _require_objects(repo: Repo, updates: list[Update]) -> None:
+    listed = "".join(oid + "\n" for update in updates for oid in (update.old, update.new) if oid)
+    for line in repo.text("cat-file", "--batch-check", stdin=listed).split("\n"):
+        if line.endswith(" missing"):
+            raise CannotCheck(f"the object {line.split()[0]} is not in this repository")
+
+
+def _check(repo: Repo, own: OwnPolicy, updates: list[Update], refs: dict[str, str]) -> Outcome:
+    branch = default_branch_of_server(repo, refs)
+    policy, requested = server_policy.choose(repo, own, branch, lambda: _moves(repo, updates, branch.ref))
+    protecting = requested or policy
+    if branch.ref != repo.branch and (requested or policy.protects(branch.ref)) and _moves(repo, updates, repo.branch):
+        raise CannotCheck(
+            f"this push would make {repo.branch} the default branch, whose policy says who counts, in place of "
+            f"{branch.ref}. Ask the server's administrator to point HEAD at the right one"
+        )
+    existing: dict[str, str] = {}
+    if protecting.protect:
+        existing = repo.refs(*_prefixes(protecting.protect))
+        updates = _through_aliases(repo, protecting.protect, updates)
+    governing = {update.ref: protecting for update in updates if protecting.protects(update.ref)}
+    branches = [tip for ref, tip in refs.items() if ref.startswith("refs/heads/")]
+    default = branch if branch.tip else DefaultBranch("refs/heads/main", None)
+    push = Push(updates, Destination(list(refs.values()), branches, default, RefView.of_server(repo)))
+    with with_stored_cache(repo, policy) as context:
+        outcome, judges = check_push(context, push, governing, existing)
+    if policy.enforce and not outcome.errors:
+        for judge in judges:
+            note_update(repo, judge.old, judge.new.id)
+    return outcome
+
+
+def _moves(repo: Repo, updates: list[Update], ref: str) -> bool:
+    """Whether the push moves the ref, by its own name or another."""
+    return any(update.ref == ref or repo.target_of(update.ref) == ref for update in updates)
+
+
+def _warnings(
+    repo: Repo, own: OwnPolicy, updates: list[Update], refs: dict[str, str], passed: bool
+) -> list[hazards.Hazard]:
+    """About the policy, as things will stand after the push. One that brings only records gets none."""
+    if all(update.ref.startswith(NAMESPACE) for update in updates):
+        return []
+    after = dict(refs)
+    prefixes = _prefixes(own.policy.protect) if own.policy.protect else set()
+    if elsewhere := [prefix for prefix in prefixes if not prefix.startswith(("refs/heads", "refs/tags"))]:
+        after |= repo.refs(*elsewhere)
+    if passed:
+        after |= {update.ref: update.new for update in updates if update.new}
+    return list(hazards.of_server(repo, own, default_branch_of_server(repo, after), hazards.shown_refs(after)))
+
+
+def _prefixes(protect: Protect) -> set[str]:
+    """Those under which git lists every protected ref."""
+    return {"/".join(takewhile(lambda part: not is_glob(part), pattern.split("/"))) for pattern in protect.refs}
+
+
+def _through_aliases(repo: Repo, protect: Protect, updates: list[Update]) -> list[Update]:
+    """A push to a symbolic ref moves the ref that it names, and with that every other that names it."""
+    named = [update._replace(ref=target) for update in updates if (target := repo.target_of(update.ref))]
+    rows = repo.text("for-each-ref", "--format=%(refname) %(symref)", *_prefixes(protect)).split("\n")
+    aliases = [(name, target) for name, _, target in (row.partition(" ") for row in rows) if target]
+    naming = [
+        update._replace(ref=name)
+        for name, target in aliases
+        for update in (*updates, *named)
+        if update.ref == target and not protect.covers(target)
+    ]
+    return list(dict.fromkeys([*updates, *named, *naming]))

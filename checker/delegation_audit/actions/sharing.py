@@ -1,0 +1,88 @@
+"""`publish` and `fetch`: all of our records, to and from a remote."""
+
+from typing import NamedTuple
+
+from delegation_audit.actions.approve.carry import Offered, take_signatures
+from delegation_audit.actions.check.ignored import Keeping, Saved
+from delegation_audit.actions.checkpoint import checkpoint_plans
+from delegation_audit.actions.context import Context, with_stored_cache
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store import signed_changes, statement_sharing
+from delegation_audit.store.checkpoints import checkpoint_refs, share
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.checkpoints.sync import Standing, Sync
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.policy import choice
+from delegation_audit.store.refs import CHANGES, PLANS, STATEMENTS
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import named_or_default_remote
+
+
+class Publication(NamedTuple):
+    remote: str
+    outcome: Outcome
+    saved: list[Saved]  # the checkpoints that were made first
+    signatures: list[Offered]  # those that the remote had, and a plan here lacked
+    sent: list[str]  # refs
+    held: list[tuple[Checkpoint, Sync]]  # behind the published version, or diverged from it
+    refusal: list[str]  # what the remote said, if it refused any
+
+    @property
+    def exit_code(self) -> int:
+        stuck = any(sync.standing is Standing.diverged or sync.unsent or sync.by_signatures for _, sync in self.held)
+        return self.outcome.exit_code() or int(stuck or bool(self.refusal))
+
+
+class Fetched(NamedTuple):
+    remote: str
+    checkpoints: list[Checkpoint]
+    signatures: list[Offered]
+    changes: int
+    trees: int  # that have statements
+
+
+def publish(repo: Repo, named: str | None, given: Policy | None = None) -> Publication:
+    remote = named_or_default_remote(repo, named)
+    with with_stored_cache(repo, choice.of_repository(repo, given)) as context:
+        done = _publish_plans(context, remote)
+        if any(sync.by_signatures for _, sync in done.held):
+            signatures = take_fetched_signatures(context, remote)
+            if any(not offered.problem for offered in signatures):
+                again = _publish_plans(context, remote)
+                done = again._replace(saved=done.saved + again.saved, sent=done.sent + again.sent)
+            done = done._replace(signatures=signatures)
+    witnessed, statements_refused = statement_sharing.publish(repo, remote)
+    changes, changes_refused = signed_changes.publish(repo, remote, context.policy, context.auditor.verify)
+    return done._replace(
+        sent=done.sent + witnessed + changes, refusal=done.refusal + statements_refused + changes_refused
+    )
+
+
+def _publish_plans(context: Context, remote: str) -> Publication:
+    repo = context.repo
+    # A signing job has no plans of its own, and may have no checkout.
+    if not repo.has_work_tree or (context.policy.require_plans and repo.config("delegationAudit.witnessKey")):
+        outcome, saved = Outcome(context.policy), list[Saved]()
+    else:
+        outcome, _, saved = checkpoint_plans(context, Keeping(with_head=True))
+    if outcome.exit_code():
+        return Publication(remote, outcome, saved, [], [], [], [])
+    published = share.publish(repo, context.auditor, remote)
+    outcome.merge(published.secrets)
+    sent = [checkpoint.ref for checkpoint in published.sent]
+    return Publication(remote, outcome, saved, [], sent, published.held, published.refusal)
+
+
+def take_fetched_signatures(context: Context, remote: str) -> list[Offered]:
+    fetched = checkpoint_refs.list_checkpoints(context.repo, PLANS.fetched_from(remote))
+    return take_signatures(context.repo, context.auditor, fetched)
+
+
+def fetch(repo: Repo, named: str | None) -> Fetched:
+    remote = named_or_default_remote(repo, named)
+    CHANGES.fetch(repo, remote)
+    checkpoints = share.fetch(repo, remote)
+    STATEMENTS.fetch(repo, remote)
+    context = Context(repo, choice.or_defaults(lambda: choice.of_repository(repo)))
+    changes, trees = (len(repo.refs(store.fetched_from(remote))) for store in (CHANGES, STATEMENTS))
+    return Fetched(remote, checkpoints, take_fetched_signatures(context, remote), changes, trees)

@@ -1,0 +1,76 @@
+"""The commands status and report."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from delegation_audit.actions.check.checkpointed import check_checkpointed, only_fetched
+from delegation_audit.actions.check.disk import Checked
+from delegation_audit.cli.options import Paths, PlainFormat, PolicyFile
+from delegation_audit.cli.output import check_on_disk, given_policy, say, tell
+from delegation_audit.errors import CannotCheck
+from delegation_audit.report import text
+from delegation_audit.report.machine import dumps
+from delegation_audit.report.page import render as render_page
+from delegation_audit.report.status import render, statuses
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.writing import replace_file
+
+FromCheckpoints = Annotated[
+    bool, typer.Option("--checkpoints", help="Show the plans in checkpoints, local or fetched.")
+]
+
+
+def _plans(paths: list[str] | None, policy: str | None, checkpoints: bool) -> Checked:
+    if checkpoints and len(paths or ()) > 1:
+        raise CannotCheck("give at most one PATH with --checkpoints")
+    if checkpoints:
+        return check_checkpointed(Repo.here(paths[0] if paths else None), given_policy(policy))
+    checked = check_on_disk(paths, policy)
+    if not checked.plans and not paths:
+        checked.outcome.notes += only_fetched(Repo.around(), checked)
+    return checked
+
+
+def status(
+    paths: Paths = None,
+    checkpoints: FromCheckpoints = False,
+    policy: PolicyFile = None,
+    form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
+) -> None:
+    """Show each plan's delegations, and who owns which paths now.
+
+    \b
+    Example:
+      delegation-audit status --format json
+    """
+    checked = _plans(paths, policy, checkpoints)
+    plans = [plan for _, plan in statuses(checked, time.time())]
+    empty = [] if checked.plans else checked.outcome.notes
+    if form is PlainFormat.json:
+        print(dumps({"version": 1, "plans": plans}))
+        tell(empty)
+    elif empty:
+        say(empty)
+    else:
+        print(*render(plans, text.painter(sys.stdout)), sep="\n")
+
+
+def report(
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="Where to write the page.")],
+    paths: Paths = None,
+    checkpoints: FromCheckpoints = False,
+    policy: PolicyFile = None,
+) -> None:
+    """Write one HTML page with each plan's timeline and findings. Exits 0 once the page is written.
+
+    \b
+    Example:
+      delegation-audit report --output audit.html
+    """
+    checked = _plans(paths, policy, checkpoints)
+    replace_file(output, render_page(checked, time.time()).encode())
+    notes = [] if checked.plans else checked.outcome.notes
+    say([f"wrote {output}", *notes, text.summary(checked.outcome)])

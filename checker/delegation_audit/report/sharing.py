@@ -1,0 +1,44 @@
+"""What was checkpointed, published or fetched, in words."""
+
+from collections.abc import Iterable, Iterator
+
+from delegation_audit.actions.approve.carry import Offered
+from delegation_audit.actions.check.ignored import Saved
+from delegation_audit.actions.sharing import Fetched, Publication
+from delegation_audit.journal.records.documents import count
+from delegation_audit.journal.rules.approvals import APPROVAL_INVALID
+
+
+def saved_lines(saved: Iterable[Saved], adopted: bool = False) -> Iterator[str]:
+    for plan, ref, seq, errors in saved:
+        accepted = f", accepting {count(errors, 'error')}" if adopted and errors else ""
+        yield f"checkpointed {plan} at seq {seq}{accepted}: {ref}"
+
+
+def signature_lines(signatures: Iterable[Offered], remote: str) -> Iterator[str]:
+    for path, problem in signatures:
+        if problem:
+            yield f"{path} is on {remote}, and was not added: it {problem}. {APPROVAL_INVALID.ask.capitalize()}"
+        else:
+            yield f"added the signature {path}"
+
+
+def publication_lines(publication: Publication) -> Iterator[str]:
+    yield from saved_lines(publication.saved)
+    yield from signature_lines(publication.signatures, publication.remote)
+    yield from (f"published {ref}" for ref in publication.sent)
+    if not publication.sent:
+        yield "nothing was published"
+    yield from (sync.describe(checkpoint.plan) for checkpoint, sync in publication.held)
+    yield from publication.refusal
+
+
+def fetched_lines(fetched: Fetched) -> Iterator[str]:
+    yield from (checkpoint.ref for checkpoint in fetched.checkpoints)
+    yield from signature_lines(fetched.signatures, fetched.remote)
+    parts = [count(len(fetched.checkpoints), "checkpoint")]
+    if fetched.changes:
+        parts.append(count(fetched.changes, "signed change"))
+    if fetched.trees:
+        parts.append(f"and statements for {count(fetched.trees, 'tree')}")
+    yield f"fetched {', '.join(parts)}"

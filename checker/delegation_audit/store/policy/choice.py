@@ -1,0 +1,144 @@
+"""Which policy applies. A change never judges itself, so it is judged under the policy from before it.
+
+`given` is a --policy, which overrides each choice. What a server obeys in a push is in `server_policy`.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_POLICY_FILE, Policy
+from delegation_audit.store.policy import policies, removed_keys
+from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_of_server
+from delegation_audit.system.disk import Disk
+from delegation_audit.system.git.repo import Commit, Repo
+
+
+def on_disk(folder: str, given: Policy | None = None) -> Policy:
+    """For plans as they lie in a checkout."""
+    return given or policies.from_tree(Disk(folder), "on disk")
+
+
+def at_head(repo: Repo, given: Policy | None = None) -> Policy:
+    """For what is about to be committed or pushed."""
+    try:
+        return given or policies.from_tree(repo.tree(repo.head), "at HEAD")
+    except CannotCheck as error:
+        raise CannotCheck(f"{error}. Mend it, and commit it by itself") from None
+
+
+def of_server(repo: Repo) -> Policy:
+    """A bare repository's own, less the keys that were removed on the default branch."""
+    path = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
+    policy = policies.from_file(path) if os.path.lexists(path) else Policy()
+    if policy.protect:
+        branch = default_branch_of_server(repo)
+        if branch.tip and policy.protects(branch.ref):
+            return removed_keys.at_tip(repo, branch.tip).applied_to(policy)
+    return policy
+
+
+def of_repository(repo: Repo, given: Policy | None = None) -> Policy:
+    """For the records under our refs, in a checkout or on a server."""
+    return given or (on_disk(repo.top) if repo.has_work_tree else of_server(repo))
+
+
+def committed(repo: Repo) -> Policy:
+    """The same, but nothing that is only on disk counts."""
+    return at_head(repo) if repo.has_work_tree else of_server(repo)
+
+
+def or_defaults(choose: Callable[[], Policy]) -> Policy:
+    """For a step that gives no verdict. A policy that cannot be read is for a check to report."""
+    try:
+        return choose()
+    except CannotCheck:
+        return Policy()
+
+
+def for_writing(repo: Repo | None, top: str) -> Policy:
+    """The one on disk, with HEAD's keys: a key that was only added on disk must neither seal nor approve."""
+    policy = on_disk(top)
+    if repo is None:
+        return policy
+    head = at_head(repo)
+    approvers = policy.approvers if head.approvers is None else head.approvers
+    return policy._replace(signers=head.signers or policy.signers, approvers=approvers)
+
+
+def at_commit(repo: Repo, commit: str | None, where: str | None = None) -> Policy:
+    """With no commit, the defaults."""
+    return policies.from_tree(repo.tree(commit), where or f"at {(commit or '')[:12]}")
+
+
+def for_commit(repo: Repo, commit: Commit, revision: str) -> Policy:
+    """The first parent's, but for a plain commit of the policy alone. A merge brings in more than it changes."""
+    if len(commit.parents) < 2 and list(repo.changed_paths([commit.id])[commit.id]) == [POLICY_FILE]:
+        return at_commit(repo, commit.id, f"at {revision}")
+    return at_commit(repo, next(iter(commit.parents), None), f"at the parent of {revision}")
+
+
+def for_range(repo: Repo, target: str, tip: str, commits: Iterable[str], ref: str | None) -> Policy:
+    """The target's. A change that does nothing else can replace a broken one, on a protected ref under the last one."""
+    try:
+        return at_commit(repo, target)
+    except CannotCheck:
+        if {path for paths in repo.changed_paths(commits).values() for path in paths} != {POLICY_FILE}:
+            raise
+        at_commit(repo, tip)
+        before = last_sound(repo, target)
+        return before if before.protects(ref) else Policy()
+
+
+def for_witness(repo: Repo, base: str, commit: str, refs: Sequence[str]) -> Policy:
+    """The base's. The change that mends a broken one goes by the last sound one, as in `for_range`."""
+    try:
+        return at_commit(repo, base)
+    except CannotCheck:
+        before = last_sound(repo, base)
+        if base == commit or not any(map(before.protects, refs)):
+            raise
+        return before
+
+
+def governing(repo: Repo, ref: str, own: Policy, default: DefaultBranch | None) -> Policy:
+    """The default branch's governs every ref that it protects, so a branch from an old commit brings no old one back.
+
+    `own` is the ref's. Anyone may have made a branch that only has a default's name, unless that is protected too.
+    """
+    if default is None or default.tip is None or default.ref == ref:
+        return own
+    if own.protects(ref) and not (default.is_certain or own.protects(default.ref)):
+        return own
+    policy = last_sound(repo, default.tip)
+    return policy if policy.protects(ref) else own
+
+
+def for_pushed_refs(
+    repo: Repo, old_tips: Mapping[str, str | None], default_tip: str | None, given: Policy | None
+) -> dict[str, Policy]:
+    """By protected ref of a remote, the policy of its default branch, or else of the ref itself."""
+
+    @cache
+    def at_tip(tip: str) -> Policy:
+        commit = repo.commit(tip)
+        return or_defaults(lambda: at_commit(repo, commit and commit.id))  # the push may be the one that mends it
+
+    by_ref = {}
+    for ref, old in old_tips.items():
+        candidates = [given] if given else (at_tip(tip) for tip in (default_tip, old) if tip)
+        if policy := next((candidate for candidate in candidates if candidate.protects(ref)), None):
+            by_ref[ref] = policy
+    return by_ref
+
+
+def last_sound(repo: Repo, tip: str) -> Policy:
+    """The latest policy that can be read, along a commit's first parents."""
+    with suppress(CannotCheck):
+        return at_commit(repo, tip)
+    for commit in repo.text("rev-list", "--first-parent", tip, "--", POLICY_FILE).split():
+        with suppress(CannotCheck):
+            return at_commit(repo, commit)
+    return Policy()

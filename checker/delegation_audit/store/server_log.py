@@ -1,0 +1,38 @@
+"""A server's log: a line of JSON for each push."""
+
+import json
+import os
+import time
+
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.policy import SERVER_LOG
+from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.system.clock import utc
+from delegation_audit.system.git.repo import Repo
+
+_VERSION = 2  # version 1 said `accepted` for `passed`, though git may still turn such a push down
+_PUSHER = ("GL_USERNAME", "GL_USER", "GITEA_PUSHER_NAME", "GITHUB_USER_LOGIN", "REMOTE_USER", "USER")
+_MOST = 100  # refs or findings in a line
+
+
+def verdict_of(outcome: Outcome) -> Json:
+    verdict = "passed"
+    if outcome.errors:
+        verdict = "rejected" if outcome.exit_code() else "not-enforced"
+    findings = [f"{finding.severity}[{finding.rule}] {finding.fingerprint}" for finding in outcome.findings[:_MOST]]
+    waivers = [waiver._asdict() for waiver in outcome.exceptions]
+    return {
+        "verdict": verdict,
+        "checked": outcome.checked,
+        "errors": outcome.errors,
+        "findings": findings,
+        "waivers": waivers,
+    }
+
+
+def append(repo: Repo, refs: list[Json], verdict: Json) -> None:
+    """Raises OSError."""
+    pusher = next((os.environ[name] for name in _PUSHER if os.environ.get(name)), None)
+    entry = {"version": _VERSION, "time": utc(time.time()), "pusher": pusher, "refs": refs[:_MOST]}
+    with open(f"{repo.common_dir}/{SERVER_LOG}", "ab", buffering=0) as file:
+        file.write(json.dumps(entry | verdict).encode() + b"\n")
