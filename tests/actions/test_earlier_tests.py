@@ -17,7 +17,7 @@ def team(shop, server, plan, tmp_path):
     shop.write("tests/limit.sh", "grep -q LIMIT src/api/cards.py\n")
     team = Team(shop, plan, tmp_path)
     shop.write("Makefile", MAKEFILE)
-    shop.commit(verify=False)
+    team.signed_commit()
     shop.push("main")
     team.protect(server.path).amend(["src/api/", "tests/", "Makefile", "GNUmakefile"])
     return team

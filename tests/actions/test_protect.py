@@ -72,7 +72,11 @@ def test_no_kind_of_change_outside_the_surface_lands_though_the_tree_is_witnesse
         change(shop)
     shop.commit(verify=False)
     said = shop.refused(UNACCOUNTED, MAIN, team.attest())
-    why = {path: reason for paths, reason in re.findall(r"  - (.*?): (.*)", said) for path in paths.split(", ")}
+    why = {
+        path: reason
+        for paths, reason in re.findall(r"  - ([^ ]+(?:, [^ ]+)*): (.*)", said)
+        for path in paths.split(", ")
+    }
     assert why.keys() == OUTSIDE.keys()
     assert "T-web is not complete" in why["src/web/app.js"] and "allowed_paths" in why["docs/cards.md"]
 

@@ -11,7 +11,7 @@ from delegation_audit.journal.records.policy import parse_policy
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER, ROLES, SEALER, WITNESS
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.system import ssh
-from harness import run, ssh_key
+from harness import document, run, ssh_key
 
 NOW = "20260601000000Z"
 
@@ -27,7 +27,7 @@ class Key:
         return form.format(cut=self.public[:-8], unpadded=self.public.rstrip("="), **fields)
 
     def counts_as(self, policy, role=COMMITTER, when=NOW):
-        signature = ssh.sign(b"work", str(self.path), role.namespace, "the key")
+        signature = ssh.sign(document(b"work", role.namespace), str(self.path), "the key")
         return ssh.verify(b"work", signature, when, policy.lines_of(role), role.namespace).principal
 
 

@@ -240,8 +240,10 @@ def test_the_judging_job_passes_only_what_the_witness_job_saw_pass(team, server,
 
 
 def test_gitlab_takes_no_statement_from_the_change(team, server, tmp_path):
-    team.shop.write(".witnessed", "{}")
-    done = GitLab(server, tmp_path / "runner", team.branch("api", "LIMIT = 500")).job("delegation-audit")
+    branch = team.branch("api", "LIMIT = 500")
+    team.shop.commit(".witnessed", verify=False)
+    team.shop.push(branch)
+    done = GitLab(server, tmp_path / "runner", branch).job("delegation-audit")
     assert done.returncode == 1 and "must not be committed" in done.out
 
 

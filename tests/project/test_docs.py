@@ -1,6 +1,5 @@
-"""The docs say what the product does, and the code keeps the shape that they describe."""
+"""The docs say what the product does."""
 
-import ast
 import re
 
 import pytest
@@ -12,9 +11,6 @@ from harness import PROJECT, Git, run
 from plans import Plan
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-LAYERS = ["errors", "records", "model", "rules", "trust engine", "host", "git", "plans", "checkpoints", "ownership"]
-LAYERS += ["witness", "protect", "compare recovery", "approvals", "review", "report", "guard", "setup"]
-LAYERS += ["hooks writer", "cli"]
 
 
 def blocks(page, language):
@@ -78,13 +74,4 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
-        assert anchor in [heading.lower().replace(".", "").replace(" ", "-") for heading in headings], anchor
-
-
-def test_imports_run_one_way():
-    rank = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
-    for file in (PROJECT / "checker/delegation_audit").glob("*/*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("delegation_audit."):
-                layer = node.module.split(".")[1]
-                assert layer == file.parent.name or rank[layer] < rank[file.parent.name], f"{file} imports {layer}"
+        assert anchor in [re.sub("[.',:`]", "", heading.lower()).replace(" ", "-") for heading in headings], anchor

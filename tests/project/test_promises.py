@@ -159,12 +159,13 @@ def keys(value, path=""):
     return {found for each in value for found in keys(each, path)} if isinstance(value, list) else set()
 
 
-@pytest.mark.parametrize("command", ["check --format json", "check --format sarif", "status --json"])
+@pytest.mark.parametrize("command", ["check --format json", "check --format sarif", "status --format json"])
 def test_json_keeps_its_keys(released, plan, command):
     plan.worked().forge()
     plan.start("T-web")
     plan.launch("d2", "T-web")
-    old, new = (one(*command.split(), plan.root, expect=None) for one in (released.cli, cli))
+    old = released.cli(*command.replace("status --format json", "status --json").split(), plan.root, expect=None)
+    new = cli(*command.split(), plan.root, expect=None)
     assert set() < keys(json.loads(old.stdout)) <= keys(json.loads(new.stdout))
     assert old.returncode == new.returncode
 

@@ -186,4 +186,4 @@ def test_status_and_report_of_plans_that_are_only_fetched(shop, server, done, pl
     for shown in (fresh.cli("status", "--checkpoints").out, page.read_text()):
         assert plan.name in shown and "completed" in shown and "signed by lead@example.com" in shown
     assert not (fresh.path / ".dwp/plans").exists()
-    assert len(json.loads(shop.cli("status", "--checkpoints", "--json").stdout)["plans"]) == 1
+    assert len(json.loads(shop.cli("status", "--checkpoints", "--format", "json").stdout)["plans"]) == 1

@@ -8,7 +8,7 @@ import pytest
 
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER, SEALER, WITNESS
 from delegation_audit.journal.records.signers import read_signer
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import choice
 from delegation_audit.system.git.repo import Repo
 from harness import Git, script, ssh_key
 from plans import write
@@ -63,7 +63,7 @@ class WorktreeIndex:
         return self
 
     def counted(self, role):
-        lines = policies.of_server(Repo(str(self.server.path), git_dir=True)).lines_of(role)
+        lines = choice.of_server(Repo(str(self.server.path), git_dir=True)).lines_of(role)
         return [read_signer(line).name for line in lines]
 
     def hazards(self):
@@ -157,8 +157,10 @@ def remove_on_main(team, name):
 
 @pytest.mark.parametrize(("name", "rule"), [("lead", UNACCOUNTED), ("ci", UNWITNESSED)])
 def test_a_removed_keys_earlier_approval_or_statement_lands_no_task(team, shop, name, rule):
+    shop.push("main:refs/heads/release/1")
+    team.approve("--ref", "main", "--ref", "release/1")
     team.branch("work", "LIMIT = 500")
-    shop.push("main:refs/heads/release/1", team.attest())
+    shop.push(team.attest())
     remove_on_main(team, name)
     shop.refused(rule, "HEAD:release/1")
     team.protect(team.folder / "server.git")

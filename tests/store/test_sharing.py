@@ -29,7 +29,7 @@ def second_clone(server, plan, path):
 
 
 def standing(repo):
-    return json.loads(repo.cli("status", "--json").stdout)["plans"][0]["sync"]
+    return json.loads(repo.cli("status", "--format", "json").stdout)["plans"][0]["sync"]
 
 
 @pytest.fixture

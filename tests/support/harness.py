@@ -6,11 +6,11 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import preloaded
 from delegation_audit.actions.check.disk import check_paths
-from delegation_audit.journal.records.policy import parse_policy
-from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.store.policy import policies
 from plans import write
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -54,7 +54,7 @@ def cli(*arguments, cwd=None, expect=0, env=None, stdin=None):
 
 def findings(root, policy=""):
     """A plain check, in this process."""
-    return check_paths([str(root)], parse_policy(policy.encode(), "test", RULES) if policy else None).outcome.findings
+    return check_paths([str(root)], policies.from_bytes(policy.encode(), "test") if policy else None).outcome.findings
 
 
 def errors(root, policy=""):
@@ -143,6 +143,11 @@ def ssh_key(path):
     """Returns the public key."""
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path)
     return Path(f"{path}.pub").read_text().strip()
+
+
+def document(message, namespace):
+    """Anything to sign."""
+    return SimpleNamespace(message=lambda: message, namespace=namespace)
 
 
 def script(path, body):

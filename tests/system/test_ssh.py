@@ -6,7 +6,7 @@ import pytest
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.system import ssh
-from harness import cli, run, script, ssh_key
+from harness import cli, document, run, script, ssh_key
 from plans import write
 
 WHEN, MESSAGE, NAMESPACE = "20260302090000Z", b"Approved.", "test"
@@ -35,7 +35,7 @@ def key(tmp_path):
 
 @pytest.fixture
 def signature(key, tmp_path):
-    return ssh.sign(MESSAGE, str(tmp_path / "key"), NAMESPACE, "test.key")
+    return ssh.sign(document(MESSAGE, NAMESPACE), str(tmp_path / "key"), "test.key")
 
 
 def keygen_that(tmp_path, does):
@@ -96,7 +96,7 @@ def test_a_failure_to_sign_names_the_setting_and_the_cause(key, tmp_path, case):
     does, cause = BROKEN[case]
     keygen_that(tmp_path, does)
     with pytest.raises(CannotCheck, match=f"with test.key, .*{cause.removesuffix('. It')}"):
-        ssh.sign(MESSAGE, str(tmp_path / "key"), NAMESPACE, "test.key")
+        ssh.sign(document(MESSAGE, NAMESPACE), str(tmp_path / "key"), "test.key")
 
 
 def test_an_honest_seal_is_exit_2_under_a_broken_keygen(plan, key, tmp_path):

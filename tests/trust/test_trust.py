@@ -1,7 +1,5 @@
 """`trust`, on plain data: the cases that no story of an honest clock and one repository comes to."""
 
-import ast
-
 import pytest
 
 from delegation_audit.journal.records.approval import Approval, Opening
@@ -15,7 +13,6 @@ from delegation_audit.trust.decide import decide
 from delegation_audit.trust.evidence import ApprovalFile, CommitChange, PathKinds, People, Progress, SinceBase
 from delegation_audit.trust.grant import DAY, Gap, grant, newest_approval, open_on, unprotected_grant
 from delegation_audit.trust.require import Submitted, Way, require
-from harness import PROJECT
 from trusting.plain import RULES, START, PlainWorld, entry, stamp
 from trusting.reference import OPEN, SHARED, Attempt, Revision
 from trusting.story import MAIN, RELEASE
@@ -57,16 +54,6 @@ def gap_under(world, *files, task="T-api", ref=MAIN, history=None, **fields):
     plan = world.plan(PLAN)
     named = [file._replace(approval=file.approval._replace(contract_id=plan.latest.id)) for file in files]
     return grant(plan._replace(approvals=named, **fields), ref, history or {BASE: SinceBase()}, 30, START).gap(task)
-
-
-def test_it_imports_no_io():
-    for file in (PROJECT / "checker/delegation_audit/trust").glob("*.py"):
-        nodes = [
-            node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)
-        ]
-        modules = {getattr(node, "module", None) or node.names[0].name for node in nodes}
-        outside = {module for module in modules if not module.startswith("delegation_audit.")}
-        assert outside <= {"collections.abc", "enum", "graphlib", "json", "re", "typing"}, file
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def approve(
         typer.Option("--change", metavar="REV", help="Sign what merging REV would change. With --signoff, its work."),
     ] = None,
 ) -> None:
-    """For a person: read what a plan's contract allows, or one change, and sign it.
+    """For a person: read a plan, or one change, and sign it.
 
     It fetches first. For a plan it shows the difference from the last signed revision, what widens first.
     Exits 5 if nothing is signed.

@@ -32,9 +32,9 @@ def checkpoint(
 
 
 def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
-    """Checkpoint, then send checkpoints, witness statements and signed changes.
+    """Checkpoint, then send all records to a remote.
 
-    A credential in a checkpoint stops it.
+    Those are checkpoints, witness statements and signed changes. A credential in a checkpoint stops it.
 
     \b
     Example:
@@ -47,7 +47,7 @@ def publish(remote: Remote = None, policy: PolicyFile = None) -> None:
 
 
 def fetch(remote: Remote = None) -> None:
-    """Fetch published checkpoints, witness statements and signed changes.
+    """Fetch the records that a remote has.
 
     They go into refs/delegation-audit/remotes/. No file changes, but a plan on disk gains the signatures that it lacks.
 

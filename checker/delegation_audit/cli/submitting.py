@@ -21,10 +21,10 @@ def submit(
         str | None, typer.Option("--ref", metavar="REF", help="Where it is to land. Default: the default branch.")
     ] = None,
 ) -> None:
-    """Say which tasks this branch delivers: commit a submission of them, and publish the plan.
+    """Say which tasks this branch delivers.
 
-    It picks the open, complete tasks that the committed change needs. A task lands once. Exits 1 if some path is still
-    unaccounted for, and says who can help.
+    It commits a submission of the open, complete tasks that the committed change needs, and publishes the plan. A task
+    lands once. Exits 1 if some path is still unaccounted for, and says who can help.
 
     \b
     Examples:

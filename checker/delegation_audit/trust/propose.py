@@ -1,11 +1,12 @@
 """Which tasks a change should name, of those that it could."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.submission import Submission
 from delegation_audit.trust.decide import Standing
 from delegation_audit.trust.grant import Gap, Grant
-from delegation_audit.trust.require import Delivery, Submitted
+from delegation_audit.trust.require import Delivery, Submitted, paths_of
 
 
 def every_task(grant: Grant) -> list[Submitted]:
@@ -18,6 +19,16 @@ def every_task(grant: Grant) -> list[Submitted]:
         for contract, tasks in proposals
         if tasks
     ]
+
+
+def only_in_latest(grant: Grant, policy: Policy, paths: list[str]) -> Iterator[Standing]:
+    """The tasks that have some of these sorted paths in a revision that is not yet approved."""
+    latest = grant.plan.latest
+    if latest.id == grant.contract.id:
+        return
+    for task in latest.tasks.values():
+        if own := paths_of(task, latest, grant.plan.root, policy, paths).own:
+            yield Standing(Delivery(grant, latest, task, None, Gap.UNSIGNED, own, [], [], []), Gap.UNSIGNED)
 
 
 def needed(standings: Sequence[Standing], paths: Collection[str]) -> list[Delivery]:

@@ -58,7 +58,7 @@ class History:
         file, now = plan.dir / "journal.seal", "20260302090000Z"
         if not file.exists() or sha256(data) not in file.read_text():
             seal = Seal(plan.name, plan.seq, data.count(b"\n"), sha256(data), now)
-            file.write_bytes(ssh.sign_seal(seal, str(self.scratch / "key")).to_bytes())
+            file.write_bytes(seal._replace(signature=ssh.sign(seal, str(self.scratch / "key"), "the key")).to_bytes())
 
     def switch(self, branch, start=None):
         self.git("checkout", "-q", *(["-b", branch, start] if start else [branch]))

@@ -91,7 +91,7 @@ class CommitReader:
         resolved = {
             path: PathChange(entry, entry) for path, entry in self._entries(merge.tree, merged.conflicts).items()
         }
-        return resolved | repo.path_changes(merged.tree, merge.tree)
+        return resolved | self._merges.repo.path_changes(merged.tree, merge.tree)
 
     def _merged_in(self, commits: Sequence[Commit], forks: Mapping[str, frozenset[str]]) -> set[str]:
         """The ref's earlier commits that a merge of the update brings in, or has as its base."""

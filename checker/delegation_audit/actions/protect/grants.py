@@ -55,6 +55,11 @@ class Grants:
         grants = (self._grant(replayed, root) for root in dict.fromkeys(copy.place.root for copy in copies))
         return [granted for granted in grants if granted]
 
+    @property
+    def opened(self) -> list[Grant]:
+        """Of each plan that has been asked for."""
+        return [granted for (_, contract_id), (granted, _) in self._known.items() if contract_id == granted.contract.id]
+
     def copies_of(self, delivery: Delivery) -> list[Replayed]:
         return self._known[delivery.grant.plan.root, delivery.contract.id][1]
 

@@ -94,6 +94,10 @@ class Judge:
                 for path in gaps.keys() & account.unaccounted:
                     if path not in nearest or gaps[path] < nearest[path].gap:
                         nearest[path] = Standing(delivery, gaps[path])
+        unexplained = [path for path in self.lacking_task(account) if path not in nearest]
+        for grant in self.grants.opened:
+            for standing in propose.only_in_latest(grant, self.policy, unexplained):
+                nearest |= dict.fromkeys(standing.delivery.paths, standing)
         return account._replace(nearest=nearest)
 
     @property

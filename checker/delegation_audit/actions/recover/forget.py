@@ -10,7 +10,6 @@ from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.rules.ownership import cancel_command
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.contents import contents, files_of
-from delegation_audit.store.plans import auditor
 from delegation_audit.store.plans.find import path_of, read_checkout
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import move_refs
@@ -25,7 +24,7 @@ def forget(repo: Repo, wanted: str) -> tuple[str, str]:
     checkpoint = choose(repo, wanted, here, checkpoint_refs.list_checkpoints(repo), "in this clone")
     source = checkpoint_refs.open_checkpoint(repo, checkpoint)
     on_disk = [one for one in here if one.name == checkpoint.plan and plan_id(one).startswith(checkpoint.short_id)]
-    for replay in map(auditor.replay, longest([*on_disk, *filter(None, [source])])):
+    for replay in map(context.auditor.replay, longest([*on_disk, *filter(None, [source])])):
         for one in replay.open():
             is_here = replay.place.files.location is not None
             first = "" if is_here else f"`delegation-audit restore {shlex.quote(checkpoint.plan)}`, then "
@@ -33,7 +32,7 @@ def forget(repo: Repo, wanted: str) -> tuple[str, str]:
             raise Refused(f"nothing was forgotten: delegation {one.id} is open. Collect it, or run {first}{cancel}")
     aside = Aside(repo, repo.top, checkpoint.plan)
     aside.keep_history(repo, checkpoint)
-    for path, entry in files_of(contents(auditor.replay(source))).items() if source else ():
+    for path, entry in files_of(contents(context.auditor.replay(source))).items() if source else ():
         aside.keep(path, repo.objects.chunks(entry.key))
     move_refs(repo, [(checkpoint.ref, None, checkpoint.commit)], "Forget")
     return checkpoint.ref, str(aside.folder)

@@ -8,6 +8,7 @@ import hashlib
 import os
 import tempfile
 import zlib
+from functools import cached_property
 from typing import NamedTuple
 
 from delegation_audit.journal.records.changes import ABSENT_MODE, PathChange
@@ -27,20 +28,31 @@ class Merged(NamedTuple):
 
 class Merges:
     def __init__(self, repo: Repo) -> None:
-        """`self.repo` is the same repository, and also sees the merges. It is only for reading: git would not store
-        an object that it finds among them."""
-        self._real = repo
-        self._folder = AT_EXIT.enter_context(tempfile.TemporaryDirectory(prefix="delegation-audit-merges-"))
+        """Once a merge is made, `self.repo` also sees that. It is only for reading: git would not store an object
+        that it finds among the merges."""
+        self.repo = self._real = repo
+
+    @cached_property
+    def _folder(self) -> str:
+        """Of the scratch repository, which most updates never need."""
+        folder = AT_EXIT.enter_context(tempfile.TemporaryDirectory(prefix="delegation-audit-merges-"))
         for name in ("objects", "refs"):
-            os.mkdir(f"{self._folder}/{name}")
-        self._put("HEAD", b"ref: refs/heads/none\n")
-        settings = f"[core]\nrepositoryFormatVersion = 1\nbare = true\n[extensions]\nobjectFormat = {repo.hash_name}\n"
-        self._put("config", settings.encode())
-        self.repo = _with_env(repo, repo.env | _alternates(repo, f"{self._folder}/objects"))
+            os.mkdir(f"{folder}/{name}")
+        settings = "[core]\nrepositoryFormatVersion = 1\nbare = true\n"
+        settings += f"[extensions]\nobjectFormat = {self._real.hash_name}\n"
+        for name, text in (("HEAD", "ref: refs/heads/none\n"), ("config", settings)):
+            with open(f"{folder}/{name}", "w") as file:
+                file.write(text)
+        self.repo = _with_env(self._real, self._real.env | _alternates(self._real, f"{folder}/objects"))
+        return folder
+
+    @cached_property
+    def _scratch(self) -> Repo:
+        repo = self._real
         own_objects = os.path.join(repo.top, repo.env.get("GIT_OBJECT_DIRECTORY") or f"{repo.common_dir}/objects")
         env = {name: value for name, value in repo.env.items() if not name.startswith(("GIT_", "XDG_"))}
         env |= {"GIT_DIR": self._folder, "HOME": self._folder, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-        self._scratch = _with_env(repo, env | _alternates(repo, own_objects))
+        return _with_env(repo, env | _alternates(repo, own_objects))
 
     def of_commits(self, ours: str, theirs: str) -> Merged | None:
         """None unless the two have a single merge base."""
@@ -147,12 +159,9 @@ class Merges:
         path = f"objects/{oid[:2]}/{oid[2:]}"
         if not os.path.exists(f"{self._folder}/{path}"):
             os.makedirs(f"{self._folder}/objects/{oid[:2]}", exist_ok=True)
-            self._put(path, zlib.compress(data))
+            with open(f"{self._folder}/{path}", "wb") as file:
+                file.write(zlib.compress(data))
         return oid
-
-    def _put(self, path: str, data: bytes) -> None:
-        with open(f"{self._folder}/{path}", "wb") as file:
-            file.write(data)
 
 
 def _alternates(repo: Repo, folder: str) -> dict[str, str]:
