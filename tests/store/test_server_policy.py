@@ -8,7 +8,7 @@ import pytest
 
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER, SEALER, WITNESS
 from delegation_audit.journal.records.signers import read_signer
-from delegation_audit.store.policy import choice
+from delegation_audit.store.policy import choice, policies
 from delegation_audit.system.git.repo import Repo
 from harness import Git, script, ssh_key
 from plans import write
@@ -20,7 +20,7 @@ def hazards_in(repo):
     return [line.removeprefix("  !!  ") for line in said.splitlines() if line.startswith("  !!  ")]
 
 
-class WorktreeIndex:
+class Site:
     """A clone and its server. `lead` and `dev` are the usual committers."""
 
     def __init__(self, shop, server, folder):
@@ -75,7 +75,7 @@ class WorktreeIndex:
 
 @pytest.fixture
 def site(shop, server, tmp_path):
-    return WorktreeIndex(shop, server, tmp_path)
+    return Site(shop, server, tmp_path)
 
 
 def test_a_removed_key_stops_counting_until_it_is_listed_again(site):

@@ -10,6 +10,6 @@ def on_message(path: str, source: str | None) -> int:
         message = file.read()
     if not (repo.is_linked or b"delegation" in message.lower() or repo.branch.startswith("refs/heads/dwp/")):
         return 0
-    from delegation_audit.actions.delegate.trailer import sign
+    from delegation_audit.hooks.trailer import sign
 
     return sign(repo, path, message, source)
