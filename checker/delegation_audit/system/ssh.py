@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.model.signatures import SignedDocument, Verified
+from delegation_audit.journal.model.signatures import BAD_SIGNATURE, UNLISTED_KEY, SignedDocument, Verified
 
 _SECONDS_TO_SIGN = 60  # long enough to touch a hardware key
 _REFUSED = 255
@@ -149,5 +149,5 @@ def verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, .
     maybe_unlisted = not principals or any("namespaces=" in line.lower() for line in signers)
     sound = maybe_unlisted and bool(_answer("check-novalidate", signed))
     if principals:
-        return Verified(None, "has a signature that does not verify", sound)
-    return Verified(None, "is not signed by a key that allowed_signers lists for the time of signing", sound)
+        return Verified(None, BAD_SIGNATURE, sound)
+    return Verified(None, UNLISTED_KEY, sound)

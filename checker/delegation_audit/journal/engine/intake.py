@@ -4,7 +4,7 @@ import hashlib
 from functools import lru_cache
 
 from delegation_audit.journal.engine.decode import Remarks
-from delegation_audit.journal.model.finding import At
+from delegation_audit.journal.model.finding import At, FaultKey, encode
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Intake
 from delegation_audit.journal.records import documents, journal, limits, schemas
@@ -16,7 +16,8 @@ _OBSERVATION = bytes([schemas.TYPE_CODES["observation"]])
 
 
 class TooManyBadLines(limits.LimitExceeded):
-    pass
+    def __init__(self) -> None:
+        super().__init__(f"has more than {limits.BAD_LINES} lines that are not events", "bad-lines")
 
 
 def follows(replay: Replay, event: Json) -> bool:
@@ -92,7 +93,7 @@ def _set_aside(replay: Replay, fault: str, seq: int | None) -> None:
     intake = replay.state.intake
     intake.bad_lines += 1
     if intake.bad_lines > limits.BAD_LINES:
-        raise TooManyBadLines(f"has more than {limits.BAD_LINES} lines that are not events")
+        raise TooManyBadLines
     replay.state.losses.add(intake.lines, 1, fault)
     if seq == intake.seq + 1:
         intake.seq, intake.last_seq = seq, 0 if intake.steady else seq
@@ -127,10 +128,10 @@ def _gap(replay: Replay, at: At, last: int, seen: str, cause: str | None) -> Non
     intake = replay.state.intake
     first = intake.seq + 1
     lost = f"event {first} is" if first == last else f"events {first} to {last} are"
-    found = replay.report(
-        rules.BROKEN_SEQUENCE, at._replace(content=lost.encode()), f"{seen}: {lost} missing", cause=cause
-    )
-    intake.gap, intake.disorder, intake.seq = [first, last], cause or found.fingerprint, last
+    key = FaultKey("gap", first, last)
+    at = at._replace(content=encode(key.content))
+    fault = replay.report(rules.BROKEN_SEQUENCE, at, f"{seen}: {lost} missing", cause=cause, former=key.former)
+    intake.gap, intake.disorder, intake.seq = [first, last], cause or fault.fingerprint, last
     replay.state.losses.add(intake.lines, last - first + (not intake.skipped), intake.disorder)
 
 

@@ -8,7 +8,7 @@ the state whatever its faults, as it does for DWP's writer.
 from collections.abc import Callable, Iterable
 
 from delegation_audit.journal.engine import decode, intake
-from delegation_audit.journal.model.finding import At, at_file
+from delegation_audit.journal.model.finding import At, FaultKey, at_file
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import Verify, cannot_verify
 from delegation_audit.journal.model.state import State
@@ -46,7 +46,7 @@ def begin(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify
         replay.state.findings[str(number)] = found
     replay.state.intake.stopped = (replay.chain.generation or 0) > schemas.NEWEST
     if not replay.stopped and journal.size(place) > limits.EVENTS:
-        _stop(replay, layout.JOURNAL, None, "the plan has more than 1 GiB of events")
+        _stop(replay, layout.JOURNAL, None, "events", "the plan has more than 1 GiB of events")
     for name, last in layout.journal_files(place.listing()):
         if last is not None and not replay.stopped and (entry := place.listing()[name]).kind == FILE:
             advance(replay, watch(place, place.files.chunks(entry)), name)
@@ -69,9 +69,9 @@ def advance(replay: Replay, chunks: Iterable[bytes], name: str = layout.JOURNAL)
         for block, ended in journal.batches(() if replay.stopped else chunks):
             _advance_by_block(replay, block, path, finished=ended or name != layout.JOURNAL)
     except intake.TooManyBadLines as error:
-        _stop(replay, name, replay.state.intake.line + 1, f"the journal {error}, so the replay stops here")
+        _stop(replay, name, replay.state.intake.line + 1, error.code, f"the journal {error}, so the replay stops here")
     except limits.LimitExceeded as error:
-        _stop(replay, name, replay.state.intake.line + 1, f"a line {error}, so the replay stops here")
+        _stop(replay, name, replay.state.intake.line + 1, error.code, f"a line {error}, so the replay stops here")
 
 
 def _advance_by_block(replay: Replay, block: bytes, path: str, finished: bool) -> None:
@@ -110,7 +110,8 @@ def _envelope(replay: Replay) -> decode.Envelope | None:
     return (in_use, plan, url) if in_use and plan and url else None
 
 
-def _stop(replay: Replay, name: str, line: int | None, message: str) -> None:
+def _stop(replay: Replay, name: str, line: int | None, limit: str, message: str) -> None:
     replay.state.intake.stopped = True
-    at = at_file(f"{replay.place.label}/{name}", message, line)._replace(ordinal=len(replay.state.types) + 1)
-    replay.report(LIMIT_EXCEEDED, at, message, halts=True)
+    key = FaultKey(f"journal-{limit}")
+    at = at_file(f"{replay.place.label}/{name}", key.content, line)._replace(ordinal=len(replay.state.types) + 1)
+    replay.report(LIMIT_EXCEEDED, at, message, halts=True, former=key.former)

@@ -24,7 +24,8 @@ class Sealing(NamedTuple):
     events: int = 0  # how many are covered
     file: str | None = None  # the seal that covers them
     problem: str | None = None
-    unreadable: bool = False
+    code: str = ""  # with the values, what a fingerprint hashes for the problem
+    values: tuple[object, ...] = ()
 
 
 class Audit(NamedTuple):

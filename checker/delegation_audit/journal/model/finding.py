@@ -1,6 +1,12 @@
-"""Rules and findings, as data."""
+"""Rules and findings, as data.
+
+A fingerprint hashes the content at fault: ids, digests, paths and codes that are never shown. It never hashes a
+message, so rewording one breaks no waiver.
+"""
 
 import hashlib
+import json
+from collections.abc import Callable
 from typing import NamedTuple
 
 ERROR, WARNING, OFF = "error", "warning", "off"
@@ -122,3 +128,130 @@ def finding(
         hint is not None,
         former and fingerprint(rule, plan, encode(former)),
     )
+
+
+class FaultKey:
+    """The content of a fault that no line or file stands for: a code, and the values that tell it from its kin."""
+
+    def __init__(self, code: str, *values: object) -> None:
+        self.content = json.dumps([code, *values], sort_keys=True)
+        self.former = former_content(code, *values) if code in _FORMER_CONTENT else None
+
+
+def former_content(code: str, *values: object) -> str:
+    """What an earlier release hashed for a fault, for `finding(former=...)`."""
+    return _FORMER_CONTENT[code](*values)
+
+
+def _cut(value: object, length: int = 120) -> str:
+    text = str(value)
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+# Earlier releases hashed these words, and stored waivers and checkpoints hold the results. They are never shown.
+# Change nothing here, not even a closing space, when a message is reworded. A new fault needs no entry.
+_FORMER_CONTENT: dict[str, Callable[..., str]] = {
+    # The journal
+    "gap": lambda first, last: f"event {first} is" if first == last else f"events {first} to {last} are",
+    "journal-events": lambda: "the plan has more than 1 GiB of events",
+    "journal-bad-lines": lambda: "the journal has more than 1000 lines that are not events, so the replay stops here",
+    "journal-size": lambda: "a line is larger than 8 MiB, so the replay stops here",
+    "journal-nesting": lambda: "a line nests deeper than 32 levels, so the replay stops here",
+    # The manifest and the contracts. The first value is the file's name.
+    "generation": lambda name, number: f"{name} {name} is v{number}; the newest known is v8 ",
+    "old-manifest": lambda name, number: (
+        f"{name} the manifest says v{number}, but the plan has records that only v6 began "
+    ),
+    "manifest-schema": lambda name, problem: f"{name} the manifest breaks its schema: {problem} ",
+    "contract-schema": lambda name, problem, actual: f"{name} the contract is not valid: {problem} {actual}",
+    "not-json": lambda name, reason, digest: f"{name} {name} is not JSON in UTF-8: {reason} {digest}",
+    "not-file": lambda name, kind: f"{name} {name} is a {kind}, not a file ",
+    "not-folder": lambda name, kind: f"{name} {name} is a {kind}, not a folder ",
+    "document-size": lambda name: f"{name} {name} is larger than 16 MiB ",
+    "document-nesting": lambda name: f"{name} {name} nests deeper than 32 levels ",
+    "empty-journal": lambda name: f"{name} the journal is empty, but gates have been run ",
+    "missing": lambda name, missing: f"{name} the plan has no {' and no '.join(missing)} ",
+    "missing-yet": lambda missing: f"the plan has no {' and no '.join(missing)} yet",
+    "wrong-id": lambda name, stated, actual: (
+        f"{name} the contract says that its id is {stated[:12]}, but it hashes to {actual[:12]} {actual}"
+    ),
+    "not-first": lambda name, own: f"{name} contract.json is not revision 1 {own}",
+    "folder-name": lambda name, plan, folder: (
+        f"{name} the contract is for {plan}, but its folder is named {_cut(folder)} "
+    ),
+    "manifest-plan": lambda name, stated, actual: (
+        f"{name} the manifest's plan is {_cut(stated)}, but the contract makes it {actual} "
+    ),
+    "manifest-id": lambda name, stated, actual: (
+        f"{name} the manifest's contract id is {_cut(stated)}, but the contract makes it {actual} "
+    ),
+    "manifest-generation": lambda name, stated, actual: (
+        f"{name} the manifest's generation is {_cut(stated)}, but the contract makes it {actual} "
+    ),
+    "no-revision": lambda name: f"{name} this is no revision, yet the writer may load it as the contract ",
+    "first-differs": lambda name, actual: f"{name} revision 1 differs from contract.json {actual}",
+    "link-number": lambda name, number, stated, actual: (
+        f"{name} the file is named for revision {number}, but holds revision {stated} {actual}"
+    ),
+    "link-gap": lambda name, number, parent, actual: (
+        f"{name} revision {number} follows revision {parent}: those between are missing {actual}"
+    ),
+    "link-parent": lambda name, number, parent_id, actual: (
+        f"{name} revision {number} does not cite revision {number - 1}, {parent_id[:12]}, as its parent {actual}"
+    ),
+    "link-plan": lambda name, number, actual: (
+        f"{name} revision {number} changes the plan's name or generation {actual}"
+    ),
+    # Gate logs
+    "log-missing": lambda path, expected: f"{path} {expected} is missing",
+    "log-link": lambda path, expected: f"{path} {expected} is a link",
+    "log-kind": lambda path, expected, kind: f"{path} {expected} is a {kind}",
+    "log-exit": lambda path, expected, code: f"{path} {expected} ends in exit {code}, but the event says {expected}",
+    "log-no-exit": lambda path, expected: f"{path} {expected} does not end in an exit code",
+    "log-lfs": lambda path, expected: f"{path} {expected} is a Git LFS pointer, so its exit code cannot be read",
+    # Requests and receipts. `text` is the document.
+    "not-offered": lambda name, via, text: (
+        f"delegation {name} went to {via}, which is not among the request's offers {text}"
+    ),
+    "needs-unmet": lambda name, via, needs, text: (
+        f"delegation {name} went to {via}, which does not provide {', '.join(needs)} {text}"
+    ),
+    "goal-size": lambda name, via, most, size, text: (
+        f"delegation {name} went to {via}, which takes a goal of at most {most} bytes, and this one has {size} {text}"
+    ),
+    "not-least": lambda name, via, least, text: (
+        f"delegation {name} went to {via}, but {_cut(least)} accepted the request and comes first {text}"
+    ),
+    "receipt-state": lambda name, status, state, text: (
+        f"the receipt of {name} says {status}, but the journal, {state} {text}"
+    ),
+    "unusable": lambda name, file, error, text: f"the {file} of delegation {name} cannot be used: {error} {text}",
+    # Seals. `tail` is the end of the file.
+    "seal-shrank": lambda was, now: f"the seal covered {was} events, and now covers {now}",
+    "seal-unreadable": lambda error, tail: f"cannot be read: {error} {tail}",
+    "seal-plan": lambda plan, tail: f"was made for {_cut(plan)} {tail}",
+    "seal-ahead": lambda seq, tail: f"covers events up to seq {seq}, and the journal lacks some of them {tail}",
+    "seal-digest": lambda seq, tail: f"does not match the events up to seq {seq} {tail}",
+    "seal-no-verifier": lambda tail: f"cannot be verified here {tail}",
+    "seal-bad-signature": lambda tail: f"has a signature that does not verify {tail}",
+    "seal-unlisted": lambda tail: f"is not signed by a key that allowed_signers lists for the time of signing {tail}",
+    # The snapshot
+    "snapshot-size": lambda: "state.json is larger than 16 MiB",
+    "snapshot-nesting": lambda: "state.json nests deeper than 32 levels",
+    "snapshot-unreadable": lambda error, digest: f"state.json cannot be read: {error}{digest}",
+    "snapshot-plan": lambda plan: f"state.json belongs to {_cut(plan)}",
+    "snapshot-ahead": lambda kind, seq: (
+        f"state.json has seen the {_cut(kind, 40)} at seq {seq}, which the journal lacks"
+    ),
+    "snapshot-contract": lambda contract_id: (
+        f"state.json was made under contract {contract_id[:12]}, which the plan does not have"
+    ),
+    "task-unproven": lambda task, seq: (
+        f"state.json says that {_cut(task)} is completed, but no gate run up to seq {seq} supports that"
+    ),
+    "task-blocked": lambda task, seq: f"state.json says that {_cut(task)} is completed, but it is blocked at seq {seq}",
+    "criterion-unproven": lambda task, criterion, seq: (
+        f"state.json says that {_cut(criterion)} of {_cut(task)} is satisfied, "
+        f"but no gate run up to seq {seq} supports that"
+    ),
+}

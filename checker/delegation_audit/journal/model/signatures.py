@@ -8,12 +8,27 @@ from delegation_audit.journal.records import approval, layout, limits
 from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.documents import clip
-from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, read
+from delegation_audit.journal.records.files import FILE, FOLDER, KIND_CODES, Entry, Place, read
+
+# What can be wrong with a signature. Each completes a sentence about the signed document.
+BAD_SIGNATURE = "has a signature that does not verify"
+UNLISTED_KEY = "is not signed by a key that allowed_signers lists for the time of signing"
+EXPIRED_KEY = "is signed by a key that is no longer valid"
+NO_VERIFIER = "cannot be verified here"
+# What a fingerprint hashes in place of those words.
+PROBLEM_CODES = {
+    BAD_SIGNATURE: "bad-signature",
+    UNLISTED_KEY: "unlisted",
+    EXPIRED_KEY: "expired",
+    NO_VERIFIER: "no-verifier",
+}
 
 
 class Verified(NamedTuple):
+    """The result of verifying one signature."""
+
     principal: str | None  # who signed, if there is no problem
-    problem: str | None  # fingerprints hash these words
+    problem: str | None  # one of those in PROBLEM_CODES
     sound: bool  # the signature is right for the message, whoever made it
 
 
@@ -22,7 +37,7 @@ Verify = Callable[[bytes, str, str, tuple[str, ...], str], Verified]
 
 
 def cannot_verify(*_: object) -> Verified:
-    return Verified(None, "cannot be verified here", False)
+    return Verified(None, NO_VERIFIER, False)
 
 
 class SignedDocument(Protocol):
@@ -53,7 +68,7 @@ def verify_document(
     if verified.problem or still_at is None or not may_expire(signers):
         return verified
     if verify(message, signature, still_at, signers, namespace).problem:
-        return Verified(None, "is signed by a key that is no longer valid", True)
+        return Verified(None, EXPIRED_KEY, True)
     return verified
 
 
@@ -70,7 +85,7 @@ class Signed(NamedTuple):
 class Rejected(NamedTuple):
     name: str
     problem: str
-    mark: str  # tells this file from others
+    mark: str  # for the fingerprint: the digest of the file, or a code
     sound: bool = False  # only its signer is not listed
     approval: Approval | None = None  # what it says, if it can be read
 
@@ -128,7 +143,7 @@ def _each(
 ) -> Iterator[Signed | Rejected]:
     files, folder = approval_files(place), place.listing().get(layout.APPROVALS)
     if folder and folder.kind != FOLDER:
-        yield Rejected("", f"is a {folder.kind}, not a folder", folder.kind)
+        yield Rejected("", f"is a {folder.kind}, not a folder", KIND_CODES[folder.kind])
     if len(files) > approval.MOST:
         yield Rejected("", f"holds more than {approval.MOST:,} files, so none of them counts", "too many")
         return
@@ -140,7 +155,7 @@ def _one(
     place: Place, name: str, entry: Entry, revisions: dict[str, Contract], signers: tuple[str, ...], verify: Verify
 ) -> Signed | Rejected:
     if entry.kind != FILE:
-        return Rejected(name, f"is a {entry.kind}, not a file", entry.kind)
+        return Rejected(name, f"is a {entry.kind}, not a file", KIND_CODES[entry.kind])
     try:
         data = read(place.files, entry, approval.LARGEST)
     except limits.LimitExceeded as error:
@@ -158,5 +173,5 @@ def _one(
     verified = verify_document(claimed, signers, verify)
     if verified.problem is None:
         return Signed(claimed, revisions[claimed.contract_id], verified.principal or "")
-    problem = verified.problem if verified.sound else "has a signature that does not verify"
+    problem = verified.problem if verified.sound else BAD_SIGNATURE
     return Rejected(name, problem, mark, verified.sound, claimed)

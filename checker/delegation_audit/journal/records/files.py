@@ -7,6 +7,14 @@ from typing import NamedTuple, Protocol
 from delegation_audit.journal.records import layout, limits
 
 FILE, FOLDER, LINK, SUBMODULE, SPECIAL = "file", "folder", "symbolic link", "submodule", "FIFO, socket or device"
+# Messages show a kind, and fingerprints hash its code. Stored waivers rest on these codes, so they never change.
+KIND_CODES = {
+    FILE: "file",
+    FOLDER: "folder",
+    LINK: "symbolic link",
+    SUBMODULE: "submodule",
+    SPECIAL: "FIFO, socket or device",
+}
 CHUNK = 1 << 16
 TAIL = 512
 _MOST_LINKS = 8

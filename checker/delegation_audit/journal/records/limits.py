@@ -18,16 +18,19 @@ PAIRS = 1_000_000  # of one contract's surface entries, where one starts as the 
 class LimitExceeded(ValueError):
     """The message completes a sentence about the file: "... is larger than 16 MiB"."""
 
+    def __init__(self, message: str, code: str = "other") -> None:
+        super().__init__(message)
+        self.code = code  # which limit it is, for a fingerprint
+
 
 def check_size(size: int, limit: int) -> None:
     if size > limit:
-        raise LimitExceeded(
-            f"is larger than {limit // MIB} MiB" if limit >= MIB else f"is larger than {limit >> 10} KiB"
-        )
+        shown = f"{limit // MIB} MiB" if limit >= MIB else f"{limit >> 10} KiB"
+        raise LimitExceeded(f"is larger than {shown}", "size")
 
 
 def too_deep() -> LimitExceeded:
-    return LimitExceeded(f"nests deeper than {NESTING} levels")
+    return LimitExceeded(f"nests deeper than {NESTING} levels", "nesting")
 
 
 def check_nesting(value: object) -> None:

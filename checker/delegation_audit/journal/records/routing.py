@@ -45,9 +45,9 @@ class Offer:
 
     def refusal(self, request: Request) -> str | None:
         """Why this offer does not accept the request, or None if it does."""
-        if missing := sorted(set(request.needs) - set(self.provides)):
+        if missing := unmet_needs(request, self):
             return "does not provide " + ", ".join(missing)
-        size = _goal_bytes(request)
+        size = goal_bytes(request)
         if 0 < self.max_goal_bytes < size:
             return f"takes a goal of at most {self.max_goal_bytes} bytes, and this one has {size}"
         return None
@@ -67,7 +67,7 @@ class NoRunner(LookupError):
 
 def route(request: Request, offers: Iterable[Offer]) -> Offer:
     """The accepting offer with the fewest distinct capabilities, then the first by name. Raises NoRunner."""
-    needs, size = set(request.needs), _goal_bytes(request)
+    needs, size = set(request.needs), goal_bytes(request)
     ranked = sorted(offers, key=lambda offer: (len(set(offer.provides)), offer.name))
     for offer in ranked:
         if needs <= set(offer.provides) and not 0 < offer.max_goal_bytes < size:
@@ -75,7 +75,11 @@ def route(request: Request, offers: Iterable[Offer]) -> Offer:
     raise NoRunner({offer.name: str(offer.refusal(request)) for offer in ranked})
 
 
-def _goal_bytes(request: Request) -> int:
+def unmet_needs(request: Request, offer: Offer) -> list[str]:
+    return sorted(set(request.needs) - set(offer.provides))
+
+
+def goal_bytes(request: Request) -> int:
     return len(request.goal.encode(errors="surrogatepass"))
 
 

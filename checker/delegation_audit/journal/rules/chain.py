@@ -1,14 +1,14 @@
 """Contract, in the files: the manifest and the revisions are whole, valid and chained."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from delegation_audit.errors import Moved
-from delegation_audit.journal.model.finding import WARNING, Finding, Rule, at_file, finding
+from delegation_audit.journal.model.finding import WARNING, FaultKey, Finding, Rule, at_file, finding, former_content
 from delegation_audit.journal.model.replay import Chain, Replay
 from delegation_audit.journal.records import contract, documents, journal, layout, limits, schemas
 from delegation_audit.journal.records.digests import sha256
 from delegation_audit.journal.records.documents import Json, clip, generation_of
-from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, join, lookup, read
+from delegation_audit.journal.records.files import FILE, FOLDER, KIND_CODES, Entry, Place, join, lookup, read
 from delegation_audit.journal.rules import newer
 from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
 
@@ -64,23 +64,27 @@ class _Loader:
         self.findings: list[Finding] = []
         self.fault: str | None = None
 
-    def report(
-        self,
-        rule: Rule,
-        name: str,
-        message: str,
-        content: object = "",
-        digest: str | None = None,
-        hint: str | None = None,
+    def report(self, rule: Rule, name: str, message: str, code: str, *values: object) -> None:
+        """Reports a fault of the file `name`. The code and the values are those of its `FaultKey`."""
+        key = FaultKey(code, name, *values)
+        self._add(rule, name, message, key.content, key.former)
+
+    def report_invalid(self, name: str, message: str, digest: str, former: str, hint: str | None = None) -> None:
+        """Reports a file that is no valid document. Its digest marks the fault."""
+        self._add(CONTRACT_INVALID, name, message, f"{name} {digest}", former, hint)
+
+    def _add(
+        self, rule: Rule, name: str, message: str, content: str, former: str | None, hint: str | None = None
     ) -> None:
-        """The first fault explains any other in the chain. Where a library words it, the file's `digest` marks it."""
-        worded = f"{name} {message} {content}"
-        at = at_file(f"{self.place.label}/{name}", f"{name} {digest}" if digest else worded)
-        former = worded if digest else None
+        """The first fault explains any other in the chain."""
+        at = at_file(f"{self.place.label}/{name}", content)
         self.findings.append(
             finding(rule, self.place.name, at, message, hint=hint, cause=self.fault, halts=True, former=former)
         )
         self.fault = self.fault or self.findings[-1].fingerprint
+
+    def report_not_a_file(self, name: str, kind: str) -> None:
+        self.report(RECORDS_MISSING, name, f"{name} is a {kind}, not a file", "not-file", KIND_CODES[kind])
 
     def load(self) -> Chain | None:
         manifest = self.document(layout.MANIFEST, self.listing.get(layout.MANIFEST))
@@ -91,17 +95,19 @@ class _Loader:
         first = self.document(layout.CONTRACT, self.listing.get(layout.CONTRACT))
         for name, document in ((layout.CONTRACT, first), (layout.MANIFEST, manifest)):
             if (generation := generation_of(document) or 0) > schemas.NEWEST:
-                self.report(UNSUPPORTED_GENERATION, name, f"{name} is v{generation}; the newest known is v8")
+                message = f"{name} is v{generation}; the newest known is v8"
+                self.report(UNSUPPORTED_GENERATION, name, message, "generation", generation)
                 return Chain({}, [], generation, fault=self.fault)
         self.check_presence()
         if old and generation_of(manifest):
             message = f"the manifest says v{generation_of(manifest)}, but the plan has records that only v6 began"
-            self.report(CONTRACT_TAMPERED, layout.MANIFEST, message)
+            self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, "old-manifest", generation_of(manifest))
             manifest = None
         elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
             digest = sha256([documents.canonical(manifest)])
             message, hint = f"the manifest breaks its schema: {problem}", newer.hint_for_document("manifest", manifest)
-            self.report(CONTRACT_INVALID, layout.MANIFEST, message, digest=digest, hint=hint)
+            former = former_content("manifest-schema", layout.MANIFEST, problem)
+            self.report_invalid(layout.MANIFEST, message, digest, former, hint)
             manifest = None
         if first is None or not self.is_usable(layout.CONTRACT, first):
             return Chain({}, [], fault=self.fault)
@@ -118,7 +124,7 @@ class _Loader:
         if entry is None:
             return None
         if entry.kind != FILE:
-            self.report(RECORDS_MISSING, name, f"{name} is a {entry.kind}, not a file")
+            self.report_not_a_file(name, entry.kind)
             return None
         data = b""
         try:
@@ -128,29 +134,34 @@ class _Loader:
                 return document
             raise ValueError("it is not an object")
         except limits.LimitExceeded as error:
-            self.report(LIMIT_EXCEEDED, name, f"{name} {error}")
+            self.report(LIMIT_EXCEEDED, name, f"{name} {error}", f"document-{error.code}")
         except ValueError as error:
-            content = sha256([data.replace(b"\r", b"")])
-            self.report(CONTRACT_INVALID, name, f"{name} is not JSON in UTF-8: {_reason(error)}", content, content)
+            digest = sha256([data.replace(b"\r", b"")])
+            former = former_content("not-json", name, _reason(error), digest)
+            self.report_invalid(name, f"{name} is not JSON in UTF-8: {_reason(error)}", digest, former)
         return None
 
     def check_presence(self) -> None:
         for name, _ in layout.journal_files(self.listing):
             if self.listing[name].kind != FILE:
-                self.report(RECORDS_MISSING, name, f"{name} is a {self.listing[name].kind}, not a file")
+                self.report_not_a_file(name, self.listing[name].kind)
         missing = [name for name in (layout.CONTRACT, layout.MANIFEST, layout.JOURNAL) if name not in self.listing]
         gated = bool(self.place.listing(layout.GATES))
         if not missing:
             if gated and not journal.size(self.place):
-                self.report(RECORDS_MISSING, layout.JOURNAL, "the journal is empty, but gates have been run")
+                message = "the journal is empty, but gates have been run"
+                self.report(RECORDS_MISSING, layout.JOURNAL, message, "empty-journal")
             return
         message = f"the plan has no {' and no '.join(missing)}"
         if gated or journal.size(self.place) or layout.SNAPSHOT in self.listing:
-            self.report(RECORDS_MISSING, missing[0], message)
+            self.report(RECORDS_MISSING, missing[0], message, "missing", missing)
         else:
-            at = at_file(f"{self.place.label}/{missing[0]}", f"{message} yet")
+            key = FaultKey("missing-yet", missing)
+            at = at_file(f"{self.place.label}/{missing[0]}", key.content)
             hint = "nothing to do while the plan is being made"
-            self.findings.append(finding(RECORDS_MISSING, self.place.name, at, message, severity=WARNING, hint=hint))
+            self.findings.append(
+                finding(RECORDS_MISSING, self.place.name, at, message, severity=WARNING, hint=hint, former=key.former)
+            )
 
     def is_usable(self, name: str, document: Json) -> bool:
         actual = contract.compute_id(document)
@@ -158,45 +169,48 @@ class _Loader:
             digest = sha256([documents.canonical(document)])
             is_as_written = document.get("contract_id", actual) == actual
             hint = newer.hint_for_document("contract", document) if is_as_written else None
-            self.report(CONTRACT_INVALID, name, f"the contract is not valid: {problem}", actual, digest, hint)
+            former = former_content("contract-schema", name, problem, actual)
+            self.report_invalid(name, f"the contract is not valid: {problem}", digest, former, hint)
             return False
         if excess := _excess(document):
-            self.report(LIMIT_EXCEEDED, name, f"{name} {excess}")
+            self.report(LIMIT_EXCEEDED, name, f"{name} {excess}", "contract-limit", actual)
             return False
         if document.get("contract_id", actual) != actual:
             message = f"the contract says that its id is {document['contract_id'][:12]}, but it hashes to {actual[:12]}"
-            self.report(CONTRACT_TAMPERED, name, message, actual)
+            self.report(CONTRACT_TAMPERED, name, message, "wrong-id", document["contract_id"], actual)
         return True
 
     def check_first(self, first: Json, manifest: Json | None) -> None:
         own = first.get("contract_id") or contract.compute_id(first)
         if first["revision"] != 1 or "parent_contract_id" in first:
-            self.report(CONTRACT_TAMPERED, layout.CONTRACT, "contract.json is not revision 1", own)
+            self.report(CONTRACT_TAMPERED, layout.CONTRACT, "contract.json is not revision 1", "not-first", own)
         if first["plan"] != self.place.name:
             message = f"the contract is for {first['plan']}, but its folder is named {clip(self.place.name)}"
-            self.report(CONTRACT_TAMPERED, layout.CONTRACT, message)
+            self.report(CONTRACT_TAMPERED, layout.CONTRACT, message, "folder-name", first["plan"], self.place.name)
         if manifest is None:
             return
-        for what, says, truth in (
-            ("plan", manifest["plan"], first["plan"]),
-            ("contract id", manifest["contract"]["id"], own),
-            ("generation", generation_of(manifest), min(generation_of(first) or 0, 7)),
+        for code, what, stated, actual in (
+            ("manifest-plan", "plan", manifest["plan"], first["plan"]),
+            ("manifest-id", "contract id", manifest["contract"]["id"], own),
+            ("manifest-generation", "generation", generation_of(manifest), min(generation_of(first) or 0, 7)),
         ):
-            if says != truth:
-                message = f"the manifest's {what} is {clip(says)}, but the contract makes it {truth}"
-                self.report(CONTRACT_TAMPERED, layout.MANIFEST, message)
+            if stated != actual:
+                message = f"the manifest's {what} is {clip(stated)}, but the contract makes it {actual}"
+                self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, code, stated, actual)
 
     def revisions(self, first: Json) -> tuple[list[contract.Contract], list[contract.Contract]]:
         final, numbered = [contract.from_document(first)], {}
         folder = self.listing.get(layout.REVISIONS)
         if folder and folder.kind != FOLDER:
-            self.report(RECORDS_MISSING, layout.REVISIONS, f"{layout.REVISIONS} is a {folder.kind}, not a folder")
+            message = f"{layout.REVISIONS} is a {folder.kind}, not a folder"
+            self.report(RECORDS_MISSING, layout.REVISIONS, message, "not-folder", KIND_CODES[folder.kind])
         for name, entry in sorted(self.place.listing(layout.REVISIONS).items()):
             path = f"{layout.REVISIONS}/{name}"
             if match := layout.REVISION.fullmatch(name):
                 numbered[int(match[1])] = path, entry
             elif name.endswith(".json") and not name.startswith("._"):
-                self.report(CONTRACT_TAMPERED, path, "this is no revision, yet the writer may load it as the contract")
+                message = "this is no revision, yet the writer may load it as the contract"
+                self.report(CONTRACT_TAMPERED, path, message, "no-revision")
         for number, (path, entry) in sorted(numbered.items()):
             document = self.document(path, entry)
             if document is None or not self.is_usable(path, document):
@@ -204,10 +218,11 @@ class _Loader:
             if number == 1:
                 if contract.compute_id(document) != contract.compute_id(first):
                     message = "revision 1 differs from contract.json"
-                    self.report(CONTRACT_TAMPERED, path, message, contract.compute_id(document))
+                    self.report(CONTRACT_TAMPERED, path, message, "first-differs", contract.compute_id(document))
                 continue
-            if problem := _link_problem(document, number, first, final[-1]):
-                self.report(CONTRACT_TAMPERED, path, problem, contract.compute_id(document))
+            if link := _broken_link(document, number, first, final[-1]):
+                actual = contract.compute_id(document)
+                self.report(CONTRACT_TAMPERED, path, link.message, link.code, number, *link.values, actual)
             final.append(contract.from_document(document))
         return final, self.pending(first, final[-1])
 
@@ -215,7 +230,7 @@ class _Loader:
         """A pending revision grants nothing, so a broken one matters only to an approval that cites it."""
         number = live.revision + 1
         document = peek(self.place, f"{layout.REVISIONS}/.contract.r{number}.json.pending")
-        if document is None or schemas.problem("contract", document) or _link_problem(document, number, first, live):
+        if document is None or schemas.problem("contract", document) or _broken_link(document, number, first, live):
             return []
         revision = contract.from_document(document)
         return [revision] if revision.id == contract.compute_id(document) and not _excess(document) else []
@@ -234,13 +249,23 @@ def _reason(error: ValueError) -> str:
     return str(error).partition(" (char ")[0]
 
 
-def _link_problem(document: Json, number: int, first: Json, parent: contract.Contract) -> str | None:
+class _BrokenLink(NamedTuple):
+    message: str
+    code: str
+    values: tuple[object, ...] = ()
+
+
+def _broken_link(document: Json, number: int, first: Json, parent: contract.Contract) -> _BrokenLink | None:
+    """Why a revision does not follow its parent."""
     if document["revision"] != number:
-        return f"the file is named for revision {number}, but holds revision {document['revision']}"
+        message = f"the file is named for revision {number}, but holds revision {document['revision']}"
+        return _BrokenLink(message, "link-number", (document["revision"],))
     if number != parent.revision + 1:
-        return f"revision {number} follows revision {parent.revision}: those between are missing"
+        message = f"revision {number} follows revision {parent.revision}: those between are missing"
+        return _BrokenLink(message, "link-gap", (parent.revision,))
     if document.get("parent_contract_id") != parent.id:
-        return f"revision {number} does not cite revision {parent.revision}, {parent.id[:12]}, as its parent"
+        message = f"revision {number} does not cite revision {parent.revision}, {parent.id[:12]}, as its parent"
+        return _BrokenLink(message, "link-parent", (parent.id,))
     if (document["plan"], document["schema"]) != (first["plan"], first["schema"]):
-        return f"revision {number} changes the plan's name or generation"
+        return _BrokenLink(f"revision {number} changes the plan's name or generation", "link-plan")
     return None

@@ -8,7 +8,7 @@ from delegation_audit.journal.model.state import Delegation, End
 from delegation_audit.journal.records import layout, limits
 from delegation_audit.journal.records.digests import ATTRIBUTES_LINE, digest_of, has_digest, sha256, with_crlf, with_lf
 from delegation_audit.journal.records.documents import clip
-from delegation_audit.journal.records.files import FILE, FOLDER, Found, Place, is_inside, join, read
+from delegation_audit.journal.records.files import FILE, FOLDER, KIND_CODES, Found, Place, is_inside, join, read
 
 RESULT_DIGEST = Rule(
     "result-digest",
@@ -146,8 +146,11 @@ def check_prompts(look: Inspection, delegation: Delegation, folder: dict[str, Fo
             look.digests += 1
             matching.append(found)
             continue
-        actual = digest_of(look.place, found) if found.entry.kind == FILE else found.entry.kind
-        how = f"has the digest {actual[:12]}" if found.entry.kind == FILE else f"is a {actual}"
+        if found.entry.kind == FILE:
+            actual = digest_of(look.place, found)
+            how = f"has the digest {actual[:12]}"
+        else:
+            actual, how = KIND_CODES[found.entry.kind], f"is a {found.entry.kind}"
         launch = look.replay.at(delegation.ordinal)
         at = launch._replace(content=launch.content + encode(name + actual))
         message = f"{delegation.folder}/{name} {how}, but {delegation.id} was launched with {wanted[:12]}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from delegation_audit.journal.model.finding import WARNING, At, Finding, Rule, encode, finding
+from delegation_audit.journal.model.finding import WARNING, At, FaultKey, Finding, Rule, encode, finding
 from delegation_audit.journal.model.inspection import Inspection
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Cited
@@ -12,7 +12,7 @@ from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.digests import ATTRIBUTES_LINE, has_digest, lfs_digest
 from delegation_audit.journal.records.documents import Json, clip
-from delegation_audit.journal.records.files import FILE, is_inside
+from delegation_audit.journal.records.files import FILE, KIND_CODES, is_inside
 from delegation_audit.journal.rules.conditions import note_evaluation
 
 EVIDENCE_FORGED = Rule(
@@ -212,22 +212,36 @@ def _claim_logs(replay: Replay, at: At, outcomes: dict[str, int | str]) -> None:
 
 
 def check_log(look: Inspection, log: Cited) -> None:
+    """Reports a log that does not end in the exit code that its event recorded."""
     place, subject = look.place, f"{look.place.folder}/{log.path}"
-    found, hint = place.follow(subject), None
-    if found is None or found.link or found.entry.kind != FILE:
-        problem = "is missing" if found is None else f"is a {'link' if found.link else found.entry.kind}"
+    file = place.follow(subject)
+    hint = remedy = None
+    if file is None:
+        problem, key = "is missing", FaultKey("log-missing", log.path, log.expected)
+        remedy = _LOG_REMEDY
+    elif file.link:
+        problem, key = "is a link", FaultKey("log-link", log.path, log.expected)
+    elif file.entry.kind != FILE:
+        problem = f"is a {file.entry.kind}"
+        key = FaultKey("log-kind", log.path, log.expected, KIND_CODES[file.entry.kind])
     else:
-        last = _EXIT.fullmatch(place.files.tail(found.entry).rstrip().rpartition(b"\n")[2])
+        last = _EXIT.fullmatch(place.files.tail(file.entry).rstrip().rpartition(b"\n")[2])
         code = int(last[1]) if last else None
         if code is not None and log.expected in (code, "FAIL" if code else "PASS"):
             return
-        problem = f"ends in exit {code}, but the event says {log.expected}" if last else "does not end in an exit code"
-        if lfs_digest(place, found):
+        if lfs_digest(place, file):
             problem = "is a Git LFS pointer, so its exit code cannot be read"
+            key = FaultKey("log-lfs", log.path, log.expected)
             hint = f"add `{ATTRIBUTES_LINE}` to .gitattributes, then `git add --renormalize` the log"
-    at = log.at._replace(content=encode(f"{log.path} {log.expected} {problem}"))
-    message, remedy = f"the log {clip(log.path)} {problem}", None if found else _LOG_REMEDY
-    look.report(EVIDENCE_FORGED, at, message, hint=hint, remedy=remedy, subject=subject, absent=not found)
+        elif code is None:
+            problem, key = "does not end in an exit code", FaultKey("log-no-exit", log.path, log.expected)
+        else:
+            problem = f"ends in exit {code}, but the event says {log.expected}"
+            key = FaultKey("log-exit", log.path, log.expected, code)
+    at, message = log.at._replace(content=encode(key.content)), f"the log {clip(log.path)} {problem}"
+    look.report(
+        EVIDENCE_FORGED, at, message, hint=hint, remedy=remedy, subject=subject, absent=not file, former=key.former
+    )
 
 
 def check_citation(look: Inspection, cited: Cited) -> None:

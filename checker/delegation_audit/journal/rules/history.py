@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
-from delegation_audit.journal.model.finding import ERROR, WARNING, At, Finding, Rule, at_file, finding
+from delegation_audit.journal.model.finding import ERROR, WARNING, At, FaultKey, Finding, Rule, at_file, finding
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import approval, journal, layout, limits
@@ -67,7 +67,8 @@ def behind_checkpoint(place: Place, lost: list[Finding]) -> Finding:
     message = f"git tracks a copy of this plan that lacks some of what its checkpoint has: {lost[0].message}"
     hint = f"`delegation-audit restore {shlex.quote(place.name)}` brings it back; on an old branch, that can wait"
     at = at_file(lost[0].path, f"checkpoint {lost[0].fingerprint}")
-    return finding(HISTORY_REWRITTEN, place.name, at, message, hint=hint, severity=WARNING)
+    former = f"checkpoint {lost[0].former}" if lost[0].former else None
+    return finding(HISTORY_REWRITTEN, place.name, at, message, hint=hint, severity=WARNING, former=former)
 
 
 def compare(base: Place, new: Replay, appended_to: int | None = None, flat: bool = False) -> tuple[list[Finding], int]:
@@ -87,7 +88,9 @@ def compare(base: Place, new: Replay, appended_to: int | None = None, flat: bool
         was, now_sealed = _sealed_to(base, layout.SEAL), _sealed_to(place, layout.SEAL, layout.PENDING_SEAL)
         if now_sealed < was:
             message = f"the seal covered {was} events, and now covers {now_sealed}"
-            found.append(rewritten(place.name, f"{place.label}/{layout.SEAL}", message, message))
+            key = FaultKey("seal-shrank", was, now_sealed)
+            at = at_file(f"{place.label}/{layout.SEAL}", key.content)
+            found.append(finding(HISTORY_REWRITTEN, place.name, at, message, former=key.former))
     return found, count
 
 

@@ -8,7 +8,7 @@ from delegation_audit.journal.model.finding import WARNING, At, Finding, Rule, a
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import documents, layout, schemas
 from delegation_audit.journal.records.documents import Json, clip, generation_of
-from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.files import KIND_CODES, Place
 from delegation_audit.journal.rules import newer
 
 CORRUPT_LINE = Rule(
@@ -129,7 +129,7 @@ _WHOLE_NUMBERS = ("seq", "exit_code")
 
 def not_a_folder(path: str, kind: str) -> Finding | None:
     """For a link or a submodule where a plan, or all the plans, would be."""
-    name, at = path.rpartition("/")[2], at_file(path, f"{path} {kind}")
+    name, at = path.rpartition("/")[2], at_file(path, f"{path} {KIND_CODES[kind]}")
     if name in (".dwp", "plans"):
         hint = "check those plans where they really are: in their own repository, or on disk through DWP_DIR"
         return finding(

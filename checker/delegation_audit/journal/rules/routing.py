@@ -1,14 +1,14 @@
 """Routing: a delegation's request and receipt keep their contract, and agree with the journal."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from delegation_audit.journal.model.finding import Rule, at_file
+from delegation_audit.journal.model.finding import FaultKey, Rule, at_file, former_content
 from delegation_audit.journal.model.inspection import Inspection
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import documents, layout
 from delegation_audit.journal.records.digests import sha256
-from delegation_audit.journal.records.files import FILE, Found, read
+from delegation_audit.journal.records.files import FILE, KIND_CODES, Found, read
 
 TREE_CHANGED_NOTE = "read-only delegate: the working tree changed between launch and "
 
@@ -38,50 +38,68 @@ RECEIPT_INVALID = Rule(
 )
 
 
+class _Fault(NamedTuple):
+    rule: Rule
+    message: str
+    code: str  # with the values, for its `FaultKey`
+    values: tuple[object, ...]
+
+
 def check_folder(look: Inspection, delegation: Delegation, folder: dict[str, Found]) -> None:
+    """Checks the request and the receipt among a delegation's own files."""
     for name, rule, check in (
         (layout.REQUEST, CAPABILITY_UNMET, _request_fault),
         (layout.RECEIPT, RECEIPT_INVALID, _receipt_fault),
     ):
         if name not in folder:
             continue
-        found, document, data = folder[name], None, b""
-        path = look.place.shown(found.path)
+        file, document, data = folder[name], None, b""
+        path = look.place.shown(file.path)
         try:
-            if found.entry.kind != FILE:
-                raise ValueError(f"it is a {found.entry.kind}")
-            data = read(look.place.files, found.entry)
+            if file.entry.kind != FILE:
+                raise ValueError(f"it is a {file.entry.kind}")
+            data = read(look.place.files, file.entry)
             document = documents.parse(data)
             if fault := check(look.replay, delegation, document):
-                look.report(fault[0], at_file(path, f"{fault[1]} {documents.canonical(document).decode()}"), fault[1])
+                key = FaultKey(fault.code, delegation.id, *fault.values, documents.canonical(document).decode())
+                look.report(fault.rule, at_file(path, key.content), fault.message, former=key.former)
         except ValueError as error:
             message = f"the {name} of delegation {delegation.id} cannot be used: {error}"
             content = data.replace(b"\r", b"") if document is None else documents.canonical(document)
-            at = at_file(path, f"{delegation.id} {name} {found.entry.kind} {sha256([content])}")
-            look.report(rule, at, message, former=f"{message} {documents.canonical(document).decode()}")
+            at = at_file(path, f"{delegation.id} {name} {KIND_CODES[file.entry.kind]} {sha256([content])}")
+            former = former_content("unusable", delegation.id, name, error, documents.canonical(document).decode())
+            look.report(rule, at, message, former=former)
 
 
-def _request_fault(replay: Replay, delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
-    from delegation_audit.journal.records.routing import Offer, Request, route
+def _request_fault(replay: Replay, delegation: Delegation, document: Any) -> _Fault | None:
+    from delegation_audit.journal.records import routing  # it loads dataclasses, and many plans have no request
 
-    request, name = Request.from_json(document), f"delegation {delegation.id} went to {delegation.via}"
-    offers = [Offer(**offer) for offer in document.get("offers", ())]
-    chosen = next((offer for offer in offers if offer.name == delegation.via), None)
-    if reason := chosen.refusal(request) if chosen else "is not among the request's offers":
-        return CAPABILITY_UNMET, f"{name}, which {reason}"
-    least = route(request, offers).name
-    if least != delegation.via and not document.get("pinned"):
-        return ROUTE_NOT_LEAST, f"{name}, but {documents.clip(least)} accepted the request and comes first"
+    request, via = routing.Request.from_json(document), delegation.via
+    went = f"delegation {delegation.id} went to {via}"
+    offers = [routing.Offer(**offer) for offer in document.get("offers", ())]
+    chosen = next((offer for offer in offers if offer.name == via), None)
+    if chosen is None:
+        return _Fault(CAPABILITY_UNMET, f"{went}, which is not among the request's offers", "not-offered", (via,))
+    if reason := chosen.refusal(request):
+        message = f"{went}, which {reason}"
+        if needs := routing.unmet_needs(request, chosen):
+            return _Fault(CAPABILITY_UNMET, message, "needs-unmet", (via, needs))
+        return _Fault(CAPABILITY_UNMET, message, "goal-size", (via, chosen.max_goal_bytes, routing.goal_bytes(request)))
+    least = routing.route(request, offers).name
+    if least != via and not document.get("pinned"):
+        message = f"{went}, but {documents.clip(least)} accepted the request and comes first"
+        return _Fault(ROUTE_NOT_LEAST, message, "not-least", (via, least))
     return None
 
 
-def _receipt_fault(replay: Replay, delegation: Delegation, document: Any) -> tuple[Rule, str] | None:
-    from delegation_audit.journal.records.routing import Receipt
+def _receipt_fault(replay: Replay, delegation: Delegation, document: Any) -> _Fault | None:
+    from delegation_audit.journal.records import routing  # it loads dataclasses, and many plans have no receipt
 
-    receipt = Receipt.from_json(document)
+    receipt = routing.Receipt.from_json(document)
     if delegation.end is None or receipt.journal_state == delegation.state:
         return None
     note = replay.event(delegation.end.ordinal).get("note", "")
     if delegation.state == "failed" and note.startswith(TREE_CHANGED_NOTE):
         return None
-    return RECEIPT_INVALID, f"the receipt of {delegation.id} says {receipt.status}, but the journal, {delegation.state}"
+    message = f"the receipt of {delegation.id} says {receipt.status}, but the journal, {delegation.state}"
+    return _Fault(RECEIPT_INVALID, message, "receipt-state", (receipt.status, delegation.state))

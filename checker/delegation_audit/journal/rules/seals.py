@@ -1,14 +1,15 @@
 """Seals: where the policy lists signers, one of them has signed every delegation event."""
 
 from delegation_audit.journal.model.audit import Sealing
-from delegation_audit.journal.model.finding import Finding, Rule, at_file, finding
+from delegation_audit.journal.model.finding import FaultKey, Finding, Rule, at_file, finding, former_content
 from delegation_audit.journal.model.replay import Replay
-from delegation_audit.journal.model.signatures import verify_document
+from delegation_audit.journal.model.signatures import PROBLEM_CODES, verify_document
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.documents import clip
-from delegation_audit.journal.records.files import FILE, Place, read
+from delegation_audit.journal.records.files import FILE, KIND_CODES, Place, read
 from delegation_audit.journal.records.seal import Seal, events_digest, parse_seal
 
+_UNREADABLE = "seal-unreadable"
 _SIGN = "Review the events, and sign them with `delegation-audit seal PLAN`."
 
 SEAL_MISSING = Rule(
@@ -54,31 +55,44 @@ def _verify(replay: Replay, name: str, signers: tuple[str, ...]) -> Sealing:
     try:
         seal = read_seal(replay.place, name)
     except ValueError as error:
-        return Sealing(problem=f"cannot be read: {error}", unreadable=True)
+        return Sealing(problem=f"cannot be read: {error}", code=_UNREADABLE, values=(str(error),))
     if seal is None:
         return Sealing()
     if seal.plan != replay.place.name:
-        return Sealing(problem=f"was made for {clip(seal.plan)}")
+        return Sealing(problem=f"was made for {clip(seal.plan)}", code="seal-plan", values=(seal.plan,))
     if seal.events > replay.lines:
-        return Sealing(problem=f"covers events up to seq {seal.seq}, and the journal lacks some of them")
+        lacking = f"covers events up to seq {seal.seq}, and the journal lacks some of them"
+        return Sealing(problem=lacking, code="seal-ahead", values=(seal.seq,))
     if seal.sha256 != events_digest(replay.place, seal.events):
-        return Sealing(problem=f"does not match the events up to seq {seal.seq}")
-    problem = verify_document(seal, signers, replay.verify).problem
-    return Sealing(problem=problem) if problem else Sealing(seal.events, name)
+        mismatch = f"does not match the events up to seq {seal.seq}"
+        return Sealing(problem=mismatch, code="seal-digest", values=(seal.seq,))
+    if problem := verify_document(seal, signers, replay.verify).problem:
+        return Sealing(problem=problem, code=f"seal-{PROBLEM_CODES[problem]}")
+    return Sealing(seal.events, name)
 
 
 def check_seal(replay: Replay, sealed: Sealing) -> list[Finding]:
-    place, found, cause = replay.place, [], None
+    """A finding for a seal that is invalid, and one for each delegation event that no seal covers."""
+    findings, cause = [], None
     if sealed.problem:
-        entry = place.listing()[layout.SEAL]
-        content = place.files.tail(entry)[-512:].split() if entry.kind == FILE else ""
-        worded = f"{sealed.problem} {content}"
-        at = at_file(f"{place.label}/{layout.SEAL}", f"{entry.kind} {content}" if sealed.unreadable else worded)
-        former = worded if sealed.unreadable else None
-        found.append(finding(SEAL_INVALID, place.name, at, f"the seal {sealed.problem}", halts=True, former=former))
-        cause = found[0].fingerprint
+        findings.append(_invalid(replay.place, sealed))
+        cause = findings[0].fingerprint
     for ordinal in replay.ordinals("delegation", after=sealed.events):
         at, event = replay.at(ordinal), replay.event(ordinal)
         message = f"delegation {event['delegation_id']} is recorded as {event['state']}, and no seal covers that"
-        found.append(finding(SEAL_MISSING, place.name, at._replace(cause=None), message, cause=cause))
-    return found
+        findings.append(finding(SEAL_MISSING, replay.place.name, at._replace(cause=None), message, cause=cause))
+    return findings
+
+
+def _invalid(place: Place, sealed: Sealing) -> Finding:
+    entry = place.listing()[layout.SEAL]
+    tail = str(place.files.tail(entry)[-512:].split()) if entry.kind == FILE else ""
+    former: str | None
+    if sealed.code == _UNREADABLE:  # its value is a parser's own words
+        content = f"{KIND_CODES[entry.kind]} {tail}"
+        former = former_content(sealed.code, *sealed.values, tail)
+    else:
+        key = FaultKey(sealed.code, *sealed.values, tail)
+        content, former = key.content, key.former
+    at = at_file(f"{place.label}/{layout.SEAL}", content)
+    return finding(SEAL_INVALID, place.name, at, f"the seal {sealed.problem}", halts=True, former=former)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import cache
 
-from delegation_audit.journal.model.finding import Finding, Rule, at_file, finding
+from delegation_audit.journal.model.finding import FaultKey, Finding, Rule, at_file, finding, former_content
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import documents, layout, limits, schemas
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.digests import sha256
 from delegation_audit.journal.records.documents import Json, clip
-from delegation_audit.journal.records.files import FILE, Place, read
+from delegation_audit.journal.records.files import FILE, KIND_CODES, Place, read
 from delegation_audit.journal.rules import newer
 from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, WRONG_PLAN
 
@@ -55,20 +55,23 @@ def check_snapshot(replay: Replay) -> list[Finding]:
             hint = newer.hint_for_document("snapshot", snapshot)
             raise ValueError(problem)
     except limits.LimitExceeded as error:
-        return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}")]
+        return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}", FaultKey(f"snapshot-{error.code}"))]
     except ValueError as error:
-        message = f"state.json cannot be read: {getattr(error, 'msg', error)}"
-        digest = sha256([data.replace(b"\r", b"")])
-        at = at_file(f"{place.label}/{layout.SNAPSHOT}", f"{entry.kind} {digest}")
-        return [finding(SNAPSHOT_INVALID, place.name, at, message, hint=hint, former=message + digest)]
+        reason, digest = getattr(error, "msg", error), sha256([data.replace(b"\r", b"")])
+        at = at_file(f"{place.label}/{layout.SNAPSHOT}", f"{KIND_CODES[entry.kind]} {digest}")
+        message, former = f"state.json cannot be read: {reason}", former_content("snapshot-unreadable", reason, digest)
+        return [finding(SNAPSHOT_INVALID, place.name, at, message, hint=hint, former=former)]
     if replay.chain.plan not in (None, snapshot["plan"]):
-        return [_fault(place, WRONG_PLAN, f"state.json belongs to {clip(snapshot['plan'])}", remedy=_REWRITE)]
+        message = f"state.json belongs to {clip(snapshot['plan'])}"
+        return [_fault(place, WRONG_PLAN, message, FaultKey("snapshot-plan", snapshot["plan"]), remedy=_REWRITE)]
     return list(_against_journal(replay, snapshot))
 
 
-def _fault(place: Place, rule: Rule, message: str, cause: str | None = None, remedy: str | None = None) -> Finding:
-    at = at_file(f"{place.label}/{layout.SNAPSHOT}", message)
-    return finding(rule, place.name, at, message, cause=cause, remedy=remedy)
+def _fault(
+    place: Place, rule: Rule, message: str, key: FaultKey, cause: str | None = None, remedy: str | None = None
+) -> Finding:
+    at = at_file(f"{place.label}/{layout.SNAPSHOT}", key.content)
+    return finding(rule, place.name, at, message, cause=cause, remedy=remedy, former=key.former)
 
 
 def _against_journal(replay: Replay, snapshot: Json) -> Iterator[Finding]:
@@ -76,46 +79,55 @@ def _against_journal(replay: Replay, snapshot: Json) -> Iterator[Finding]:
     seen = {kind: int(position["seq"]) for kind, position in snapshot["positions"].items() if "seq" in position}
     position, cause = max(seen.values(), default=0), losses.after(0) or fault
     if lacking := _lacking(replay, seen):
-        message = f"state.json has seen {lacking}, which the journal lacks"
-        yield (ahead := _fault(place, SNAPSHOT_AHEAD, message, losses.after(replay.lines - 1) or fault))
+        kind, seq = lacking
+        message = f"state.json has seen the {clip(kind, 40)} at seq {seq}, which the journal lacks"
+        key = FaultKey("snapshot-ahead", kind, seq)
+        ahead = _fault(place, SNAPSHOT_AHEAD, message, key, losses.after(replay.lines - 1) or fault)
+        yield ahead
         cause = ahead.fingerprint
-    if contract := replay.chain.by_id.get(snapshot["contract_id"]):
-        for claim in _unproven(replay, contract, snapshot, position):
-            yield _fault(place, COMPLETION_UNPROVEN, f"state.json says that {claim}", cause)
+    contract_id = snapshot["contract_id"]
+    if contract := replay.chain.by_id.get(contract_id):
+        for what, key in _unproven(replay, contract, snapshot, position):
+            yield _fault(place, COMPLETION_UNPROVEN, f"state.json says that {what}", key, cause)
     elif replay.chain.final:
-        message = f"state.json was made under contract {snapshot['contract_id'][:12]}, which the plan does not have"
-        yield _fault(
-            place, SNAPSHOT_INVALID, message, fault or replay.state.revisions.unknown.get(snapshot["contract_id"])
-        )
+        message = f"state.json was made under contract {contract_id[:12]}, which the plan does not have"
+        cause = fault or replay.state.revisions.unknown.get(contract_id)
+        yield _fault(place, SNAPSHOT_INVALID, message, FaultKey("snapshot-contract", contract_id), cause)
 
 
-def _lacking(replay: Replay, seen: dict[str, int]) -> str | None:
+def _lacking(replay: Replay, seen: dict[str, int]) -> tuple[str, int] | None:
+    """The type and the seq of the latest event that the snapshot has seen and the journal lacks."""
     state = replay.state
     in_step = not state.losses.fingerprint and not state.intake.irregular
     for kind, seq in sorted(seen.items(), key=lambda item: -item[1]):
         if seq > replay.seq or (in_step and state.types[seq - 1] != schemas.TYPE_CODES.get(kind)):
-            return f"the {clip(kind, 40)} at seq {seq}"
+            return kind, seq
     return None
 
 
-def _unproven(replay: Replay, contract: Contract, snapshot: Json, position: int) -> Iterator[str]:
+def _unproven(replay: Replay, contract: Contract, snapshot: Json, position: int) -> Iterator[tuple[str, FaultKey]]:
+    """Each completion in the snapshot that the journal does not support."""
     unsupported = f"but no gate run up to seq {position} supports that"
 
     @cache
-    def objection(name: str) -> str | None:
+    def objection(name: str) -> tuple[str, FaultKey] | None:
         task = contract.tasks.get(name)
-        if task is None:
-            return unsupported
-        if replay.complete(contract, task, position):
+        if task and replay.complete(contract, task, position):
             return None
-        has_passed = all(replay.satisfied(contract, name, criterion, position) for criterion in task.criteria)
-        return f"but it is blocked at seq {position}" if has_passed and replay.blocked(name, position) else unsupported
+        has_passed = task and all(replay.satisfied(contract, name, criterion, position) for criterion in task.criteria)
+        if has_passed and replay.blocked(name, position):
+            why, code = f"but it is blocked at seq {position}", "task-blocked"
+        else:
+            why, code = unsupported, "task-unproven"
+        return f"{clip(name)} is completed, {why}", FaultKey(code, name, position)
 
-    for claimed in snapshot["tasks"]:
-        name = claimed["id"]
-        if claimed["status"] == "completed" and objection(name):
-            yield f"{clip(name)} is completed, {objection(name)}"
+    for listed in snapshot["tasks"]:
+        name = listed["id"]
+        if listed["status"] == "completed" and (unproven := objection(name)):
+            yield unproven
             continue
-        for each in claimed["criteria"]:
-            if each["satisfied"] and not replay.satisfied(contract, name, each["criterion"], position):
-                yield f"{clip(each['criterion'])} of {clip(name)} is satisfied, {unsupported}"
+        for entry in listed["criteria"]:
+            criterion = entry["criterion"]
+            if entry["satisfied"] and not replay.satisfied(contract, name, criterion, position):
+                key = FaultKey("criterion-unproven", name, criterion, position)
+                yield f"{clip(criterion)} of {clip(name)} is satisfied, {unsupported}", key
