@@ -1,1 +1,18 @@
 """The outside world, and nothing about plans: git, the disk, locks, the clock, signing and the sandbox."""
+
+import signal
+
+from delegation_audit.errors import CannotCheck
+
+
+def keep_exit_codes() -> None:
+    """Makes sure that a child's exit code can be read. Call it before starting a program whose failure matters.
+
+    A process inherits an ignored SIGCHLD. The kernel then drops the exit codes, and `subprocess` gives 0 for each.
+    """
+    if signal.getsignal(signal.SIGCHLD) != signal.SIG_IGN:
+        return
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    except ValueError:  # only the main thread may do that
+        raise CannotCheck("this process ignores SIGCHLD, so it cannot tell whether a program has failed") from None

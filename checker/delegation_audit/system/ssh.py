@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.signatures import BAD_SIGNATURE, UNLISTED_KEY, SignedDocument, Verified
+from delegation_audit.system import keep_exit_codes
 
 _SECONDS_TO_SIGN = 60  # long enough to touch a hardware key
 _REFUSED = 255
@@ -43,6 +44,7 @@ class _Signed(NamedTuple):
 def _keygen(*arguments: str, message: bytes) -> _Done:
     """In UTC, so that a key's valid-before means the same on every machine."""
     command, env = ["ssh-keygen", "-Y", *arguments], os.environ | {"TZ": "UTC"}
+    keep_exit_codes()
     try:
         return subprocess.run(command, input=message, capture_output=True, timeout=_SECONDS_TO_SIGN, env=env)
     except FileNotFoundError:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.changes import PathChange
+from delegation_audit.system import keep_exit_codes
 from delegation_audit.system.git import trailers
 from delegation_audit.system.git.objects import Objects, Tree, end_process
 
@@ -39,6 +40,7 @@ class Commit(NamedTuple):
 class Repo:
     def __init__(self, folder: str | None = None, git_dir: bool = False) -> None:
         """With no folder, the repository that git's environment names, which in a hook has the index to judge."""
+        keep_exit_codes()
         self.env = {name: value for name, value in os.environ.items() if name not in _PATHSPEC_MODES} | _FIXED
         for name in _LOCATING:
             if name in self.env and folder:

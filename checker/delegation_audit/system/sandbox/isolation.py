@@ -5,6 +5,7 @@ A workspace is a folder that holds `checkout` and `home`.
 
 import os
 import pwd
+import re
 import shutil
 import stat
 import tempfile
@@ -23,6 +24,8 @@ from delegation_audit.system.sandbox.tools import tool_paths
 
 Start = Callable[[Launch], Exit]
 _KEY_SETTINGS = r"^(delegationaudit\..*key|user\.signingkey)$"
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+_ENDS_THE_COMMAND = re.compile(r"(?:\A|[;&|])\s*\Z|(?:\A|[\s;&|])#[^\n]*\Z")
 
 
 class Command(NamedTuple):
@@ -44,7 +47,7 @@ class Unconfined:
 
     def __init__(self, env: Mapping[str, str], runner: str | None) -> None:
         self._env = env
-        self._runner = runner
+        self._runner = _as_prefix(runner) if runner else None
 
     def run(self, command: Command, start: Start) -> Exit:
         words = ["sh", "-c", command.line]
@@ -52,6 +55,21 @@ class Unconfined:
             words = ["sh", "-c", f'{self._runner} "$@"', "sh", *words]
         places = _places(command.workspace, command.root, command.temporary)
         return start(Launch(words, places["PWD"], {**places, **self._env, "PWD": places["PWD"]}))
+
+
+def _as_prefix(runner: str) -> str:
+    """The runner, as the start of a shell command that the check's words complete.
+
+    After a newline or a `;` the check would run by itself, with no isolation. After a comment it would not run at all,
+    and the runner's own exit code would pass it.
+    """
+    prefix = runner.rstrip().removesuffix("\\").rstrip()
+    if _ENDS_THE_COMMAND.search(_QUOTED.sub("_", prefix)):
+        raise CannotCheck(
+            f"no check was run, since --runner {clip(runner)!r} would not be given the command: "
+            "it must not be blank, or end in a comment, `;`, `&` or `|`"
+        )
+    return prefix
 
 
 class Sandbox:

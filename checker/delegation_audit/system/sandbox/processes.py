@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import IO, NamedTuple, cast
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.system import keep_exit_codes
 from delegation_audit.system.sandbox.logs import Log
 
 _SUPERVISOR = os.path.join(os.path.dirname(__file__), "supervise.py")
@@ -37,6 +38,7 @@ class Processes:
     """The commands of one run, which may come from several threads."""
 
     def __init__(self, timeout: float, keep_fd: int) -> None:
+        keep_exit_codes()
         self._timeout = timeout
         self._keep_fd = keep_fd
         self._cancelled = threading.Event()

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from delegation_audit.system.sandbox.environment import LOCATING
 
-# A folder with one of these is one tool's alone: a virtualenv, a conda environment, a JDK, Go.
-_MARKS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "release", "go.env")
+# A folder with one of these is one tool's alone: a virtualenv, a conda environment, Go.
+_MARKS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "go.env")
 # Of any other prefix only these are taken, since ~/.cargo, for one, keeps a token beside its bin.
 _PROGRAM_FOLDERS = ("lib", "lib64", "libexec", "include", "share")
 
@@ -46,12 +46,22 @@ def _installation(folder: str) -> Iterator[str]:
     if name == "shims" or folder.endswith("/node_modules/.bin"):
         yield prefix
     elif name in ("bin", "sbin"):
-        if any(os.path.exists(f"{prefix}/{mark}") for mark in _MARKS_OF_AN_INSTALLATION):
+        if _is_jdk(prefix) or any(os.path.exists(f"{prefix}/{mark}") for mark in _MARKS_OF_AN_INSTALLATION):
             yield prefix
         for part in _PROGRAM_FOLDERS:
             if not _holds_a_users_data(prefix, part):
                 yield os.path.join(prefix, part)
         yield from _base_python(prefix)
+
+
+def _is_jdk(prefix: str) -> bool:
+    """Its mark is the file `release`. Any project may have a folder or a script of that name, so the file is read."""
+    path = f"{prefix}/release"
+    if not os.path.isfile(path):
+        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return any(line.startswith(b"JAVA_VERSION=") for line in file.read(1 << 16).splitlines())
+    return False
 
 
 def _holds_a_users_data(prefix: str, part: str) -> bool:
