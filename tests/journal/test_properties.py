@@ -127,7 +127,7 @@ def test_the_short_cuts_through_a_journal_give_what_the_long_way_gives(plan, mon
     plan.put("journal.ndjson", bytes(data))
     monkeypatch.setattr(disk, "CHUNK", 2000)
     monkeypatch.setattr(decode, "SHAPE_AFTER", 0)
-    taken = spy(monkeypatch, intake, "take_remarks")
+    taken = spy(monkeypatch, intake, "take_observations")
     quick = everything(replay.whole(on_disk(plan.root), Policy()))
     monkeypatch.setattr(decode, "decode", lambda block, envelope: [[(line, None) for line in block.split(b"\n")]])
     assert quick == everything(replay.whole(on_disk(plan.root), Policy()))
@@ -186,7 +186,7 @@ def test_the_index_of_patterns_finds_what_trying_every_pair_finds(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_rivals_of_a_launch_give_the_clashes_that_every_open_delegation_gives(tmp_path, monkeypatch, seed):
     def clashes():
-        found = ownership.standing(replay.whole(on_disk(tmp_path), Policy()))
+        found = ownership.check_open(replay.whole(on_disk(tmp_path), Policy()))
         return sorted((one.fingerprint, one.severity) for one in found)
 
     chance, parts = random.Random(seed), ["api", "web", "jobs", "mail"]

@@ -12,7 +12,7 @@ _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Disk(Listings):
-    """A folder, held still: a listing or a size is taken once, so an append during a check is not half seen."""
+    """A folder, as `Files`. A listing or a size is taken once, so an append during a check is not half seen."""
 
     def __init__(
         self,
@@ -52,7 +52,8 @@ class Disk(Listings):
             if inner == path or name not in listing:
                 entry = Entry(FILE, source) if inner == path else Entry(FOLDER, f"{self.location}/{inner}")
                 self._listings[folder] = {**listing, name: entry}
-            changed.append(folder := inner)
+            changed.append(inner)
+            folder = inner
         return changed
 
     def end_at(self, entry: Entry, size: int) -> None:

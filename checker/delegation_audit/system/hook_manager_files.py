@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from typing import Any
 
 import yaml
@@ -35,13 +36,11 @@ def read_settings(top: str, name: str) -> Any:
 
 def _from_toml(text: str) -> Any:
     """prek writes TOML 1.1, whose inline tables span lines. tomllib, which is far quicker, reads only 1.0."""
-    import tomllib
-
     check_keys(text)
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError:
-        import tomlkit
+        import tomlkit  # slow to load, and few files need it
 
         try:
             document = tomlkit.parse(text).unwrap()

@@ -43,9 +43,9 @@ def live_owner(plan: str) -> Json | None:
 
 @contextmanager
 def folder_lock(folder: str) -> Iterator[None]:
-    """For a command that reads files in the folder and writes them anew. It makes no file, and dies with its holder.
+    """Locks a folder, for a command that reads files in it and writes them anew.
 
-    A process must not take it twice.
+    The lock makes no file, and dies with its holder. A process must not take it twice.
     """
     queue = os.open(folder, os.O_RDONLY)
     try:
@@ -64,8 +64,11 @@ def folder_lock(folder: str) -> Iterator[None]:
 
 @contextmanager
 def locked(plan: str) -> Iterator[None]:
-    """Taking over a stale mkdir lock is a race, so our own processes first queue on the folder of plans."""
-    import shutil
+    """Holds a plan's lock.
+
+    Taking over a stale mkdir lock is a race, so our own processes first queue on the folder of plans.
+    """
+    import shutil  # the hooks only ask who holds a lock, and do not pay for it
 
     with folder_lock(os.path.dirname(plan)):
         _make_lock(plan)
@@ -80,7 +83,7 @@ def locked(plan: str) -> Iterator[None]:
 
 
 def _make_lock(plan: str) -> None:
-    import shutil
+    import shutil  # the hooks only ask who holds a lock, and do not pay for it
 
     path, start = f"{plan}/{layout.LOCK}", time.monotonic()
     while True:

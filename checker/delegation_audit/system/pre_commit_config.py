@@ -75,7 +75,7 @@ def read_framework(top: str, file: str | None = None) -> Framework:
     file = file or next((name for name in _IN_PREKS_ORDER if os.path.isfile(f"{top}/{name}")), CONFIG)
     if not os.path.isfile(os.path.join(top, file)):
         return Framework([], {}, file)
-    from delegation_audit.system.hook_manager_files import read_settings
+    from delegation_audit.system.hook_manager_files import read_settings  # it loads yaml, which is slow
 
     document = read_settings(top, file)
     try:

@@ -55,11 +55,14 @@ class Detector(NamedTuple):
 
 @cache
 def detectors() -> list[Detector]:
+    # detect-secrets is slow to load, and a scan of lines that were all seen before does not need it.
     from detect_secrets.__version__ import VERSION
     from detect_secrets.plugins import keyword
 
     def compiled(clues: Iterable[str]) -> list[re.Pattern[str]]:
-        return [re.compile(clue) for clue in (clues if VERSION == _CLUES_HOLD_FOR else [""])]
+        if VERSION != _CLUES_HOLD_FOR:
+            return [re.compile("")]
+        return [re.compile(clue) for clue in clues]
 
     def plugin(path: str, clues: str) -> Detector:
         module, name = path.split(".")
@@ -69,11 +72,12 @@ def detectors() -> list[Detector]:
     after_keyword = keyword.KeywordDetector()
 
     def assigned(text: str) -> Iterator[str]:
-        return filter(_looks_made_up, after_keyword.analyze_string(text) if _KEYWORD.search(text.lower()) else ())
+        if _KEYWORD.search(text.lower()):
+            yield from filter(_looks_made_up, after_keyword.analyze_string(text))
 
     (shape,) = compiled([_KEYWORD_SHAPES.replace("WORD", "|".join(keyword.DENYLIST))])
     return [
-        *(plugin(*each) for each in _PLUGINS.items()),
+        *(plugin(path, clues) for path, clues in _PLUGINS.items()),
         Detector("API Key", _NEWER_FORMS.findall, compiled(_NEWER_CLUES.split())),
         Detector(after_keyword.secret_type, assigned, compiled(keyword.DENYLIST), shape),
     ]
@@ -121,7 +125,7 @@ def _text(data: bytes) -> str:
 
 
 def scan(chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secret]:
-    """One secret to a line. Lines in `seen` are skipped, and new ones added to it."""
+    """Finds secrets, at most one to a line. Lines in `seen` are skipped, and new ones added to it."""
     seen = set() if seen is None else seen
     for first, lines in _batches(chunks):
         new = {}
@@ -129,13 +133,17 @@ def scan(chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secr
             if len(line) >= 16 and (key := hash(line)) not in seen:
                 seen.add(key)
                 new[number] = line
-        yield from _secrets_in(new) if new else ()
+        if new:
+            yield from _secrets_in(new)
 
 
 def _secrets_in(lines: dict[int, bytes]) -> Iterator[Secret]:
     folded = _folded(_text(b"\n".join(lines.values())))
-    among, each = _narrowed(detectors(), folded), folded.split("\n")
-    suspects = {number for one in among for clue in one.clues for number in compress(lines, map(clue.search, each))}
+    among, folded_lines = _narrowed(detectors(), folded), folded.split("\n")
+    suspects: set[int] = set()
+    for detector in among:
+        for clue in detector.clues:
+            suspects.update(compress(lines, map(clue.search, folded_lines)))
     for number in sorted(suspects):
         if kind := _kind_in(_text(lines[number]), among):
             yield Secret(number, kind, hashlib.sha256(lines[number]).hexdigest())

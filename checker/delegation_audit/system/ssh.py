@@ -1,6 +1,6 @@
 """Signing and verifying, with ssh-keygen -Y.
 
-ssh-keygen exits with 255 both for a bad signature and for troubles of its own. So a refusal counts as a verdict only if
+ssh-keygen exits with 255 both for a bad signature and for troubles of its own. So a refusal counts only if
 the same operation accepts a sample that is known to be good.
 """
 
@@ -141,7 +141,10 @@ def _answer(operation: str, signed: _Signed) -> str:
 
 @lru_cache(maxsize=256)
 def verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
-    """`signers` are allowed_signers lines, and `signed_at` is the time, as YYYYMMDDHHMMSSZ, at which they apply."""
+    """Verifies a signature.
+
+    `signers` are allowed_signers lines, and `signed_at` is the time, as YYYYMMDDHHMMSSZ, at which they apply.
+    """
     signed = _Signed(message, signature, signed_at, signers, namespace)
     principals = _answer("find-principals", signed).splitlines()
     for principal in principals:

@@ -29,7 +29,7 @@ def _temporary_name(folder: str) -> str:
 def write_whole(
     path: str, chunks: Iterable[bytes], scratch: str, mode: int = 0, last_look: Callable[[], None] = lambda: None
 ) -> None:
-    """`scratch` is a folder on the same file system. With no `mode`, the file keeps its own."""
+    """Replaces a file. `scratch` is a folder on the same file system. With no `mode`, the file keeps its own."""
     _remove_leftovers(scratch)
     with _temporary(scratch) as file:
         file.writelines(chunks)
@@ -73,7 +73,7 @@ def _remove_leftovers(folder: str) -> None:
 
 
 def replace_file(path: str, data: bytes) -> None:
-    """For a path that the user named. A link stays a link, and a device or a pipe is written to as it is.
+    """Writes to a path that the user named. A link stays a link, and a device or a pipe is written to as it is.
 
     In a repository the new content waits in the git directory, so that a killed command leaves nothing untracked.
     """

@@ -20,7 +20,7 @@ from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import TO_RUN, Delivery, Requirement, Way
 
 
-class Standing(NamedTuple):
+class TaskStanding(NamedTuple):
     """How a task stands once its statements are read."""
 
     delivery: Delivery
@@ -28,12 +28,17 @@ class Standing(NamedTuple):
     result: Result | None = None  # the criterion that fell short
 
 
+Standing = TaskStanding  # the name that `actions` imports
+
+
 class Account(NamedTuple):
+    """The decision on a change: what each path rests on, and the paths that rest on nothing."""
+
     requirement: Requirement
     ways: dict[str, Way]  # of each path that is accounted for
     unaccounted: list[str]
-    nearest: dict[str, Standing]  # for each path that has one, the task that accounts for it or comes nearest
-    standings: list[Standing]
+    nearest: dict[str, TaskStanding]  # for each path that has one, the task that accounts for it or comes nearest
+    standings: list[TaskStanding]
     flaky: list[Result]
     passed_over: list[str]  # why each statement that does not count does not
 
@@ -43,12 +48,12 @@ class Account(NamedTuple):
 
 
 def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, policy: Policy) -> Account:
-    """`statements` is None where no witness is asked for."""
+    """Accounts for each path of a change. `statements` is None where no witness is asked for."""
     update = requirement.change.update
     reasons = [why_not_counted(statement, update, policy) for statement, _ in statements or ()]
     counted = [said.statement for said, why in zip(statements or (), reasons, strict=True) if why is None]
     standings = [
-        Standing(delivery, delivery.gap) if statements is None else standing_of(delivery, requirement, counted)
+        TaskStanding(delivery, delivery.gap) if statements is None else standing_of(delivery, requirement, counted)
         for delivery in requirement.deliveries
     ]
     nearest = _nearest(standings)
@@ -68,7 +73,7 @@ def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, pol
 
 
 def why_not_counted(statement: Statement, update: Update, policy: Policy) -> str | None:
-    """Completes a sentence that starts "a statement"."""
+    """Why a statement does not count for an update, as the end of a sentence that starts "a statement"."""
     conditions = statement.conditions
     if statement.tree != update.new_tree:
         return f"is about the tree {statement.tree[:12]}"
@@ -83,23 +88,23 @@ def why_not_counted(statement: Statement, update: Update, policy: Policy) -> str
     return None
 
 
-def standing_of(delivery: Delivery, requirement: Requirement, statements: Sequence[Statement]) -> Standing:
-    """By the statement in which the task comes nearest. One run has to pass all of its checks."""
+def standing_of(delivery: Delivery, requirement: Requirement, statements: Sequence[Statement]) -> TaskStanding:
+    """How a task stands in the statement in which it comes nearest. One run has to pass all of its checks."""
     if delivery.gap:
-        return Standing(delivery, delivery.gap)
+        return TaskStanding(delivery, delivery.gap)
     if not delivery.criteria:
-        return Standing(delivery, Gap.UNCHECKED)
+        return TaskStanding(delivery, Gap.UNCHECKED)
     if refused := [result for result in delivery.criteria if result.outcome == NOT_ALLOWED]:
-        return Standing(delivery, Gap.NOT_RUNNABLE, refused[0])
+        return TaskStanding(delivery, Gap.NOT_RUNNABLE, refused[0])
     wanted = [result for result in delivery.criteria if result.outcome == TO_RUN]
     if not wanted:
-        return Standing(delivery, Gap.NONE)
-    standings = [Standing(delivery, Gap.UNWITNESSED)]
+        return TaskStanding(delivery, Gap.NONE)
+    standings = [TaskStanding(delivery, Gap.UNWITNESSED)]
     for statement in statements:
         said = {_identity(result): result for result in statement.results}
         results = [said.get(_identity(result)) for result in wanted]
-        each = [Standing(delivery, _gap(result, requirement), result) for result in results]
-        standings.append(max(each, key=lambda standing: standing.gap))
+        by_criterion = [TaskStanding(delivery, _gap(result, requirement), result) for result in results]
+        standings.append(max(by_criterion, key=lambda standing: standing.gap))
     return min(standings, key=lambda standing: standing.gap)
 
 
@@ -124,8 +129,8 @@ def _gap(result: Result | None, requirement: Requirement) -> Gap:
     return Gap.NONE if only_added and is_new_check else Gap.EARLIER_TESTS
 
 
-def _nearest(standings: Sequence[Standing]) -> dict[str, Standing]:
-    nearest: dict[str, Standing] = {}
+def _nearest(standings: Sequence[TaskStanding]) -> dict[str, TaskStanding]:
+    nearest: dict[str, TaskStanding] = {}
     for standing in standings:
         delivery = standing.delivery
         outside = standing._replace(gap=max(standing.gap, Gap.NOT_ALLOWED))
@@ -139,13 +144,13 @@ def _nearest(standings: Sequence[Standing]) -> dict[str, Standing]:
     return nearest
 
 
-def _leaves_submission_sound(standing: Standing) -> bool:
+def _leaves_submission_sound(standing: TaskStanding) -> bool:
     """A task that is spent already, as in a stack of pull requests, accounts for nothing and is no error."""
     return standing.gap in (Gap.NONE, Gap.LANDED)
 
 
-def _ways(requirement: Requirement, standings: Sequence[Standing]) -> dict[str, Way]:
-    """All but by a committer."""
+def _ways(requirement: Requirement, standings: Sequence[TaskStanding]) -> dict[str, Way]:
+    """What each path rests on, signed commits aside."""
     ways = dict(requirement.by_policy) | dict.fromkeys(requirement.approvers, Way.APPROVER)
     passing = [standing.delivery for standing in standings if not standing.gap]
     ways |= {path: Way.SHARED for delivery in passing for path in delivery.shared if path not in ways}

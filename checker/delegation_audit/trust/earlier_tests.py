@@ -32,7 +32,7 @@ _BETWEEN_WORDS = re.compile(r"""[\s'"=;&|<>()`]+""")
 
 
 def in_test_paths(settings: WitnessSettings, paths: Sequence[str]) -> list[str]:
-    """Of some sorted paths."""
+    """Those of some sorted paths that are tests."""
     return surface_of(USUAL_TEST_PATHS if settings.test_paths is None else settings.test_paths).among(paths)
 
 

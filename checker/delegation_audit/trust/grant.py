@@ -48,6 +48,8 @@ class Gap(IntEnum):
 
 
 class Grant(NamedTuple):
+    """The tasks that a plan's newest approval opens on one ref, and those that are spent."""
+
     plan: Plan
     contract: Contract  # the approved revision; with none, the latest
     closed: Gap  # why nothing is open, or NONE
@@ -111,7 +113,7 @@ def lapse(signed_at: str, approval_days: int, now: float) -> Gap:
 
 
 def newest_approval(approvals: Iterable[ApprovalFile], ref: str) -> ApprovalFile | None:
-    """By the time of signing, except that an approval always comes after those that it says it replaces."""
+    """The latest approval for a ref, by the time of signing. One always comes after those that it says it replaces."""
     # A file that repeats an approval with another signature must not hide it.
     listed_last = sorted(approvals, key=lambda file: file.by is not None)
     by_id = {file.approval.id: file for file in listed_last if file.approval.opening(ref)}
@@ -159,7 +161,10 @@ def open_on(
 
 
 def may_have_landed(plan: Plan, ref: str, ever_complete: Collection[str]) -> list[str]:
-    """Under an approval of format 1, a task landed with no submission. One that a later approval opened has not."""
+    """The tasks that may have landed with no submission, under an approval of format 1.
+
+    One that a later approval opened has not.
+    """
     if not any(file.approval.version == 1 and not file.approval.signoff for file in plan.approvals):
         return []
     openings = (file.approval.opening(ref) for file in plan.approvals if file.by)

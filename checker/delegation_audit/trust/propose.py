@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.submission import Submission
-from delegation_audit.trust.decide import Standing
+from delegation_audit.trust.decide import TaskStanding
 from delegation_audit.trust.grant import Gap, Grant
 from delegation_audit.trust.require import Delivery, Submitted, paths_of
 
@@ -21,32 +21,36 @@ def every_task(grant: Grant) -> list[Submitted]:
     ]
 
 
-def only_in_latest(grant: Grant, policy: Policy, paths: list[str]) -> Iterator[Standing]:
+def only_in_latest(grant: Grant, policy: Policy, paths: list[str]) -> Iterator[TaskStanding]:
     """The tasks that have some of these sorted paths in a revision that is not yet approved."""
     latest = grant.plan.latest
     if latest.id == grant.contract.id:
         return
     for task in latest.tasks.values():
         if own := paths_of(task, latest, grant.plan.root, policy, paths).own:
-            yield Standing(Delivery(grant, latest, task, None, Gap.UNSIGNED, own, [], [], []), Gap.UNSIGNED)
+            yield TaskStanding(Delivery(grant, latest, task, None, Gap.UNSIGNED, own, [], [], []), Gap.UNSIGNED)
 
 
-def needed(standings: Sequence[Standing], paths: Collection[str]) -> list[Delivery]:
+def needed(standings: Sequence[TaskStanding], paths: Collection[str]) -> list[Delivery]:
     """The open, complete tasks that some paths need. One that waits for a person is taken only as a last resort."""
-    ready = _fewest([own.delivery for own in standings if own.gap <= Gap.UNWITNESSED], paths)
+    ready = _fewest([standing.delivery for standing in standings if standing.gap <= Gap.UNWITNESSED], paths)
     left = set(paths).difference(*(delivery.paths + delivery.shared for delivery in ready))
-    return ready + _fewest([own.delivery for own in standings if Gap.UNWITNESSED < own.gap < Gap.INCOMPLETE], left)
+    return ready + _fewest(
+        [standing.delivery for standing in standings if Gap.UNWITNESSED < standing.gap < Gap.INCOMPLETE], left
+    )
 
 
 def _fewest(candidates: Sequence[Delivery], paths: Collection[str]) -> list[Delivery]:
     """Few tasks that together cover as many of the paths as all would. Naming a task spends it, so none is spare."""
     covers = [set(candidate.paths + candidate.shared).intersection(paths) for candidate in candidates]
-    left, chosen = set[str]().union(*covers), list[int]()
+    left = {path for cover in covers for path in cover}
+    chosen: list[int] = []
     while left:
         chosen.append(max(range(len(covers)), key=lambda at: len(covers[at] & left)))
         left -= covers[chosen[-1]]
     for at in list(chosen):
-        if covers[at] <= set[str]().union(*(covers[other] for other in chosen if other != at)):
+        covered_by_others = {path for other in chosen if other != at for path in covers[other]}
+        if covers[at] <= covered_by_others:
             chosen.remove(at)
     return [candidates[at] for at in sorted(chosen)]
 

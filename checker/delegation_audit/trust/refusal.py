@@ -15,7 +15,7 @@ from delegation_audit.journal.rules.protection import (
     WITNESS_MISSING,
 )
 from delegation_audit.trust import people
-from delegation_audit.trust.decide import Account, Standing
+from delegation_audit.trust.decide import Account, TaskStanding
 from delegation_audit.trust.evidence import CommitChange
 from delegation_audit.trust.grant import Gap
 
@@ -61,11 +61,11 @@ _REASONS = {
 
 
 def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Finding]:
-    """`since` ends the heading, for a ref that is new."""
+    """The findings of an account. `since` ends the heading, for a ref that is new."""
     for path, problem in account.requirement.invalid.items():
         entry = account.requirement.change.update.changes[path].new
         yield finding(SUBMISSION_INVALID, None, at_file(path, f"{path} {entry}"), f"this file {problem}")
-    waiting: dict[str, tuple[Standing, list[str]]] = {}
+    waiting: dict[str, tuple[TaskStanding, list[str]]] = {}
     rest = []
     for path in account.unaccounted:
         standing = account.nearest.get(path)
@@ -86,7 +86,7 @@ def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Find
         yield finding(WITNESS_FLAKY, result.contract.plan, at_file(None, f"{tree} {result.check}"), message)
 
 
-def why_short(standing: Standing, ref: str) -> str:
+def why_short(standing: TaskStanding, ref: str) -> str:
     """Why a task accounts for nothing, and who can help."""
     delivery = standing.delivery
     grant = delivery.grant
@@ -139,7 +139,7 @@ def _listed(paths: Sequence[str]) -> str:
     return f"{shown} and {len(paths) - _MOST_PATHS:,} more" if len(paths) > _MOST_PATHS else shown
 
 
-def _unwitnessed(account: Account, standing: Standing, paths: list[str]) -> Finding:
+def _unwitnessed(account: Account, standing: TaskStanding, paths: list[str]) -> Finding:
     update, delivery, result = account.requirement.change.update, standing.delivery, standing.result
     if standing.gap is Gap.FAILED and result:
         seen = f"its statement has failures: {result.name}"
@@ -158,7 +158,7 @@ def _unwitnessed(account: Account, standing: Standing, paths: list[str]) -> Find
     return finding(WITNESS_MISSING, delivery.grant.plan.name, at, message)
 
 
-def _earlier_tests_fail(account: Account, standing: Standing) -> Finding:
+def _earlier_tests_fail(account: Account, standing: TaskStanding) -> Finding:
     delivery, result = standing.delivery, standing.result
     assert result is not None
     check = account.requirement.checks[result.contract.root, result.check]

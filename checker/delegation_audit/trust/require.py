@@ -26,6 +26,8 @@ TO_RUN = ""  # in place of an outcome
 
 
 class Way(Enum):
+    """What a changed path can rest on."""
+
     TASK = "task"
     SHARED = "shared_paths"
     COMMITTER = "committer"
@@ -80,6 +82,8 @@ class Delivery(NamedTuple):
 
 
 class Requirement(NamedTuple):
+    """What each path of a change can rest on, before any witness's statement is read."""
+
     change: Change
     paths: list[str]  # that need an account: those that change, and the disturbed ones
     disturbed: Mapping[str, str]  # see `people.Committed`
@@ -133,7 +137,7 @@ def require(change: Change, policy: Policy, now: float) -> Requirement:
 
 
 def is_among_submissions(path: str) -> bool:
-    """Also whatever stands where that folder belongs."""
+    """Whether a path is in the folder of submissions, or stands where that folder belongs."""
     return is_inside(path, FOLDER) or is_inside(FOLDER, path)
 
 
@@ -209,7 +213,8 @@ def _deliveries(
             continue
         task = contract.tasks[name]
         own, not_allowed, shared = paths_of(task, contract, root, policy, paths)
-        gap, criteria = grant.gap(name), list[Result]()
+        gap = grant.gap(name)
+        criteria: list[Result] = []
         if not gap and not grant.plan.progress[contract.id, name].complete:
             gap = Gap.INCOMPLETE
         if not gap:
@@ -229,7 +234,9 @@ def _criteria(
     `current` are the plan's approvals that a listed person signed and that have not expired.
     """
     plan, contract = grant.plan, grant.contract
-    progress, results, seen = plan.progress[contract.id, task.id], list[Result](), set[str]()
+    progress = plan.progress[contract.id, task.id]
+    results: list[Result] = []
+    seen: set[str] = set()
     for criterion, check in zip(task.criteria, task.checks, strict=True):
         bound = _signed_off(change, plan.root, current, progress.signoffs.get(criterion, ()), paths)
         if bound is not None:

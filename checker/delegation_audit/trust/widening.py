@@ -25,29 +25,32 @@ class TaskScope(NamedTuple):
 
 
 def tasks_of(document: Json) -> dict[str, TaskScope]:
-    accepted = {one["id"]: one["accepted_evidence"] for one in document["acceptance"]["criteria"]}
-    found = {}
+    accepted = {criterion["id"]: criterion["accepted_evidence"] for criterion in document["acceptance"]["criteria"]}
+    scopes = {}
     for task in document["tasks"]:
         checks = tuple((intent["criterion"], intent["check"]) for intent in task["gate_intent"])
         waivable = tuple(dict.fromkeys(name for name, _ in checks if set(accepted[name]) - {"observed"}))
-        found[task["id"]] = TaskScope(
+        scopes[task["id"]] = TaskScope(
             tuple(task["touched_surface"]), checks, task.get("parallel_safe", False), waivable
         )
-    return found
+    return scopes
 
 
 def changes(old: Json | None, new: Json) -> list[Change]:
-    """With no `old`, all that it allows. A check that is only reworded may be weaker, so it counts as wider."""
+    """How a revision differs from `old` in what it allows; with no `old`, all that it allows.
+
+    A check that is only reworded may be weaker, so it counts as wider.
+    """
     before, after = tasks_of(old) if old else {}, tasks_of(new)
-    found = [*_plan_changes(old, new), *_autonomy_changes(old, new)]
+    differences = [*_plan_changes(old, new), *_autonomy_changes(old, new)]
     for name, scope in after.items():
-        found += _task_changes(name, before[name], scope) if name in before else [Change(True, name, NEW_TASK)]
-    return found + [Change(False, name, "is removed") for name in before if name not in after]
+        differences += _task_changes(name, before[name], scope) if name in before else [Change(True, name, NEW_TASK)]
+    return differences + [Change(False, name, "is removed") for name in before if name not in after]
 
 
 def _lacking(these: Iterable[str], those: Iterable[str]) -> tuple[str, ...]:
     had = set(those)
-    return tuple(dict.fromkeys(one for one in these if one not in had))
+    return tuple(dict.fromkeys(value for value in these if value not in had))
 
 
 def _plan_changes(old: Json | None, new: Json) -> Iterator[Change]:
@@ -98,7 +101,7 @@ def other_changes(old: Json, new: Json) -> list[str]:
     """Every other part that differs, so that no change is signed without a mention."""
     was, now = _rest(old), _rest(new)
     gone_or_new = tasks_of(old).keys() ^ tasks_of(new).keys()
-    checked = [{name for task in tasks_of(one).values() for name, _ in task.checks} for one in (old, new)]
+    checked = [{name for task in tasks_of(document).values() for name, _ in task.checks} for document in (old, new)]
     told = gone_or_new | {name for name in checked[0] | checked[1] if (name in was) != (name in now)}
     return [key for key in was | now if was.get(key) != now.get(key) and key not in told]
 
@@ -108,5 +111,5 @@ def _rest(document: Json) -> Json:
     left_out = (*_BOOKKEEPING, "tasks", "scope", "permissions", "acceptance", "autonomy")
     rest = {key: value for key, value in document.items() if key not in left_out}
     rest["not_granted"] = set(document["permissions"]["not_granted"])
-    rest |= {one["id"]: one for one in document["acceptance"]["criteria"]}
-    return rest | {one["id"]: (one["title"], one["prerequisites"]) for one in document["tasks"]}
+    rest |= {criterion["id"]: criterion for criterion in document["acceptance"]["criteria"]}
+    return rest | {task["id"]: (task["title"], task["prerequisites"]) for task in document["tasks"]}

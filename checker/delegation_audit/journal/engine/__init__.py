@@ -1,1 +1,1 @@
-"""The three phases of a verdict: replay, claims and standing. Files are read only through `Files`."""
+"""The three phases of an audit: replay, cited files and present state. Files are read only through `Files`."""

@@ -1,4 +1,4 @@
-"""The second phase: what events claim about files."""
+"""The second phase: the files that events cite are as the events recorded them."""
 
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -13,17 +13,17 @@ from delegation_audit.journal.rules import briefs, digests, evidence, routing
 
 
 class CitedFiles(NamedTuple):
-    """Some of a plan's claims. Citations of other files are always looked into."""
+    """The delegations and gate logs whose files are to be checked. Any other cited file always is."""
 
     delegations: Iterable[str]
     logs: Iterable[str]
 
 
 def at_stake(before: State, after: State, changed: Collection[str]) -> CitedFiles:
-    """The claims that may come out otherwise once a journal has grown and these paths of its plan have changed.
+    """The cited files to check again, once a journal has grown and these paths of its plan have changed.
 
-    A claim reads its own folder or log and no other file, unless its result lies elsewhere, a link leads elsewhere, or
-    the root has a folder of results too. The caller rules out the last two.
+    A delegation's check reads only its own folder, and a log's only that log, unless a result lies elsewhere, a link
+    leads elsewhere, or the root has a folder of results too. The caller rules out the last two.
     """
     if after.intake.irregular:  # a repeated seq cites a log again
         return CitedFiles(after.delegations, after.logs)
@@ -33,24 +33,26 @@ def at_stake(before: State, after: State, changed: Collection[str]) -> CitedFile
     return CitedFiles(dict.fromkeys(names), dict.fromkeys([*changed, *islice(after.logs, len(before.logs), None)]))
 
 
-def look_into(replay: Replay, probes: Probes, only: CitedFiles | None = None) -> Inspection:
-    state, look = replay.state, Inspection(replay, probes)
+def check_cited_files(replay: Replay, probes: Probes, only: CitedFiles | None = None) -> Inspection:
+    """Checks results, prompts, requests, receipts, gate logs and other cited files: all, or `only` some."""
+    state = replay.state
+    inspection = Inspection(replay, probes)
     names, logs = only or (state.delegations, state.logs)
     for name in names:
         if name in state.delegations:
-            _delegation(look, state.delegations[name])
+            _check_delegation(inspection, state.delegations[name])
     for path in logs:
         for cited in state.logs.get(path, ()):
-            evidence.check_log(look, cited)
+            evidence.check_log(inspection, cited)
     for cited in state.citations.values():
-        evidence.check_citation(look, cited)
-    return look
+        evidence.check_citation(inspection, cited)
+    return inspection
 
 
-def _delegation(look: Inspection, delegation: Delegation) -> None:
-    digests.check_result(look, delegation)
-    if folder := digests.own_files(look.place, delegation):
-        for prompt in digests.check_prompts(look, delegation, folder):
-            briefs.check_brief(look, delegation, prompt)
-        briefs.check_secrets(look, folder)
-        routing.check_folder(look, delegation, folder)
+def _check_delegation(inspection: Inspection, delegation: Delegation) -> None:
+    digests.check_result(inspection, delegation)
+    if folder := digests.own_files(inspection.place, delegation):
+        for prompt in digests.check_prompts(inspection, delegation, folder):
+            briefs.check_brief(inspection, delegation, prompt)
+        briefs.check_secrets(inspection, folder)
+        routing.check_folder(inspection, delegation, folder)

@@ -15,7 +15,7 @@ from delegation_audit.journal.records.documents import Json
 SHAPE_AFTER = 2000  # lines; compiling the shape costs as much as parsing a few hundred
 Envelope = tuple[str, str, str]  # a contract id, a plan's name and a schema's URL
 
-_REMARK = (
+_PLAIN_OBSERVATION = (
     rb'\{"actor":\{"identity":"PLAIN{1,100}+","kind":"(?:agent|helper|human|host_adapter)"\},"contract_id":"%s",'
     rb'(?:"note":"PLAIN{0,500}+",)?"plan":"%s","schema":"%s","seq":([1-9][0-9]{0,17}),'
     rb'"statement":"(?!INV-)PLAIN++",'
@@ -27,7 +27,7 @@ _FLOAT = re.compile(rb"[:,\[]-?[0-9]+[.eE]")
 _FLAT = ("approval", "amendment", "task_start", "delegation", "observation", "intervention")  # no number but the seq
 
 
-class Remarks(NamedTuple):
+class PlainObservations(NamedTuple):
     """A run of asserted observations that cite no file and no invariant. They change only the seq and the clock."""
 
     lines: list[bytes]
@@ -38,8 +38,12 @@ class Remarks(NamedTuple):
 Decoded = tuple[bytes, Json | None]  # a line, and its event if that fits its schema and is in the writer's bytes
 
 
-def decode(block: bytes, envelope: Envelope | None) -> Iterator[Remarks | list[Decoded]]:
-    """Given an envelope, remarks that have it are known by their shape, which is several times quicker than parsing."""
+def decode(block: bytes, envelope: Envelope | None) -> Iterator[PlainObservations | list[Decoded]]:
+    """Splits a block into runs of lines, each decoded as far as that can be done quickly.
+
+    Given an envelope, plain observations that have it are matched by a pattern, which is several times quicker than
+    parsing them.
+    """
     lines, event_of = block.split(b"\n"), quick_parser()
     if envelope is None:
         yield [(line, event_of(line)) for line in lines]
@@ -47,21 +51,23 @@ def decode(block: bytes, envelope: Envelope | None) -> Iterator[Remarks | list[D
     matches, start = list(map(_shape(envelope), lines)), 0
     for shaped, group in groupby(matches, bool):
         run: list[Any] = list(group)
-        own, start = lines[start : start + len(run)], start + len(run)
+        own = lines[start : start + len(run)]
+        start += len(run)
         if shaped:
-            yield Remarks(own, *zip(*map(re.Match.groups, run), strict=True))
+            yield PlainObservations(own, *zip(*map(re.Match.groups, run), strict=True))
         else:
             yield [(line, event_of(line)) for line in own]
 
 
 @cache
 def _shape(envelope: Envelope) -> Callable[[bytes], re.Match[bytes] | None]:
-    return re.compile(_REMARK % tuple(re.escape(part.encode()) for part in envelope)).fullmatch
+    return re.compile(_PLAIN_OBSERVATION % tuple(re.escape(part.encode()) for part in envelope)).fullmatch
 
 
 @cache
 def quick_parser() -> Callable[[bytes], Json | None]:
-    from orjson import OPT_SORT_KEYS, dumps, loads
+    """A function from a line to its event, or to None unless the line is plainly valid."""
+    from orjson import OPT_SORT_KEYS, dumps, loads  # a hook that replays nothing does not pay for it
 
     def parse(line: bytes) -> Json | None:
         try:

@@ -13,67 +13,75 @@ Known = Container[tuple[str, str]]  # fingerprints, each with a severity
 
 
 class Graded(NamedTuple):
+    """Findings, sorted into the new, those that the baseline already has, and the waived."""
+
     new: list[Finding]
     old: list[Finding]
     waived: list[Finding]
 
     @property
     def errors(self) -> list[Finding]:
-        return [found for found in self.new if found.severity == ERROR]
+        return [finding for finding in self.new if finding.severity == ERROR]
 
     def plus(self, other: "Graded") -> "Graded":
         return Graded(self.new + other.new, self.old + other.old, self.waived + other.waived)
 
 
 def graded(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
-    """With the policy's severities, less those that it turns off. Of two with one fingerprint, the graver."""
-    found: dict[str, Finding] = {}
-    for one in findings:
-        one = one._replace(severity=policy.rules[one.rule]) if one.rule in policy.rules else one
-        if one.severity != OFF and (one.fingerprint not in found or one.severity == ERROR):
-            found[one.fingerprint] = one
-    return list(found.values())
+    """The findings with the policy's severities, less those that it turns off. Of two that are one, the graver."""
+    by_fingerprint: dict[str, Finding] = {}
+    for finding in findings:
+        if finding.rule in policy.rules:
+            finding = finding._replace(severity=policy.rules[finding.rule])
+        if finding.severity != OFF and (finding.fingerprint not in by_fingerprint or finding.severity == ERROR):
+            by_fingerprint[finding.fingerprint] = finding
+    return list(by_fingerprint.values())
 
 
 def severities(findings: Iterable[Finding], policy: Policy) -> set[tuple[str, str]]:
-    return {(one.fingerprint, one.severity) for one in graded(findings, policy)}
+    return {(finding.fingerprint, finding.severity) for finding in graded(findings, policy)}
 
 
-def is_known(found: Finding, known: Known) -> bool:
-    """A warning that has become an error is new."""
-    return any((mark, ERROR) in known or (mark, found.severity) in known for mark in found.marks)
+def is_known(finding: Finding, known: Known) -> bool:
+    """Whether the baseline has this finding. A warning that has become an error is new."""
+    return any((mark, ERROR) in known or (mark, finding.severity) in known for mark in finding.marks)
 
 
-def waiver_of(found: Finding, policy: Policy) -> str | None:
-    return next((mark for mark in found.marks if mark in policy.waivers), None)
+def waiver_of(finding: Finding, policy: Policy) -> str | None:
+    """The fingerprint under which the policy waives a finding, if it does."""
+    return next((mark for mark in finding.marks if mark in policy.waivers), None)
 
 
 def grade(findings: Iterable[Finding], policy: Policy, known: Known = (), extended: bool = False) -> Graded:
-    """`known` has the baseline's `grades`. If the plan is `extended`, a fault that halts the replay is never old."""
-    new, old, waived = Graded([], [], [])
-    for one in graded(findings, policy):
-        if waiver_of(one, policy):
-            waived.append(one)
-        elif not is_known(one, known):
-            new.append(one)
-        elif extended and one.halts:
-            new.append(one._replace(message=f"{one.message}; no event can be added until this is put right"))
+    """Sorts findings into new, old and waived.
+
+    `known` has the baseline's `severities`. If the plan is `extended`, a fault that halts the replay is never old.
+    """
+    new, old, waived = [], [], []
+    for finding in graded(findings, policy):
+        if waiver_of(finding, policy):
+            waived.append(finding)
+        elif not is_known(finding, known):
+            new.append(finding)
+        elif extended and finding.halts:
+            new.append(finding._replace(message=f"{finding.message}; no event can be added until this is put right"))
         else:
-            old.append(one)
+            old.append(finding)
     return Graded(tidied(new), tidied(old), waived)
 
 
 def tidied(findings: list[Finding]) -> list[Finding]:
     """One fault, one finding: leaves out each that another in the same list explains."""
-    by_mark, hidden = {one.fingerprint: one for one in findings}, dict[str, str]()
+    by_mark = {finding.fingerprint: finding for finding in findings}
+    hidden: dict[str, str] = {}  # the fingerprint of each finding that is left out, with that of its cause
 
     def shown_for(mark: str) -> str:
         while mark in hidden:
             mark = hidden[mark]
         return mark
 
-    for one in findings:
-        cause = by_mark.get(shown_for(one.cause or ""))
-        if cause and cause is not one and cause.severity in (ERROR, one.severity):
-            hidden[one.fingerprint] = cause.fingerprint
-    return [one for one in findings if one.fingerprint not in hidden]
+    for finding in findings:
+        cause = by_mark.get(shown_for(finding.cause or ""))
+        if cause and cause is not finding and cause.severity in (ERROR, finding.severity):
+            hidden[finding.fingerprint] = cause.fingerprint
+    return [finding for finding in findings if finding.fingerprint not in hidden]

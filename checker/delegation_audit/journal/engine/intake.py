@@ -3,7 +3,7 @@
 import hashlib
 from functools import lru_cache
 
-from delegation_audit.journal.engine.decode import Remarks
+from delegation_audit.journal.engine.decode import PlainObservations
 from delegation_audit.journal.model.finding import At, FaultKey, encode
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Intake
@@ -23,26 +23,29 @@ class TooManyBadLines(limits.LimitExceeded):
 def follows(replay: Replay, event: Json) -> bool:
     """Takes a decoded event if `examine` would have nothing to say of it."""
     intake = replay.state.intake
-    usual = intake.steady and event["seq"] == intake.seq + 1 and event["schema"] == intake.url
+    usual = intake.in_sequence and event["seq"] == intake.seq + 1 and event["schema"] == intake.url
     if not (usual and event["plan"] == replay.chain.plan and _is_no_earlier(event["ts"], intake.ts)):
         return False
     intake.seq, intake.ts = event["seq"], event["ts"]
     return True
 
 
-def take_remarks(replay: Replay, remarks: Remarks) -> bool:
-    """The same, for all of a run or none of it."""
-    intake, count = replay.state.intake, len(remarks.lines)
-    if not intake.steady or list(map(int, remarks.seqs)) != list(range(intake.seq + 1, intake.seq + count + 1)):
+def take_observations(replay: Replay, run: PlainObservations) -> bool:
+    """Takes a whole run of plain observations if `examine` would have nothing to say of any, or else none of it."""
+    intake, count = replay.state.intake, len(run.lines)
+    if not intake.in_sequence or list(map(int, run.seqs)) != list(range(intake.seq + 1, intake.seq + count + 1)):
         return False
     ts = intake.ts
-    for stamp in dict.fromkeys(remarks.stamps):
+    for stamp in dict.fromkeys(run.stamps):
         if not _is_no_earlier(stamp.decode(), ts):
             return False
         ts = stamp.decode()
-    if list(remarks.stamps) != sorted(remarks.stamps):
+    if list(run.stamps) != sorted(run.stamps):
         return False
-    intake.line, intake.lines, intake.seq, intake.ts = intake.line + count, intake.lines + count, intake.seq + count, ts
+    intake.line += count
+    intake.lines += count
+    intake.seq += count
+    intake.ts = ts
     replay.state.types += _OBSERVATION * count
     return True
 
@@ -55,7 +58,7 @@ def _is_no_earlier(ts: str, before: str) -> bool:
 
 
 def examine(replay: Replay, at: At, finished: bool) -> tuple[Json, At] | None:
-    """The long way. The event on a line, unless the line has to be set aside."""
+    """Parses and checks a line in full. Returns its event, unless the line has to be set aside."""
     intake, line = replay.state.intake, at.content
     try:
         event = journal.parse_line(line)
@@ -96,31 +99,32 @@ def _set_aside(replay: Replay, fault: str, seq: int | None) -> None:
         raise TooManyBadLines
     replay.state.losses.add(intake.lines, 1, fault)
     if seq == intake.seq + 1:
-        intake.seq, intake.last_seq = seq, 0 if intake.steady else seq
+        intake.seq = seq
+        intake.last_seq = 0 if intake.in_sequence else seq
     else:
-        _unsettle(intake)
+        _leave_sequence(intake)
         intake.skipped = fault
 
 
-def _unsettle(intake: Intake) -> None:
-    if intake.steady:
-        intake.steady, intake.last_seq = False, intake.seq
+def _leave_sequence(intake: Intake) -> None:
+    if intake.in_sequence:
+        intake.in_sequence, intake.last_seq = False, intake.seq
 
 
 def _sequence(replay: Replay, at: At, seq: int) -> At:
     intake = replay.state.intake
-    _unsettle(intake)
+    _leave_sequence(intake)
     cause = intake.conflict or intake.skipped
     if seq > intake.seq + 1:
         _gap(replay, at, seq - 1, f"seq {seq} follows seq {intake.seq}", cause)
     elif seq <= intake.seq:
         goes_on = intake.gap[0] <= seq <= intake.gap[1] or seq == intake.last_seq + 1
-        found = rules.repeated(replay, at, cause or (intake.disorder if goes_on else None))
-        intake.irregular, intake.disorder = True, found.cause or found.fingerprint
+        fault = rules.repeated(replay, at, cause or (intake.disorder if goes_on else None))
+        intake.irregular, intake.disorder = True, fault.cause or fault.fingerprint
         at = at._replace(cause=intake.disorder)
     intake.skipped, intake.seq = None, max(intake.seq, seq)
-    intake.steady = seq == intake.seq and not intake.conflict
-    intake.last_seq = 0 if intake.steady else seq
+    intake.in_sequence = seq == intake.seq and not intake.conflict
+    intake.last_seq = 0 if intake.in_sequence else seq
     return at._replace(cause=intake.conflict) if intake.conflict else at
 
 
@@ -132,11 +136,14 @@ def _gap(replay: Replay, at: At, last: int, seen: str, cause: str | None) -> Non
     at = at._replace(content=encode(key.content))
     fault = replay.report(rules.BROKEN_SEQUENCE, at, f"{seen}: {lost} missing", cause=cause, former=key.former)
     intake.gap, intake.disorder, intake.seq = [first, last], cause or fault.fingerprint, last
-    replay.state.losses.add(intake.lines, last - first + (not intake.skipped), intake.disorder)
+    missing = last - first + 1
+    if intake.skipped:  # the line that was set aside is counted already
+        missing -= 1
+    replay.state.losses.add(intake.lines, missing, intake.disorder)
 
 
 def end_archive(replay: Replay, path: str, last: int) -> None:
-    """The writer goes on from the seq in an archive's name, whatever is inside."""
+    """Checks the last seq in an archive's name. The writer goes on from that seq, whatever is inside."""
     intake = replay.state.intake
     seen = f"the archive's name says that it ends at seq {last}, but the events reach seq {intake.seq}"
     if last > intake.seq:

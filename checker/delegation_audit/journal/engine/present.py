@@ -1,23 +1,24 @@
-"""The third phase: how things stand now. With it, the audit of one version is complete."""
+"""The third phase: the present state. With it, the audit of one version is complete."""
 
-from delegation_audit.journal.engine.cited_files import CitedFiles, look_into
+from delegation_audit.journal.engine.cited_files import CitedFiles, check_cited_files
 from delegation_audit.journal.model.audit import Audit, Probes, Sealing
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.rules import approvals, conditions, evidence, launch, ownership, seals, snapshot
 
 
 def audit(replay: Replay, probes: Probes, only: CitedFiles | None = None) -> Audit:
+    """All findings of one version of a plan: those of its replay, its cited files and its present state."""
     if replay.skipped:
         return Audit(replay, [])
-    look, sealed = look_into(replay, probes, only), Sealing()
-    found = [*replay.state.findings.values(), *look.findings]
+    inspection, sealed = check_cited_files(replay, probes, only), Sealing()
+    findings = [*replay.state.findings.values(), *inspection.findings]
     if not replay.stopped:
-        found += [*ownership.standing(replay), *launch.disabled_addons(replay), *snapshot.check_snapshot(replay)]
+        findings += [*ownership.check_open(replay), *launch.disabled_addons(replay), *snapshot.check_snapshot(replay)]
         if signers := replay.policy.signers:
             sealed = seals.sealing(replay, signers)
-            found += seals.check_seal(replay, sealed)
+            findings += seals.check_seal(replay, sealed)
         if replay.policy.approvers is not None:
-            found += approvals.check_approvals(replay)
-        found += evidence.not_as_intended(replay)
-        found += conditions.unmet_invariants(replay)
-    return Audit(replay, found, look.digests, look.verified, sealed)
+            findings += approvals.check_approvals(replay)
+        findings += evidence.not_as_intended(replay)
+        findings += conditions.unmet_invariants(replay)
+    return Audit(replay, findings, inspection.digests, inspection.verified, sealed)

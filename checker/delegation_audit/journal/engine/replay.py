@@ -42,8 +42,8 @@ def begin(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify
     """Loads the contracts and replays the archives. What is left is to `advance` by the live journal."""
     chain, findings = load_chain(place)
     replay = Replay(place, policy, chain, State(), verify)
-    for number, found in enumerate(findings):
-        replay.state.findings[str(number)] = found
+    for number, finding in enumerate(findings):
+        replay.state.findings[str(number)] = finding
     replay.state.intake.stopped = (replay.chain.generation or 0) > schemas.NEWEST
     if not replay.stopped and journal.size(place) > limits.EVENTS:
         _stop(replay, layout.JOURNAL, None, "events", "the plan has more than 1 GiB of events")
@@ -56,6 +56,7 @@ def begin(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify
 
 
 def whole(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify = cannot_verify) -> Replay:
+    """Replays the archives and the live journal."""
     replay, live = begin(place, policy, watch, verify), place.listing().get(layout.JOURNAL)
     if live and live.kind == FILE:
         advance(replay, watch(place, place.files.chunks(live)))
@@ -77,8 +78,8 @@ def advance(replay: Replay, chunks: Iterable[bytes], name: str = layout.JOURNAL)
 def _advance_by_block(replay: Replay, block: bytes, path: str, finished: bool) -> None:
     envelope = _envelope(replay) if replay.lines > decode.SHAPE_AFTER else None
     for run in decode.decode(block, envelope):
-        if isinstance(run, decode.Remarks):
-            if _envelope(replay) == envelope and intake.take_remarks(replay, run):
+        if isinstance(run, decode.PlainObservations):
+            if _envelope(replay) == envelope and intake.take_observations(replay, run):
                 continue
             run = [(line, None) for line in run.lines]
         for line, event in run:
@@ -105,7 +106,7 @@ def _advance_by_line(replay: Replay, line: bytes, event: Json | None, path: str,
 
 
 def _envelope(replay: Replay) -> decode.Envelope | None:
-    """That of an event whose contract, plan and schema need no look."""
+    """The envelope of an event whose contract, plan and schema need no check."""
     in_use, plan, url = replay.state.revisions.in_use, replay.chain.plan, replay.state.intake.url
     return (in_use, plan, url) if in_use and plan and url else None
 

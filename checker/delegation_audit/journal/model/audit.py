@@ -1,4 +1,4 @@
-"""One version of a plan, judged by itself."""
+"""The result of auditing one version of a plan, with no baseline."""
 
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
@@ -21,6 +21,8 @@ class Probes(NamedTuple):
 
 
 class Sealing(NamedTuple):
+    """How many events a plan's seal covers, or what is wrong with it."""
+
     events: int = 0  # how many are covered
     file: str | None = None  # the seal that covers them
     problem: str | None = None

@@ -32,8 +32,12 @@ class Rule(NamedTuple):
         return f"ask a person: `delegation-audit explain {self.name}` says what they can do"
 
     def hint(self, remedy: str | None = None) -> str:
-        steps = [self.remedy if remedy is None else remedy, self.or_ask and f"{self.or_ask}, {self.ask}"]
-        return ". ".join(filter(None, steps)) or self.ask
+        if remedy is None:
+            remedy = self.remedy
+        if not self.or_ask:
+            return remedy or self.ask
+        asking = f"{self.or_ask}, {self.ask}"
+        return f"{remedy}. {asking}" if remedy else asking
 
 
 class At(NamedTuple):
@@ -78,6 +82,7 @@ class Finding(NamedTuple):
 
     @property
     def marks(self) -> tuple[str, ...]:
+        """Each fingerprint by which a waiver or a checkpoint may know it."""
         return (self.fingerprint, self.former) if self.former else (self.fingerprint,)
 
 
@@ -108,7 +113,11 @@ def finding(
     absent: bool = False,
     former: str | None = None,
 ) -> Finding:
-    """`hint` is the whole hint, and `remedy` only replaces the rule's. `former` is the content of that fingerprint."""
+    """A finding under a rule.
+
+    `hint` is the whole hint, and `remedy` only replaces the rule's. `former` is the content that an earlier release
+    hashed for the same fault.
+    """
     return Finding(
         rule.name,
         severity or rule.severity,
@@ -126,7 +135,7 @@ def finding(
         subject,
         absent,
         hint is not None,
-        former and fingerprint(rule, plan, encode(former)),
+        fingerprint(rule, plan, encode(former)) if former else None,
     )
 
 

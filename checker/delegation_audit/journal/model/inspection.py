@@ -1,4 +1,4 @@
-"""What looking into a plan's claims has found so far."""
+"""What the check of a plan's cited files has found so far."""
 
 from typing import Any
 

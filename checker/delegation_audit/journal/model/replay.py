@@ -31,7 +31,7 @@ class Replay:
     def __init__(
         self, place: Place, policy: Policy, chain: Chain | None, state: State, verify: Verify = cannot_verify
     ) -> None:
-        """With no chain, a plan that is older than journals, or a folder with no records."""
+        """`chain` is None for a plan that is older than journals, or a folder with no records."""
         self.place = place
         self.policy = policy
         self.skipped = chain is None
@@ -56,8 +56,8 @@ class Replay:
 
     def report(self, rule: Rule, at: At, message: str, **options: Any) -> Finding:
         findings = self.state.findings
-        found = findings[str(len(findings))] = finding(rule, self.place.name, at, message, **options)
-        return found
+        reported = findings[str(len(findings))] = finding(rule, self.place.name, at, message, **options)
+        return reported
 
     def at(self, ordinal: int) -> At:
         """An accepted event's line. If it was replayed in an earlier run, the journal is read for it, once."""
@@ -82,7 +82,7 @@ class Replay:
         return event
 
     def ordinals(self, kind: str, after: int = 0) -> Iterator[int]:
-        """Those of the accepted events of one type."""
+        """The ordinals of the accepted events of one type."""
         while after := self.state.types.find(schemas.TYPE_CODES[kind], after) + 1:
             yield after
 
@@ -96,11 +96,14 @@ class Replay:
         return {contract.revision for contract in self.chain.by_id.values()}
 
     def approved(self) -> list[Contract]:
-        return [one for one in self.chain.final if one.id in self.state.revisions.approved]
+        return [contract for contract in self.chain.final if contract.id in self.state.revisions.approved]
 
     @cached_property
     def signatures(self) -> Signatures:
-        """Not part of the state, so no handler may ask. Where the chain is broken, an id says nothing of its terms."""
+        """The plan's approvals, verified. They are not part of the state, so no handler of an event may ask.
+
+        Where the chain is broken, an id says nothing of a revision's content, so no signature counts.
+        """
         final = [] if self.chain.fault else self.chain.final
         return read_signatures(self.place, final, self.policy.approvers or (), self.verify)
 
@@ -108,7 +111,8 @@ class Replay:
         """The highest revision that has an approval: one dropped into the folder by hand widens nothing."""
         approvals = len(self.state.revisions.approved)  # they are only ever added
         if approvals not in self._live:
-            self._live = {approvals: next(iter(self.approved()[-1:] or self.chain.final), None)}
+            candidates = self.approved() or self.chain.final[:1]
+            self._live = {approvals: candidates[-1] if candidates else None}
         return self._live[approvals]
 
     def passes(self, task: str, criterion: str, trust: str) -> list[int]:
@@ -133,7 +137,7 @@ class Replay:
         """The seq of the latest amendment of a criterion that was in effect at that seq, or 0.
 
         One that was cut off before its approval is not. But a revision with no approval is held to every amendment,
-        or leaving the approval out would carry old evidence over to new terms.
+        or leaving the approval out would carry old evidence over to new criteria.
         """
         tasks = self.state.tasks
         if contract.revision > 1 and contract.id not in self.state.revisions.approved:
@@ -159,7 +163,7 @@ class Replay:
         return _latest(self.state.tasks.starts.get(task.id), seq) > 0 and not self.blocked(task.id, seq)
 
     def complete_for_every_writer(self, contract: Contract, task: Task, seq: int) -> bool:
-        """Also for DWP's older writers, which count an amendment before it is approved."""
+        """Whether a task is complete for DWP's older writers too, which count an amendment before it is approved."""
         if not self.complete(contract, task, seq):
             return False
         amended = self.state.tasks.invalidations
@@ -170,8 +174,8 @@ class Replay:
 
     @cached_property
     def _surfaces(self) -> PatternIndex[str]:
-        tasks = {(task.id, task.surface) for one in self.chain.by_id.values() for task in one.tasks.values()}
-        return PatternIndex((each, name) for name, entries in tasks for each in self.surface(entries).patterns)
+        tasks = {(task.id, task.surface) for contract in self.chain.by_id.values() for task in contract.tasks.values()}
+        return PatternIndex((pattern, name) for name, entries in tasks for pattern in self.surface(entries).patterns)
 
     def tasks_near(self, task: Task) -> set[str]:
         """The tasks whose surface, in any revision, may meet this one's."""
@@ -215,10 +219,16 @@ class Replay:
         inner = path.removeprefix(f"{self.place.folder}/")
         inner = inner if inner != path else path.removeprefix(f"{self.place.root}/")
         parent, _, name = inner.rpartition("/")[0].rpartition("/")
-        names = [name] * (parent == layout.DELEGATIONS) + [self.state.results.elsewhere.get(path, "")]
-        ended = [(one.end, one) for name in names if (one := self.state.delegations.get(name)) and one.end]
-        owners = [pair for pair in ended if path in self.place.candidates(pair[0].result_path or "/")]
-        return min(owners, key=lambda pair: (not pair[0].result_digest, pair[0].ordinal))[1] if owners else None
+        names = [name] if parent == layout.DELEGATIONS else []
+        names.append(self.state.results.elsewhere.get(path, ""))
+        owners = []
+        for delegation in map(self.state.delegations.get, names):
+            if delegation and delegation.end and path in self.place.candidates(delegation.end.result_path or "/"):
+                owners.append((delegation.end, delegation))
+        if not owners:
+            return None
+        _, first = min(owners, key=lambda owner: (not owner[0].result_digest, owner[0].ordinal))
+        return first
 
 
 def _latest(seqs: list[int] | None, at_most: int) -> int:

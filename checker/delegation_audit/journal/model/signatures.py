@@ -99,46 +99,56 @@ class Signatures(NamedTuple):
 
     @property
     def covered(self) -> int:
-        """A revision's id covers its parent's, so a signature vouches for the chain up to it."""
+        """The highest signed revision. Its id covers its parent's, so the signature vouches for the chain up to it."""
         return self.revisions[-1].contract.revision if self.revisions else 0
 
     def covering(self, revision: int, root: str) -> Signed | None:
-        """The first that vouches for a revision, with the plan where it is now."""
-        own = (one for one in self.revisions if one.contract.revision >= revision and one.approval.root == root)
+        """The first signature that vouches for a revision, with the plan where it is now."""
+        own = (
+            signed for signed in self.revisions if signed.contract.revision >= revision and signed.approval.root == root
+        )
         return next(own, None)
 
     def newest(self, root: str) -> Signed | None:
-        """The one that says what a delegate is allowed now. Removing a key brings no earlier, wider one back.
+        """The signature that says what a delegate is allowed now.
 
-        It gives no path unless the plan is where it was signed.
+        Removing a key brings no earlier, wider one back. There is none unless the plan is where it was signed.
         """
-        found = [one for one in self.revisions if one.contract.revision == self.covered and one.approval.root == root]
-        return found[-1] if found and not self.overtaken else None
+        latest = [
+            signed
+            for signed in self.revisions
+            if signed.contract.revision == self.covered and signed.approval.root == root
+        ]
+        return latest[-1] if latest and not self.overtaken else None
 
 
 def approval_files(place: Place) -> dict[str, Entry]:
-    """Those whose names start with a dot are a file manager's or git's."""
+    """The files under approvals/, but for those whose names start with a dot: a file manager's or git's."""
     return {name: entry for name, entry in sorted(place.listing(layout.APPROVALS).items()) if name[0] != "."}
 
 
 def read_signatures(place: Place, final: list[Contract], signers: tuple[str, ...], verify: Verify) -> Signatures:
-    """`final` has the plan's revisions."""
-    found, revisions = Signatures([], {}, [], []), {contract.id: contract for contract in final}
-    for file in _each(place, revisions, signers, verify):
+    """Reads and verifies each file under approvals/. `final` has the plan's revisions."""
+    signatures, revisions = Signatures([], {}, [], []), {contract.id: contract for contract in final}
+    for file in _read_folder(place, revisions, signers, verify):
         if isinstance(file, Rejected):
-            found.rejected.append(file)
+            signatures.rejected.append(file)
             continue
-        found.signed.append(file)
+        signatures.signed.append(file)
         if file.approval.signoff:
-            found.signoffs[file.approval.signoff[1]] = file
+            signatures.signoffs[file.approval.signoff[1]] = file
         elif not file.approval.withdraws:
-            found.revisions.append(file)
-    found.revisions.sort(key=lambda signed: (signed.contract.revision, signed.approval.signed_at))
-    unlisted = (file.approval for file in found.rejected if file.sound and file.approval and not file.approval.signoff)
-    return found._replace(overtaken=any(revisions[said.contract_id].revision > found.covered for said in unlisted))
+            signatures.revisions.append(file)
+    signatures.revisions.sort(key=lambda signed: (signed.contract.revision, signed.approval.signed_at))
+    unlisted = (
+        file.approval for file in signatures.rejected if file.sound and file.approval and not file.approval.signoff
+    )
+    return signatures._replace(
+        overtaken=any(revisions[said.contract_id].revision > signatures.covered for said in unlisted)
+    )
 
 
-def _each(
+def _read_folder(
     place: Place, revisions: dict[str, Contract], signers: tuple[str, ...], verify: Verify
 ) -> Iterator[Signed | Rejected]:
     files, folder = approval_files(place), place.listing().get(layout.APPROVALS)
@@ -148,10 +158,10 @@ def _each(
         yield Rejected("", f"holds more than {approval.MOST:,} files, so none of them counts", "too many")
         return
     for name, entry in files.items():
-        yield _one(place, name, entry, revisions, signers, verify)
+        yield _read_file(place, name, entry, revisions, signers, verify)
 
 
-def _one(
+def _read_file(
     place: Place, name: str, entry: Entry, revisions: dict[str, Contract], signers: tuple[str, ...], verify: Verify
 ) -> Signed | Rejected:
     if entry.kind != FILE:
@@ -162,16 +172,16 @@ def _one(
         return Rejected(name, str(error), "too large")
     mark = hashlib.sha256(data.replace(b"\r", b"")).hexdigest()
     try:
-        claimed = approval.parse_approval(data)
+        stated = approval.parse_approval(data)
     except ValueError as error:
         return Rejected(name, f"cannot be read: {error}", mark)
-    if claimed.plan != place.name:
-        return Rejected(name, f"was made for {clip(claimed.plan)}", mark)
-    if claimed.contract_id not in revisions:
-        problem = f"was made for the contract {claimed.contract_id[:12]}, which this plan does not have"
-        return Rejected(name, problem, mark, approval=claimed)
-    verified = verify_document(claimed, signers, verify)
+    if stated.plan != place.name:
+        return Rejected(name, f"was made for {clip(stated.plan)}", mark)
+    if stated.contract_id not in revisions:
+        problem = f"was made for the contract {stated.contract_id[:12]}, which this plan does not have"
+        return Rejected(name, problem, mark, approval=stated)
+    verified = verify_document(stated, signers, verify)
     if verified.problem is None:
-        return Signed(claimed, revisions[claimed.contract_id], verified.principal or "")
+        return Signed(stated, revisions[stated.contract_id], verified.principal or "")
     problem = verified.problem if verified.sound else BAD_SIGNATURE
-    return Rejected(name, problem, mark, verified.sound, claimed)
+    return Rejected(name, problem, mark, verified.sound, stated)

@@ -1,7 +1,7 @@
 """What a replay knows so far, as plain data.
 
 Each part holds only what JSON can, and nests no deeper than a dict of lists, so that a state can be copied and stored.
-It holds no line of the journal, but for the few that are a claim's content: an event is known by its ordinal.
+It holds no line of the journal, but for a few that cite a file: an event is known by its ordinal.
 """
 
 import json
@@ -50,7 +50,8 @@ class Delegation(NamedTuple):
 
     @staticmethod
     def from_json(row: list[Any]) -> "Delegation":
-        return Delegation._make([*row[:-1], row[-1] and End(*row[-1])])
+        *launch, end = row
+        return Delegation._make([*launch, End(*end) if end else None])
 
     @property
     def state(self) -> str:
@@ -75,7 +76,7 @@ class Delegation(NamedTuple):
 
 
 class Cited(NamedTuple):
-    """What an event claims about a file."""
+    """A file that an event cites, and what the event recorded of it."""
 
     path: str
     expected: int | str | None  # of a log, an exit code or a leg's PASS or FAIL; otherwise the start of a digest
@@ -105,7 +106,7 @@ class Intake(SimpleNamespace):
         self.ts = ""
         self.url: str | None = None  # set by the first event, since an early v8 plan has v7 events throughout
         self.stopped = False  # a limit was passed
-        self.steady = True  # the next event is in sequence exactly if its seq is the highest plus one
+        self.in_sequence = True  # the next event is in sequence exactly if its seq is the highest plus one
         self.irregular = False  # a seq was repeated or out of order
         self.last_seq = 0
         self.gap = [0, -1]  # the first and last seq of the latest gap
@@ -132,7 +133,7 @@ class Losses(SimpleNamespace):
         self.spare += [fingerprint] * min(count, 10_000 - len(self.spare))
 
     def excuse(self, missing: str) -> str | None:
-        """Each lost event can stand in for one event that should have come earlier."""
+        """The fingerprint of a loss that would explain a missing event. Each lost event explains only one."""
         if missing not in self.excused and self.spare:
             self.excused[missing] = self.spare.pop()
         return self.excused.get(missing)
@@ -155,7 +156,7 @@ class Revisions(SimpleNamespace):
 
 
 class Tasks(SimpleNamespace):
-    """Histories, as rising seqs: a snapshot asks how things stood at an earlier one."""
+    """What happened to each task, as rising seqs, since a snapshot asks how things stood at an earlier one."""
 
     def __init__(self) -> None:
         self.starts: dict[str, list[int]] = {}
@@ -170,7 +171,7 @@ class Tasks(SimpleNamespace):
         self.first_raised: dict[str, int] = {}  # by task
         self.blocked: list[str] = []  # the tasks with an active blocker, in that order
         self.signoffs: list[int] = []  # ordinals
-        self.strayed: dict[str, list[int]] = {}  # by "task criterion": passes of another command than the check
+        self.other_command_passes: dict[str, list[int]] = {}  # by "task criterion": passes that did not run the check
 
 
 class Holdings(SimpleNamespace):
@@ -185,8 +186,10 @@ class Holdings(SimpleNamespace):
 
 
 class Results(SimpleNamespace):
+    """The results that lie outside their delegation's own folder."""
+
     def __init__(self) -> None:
-        self.elsewhere: dict[str, str] = {}  # outside its own folder: the delegation, by each path that it may be at
+        self.elsewhere: dict[str, str] = {}  # the delegation, by each path that it may be at
         self.roaming: list[str] = []  # those delegations
 
 
@@ -200,7 +203,7 @@ class State:
         self.tasks, self.holdings, self.results = Tasks(), Holdings(), Results()
         self.types = bytearray()  # by ordinal, the code of each event's type; 0 for a line that was set aside
         self.delegations = Rows(Delegation.from_json)  # by id
-        self.logs = Rows(lambda row: [Cited(*one) for one in row])  # by path
+        self.logs = Rows(lambda row: [Cited(*cited) for cited in row])  # by path
         self.citations = Rows(Cited._make)  # by ordinal
         self.findings = Rows(Finding._make)  # by their number, before the policy grades them
         self.past_clashes = Rows(Finding._make)  # by fingerprint
@@ -233,5 +236,5 @@ class State:
 
 def _copy(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: each[:] if isinstance(each, list) else each for key, each in value.items()}
+        return {key: item[:] if isinstance(item, list) else item for key, item in value.items()}
     return value[:] if isinstance(value, list) else value

@@ -40,7 +40,9 @@ class Contract(NamedTuple):
 
 def from_row(row: list[Any]) -> Contract:
     """A `Contract` that has been through JSON."""
-    tasks = (Task._make(tuple(one) if isinstance(one, list) else one for one in task) for task in row[3].values())
+    tasks = (
+        Task._make(tuple(field) if isinstance(field, list) else field for field in task) for task in row[3].values()
+    )
     return Contract._make([*row[:3], {task.id: task for task in tasks}, *row[4:]])
 
 
@@ -50,7 +52,7 @@ def compute_id(document: Json) -> str:
 
 
 def from_document(document: Json) -> Contract:
-    """The document has passed its schema."""
+    """A `Contract` from a document that has passed its schema."""
     criteria = document["acceptance"]["criteria"]
     tasks = [
         Task(
@@ -79,7 +81,7 @@ def from_document(document: Json) -> Contract:
 
 
 def check_limits(document: Json) -> None:
-    """On what each event may have to be held against. The document has passed its schema. Raises LimitExceeded."""
+    """Raises LimitExceeded if a list that each event is held against is too long. The document fits its schema."""
     tasks, scope = document["tasks"], document["scope"]
     if any(len(task["gate_intent"]) > limits.LISTED for task in tasks):
         raise limits.LimitExceeded(f"has a task with more than {limits.LISTED:,} gate intents")
@@ -90,7 +92,7 @@ def check_limits(document: Json) -> None:
 
 def graph_problem(document: Json) -> str | None:
     """What a schema cannot say: ids are unique, references resolve, and prerequisites have no cycle."""
-    import graphlib
+    import graphlib  # a hook that finds the plan in its cache does not pay for it
 
     tasks, criteria = document["tasks"], document["acceptance"]["criteria"]
     for items in (tasks, criteria, document["invariants"], document["resource_envelope"]["limits"]):
@@ -118,7 +120,7 @@ def graph_problem(document: Json) -> str | None:
 def plan_id(place: Place) -> str:
     """The id of revision 1, which a plan keeps wherever it moves. A broken plan gives it from what is left."""
 
-    def claimed(name: str) -> object:
+    def id_in(name: str) -> object:
         entry = place.listing().get(name)
         if not entry or entry.kind != FILE:
             return None
@@ -131,9 +133,9 @@ def plan_id(place: Place) -> str:
 
     for name in (layout.MANIFEST, layout.CONTRACT, layout.JOURNAL):
         try:
-            found = claimed(name)
+            stated = id_in(name)
         except (ValueError, KeyError, TypeError, AttributeError):
             continue
-        if isinstance(found, str) and len(found) == len(NO_ID) and not found.strip("0123456789abcdef"):
-            return found
+        if isinstance(stated, str) and len(stated) == len(NO_ID) and not stated.strip("0123456789abcdef"):
+            return stated
     return NO_ID

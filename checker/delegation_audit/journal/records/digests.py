@@ -21,7 +21,7 @@ def with_lf(chunks: Iterable[bytes]) -> Iterator[bytes]:
     held = b""
     for chunk in chunks:
         block = held + chunk
-        held = b"\r" * block.endswith(b"\r")
+        held = b"\r" if block.endswith(b"\r") else b""
         yield block.removesuffix(b"\r").replace(b"\r\n", b"\n")
     yield held
 
@@ -30,22 +30,22 @@ def with_crlf(chunks: Iterable[bytes]) -> Iterator[bytes]:
     return (chunk.replace(b"\n", b"\r\n") for chunk in with_lf(chunks))
 
 
-def digest_of(place: Place, found: Found) -> str:
-    if (digest := place.digests.get(found.entry)) is None:
-        digest = place.digests[found.entry] = sha256(place.files.chunks(found.entry))
+def digest_of(place: Place, file: Found) -> str:
+    if (digest := place.digests.get(file.entry)) is None:
+        digest = place.digests[file.entry] = sha256(place.files.chunks(file.entry))
     return digest
 
 
-def lfs_digest(place: Place, found: Found) -> str | None:
-    pointer = _LFS_POINTER.fullmatch(next(place.files.chunks(found.entry), b""))
-    return pointer[1].decode() if pointer and place.files.filter_of(found.path) == "lfs" else None
+def lfs_digest(place: Place, file: Found) -> str | None:
+    pointer = _LFS_POINTER.fullmatch(next(place.files.chunks(file.entry), b""))
+    return pointer[1].decode() if pointer and place.files.filter_of(file.path) == "lfs" else None
 
 
-def has_digest(place: Place, found: Found, wanted: str) -> bool:
+def has_digest(place: Place, file: Found, wanted: str) -> bool:
     """Whether the file's SHA-256 starts with `wanted`, allowing for what git does to a file that it tracks."""
-    if found.entry.kind != FILE:
+    if file.entry.kind != FILE:
         return False
-    if digest_of(place, found).startswith(wanted) or (lfs_digest(place, found) or "").startswith(wanted):
+    if digest_of(place, file).startswith(wanted) or (lfs_digest(place, file) or "").startswith(wanted):
         return True
-    converted = place.files.filter_of(found.path) == "crlf"
-    return converted and sha256(with_lf(place.files.chunks(found.entry))).startswith(wanted)
+    converted = place.files.filter_of(file.path) == "crlf"
+    return converted and sha256(with_lf(place.files.chunks(file.entry))).startswith(wanted)

@@ -20,14 +20,14 @@ def pretty(value: object) -> bytes:
 
 
 def parse(text: bytes | str) -> Any:
-    """Raises ValueError, which is a LimitExceeded for nesting."""
+    """Parses JSON. Raises ValueError, which is a LimitExceeded for nesting."""
     value = loose(text)
     limits.check_nesting(value)
     return value
 
 
 def loose(text: bytes | str) -> Any:
-    """With no limit on nesting but Python's own. Raises ValueError."""
+    """Parses JSON with no limit on nesting but Python's own. Raises ValueError."""
     try:
         return json.loads(text)
     except RecursionError:
@@ -68,7 +68,7 @@ def printable(text: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def clip(text: object, length: int = 120) -> str:

@@ -85,6 +85,8 @@ class Listings:
 
 
 class Found(NamedTuple):
+    """A file, folder or link that a path led to."""
+
     path: str  # where the entry really is, in its Files
     entry: Entry
     link: str | None = None  # the path that was asked for, if a link led here from it
@@ -160,7 +162,7 @@ class Place:
         return filter(None, map(self.follow, candidates))
 
     def candidates(self, path: str) -> list[str]:
-        """The paths that it may mean on any machine."""
+        """The paths of the tree that a path in an event may mean, on any machine."""
         if len(path) > _LONGEST_PATH:
             return []
         path = posixpath.normpath(path)
@@ -170,7 +172,7 @@ class Place:
         if not path.startswith("."):
             return [f"{self.folder}/{path}", f"{self.root}/{path}" if self.root else path]
         both = join(self.folder, path), join(self.root, path)
-        return [one for one in both if is_inside(one, self.root) and not one.startswith("../")]
+        return [candidate for candidate in both if is_inside(candidate, self.root) and not candidate.startswith("../")]
 
     def _from_top(self, absolute: str) -> str | None:
         top = self.files.location

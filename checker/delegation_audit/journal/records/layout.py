@@ -32,7 +32,10 @@ def journal_files(names: Iterable[str]) -> list[tuple[str, int | None]]:
     """The archives with the last seq of each, oldest first, then the live journal."""
     names = list(names)
     archives = sorted((int(match[1]), name) for name in names if (match := ARCHIVE.fullmatch(name)))
-    return [(name, last) for last, name in archives] + [(JOURNAL, None)] * (JOURNAL in names)
+    files: list[tuple[str, int | None]] = [(name, last) for last, name in archives]
+    if JOURNAL in names:
+        files.append((JOURNAL, None))
+    return files
 
 
 def is_core(name: str) -> bool:

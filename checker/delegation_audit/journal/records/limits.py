@@ -36,13 +36,10 @@ def too_deep() -> LimitExceeded:
 def check_nesting(value: object) -> None:
     level = [value]
     for _ in range(NESTING + 1):
-        level = [item for item in level if isinstance(item, dict | list)]
-        if not level:
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
             return
-        level = [
-            child
-            for item in level
-            if isinstance(item, dict | list)
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
     raise too_deep()

@@ -11,7 +11,10 @@ from delegation_audit.journal.records.surface import PatternIndex, Surface, spel
 
 
 def check_lists(lists: Iterable[Iterable[str]]) -> int:
-    """For all the lists of one document. Returns how many paths and globs they stand for. Raises LimitExceeded."""
+    """Checks all the lists of one document, and returns how many paths and globs they stand for.
+
+    Raises LimitExceeded.
+    """
     total = from_braces = size = 0
     for entries in lists:
         globs = 0
@@ -39,7 +42,7 @@ def _check_entry(entry: str) -> None:
 
 
 def check_surfaces(surfaces: Sequence[Collection[str]], allowed_paths: Collection[str]) -> None:
-    """For one contract. Raises LimitExceeded."""
+    """Checks the surfaces and allowed paths of one contract. Raises LimitExceeded."""
     if check_lists([*surfaces, allowed_paths]) ** 2 <= limits.PAIRS:
         return
     patterns = [pattern for entries in surfaces for pattern in Surface(entries).patterns]

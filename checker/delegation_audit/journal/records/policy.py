@@ -1,7 +1,7 @@
 """The policy file."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from fnmatch import fnmatchcase
 from functools import cache
@@ -52,7 +52,7 @@ class Protect(NamedTuple):
     approval_days: int = 30
 
     def covers(self, ref: str) -> bool:
-        """As in a refspec, `*` also spans slashes. Checkpoints and statements have rules of their own."""
+        """Whether a ref is protected. As in a refspec, `*` spans slashes. Our own refs have rules of their own."""
         return not ref.startswith("refs/delegation-audit/") and any(fnmatchcase(ref, pattern) for pattern in self.refs)
 
 
@@ -106,7 +106,9 @@ class Policy(NamedTuple):
     def with_lines(self, role: Role, lines: tuple[str, ...]) -> "Policy":
         """With other signers in a role. Seals that were required stay so with none, by a line that lists nobody."""
         if role == SEALER:
-            return self._replace(signers=lines or (("# nobody",) if self.signers else ()))
+            if self.signers and not lines:
+                lines = ("# nobody",)
+            return self._replace(signers=lines)
         if role == APPROVER:
             return self._replace(approvers=lines)
         if role == WITNESS:
@@ -139,17 +141,20 @@ def _lowered(value: Any) -> Any:
 
 
 def _fold_case(document: Json) -> None:
-    """Of severities, transports and fingerprints. What has the wrong shape is left for the schema to name."""
+    """Lowers severities, transports and fingerprints. What has the wrong shape is left for the schema to name."""
     rules, addons, waivers = (document.get(key) for key in ("rules", "addons", "waivers"))
     if isinstance(rules, dict):
         rules |= {name: _lowered(severity) for name, severity in rules.items()}
-    for key, tables in (
-        ("transport", addons.values() if isinstance(addons, dict) else ()),
-        ("fingerprint", waivers if isinstance(waivers, list) else ()),
-    ):
-        for table in tables:
-            if isinstance(table, dict) and key in table:
-                table[key] = _lowered(table[key])
+    if isinstance(addons, dict):
+        _lower_in_each(addons.values(), "transport")
+    if isinstance(waivers, list):
+        _lower_in_each(waivers, "fingerprint")
+
+
+def _lower_in_each(tables: Iterable[object], key: str) -> None:
+    for table in tables:
+        if isinstance(table, dict) and key in table:
+            table[key] = _lowered(table[key])
 
 
 def _addon(name: str, given: Json) -> Addon:
@@ -164,7 +169,7 @@ def _addon(name: str, given: Json) -> Addon:
 
 def _waiver(reason: str, by: str | None = None, at: str | None = None, until: str | None = None) -> Waiver:
     try:
-        return Waiver(reason, by, at, until and date.fromisoformat(until).isoformat())
+        return Waiver(reason, by, at, date.fromisoformat(until).isoformat() if until else until)
     except ValueError:
         raise ValueError(f"waivers: until = {clip(until)} is not a date, as in 2030-01-31") from None
 
@@ -176,7 +181,9 @@ def _longest_lasting(waivers: list[tuple[str, Waiver]]) -> dict[str, Waiver]:
 
 def _spell_dates(waivers: object) -> None:
     """TOML has dates of its own, and the schema knows only text."""
-    for waiver in waivers if isinstance(waivers, list) else ():
+    if not isinstance(waivers, list):
+        return
+    for waiver in waivers:
         if isinstance(waiver, dict):
             waiver |= {key: value.isoformat() for key, value in waiver.items() if isinstance(value, date)}
 
@@ -188,7 +195,8 @@ def _respell_signers(document: Json) -> list[str]:
     """
     problems = []
     for role in ROLES:
-        entries, usable, unusable = role.entries(document), list[str](), list[str]()
+        entries = role.entries(document)
+        usable, unusable = [], []
         if not all(isinstance(entry, str) for entry in entries):
             continue  # the schema names that
         for number, entry in enumerate(map(str, entries), 1):
@@ -250,7 +258,7 @@ def _signers_in(document: Json, table: str) -> tuple[str, ...] | None:
 
 
 def witness_settings(given: Json) -> WitnessSettings:
-    """From the policy's table, or from a statement's copy of it."""
+    """Reads the policy's `[witness]` table, or a statement's copy of it."""
     test_paths = given.get("test_paths")
     return WitnessSettings(
         setup=given.get("setup") or None,
@@ -271,7 +279,7 @@ def _protect(given: Json) -> Protect:
 
 
 def _check_roles(policy: Policy) -> None:
-    """An agent holds the seal key, and a witness's is near code that agents wrote."""
+    """Refuses a seal key or a witness's key that has another role too: agents hold the one, and come near the other."""
     if policy.protect and policy.approvers is None:
         raise ValueError("[protect] needs [approvals]")
     lists = {

@@ -61,8 +61,8 @@ class NoRunner(LookupError):
 
     def __init__(self, reasons: Mapping[str, str]) -> None:
         self.reasons = dict(sorted(reasons.items()))
-        each = "; ".join(f"{name} {reason}" for name, reason in self.reasons.items())
-        super().__init__(f"no runner accepts the request: {each or 'there is no offer'}")
+        listed = "; ".join(f"{name} {reason}" for name, reason in self.reasons.items())
+        super().__init__(f"no runner accepts the request: {listed or 'there is no offer'}")
 
 
 def route(request: Request, offers: Iterable[Offer]) -> Offer:

@@ -1,4 +1,4 @@
-"""Our JSON Schemas. jsonschema-rs gives the verdict; jsonschema, slow to import, words a failure."""
+"""Our JSON Schemas. jsonschema-rs validates; jsonschema, slow to import, words a failure."""
 
 import json
 import pkgutil
@@ -47,8 +47,8 @@ def _event_schema(kind: str) -> Json:
 
 @cache
 def validator(name: str) -> Callable[[Any], bool]:
-    """Raises ValueError for a string with a lone surrogate, which Rust cannot hold."""
-    import jsonschema_rs
+    """A test for one schema. It raises ValueError for a string with a lone surrogate, which Rust cannot hold."""
+    import jsonschema_rs  # slow to load, and a hook may have nothing to validate
 
     return jsonschema_rs.Draft202012Validator(load(name)).is_valid
 
@@ -66,7 +66,7 @@ def problem(name: str, document: object) -> str | None:
         fallback = "a value has a stray newline or is not a finite number"
     except ValueError:
         fallback = None
-    import jsonschema
+    import jsonschema  # slower still, and needed only for a failure
 
     error = next(jsonschema.Draft202012Validator(load(name)).iter_errors(document), None)
     if error is None:
@@ -90,7 +90,7 @@ def fits_if_extended(name: str, document: object) -> bool:
 
 @cache
 def _extended_validator(name: str) -> Callable[[Any], bool]:
-    import jsonschema_rs
+    import jsonschema_rs  # slow to load, and a hook may have nothing to validate
 
     return jsonschema_rs.Draft202012Validator(_extended(load(name))).is_valid
 

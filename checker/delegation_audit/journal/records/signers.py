@@ -46,7 +46,7 @@ class Signer(NamedTuple):
 
 
 def read_signer(entry: str, namespace: str = "") -> Signer:
-    """`namespace` is the one in which this signer's role signs."""
+    """Reads one signer line of a policy. `namespace` is the one in which this signer's role signs."""
     text = entry.translate(_TYPOGRAPHY).strip()
     if "\n" in text or "\r" in text:
         return Signer(entry, problem="has a line break inside it: give each key an entry of its own, on one line")

@@ -20,23 +20,29 @@ _MOST_SPELLINGS = 256
 
 def spellings(entry: str) -> list[str]:
     """`src/{api,web}/` as `src/api/` and `src/web/`. Past the limit, some braces are left."""
-    found = [entry]
-    while "{" in entry and any(matches := list(map(_BRACES.search, found))):
-        if sum(match[1].count(",") for match in matches if match) + len(found) > _MOST_SPELLINGS:
+    spelled = [entry]
+    while "{" in entry and any(matches := list(map(_BRACES.search, spelled))):
+        if sum(match[1].count(",") for match in matches if match) + len(spelled) > _MOST_SPELLINGS:
             break
         wider = []
-        for text, match in zip(found, matches, strict=True):
+        for text, match in zip(spelled, matches, strict=True):
             if match:
                 wider += [text[: match.start()] + part + text[match.end() :] for part in match[1].split(",")]
             else:
                 wider.append(text)
-        found = wider
-    return found
+        spelled = wider
+    return spelled
 
 
 def _from_top(root: str, entry: str) -> str:
     """A leading slash means the root, as it does in .gitignore."""
-    return join(root, entry.lstrip("/")) + "/" * entry.endswith("/")
+    path = join(root, entry.lstrip("/"))
+    return path + "/" if entry.endswith("/") else path
+
+
+def _as_glob(entry: str) -> str:
+    """A folder stands for all that is below it."""
+    return entry + "**" if entry.endswith("/") else entry
 
 
 def why_unusable(entry: str, root: str) -> str | None:
@@ -57,7 +63,7 @@ class Surface:
         self.entries = [_from_top(root, entry) for entry in given]
         self.patterns = [_from_top(root, entry) for entry in spelled]
         self._plain = {pattern.rstrip("/") for pattern in self.patterns}
-        self._wild = [_from_top(glob.escape(root), one) + "**" * one.endswith("/") for one in spelled if is_glob(one)]
+        self._wild = [_as_glob(_from_top(glob.escape(root), entry)) for entry in spelled if is_glob(entry)]
 
     @cached_property
     def _globs(self) -> Globs:
@@ -128,7 +134,9 @@ class PatternIndex(Generic[T]):
 def _stem(pattern: str) -> str:
     """The text before the first wildcard."""
     bare = pattern.rstrip("/")
-    return _WILD.split(bare, 1)[0] if _WILD.search(bare) else bare + "/" * bool(bare)
+    if _WILD.search(bare):
+        return _WILD.split(bare, 1)[0]
+    return bare + "/" if bare else ""
 
 
 def meet(a: str, b: str) -> bool | None:
@@ -149,11 +157,14 @@ def meet(a: str, b: str) -> bool | None:
     if not globs.goes_on(globs.after(path)):
         return None
     # The glob reaches below the plain entry, which matters only if that is a folder.
-    return True if plain.endswith("/") else None if "." in path.rpartition("/")[2] else False
+    if plain.endswith("/"):
+        return True
+    looks_like_a_file = "." in path.rpartition("/")[2]
+    return None if looks_like_a_file else False
 
 
 def _might_meet(a: str, b: str) -> bool:
-    parts_a, parts_b = ((entry + "**" * entry.endswith("/")).split("/") for entry in (a, b))
+    parts_a, parts_b = _as_glob(a).split("/"), _as_glob(b).split("/")
     for step in (1, -1):
         for x, y in zip(parts_a[::step], parts_b[::step], strict=False):
             if "**" in (x, y):

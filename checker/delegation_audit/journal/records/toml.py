@@ -26,7 +26,7 @@ def check_keys(text: str) -> None:
 
 def load_toml(data: bytes) -> Json:
     """Raises ValueError."""
-    import tomllib
+    import tomllib  # a hook in a repository with no policy does not pay for it
 
     limits.check_size(len(data), limits.DOCUMENT)
     text = data.decode("utf-8-sig")

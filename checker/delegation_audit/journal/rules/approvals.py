@@ -68,13 +68,16 @@ def _invalid(replay: Replay) -> Iterator[Finding]:
 def _unsigned_acts(replay: Replay) -> Iterator[Finding]:
     for contract_id, ordinals in replay.state.revisions.acts.items():
         revision, cause = replay.chain.by_id[contract_id].revision, replay.chain.fault
-        for ordinal in ordinals if revision > replay.signatures.covered else ():
+        if revision <= replay.signatures.covered:
+            continue
+        for ordinal in ordinals:
             event = replay.event(ordinal)
             name = event.get("delegation_id")
             what = f"delegation {name} is launched" if name else f"{event['task']} starts"
             message = f"{what} under revision {revision}, which no listed person has signed"
-            yield (found := _unsigned(replay, ordinal, message, cause))
-            cause = found.fingerprint
+            unsigned = _unsigned(replay, ordinal, message, cause)
+            yield unsigned
+            cause = unsigned.fingerprint
 
 
 def _signed_elsewhere(replay: Replay) -> Iterator[Finding]:
@@ -82,9 +85,11 @@ def _signed_elsewhere(replay: Replay) -> Iterator[Finding]:
     signatures = replay.signatures
     if signatures.revisions and not signatures.covering(signatures.covered, replay.place.root):
         was = clip(signatures.revisions[-1].approval.root) or "the top of the repository"
-        for one in (one for one in replay.open() if one.writes):
-            message = f"delegation {one.id} is open, but the plan has moved: it was signed for paths from {was}"
-            yield _unsigned(replay, one.ordinal, message, None, APPROVAL_UNSIGNED.ask)
+        for delegation in replay.open():
+            if not delegation.writes:
+                continue
+            message = f"delegation {delegation.id} is open, but the plan has moved: it was signed for paths from {was}"
+            yield _unsigned(replay, delegation.ordinal, message, None, APPROVAL_UNSIGNED.ask)
 
 
 def line_digest(replay: Replay, ordinal: int) -> str:
@@ -96,8 +101,14 @@ def is_signed(replay: Replay, signoff: int) -> bool:
 
 
 def signed_signoffs(replay: Replay) -> dict[int, Signed]:
-    """By ordinal. A signature outlives an event that was set aside, and says nothing of the next at that seq."""
+    """The signature of each signed sign-off, by its ordinal.
+
+    A signature outlives an event that was set aside, and says nothing of the next at that seq.
+    """
     if replay.policy.approvers is None:
         return {}
-    found = ((one, replay.signatures.signoffs.get(line_digest(replay, one))) for one in replay.state.tasks.signoffs)
-    return {ordinal: signed for ordinal, signed in found if signed}
+    by_ordinal = {}
+    for ordinal in replay.state.tasks.signoffs:
+        if signed := replay.signatures.signoffs.get(line_digest(replay, ordinal)):
+            by_ordinal[ordinal] = signed
+    return by_ordinal

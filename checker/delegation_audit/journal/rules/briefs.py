@@ -33,18 +33,18 @@ SECRET_IN_RECORD = Rule(
 )
 
 
-def check_brief(look: Inspection, delegation: Delegation, prompt: Found) -> None:
-    contract, files = look.replay.chain.by_id.get(delegation.contract_id), look.place.files
+def check_brief(inspection: Inspection, delegation: Delegation, prompt: Found) -> None:
+    contract, files = inspection.replay.chain.by_id.get(delegation.contract_id), inspection.place.files
     task = contract.tasks.get(delegation.task) if contract else None
-    if not contract or not task or files.size(prompt.entry) > limits.DOCUMENT or lfs_digest(look.place, prompt):
+    if not contract or not task or files.size(prompt.entry) > limits.DOCUMENT or lfs_digest(inspection.place, prompt):
         return
     text = _squeezed(read(files, prompt.entry).decode(errors="replace"))
     wanted = {"the objective": task.title} | {name: contract.statements[name] for name in task.criteria}
     if delegation.worktree:
         wanted["the worktree"] = delegation.worktree.lstrip("./").rstrip("/")
     if lacking := [f'{what} ("{clip(words, 60)}")' for what, words in wanted.items() if _sought(words) not in text]:
-        at = at_file(look.place.shown(prompt.path), f"{delegation.id} {delegation.prompt_digest}")
-        look.report(BRIEF_INCOMPLETE, at, f"the prompt of delegation {delegation.id} lacks {', '.join(lacking)}")
+        at = at_file(inspection.place.shown(prompt.path), f"{delegation.id} {delegation.prompt_digest}")
+        inspection.report(BRIEF_INCOMPLETE, at, f"the prompt of delegation {delegation.id} lacks {', '.join(lacking)}")
 
 
 def _squeezed(text: str) -> str:
@@ -54,13 +54,13 @@ def _squeezed(text: str) -> str:
 _sought = lru_cache(maxsize=4096)(_squeezed)
 
 
-def check_secrets(look: Inspection, folder: dict[str, Found]) -> None:
-    place = look.place
+def check_secrets(inspection: Inspection, folder: dict[str, Found]) -> None:
+    place = inspection.place
     for name in (*layout.PROMPTS, layout.REQUEST):
         if name in folder and folder[name].entry.kind == FILE:
             path = folder[name].path
-            for secret in look.probes.find_secrets(place, folder[name]):
-                look.findings.append(secret_finding(place.name, place.shown(path), secret))
+            for secret in inspection.probes.find_secrets(place, folder[name]):
+                inspection.findings.append(secret_finding(place.name, place.shown(path), secret))
 
 
 def secret_finding(plan: str, path: str, secret: Secret) -> Finding:

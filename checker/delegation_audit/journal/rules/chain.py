@@ -31,7 +31,10 @@ CONTRACT_TAMPERED = Rule(
 
 
 def load_chain(place: Place) -> tuple[Chain | None, list[Finding]]:
-    """The chain is None for a plan that is older than journals, or a folder with no records."""
+    """Reads and checks a plan's manifest and contracts.
+
+    The chain is None for a plan that is older than journals, or a folder with no records.
+    """
     loader = _Loader(place)
     return loader.load(), loader.findings
 
@@ -47,14 +50,14 @@ def peek(place: Place, name: str) -> Any:
 
 def revision_documents(replay: Replay) -> list[Json]:
     """Each revision, read again and held to its id."""
-    found = []
-    for one in replay.chain.final:
-        name = f"{layout.REVISIONS}/contract.r{one.revision}.json" if one.revision > 1 else layout.CONTRACT
+    revisions = []
+    for revision in replay.chain.final:
+        name = f"{layout.REVISIONS}/contract.r{revision.revision}.json" if revision.revision > 1 else layout.CONTRACT
         document = peek(replay.place, name)
-        if not isinstance(document, dict) or contract.compute_id(document) != one.id:
+        if not isinstance(document, dict) or contract.compute_id(document) != revision.id:
             raise Moved
-        found.append(document)
-    return found
+        revisions.append(document)
+    return revisions
 
 
 class _Loader:
@@ -113,7 +116,7 @@ class _Loader:
             return Chain({}, [], fault=self.fault)
         self.check_first(first, manifest)
         final, pending = self.revisions(first)
-        by_id = {one.id: one for one in [*pending, *final]}
+        by_id = {revision.id: revision for revision in [*pending, *final]}
         return Chain(by_id, final, final[0].generation, first["plan"], self.fault)
 
     def has_new_snapshot(self) -> bool:

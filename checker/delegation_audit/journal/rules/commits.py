@@ -72,6 +72,8 @@ Changes = Mapping[str, str]  # by path, the mode and the object that it is given
 
 
 class Recorded(NamedTuple):
+    """A delegation, with the replay of the plan that records it."""
+
     replay: Replay
     delegation: Delegation
 
@@ -83,24 +85,29 @@ class Recorded(NamedTuple):
         return f"delegation {self.name} of {self.delegation.task}"
 
     def surface(self, made: bool) -> Surface:
-        """A commit that is already `made` may date from any approved revision since the launch."""
+        """What the delegate may change. A `made` commit may date from any approved revision since the launch."""
         replay, task = self.replay, self.delegation.task
         launched, known = replay.chain.by_id.get(self.delegation.contract_id), replay.task_of(self.delegation)
-        revisions = [one for one in replay.approved() if task in one.tasks]
+        revisions = [contract for contract in replay.approved() if task in contract.tasks]
         if replay.policy.approvers is None:
             live = [known[0]] if known else []
         else:
             signed = replay.signatures.newest(replay.place.root)
-            revisions = [one for one in revisions if signed and one.revision < signed.contract.revision]
+            revisions = [contract for contract in revisions if signed and contract.revision < signed.contract.revision]
             # With or without an approval event: leaving that out must not undo a narrower revision.
-            revisions += [signed.contract] if signed and task in signed.contract.tasks else []
+            if signed and task in signed.contract.tasks:
+                revisions.append(signed.contract)
             live = revisions[-1:]
-        since = [one for one in revisions if made and one.revision >= (launched.revision if launched else 0)]
-        return replay.surface(tuple(dict.fromkeys(entry for one in live + since for entry in one.tasks[task].surface)))
+        since = []
+        if made:
+            first = launched.revision if launched else 0
+            since = [contract for contract in revisions if contract.revision >= first]
+        entries = (entry for contract in live + since for entry in contract.tasks[task].surface)
+        return replay.surface(tuple(dict.fromkeys(entries)))
 
 
 def writers(replays: Iterable[Replay]) -> list[Recorded]:
-    return [Recorded(replay, one) for replay in replays for one in replay.open() if one.writes]
+    return [Recorded(replay, delegation) for replay in replays for delegation in replay.open() if delegation.writes]
 
 
 def _is_record(path: str, policy: Policy) -> bool:
@@ -114,9 +121,9 @@ def _about_change(rule: Rule, owner: Recorded, path: str, change: str, message: 
 
 
 def delegate_faults(authors: list[Recorded], changes: Changes, made: bool) -> Iterator[Finding]:
-    """`authors` has several delegations where a squash has joined their commits."""
+    """The paths that a delegate's commit may not change. There are several `authors` after a squash."""
     author, policy = authors[0], authors[0].replay.policy
-    surfaces = [*(one.surface(made) for one in authors), surface_of(policy.shared_paths)]
+    surfaces = [*(recorded.surface(made) for recorded in authors), surface_of(policy.shared_paths)]
     for path, change in changes.items():
         if _is_record(path, policy):
             rule, what = WROTE_RECORDS, "which only the parent may write"
@@ -128,6 +135,7 @@ def delegate_faults(authors: list[Recorded], changes: Changes, made: bool) -> It
 
 
 def trespasses(owner: Recorded, changes: Changes) -> Iterator[Finding]:
+    """The paths of someone else's commit that an open delegation owns."""
     surface, policy = owner.replay.owned_surface(owner.delegation), owner.replay.policy
     shared = surface_of(policy.shared_paths)
     for path, change in changes.items():
@@ -147,7 +155,8 @@ def nested(parent: Recorded, child: Recorded) -> Finding:
 
 
 def not_completed(recorded: Recorded) -> Finding | None:
-    replay, (name, task, *_), end = recorded.replay, recorded.delegation, recorded.delegation.end
+    replay, delegation = recorded
+    name, task, end = delegation.id, delegation.task, delegation.end
     if end is None or end.state == "completed":
         return None
     if any(seqs[-1] > end.seq for key, seqs in replay.state.tasks.passes.items() if key.partition(" ")[0] == task):

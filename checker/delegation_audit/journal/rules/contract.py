@@ -35,15 +35,15 @@ _ANNOUNCEMENT = re.compile(r"amendment to revision ([0-9]{1,9}) contract ([0-9a-
 
 
 def cite(replay: Replay, event: Json, at: At) -> None:
-    """For an event that cites another revision than the one in use."""
+    """Checks an event that cites another revision than the one in use."""
     cited, approval, revisions = event["contract_id"], event["type"] == "approval", replay.state.revisions
     contract = replay.cited(event)
     if contract is None or not (approval or contract.revision <= replay.chain.final[-1].revision):
         if replay.chain.final and not (approval and cited in revisions.abandoned):
             what = "a revision that is still pending" if contract else "which is not a revision of this plan"
             cause = replay.chain.fault or revisions.unknown.get(cited)
-            found = replay.report(UNKNOWN_CONTRACT, at, f"the event cites contract {cited[:12]}, {what}", cause=cause)
-            revisions.unknown.setdefault(cited, found.fingerprint)
+            unknown = replay.report(UNKNOWN_CONTRACT, at, f"the event cites contract {cited[:12]}, {what}", cause=cause)
+            revisions.unknown.setdefault(cited, unknown.fingerprint)
     elif contract.revision < revisions.newest_used:
         newest = revisions.newest_used
         message = f"the event cites revision {contract.revision}, but revision {newest} is already in use"
@@ -67,7 +67,7 @@ def on_approval(replay: Replay, event: Json, at: At) -> None:
 
 
 def on_amendment(replay: Replay, event: Json, at: At) -> None:
-    """One that announces a revision takes effect with that revision's approval, and any other at once."""
+    """Notes what an amendment invalidates: with the approval of the revision that it announces, or else at once."""
     announced, tasks = _ANNOUNCEMENT.match(event.get("note", "")), replay.state.tasks
     for criterion in event["evidence_invalidated"]:
         tasks.invalidations.setdefault(criterion, []).append(replay.seq)
@@ -94,7 +94,7 @@ def require_approval(replay: Replay, contract: Contract | None, at: At, what: st
     replay.state.revisions.acts.setdefault(contract.id, []).append(at.ordinal)
     if contract.id in replay.state.revisions.approved:
         return None
-    by = " by a human" * (contract.revision > 1)
+    by = " by a human" if contract.revision > 1 else ""
     message = f"{what} under revision {contract.revision}, which has no earlier approval{by}"
     cause = replay.state.losses.excuse(f"approval {contract.id}") or replay.chain.fault
     return replay.report(UNAPPROVED_CONTRACT, at, message, cause=cause)

@@ -50,67 +50,71 @@ _OWN_FILES = frozenset([*layout.PROMPTS, layout.REQUEST, layout.RECEIPT])
 _MOVED_ON = "nothing to do if the file is source that has moved on; a result in the delegation's folder stays checked"
 
 
-def check_result(look: Inspection, delegation: Delegation) -> None:
+def check_result(inspection: Inspection, delegation: Delegation) -> None:
     end, name = delegation.end, f"delegation {delegation.id}"
     if end is None or end.state == "cancelled":
         return
     if end.result_path is None or end.result_digest is None:
         if end.state == "completed":
-            look.report(
-                RESULT_UNVERIFIED, look.replay.at(end.ordinal), f"{name} completed with no digest of its result"
+            inspection.report(
+                RESULT_UNVERIFIED, inspection.replay.at(end.ordinal), f"{name} completed with no digest of its result"
             )
         return
     path, wanted = end.result_path, end.result_digest.removeprefix("sha256:")
-    found = matching_result(look.place, end)
-    if found is None:
-        _report_result(look, look.replay.at(end.ordinal), f"the result of {name}, {clip(path)},", path, wanted)
+    file = matching_result(inspection.place, end)
+    if file is None:
+        _report_result(
+            inspection, inspection.replay.at(end.ordinal), f"the result of {name}, {clip(path)},", path, wanted
+        )
         return
-    look.digests += 1
-    look.verified.add(delegation.id)
-    if found.link:
+    inspection.digests += 1
+    inspection.verified.add(delegation.id)
+    if file.link:
         message = f"the result of {name}, {clip(path)}, matches its digest, but is behind a symbolic link"
         hint = "replace the link with a copy of the file"
-        look.report(RESULT_UNVERIFIED, look.replay.at(end.ordinal), message, hint=hint, subject=found.path)
+        inspection.report(RESULT_UNVERIFIED, inspection.replay.at(end.ordinal), message, hint=hint, subject=file.path)
 
 
 def matching_result(place: Place, end: End) -> Found | None:
     wanted = (end.result_digest or "").removeprefix("sha256:")
-    for found in place.cited(end.result_path) if end.result_path and wanted else ():
-        if has_digest(place, found, wanted):
-            return found
+    if not end.result_path or not wanted:
+        return None
+    for file in place.cited(end.result_path):
+        if has_digest(place, file, wanted):
+            return file
     return None
 
 
-def _report_result(look: Inspection, at: At, what: str, path: str, wanted: str) -> None:
-    place, found = look.place, next(look.place.cited(path), None)
-    inside = _belongs_in_plan(place, path, found)
+def _report_result(inspection: Inspection, at: At, what: str, path: str, wanted: str) -> None:
+    place, file = inspection.place, next(inspection.place.cited(path), None)
+    inside = _belongs_in_plan(place, path, file)
     severity, hint = (ERROR, None) if inside else (WARNING, _MOVED_ON)
-    if found is None or found.entry.kind != FILE:
-        message = f"{what} is a {found.entry.kind}, not a file" if found else f"{what} is missing"
+    if file is None or file.entry.kind != FILE:
+        message = f"{what} is a {file.entry.kind}, not a file" if file else f"{what} is missing"
         subject = join(place.folder, path)
-        look.report(RESULT_MISSING, at, message, severity=severity, hint=hint, subject=subject, absent=not found)
+        inspection.report(RESULT_MISSING, at, message, severity=severity, hint=hint, subject=subject, absent=not file)
         return
-    actual = digest_of(place, found)
+    actual = digest_of(place, file)
     message = f"{what} has the digest {actual[:12]}, but {wanted[:12]} was recorded"
-    if cause := _harmless_change(place, found, wanted):
+    if cause := _harmless_change(place, file, wanted):
         message, hint = f"{message}: {cause[0]}", cause[1]
     at = at._replace(content=at.content + encode(actual if inside else ""))
-    look.report(RESULT_DIGEST, at, message, severity=severity, hint=hint, subject=found.path)
+    inspection.report(RESULT_DIGEST, at, message, severity=severity, hint=hint, subject=file.path)
 
 
-def _belongs_in_plan(place: Place, path: str, found: Found | None) -> bool:
+def _belongs_in_plan(place: Place, path: str, file: Found | None) -> bool:
     """The event does not say which folder the writer found the result in, so a missing one is placed by its name."""
     path = join(path)
     if is_inside(path, layout.DELEGATIONS) or is_inside(join(place.root, path), place.folder):
         return True
-    if found:
+    if file:
         return path.partition("/")[0] in place.listing() and bool(place.follow(join(place.folder, path)))
     return is_inside(path, layout.RESULTS)
 
 
-def _harmless_change(place: Place, found: Found, wanted: str) -> tuple[str, str] | None:
+def _harmless_change(place: Place, file: Found, wanted: str) -> tuple[str, str] | None:
     """What a tool did to the file, and the way on, if undoing it gives the digest back."""
-    files, entry = place.files, found.entry
+    files, entry = place.files, file.entry
     if files.size(entry) > limits.DOCUMENT:
         return None
     data = read(files, entry)
@@ -128,46 +132,47 @@ def own_files(place: Place, delegation: Delegation) -> dict[str, Found]:
     """The files of a delegation's folder that have rules of their own."""
     path = f"{place.folder}/{delegation.folder}"
     entry = place.listing(layout.DELEGATIONS).get(delegation.id)
-    if entry and entry.kind != FOLDER:
-        folder = place.follow(path)
-        path = folder.path if folder else path
-    names = _OWN_FILES.intersection(place.files.listing(path)) if entry else ()
-    return {name: found for name in sorted(names) if (found := place.follow(f"{path}/{name}"))} if names else {}
+    if entry is None:
+        return {}
+    if entry.kind != FOLDER and (folder := place.follow(path)):
+        path = folder.path
+    names = sorted(_OWN_FILES.intersection(place.files.listing(path)))
+    return {name: file for name in names if (file := place.follow(f"{path}/{name}"))}
 
 
-def check_prompts(look: Inspection, delegation: Delegation, folder: dict[str, Found]) -> list[Found]:
-    """Returns the prompts that match."""
+def check_prompts(inspection: Inspection, delegation: Delegation, folder: dict[str, Found]) -> list[Found]:
+    """Checks the kept prompts against the launch's digest, and returns those that match."""
     matching = []
     for name in layout.PROMPTS:
         if name not in folder or delegation.prompt_digest is None:
             continue
-        found, wanted = folder[name], delegation.prompt_digest.removeprefix("sha256:")
-        if is_prompt(look.place, found, delegation):
-            look.digests += 1
-            matching.append(found)
+        file, wanted = folder[name], delegation.prompt_digest.removeprefix("sha256:")
+        if is_prompt(inspection.place, file, delegation):
+            inspection.digests += 1
+            matching.append(file)
             continue
-        if found.entry.kind == FILE:
-            actual = digest_of(look.place, found)
+        if file.entry.kind == FILE:
+            actual = digest_of(inspection.place, file)
             how = f"has the digest {actual[:12]}"
         else:
-            actual, how = KIND_CODES[found.entry.kind], f"is a {found.entry.kind}"
-        launch = look.replay.at(delegation.ordinal)
+            actual, how = KIND_CODES[file.entry.kind], f"is a {file.entry.kind}"
+        launch = inspection.replay.at(delegation.ordinal)
         at = launch._replace(content=launch.content + encode(name + actual))
         message = f"{delegation.folder}/{name} {how}, but {delegation.id} was launched with {wanted[:12]}"
-        look.report(PROMPT_DIGEST, at, message, subject=f"{look.place.folder}/{delegation.folder}/{name}")
+        inspection.report(PROMPT_DIGEST, at, message, subject=f"{inspection.place.folder}/{delegation.folder}/{name}")
     return matching
 
 
-def is_prompt(place: Place, found: Found, delegation: Delegation) -> bool:
-    """A prompt is text: its line endings and its final newline may have changed when it was saved."""
-    if found.entry.kind != FILE or delegation.prompt_digest is None:
+def is_prompt(place: Place, file: Found, delegation: Delegation) -> bool:
+    """Whether a file is the launch's prompt. Its line endings and final newline may have changed when it was saved."""
+    if file.entry.kind != FILE or delegation.prompt_digest is None:
         return False
     wanted = delegation.prompt_digest.removeprefix("sha256:")
-    if has_digest(place, found, wanted):
+    if has_digest(place, file, wanted):
         return True
-    if place.files.size(found.entry) > limits.DOCUMENT:
+    if place.files.size(file.entry) > limits.DOCUMENT:
         return False
-    data = read(place.files, found.entry)
+    data = read(place.files, file.entry)
     bare = data.removesuffix(b"\n").removesuffix(b"\r")
     forms = chain.from_iterable(([text], with_lf([text]), with_crlf([text])) for text in (bare, bare + b"\n"))
     return any(sha256(form) == wanted for form in forms)

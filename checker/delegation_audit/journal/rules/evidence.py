@@ -54,7 +54,7 @@ _SIGNOFF_DIGEST = re.compile(r"evidence sha256:([0-9a-f]{16})\Z")
 _LOG = re.compile(r"gates/(T-[a-z0-9-]+)/([0-9]{3,20})-[^/]*\.log")
 _EXIT = re.compile(rb"--- exit (-?[0-9]{1,20}) ---")
 _OBSERVERS = {"gate_run": "helper", "control_pair": "helper", "resource_sample": "host_adapter"}
-_MOST_CLAIMS = 100  # on one log. Only a repeated seq makes a second, and that is a fault already
+_MOST_CITATIONS = 100  # on one log. Only a repeated seq makes a second, and that is a fault already
 _LOG_REMEDY = (
     "run the gate through `ledger.py gate`. In a tracked plan, a `*.log` ignore rule leaves logs out of commits: "
     "add `!**/.dwp/plans/**/*.log` to .gitignore"
@@ -68,15 +68,15 @@ def on_gate_run(replay: Replay, event: Json, at: At) -> None:
         message = f"{name} belongs to {task}, which has not started"
         replay.report(EVIDENCE_FORGED, at.apart("start"), message, cause=replay.state.losses.excuse(f"start {task}"))
     if problem := _against_contract(replay.cited(event), event):
-        found = replay.report(EVIDENCE_FORGED, at.apart("contract"), f"{name} {problem}", cause=replay.chain.fault)
-        at = at._replace(cause=found.fingerprint)
+        fault = replay.report(EVIDENCE_FORGED, at.apart("contract"), f"{name} {problem}", cause=replay.chain.fault)
+        at = at._replace(cause=fault.fingerprint)
     path = event.get("evidence_path")
     if trust == "observed":
         at = _check_source(replay, at, name, [path])
     if problem := _trust_problem(event) or _kind_problem(event):
         replay.report(EVIDENCE_FORGED, at, f"{name} {problem}")
     elif trust == "observed":
-        _claim_logs(replay, at, {event["evidence_path"]: event["exit_code"]})
+        _cite_logs(replay, at, {event["evidence_path"]: event["exit_code"]})
     elif path:
         signed = _SIGNOFF_DIGEST.search(event.get("note", "")) if event["actor"]["kind"] == "human" else None
         replay.state.citations[str(at.ordinal)] = Cited.by(at, path, signed[1] if signed else None, at.content)
@@ -85,12 +85,13 @@ def on_gate_run(replay: Replay, event: Json, at: At) -> None:
         tasks.signoffs.append(at.ordinal)
     if event["exit_code"] == 0:
         tasks.passes.setdefault(f"{task} {criterion} {trust}", []).append(replay.seq)
-        if trust == "observed" and not _is_the_check(replay.cited(event), event):
-            tasks.strayed.setdefault(f"{task} {criterion}", []).append(replay.seq)
+        if trust == "observed" and not _runs_the_check(replay.cited(event), event):
+            tasks.other_command_passes.setdefault(f"{task} {criterion}", []).append(replay.seq)
 
 
-def _is_the_check(contract: Contract | None, event: Json) -> bool:
-    task, command = contract.tasks.get(event["task"]) if contract else None, " ".join(event["command"].split())
+def _runs_the_check(contract: Contract | None, event: Json) -> bool:
+    task = contract.tasks.get(event["task"]) if contract else None
+    command = " ".join(event["command"].split())
     return task is None or command in map(_single_spaced, task.checks_of(event["criterion"]))
 
 
@@ -100,12 +101,17 @@ def _single_spaced(check: str) -> str:
 
 
 def not_as_intended(replay: Replay) -> Iterator[Finding]:
-    policy, contract, strayed = replay.policy, replay.live_contract(), replay.state.tasks.strayed
+    """A finding for each criterion that only runs of another command than its check close."""
+    policy, contract = replay.policy, replay.live_contract()
     asked = policy.witnesses is not None or policy.protect or NOT_AS_INTENDED.name in policy.rules
-    for key, seqs in strayed.items() if asked else ():
+    if not asked or contract is None:
+        return
+    for key, seqs in replay.state.tasks.other_command_passes.items():
         task, criterion = key.split()
-        closing = replay.closing(contract, task, criterion) if contract and task in contract.tasks else []
-        if contract and closing and set(closing) <= set(seqs):
+        if task not in contract.tasks:
+            continue
+        closing = replay.closing(contract, task, criterion)
+        if closing and set(closing) <= set(seqs):
             check = clip(", ".join(contract.tasks[task].checks_of(criterion)))
             at = At(f"{replay.place.label}/{layout.JOURNAL}", encode(f"{key} {closing[-1]}"), seq=closing[-1])
             message = f"{criterion} of {task} is closed only by a run of another command than its check, {check}"
@@ -158,7 +164,9 @@ def _check_source(replay: Replay, at: At, name: str, paths: list[str | None]) ->
     """Citing a delegate's result explains whatever else is wrong with the line."""
     delegations, elsewhere = f"{replay.place.folder}/{layout.DELEGATIONS}", replay.state.results.elsewhere
     for path in filter(None, paths):
-        if any(one in elsewhere or is_inside(one, delegations) for one in replay.place.candidates(path)):
+        if any(
+            candidate in elsewhere or is_inside(candidate, delegations) for candidate in replay.place.candidates(path)
+        ):
             message = f"{name} cites {clip(path)}, which a delegate returned"
             return at._replace(cause=replay.report(DELEGATION_AS_EVIDENCE, at, message).fingerprint)
     return at
@@ -170,20 +178,21 @@ def on_control_pair(replay: Replay, event: Json, at: At) -> None:
     if observed:
         at = _check_source(replay, at, name, [event.get("evidence_path"), old.get("log"), new["log"]])
     if event["starting_fingerprint"]["dirty"] or not old["available"]:
-        verdict = "control_unavailable"
+        expected = "control_unavailable"
     else:
-        verdict = "discriminating" if (old["outcome"], new["outcome"]) == ("FAIL", "PASS") else "non_discriminating"
+        expected = "discriminating" if (old["outcome"], new["outcome"]) == ("FAIL", "PASS") else "non_discriminating"
     logs = {leg.get("log", ""): leg["outcome"] for leg in (old, new) if "outcome" in leg}
     problem = _trust_problem(event)
-    if event["verdict"] != verdict:
-        problem = f"is recorded as {event['verdict']}, but its legs make it {verdict}"
+    if event["verdict"] != expected:
+        problem = f"is recorded as {event['verdict']}, but its legs make it {expected}"
     elif observed and not problem:
-        own = len(logs) == 1 + old["available"] and all(_is_own_log(log, event["seq"]) for log in logs)
+        legs = 2 if old["available"] else 1
+        own = len(logs) == legs and all(_is_own_log(log, event["seq"]) for log in logs)
         problem = None if own and event["evidence_path"] in logs else "does not cite its own log for each leg"
     if problem:
         replay.report(EVIDENCE_FORGED, at, f"{name} {problem}")
     elif observed:
-        _claim_logs(replay, at, logs)
+        _cite_logs(replay, at, logs)
     else:
         on_statement(replay, event, at)
 
@@ -202,18 +211,18 @@ def on_statement(replay: Replay, event: Json, at: At) -> None:
         replay.state.citations[str(at.ordinal)] = Cited.by(at, event["evidence_path"], None, content)
 
 
-def _claim_logs(replay: Replay, at: At, outcomes: dict[str, int | str]) -> None:
+def _cite_logs(replay: Replay, at: At, outcomes: dict[str, int | str]) -> None:
     logs = replay.state.logs
     for path, outcome in outcomes.items():
-        claims = logs.get(path, [])
-        is_first_pass = outcome in (0, "PASS") and all(claim.expected != outcome for claim in claims)
-        if len(claims) < _MOST_CLAIMS or is_first_pass:
-            logs[path] = [*claims, Cited.by(at, path, outcome)]
+        earlier = logs.get(path, [])
+        is_first_pass = outcome in (0, "PASS") and all(cited.expected != outcome for cited in earlier)
+        if len(earlier) < _MOST_CITATIONS or is_first_pass:
+            logs[path] = [*earlier, Cited.by(at, path, outcome)]
 
 
-def check_log(look: Inspection, log: Cited) -> None:
+def check_log(inspection: Inspection, log: Cited) -> None:
     """Reports a log that does not end in the exit code that its event recorded."""
-    place, subject = look.place, f"{look.place.folder}/{log.path}"
+    place, subject = inspection.place, f"{inspection.place.folder}/{log.path}"
     file = place.follow(subject)
     hint = remedy = None
     if file is None:
@@ -239,17 +248,21 @@ def check_log(look: Inspection, log: Cited) -> None:
             problem = f"ends in exit {code}, but the event says {log.expected}"
             key = FaultKey("log-exit", log.path, log.expected, code)
     at, message = log.at._replace(content=encode(key.content)), f"the log {clip(log.path)} {problem}"
-    look.report(
+    inspection.report(
         EVIDENCE_FORGED, at, message, hint=hint, remedy=remedy, subject=subject, absent=not file, former=key.former
     )
 
 
-def check_citation(look: Inspection, cited: Cited) -> None:
-    found, path = next((one for one in look.place.cited(cited.path) if one.entry.kind == FILE), None), clip(cited.path)
-    if found is None:
+def check_citation(inspection: Inspection, cited: Cited) -> None:
+    """Reports a cited file that is gone, or that has changed since its sign-off."""
+    files = (file for file in inspection.place.cited(cited.path) if file.entry.kind == FILE)
+    file, path = next(files, None), clip(cited.path)
+    if file is None:
         message = f"the cited file {path} is not in the plan folder or the root"
-        look.report(EVIDENCE_UNAVAILABLE, cited.at, message, subject=cited.path)
-    elif cited.expected and has_digest(look.place, found, str(cited.expected)):
-        look.digests += 1
+        inspection.report(EVIDENCE_UNAVAILABLE, cited.at, message, subject=cited.path)
+    elif cited.expected and has_digest(inspection.place, file, str(cited.expected)):
+        inspection.digests += 1
     elif cited.expected:
-        look.report(EVIDENCE_UNAVAILABLE, cited.at, f"{path} has changed since it was signed off", subject=found.path)
+        inspection.report(
+            EVIDENCE_UNAVAILABLE, cited.at, f"{path} has changed since it was signed off", subject=file.path
+        )

@@ -63,7 +63,7 @@ def only_checkpointed(plan: str, ref: str, short_id: str) -> Finding:
 
 
 def behind_checkpoint(place: Place, lost: list[Finding]) -> Finding:
-    """A warning, so that work on an old branch can go on."""
+    """For a tracked copy that lacks some of its checkpoint. A warning, so that work on an old branch can go on."""
     message = f"git tracks a copy of this plan that lacks some of what its checkpoint has: {lost[0].message}"
     hint = f"`delegation-audit restore {shlex.quote(place.name)}` brings it back; on an old branch, that can wait"
     at = at_file(lost[0].path, f"checkpoint {lost[0].fingerprint}")
@@ -77,21 +77,21 @@ def compare(base: Place, new: Replay, appended_to: int | None = None, flat: bool
     A `flat` baseline is a checkpoint, which has a file wherever the plan had a link to one.
     """
     place = new.place
-    found, count = ([], appended_to) if appended_to is not None else _compare_events(base, place)
+    findings, count = ([], appended_to) if appended_to is not None else _compare_events(base, place)
     for path, entry in _changed(base, place, ""):
         if kind := _damaged(base, entry, new, path, count, flat):
             now = place.follow(f"{place.folder}/{path}")
             content = sha256(with_lf(place.files.chunks(now.entry))) if now and now.entry.kind == FILE else ""
             message = f"this {kind} was already recorded, and {'has changed' if now else 'is gone'}"
-            found.append(rewritten(place.name, f"{place.label}/{path}", f"{path} {content}", message))
+            findings.append(rewritten(place.name, f"{place.label}/{path}", f"{path} {content}", message))
     if new.policy.signers and not new.skipped:
         was, now_sealed = _sealed_to(base, layout.SEAL), _sealed_to(place, layout.SEAL, layout.PENDING_SEAL)
         if now_sealed < was:
             message = f"the seal covered {was} events, and now covers {now_sealed}"
             key = FaultKey("seal-shrank", was, now_sealed)
             at = at_file(f"{place.label}/{layout.SEAL}", key.content)
-            found.append(finding(HISTORY_REWRITTEN, place.name, at, message, former=key.former))
-    return found, count
+            findings.append(finding(HISTORY_REWRITTEN, place.name, at, message, former=key.former))
+    return findings, count
 
 
 def _lines(place: Place) -> Iterator[bytes]:
@@ -131,7 +131,7 @@ def _lost_events(base: Place, new: Place) -> tuple[list[Finding], int]:
             content.update(mark)
     if not lost:
         return [], kept
-    more = f", and {len(lost) - 1} more," * (len(lost) > 1)
+    more = f", and {len(lost) - 1} more," if len(lost) > 1 else ""
     message = f"the event recorded at seq {lost[0]}{more} has been changed or removed"
     at = At(f"{new.label}/{layout.JOURNAL}", content.digest(), seq=lost[0])
     return [finding(HISTORY_REWRITTEN, new.name, at, message)], len(seen)
@@ -148,8 +148,8 @@ def _changed(base: Place, new: Place, folder: str) -> Iterator[tuple[str, Entry]
             if folder not in _MANY or new.files.flat_id(f"{new.folder}/{path}") != entry.key:
                 yield from _changed(base, new, path)
         else:
-            for inner, each in walk(base.files, f"{base.folder}/{path}"):
-                yield inner.removeprefix(base.folder + "/"), each
+            for inner, below in walk(base.files, f"{base.folder}/{path}"):
+                yield inner.removeprefix(base.folder + "/"), below
 
 
 def _damaged(base: Place, entry: Entry, new: Replay, path: str, count: int, flat: bool) -> str | None:
@@ -169,13 +169,15 @@ def _damaged(base: Place, entry: Entry, new: Replay, path: str, count: int, flat
         return None
     for kind, owner in roles:
         if owner and kind == "result":
-            same = has_digest(place, now, ((owner.end and owner.end.result_digest) or "?").removeprefix("sha256:"))
+            digest = owner.end.result_digest if owner.end else None
+            same = has_digest(place, now, digest.removeprefix("sha256:")) if digest else False
         elif owner and kind == "prompt":
             same = is_prompt(place, now, owner)
         elif kind == "gate log":
             same = sha256(with_lf(base.files.chunks(entry))) == sha256(with_lf(place.files.chunks(now.entry)))
         else:
-            same = (before := peek(base, path)) is not None and before == peek(place, path)
+            before = peek(base, path)
+            same = before is not None and before == peek(place, path)
         if not same:
             return kind
     return None

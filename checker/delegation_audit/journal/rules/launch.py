@@ -90,14 +90,14 @@ def on_task_start(replay: Replay, event: Json, at: At) -> None:
 
 
 def check_launch(replay: Replay, event: Json, at: At) -> str | None:
-    """The fingerprint of the first condition that fails. The writer would have stopped there."""
+    """Reports each condition that a launch fails, and returns the first's fingerprint: the writer stops there."""
     contract, name = replay.cited(event), f"delegation {event['delegation_id']} is launched"
     unapproved = require_approval(replay, contract, at, name)
     first = unapproved.fingerprint if unapproved and not unapproved.cause else None
     warn_of_newer_approval(replay, contract, at)
     for rule, reason, cause in unmet(replay, contract, event):
-        found = replay.report(rule, at, f"{name}, but {reason}", cause=cause or first)
-        first = first or found.fingerprint
+        fault = replay.report(rule, at, f"{name}, but {reason}", cause=cause or first)
+        first = first or fault.fingerprint
     return first
 
 

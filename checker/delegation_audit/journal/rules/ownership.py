@@ -117,9 +117,9 @@ def acquire(replay: Replay, delegation: Delegation, at: At, fault: str | None) -
     if new.worktree is None:
         replay.report(UNDECLARED, at, f"delegation {name} may write, and names no worktree", cause=fault)
     if held.by_task or _in_parent(new):
-        for found, _ in _against(new, _rivals(new)):
-            past = found._replace(severity=WARNING, hint=_CLOSED, cause=found.cause or fault)
-            replay.state.past_clashes[found.fingerprint] = past
+        for clash, _ in _against(new, _rivals(new)):
+            past = clash._replace(severity=WARNING, hint=_CLOSED, cause=clash.cause or fault)
+            replay.state.past_clashes[clash.fingerprint] = past
     held.by_task.setdefault(delegation.task, []).append(name)
     held.worktree_of[name] = worktrees = "\0".join(new.worktree or ())
     held.at_worktree.setdefault(worktrees, []).append(name)
@@ -128,7 +128,9 @@ def acquire(replay: Replay, delegation: Delegation, at: At, fault: str | None) -
 def _rivals(new: Holder) -> list[Holder]:
     """The first holder of each task that may overlap, and of the same worktree."""
     replay, held, known = new.replay, new.replay.state.holdings, new.replay.task_of(new.delegation)
-    groups = [held.by_task.get(task) for task in (replay.tasks_near(known[1]) if known else ())]
+    groups = []
+    if known:
+        groups = [held.by_task.get(task) for task in replay.tasks_near(known[1])]
     groups.append(held.at_worktree.get("\0".join(new.worktree or ())))
     names = sorted({group[0] for group in groups if group}, key=held.open.__getitem__)
     return [holder_of(replay, replay.state.delegations[name]) for name in names]
@@ -145,7 +147,8 @@ def release(replay: Replay, delegation: Delegation) -> None:
     del held.open[name]
 
 
-def standing(replay: Replay) -> list[Finding]:
+def check_open(replay: Replay) -> list[Finding]:
+    """The clashes among the delegations that are open now, and as warnings, those that are over."""
     holders = [holder_of(replay, delegation) for delegation in replay.open() if delegation.writes]
     now = {clash.finding.fingerprint: clash.finding for clash in clashes(holders)}
     for fingerprint, past in replay.state.past_clashes.items():
@@ -154,9 +157,12 @@ def standing(replay: Replay) -> list[Finding]:
 
 
 def _unusable_entries(holders: list[Holder]) -> Iterator[Finding]:
-    for replay, delegation, _ in {one.delegation.task: one for one in holders}.values():
+    by_task = {holder.delegation.task: holder for holder in holders}
+    for replay, delegation, _ in by_task.values():
         known = replay.task_of(delegation)
-        for entry in known[1].surface if known else ():
+        if known is None:
+            continue
+        for entry in known[1].surface:
             if reason := why_unusable(entry, replay.place.root):
                 at = replay.at(delegation.ordinal)._replace(content=encode(f"{delegation.task} {entry}"))
                 message = f"the surface of {delegation.task} has the entry {clip(entry)}, which {reason}"
@@ -198,8 +204,8 @@ def _clash(rule: Rule, holders: tuple[Holder, ...], message: str, severity: str 
     new, old = holders[0], holders[-1]
     at, cause = new.replay.at(new.delegation.ordinal), old.replay.state.losses.after(old.delegation.ordinal)
     remedy = rule.remedy.replace(_CANCEL, cancel_command(new.replay.place.label, new.delegation))
-    found = finding(rule, new.replay.place.name, at, message, remedy=remedy, severity=severity, cause=cause)
-    return Clash(found, holders)
+    fault = finding(rule, new.replay.place.name, at, message, remedy=remedy, severity=severity, cause=cause)
+    return Clash(fault, holders)
 
 
 def cancel_command(plan: str, delegation: Delegation) -> str:
@@ -216,8 +222,9 @@ def not_dedicated(holder: Holder, what: str) -> Clash:
 def _against(new: Holder, rivals: list[Holder]) -> Iterator[Clash]:
     def clash(rule: Rule, old: Holder, what: str, severity: str = ERROR) -> Clash:
         other = f" in {old.replay.place.name}" if old.replay is not new.replay else ""
-        one, two = new.delegation, old.delegation
-        message = f"delegation {one.id} of {one.task} and {two.id} of {two.task}{other}, open at once, {what}"
+        later, earlier = new.delegation, old.delegation
+        both = f"delegation {later.id} of {later.task} and {earlier.id} of {earlier.task}{other}"
+        message = f"{both}, open at once, {what}"
         return _clash(rule, (new, old), message, severity)
 
     if _in_parent(new):
@@ -240,8 +247,8 @@ def _against(new: Holder, rivals: list[Holder]) -> Iterator[Clash]:
 def _overlap(new: Holder, old: Holder) -> tuple[bool, str, str] | None:
     if (new.replay, new.delegation.task) == (old.replay, old.delegation.task):
         return None
-    mine, theirs = (one.replay.owned_surface(one.delegation) for one in (new, old))
-    return _meeting(mine, theirs, surface_of(new.replay.policy.shared_paths)) if mine and theirs else None
+    mine, theirs = (holder.replay.owned_surface(holder.delegation) for holder in (new, old))
+    return _cached_overlap(mine, theirs, surface_of(new.replay.policy.shared_paths)) if mine and theirs else None
 
 
-_meeting = lru_cache(maxsize=65536)(Surface.overlap)
+_cached_overlap = lru_cache(maxsize=65536)(Surface.overlap)

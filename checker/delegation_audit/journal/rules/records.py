@@ -146,7 +146,7 @@ def no_plans() -> Finding:
 
 
 def leftovers(place: Place) -> Iterator[Finding]:
-    """For a version that git has or is about to have."""
+    """The locks and unfinished files in a version that git has, or is about to have."""
     pending = [
         f"{layout.REVISIONS}/{name}"
         for name in place.listing(layout.REVISIONS)
@@ -169,17 +169,17 @@ def unreadable(replay: Replay, at: At, error: ValueError, finished: bool) -> str
     intake, line = replay.state.intake, at.content
     if line.startswith((b"<<<<<<<", b"|||||||", b"=======", b">>>>>>>")):
         message = "this line is a merge conflict marker"
-        found = replay.report(CORRUPT_LINE, at, message, hint=_CONFLICT_HINT, cause=intake.conflict, halts=True)
-        intake.conflict = None if line.startswith(b">") else intake.conflict or found.fingerprint
+        fault = replay.report(CORRUPT_LINE, at, message, hint=_CONFLICT_HINT, cause=intake.conflict, halts=True)
+        intake.conflict = None if line.startswith(b">") else intake.conflict or fault.fingerprint
     elif line.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")):
-        found = replay.report(CORRUPT_LINE, at, "the line starts with a byte order mark", hint=_MARK_HINT, halts=True)
+        fault = replay.report(CORRUPT_LINE, at, "the line starts with a byte order mark", hint=_MARK_HINT, halts=True)
     elif not finished and b"\r" not in line and not intake.skipped:
-        found = replay.report(TORN_TAIL, at, "the journal ends in the middle of a line")
+        fault = replay.report(TORN_TAIL, at, "the journal ends in the middle of a line")
     else:
         why = "its lines end in CR alone" if b"}\r{" in line else getattr(error, "msg", None) or clip(error)
         message = f"the line is not JSON in UTF-8: {why}"
-        found = replay.report(CORRUPT_LINE, at, message, cause=intake.skipped, halts=True)
-    return found.cause or found.fingerprint
+        fault = replay.report(CORRUPT_LINE, at, message, cause=intake.skipped, halts=True)
+    return fault.cause or fault.fingerprint
 
 
 def not_an_event(replay: Replay, at: At, event: Any, line: bytes) -> str | None:

@@ -45,7 +45,7 @@ class _Fault(NamedTuple):
     values: tuple[object, ...]
 
 
-def check_folder(look: Inspection, delegation: Delegation, folder: dict[str, Found]) -> None:
+def check_folder(inspection: Inspection, delegation: Delegation, folder: dict[str, Found]) -> None:
     """Checks the request and the receipt among a delegation's own files."""
     for name, rule, check in (
         (layout.REQUEST, CAPABILITY_UNMET, _request_fault),
@@ -54,21 +54,21 @@ def check_folder(look: Inspection, delegation: Delegation, folder: dict[str, Fou
         if name not in folder:
             continue
         file, document, data = folder[name], None, b""
-        path = look.place.shown(file.path)
+        path = inspection.place.shown(file.path)
         try:
             if file.entry.kind != FILE:
                 raise ValueError(f"it is a {file.entry.kind}")
-            data = read(look.place.files, file.entry)
+            data = read(inspection.place.files, file.entry)
             document = documents.parse(data)
-            if fault := check(look.replay, delegation, document):
+            if fault := check(inspection.replay, delegation, document):
                 key = FaultKey(fault.code, delegation.id, *fault.values, documents.canonical(document).decode())
-                look.report(fault.rule, at_file(path, key.content), fault.message, former=key.former)
+                inspection.report(fault.rule, at_file(path, key.content), fault.message, former=key.former)
         except ValueError as error:
             message = f"the {name} of delegation {delegation.id} cannot be used: {error}"
             content = data.replace(b"\r", b"") if document is None else documents.canonical(document)
             at = at_file(path, f"{delegation.id} {name} {KIND_CODES[file.entry.kind]} {sha256([content])}")
             former = former_content("unusable", delegation.id, name, error, documents.canonical(document).decode())
-            look.report(rule, at, message, former=former)
+            inspection.report(rule, at, message, former=former)
 
 
 def _request_fault(replay: Replay, delegation: Delegation, document: Any) -> _Fault | None:

@@ -46,7 +46,10 @@ def read_seal(place: Place, name: str) -> Seal | None:
 
 
 def sealing(replay: Replay, signers: tuple[str, ...]) -> Sealing:
-    """A pending seal that verifies counts: the writer stopped after the event, before it renamed the seal."""
+    """Verifies a plan's seal.
+
+    A pending seal that verifies counts: the writer stopped after the event, before it renamed the seal.
+    """
     final, pending = (_verify(replay, name, signers) for name in (layout.SEAL, layout.PENDING_SEAL))
     return pending if pending.events > final.events and not final.problem else final
 

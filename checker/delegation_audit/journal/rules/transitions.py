@@ -47,7 +47,8 @@ _READ_ONLY = re.compile(READ_ONLY_NOTE + r"([0-9a-f]{32}|none)( \| |\Z)")
 
 
 def on_delegation(replay: Replay, event: Json, at: At) -> None:
-    replay.seen[at.ordinal], name, state = at, event["delegation_id"], event["state"]
+    replay.seen[at.ordinal] = at
+    name, state = event["delegation_id"], event["state"]
     if problem := _never_combined(event):
         replay.report(HAND_WRITTEN, at.apart("fields"), f"the writer never {problem}")
     known = replay.state.delegations.get(name)
@@ -88,7 +89,7 @@ def _launch(replay: Replay, event: Json, at: At, known: Delegation | None) -> No
 
 def _end(replay: Replay, delegation: Delegation, event: Json, at: At) -> None:
     path, results = event.get("result_path"), replay.state.results
-    end = End(event["state"], at.ordinal, at.seq or 0, path, path and event.get("result_digest"))
+    end = End(event["state"], at.ordinal, at.seq or 0, path, event.get("result_digest") if path else None)
     replay.state.delegations[delegation.id] = Delegation._make((*delegation[:-1], end))
     if path and path.rpartition("/")[0] != delegation.folder:
         results.roaming.append(delegation.id)
@@ -112,5 +113,6 @@ def _difference(launch: Delegation, copied: list[object]) -> str:
     def shown(value: object) -> str:
         return "absent" if value is ABSENT else clip(json.dumps(value))
 
-    name, was, now = next(each for each in zip(COPIED, launch.copied, copied, strict=True) if each[1] != each[2])
+    fields = zip(COPIED, launch.copied, copied, strict=True)
+    name, was, now = next((name, was, now) for name, was, now in fields if was != now)
     return f"delegation {launch.id} ends with {name} {shown(now)}, but at seq {launch.seq} it was {shown(was)}"

@@ -1,1 +1,1 @@
-"""Git: objects, trees, the index, refs, worktrees and checkpoints."""
+"""Git: objects, trees, the index, refs, worktrees and merges."""

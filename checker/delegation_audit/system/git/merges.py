@@ -27,6 +27,8 @@ class Merged(NamedTuple):
 
 
 class Merges:
+    """Merges of commits, trees and single files, which leave the repository as it is."""
+
     def __init__(self, repo: Repo) -> None:
         """Once a merge is made, `self.repo` also sees that. It is only for reading: git would not store an object
         that it finds among the merges."""

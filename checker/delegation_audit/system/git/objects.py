@@ -5,16 +5,13 @@ import os
 import re
 import subprocess
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import IO, TYPE_CHECKING, Any, cast
+from typing import IO, Any, Protocol, cast
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.files import CHUNK, FILE, FOLDER, LINK, SUBMODULE, TAIL, Entry, Listings
-
-if TYPE_CHECKING:
-    from delegation_audit.system.git.repo import Repo
 
 _KINDS = {0o04: FOLDER, 0o10: FILE, 0o12: LINK, 0o16: SUBMODULE}
 _RUN = 1 << 20
@@ -26,10 +23,28 @@ def kind_of(mode: str | bytes) -> str:
     return _KINDS.get(int(mode, 8) >> 12, SUBMODULE)
 
 
-class Objects:
-    """`git cat-file` serves every kind of repository. A long run of small reads moves to libgit2, where it can."""
+class Repository(Protocol):
+    """What is needed of the repository that holds the objects. `repo.Repo` is one."""
 
-    def __init__(self, repo: "Repo") -> None:
+    top: str
+    common_dir: str
+    hash_name: str
+    env: dict[str, str]
+
+    def start(self, *arguments: str, stderr: int = ...) -> subprocess.Popen[bytes]: ...
+
+    def run(self, *arguments: str) -> bytes: ...
+
+    def tree_changes(self, old: str, new: str, specs: Iterable[str] = ...) -> dict[str, str]: ...
+
+
+class Objects:
+    """Reads a repository's objects.
+
+    `git cat-file` serves every kind of repository. A long run of small reads moves to libgit2, where it can.
+    """
+
+    def __init__(self, repo: Repository) -> None:
         self.repo = repo
         self.made_trees: dict[str, Mapping[str, Entry]] = {"": {}}  # trees that are in no repository
         self._idle: dict[str, list[subprocess.Popen[bytes]]] = {"--batch": [], "--batch-check": []}
@@ -72,7 +87,7 @@ class Objects:
             self._libgit2 = _open_libgit2(self.repo)
         if self._libgit2 is None:
             return None
-        import pygit2
+        import pygit2  # slow to load: see _WORTH_LIBGIT2
 
         try:
             data: bytes | None = self._libgit2.read(oid)[1] if self._libgit2.read_header(oid)[1] <= CHUNK else None
@@ -153,9 +168,9 @@ def _unreadable(oid: str) -> CannotCheck:
     )
 
 
-def _open_libgit2(repo: "Repo") -> Any:
+def _open_libgit2(repo: Repository) -> Any:
     """The object store alone, which libgit2 opens whatever the ref format and whoever owns it."""
-    import pygit2
+    import pygit2  # slow to load: see _WORTH_LIBGIT2
 
     try:
         store = pygit2.Odb(f"{repo.common_dir}/objects")
@@ -167,6 +182,8 @@ def _open_libgit2(repo: "Repo") -> Any:
 
 
 class Tree(Listings):
+    """A git tree, as `Files`."""
+
     location = None
 
     def __init__(self, objects: Objects, oid: str = "") -> None:

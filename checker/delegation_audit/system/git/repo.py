@@ -65,7 +65,7 @@ class Repo:
 
     @staticmethod
     def around(folder: str | None = None) -> "Repo | None":
-        """None outside git. A repository that git will not open is an error, not an absence."""
+        """The repository around a folder, or None outside git. One that git will not open is an error."""
         try:
             return Repo(folder)
         except GitFailed as error:
@@ -138,7 +138,8 @@ class Repo:
         return os.fsdecode(self.run(*arguments, stdin=os.fsencode(stdin), allow=allow)).split("\0")[:-1]
 
     def config(self, name: str, kind: str | None = None) -> str | None:
-        return self.text("config", *([f"--type={kind}"] if kind else []), "--get", name, allow=(1,)) or None
+        options = [f"--type={kind}"] if kind else []
+        return self.text("config", *options, "--get", name, allow=(1,)) or None
 
     def resolve(self, revision: str) -> str | None:
         return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", revision, allow=(1,)) or None
@@ -155,7 +156,7 @@ class Repo:
         return self.text("symbolic-ref", "--quiet", "--end-of-options", ref, allow=(1, 128)) or None
 
     def commits(self, revisions: list[str], *options: str) -> list[Commit]:
-        """Parents first. `revisions` are object ids or full ref names, with ^ before those to leave out."""
+        """Lists commits, parents first. `revisions` are object ids or full ref names, with ^ before those to omit."""
         form = "--format=%x00%H %T %P%n%e%n%B"
         order = "--topo-order", "--reverse", "--no-commit-header"
         output = self.text("rev-list", form, *order, *options, "--stdin", stdin="".join(r + "\n" for r in revisions))
@@ -173,14 +174,14 @@ class Repo:
         return not self.commits([commit, *(f"^{tip}" for tip in tips)], "-1")
 
     def commit(self, revision: str) -> Commit | None:
-        """None if the revision is unknown here, or is no commit once its tags are peeled."""
-        found = self.resolve(revision + "^{commit}")
-        if found is None:
+        """The commit that a revision names, once its tags are peeled. None if it is unknown here, or is no commit."""
+        commit_id = self.resolve(revision + "^{commit}")
+        if commit_id is None:
             return None
-        header, _, message = os.fsdecode(b"".join(self.objects.chunks(found))).partition("\n\n")
+        header, _, message = os.fsdecode(b"".join(self.objects.chunks(commit_id))).partition("\n\n")
         tree, *lines = header.split("\n")
         parents = (line.removeprefix("parent ") for line in takewhile(lambda line: line.startswith("parent "), lines))
-        return Commit(found, tree.removeprefix("tree "), tuple(parents), message)
+        return Commit(commit_id, tree.removeprefix("tree "), tuple(parents), message)
 
     @cached_property
     def head(self) -> Commit | None:
@@ -207,7 +208,9 @@ class Repo:
     def changed_paths(self, commits: Iterable[str]) -> dict[str, dict[str, str]]:
         """For each commit, the paths that differ from every parent, with the mode and the object that each is given."""
         paths: dict[str, dict[str, str]] = {commit: {} for commit in commits}
-        for commit, path, line in self.diffs(paths, "-c", "--root") if paths else ():
+        if not paths:
+            return paths
+        for commit, path, line in self.diffs(paths, "-c", "--root"):
             paths[commit][path] = change_in(line)
         return paths
 
@@ -227,8 +230,11 @@ class Repo:
 
     def files_matching(self, trees: Iterable[str], specs: Iterable[str]) -> Iterator[tuple[str, str, str]]:
         """The tree, path and id of each plain file that a pathspec matches, for many trees in one go."""
-        pairs, tree = "".join(f"{self.empty_tree} {one}\n" for one in dict.fromkeys(trees)), ""
-        fields = self.fields("diff-tree", "--stdin", "-r", "-z", "--raw", "--", *specs, stdin=pairs) if pairs else []
+        pairs = "".join(f"{self.empty_tree} {tree}\n" for tree in dict.fromkeys(trees))
+        if not pairs:
+            return
+        fields = self.fields("diff-tree", "--stdin", "-r", "-z", "--raw", "--", *specs, stdin=pairs)
+        tree = ""
         for facts, path in zip(fields[::2], fields[1::2], strict=True):
             *headings, line = facts.split("\n")  # git ends each pair's heading with a newline, even under -z
             tree = headings[-1].split()[1] if headings else tree
@@ -242,7 +248,10 @@ class Repo:
         return {path: facts.rpartition(" ")[2] for facts, _, path in rows if facts.startswith("100")}
 
     def merge_heads(self) -> list[str]:
-        """At pre-merge-commit git has not yet written MERGE_HEAD, but has put GITHEAD_<id> in the environment."""
+        """The commits that are being merged.
+
+        At pre-merge-commit git has not yet written MERGE_HEAD, but has put GITHEAD_<id> in the environment.
+        """
         named = [name.removeprefix("GITHEAD_") for name in self.env if name.startswith("GITHEAD_")]
         commits = map(self.commit, self.state_file("MERGE_HEAD").split() or named)
         return [commit.id for commit in commits if commit]
@@ -269,11 +278,11 @@ def sides_in(line: str) -> PathChange:
 
 
 def setting(repo: Repo | None, name: str) -> str | None:
-    """Outside a repository, git still reads the user's own config."""
+    """A value from git's config. Outside a repository, git still reads the user's own."""
     if repo:
         return repo.config(name)
-    found = subprocess.run(["git", "config", "--get", name], cwd="/", capture_output=True, check=False)
-    return os.fsdecode(found.stdout).strip() or None
+    done = subprocess.run(["git", "config", "--get", name], cwd="/", capture_output=True, check=False)
+    return os.fsdecode(done.stdout).strip() or None
 
 
 def identity(repo: Repo | None) -> str:
@@ -281,5 +290,8 @@ def identity(repo: Repo | None) -> str:
     name, email = (
         os.environ.get(f"GIT_AUTHOR_{part.upper()}") or setting(repo, f"user.{part}") for part in ("name", "email")
     )
-    who = " ".join(filter(None, [name, email and f"<{email}>"])) or os.environ.get("USER") or f"uid {os.getuid()}"
+    who = name or ""
+    if email:
+        who += f" <{email}>"
+    who = who or os.environ.get("USER") or f"uid {os.getuid()}"
     return " ".join(who.encode(errors="replace").decode().split())

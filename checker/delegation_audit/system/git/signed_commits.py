@@ -16,10 +16,13 @@ class CommitSignature(NamedTuple):
 
 def signature_of(repo: Repo, commit: str) -> CommitSignature | None:
     header, gap, message = b"".join(repo.objects.chunks(commit)).partition(b"\n\n")
-    own, name = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256", b""
-    signature, rest = list[bytes](), list[bytes]()
+    own = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256"
+    name = b""
+    signature: list[bytes] = []
+    rest: list[bytes] = []
     for line in header.split(b"\n"):
-        name = name if line.startswith(b" ") else line.partition(b" ")[0]
+        if not line.startswith(b" "):  # such a line continues the field before it
+            name = line.partition(b" ")[0]
         # Git stops reading parents at such a line, so moving it up would cut a signed commit from its history.
         if name.startswith(b"gpgsig") and not any(earlier.startswith(b"committer ") for earlier in rest):
             return None

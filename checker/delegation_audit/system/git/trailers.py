@@ -7,18 +7,18 @@ _COMMENT_MARKS = tuple("#;@!$%^&|:")  # those that core.commentChar=auto picks f
 
 
 def values(message: str, key: str) -> tuple[str, ...]:
-    """From the last paragraph after the subject. Among prose, only a value of one word counts."""
+    """The values of one trailer, from the last paragraph after the subject. Among prose, only single words count."""
     paragraphs = [part.split("\n") for part in re.split(r"\n\s*\n", message.strip())]
     blocks = ([line for line in lines if not line.startswith(_COMMENT_MARKS)] for lines in reversed(paragraphs[1:]))
     lines = re.sub(r"\n[ \t]+", " ", "\n".join(next(filter(None, blocks), []))).split("\n")
     matches = [_TRAILER.fullmatch(line.rstrip()) for line in lines]
-    found = [match[2] for match in matches if match and match[1].lower() == key.lower() and match[2]]
+    given = [match[2] for match in matches if match and match[1].lower() == key.lower() and match[2]]
     only_trailers = all(matches)
-    return tuple(dict.fromkeys(value for value in found if only_trailers or " " not in value))
+    return tuple(dict.fromkeys(value for value in given if only_trailers or " " not in value))
 
 
 def with_trailers(message: bytes, lines: list[bytes], mark: bytes, stripped: bool) -> bytes:
-    """Adds those that it lacks, above the scissors and any closing comments that will be `stripped`."""
+    """Adds the trailers that a message lacks, above the scissors and any closing comments that will be `stripped`."""
     kept = above_scissors(message, mark).split(b"\n")
     while kept and ((stripped and kept[-1].startswith(mark)) or not kept[-1].strip()):
         kept.pop()

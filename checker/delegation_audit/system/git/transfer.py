@@ -28,7 +28,7 @@ def remote_refs(repo: Repo, remote: str, prefix: str) -> dict[str, str]:
 
 
 def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
-    """Not forced, so a ref that the remote has rewound is an error and ours stays. The others still arrive."""
+    """Fetches without force, so a ref that the remote has rewound is an error and ours stays. The others arrive."""
     options = "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=", "--stdin"
     try:
         repo.text("fetch", *options, "--", remote, stdin="\n".join(refspecs))
@@ -47,7 +47,8 @@ def push_refs(repo: Repo, remote: str, tips: Mapping[str, str]) -> tuple[list[st
     sent, said = _push(repo, remote, tips) if tips else ([], [])
     if len(tips) - len(sent) > 1:
         alone = [_push(repo, remote, {ref: tip}) for ref, tip in tips.items() if ref not in sent]
-        sent, said = sent + [ref for refs, _ in alone for ref in refs], [line for _, lines in alone for line in lines]
+        sent += [ref for refs, _ in alone for ref in refs]
+        said = [line for _, lines in alone for line in lines]
     return sent, said
 
 

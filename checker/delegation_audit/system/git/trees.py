@@ -49,11 +49,11 @@ def plain_changes(objects: Objects, old: Entry, new: Entry) -> list[str] | None:
         if not set(modes.split()) <= {b"100644", b"100755"}:
             return None
         objects.link_free.add(old.key)
-    found = list(changes(objects, "", old, new))
-    if any(entry and entry.kind not in (FILE, FOLDER) for _, _, entry in found):
+    differing = list(changes(objects, "", old, new))
+    if any(entry and entry.kind not in (FILE, FOLDER) for _, _, entry in differing):
         return None
     objects.link_free.add(new.key)
-    return [path for path, _, _ in found]
+    return [path for path, _, _ in differing]
 
 
 def differing_folders(old: Tree, new: Tree, globs: Globs) -> Iterator[tuple[Change, bool]]:
@@ -72,5 +72,5 @@ def differing_folders(old: Tree, new: Tree, globs: Globs) -> Iterator[tuple[Chan
 
 
 def matching_folders(tree: Tree, globs: Globs) -> list[str]:
-    found = differing_folders(Tree(tree.objects), tree, globs)
-    return sorted(path for (path, _, entry), matches in found if matches and _is_folder(entry))
+    differing = differing_folders(Tree(tree.objects), tree, globs)
+    return sorted(path for (path, _, entry), matches in differing if matches and _is_folder(entry))

@@ -20,7 +20,7 @@ def commit_named(repo: Repo, revision: str) -> Commit:
 
 
 def new_commits(repo: Repo, tips: Sequence[str], had: Sequence[str]) -> list[Commit]:
-    """Parents first. Raises where a shallow clone hides some of them."""
+    """The commits that `tips` add to `had`, parents first. Raises where a shallow clone hides some of them."""
     left_out = [f"^{tip}" for tip in dict.fromkeys(had)]
     commits = repo.commits([*tips, *left_out])
     for at, commit in enumerate(commits):

@@ -20,8 +20,8 @@ class Worktree(NamedTuple):
 
 
 def list_worktrees(repo: Repo) -> list[Worktree]:
-    """Those that are on disk. A bare repository has no main worktree."""
-    found = []
+    """The worktrees that are on disk. A bare repository has no main worktree."""
+    worktrees = []
     for number, record in enumerate(repo.text("worktree", "list", "--porcelain", "-z").split("\0\0")):
         fields = {key: value for key, _, value in (line.partition(" ") for line in record.split("\0"))}
         if "worktree" not in fields:
@@ -29,21 +29,24 @@ def list_worktrees(repo: Repo) -> list[Worktree]:
         path = os.path.realpath(fields["worktree"])
         known = None if number else main_checkout(repo)
         if known or path == repo.top or ("bare" not in fields and os.path.lexists(f"{path}/.git")):
-            head = fields.get("HEAD", "").strip("0") and fields["HEAD"]
-            found.append(Worktree(known or path, head or None, fields.get("branch"), number > 0))
-    return found
+            head = fields["HEAD"] if fields.get("HEAD", "").strip("0") else None  # zeros: no commit yet
+            worktrees.append(Worktree(known or path, head, fields.get("branch"), number > 0))
+    return worktrees
 
 
 def main_checkout(repo: Repo) -> str | None:
-    """Git lists the main worktree as the folder around the git directory, whether or not that is so.
+    """Where the main worktree is, or None if nothing says more than git's own list does.
 
-    A submodule has core.worktree. Of --separate-git-dir, a linked .git or GIT_WORK_TREE, git keeps no trace.
+    Git lists it as the folder around the git directory, whether or not that is so. A submodule has core.worktree. Of
+    --separate-git-dir, a linked .git or GIT_WORK_TREE, git keeps no trace.
     """
     if not repo.is_linked:
         return repo.top
     if os.path.isdir(noted := _noted(repo)):
         return noted
-    for config in ("config", "config.worktree") if not repo.common_dir.endswith("/.git") else ():
+    if repo.common_dir.endswith("/.git"):
+        return None
+    for config in ("config", "config.worktree"):
         named = repo.text("config", "--file", f"{repo.common_dir}/{config}", "core.worktree", allow=(1,))
         if named and os.path.isdir(path := os.path.realpath(os.path.join(repo.common_dir, named))):
             return path

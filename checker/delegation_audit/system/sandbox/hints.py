@@ -19,7 +19,7 @@ _MOST_PATHS = 3
 
 
 def hints_for(command: str, output: str, had_network: bool, mounts: Mounts, passed: Collection[str]) -> Iterator[str]:
-    """`passed` are the names that --env gave."""
+    """The hints for a command that failed with this output. `passed` are the names that --env gave."""
     unused_proxies = [name for name in _PROXY_VARIABLES if os.environ.get(name) and name not in passed]
     if not had_network and _NO_NETWORK.search(output):
         yield (

@@ -73,7 +73,7 @@ def _as_prefix(runner: str) -> str:
 
 
 class Sandbox:
-    """bubblewrap. Every workspace appears at the same path."""
+    """Runs commands under bubblewrap. Every workspace appears at the same path."""
 
     def __init__(self, env: Mapping[str, str], settings: WitnessSettings, private: Iterable[str]) -> None:
         problem = bubblewrap.isolation_problem()
@@ -88,8 +88,11 @@ class Sandbox:
         self._mount_arguments = self.mounts.arguments()
 
     def run(self, command: Command, start: Start) -> Exit:
-        """Before 0.12, bwrap follows a link on the way to a mount point. So no mount point lies in a folder that an
-        earlier command could write: none is in the workspace, and /tmp is new each time."""
+        """Runs a command in a sandbox of its own. Raises SandboxFailed if that does not start.
+
+        Before 0.12, bwrap follows a link on the way to a mount point. So no mount point lies in a folder that an
+        earlier command could write: none is in the workspace, and /tmp is new each time.
+        """
         places = _places(WORKSPACE, command.root, "/tmp")
         # Landlock would take its privileges from a bwrap that is setuid.
         own_sockets_only = command.network and not os.stat(self._program).st_mode & stat.S_ISUID

@@ -37,7 +37,10 @@ def _adopt_orphans() -> None:
 
 
 def close_abstract_sockets() -> bool:
-    """Such sockets come with the machine's network, and no mount hides them. Landlock can, from Linux 6.12."""
+    """Cuts this process and its children off from other processes' abstract sockets. Returns whether it could.
+
+    Such sockets come with the machine's network, and no mount hides them. Landlock can, from Linux 6.12.
+    """
     if not _LIBC:
         return False
     attributes = struct.pack("QQQ", 0, 0, _LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET)
@@ -55,8 +58,10 @@ def _restore_library_path() -> None:
 
 
 def _children() -> list[int]:
+    if not os.path.isdir("/proc/self"):
+        return []
     children = []
-    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc/self") else ()):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
             if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
                 children.append(int(name))
