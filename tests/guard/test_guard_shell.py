@@ -4,8 +4,8 @@ import pytest
 
 from calls import JOURNAL, PLAN, allowed, ask, denied, settle
 from delegation_audit.guard.call import CheckoutChange, Write
+from delegation_audit.guard.prefilter import could_matter
 from delegation_audit.guard.shell import effects_of
-from delegation_audit.guard.sieve import could_matter
 from everyday import COMMANDS
 from harness import Git
 

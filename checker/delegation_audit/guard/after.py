@@ -1,4 +1,4 @@
-"""The look after a call, and before a stop: what is new is judged, and a sound ignored plan is checkpointed."""
+"""The audit after a call and before a stop. It reports new errors, and checkpoints each sound ignored plan."""
 
 import os
 import time
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from delegation_audit.actions.check import ignored
-from delegation_audit.guard import watch, watching, wording
+from delegation_audit.guard import stat_cache, stat_cache_builder, wording
 from delegation_audit.guard.call import STOP, Call
 from delegation_audit.guard.checkouts import top_of
-from delegation_audit.guard.replies import Verdict
-from delegation_audit.guard.scene import Scene, folder_of, scene_at
+from delegation_audit.guard.context import CheckoutContext, folder_of, open_checkout
+from delegation_audit.guard.replies import Decision
 from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import journal
@@ -26,97 +26,123 @@ from delegation_audit.system.lock import live_owner
 from delegation_audit.system.writing import write_whole
 
 _MOST_SESSIONS = 32
-Local = dict[str, list[Checkpoint]]
+Local = dict[str, list[Checkpoint]]  # the checkpoints of this clone, by the name of their plan
 
 
-def look(top: str, call: Call, folders: list[str], seen: watch.Watch | None) -> Verdict | None:
+def decide(top: str, call: Call, folders: list[str], cache: stat_cache.StatCache | None) -> Decision | None:
+    """Audits the checkout at `top`, and renews its stat cache. None if there is no error to report."""
     began, stopping = time.time_ns(), call.moment == STOP
-    with scene_at(top) as scene:
-        scope = watching.scope_of(scene, folders)
-        stamps, busy = watch.take_stamps(scope, began), _busy(scene)
-        outcome, replays = _judge(scene, seen)
-        busy |= _busy(scene)
-        errors = [found for found in outcome.findings if found.severity == ERROR]
-        # What a writer is in the middle of may be no fault. The look after the writer's own call will tell.
-        due = [found for found in errors if stopping or found.plan not in busy]
-        if due == errors and not (busy and outcome.notes):
-            earlier = seen.told or [] if seen and stamps.items() <= seen.stamps.items() else []
-            told = [*earlier[-_MOST_SESSIONS:], call.session] if errors else None
-            _save(scene, watching.completed(scene, scope, stamps, replays, began)._replace(told=told))
-    return wording.faults(due, stopping, scene.policy.enforce, _is_delegates(call, top)) if due else None
+    with open_checkout(top) as context:
+        scope = stat_cache_builder.scope_of(context, folders)
+        stamps = stat_cache.take_stamps(scope, began)
+        locked = _locked_plans(context)
+        outcome, replays = _audit(context, cache)
+        locked |= _locked_plans(context)
+        errors = [finding for finding in outcome.findings if finding.severity == ERROR]
+        # What a writer is in the middle of may be no fault. The audit after the writer's own call will tell.
+        due = [error for error in errors if stopping or error.plan not in locked]
+        if due == errors and not (locked and outcome.notes):
+            renewed = stat_cache_builder.build(context, scope, stamps, replays, began)
+            if errors:
+                renewed = renewed._replace(told=[*_already_told(cache, stamps), call.session])
+            _save(context, renewed)
+    if not due:
+        return None
+    return wording.faults(due, stopping, context.policy.enforce, _comes_from_delegate(call, top))
 
 
-def _busy(scene: Scene) -> set[str]:
-    return {place.name for place in scene.checkout.places if live_owner(folder_of(place))}
+def _already_told(cache: stat_cache.StatCache | None, stamps: stat_cache.Stamps) -> list[str]:
+    """The sessions that know of the errors. None of them does once a file has changed."""
+    if cache and cache.told and stamps.items() <= cache.stamps.items():
+        return cache.told[-_MOST_SESSIONS:]
+    return []
 
 
-def _judge(scene: Scene, seen: watch.Watch | None) -> tuple[Outcome, list[Replay]]:
-    """As at a commit, a delegate does not answer for its parent's plans, nor for its copies of them."""
-    repo, worktrees, checkout = scene
+def _locked_plans(context: CheckoutContext) -> set[str]:
+    return {place.name for place in context.checkout.places if live_owner(folder_of(place))}
+
+
+def _audit(context: CheckoutContext, cache: stat_cache.StatCache | None) -> tuple[Outcome, list[Replay]]:
+    """Audits the plans on disk.
+
+    As at a commit, a delegate does not answer for its parent's plans, nor for its copies of them.
+    """
+    repo, worktrees, checkout = context
     if worktrees.delegates_here:
-        return Outcome(scene.policy), []
+        return Outcome(context.policy), []
     if checkout.untracked:
         note_checkout(repo)
-    local, notes = by_plan(checkpoint_refs.list_checkpoints(repo)), list[str]()
-    based = ((place, _baselines(scene, place, local)) for place in checkout.tracked)
-    tracked = [
-        ignored.judge_on_disk(worktrees.auditor, place, baselines, How(), notes)
-        for place, baselines in based
-        if place.has_records and (baselines or journal.size(place))
-    ]
+    local = by_plan(checkpoint_refs.list_checkpoints(repo))
+    notes: list[str] = []
+    tracked = []
+    for place in checkout.tracked:
+        baselines = _baselines(context, place, local)
+        if place.has_records and (baselines or journal.size(place)):
+            tracked.append(ignored.judge_on_disk(worktrees.auditor, place, baselines, How(), notes))
     # A draft is not checkpointed, since its contract may still change.
     begun = [place for place in checkout.untracked if place.name in local or journal.size(place)]
     outcome, replays, _ = ignored.check_and_checkpoint(repo, worktrees, begun, tracked)
     outcome.notes += notes
-    outcome.add([*checkout.odd, *_removed(scene), *_vanished(scene, local, seen)])
+    outcome.add([*checkout.odd, *_removed(context), *_vanished(context, local, cache)])
     return outcome, replays + [judged.replay for judged in tracked]
 
 
-def _baselines(scene: Scene, place: Place, local: Local) -> list[Baseline]:
-    committed = Place(scene.repo.tree(scene.repo.head), place.folder)
+def _baselines(context: CheckoutContext, place: Place, local: Local) -> list[Baseline]:
+    committed = Place(context.repo.tree(context.repo.head), place.folder)
     if committed.has_records:
         return [Baseline(committed)] if journal.size(committed) else []
-    return Kept(scene.repo, place, local).baselines()
+    return Kept(context.repo, place, local).baselines()
 
 
-def _removed(scene: Scene) -> Iterator[Finding]:
+def _removed(context: CheckoutContext) -> Iterator[Finding]:
     """Tracked plans that are gone from the disk."""
-    repo, worktrees, checkout = scene
+    repo, worktrees, checkout = context
     here = {place.name for place in checkout.places if place.has_records}
-    for old in (Place(repo.tree(repo.head), folder) for folder in sorted(checkout.in_index - checkout.sparse)):
-        if old.name not in here and old.has_records and not (last := worktrees.auditor.replay(old)).skipped:
-            yield history.removed(last)
+    for folder in sorted(checkout.in_index - checkout.sparse):
+        committed = Place(repo.tree(repo.head), folder)
+        if committed.name not in here and committed.has_records:
+            replay = worktrees.auditor.replay(committed)
+            if not replay.skipped:
+                yield history.removed(replay)
 
 
-def _vanished(scene: Scene, local: Local, seen: watch.Watch | None) -> Iterator[Finding]:
-    """An ignored plan that went since the last look. To the commit hook that is a warning, as it may be long gone."""
-    for found in ignored.gone_from_disk(scene.worktrees, scene.checkout, local):
-        if seen and any(f"/{found.plan}/" in path and stamp for path, stamp in seen.stamps.items()):
-            hint = f"run `delegation-audit restore {found.plan}`. If it was meant to go, ask a person"
-            if not all(_is_in_git(scene, checkpoint) for checkpoint in local[found.plan or ""]):
-                yield found._replace(severity=ERROR, hint=hint)
+def _vanished(context: CheckoutContext, local: Local, cache: stat_cache.StatCache | None) -> Iterator[Finding]:
+    """Errors for the ignored plans that went since the last audit.
+
+    To the commit hook a missing plan is only a warning, as it may be long gone.
+    """
+    if cache is None:
+        return
+    for finding in ignored.gone_from_disk(context.worktrees, context.checkout, local):
+        was_on_disk = any(f"/{finding.plan}/" in path and stamp for path, stamp in cache.stamps.items())
+        if was_on_disk and not all(_is_in_git(context, checkpoint) for checkpoint in local[finding.plan or ""]):
+            hint = f"run `delegation-audit restore {finding.plan}`. If it was meant to go, ask a person"
+            yield finding._replace(severity=ERROR, hint=hint)
 
 
-def _is_in_git(scene: Scene, checkpoint: Checkpoint) -> bool:
-    """A plan is checkpointed until it is first committed. After that, a switch or a stash may take it off the disk."""
-    repo, saved = scene.repo, checkpoint_refs.open_checkpoint(scene.repo, checkpoint)
+def _is_in_git(context: CheckoutContext, checkpoint: Checkpoint) -> bool:
+    """Whether a branch or a stash holds all that the checkpoint does.
+
+    A plan is checkpointed until it is first committed. After that, a switch or a stash may take it off the disk.
+    """
+    repo, saved = context.repo, checkpoint_refs.open_checkpoint(context.repo, checkpoint)
     if saved is None:
         return False
     tips = {*repo.refs("refs/heads/", "refs/stash").values(), repo.resolve("refs/stash^3")}
     copies = (Place(repo.tree(tip), saved.folder) for tip in tips if tip)
-    return any(copy.has_records and not scene.worktrees.auditor.losses(saved, copy) for copy in copies)
+    return any(copy.has_records and not context.worktrees.auditor.losses(saved, copy) for copy in copies)
 
 
-def _save(scene: Scene, seen: watch.Watch) -> None:
-    repo = scene.repo
+def _save(context: CheckoutContext, cache: stat_cache.StatCache) -> None:
+    repo = context.repo
     with suppress(OSError):
-        write_whole(os.path.join(repo.git_dir, watch.FILE), [watch.pack(repo.top, seen)], repo.git_dir)
+        write_whole(os.path.join(repo.git_dir, stat_cache.FILE), [stat_cache.pack(repo.top, cache)], repo.git_dir)
 
 
-def _is_delegates(call: Call, top: str) -> bool:
+def _comes_from_delegate(call: Call, top: str) -> bool:
     """Whether the call comes from a delegate's worktree, and only names this checkout."""
     own = top_of(call.session_folder)
     if own is None or own == top:
         return False
-    with scene_at(own) as scene:
-        return bool(scene.worktrees.delegates_here)
+    with open_checkout(own) as context:
+        return bool(context.worktrees.delegates_here)

@@ -23,6 +23,8 @@ class UserFolder(NamedTuple):
 
 
 class Agent(NamedTuple):
+    """What the guard and `install` need to know about one coding agent."""
+
     title: str
     settings: str  # the project's file that `install` merges into
     user_folder: UserFolder

@@ -13,6 +13,8 @@ _TOTAL = 40_000_000
 
 
 class Budget:
+    """The work that is left for reading one call. To overspend raises CannotCheck."""
+
     def __init__(self) -> None:
         self._left = _TOTAL
 
@@ -22,5 +24,5 @@ class Budget:
             raise CannotCheck("the call expands to too much to read")
 
     def spend_on_path(self, path: str) -> None:
-        """Each folder on the way is looked up, by a path that grows."""
+        """Pays for resolving a path. Each folder on the way is looked up, so the cost grows with depth and length."""
         self.spend(_PATH + path.count("/") * (_FOLDER + len(path) // 8))

@@ -7,6 +7,8 @@ BEFORE, AFTER, STOP = "before", "after", "stop"
 
 
 class Call(NamedTuple):
+    """One event that an agent sends to the guard."""
+
     moment: str
     cwd: str
     session_folder: str  # where the agent works, though this call may run in another folder
@@ -17,6 +19,8 @@ class Call(NamedTuple):
 
 
 class Write(NamedTuple):
+    """A path that a call would write, replace or remove."""
+
     path: str  # absolute, and through any links
     tree: bool = False  # all that is below it goes too
     only_ignored: bool = False  # as by `git clean -x`
@@ -28,6 +32,8 @@ class Write(NamedTuple):
 
 
 class Denial(NamedTuple):
+    """Why a call is denied, and what the agent can do instead."""
+
     what: str
     instead: str
 

@@ -13,17 +13,20 @@ _MOST_MENTIONS = 32
 def upwards(folder: str) -> Iterator[str]:
     while True:
         yield folder
-        if folder == (folder := os.path.dirname(folder)):
+        parent = os.path.dirname(folder)
+        if parent == folder:
             return
+        folder = parent
 
 
 def top_of(folder: str) -> str | None:
-    """The folder need not exist yet."""
+    """The top of the checkout around a folder, which need not exist yet."""
     return next((above for above in upwards(os.path.realpath(folder)) if os.path.lexists(f"{above}/.git")), None)
 
 
 def tops_of(folders: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(top_of, dict.fromkeys(folders)))))
+    tops = (top_of(folder) for folder in dict.fromkeys(folders))
+    return list(dict.fromkeys(top for top in tops if top))
 
 
 def git_dir_of(top: str) -> str:
@@ -34,7 +37,7 @@ def git_dir_of(top: str) -> str:
 
 
 def folders_of(call: Call) -> list[str]:
-    """Where it ran, where it wrote, and each root whose .dwp its command names."""
+    """The folders that a call is about: where it ran, where it wrote, and each root whose .dwp its command names."""
     command = call.command[:MOST_COMMAND_CHARACTERS]
     words = re.split(r"""[\s'"`=(),;&|<>]+""", command) if ".dwp" in command else []
     named = (word.partition(".dwp")[0] for word in words if ".dwp" in word and len(word) <= MOST_PATH_CHARACTERS)

@@ -6,48 +6,52 @@ from collections.abc import Iterator
 from delegation_audit.guard import wording
 from delegation_audit.guard.call import CheckoutChange, Denial, Effect, Write, is_within
 from delegation_audit.guard.checkouts import top_of
-from delegation_audit.guard.scene import Scene, not_ignored
+from delegation_audit.guard.context import CheckoutContext, not_ignored
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.rules.commits import writers
 from delegation_audit.store.worktree_index import open_worktree
 
 
-def denials(scene: Scene, effects: list[Effect]) -> Iterator[Denial]:
-    """For a call of the session that works in this checkout."""
-    worktrees = scene.worktrees
+def denials(context: CheckoutContext, effects: list[Effect]) -> Iterator[Denial]:
+    """Denies the effects in other checkouts, if the session works in this one as a delegate."""
+    worktrees = context.worktrees
     if not worktrees.delegates_here:
         return
     tops = {folder: top_of(folder) for folder in {effect.folder for effect in effects}}
     instead = (
-        f"This session works in a delegate's worktree, {wording.quoted(scene.repo.top)}: do it there. "
+        f"This session works in a delegate's worktree, {wording.quoted(context.repo.top)}: do it there. "
         "Only a result goes to the plan, in the delegation's own folder."
     )
-    for top, whose in _other_checkouts(scene).items():
+    for top, whose in _other_checkouts(context).items():
         there = [effect for effect in effects if tops[effect.folder] == top]
         for effect in there:
             if isinstance(effect, CheckoutChange):
                 yield Denial(f"`{effect.command}` would change {whose}, {wording.quoted(top)}", instead)
         written = [os.path.relpath(effect.path, top) for effect in there if isinstance(effect, Write)]
-        for path in _not_its_own(scene, top, written):
+        for path in _forbidden_paths(context, top, written):
             yield Denial(f"it would write in {whose}, at {wording.quoted(f'{top}/{path}')}", instead)
 
 
-def _other_checkouts(scene: Scene) -> dict[str, str]:
-    worktrees = scene.worktrees
+def _other_checkouts(context: CheckoutContext) -> dict[str, str]:
+    """The top of each checkout that this delegate must leave alone, with what to call it."""
+    worktrees = context.worktrees
     siblings = filter(None, map(worktrees.worktree_of, writers(worktrees.elsewhere)))
     parents = filter(None, map(worktrees.home_of, worktrees.delegates_here))
     checkouts = {worktree.path: "another delegate's worktree" for worktree in siblings}
     checkouts |= {worktree.path: "the parent's checkout" for worktree in parents}
-    checkouts.pop(scene.repo.top, None)
+    checkouts.pop(context.repo.top, None)
     return checkouts
 
 
-def _not_its_own(scene: Scene, top: str, paths: list[str]) -> Iterator[str]:
-    """What git ignores outside plans stays open, since worktrees often share such folders through links."""
+def _forbidden_paths(context: CheckoutContext, top: str, paths: list[str]) -> Iterator[str]:
+    """Those of the paths in another checkout that this delegate may not write.
+
+    What git ignores outside plans stays open, since worktrees often share such folders through links.
+    """
     others = []
     for path in paths:
-        plan = scene.policy.globs.enclosing(path.rpartition("/")[0])
-        if _is_result(scene, f"{top}/{path}", f"{top}/{plan}" if plan else None):
+        plan = context.policy.globs.enclosing(path.rpartition("/")[0])
+        if _is_result(context, f"{top}/{path}", f"{top}/{plan}" if plan else None):
             continue
         if plan:
             yield path
@@ -57,11 +61,11 @@ def _not_its_own(scene: Scene, top: str, paths: list[str]) -> Iterator[str]:
         yield from not_ignored(repo, others)
 
 
-def _is_result(scene: Scene, path: str, plan: str | None) -> bool:
-    """An event may cite a result from the plan's folder or from its root."""
-    for recorded in scene.worktrees.delegates_here:
+def _is_result(context: CheckoutContext, path: str, plan: str | None) -> bool:
+    """Whether this delegate's result may go there. An event may cite one from the plan's folder or from its root."""
+    for recorded in context.worktrees.delegates_here:
         place, own = recorded.replay.place, recorded.delegation.folder
-        if is_within(path, f"{scene.worktrees.root_of(place)}/{own}"):
+        if is_within(path, f"{context.worktrees.root_of(place)}/{own}"):
             return True
         if plan and os.path.basename(plan) == place.name and is_within(path, f"{plan}/{layout.RESULTS}"):
             is_anothers = is_within(path, f"{plan}/{layout.DELEGATIONS}") and not is_within(path, f"{plan}/{own}")

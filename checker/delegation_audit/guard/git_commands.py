@@ -1,11 +1,11 @@
-"""What a git command would do that the guard cares about. `sieve.py` has to know each word."""
+"""The effects of a git command. Each word that an effect rests on must also be in `prefilter.py`."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.guard import git_signing, sieve
+from delegation_audit.guard import git_signing, prefilter
 from delegation_audit.guard.call import CheckoutChange, Effect
 from delegation_audit.guard.options import UNKNOWN, Command, Options, parse
 
@@ -40,9 +40,9 @@ def effects(command: Command) -> Iterator[Effect]:
     command = command.within(git_options.values("-C"))
     if options.has("-h", "--help", "--dry-run") or (name in ("push", "clean", "rm", "mv") and options.has("-n")):
         return
-    git_dir = [command.variables.get("GIT_DIR", ""), *git_options.values("--git-dir")][-1]
+    git_dir = git_options.value("--git-dir", default=command.variables.get("GIT_DIR", ""))
     in_repository, settings = command.within([git_dir]), _settings(command, git_options)
-    if name in _HOOKED and (way := _switch(name, options) or _setting(command, settings)):
+    if name in _HOOKED and (way := _skipping_switch(name, options) or _skipping_setting(command, settings)):
         yield from in_repository.forbidden(f"{way} skips the hooks that check this repository's plans", _LEAVE_ON)
     if name == "config" and _changes_hooks(options):
         if files := options.values("-f", "--file"):
@@ -51,10 +51,10 @@ def effects(command: Command) -> Iterator[Effect]:
             yield from in_repository.forbidden("this setting decides whether git runs the hooks", _LEAVE_SETTING)
     if _moves_our_refs(name, options, command.stdin):
         yield from in_repository.forbidden(f"the refs under {_OURS} are the plans' baselines", _LEAVE_REFS)
-    if name in sieve.SIGNS:
+    if name in prefilter.SIGNS:
         yield from git_signing.effects(name, options, in_repository, settings)
     if _changes_checkout(name, options):
-        work_tree = [command.variables.get("GIT_WORK_TREE", ""), *git_options.values("--work-tree")][-1]
+        work_tree = git_options.value("--work-tree", default=command.variables.get("GIT_WORK_TREE", ""))
         for changed in (in_repository, command.within([work_tree])):
             if changed.knows("."):
                 yield CheckoutChange(os.path.realpath(changed.cwd), f"git {name}")
@@ -62,7 +62,7 @@ def effects(command: Command) -> Iterator[Effect]:
 
 
 def scripts_run_by(command: Command) -> list[Command]:
-    """Those of `git rebase --exec`, which inherit the settings of its command line."""
+    """The scripts of `git rebase --exec`, which inherit the settings of its command line."""
     name, options, git_options = _parsed(command)
     if name != "rebase":
         return []
@@ -78,15 +78,16 @@ def _parsed(command: Command) -> tuple[str, Options, Options]:
     """The subcommand, its options, and git's own."""
     git_options = parse(command.words[1:], _GLOBAL, in_order=True)
     name, *words = git_options.operands or [""]
-    attached = _ATTACHED.get(name, "S" if name in sieve.SIGNS else "")
+    attached = _ATTACHED.get(name, "S" if name in prefilter.SIGNS else "")
     return name, parse(words, _VALUED.get(name, "").split(), attached), git_options
 
 
 def _settings(command: Command, git_options: Options) -> dict[str, str]:
     """What the command line sets, by names in lower case."""
     variables, settings = command.variables, {}
-    count = variables.get("GIT_CONFIG_COUNT", "0")
-    for number in range(min(int(count), _MOST_SETTINGS) if re.fullmatch("[0-9]{1,9}", count) else _MOST_SETTINGS):
+    stated = variables.get("GIT_CONFIG_COUNT", "0")
+    count = min(int(stated), _MOST_SETTINGS) if re.fullmatch("[0-9]{1,9}", stated) else _MOST_SETTINGS
+    for number in range(count):
         if key := variables.get(f"GIT_CONFIG_KEY_{number}"):
             settings[key.lower()] = variables.get(f"GIT_CONFIG_VALUE_{number}", UNKNOWN)
     for switch, given in git_options.given:
@@ -99,20 +100,22 @@ def _settings(command: Command, git_options: Options) -> dict[str, str]:
 
 
 def _changes_checkout(name: str, options: Options) -> bool:
-    only_reads = options.operands[:1] in (["list"], ["show"]) if name == "stash" else options.has("--check")
-    return name in sieve.CHANGES_CHECKOUT and not only_reads
+    if name == "stash":
+        return options.operands[:1] not in (["list"], ["show"])
+    return name in prefilter.CHANGES_CHECKOUT and not options.has("--check")
 
 
-def _switch(name: str, options: Options) -> str | None:
-    """Git takes any abbreviation that is not ambiguous, and the last of two opposites."""
+def _skipping_switch(name: str, options: Options) -> str | None:
+    """The switch that skips the hooks, in words. Git takes abbreviations, and the last of two opposites."""
     off = ["--no-verify", "--no-verif", "--no-veri"]
     if name in ("commit", "am"):
         off.append("-n")
-    said = [switch for switch, _ in options.given if switch in (*off, "--verify")]
-    return f"`git {name} {said[-1]}`" if said and said[-1] in off else None
+    switch = options.last(*off, "--verify")
+    return f"`git {name} {switch}`" if switch in off else None
 
 
-def _setting(command: Command, settings: dict[str, str]) -> str | None:
+def _skipping_setting(command: Command, settings: dict[str, str]) -> str | None:
+    """The setting or variable that skips the hooks, in words."""
     variables = command.variables
     keys = [value for name, value in variables.items() if name.startswith("GIT_CONFIG_KEY_")]
     keys += settings
@@ -144,13 +147,15 @@ def _moves_our_refs(name: str, options: Options, stdin: str) -> bool:
         return _OURS in (operands[0] if operands else stdin)
     if name == "fetch":
         return any(spec.partition(":")[2].startswith((f"{_OURS}plans/", f"{_OURS}*")) for spec in operands)
+    if name != "push":
+        return False
     forced = options.has("-f", "--force", "--force-with-lease", "-d", "--delete", "--prune")
-    pushed = [spec for spec in operands if name == "push" and spec.rpartition(":")[2].lstrip("+").startswith(_OURS)]
+    pushed = [spec for spec in operands if spec.rpartition(":")[2].lstrip("+").startswith(_OURS)]
     return any(forced or spec[0] in "+:" for spec in pushed)
 
 
 def _removals(name: str, options: Options, command: Command) -> Iterable[Effect]:
-    """`git mv` of a whole plan is left alone: the hooks follow a tracked plan that moves."""
+    """What `git rm`, `mv` and `clean` remove. A whole plan may be moved: the hooks follow a tracked plan."""
     if name == "mv" or (name == "rm" and not options.has("--cached")):
         return command.unlinks(options.operands, tree=options.has("-r"))
     if name == "clean" and options.has("-x", "-X"):

@@ -1,4 +1,4 @@
-"""Which git commands can sign, and what their command line says about it. `sieve.py` has to know each word."""
+"""Which git commands can sign, and what their command line says about it. `prefilter.py` must list each."""
 
 import os
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _FILTERS_TAGS = ("--contains", "--no-contains", "--merged", "--no-merged")
 
 
 def effects(name: str, options: Options, command: Command, settings: dict[str, str]) -> Iterable[Signing]:
-    """`settings` are those that the command line gives to git."""
+    """The signing that `git NAME` may do. `settings` are those that the command line gives to git."""
     if not command.knows("."):
         return []
     signing = Signing(os.path.realpath(command.cwd), f"git {name}", tuple(settings.items()))
@@ -34,7 +34,8 @@ def _makes_no_commit(name: str, options: Options) -> bool:
     if options.has(*_MAKES_NO_COMMIT):
         return True
     if name == "subtree":
-        return not {"merge", "pull", "--rejoin"} & {*options.operands[:1], *dict(options.given)}
+        merges = options.operands[:1] in (["merge"], ["pull"]) or options.has("--rejoin")
+        return not merges
     if name in ("merge", "pull") and options.last("--ff-only", "--ff", "--no-ff") == "--ff-only":
         return True
     if name == "merge":

@@ -27,17 +27,24 @@ _FOLD_AFTER = re.compile(rb".{%d}.*?[^\\$](?=\$)|.+" % (_LONG_LINE // 2))
 
 
 class Grammar:
+    """Parses the scripts of one command, within one allowance of processor time."""
+
     def __init__(self, budget: Budget, command: str) -> None:
         self._parser = Parser(Language(tree_sitter_bash.language()))
         self._budget = budget
         self._seconds_left = _SECONDS + _SECONDS_PER_CHARACTER * len(command)
 
     def parse(self, script: str) -> Node:
-        """After a pipeline of three, the grammar can take the next lines for more arguments. A `;` stops that."""
+        """The syntax tree of a script.
+
+        After a pipeline of three, the grammar can take the next lines for more arguments. An added `;` stops that.
+        """
         data = _fold_heredocs(os.fsencode(script + "\n"))
         for _ in range(_MOST_ROUNDS):
             root = self._parse_in_time(data)
-            end = min(self._missed_ends(root, data), default=None) if data.count(b"|") > 1 else None
+            if data.count(b"|") < 2:
+                return root
+            end = min(self._missed_ends(root, data), default=None)
             if end is None:
                 return root
             data = data[:end] + b";" + data[end:]
@@ -83,7 +90,10 @@ class Grammar:
 
 
 def _limit_memory(more: int) -> None:
-    """Where the system says how much is in use. The grammar crashes once it has none, so that is kept quiet."""
+    """Lets this process grow by `more` bytes, if the system says how much it uses.
+
+    The grammar crashes when memory runs out, so output and core files are turned off.
+    """
     os.closerange(1, 3)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError, ValueError), open("/proc/self/statm") as file:
@@ -92,7 +102,10 @@ def _limit_memory(more: int) -> None:
 
 
 def _fold_heredocs(data: bytes) -> bytes:
-    """At each `$` in a here-document the grammar reads the line again. Long lines are continued, as a shell allows."""
+    """Breaks the long lines of here-documents with backslashes, as a shell allows.
+
+    At each `$` in a here-document the grammar reads the line again.
+    """
     if b"<<" not in data:
         return data
     lines, delimiter = [], None

@@ -11,6 +11,8 @@ UNKNOWN = "\0"  # stands for a part of a word that only running the command woul
 
 
 class Command(NamedTuple):
+    """A simple command after expansion, with the folder and the variables that it runs with."""
+
     words: list[str]
     cwd: str
     variables: Mapping[str, str]  # that the command line itself has set
@@ -31,7 +33,7 @@ class Command(NamedTuple):
         return True
 
     def within(self, folders: Iterable[str]) -> "Command":
-        """As after a `cd` to each in turn."""
+        """The same command after a `cd` to each folder in turn."""
         command = self
         for folder in filter(None, folders):
             command = command._replace(cwd=os.path.join(command.cwd, folder) if command.knows(folder) else UNKNOWN)
@@ -41,12 +43,12 @@ class Command(NamedTuple):
         return (Write(through_links(self.cwd, path)) for path in paths if self.knows(path))
 
     def unlinks(self, paths: Iterable[str], tree: bool = False) -> Iterator[Write]:
-        """With a link to a folder goes the way to all that is below it."""
+        """The removal of each path. To remove a link to a folder counts as removing all that is below it."""
         entries = (entry_at(self.cwd, path) for path in paths if self.knows(path))
         return (Write(entry, os.path.isdir(entry) and (tree or os.path.islink(entry))) for entry in entries)
 
     def forbidden(self, what: str, instead: str) -> list[Forbidden]:
-        """A folder that the command has yet to make may be a repository of its own."""
+        """Forbids this command, unless its folder is yet to be made: that may become a repository of its own."""
         exists = self.knows(".") and os.path.isdir(self.cwd)
         return [Forbidden(os.path.realpath(self.cwd), Denial(what, instead))] if exists else []
 
@@ -65,11 +67,17 @@ class Options(NamedTuple):
     def values(self, *names: str) -> list[str]:
         return [value for name, value in self.given if name in names]
 
+    def value(self, name: str, default: str) -> str:
+        """The last value that a switch is given."""
+        values = self.values(name)
+        return values[-1] if values else default
+
 
 def parse(words: Iterable[str], valued: Collection[str] = (), attached: str = "", in_order: bool = False) -> Options:
-    """`valued` switches take a value; `attached` letters take one only in the same word.
+    """Sorts words into options and operands. Unlike getopt, this needs no list of all the switches.
 
-    Unlike getopt, this needs no list of all the switches. `in_order` ends the options at the first operand.
+    `valued` switches take a value; `attached` letters take one only in the same word. `in_order` ends the options at
+    the first operand.
     """
     options, rest = Options([], []), iter(words)
     for word in rest:
@@ -81,13 +89,20 @@ def parse(words: Iterable[str], valued: Collection[str] = (), attached: str = ""
         elif word.startswith("-") and word != "-":
             options.given.extend(_cluster(word, rest, valued, attached))
         else:
-            options.operands.extend([word, *(rest if in_order else ())])
+            options.operands.append(word)
+            if in_order:
+                options.operands.extend(rest)
     return options
 
 
 def _cluster(word: str, rest: Iterator[str], valued: Collection[str], attached: str) -> Iterator[tuple[str, str]]:
+    """The switches in a word such as `-am`, with their values."""
     for end, letter in enumerate(word[1:], 2):
-        if f"-{letter}" in valued or letter in attached:
-            yield f"-{letter}", word[end:] or ("" if letter in attached else next(rest, ""))
+        switch = f"-{letter}"
+        if letter in attached:
+            yield switch, word[end:]
             return
-        yield f"-{letter}", ""
+        if switch in valued:
+            yield switch, word[end:] or next(rest, "")
+            return
+        yield switch, ""

@@ -48,7 +48,7 @@ def caller_of(named: str, payload: Payload | None) -> str:
 
 
 def read_call(caller: str, payload: Payload) -> Call | None:
-    """None for an event that is not the guard's."""
+    """The call that a payload describes. None for an event that is not the guard's."""
     agent, event = AGENTS[caller], _text(payload, "hook_event_name")
     if not event:
         raise CannotCheck(f"the tool call names no event: `delegation-audit install --agent {caller}` writes the entry")
@@ -70,14 +70,17 @@ def read_call(caller: str, payload: Payload) -> Call | None:
 
 
 def _session_folder(caller: str, payload: Payload, cwd: str) -> str:
-    """Codex's `cwd` is that of one command, and it starts the hook in the session's folder."""
+    """The folder that the agent works in.
+
+    Codex's `cwd` is that of one command, and it starts the hook in the session's folder.
+    """
     if caller == "codex":
         return os.getcwd()
     return _workspace(payload) or cwd
 
 
 def _workspace(payload: Payload) -> str:
-    """Cursor's, which is all that it gives for a file tool or a stop."""
+    """Cursor's workspace, which is the only folder that it gives for a file tool or a stop."""
     roots = payload.get("workspace_roots")
     return _path({"root": roots[0]}, "root") if isinstance(roots, list) and roots else ""
 
@@ -95,7 +98,7 @@ def _written_paths(agent: Agent, tool: str, given: Any) -> list[str]:
 
 
 def patched_paths(patch: str) -> list[str]:
-    """Of the format of `apply_patch`, in which each line of a file's content starts with +, - or a space."""
+    """The paths that a patch for `apply_patch` names. Content cannot match: its lines start with +, - or a space."""
     return [path.strip() for path in re.findall(_PATCHED, patch)]
 
 

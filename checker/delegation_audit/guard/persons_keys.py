@@ -51,7 +51,7 @@ def _is_on(repo: Repo, signing: Signing, name: str) -> bool:
 
 
 def _is_listed(repo: Repo, signing: Signing, listed: list[keys.PublicKey]) -> bool:
-    """A key that only running a command would give may be a person's."""
+    """Whether it would use a listed key. A key that only running a command would give is taken for one."""
     form = _setting(repo, signing, "gpg.format")
     if form != "ssh" and UNKNOWN not in form:
         return False
@@ -62,7 +62,7 @@ def _is_listed(repo: Repo, signing: Signing, listed: list[keys.PublicKey]) -> bo
 
 
 def _key_of_unfinished_work(repo: Repo) -> str | None:
-    """A rebase or a series of picks keeps the signing that it began with. An empty key is the configured one."""
+    """The key that a rebase or a series of picks began with, and keeps. Empty for the configured key."""
     rebase = f"{repo.git_dir}/rebase-merge/gpg_sign_opt"
     if os.path.isfile(rebase):
         with open(rebase, errors="replace") as file:

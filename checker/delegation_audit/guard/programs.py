@@ -1,4 +1,4 @@
-"""What the usual programs write, and which of our own commands are a person's. `sieve.py` has to know each name."""
+"""What the usual programs write, and which of our own commands are a person's. `prefilter.py` must list each."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _WRAPPERS = {
         "--from --with -p --python --spec --project --directory --extra --group --package --env-file",
     ),
 }
-_A_PERSONS = ("approve", "seal", "waive", "forget", "uninstall")
+_FOR_PEOPLE = ("approve", "seal", "waive", "forget", "uninstall")
 _OUR_VALUED = ("--policy", "--reason", "--until", "--ref", "--reopen", "--signoff", "--change", "--agent")
 _OUR_RELEASE = re.compile(r"delegation-audit[@=<>~\[]")  # as uvx and pipx take it
 
@@ -41,12 +41,12 @@ def unwrapped(command: Command) -> Command | None:
     words = options.operands[1:] if name == "timeout" else options.operands
     assignments = list(takewhile(lambda word: re.match(r"\w+=", word), words))
     variables = {**command.variables, **dict(word.split("=", 1) for word in assignments)}
-    moved = command.within(options.values(*(("-C", "--chdir") if name == "env" else ("--directory",))))
-    return moved._replace(words=words[len(assignments) :], variables=variables)
+    folders = options.values("-C", "--chdir") if name == "env" else options.values("--directory")
+    return command.within(folders)._replace(words=words[len(assignments) :], variables=variables)
 
 
 def _in_terminal(command: Command) -> Command:
-    """`script -c COMMAND FILE` on Linux, and `script FILE WORD...` on macOS."""
+    """The command that `script` runs: `script -c COMMAND FILE` on Linux, and `script FILE WORD...` on macOS."""
     scripts = parse(command.words[1:], ("-c", "--command")).values("-c", "--command")
     operands = parse(command.words[1:], ("-c", "--command"), in_order=True).operands
     is_macos = len(operands) > 1 and not operands[1].startswith("-")
@@ -78,20 +78,25 @@ def _transfer(command: Command) -> Iterator[Effect]:
     if not sources or not command.knows(target):
         return
     into = os.path.isdir(os.path.join(command.cwd, target)) and not options.has("-T", "--no-target-directory")
-    paths = (os.path.join(target, os.path.basename(source.rstrip("/"))) for source in sources) if into else [target]
+    paths: Iterable[str] = [target]
+    if into:
+        paths = (os.path.join(target, os.path.basename(source.rstrip("/"))) for source in sources)
     yield from command.writes(paths) if command.program == "cp" else command.unlinks(paths)
 
 
 def _sed(command: Command) -> Iterable[Effect]:
     scripts = "-e", "--expression", "-f", "--file"
     options = parse(command.words[1:], scripts, attached="i")
-    files = options.operands[not options.has(*scripts) :]
-    return command.writes(files if options.has("-i", "--in-place") else ())
+    if not options.has("-i", "--in-place"):
+        return ()
+    return command.writes(options.operands if options.has(*scripts) else options.operands[1:])
 
 
 def _perl(command: Command) -> Iterable[Effect]:
     options = parse(command.words[1:], ("-e", "-E"), attached="iIMmFx", in_order=True)
-    return command.writes(options.operands[not options.has("-e", "-E") :] if options.has("-i") else ())
+    if not options.has("-i"):
+        return ()
+    return command.writes(options.operands if options.has("-e", "-E") else options.operands[1:])
 
 
 def _sort(command: Command) -> Iterable[Effect]:
@@ -103,16 +108,18 @@ def _dd(command: Command) -> Iterable[Effect]:
 
 
 def _chmod(command: Command) -> Iterable[Effect]:
-    """Git passes over a hook that is not executable. No other file's mode matters."""
+    """The hooks that lose their executable bit, since git then passes over them. No other file's mode matters."""
     disables = any(re.fullmatch(r"[ugoa]*-[rw]*x[rw]*|0?[0246][0-7]{2}", word) for word in command.words[1:])
-    return (write for write in command.writes(command.words[1:]) if "hooks/" in write.path) if disables else ()
+    if not disables:
+        return ()
+    return (write for write in command.writes(command.words[1:]) if "hooks/" in write.path)
 
 
 def _ours(command: Command) -> Iterable[Effect]:
-    """A plan, a repository or a policy can be named from any folder, so each place that is named counts too."""
+    """Forbids our commands that are a person's, in the command's folder and in each that its arguments name."""
     options = parse(command.words[1:], _OUR_VALUED)
     first, second, *_ = *options.operands, "", ""
-    if first in _A_PERSONS:
+    if first in _FOR_PEOPLE:
         name = first
     elif (first, second) == ("witness", "sign"):
         name = "witness sign"
@@ -132,10 +139,11 @@ def _keygen(command: Command) -> Iterable[Effect]:
     if "sign" not in options.values("-Y") or not command.knows("."):
         return []
     signing = Signing(os.path.realpath(command.cwd), "ssh-keygen -Y sign", (("gpg.format", "ssh"),))
-    return [signing._replace(key=os.path.join(command.cwd, key)) for key in options.values("-f")[-1:]]
+    keys = options.values("-f")
+    return [signing._replace(key=os.path.join(command.cwd, keys[-1]))] if keys else []
 
 
-def _manager(command: Command) -> Iterable[Effect]:
+def _hook_manager(command: Command) -> Iterable[Effect]:
     options = parse(command.words[1:], ("-c", "--config"))
     removes = options.operands[:1] == ["uninstall"] and not options.has("-h", "--help")
     return command.forbidden(f"`{command.program} uninstall` removes git's hooks", "Ask a person.") if removes else ()
@@ -151,7 +159,7 @@ _PROGRAMS: dict[str, Callable[[Command], Iterable[Effect]]] = {
     "dd": _dd,
     "chmod": _chmod,
     "apply_patch": lambda command: command.writes(patched_paths("\n".join([*command.words[1:], command.stdin]))),
-    **dict.fromkeys(("pre-commit", "prek", "lefthook"), _manager),
+    **dict.fromkeys(("pre-commit", "prek", "lefthook"), _hook_manager),
     "ssh-keygen": _keygen,
     "git": git_commands.effects,
     "delegation-audit": _ours,

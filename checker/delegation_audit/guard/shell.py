@@ -16,6 +16,7 @@ from delegation_audit.guard.words import Words
 
 _MOST_ROUNDS = 64  # of a loop
 _MOST_VALUE = 1 << 16  # a longer value of a variable is taken as unknown
+_FIRST, _LAST = 0, -1  # the part of a list that stands beside a pipe
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _WRITING = (">", ">>", ">|", "&>", "&>>", ">&")
 _OWN_PROCESS = ("subshell", "command_substitution", "process_substitution")
@@ -23,6 +24,7 @@ _RUNS_NOTHING = ("simple_expansion", "heredoc_content", "string_content", "comme
 
 
 def effects_of(script: str, cwd: str) -> list[Effect]:
+    """What a script would do if it ran in `cwd`, with no effect listed twice."""
     reader = _Reader(script)
     try:
         reader.script(script, ChainMap({"PWD": cwd}, {"HOME": os.path.expanduser("~")}, _inherited()))
@@ -36,7 +38,10 @@ def _inherited() -> dict[str, str]:
 
 
 class _Reader:
-    """A shell's state is its variables, with its folder as PWD. A process of its own gets a child of them."""
+    """Walks a script's syntax tree and collects its effects.
+
+    A shell's state is its variables, with its folder as PWD. A process of its own gets a child of them.
+    """
 
     def __init__(self, command: str) -> None:
         self.effects: list[Effect] = []
@@ -44,7 +49,7 @@ class _Reader:
         self._grammar, self._words = Grammar(self._budget, command), Words(self._budget)
 
     def script(self, text: str, state: ChainMap[str, str]) -> None:
-        """After a part that the grammar cannot read, prose could be taken for commands, so the rest is left."""
+        """Reads a script up to the first part that the grammar cannot read. After that, prose could pass for code."""
         root = self._grammar.parse(text)
         self._budget.spend(WORD * root.child_count)
         if not root.is_error:
@@ -62,7 +67,10 @@ class _Reader:
     def _visit(
         self, node: Node, state: ChainMap[str, str], redirects: Sequence[Node] = (), piped: int | None = None
     ) -> None:
-        """The grammar can put a whole list beside a pipe. `piped` is the index of the part that really is."""
+        """Reads one node.
+
+        The grammar can put a whole list beside a pipe. `piped` is the index of the part that really is beside it.
+        """
         self._budget.spend(STEP + WORD * node.child_count + ENTRY * (len(state.maps) + len(redirects)))
         if piped is not None and node.type not in ("redirected_statement", "list", "pipeline"):
             state = state.new_child()
@@ -73,11 +81,14 @@ class _Reader:
                 self._command(node, state, [*node.children_by_field_name("redirect"), *redirects])
             case "list" | "pipeline":
                 # The grammar gives the whole list a redirection that is its last command's.
-                for part in (parts := node.named_children):
-                    last = part == parts[-1]
-                    beside = piped if part == parts[piped or 0] else None
-                    end = (0 if last else -1) if node.type == "pipeline" else beside
-                    self._visit(part, state, redirects if last else (), end)
+                parts = node.named_children
+                for part in parts:
+                    is_last = part == parts[-1]
+                    if node.type == "pipeline":
+                        piped_end: int | None = _FIRST if is_last else _LAST
+                    else:
+                        piped_end = piped if piped is not None and part == parts[piped] else None
+                    self._visit(part, state, redirects if is_last else (), piped_end)
             case _:
                 self._redirect(redirects, state)
                 self._other(node, state)
@@ -89,7 +100,9 @@ class _Reader:
             case "for_statement":
                 self._loop(node, state)
             case "unset_command":
-                state.update(dict.fromkeys({*map(self._words.source, node.named_children)} - {"PWD"}, ""))
+                for name in map(self._words.source, node.named_children):
+                    if name != "PWD":
+                        state[name] = ""
             case "file_redirect":
                 self._redirect([node], state)
             case "function_definition":

@@ -3,7 +3,7 @@
 import json
 
 from delegation_audit.guard.call import Denial
-from delegation_audit.guard.replies import Verdict
+from delegation_audit.guard.replies import Decision
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.report.text import inert
@@ -15,20 +15,20 @@ def quoted(text: str) -> str:
     return json.dumps(clip(text, 300))
 
 
-def denied(denial: Denial, enforced: bool) -> Verdict:
+def denied(denial: Denial, enforced: bool) -> Decision:
     verb = "denied this call" if enforced else f"would deny this call{_NOT_ENFORCED}"
-    return Verdict(f"delegation-audit {verb}: {inert(denial.what)}.\n{inert(denial.instead)}", enforced)
+    return Decision(f"delegation-audit {verb}: {inert(denial.what)}.\n{inert(denial.instead)}", enforced)
 
 
-def as_denial(found: Finding) -> Denial:
+def as_denial(finding: Finding) -> Denial:
     instead = "Leave that path as it is. If the work needs it, say so in your result or ask a person."
-    return Denial(f"the commit hook would refuse it as {found.rule}: {quoted(found.message)}", instead)
+    return Denial(f"the commit hook would refuse it as {finding.rule}: {quoted(finding.message)}", instead)
 
 
-def faults(found: list[Finding], stopping: bool, enforced: bool, as_delegate: bool) -> Verdict:
-    """The first fault in full, since mending it tends to mend the rest."""
-    first = found[0]
-    more = f", the first of {len(found)}" if len(found) > 1 else ""
+def faults(errors: list[Finding], stopping: bool, enforced: bool, as_delegate: bool) -> Decision:
+    """Tells of the first error in full and counts the rest, since mending it tends to mend them."""
+    first = errors[0]
+    more = f", the first of {len(errors)}" if len(errors) > 1 else ""
     caveat = "" if enforced else _NOT_ENFORCED
     when = "before you stop, a plan has" if stopping else "the call ran, and a plan now has"
     where = (first.path or first.plan or "") + (f":{first.line}" if first.line else "")
@@ -38,4 +38,4 @@ def faults(found: list[Finding], stopping: bool, enforced: bool, as_delegate: bo
         f"{first.rule} at {quoted(where)}: {quoted(first.message)}",
         f"What to do: {inert(clip(hint, 600))}",
     ]
-    return Verdict("\n".join(lines), enforced)
+    return Decision("\n".join(lines), enforced)

@@ -16,13 +16,13 @@ from delegation_audit.guard.options import UNKNOWN
 _MOST_WORDS = 2000  # that one word expands to
 _MOST_NAME = 255  # of a file
 # Until a word is expanded, private characters stand for the marks that are not quoted.
-_MARKS, _LIVE = "*?[]{},", "\ue000\ue001\ue002\ue003\ue004\ue005\ue006"
-_ARM, _DISARM = str.maketrans(_MARKS, _LIVE), str.maketrans(_LIVE, _MARKS)
+_MARKS, _UNQUOTED = "*?[]{},", "\ue000\ue001\ue002\ue003\ue004\ue005\ue006"
+_TO_UNQUOTED, _TO_PLAIN = str.maketrans(_MARKS, _UNQUOTED), str.maketrans(_UNQUOTED, _MARKS)
 _BRACES = "\ue004([^\ue004\ue005\ue006]*+\ue006[^\ue004\ue005]*+)\ue005"
 
 
 class Words:
-    """All that it makes is paid for from the budget, before it is put together."""
+    """Expands the words of a script. All that it makes is paid for from the budget, before it is put together."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -32,8 +32,8 @@ class Words:
         return os.fsdecode(node.text or b"")
 
     def text_of(self, node: Node, variables: Mapping[str, str]) -> str:
-        """As in an assignment, where braces and globs stay as they are."""
-        return self._value(node, variables).translate(_DISARM)
+        """A word's value as in an assignment, where braces and globs stay as they are."""
+        return self._value(node, variables).translate(_TO_PLAIN)
 
     def expand(self, node: Node, variables: Mapping[str, str]) -> list[str]:
         value, cwd = self._value(node, variables), variables["PWD"]
@@ -52,7 +52,7 @@ class Words:
                 if text == "~" or text.startswith("~/"):
                     text = variables.get("HOME", UNKNOWN) + text[1:]
                 self._budget.spend(ENTRY * text.count("\\"))
-                return re.sub(r"\\(.)|[^\\]+", lambda part: part[1] or part[0].translate(_ARM), text)
+                return re.sub(r"\\(.)|[^\\]+", lambda part: part[1] or part[0].translate(_TO_UNQUOTED), text)
             case "raw_string":
                 return text[1:-1]
             case "ansi_c_string" if "\\" not in text:
@@ -68,7 +68,10 @@ class Words:
         return UNKNOWN
 
     def _quoted(self, node: Node, variables: Mapping[str, str]) -> str:
-        """The grammar leaves some whitespace out of a string's parts, so text between expansions is cut by position."""
+        """The value of a string in double quotes.
+
+        The grammar leaves some whitespace out of a string's parts, so text between expansions is cut by position.
+        """
         data, at, parts = node.text or b"", 1, []
         for child in node.named_children:
             if child.type != "string_content":
@@ -88,7 +91,8 @@ class Words:
         return cwd if command == "pwd" else UNKNOWN
 
     def _unbraced(self, word: str) -> list[str]:
-        done, pending = list[str](), [word]
+        done: list[str] = []
+        pending = [word]
         while pending and len(done) < _MOST_WORDS:
             word = pending.pop()
             if braces := re.search(_BRACES, word):
@@ -101,7 +105,7 @@ class Words:
 
     def _globbed(self, word: str, cwd: str) -> list[str]:
         self._budget.spend(WORD + len(word))
-        plain = word.translate(_DISARM)
+        plain = word.translate(_TO_PLAIN)
         if not _is_pattern(word) or UNKNOWN in os.path.join(cwd, word) or len(word) > MOST_PATH_CHARACTERS:
             return [plain]
         paths = [""]
@@ -112,16 +116,16 @@ class Words:
         return existing or [plain]
 
     def _names(self, folder: str, part: str) -> list[str]:
-        """Those in a folder that one part of a pattern stands for."""
+        """The names in a folder that one part of a pattern stands for."""
         self._budget.spend(WORD + len(folder))
         if not _is_pattern(part) or len(part) > _MOST_NAME:
-            return [part.translate(_DISARM)]
+            return [part.translate(_TO_PLAIN)]
         names: list[str] = []
         with suppress(OSError):
             names = [name for name in os.listdir(folder) if part[0] == "." or name[0] != "."]
         self._budget.spend(STEP + ENTRY * len(names) + len(part) * (WORD + len(part)))
-        return sorted(fnmatch.filter(names, glob.escape(part).translate(_DISARM)))
+        return sorted(fnmatch.filter(names, glob.escape(part).translate(_TO_PLAIN)))
 
 
 def _is_pattern(word: str) -> bool:
-    return any(mark in word for mark in _LIVE[:3])
+    return any(mark in word for mark in _UNQUOTED[:3])

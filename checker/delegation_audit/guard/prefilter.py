@@ -10,6 +10,8 @@ _WORDS = {
 _PARTS = ("--no-veri", "hookspath", "delegation-audit", "$", "{")
 _WITH_SWITCH = {"sed": "i", "gsed": "i", "perl": "i", "sort": "o", "ssh-keygen": "y"}
 _MOVES = {"cd", "pushd", "-c", "--chdir", "--git-dir", "--work-tree", "git_dir", "git_work_tree"}
+_DROP_QUOTING = str.maketrans("", "", "\"'\\")
+_HARMLESS_REDIRECTION = r">>? ?/dev/null(?![\w./-])|>&[12](?![^\s;|)])"
 
 _COMMITS = {"commit", "merge", "pull", "rebase", "cherry-pick", "revert", "am", "subtree"}
 SIGNS = {*_COMMITS, "commit-tree", "tag"}
@@ -17,16 +19,18 @@ CHANGES_CHECKOUT = {*_COMMITS, "add", "apply", "checkout", "clean", "mv", "reset
 
 
 def could_matter(command: str, elsewhere: bool = False) -> bool:
-    """`elsewhere` says that it starts in another folder than the session's."""
+    """Whether a command has to be parsed. `elsewhere` says that it starts in another folder than the session's."""
     if not command:
         return False
-    plain = command.replace("\\\n", "").translate({ord(mark): None for mark in "\"'\\"}).lower()
-    if any(part in plain for part in _PARTS) or ">" in re.sub(
-        r">>? ?/dev/null(?![\w./-])|>&[12](?![^\s;|)])", "", plain
-    ):
+    plain = command.replace("\\\n", "").translate(_DROP_QUOTING).lower()
+    if any(part in plain for part in _PARTS) or ">" in re.sub(_HARMLESS_REDIRECTION, "", plain):
         return True
     words = set(re.findall(r"[\w-]+", plain))
-    if "git" in words and (words & SIGNS or (words & CHANGES_CHECKOUT and (elsewhere or words & _MOVES))):
+    if words & _WORDS:
         return True
+    if "git" in words:
+        may_leave_checkout = elsewhere or words & _MOVES
+        if words & SIGNS or (words & CHANGES_CHECKOUT and may_leave_checkout):
+            return True
     switches = "".join(word for word in words if word[0] == "-")
-    return bool(words & _WORDS) or any(name in words and letter in switches for name, letter in _WITH_SWITCH.items())
+    return any(name in words and letter in switches for name, letter in _WITH_SWITCH.items())

@@ -15,7 +15,7 @@ from delegation_audit.store.worktree_index import WorktreeIndex
 from delegation_audit.system.git.repo import Repo
 
 
-class Scene(NamedTuple):
+class CheckoutContext(NamedTuple):
     repo: Repo
     worktrees: WorktreeIndex
     checkout: Checkout
@@ -26,7 +26,7 @@ class Scene(NamedTuple):
 
     @property
     def is_guarded(self) -> bool:
-        """A policy that asks for signatures has something to guard before there is a plan."""
+        """Whether there is anything to guard: a plan, a delegation, or a policy that asks for signatures."""
         if self.policy.approvers is not None:
             return True
         return bool(self.checkout.places or self.worktrees.places_elsewhere or self.worktrees.delegates_here)
@@ -36,10 +36,10 @@ class Scene(NamedTuple):
 
 
 @contextmanager
-def scene_at(top: str) -> Iterator[Scene]:
+def open_checkout(top: str) -> Iterator[CheckoutContext]:
     repo = Repo(top)
-    with with_stored_cache(repo, choice.at_head(repo)) as context:
-        yield Scene(repo, context.worktrees, read_checkout(repo, context.policy, note_ids=True))
+    with with_stored_cache(repo, choice.at_head(repo)) as shared:
+        yield CheckoutContext(repo, shared.worktrees, read_checkout(repo, shared.policy, note_ids=True))
 
 
 def not_ignored(repo: Repo, paths: list[str]) -> list[str]:

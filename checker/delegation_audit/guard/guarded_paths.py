@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from delegation_audit.guard import watch
+from delegation_audit.guard import stat_cache
 from delegation_audit.guard.agents import AGENTS, PROJECT_SETTINGS
 from delegation_audit.guard.call import Write, is_within
 from delegation_audit.guard.checkouts import upwards
-from delegation_audit.guard.scene import folder_of
+from delegation_audit.guard.context import folder_of
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.files import is_inside
@@ -17,6 +17,8 @@ from delegation_audit.system.git.repo import Repo
 
 
 class Kind(NamedTuple):
+    """What a guarded path is called in a denial, and what to do instead of writing it."""
+
     name: str
     instead: str
 
@@ -36,6 +38,7 @@ _SETTINGS = Kind("an agent's hook settings", _ASK)
 
 
 def reaches(write: Write, path: str) -> bool:
+    """Whether a write changes this path or something in it."""
     return is_within(write.path, path) or (write.tree and is_within(path, write.path) and os.path.lexists(path))
 
 
@@ -44,7 +47,10 @@ def is_journal(name: str) -> bool:
 
 
 def of_repository(repo: Repo, session_folder: str) -> dict[str, Kind]:
-    """An agent that is started in a subfolder reads its settings there."""
+    """The guarded paths outside plans: the policy, git's hooks and config, our refs, and agents' settings.
+
+    An agent that is started in a subfolder reads its settings there.
+    """
     common = repo.common_dir
     hooks = os.path.join(repo.top, repo.text("rev-parse", "--git-path", "hooks"))
     gits = [f"{common}/hooks", *git_configs(repo)]
@@ -58,7 +64,7 @@ def of_repository(repo: Repo, session_folder: str) -> dict[str, Kind]:
     named = {
         f"{repo.top}/{POLICY_FILE}": _POLICY,
         **dict.fromkeys(gits, _GITS),
-        **dict.fromkeys([f"{common}/refs/delegation-audit", f"{repo.git_dir}/{watch.FILE}"], _OURS),
+        **dict.fromkeys([f"{common}/refs/delegation-audit", f"{repo.git_dir}/{stat_cache.FILE}"], _OURS),
         **dict.fromkeys(settings, _SETTINGS),
     }
     return {spelling: kind for path, kind in named.items() for spelling in (path, os.path.realpath(path))}
@@ -71,7 +77,7 @@ def git_configs(repo: Repo) -> list[str]:
 
 
 def of_plan(replay: Replay) -> dict[str, Kind]:
-    """A plan with no event is a draft, or is older than journals. Its files are still its author's."""
+    """A plan's guarded paths. One with no event has none: it is a draft, or is older than journals."""
     if not replay.lines:
         return {}
     named = {
@@ -97,7 +103,10 @@ def _cited_contracts(replay: Replay) -> Iterator[str]:
 
 
 def _digested(replay: Replay) -> Iterator[str]:
-    """A prompt may be put in its folder after the launch. A result outside the plan is source, and may move on."""
+    """The prompts and results in the plan whose digests are on record.
+
+    A prompt may be put in its folder after the launch. A result outside the plan is source, and may change.
+    """
     place = replay.place
     for delegation_id in replay.state.delegations:
         delegation = replay.state.delegations[delegation_id]
@@ -105,5 +114,5 @@ def _digested(replay: Replay) -> Iterator[str]:
         if delegation.prompt_digest:
             yield from (f"{folder}/{name}" for name in layout.PROMPTS if name in place.listing(folder))
         if end and end.result_digest and end.result_path:
-            inside = (found.path for found in place.cited(end.result_path) if is_inside(found.path, place.folder))
+            inside = (file.path for file in place.cited(end.result_path) if is_inside(file.path, place.folder))
             yield from (path.removeprefix(f"{place.folder}/") for path in inside)

@@ -1,6 +1,6 @@
-"""What the last look at a checkout saw, so that a call which changes no record costs a few `stat`s.
+"""What the last audit of a checkout saw, so that a call which changes no record costs a few `stat`s.
 
-A watch only ever says "nothing to judge". If it is missing, damaged or out of date, the engine is asked.
+The cache only ever says "nothing to judge". If it is missing, damaged or out of date, the engine is asked.
 """
 
 import json
@@ -23,17 +23,19 @@ Stamps = dict[str, str]
 
 
 class Scope(NamedTuple):
-    """A shelf is a folder of plans."""
+    """The folders and files whose change makes the cache out of date."""
 
-    shelves: list[str]
-    far_shelves: list[str]  # in other worktrees, where only journals and contracts bear on this one
-    files: list[str]  # others that a verdict rests on: cited files, the policy, git's state
+    plans_dirs: list[str]  # folders that hold plans, such as .dwp/plans
+    other_plans_dirs: list[str]  # in other worktrees, where only journals and contracts bear on this one
+    files: list[str]  # others that an audit rests on: cited files, the policy, git's state
 
 
-class Watch(NamedTuple):
+class StatCache(NamedTuple):
+    """The stamp of each file in a scope, and what the guard needs in order to pass a harmless call."""
+
     scope: Scope
     stamps: Stamps
-    guarded: list[str]  # the paths, besides shelves, in which a write may be denied
+    guarded: list[str]  # the paths, besides folders of plans, in which a write may be denied
     owned: list[str]  # the paths in which an open delegation may forbid an edit
     granted: list[str]  # those among them that are surely this delegate's
     is_delegate: bool
@@ -41,7 +43,7 @@ class Watch(NamedTuple):
     told: list[str] | None  # the sessions that know of the errors that stand; None if none does
 
     def is_current(self, top: str, folders: Iterable[str]) -> bool:
-        if not {*shelves_around(top, folders)} <= {*self.scope.shelves}:
+        if not set(plans_dirs_around(top, folders)).issubset(self.scope.plans_dirs):
             return False
         return UNSETTLED not in self.stamps.values() and take_stamps(self.scope) == self.stamps
 
@@ -60,34 +62,45 @@ class Watch(NamedTuple):
         return isinstance(effect, Forbidden)
 
     def _concerns_write(self, write: Write) -> bool:
-        """A folder that is removed may hold a plan that no look has met."""
+        """Whether a write might be denied. A folder that is removed may hold a plan that no audit has met."""
         folder, name = os.path.split(write.path)
         if write.tree or name.endswith(".ndjson") or write.path.endswith(PROJECT_SETTINGS):
             return True
-        if _is_prose(name) and os.path.dirname(folder) in self.scope.shelves:
+        if _is_markdown(name) and os.path.dirname(folder) in self.scope.plans_dirs:
             return write.path in self.scope.files
-        return any(is_within(write.path, top) for top in (*self.scope.shelves, *self.scope.far_shelves, *self.guarded))
+        return any(
+            is_within(write.path, top) for top in (*self.scope.plans_dirs, *self.scope.other_plans_dirs, *self.guarded)
+        )
 
 
-def shelves_around(top: str, folders: Iterable[str]) -> Iterator[str]:
-    """Those that DWP would use from these folders."""
+def plans_dirs_around(top: str, folders: Iterable[str]) -> Iterator[str]:
+    """The folders of plans that DWP would use from these folders."""
     roots = {root for folder in (top, *folders) for root in upwards(folder) if is_within(root, top)}
-    for dwp in [*(f"{root}/.dwp" for root in roots), *filter(None, [os.environ.get("DWP_DIR")])]:
+    dwp_dirs = [f"{root}/.dwp" for root in roots]
+    if named := os.environ.get("DWP_DIR"):
+        dwp_dirs.append(named)
+    for dwp in dwp_dirs:
         if os.path.isdir(f"{dwp}/plans"):
             yield os.path.realpath(f"{dwp}/plans")
 
 
 def take_stamps(scope: Scope, since: int = 0) -> Stamps:
-    """A file that changed within a tick of `since` could change again and look the same, so it is unsettled."""
+    """The stamp of each file in a scope.
+
+    A file that changed within a tick of `since` could change again and look the same, so it is unsettled.
+    """
     since, paths = since or time.time_ns(), list(scope.files)
-    for shelves, deep in ((scope.shelves, True), (scope.far_shelves, False)):
-        for plan in (item for shelf in shelves for item in _listing(shelf)):
-            paths += _records(plan.path, deep)
+    for plans_dir in scope.plans_dirs:
+        for plan in _listing(plans_dir):
+            paths += _records(plan.path, deep=True)
+    for plans_dir in scope.other_plans_dirs:
+        for plan in _listing(plans_dir):
+            paths += _records(plan.path, deep=False)
     return {path: _stamp(path, since) for path in paths}
 
 
 def _records(plan: str, deep: bool) -> Iterator[str]:
-    pending = [item for item in _listing(plan) if item.name not in _CHANGE_FREELY and not _is_prose(item.name)]
+    pending = [item for item in _listing(plan) if item.name not in _CHANGE_FREELY and not _is_markdown(item.name)]
     while pending:
         item = pending.pop()
         if not item.is_dir(follow_symlinks=False):
@@ -96,7 +109,7 @@ def _records(plan: str, deep: bool) -> Iterator[str]:
             pending += _listing(item.path)
 
 
-def _is_prose(name: str) -> bool:
+def _is_markdown(name: str) -> bool:
     return name.endswith(".md")
 
 
@@ -108,7 +121,7 @@ def _listing(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _stamp(path: str, since: int) -> str:
-    """By the time of change, which a program cannot set back."""
+    """A file's time of change, which a program cannot set back, with its size and inode. Empty if it is missing."""
     try:
         stat = os.lstat(path)
     except OSError:
@@ -119,19 +132,20 @@ def _stamp(path: str, since: int) -> str:
     return f"{changed} {stat.st_size} {stat.st_ino}"
 
 
-def _setting(top: str) -> list[object]:
+def _cache_key(top: str) -> list[object]:
+    """What must be the same for a stored cache to be used."""
     variables = ["DWP_DIR", "HOME", *(agent.user_folder.variable for agent in AGENTS.values())]
     return [_FORMAT, top, *map(os.environ.get, variables)]
 
 
-def load(top: str) -> Watch | None:
+def load(top: str) -> StatCache | None:
     try:
         with open(os.open(f"{git_dir_of(top)}/{FILE}", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            setting, scope, stamps, *rest = json.loads(file.read() or b"")
-        return Watch(Scope(*scope), dict(stamps), *rest) if setting == _setting(top) else None
+            key, scope, stamps, *rest = json.loads(file.read() or b"")
+        return StatCache(Scope(*scope), dict(stamps), *rest) if key == _cache_key(top) else None
     except (OSError, ValueError, TypeError, RecursionError):
         return None
 
 
-def pack(top: str, watch: Watch) -> bytes:
-    return json.dumps([_setting(top), *watch]).encode()
+def pack(top: str, cache: StatCache) -> bytes:
+    return json.dumps([_cache_key(top), *cache]).encode()
