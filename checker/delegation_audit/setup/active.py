@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from delegation_audit.setup import git_config, lefthook, pre_commit, steps
-from delegation_audit.setup.places import CLIENT_HOOKS, hooks_folder, husky_folder, server_layout
+from delegation_audit.setup import git_config, lefthook, manual_setup, pre_commit
+from delegation_audit.setup.hook_locations import CLIENT_HOOKS, hooks_folder, husky_folder, server_layout
 from delegation_audit.setup.pre_commit import LEGACY, Runner, runner_in, runner_of
 from delegation_audit.setup.script import KEPT, calls_us, needs_path, read_script, text_of
 from delegation_audit.system.git.repo import Repo
@@ -24,6 +24,8 @@ _INSTALL = "run `delegation-audit install`"
 
 
 class Line(NamedTuple):
+    """One line of what `doctor` prints."""
+
     section: str
     text: str
     fix: str | None = None  # only a hazard has one
@@ -50,7 +52,7 @@ def client_hooks(repo: Repo) -> dict[str, Line]:
 
 
 def is_active(repo: Repo, hook: str) -> bool:
-    """False also when that cannot be told, so that it never stops the hook that asks."""
+    """Whether git would run this hook of ours. False if that cannot be told, so that it never stops a hook."""
     try:
         return any(way.runs for way in _ways(repo, hooks_folder(repo), hook))
     except Exception:
@@ -58,14 +60,14 @@ def is_active(repo: Repo, hook: str) -> bool:
 
 
 def is_set_in_config(repo: Repo, hook: str) -> bool:
-    """No hook manager touches git's config for hooks, and every worktree shares it."""
+    """Whether git's config runs this hook of ours. No hook manager touches that, and every worktree shares it."""
     return any(calls_us(command, hook) for command in git_config.commands(repo, hook))
 
 
 def server_hook(repo: Repo) -> Line:
     hook, (host, path) = "pre-receive", server_layout(repo)
     ways = [*_in_script(path, hook, host), *_in_git_config(repo, hook)]
-    way = max(ways, key=_merit, default=_Way(False, "not active", "run `delegation-audit install --server`"))
+    way = max(ways, key=_priority, default=_Way(False, "not active", "run `delegation-audit install --server`"))
     return Line("Hooks", f"{hook}: {way.text}", way.fix)
 
 
@@ -77,14 +79,14 @@ def stashes(repo: Repo) -> bool:
     return any(runner_of(command, "pre-commit") for command in git_config.commands(repo, "pre-commit"))
 
 
-def _merit(way: _Way) -> tuple[bool, bool]:
-    """A script that fails stops the commit whatever else runs, so it is the one to show."""
+def _priority(way: _Way) -> tuple[bool, bool]:
+    """Which way to show. A script that fails comes first, since it stops the commit whatever else runs."""
     return not way.runs and not way.text.startswith("not active"), way.runs
 
 
 def _best(repo: Repo, folder: str, hook: str) -> _Way:
     if ways := list(_ways(repo, folder, hook)):
-        return max(ways, key=_merit)
+        return max(ways, key=_priority)
     framework, wanted = read_framework(repo.top), _HOOK_IDS[hook]
     if not framework.runs(wanted, hook):
         return _Way(False, "not active", f"{_INSTALL}, or add the hook {wanted} to {framework.file}")
@@ -94,7 +96,7 @@ def _best(repo: Repo, folder: str, hook: str) -> _Way:
 
 
 def _ways(repo: Repo, folder: str, hook: str) -> Iterator[_Way]:
-    """The cheapest to find come first."""
+    """Each way in which a hook is set up, with the cheapest to find first."""
     path = f"{folder}/{hook}"
     yield from _in_script(path, hook, "native")
     if os.access(path, os.X_OK):
@@ -136,15 +138,18 @@ def _in_call(text: str, hook: str, through: str, switch: str | None = None) -> I
 
 def _in_legacy(path: str, hook: str) -> Iterator[_Way]:
     for way in _in_script(path + LEGACY, hook, "native"):
-        is_skipped = pre_commit.skips_legacy(path)
-        yield _Way(False, f"not active; prek never runs {hook}{LEGACY}", pre_commit.UPGRADE_PREK) if is_skipped else way
+        if pre_commit.skips_legacy(path):
+            yield _Way(False, f"not active; prek never runs {hook}{LEGACY}", pre_commit.UPGRADE_PREK)
+        else:
+            yield way
 
 
 def _in_framework(repo: Repo, runner: Runner, hook: str) -> Iterator[_Way]:
     wanted = _HOOK_IDS.get(hook)
     if not wanted or not read_framework(repo.top, runner.config).runs(wanted, hook):
         return
-    for switch in ("SKIP", "PREK_SKIP") if runner.name == "prek" else ("SKIP",):
+    switches = ["SKIP", "PREK_SKIP"] if runner.name == "prek" else ["SKIP"]
+    for switch in switches:
         if wanted in map(str.strip, os.environ.get(switch, "").split(",")):
             yield _Way(False, f"not active; {switch} names it", f"unset {switch}")
             return
@@ -169,10 +174,13 @@ def _in_git_config(repo: Repo, hook: str) -> Iterator[_Way]:
 
 
 def _lasting(repo: Repo) -> Line | None:
+    """The hazard, if any, that a hook manager will turn the hooks off or that a worktree lacks them."""
     needed = [hook for hook in CLIENT_HOOKS if hook != _OPTIONAL and not is_set_in_config(repo, hook)]
-    found = steps.arrangement(repo, needed) if needed else None
-    if found and found.steps:
-        return Line("Hooks", f"they may not last, or reach a delegate: {found.reason}", f"{_INSTALL} for the steps")
-    if found and found.in_charge and (behind := steps.worktrees_without(repo, found.carried)):
+    manual = manual_setup.needed_for(repo, needed) if needed else None
+    if manual is None:
+        return None
+    if manual.steps:
+        return Line("Hooks", f"they may not last, or reach a delegate: {manual.reason}", f"{_INSTALL} for the steps")
+    if manual.is_in_use and (behind := manual_setup.worktrees_without(repo, manual.needed_files)):
         return Line("Hooks", f"they do not run in {', '.join(behind)}", "there, merge the commit that added them")
     return None

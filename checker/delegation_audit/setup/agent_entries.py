@@ -19,7 +19,7 @@ _AFTER_FAILURE = {"claude": 'test -n "$COPILOT_CLI"', "copilot": "true", "gemini
 
 
 def command_for(name: str) -> str:
-    """By PATH, as the file is shared."""
+    """The shell command of an agent's entry. It finds the program by PATH, since the file is shared."""
     if name not in _AFTER_FAILURE:
         return _plain_command(name)
     guard = f"{PROGRAM} agent --agent {name} && exit; test $? = 2 && exit 2"
@@ -27,12 +27,15 @@ def command_for(name: str) -> str:
 
 
 def _plain_command(name: str) -> str:
-    """It passes on whatever code the program ends with. Release 0.1.0 wrote this one for every agent."""
+    """The command that passes on the program's exit code. Release 0.1.0 wrote this one for every agent."""
     return f"sh -c 'command -v {PROGRAM} >/dev/null || {{ {_MISSING}; exit 1; }}; exec {PROGRAM} agent --agent {name}'"
 
 
 def _matcher(name: str) -> str:
-    """Claude Code's has bare names, which is what Cursor translates, and Cursor's own."""
+    """The pattern of the tools to guard.
+
+    Cursor also loads Claude Code's entry, so that lists Cursor's tools too, by the bare names that it can translate.
+    """
     if name == "claude":
         return "|".join(dict.fromkeys([*AGENTS["claude"].tools, *AGENTS["cursor"].tools]))
     return "|".join(AGENTS[name].tools) if name == "copilot" else _anchored_matcher(name)
@@ -43,7 +46,7 @@ def _anchored_matcher(name: str) -> str:
 
 
 def _entry(name: str, event: str) -> Json:
-    """Any tool may change a record, so only the hook before a call has a matcher."""
+    """The entry for one event. Any tool may change a record, so only the hook before a call has a matcher."""
     hook = {"type": "command", "command": command_for(name)}
     matcher = {"matcher": _matcher(name)} if AGENTS[name].events[event] == BEFORE else {}
     return {**matcher, **hook} if name in VERSIONED else {**matcher, "hooks": [hook]}
@@ -65,7 +68,7 @@ def add(name: str, settings: Json) -> None:
 
 
 def remove(name: str, settings: Json) -> None:
-    """Leaves each command that also does something else."""
+    """Takes our entries out of the settings, but for any whose command also does something else."""
     for event in AGENTS[name].events:
         if any(map(is_only_ours, hooks_at(settings, event))):
             settings["hooks"][event] = list(_without_ours(settings["hooks"][event]))
@@ -117,7 +120,7 @@ def is_ours(hook: Any) -> bool:
 
 
 def is_only_ours(hook: Any) -> bool:
-    """A command that also does something else is the user's."""
+    """Whether a hook runs the guard and nothing else. A command that does more is the user's."""
     if not is_ours(hook):
         return False
     command = _command_of(hook)

@@ -20,7 +20,7 @@ _STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)'
 
 
 def read_text(path: str) -> str:
-    """Empty for a file that is not there. Raises ValueError for one that cannot be settings."""
+    """A settings file's text, or nothing if it is not there. Raises ValueError for one that cannot be settings."""
     if not os.path.exists(path):
         return ""
     if not os.path.isfile(path):
@@ -33,7 +33,7 @@ def read_text(path: str) -> str:
 
 
 def read_to_change(path: str) -> tuple[str, Json]:
-    """Refuses a file that could not be written back whole, such as one with comments."""
+    """A settings file's text and content. Refuses one that could not be written back whole, as with comments."""
     try:
         text = read_text(path)
         settings = json.loads(text.strip() or "{}", object_pairs_hook=_each_key_once, parse_float=_exact)
@@ -60,7 +60,7 @@ def _exact(number: str) -> float:
 
 
 def write_settings(path: str, before: str, settings: Json) -> None:
-    """With the indentation and the line ends of the text that it had `before`."""
+    """Replaces a settings file, with the indentation and the line ends of the text that it had `before`."""
     indent = re.search(r'(?m)^[ \t]{1,8}(?=")', before)
     text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
     data = text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode(errors="backslashreplace")
@@ -73,7 +73,7 @@ def write_settings(path: str, before: str, settings: Json) -> None:
 
 
 def parse_loosely(path: str, text: str) -> Any:
-    """Only to look at, so comments are dropped. None if it cannot be read."""
+    """Parses settings that will not be written back, so comments are dropped. None if they cannot be read."""
     with suppress(ValueError, RecursionError):
         if path.endswith(".toml"):
             return load_toml(text.encode())
@@ -81,7 +81,7 @@ def parse_loosely(path: str, text: str) -> Any:
     return None
 
 
-def look_at(path: str) -> Any:
+def read_loosely(path: str) -> Any:
     with suppress(ValueError, OSError):
         return parse_loosely(path, read_text(path))
     return None

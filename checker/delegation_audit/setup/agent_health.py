@@ -10,7 +10,7 @@ from delegation_audit.journal.records.files import FILE, Place, read
 from delegation_audit.setup import agent_entries, codex_trust
 from delegation_audit.setup.active import Line
 from delegation_audit.setup.agent_entries import PROGRAM, has_guard, has_outdated
-from delegation_audit.setup.agent_files import MOST_BYTES, field, listed, look_at, parse_loosely, read_text
+from delegation_audit.setup.agent_files import MOST_BYTES, field, listed, parse_loosely, read_loosely, read_text
 from delegation_audit.setup.agents import ON_PATH, how_to_commit, user_command
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.worktrees import list_worktrees
@@ -32,7 +32,7 @@ def _of_agent(repo: Repo, name: str) -> Iterator[Line]:
     agent = AGENTS[name]
     project_path = f"{repo.top}/{agent.settings}"
     yield from _unreadable(project_path, agent.user_path)
-    project, user = look_at(project_path), look_at(agent.user_path)
+    project, user = read_loosely(project_path), read_loosely(agent.user_path)
     in_project, for_user = has_guard(name, project), has_guard(name, user)
     if not in_project and not for_user:
         return
@@ -57,7 +57,7 @@ def _of_agent(repo: Repo, name: str) -> Iterator[Line]:
 
 
 def _gap(name: str) -> Line:
-    """A hazard only for one who uses the agent, as its folder shows."""
+    """Says when an agent skips a project's hooks. That is a hazard only if the user has the agent's folder."""
     agent, fix = AGENTS[name], f"run `{user_command(name)}`"
     text = f"{agent.title} skips a project's hooks {agent.gap}"
     if os.path.isdir(agent.user_folder.path):
@@ -66,17 +66,17 @@ def _gap(name: str) -> Line:
 
 
 def _codex_trusts_project(repo: Repo) -> bool:
-    """In a linked worktree, Codex goes by the main checkout."""
+    """Whether Codex trusts the project and its entries. In a linked worktree, it goes by the main checkout."""
     top = next((worktree.path for worktree in list_worktrees(repo) if not worktree.linked), repo.top)
     path = f"{top}/{AGENTS['codex'].settings}"
-    settings = look_at(path)
+    settings = read_loosely(path)
     return (
         has_guard("codex", settings) and codex_trust.is_project_trusted(top) and codex_trust.is_trusted(path, settings)
     )
 
 
 def _unreadable(*paths: str) -> Iterator[Line]:
-    """An agent loads no hook from a file that it cannot parse."""
+    """Lines for the settings files that cannot be read. An agent loads no hook from one that it cannot parse."""
     for path in paths:
         try:
             text = read_text(path)
@@ -114,11 +114,11 @@ def _uncommitted(repo: Repo, name: str, on_disk: Any) -> Iterator[Line]:
 
 
 def _turned_off_by(repo: Repo, name: str) -> str | None:
-    """The nearest file that says on or off decides."""
+    """The settings file that turns the agent's hooks off, if any. The nearest that says on or off decides."""
     agent = AGENTS[name]
     project = [f"{repo.top}/{path}" for path in (*agent.switches, agent.settings)]
     for path in (*project, *agent.user_switch_paths, agent.user_path):
-        settings = look_at(path)
+        settings = read_loosely(path)
         if isinstance(off := field(settings, "disableAllHooks"), bool):
             return path if off else None
         if any(agent_entries.is_ours({"command": command}) for command in listed(settings, "hooksConfig", "disabled")):

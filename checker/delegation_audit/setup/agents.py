@@ -23,6 +23,7 @@ ON_PATH = f"put {PROGRAM} on the PATH that the agent starts with"
 
 
 def install(repo: Repo, name: str) -> Iterator[str]:
+    """Adds the guard to the project's settings for an agent, and yields the lines to print."""
     agent = agent_named(name)
     with folder_lock(repo.top):
         yield from _add(name, f"{repo.top}/{agent.settings}", agent.settings)
@@ -34,7 +35,7 @@ def install(repo: Repo, name: str) -> Iterator[str]:
 
 
 def install_for_user(repo: Repo | None, name: str) -> Iterator[str]:
-    """`repo` is the one around, if any, whose policy says which keys are people's."""
+    """Adds the guard to the user's own settings. `repo`, if any, is only asked which keys are people's."""
     agent = agent_named(name)
     with folder_lock(os.path.expanduser("~")):
         yield from _add(name, agent.user_path, agent.user_path)
@@ -53,7 +54,7 @@ def uninstall(repo: Repo, name: str) -> Iterator[str]:
 def uninstall_for_user(name: str) -> Iterator[str]:
     agent = agent_named(name)
     with folder_lock(os.path.expanduser("~")):
-        before = agent_files.look_at(agent.user_path)
+        before = agent_files.read_loosely(agent.user_path)
         yield from _remove(name, agent.user_path, agent.user_path)
         if name == "codex":
             codex_trust.distrust(before)
@@ -64,7 +65,10 @@ def user_command(name: str) -> str:
 
 
 def how_to_commit(repo: Repo, settings: str) -> str:
-    """Git adds no path that goes through a link, so the file is named where it really is, and so is each link."""
+    """The advice on committing a settings file.
+
+    Git adds no path that goes through a link, so the file is named where it really is, and so is each link.
+    """
     real = os.path.realpath(f"{repo.top}/{settings}")
     if not is_within(real, repo.top):
         return f"keep {settings} in the repository: it leads to {real}, which git cannot commit"
@@ -80,7 +84,7 @@ def how_to_commit(repo: Repo, settings: str) -> str:
 
 
 def _add(name: str, path: str, shown: str) -> Iterator[str]:
-    """If the file cannot be changed, the entries are given for the user to add."""
+    """Merges our entries into a file. If it cannot be changed, they are printed for the user to add."""
     try:
         text, settings = agent_files.read_to_change(path)
     except CannotCheck:
@@ -99,7 +103,7 @@ def _add(name: str, path: str, shown: str) -> Iterator[str]:
 
 def _trust_in_codex() -> Iterator[str]:
     path = codex_trust.user_hooks_path()
-    settings = agent_files.look_at(path)
+    settings = agent_files.read_loosely(path)
     codex_trust.trust(settings)
     if codex_trust.is_trusted(path, settings):
         yield f"the guard's own entries, and no others, are marked as trusted in {codex_trust.config_path()}"

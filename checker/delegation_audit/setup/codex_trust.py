@@ -17,7 +17,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.guard.agents import AGENTS
 from delegation_audit.journal.records.toml import load_toml
 from delegation_audit.setup import agent_entries
-from delegation_audit.setup.agent_files import field, listed, look_at, read_text
+from delegation_audit.setup.agent_files import field, listed, read_loosely, read_text
 from delegation_audit.system.writing import replace_file
 
 _CODEX = AGENTS["codex"]
@@ -36,7 +36,7 @@ def config_path() -> str:
 
 
 def user_hooks_path() -> str:
-    """As Codex spells it, which follows links only in CODEX_HOME."""
+    """The user's hooks file as Codex spells it: links are followed only in CODEX_HOME."""
     folder = _CODEX.user_folder
     is_moved = bool(os.environ.get(folder.variable))
     return os.path.join(os.path.realpath(folder.path) if is_moved else folder.path, _CODEX.user_settings)
@@ -44,7 +44,7 @@ def user_hooks_path() -> str:
 
 def is_trusted(path: str, settings: Any) -> bool:
     """Whether each entry of ours in this file is trusted, and not turned off."""
-    state = field(look_at(config_path()), "hooks", "state")
+    state = field(read_loosely(config_path()), "hooks", "state")
     return all(
         field(state, hook.key, "trusted_hash") == hook.digest and field(state, hook.key, "enabled") is not False
         for hook in _hooks(path, settings)
@@ -53,11 +53,11 @@ def is_trusted(path: str, settings: Any) -> bool:
 
 
 def is_project_trusted(top: str) -> bool:
-    return bool(field(look_at(config_path()), "projects", top, "trust_level") == "trusted")
+    return bool(field(read_loosely(config_path()), "projects", top, "trust_level") == "trusted")
 
 
 def trust(settings: Any) -> None:
-    """Of the user's own hooks file."""
+    """Marks our entries in the user's own hooks file as trusted."""
     _record({hook.key: {"trusted_hash": hook.digest} for hook in _as_we_write_them(settings)})
 
 
@@ -72,8 +72,9 @@ def moves_others(before: Any, after: Any) -> bool:
 
 
 def _as_we_write_them(settings: Any) -> list[_Hook]:
-    """One for each event, however many the file has."""
-    command, by_event = agent_entries.command_for("codex"), dict[str, _Hook]()
+    """Our unchanged entries: one for each event, however many the file has."""
+    command = agent_entries.command_for("codex")
+    by_event: dict[str, _Hook] = {}
     for hook in _hooks(user_hooks_path(), settings):
         if hook.given == {"type": "command", "command": command}:
             by_event.setdefault(hook.key.rsplit(":", 2)[0], hook)
@@ -99,7 +100,7 @@ def _digest(label: str, matcher: Any, hook: dict[str, Any]) -> str:
 
 
 def _record(changes: dict[str, dict[str, str] | None]) -> None:
-    """None takes a hook's record out. The file is replaced only if nothing else in it has changed its meaning."""
+    """Sets each hook's record, or takes it out for None. Nothing else in the file may change its meaning."""
     path = config_path()
     try:
         text = read_text(path)
@@ -119,7 +120,7 @@ def _record(changes: dict[str, dict[str, str] | None]) -> None:
 
 
 def _edited(text: str, changes: dict[str, dict[str, str] | None], replacing: bool) -> str:
-    """New records go at the end, so that the rest of the file is not touched."""
+    """The text with the changes made. New records go at the end, so that the rest is not touched."""
     if replacing:
         if len(text) > _MOST_CHARACTERS:
             raise ValueError(f"it is larger than {_MOST_CHARACTERS >> 10} KiB")

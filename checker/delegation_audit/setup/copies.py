@@ -9,17 +9,17 @@ from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.writing import write_whole
 
 
-def is_same(one: str, other: str) -> bool:
-    """In kind, mode and every byte. Links are the same if they say the same."""
-    if not os.path.lexists(one) or not os.path.lexists(other) or os.lstat(one).st_mode != os.lstat(other).st_mode:
+def is_same(first: str, second: str) -> bool:
+    """Whether two files have the same kind, mode and bytes. Two links must have the same target."""
+    if not os.path.lexists(first) or not os.path.lexists(second) or os.lstat(first).st_mode != os.lstat(second).st_mode:
         return False
-    if os.path.islink(one):
-        return os.readlink(one) == os.readlink(other)
-    return filecmp.cmp(one, other, shallow=False)
+    if os.path.islink(first):
+        return os.readlink(first) == os.readlink(second)
+    return filecmp.cmp(first, second, shallow=False)
 
 
 def duplicate(source: str, target: str) -> None:
-    """The target appears whole or not at all, and the source stays where it is."""
+    """Gives a file a second name, or copies it. The target appears whole or not at all."""
     if os.path.islink(source):
         return os.symlink(os.readlink(source), target)
     try:
@@ -36,11 +36,15 @@ def _copy(source: str, target: str) -> None:
 
 
 def save(repo: Repo, path: str) -> str:
-    """Returns where the copy is. That is outside the hooks folder, where a server might run it."""
+    """Keeps a copy of a file, and returns its path. That is outside the hooks folder, where a server might run it."""
     folder = f"{repo.common_dir}/delegation-audit-replaced"
     os.makedirs(folder, exist_ok=True)
     names = (f"{folder}/{os.path.basename(path)}.{number}" for number in itertools.count(1))
     copy = next(name for name in names if not os.path.lexists(name) or is_same(name, path))
-    if not os.path.lexists(copy):
-        (duplicate if os.path.islink(path) else _copy)(path, copy)
+    if os.path.lexists(copy):
+        return copy
+    if os.path.islink(path):
+        duplicate(path, copy)
+    else:
+        _copy(path, copy)
     return copy

@@ -30,6 +30,7 @@ _ASK_TO_ENFORCE = "ask a person whether it is time to block"
 
 
 def examine(repo: Repo) -> Iterator[Line]:
+    """The lines that `doctor` prints, for a clone or a server."""
     if not repo.has_work_tree:
         yield server_hook(repo)
         if not choice.of_server(repo).enforce:
@@ -61,35 +62,49 @@ def examine(repo: Repo) -> Iterator[Line]:
 
 
 def _plans(repo: Repo, auditor: Auditor, checkout: Checkout) -> Iterator[Line]:
-    local, hooked = {one.ref: one for one in checkpoint_refs.list_checkpoints(repo)}, is_active(repo, "pre-commit")
+    checkpoints = {checkpoint.ref: checkpoint for checkpoint in checkpoint_refs.list_checkpoints(repo)}
+    is_hooked = is_active(repo, "pre-commit")
     synced = sync.of_plans(repo, auditor, [place for place in checkout.untracked if place.has_records])
-    for place in (place for place in checkout.places if place.has_records):
-        own, tracked = local.get(checkpoint_refs.ref_for(place.name, plan_id(place))), place.folder in checkout.in_index
-        has_baseline = lookup(repo.tree(repo.head), place.folder) if tracked else own
-        baseline = f"baseline ({'HEAD' if tracked else 'checkpoint'})" if has_baseline else None
-        seal = "seal" if auditor.policy.signers and layout.SEAL in place.listing() else None
-        signed = (
-            "approval" if auditor.policy.approvers is not None and auditor.replay(place).signatures.covered else None
-        )
-        layers = ", ".join(filter(None, ["replay", baseline, seal, signed]))
-        text = f"{place.label}: {'tracked' if tracked else 'ignored'}; {layers}" + "; no hook runs these" * (not hooked)
-        fix = "commit it" if tracked else "run `delegation-audit checkpoint`"
+    for place in checkout.places:
+        if not place.has_records:
+            continue
+        checkpoint = checkpoints.get(checkpoint_refs.ref_for(place.name, plan_id(place)))
+        if place.folder in checkout.in_index:
+            kind, fix = "tracked", "commit it"
+            baseline = "HEAD" if lookup(repo.tree(repo.head), place.folder) else None
+        else:
+            kind, fix = "ignored", "run `delegation-audit checkpoint`"
+            baseline = "checkpoint" if checkpoint else None
+        text = f"{place.label}: {kind}; {', '.join(_protections(auditor, place, baseline))}"
+        if not is_hooked:
+            text += "; no hook runs these"
         yield Line("Plans", text) if baseline else Line("Plans", f"{text}; it has no baseline yet", fix)
         if shared := synced.get(place):
             stuck = shared.standing in (sync.Standing.behind, sync.Standing.diverged)
             yield Line("Plans", f"{place.name} {shared}", shared.way_on(place.name) if stuck else None)
-        yield from (Line("Plans", exceptions.describe(one)) for one in adoptions(repo, [own] if own else []))
+        for adoption in adoptions(repo, [checkpoint] if checkpoint else []):
+            yield Line("Plans", exceptions.describe(adoption))
     if not checkout.places:
         yield Line("Plans", "none found")
 
 
+def _protections(auditor: Auditor, place: Place, baseline: str | None) -> Iterator[str]:
+    yield "replay"
+    if baseline:
+        yield f"baseline ({baseline})"
+    if auditor.policy.signers and layout.SEAL in place.listing():
+        yield "seal"
+    if auditor.policy.approvers is not None and auditor.replay(place).signatures.covered:
+        yield "approval"
+
+
 def _delegations(repo: Repo, worktrees: WorktreeIndex, checkout: Checkout) -> Iterator[Line]:
     branches = set(map(branch_delegation, repo.refs("refs/heads/", "refs/remotes/")))
-    for one in writers(map(worktrees.auditor.replay, checkout.places)):
-        if (path := worktrees.location(one)) and not os.path.lexists(path) and one.name not in branches:
-            cancel = cancel_command(one.replay.place.label, one.delegation)
+    for writer in writers(map(worktrees.auditor.replay, checkout.places)):
+        if (path := worktrees.location(writer)) and not os.path.lexists(path) and writer.name not in branches:
+            cancel = cancel_command(writer.replay.place.label, writer.delegation)
             fix = f"unless it is about to start or works in another clone, run {cancel}"
-            yield Line("Plans", f"{one.describe()} is open, and its worktree and its branch are both gone", fix)
+            yield Line("Plans", f"{writer.describe()} is open, and its worktree and its branch are both gone", fix)
     if worktrees.lacks_main:
         yield Line("Plans", "git keeps no trace of the main checkout", "run `delegation-audit checkpoint` there once")
 
@@ -118,7 +133,7 @@ def _keys(repo: Repo, policy: Policy) -> Iterator[Line]:
 
 
 def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator[Line]:
-    """Tried on the names that a plan's files will have, whether or not it has them yet."""
+    """What would leave out or rewrite a tracked plan's files, tried on names that it has or will have."""
     names = [
         layout.JOURNAL,
         layout.SEAL,
@@ -131,6 +146,7 @@ def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator
     listed = "".join(path + "\0" for path in paths)
     for rule in ignore_rules(repo, paths):
         yield Line("Hazards", f"{rule} would leave a tracked plan's files out of commits", UNIGNORE)
+    # Three fields for each attribute of each path: the path, the attribute and its value.
     said = repo.fields("check-attr", "-z", "--stdin", "text", "eol", "filter", stdin=listed)
     automatic = repo.config("core.autocrlf", "bool-or-str") in ("true", "input")
     for text, eol, filtered in zip(said[2::9], said[5::9], said[8::9], strict=True):

@@ -6,7 +6,10 @@ _UNKNOWN_SUBCOMMAND = 129
 
 
 def commands(repo: Repo, hook: str) -> list[str]:
-    """Those that this git runs. It is asked, since it knows what is disabled, and a git before 2.54 runs none."""
+    """The configured commands that git runs for a hook.
+
+    Git is asked, since it knows what is disabled, and a git before 2.54 runs none.
+    """
     settings = repo.fields("config", "-z", "--get-regexp", r"^hook\..*\.command$", allow=(1,))
     if not settings:
         return []

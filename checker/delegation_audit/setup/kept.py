@@ -16,6 +16,7 @@ _ITSELF = re.compile(r"\$\{?0|BASH_SOURCE|BASH_ARGV0")
 
 
 def run_kept(kept: str, name: str, arguments: list[str]) -> int:
+    """Runs the user's hook at `kept` as if it were still called `name`, and returns its exit code."""
     folder = os.path.dirname(kept)
     if shell := _shell_that_only_needs_a_name(kept):
         return _run(*shell, "-c", 'kept=$1; shift; . "$kept"', f"{folder}/{name}", kept, *arguments)
@@ -34,7 +35,7 @@ def run_kept(kept: str, name: str, arguments: list[str]) -> int:
 
 
 def _shell_that_only_needs_a_name(kept: str) -> list[str]:
-    """A shell can be given any $0, which is enough for a script that never opens or resolves it."""
+    """The shell of a script that never opens or resolves its $0, so that any $0 will do. Otherwise empty."""
     text = text_of(kept)
     shell = re.match(rf"#! ?({SHELL})\s*\n", text)
     if not shell or os.path.islink(kept) or _ITSELF.search(_NAME_OR_FOLDER.sub("", text)):
@@ -43,7 +44,7 @@ def _shell_that_only_needs_a_name(kept: str) -> list[str]:
 
 
 def _run_file(path: str, arguments: list[str]) -> int:
-    """Through a shell, since git too runs a script that has no #! line."""
+    """Runs a file through a shell, since git too runs a script that has no #! line."""
     return _run("/bin/sh", "-c", 'exec "$0" "$@"', path, *arguments)
 
 

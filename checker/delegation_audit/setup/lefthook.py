@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from delegation_audit.journal.records.documents import Json
-from delegation_audit.setup.places import CLIENT_HOOKS
+from delegation_audit.setup.hook_locations import CLIENT_HOOKS
 from delegation_audit.setup.script import calls_us, text_of
 
 OUR_CONFIG = ".lefthook/delegation-audit.yml"
@@ -27,25 +27,26 @@ def is_its_script(path: str) -> bool:
 
 
 def read_config(top: str, name: str) -> Json:
+    # Deferred: it loads PyYAML, and the commit hook's `is_active` needs that only under lefthook.
     from delegation_audit.system.hook_manager_files import read_settings
 
     return _table(read_settings(top, name)) if os.path.isfile(os.path.join(top, name)) else {}
 
 
 def configs(top: str, *names: str | None) -> dict[str, Json]:
-    """These and all that they extend. A later one overrides an earlier."""
-    found: dict[str, Json] = {}
+    """The named configurations and all that they extend, by file name. A later one overrides an earlier."""
+    documents: dict[str, Json] = {}
     waiting = [name for name in reversed(names) if name]
     while waiting:
         name = waiting.pop()
-        if name in found:
+        if name in documents:
             continue
-        found[name] = read_config(top, name)
-        extends = found[name].get("extends") or []
+        documents[name] = read_config(top, name)
+        extends = documents[name].get("extends") or []
         patterns = dict.fromkeys(map(str, extends if isinstance(extends, list) else [extends]))
         paths = [path for pattern in patterns for path in sorted(glob.glob(pattern, root_dir=top))]
         waiting += map(os.path.normpath, reversed(paths))
-    return found
+    return documents
 
 
 def our_command(documents: dict[str, Json], hook: str) -> str | None:
@@ -81,10 +82,12 @@ def _table(value: Any) -> Json:
 
 def our_config() -> Iterator[str]:
     for hook in CLIENT_HOOKS:
-        needs_files = hook in _SKIPPED_WITHOUT_FILES
+        command = f"delegation-audit-hook {hook}{_ARGUMENTS.get(hook, '')}"
         yield from (f"{hook}:", "  commands:", "    delegation-audit:")
-        yield f'      run: "delegation-audit-hook {hook}{_ARGUMENTS.get(hook, "")}{" # {files}" * needs_files}"'
-        if needs_files:
+        if hook in _SKIPPED_WITHOUT_FILES:
+            yield f'      run: "{command} # {{files}}"'
             yield f"      files: echo {OUR_CONFIG}  # so that it runs even when no file has changed"
+        else:
+            yield f'      run: "{command}"'
         if hook == "pre-push":
             yield "      use_stdin: true"

@@ -1,4 +1,4 @@
-"""A hooks folder as it was before we came, made of hard links for the length of one run."""
+"""A view of the hooks folder in which kept hooks have their own names again, made of hard links for one run."""
 
 import itertools
 import os
@@ -42,14 +42,14 @@ def _fill(folder: str, mirror: str, names: dict[str, str]) -> Iterator[tuple[str
                 os.symlink(_target(real), path)
             elif os.path.isdir(real) and _is_small(real):
                 os.mkdir(path)
-                yield from _fill(real, path, {each: each for each in os.listdir(real)})
+                yield from _fill(real, path, {child: child for child in os.listdir(real)})
             else:
                 _link(real, path)
             yield path, _Made(real, _identity(path), _identity(real))
 
 
 def _target(link: str) -> str:
-    """A link to a neighbour must lead to the mirror's, however it is spelled."""
+    """The target for a link's copy. One to a neighbour must lead to the mirror's, however it is spelled."""
     target = os.readlink(link)
     folder, name = os.path.split(os.path.join(os.path.dirname(link), target))
     return name if name and os.path.realpath(folder) == os.path.dirname(link) else target
@@ -84,5 +84,7 @@ def _carry_removals(made: dict[str, _Made]) -> None:
     for path, before in made.items():
         with suppress(OSError):
             if not os.path.lexists(path) and _identity(before.real) == before.real_identity:
-                is_folder = os.path.isdir(before.real) and not os.path.islink(before.real)
-                (os.rmdir if is_folder else os.unlink)(before.real)
+                if os.path.isdir(before.real) and not os.path.islink(before.real):
+                    os.rmdir(before.real)
+                else:
+                    os.unlink(before.real)

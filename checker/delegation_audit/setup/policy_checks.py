@@ -21,7 +21,7 @@ def on_server(repo: Repo) -> Iterator[Line]:
 
 
 def in_clone(repo: Repo, policy: Policy) -> Iterator[Line]:
-    """A remote's branch counts under the name that it has there."""
+    """The hazards of a clone's policy. A remote's branch counts under the name that it has there."""
     refs = {_name_there(ref) for ref in hazards.shown_refs(repo.refs())} - {f"{_HEADS}HEAD"}
     default = repo.target_of(f"{_REMOTES}origin/HEAD")
     usual = (ref for ref in (f"{_HEADS}main", f"{_HEADS}master") if ref in refs)

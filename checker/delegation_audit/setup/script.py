@@ -32,7 +32,7 @@ class Script(NamedTuple):
 
 
 def text_of(path: str) -> str:
-    """Enough of a file to see what kind of hook it is, and never to compare it with another."""
+    """The start of a file, or nothing. It is enough to see what kind of hook it is, but not to compare two."""
     if not os.path.isfile(path):
         return ""
     with open(path, "rb") as file:
@@ -40,7 +40,7 @@ def text_of(path: str) -> str:
 
 
 def read_script(path: str, hook: str) -> Script | None:
-    """None unless the file is our script for this hook."""
+    """The state of our script for this hook. None if the file is anything else."""
     text = text_of(path)
     marks = r"^# Installed by delegation-audit\.", rf"^hook={hook}$", r"^[^#\n]* -m delegation_audit\.hooks "
     if not all(re.search(mark, text, re.MULTILINE) for mark in marks):
@@ -79,7 +79,8 @@ def _digest(text: str) -> str:
 
 
 def make_script(hook: str) -> bytes:
-    tools = dict.fromkeys(os.path.dirname(found) for tool in ("git", "ssh-keygen") if (found := shutil.which(tool)))
+    programs = [shutil.which("git"), shutil.which("ssh-keygen")]
+    tools = dict.fromkeys(os.path.dirname(program) for program in programs if program)
     values = {
         "PYTHON": shlex.quote(sys.executable),
         "HOOK": hook,

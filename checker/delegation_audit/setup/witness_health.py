@@ -11,7 +11,7 @@ _SECTION = "Witness"
 
 
 def examine(repo: Repo, policy: Policy) -> Iterator[Line]:
-    """Most clones never run the witness, so to lack a sandbox is a hazard only where the witness's key is."""
+    """The lines on the witness. Most clones never run it, so no sandbox is a hazard only where its key is."""
     wants_sandbox = policy.witness.isolation != NO_ISOLATION
     problem = isolation_problem()
     if problem is None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from delegation_audit.setup import lefthook, pre_commit
-from delegation_audit.setup.places import hooks_folder, husky_folder, is_in_a_work_tree, relative_hooks_path
+from delegation_audit.setup.hook_locations import hooks_folder, husky_folder, is_in_a_work_tree, relative_hooks_path
 from delegation_audit.setup.script import calls_us, read_script, text_of
 from delegation_audit.system.git.repo import Repo
 
@@ -22,15 +22,17 @@ class Step(NamedTuple):
     lines: list[str]
 
 
-class Arrangement(NamedTuple):
+class ManualSetup(NamedTuple):
+    """Why our own scripts will not do, and what the user has to do instead."""
+
     reason: str
     steps: list[Step]  # those that are still to do
-    in_charge: bool  # if not, the manager is configured, but this clone has not installed it yet
-    carried: Sequence[str] = ()  # the files that a worktree needs in order to run the hooks
+    is_in_use: bool  # if not, the manager is configured, but this clone has not installed it yet
+    needed_files: Sequence[str] = ()  # the files that a worktree needs in order to run the hooks
 
 
-def arrangement(repo: Repo, hooks: Sequence[str]) -> Arrangement | None:
-    """None where our own scripts do the job."""
+def needed_for(repo: Repo, hooks: Sequence[str]) -> ManualSetup | None:
+    """The manual set-up that these hooks need in this repository. None where our own scripts do the job."""
     folder, config = hooks_folder(repo), lefthook.find_config(repo.top)
     husky = husky_folder(repo.top, folder)
     if husky and (husky == folder or not config):
@@ -42,40 +44,42 @@ def arrangement(repo: Repo, hooks: Sequence[str]) -> Arrangement | None:
     if relative := relative_hooks_path(repo):
         folder = repo.common_dir + relative.removeprefix(".git") if relative.startswith(".git/") else folder
         command = f"git config core.hooksPath {shlex.quote(folder)}"
-        return Arrangement("core.hooksPath is relative, so a linked worktree has no hooks", _run(command), True)
+        return ManualSetup("core.hooksPath is relative, so a linked worktree has no hooks", _run(command), True)
     return None
 
 
-def _for_husky(repo: Repo, hooks: Sequence[str], folder: str, in_charge: bool) -> Arrangement:
+def _for_husky(repo: Repo, hooks: Sequence[str], folder: str, is_in_use: bool) -> ManualSetup:
     own = _shown(repo, folder)
     reason = f"husky rewrites {own}, and a new worktree has that folder only if it is committed"
     if _has_our_scripts(folder, hooks):
-        return Arrangement(reason, _run("delegation-audit uninstall"), in_charge)
+        return ManualSetup(reason, _run("delegation-audit uninstall"), is_in_use)
     scripts = {hook: os.path.normpath(f"{own}/../{hook}") for hook in hooks}
     steps = [step for hook, path in scripts.items() for step in _call_from(repo, path, hook, by_sh=True)]
     its_own = [f"{own}/{name}" for name in ("h", *hooks)]
     is_whole = all(os.path.isfile(os.path.join(repo.top, path)) for path in its_own)
     commands = [] if is_whole else [shlex.join(["npx", "husky", os.path.dirname(own)])]
-    carried = [] if os.path.isabs(own) else [*scripts.values(), *its_own]
-    commands += _commit(repo, carried, bool(steps), [*scripts.values(), own])
-    return Arrangement(reason, steps + _run(*commands), in_charge, carried)
+    needed_files = [] if os.path.isabs(own) else [*scripts.values(), *its_own]
+    commands += _commit(repo, needed_files, bool(steps), [*scripts.values(), own])
+    return ManualSetup(reason, steps + _run(*commands), is_in_use, needed_files)
 
 
-def _for_lefthook(repo: Repo, hooks: Sequence[str], folder: str, config: str) -> Arrangement:
+def _for_lefthook(repo: Repo, hooks: Sequence[str], folder: str, config: str) -> ManualSetup:
     documents = lefthook.configs(repo.top, config)
-    carried = [name for name in documents if name == config or "delegation-audit" in str(documents[name])]
+    needed_files = [name for name in documents if name == config or "delegation-audit" in str(documents[name])]
     steps = []
     if not all(lefthook.our_command(documents, hook) for hook in hooks):
         steps = [Step(f"Write {lefthook.OUR_CONFIG}", list(lefthook.our_config()))]
-        steps += [_extend(config, "extends" in documents[config])] * (lefthook.OUR_CONFIG not in documents)
-        carried = list(dict.fromkeys([*carried, lefthook.OUR_CONFIG]))
-    carried = [name for name in carried if not os.path.isabs(name)]
+        if lefthook.OUR_CONFIG not in documents:
+            steps.append(_extend(config, "extends" in documents[config]))
+        needed_files = list(dict.fromkeys([*needed_files, lefthook.OUR_CONFIG]))
+    needed_files = [name for name in needed_files if not os.path.isabs(name)]
     installed = [lefthook.is_its_script(f"{folder}/{hook}") for hook in hooks]
-    commands = _commit(repo, carried, bool(steps), carried)
+    commands = _commit(repo, needed_files, bool(steps), needed_files)
     if steps or (any(installed) and not all(installed)):
-        commands.append("npx " * ('lefthook"' in text_of(f"{repo.top}/package.json")) + "lefthook install")
+        is_from_npm = 'lefthook"' in text_of(f"{repo.top}/package.json")
+        commands.append("npx lefthook install" if is_from_npm else "lefthook install")
     reason = "lefthook turns off any script but its own"
-    return Arrangement(reason, steps + _run(*commands), any(installed), carried)
+    return ManualSetup(reason, steps + _run(*commands), any(installed), needed_files)
 
 
 def _extend(config: str, has_list: bool) -> Step:
@@ -89,23 +93,24 @@ def _extend(config: str, has_list: bool) -> Step:
     return Step(f"Add to {config}, at the end", [f"extends: [{name}]"])
 
 
-def _for_shared_folder(repo: Repo, hooks: Sequence[str], folder: str) -> Arrangement:
+def _for_shared_folder(repo: Repo, hooks: Sequence[str], folder: str) -> ManualSetup:
     shown = _shown(repo, os.path.realpath(folder))
     reason = f"the hooks are in {shown}, where git can track them, and our scripts name paths of this machine"
     if _has_our_scripts(folder, hooks):
-        return Arrangement(reason, _run("delegation-audit uninstall"), True)
-    scripts = {
-        hook: f"{shown}/{hook}" + pre_commit.LEGACY * bool(pre_commit.runner_in(f"{folder}/{hook}")) for hook in hooks
-    }
+        return ManualSetup(reason, _run("delegation-audit uninstall"), True)
+    scripts = {}
+    for hook in hooks:
+        ending = pre_commit.LEGACY if pre_commit.runner_in(f"{folder}/{hook}") else ""
+        scripts[hook] = f"{shown}/{hook}{ending}"
     steps = [step for hook, path in scripts.items() for step in _call_from(repo, path, hook, by_sh=False)]
-    off = [path for path in scripts.values() if not os.access(os.path.join(repo.top, path), os.X_OK)]
-    commands = [shlex.join(["chmod", "+x", *off])] * bool(off)
-    carried = []
+    not_executable = [path for path in scripts.values() if not os.access(os.path.join(repo.top, path), os.X_OK)]
+    commands = [shlex.join(["chmod", "+x", *not_executable])] if not_executable else []
+    needed_files = []
     if relative_hooks_path(repo) and not os.path.isabs(shown):
         targets = (_shown(repo, os.path.realpath(f"{repo.top}/{path}")) for path in scripts.values())
-        carried = list(dict.fromkeys([*scripts.values(), *(path for path in targets if not os.path.isabs(path))]))
-    commands += _commit(repo, carried, bool(steps or off), carried)
-    return Arrangement(reason, steps + _run(*commands), True, carried)
+        needed_files = list(dict.fromkeys([*scripts.values(), *(path for path in targets if not os.path.isabs(path))]))
+    commands += _commit(repo, needed_files, bool(steps or not_executable), needed_files)
+    return ManualSetup(reason, steps + _run(*commands), True, needed_files)
 
 
 def _has_our_scripts(folder: str, hooks: Sequence[str]) -> bool:
@@ -113,7 +118,10 @@ def _has_our_scripts(folder: str, hooks: Sequence[str]) -> bool:
 
 
 def _call_from(repo: Repo, script: str, hook: str, by_sh: bool) -> Iterator[Step]:
-    """Ours goes first, since a script may end early, and what follows it must still get the refs of a push."""
+    """The step that makes a user's script call our hook, unless it already does.
+
+    Ours goes first, since a script may end early, and what follows it must still get the refs of a push.
+    """
     path = os.path.join(repo.top, script)
     text, call = text_of(path), f'delegation-audit-hook {hook} "$@"'
     if calls_us(text, hook):
@@ -122,30 +130,32 @@ def _call_from(repo: Repo, script: str, hook: str, by_sh: bool) -> Iterator[Step
     if os.path.islink(path):  # other hooks may be links to the same file
         lines = [f'if [ "${{0##*/}}" = {hook} ]; then {"; ".join(lines)}; fi']
     if not text:
-        yield Step(f"Write {script}", ["#!/bin/sh"] * (not by_sh) + lines)
+        yield Step(f"Write {script}", lines if by_sh else ["#!/bin/sh", *lines])
     elif by_sh or not text.startswith("#!") or re.match(r"#!.*\b(ba|da|k|z)?sh\b", text):
         yield Step(f"Add to {script}, before its first command", lines)
     else:
         yield Step(f"Make {script} run this first, with its own arguments and input, and fail if this fails", [call])
 
 
-def _commit(repo: Repo, carried: Sequence[str], changed: bool, paths: Sequence[str]) -> list[str]:
-    committed = (repo.text("cat-file", "blob", f"HEAD:{path}", allow=(128,)) for path in carried)
-    if not carried or (not changed and _has_all(repo, carried, committed)):
+def _commit(repo: Repo, needed_files: Sequence[str], changed: bool, paths: Sequence[str]) -> list[str]:
+    committed = (repo.text("cat-file", "blob", f"HEAD:{path}", allow=(128,)) for path in needed_files)
+    if not needed_files or (not changed and _has_all(repo, needed_files, committed)):
         return []
     listed = shlex.join(paths)
     return [f"git add -f {listed}", f"git commit -m 'Run the delegation-audit hooks' {listed}"]
 
 
-def worktrees_without(repo: Repo, carried: Sequence[str]) -> list[str]:
+def worktrees_without(repo: Repo, needed_files: Sequence[str]) -> list[str]:
     """The other worktrees that are on a commit from before the hooks."""
-    fields = repo.fields("worktree", "list", "--porcelain", "-z") if carried else []
+    fields = repo.fields("worktree", "list", "--porcelain", "-z") if needed_files else []
     tops = (field.removeprefix("worktree ") for field in fields if field.startswith("worktree "))
     present = (top for top in tops if os.path.exists(f"{top}/.git"))
-    return [top for top in present if not _has_all(repo, carried, (text_of(f"{top}/{path}") for path in carried))]
+    return [
+        top for top in present if not _has_all(repo, needed_files, (text_of(f"{top}/{path}") for path in needed_files))
+    ]
 
 
-def _has_all(repo: Repo, carried: Sequence[str], versions: Iterator[str]) -> bool:
+def _has_all(repo: Repo, needed_files: Sequence[str], versions: Iterator[str]) -> bool:
     """Whether each of these versions exists, and names us wherever this checkout's does."""
 
     def names_us(path: str) -> bool:
@@ -153,7 +163,7 @@ def _has_all(repo: Repo, carried: Sequence[str], versions: Iterator[str]) -> boo
 
     return all(
         text and ("delegation-audit" in text or not names_us(f"{repo.top}/{path}"))
-        for path, text in zip(carried, versions, strict=True)
+        for path, text in zip(needed_files, versions, strict=True)
     )
 
 
@@ -166,6 +176,6 @@ def _shown(repo: Repo, path: str) -> str:
 
 
 def render(steps: list[Step]) -> Iterator[str]:
-    """Nothing is indented, so that a line can be copied as it stands."""
+    """The steps as lines. Nothing is indented, so that a line can be copied as it stands."""
     for step in steps:
         yield from (f"# {step.what}:", *step.lines, "")

@@ -25,7 +25,7 @@ def server_layout(repo: Repo) -> tuple[str, str]:
 
 
 def relative_hooks_path(repo: Repo) -> str | None:
-    """Git looks for such a folder in each worktree."""
+    """core.hooksPath if it is relative. Git looks for such a folder in each worktree."""
     path = repo.config("core.hooksPath", "path")
     return os.path.normpath(path) if path and not os.path.isabs(path) else None
 
@@ -39,7 +39,7 @@ def husky_folder(top: str, hooks: str) -> str | None:
 
 
 def is_in_a_work_tree(repo: Repo, hooks: str) -> bool:
-    """Of this repository, or of another, as with hooks that are kept among dotfiles."""
+    """Whether the hooks folder is in a work tree: this repository's, or another's, as with dotfiles."""
     folder = os.path.realpath(hooks)
     if f"{folder}/".startswith(f"{repo.common_dir}/"):
         return False

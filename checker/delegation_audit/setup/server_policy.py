@@ -16,7 +16,7 @@ from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.writing import write_whole
 
 
-def pin(repo: Repo, source: str) -> Iterator[str]:
+def install_policy(repo: Repo, source: str) -> Iterator[str]:
     """Copies a policy to the server, unless it cannot do its job. The caller holds the lock of the git directory."""
     data, refs = policies.bytes_of(source), repo.refs()
     policy, branch = policies.from_bytes(data, source), default_branch_of_server(repo, refs)
@@ -29,7 +29,10 @@ def pin(repo: Repo, source: str) -> Iterator[str]:
 
 
 def _refusals(policy: Policy, refs: list[str], branch: DefaultBranch) -> list[str]:
-    """A pattern may wait for its first ref. A whole name that matches nothing, beside a default branch, is a slip."""
+    """Why a policy cannot do its job.
+
+    A pattern may wait for its first ref. A whole name that matches nothing, beside a default branch, is a slip.
+    """
     problems = list(policy.unusable_signers)
     names_a_ref = policy.protect is not None and not all(map(is_glob, policy.protect.refs))
     if names_a_ref and branch.tip and not any(map(policy.protects, refs)):
@@ -66,7 +69,7 @@ def _copy(repo: Repo, data: bytes) -> Iterator[str]:
 
 
 def warnings(repo: Repo) -> Iterator[str]:
-    """Of the server as it now stands. With no policy of its own, whom it trusts on the default branch's word."""
+    """The server's hazards as it now stands and, with no policy of its own, the keys that it trusts."""
     own, refs = own_policy(repo), repo.refs()
     branch = default_branch_of_server(repo, refs)
     for hazard in hazards.of_server(repo, own, branch, hazards.shown_refs(refs)):
