@@ -3,9 +3,14 @@
 from delegation_audit.store.plans.outcome import Exemption
 
 
-def describe(one: Exemption) -> str:
-    who = f"by {one.by or 'someone who is not on record'}" + f" at {one.at}" * bool(one.at)
-    what = f"{', '.join(one.rules) or 'its changes'}" + f" in {one.plan}" * bool(one.plan)
-    if one.fingerprint is None:
-        return f"adopted: {what} at seq {one.seq}, {who}"
-    return f"waived: {what} ({one.fingerprint}), {who}{f', until {one.until}' * bool(one.until)}: {one.reason}"
+def describe(exception: Exemption) -> str:
+    who = f"by {exception.by or 'someone who is not on record'}"
+    if exception.at:
+        who += f" at {exception.at}"
+    what = ", ".join(exception.rules) or "its changes"
+    if exception.plan:
+        what += f" in {exception.plan}"
+    if exception.fingerprint is None:
+        return f"adopted: {what} at seq {exception.seq}, {who}"
+    until = f", until {exception.until}" if exception.until else ""
+    return f"waived: {what} ({exception.fingerprint}), {who}{until}: {exception.reason}"

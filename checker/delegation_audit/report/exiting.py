@@ -13,9 +13,12 @@ from delegation_audit.system.cleanup import AT_EXIT
 
 
 def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
-    """A replay makes many objects and no garbage cycles. The process is short, so we neither collect nor free them."""
+    """Runs a command, and ends the process with its exit code.
+
+    A replay makes many objects and no garbage cycles. The process is short, so we neither collect nor free them.
+    """
     gc.disable()
-    code = _guarded(command, prefix)
+    code = _exit_code_of(command, prefix)
     with suppress(OSError):
         AT_EXIT.close()
     for stream in (sys.stdout, sys.stderr):
@@ -24,7 +27,7 @@ def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
     os._exit(code)
 
 
-def _guarded(command: Callable[[], int], prefix: str) -> int:
+def _exit_code_of(command: Callable[[], int], prefix: str) -> int:
     """The one place where a failure becomes a line and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -39,7 +42,7 @@ def _guarded(command: Callable[[], int], prefix: str) -> int:
     except Exception as error:
         if os.environ.get("DELEGATION_AUDIT_TRACEBACK"):
             raise
-        from delegation_audit.report.text import inert
+        from delegation_audit.report.text import inert  # deferred: most hooks end without loading it
 
         message, code = describe(error)
         print(f"{prefix}delegation-audit: {inert(message)}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """The rules' own text, for `explain` and for docs/rules.md."""
 
+import difflib
 import re
 import textwrap
 from collections.abc import Iterator
@@ -16,26 +17,36 @@ _ADOPT = "To accept an ignored plan's faults as they are, run `delegation-audit 
 
 
 def explain(name: str | None) -> Iterator[str]:
+    """The text of one rule or, with no name, the list of all."""
     if name is None:
         yield from (f"{rule.name:26}{rule.severity:9}{GROUPS[rule.name]}" for rule in RULES.values())
         return
     if name not in RULES:
-        import difflib
-
-        near = "".join(f"; did you mean {one}?" for one in difflib.get_close_matches(name, RULES, 1))
-        raise CannotCheck(f"there is no rule {name}{near or '; `delegation-audit explain` lists the rules'}")
+        similar = difflib.get_close_matches(name, RULES, 1)
+        advice = f"did you mean {similar[0]}?" if similar else "`delegation-audit explain` lists the rules"
+        raise CannotCheck(f"there is no rule {name}; {advice}")
     rule = RULES[name]
     yield f"{rule.name} ({GROUPS[name]}, {rule.severity})"
-    parts = {"What it means": rule.means, "Why it matters": rule.why, "Example": rule.example, "Remedy": remedy(rule)}
-    parts["Exceptions, for a person and never for an agent"] = " ".join(
-        filter(None, [rule.exception, _WAIVE, _ADOPT * rule.repairable])
-    )
+    exceptions = [rule.exception, _WAIVE] if rule.exception else [_WAIVE]
+    if rule.repairable:
+        exceptions.append(_ADOPT)
+    parts = {
+        "What it means": rule.means,
+        "Why it matters": rule.why,
+        "Example": rule.example,
+        "Remedy": remedy(rule),
+        "Exceptions, for a person and never for an agent": " ".join(exceptions),
+    }
     for heading, text in parts.items():
         yield f"\n{heading}"
-        unbroken = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), text)
-        yield textwrap.fill(unbroken, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False).replace(
-            "\0", " "
-        )
+        yield _wrapped(text)
+
+
+def _wrapped(text: str) -> str:
+    """An indented paragraph, with no line break inside a command."""
+    unbroken = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), text)
+    filled = textwrap.fill(unbroken, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    return filled.replace("\0", " ")
 
 
 def markdown_table() -> str:

@@ -21,26 +21,28 @@ def dumps(value: object, indent: int | None = 2, sort_keys: bool = False) -> str
 
 
 def as_json(outcome: Outcome, ok: bool) -> str:
-    findings = [{name: getattr(found, name) for name in _FIELDS} for found in outcome.findings]
-    excepted = {"exceptions": [one._asdict() for one in outcome.exceptions]} if outcome.exceptions else {}
-    return dumps({"version": 1, "ok": ok, "checked": outcome.checked, "findings": findings} | excepted)
+    findings = [{name: getattr(finding, name) for name in _FIELDS} for finding in outcome.findings]
+    report = {"version": 1, "ok": ok, "checked": outcome.checked, "findings": findings}
+    if outcome.exceptions:
+        report["exceptions"] = [exception._asdict() for exception in outcome.exceptions]
+    return dumps(report)
 
 
 def as_github(outcome: Outcome) -> Iterator[str]:
     def data(text: object) -> str:
         return inert(text).replace("%", "%25")
 
-    for found in outcome.findings:
-        given = {"file": found.path, "line": found.line, "title": found.rule}
+    for finding in outcome.findings:
+        given = {"file": finding.path, "line": finding.line, "title": finding.rule}
         properties = (
             f"{key}={data(text).replace(':', '%3A').replace(',', '%2C')}" for key, text in given.items() if text
         )
-        commit = f"%0Acommit: {found.commit}" if found.commit else ""
+        commit = f"%0Acommit: {finding.commit}" if finding.commit else ""
         # GitHub keeps ten annotations of each severity a step. The rest are only in the log, which shows no property.
-        what = f"{data(location(found))}: [{found.rule}] {data(found.message)}"
-        body = f"{what}%0Ahint: {data(found.hint)}%0Afingerprint: {found.fingerprint}{commit}"
-        yield f"::{found.severity} {','.join(properties)}::{body}"
-    yield from (inert(exceptions.describe(one)) for one in outcome.exceptions)
+        what = f"{data(location(finding))}: [{finding.rule}] {data(finding.message)}"
+        body = f"{what}%0Ahint: {data(finding.hint)}%0Afingerprint: {finding.fingerprint}{commit}"
+        yield f"::{finding.severity} {','.join(properties)}::{body}"
+    yield from (inert(exceptions.describe(exception)) for exception in outcome.exceptions)
     yield summary(outcome)
 
 
@@ -48,19 +50,19 @@ def as_code_quality(outcome: Outcome) -> str:
     """GitLab's report for a merge request's widget. It takes two entries with one fingerprint for one."""
     entries = [
         {
-            "description": f"{inert(found.message)}. Hint: {inert(found.hint)}",
-            "check_name": found.rule,
-            "fingerprint": hashlib.sha256(ascii((found.fingerprint, found.path)).encode()).hexdigest()[:32],
-            "severity": "blocker" if found.severity == ERROR else "minor",
-            "location": {"path": found.path or ".delegation-audit.toml", "lines": {"begin": found.line or 1}},
+            "description": f"{inert(finding.message)}. Hint: {inert(finding.hint)}",
+            "check_name": finding.rule,
+            "fingerprint": hashlib.sha256(ascii((finding.fingerprint, finding.path)).encode()).hexdigest()[:32],
+            "severity": "blocker" if finding.severity == ERROR else "minor",
+            "location": {"path": finding.path or ".delegation-audit.toml", "lines": {"begin": finding.line or 1}},
         }
-        for found in outcome.findings
+        for finding in outcome.findings
     ]
     return dumps(entries)
 
 
 def as_sarif(outcome: Outcome) -> str:
-    from importlib.metadata import version
+    from importlib.metadata import version  # deferred: it is slow to load, and only SARIF needs it
 
     driver = {
         "name": "delegation-audit",
@@ -88,26 +90,27 @@ def _rule(rule: Rule) -> Json:
 
 
 def remedy(rule: Rule) -> str:
-    steps = (
-        f"run `delegation-audit repair PLAN`, then {rule.remedy}" if rule.repairable else rule.remedy or "ask a person"
-    )
+    if rule.repairable:
+        steps = f"run `delegation-audit repair PLAN`, then {rule.remedy}"
+    else:
+        steps = rule.remedy or "ask a person"
     return f"{steps[0].upper()}{steps[1:]}."
 
 
-def _result(found: Finding) -> Json:
+def _result(finding: Finding) -> Json:
     # In a SARIF message, square brackets make a link.
-    text = f"{inert(found.message)}. Hint: {inert(found.hint)}".replace("[", "\\[").replace("]", "\\]")
-    path = quote(found.path or ".delegation-audit.toml", errors="backslashreplace")
+    text = f"{inert(finding.message)}. Hint: {inert(finding.hint)}".replace("[", "\\[").replace("]", "\\]")
+    path = quote(finding.path or ".delegation-audit.toml", errors="backslashreplace")
     place = {
-        "artifactLocation": {"uri": "file://" * path.startswith("/") + path},
-        "region": {"startLine": found.line or 1},
+        "artifactLocation": {"uri": f"file://{path}" if path.startswith("/") else path},
+        "region": {"startLine": finding.line or 1},
     }
     return {
-        "ruleId": found.rule,
-        "ruleIndex": list(RULES).index(found.rule),
-        "level": found.severity,
+        "ruleId": finding.rule,
+        "ruleIndex": list(RULES).index(finding.rule),
+        "level": finding.severity,
         "message": {"text": text},
         "locations": [{"physicalLocation": place}],
-        "partialFingerprints": {"delegationAudit/v1": found.fingerprint},
-        "properties": {"plan": found.plan, "seq": found.seq, "commit": found.commit},
+        "partialFingerprints": {"delegationAudit/v1": finding.fingerprint},
+        "properties": {"plan": finding.plan, "seq": finding.seq, "commit": finding.commit},
     }

@@ -12,7 +12,7 @@ from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.records.documents import clip, count
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import inert, location, summary
-from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.plans.outcome import Exemption, Outcome
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Way
 
@@ -48,55 +48,58 @@ def code(text: object, length: int = 80) -> str:
 
 
 def _some(values: Sequence[str], most: int = _PATHS) -> str:
-    return ", ".join(map(code, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
+    shown = ", ".join(map(code, values[:most]))
+    return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
 
 
 def _capped(lines: list[str], what: str) -> list[str]:
-    return lines[:_ITEMS] + [f"... and {len(lines) - _ITEMS:,} more {what}"] * (len(lines) > _ITEMS)
+    if len(lines) <= _ITEMS:
+        return lines
+    return [*lines[:_ITEMS], f"... and {len(lines) - _ITEMS:,} more {what}"]
 
 
 def render(outcome: Outcome, review: Review | None) -> Iterator[str]:
     yield f"## delegation-audit: {summary(outcome).partition(': ')[2]}\n"
-    findings = sorted(outcome.findings, key=lambda one: one.severity != ERROR)
-    eye = _capped([_finding(one) for one in findings if one.severity == ERROR], "errors")
-    eye += (
-        _attention(review)
-        if review
-        else [f"**Exception** {code(exceptions.describe(one), 240)}" for one in list(outcome.exceptions)[:_ITEMS]]
-    )
-    eye += _capped([_finding(one) for one in findings if one.severity != ERROR], "warnings")
-    yield "### Needs a person's eye\n" if eye else "Nothing here needs a person's eye."
-    yield from (f"- {line}" for line in eye)
+    items = _capped([_finding(finding) for finding in outcome.findings if finding.severity == ERROR], "errors")
+    if review:
+        items += _attention(review)
+    else:
+        items += map(_exception, list(outcome.exceptions)[:_ITEMS])
+    items += _capped([_finding(finding) for finding in outcome.findings if finding.severity != ERROR], "warnings")
+    yield "### Needs a person's eye\n" if items else "Nothing here needs a person's eye."
+    yield from (f"- {line}" for line in items)
     if review:
         yield from _table(review)
     if review is None or outcome.checked["plans"] or outcome.checked["skipped"]:  # a range counts tracked plans alone
         yield f"\n{summary(outcome).partition(': ')[0].capitalize()}."
 
 
-def _finding(one: Finding) -> str:
-    where = f" at {code(location(one), 120)}" * bool(one.path)
-    message = one.message.partition("\n")[0] if one.listed else one.message
-    return f"**{one.severity.capitalize()}** {code(one.rule)}{where}: {code(message, 300)}"
+def _finding(finding: Finding) -> str:
+    where = f" at {code(location(finding), 120)}" if finding.path else ""
+    message = finding.message.partition("\n")[0] if finding.listed else finding.message
+    return f"**{finding.severity.capitalize()}** {code(finding.rule)}{where}: {code(message, 300)}"
+
+
+def _exception(exception: Exemption) -> str:
+    return f"**Exception** {code(exceptions.describe(exception), 240)}"
 
 
 def _attention(review: Review) -> Iterator[str]:
     yield from _capped(list(_unaccounted(review)), "groups of paths")
     unfinished = [
-        f"**Work of a {outcome} delegate** {code(name)}: {_some([one[:12] for one in commits])}"
+        f"**Work of a {outcome} delegate** {code(name)}: {_some([commit[:12] for commit in commits])}"
         for name, (outcome, commits) in review.unfinished.items()
     ]
     yield from _capped(unfinished, "such delegates")
     if review.unobserved:
         yield f"**Result that no gate has observed since** {_some(review.unobserved, _ITEMS)}"
-    widened = [
-        f"**Contract widened** {code(one.plan)}, revision {one.revision}, {'signed' if one.signed else 'unsigned'}: "
-        + _some([" ".join([each.task or "it", each.what, *each.values]) for each in one.changes])
-        for one in review.widened
-    ]
+    widened = []
+    for revision in review.widened:
+        signed = "signed" if revision.signed else "unsigned"
+        changes = _some([" ".join([change.task or "it", change.what, *change.values]) for change in revision.changes])
+        widened.append(f"**Contract widened** {code(revision.plan)}, revision {revision.revision}, {signed}: {changes}")
     yield from _capped(widened, "revisions")
-    yield from _capped(
-        [f"**Exception** {code(exceptions.describe(one), 240)}" for one in review.exceptions], "exceptions"
-    )
+    yield from _capped([_exception(exception) for exception in review.exceptions], "exceptions")
     named = [
         f"**File that a check names** {code(path)}, in {code(check)}" for path, check in review.named_by_checks.items()
     ]
@@ -109,7 +112,8 @@ def _unaccounted(review: Review) -> Iterator[str]:
     groups: dict[str, list[str]] = {}
     for path in review.account.unaccounted:
         nearest = review.account.nearest.get(path)
-        groups.setdefault(f" ({code(nearest.delivery.name)} {_GAPS[nearest.gap]})" if nearest else "", []).append(path)
+        why = f" ({code(nearest.delivery.name)} {_GAPS[nearest.gap]})" if nearest else ""
+        groups.setdefault(why, []).append(path)
     for why, paths in sorted(groups.items()):
         yield f"**No task accounts for {count(len(paths), 'path')}**{why}: {_some(paths, _ITEMS)}"
 
@@ -120,7 +124,8 @@ def _table(review: Review) -> Iterator[str]:
     if review.rows:
         yield "| Task | Paths | Delegate | Approver | Gates | Witness |\n|---|---|---|---|---|---|"
         yield from (f"| {' | '.join(_cells(row))} |" for row in review.rows[:_ROWS])
-        yield from [f"| and {len(review.rows) - _ROWS:,} more tasks | | | | | |"] * (len(review.rows) > _ROWS)
+        if len(review.rows) > _ROWS:
+            yield f"| and {len(review.rows) - _ROWS:,} more tasks | | | | | |"
         yield "\nWhat is **signed** was verified with a listed key. What is *claimed* is the journal's own word."
     others: dict[str, list[str]] = {}
     for path, way in sorted(account.ways.items()):
@@ -133,23 +138,37 @@ def _table(review: Review) -> Iterator[str]:
     yield from _capped([f"\n{label}: {_some(paths)}" for label, paths in others.items()], "groups of paths")
 
 
-def _cells(row: TaskRow) -> Iterator[str]:
-    yield code(row.delivery.name)
-    yield _some(row.paths)
-    earlier = [f"{len(row.delegations) - _PATHS:,} earlier"] * (len(row.delegations) > _PATHS)
-    yield ", ".join(earlier + [f"{code(name)} {outcome}" for name, outcome in row.delegations[-_PATHS:]]) or "none"
-    one = row.approver
-    yield f"{code(one.by)}, {'**signed**' if one.signed else 'unsigned, *claimed*'}" if one else "none"
+def _cells(row: TaskRow) -> list[str]:
+    return [code(row.delivery.name), _some(row.paths), _delegates(row), _approver(row), _gates(row), _witness(row)]
+
+
+def _delegates(row: TaskRow) -> str:
+    shown = [f"{code(name)} {outcome}" for name, outcome in row.delegations[-_PATHS:]]
+    if len(row.delegations) > _PATHS:
+        shown.insert(0, f"{len(row.delegations) - _PATHS:,} earlier")
+    return ", ".join(shown) or "none"
+
+
+def _approver(row: TaskRow) -> str:
+    if row.approver is None:
+        return "none"
+    return f"{code(row.approver.by)}, {'**signed**' if row.approver.signed else 'unsigned, *claimed*'}"
+
+
+def _gates(row: TaskRow) -> str:
+    criteria = set(row.delivery.task.criteria)
+    if not criteria:
+        return "no check"
     passed = sum(gate.exit_code == 0 for gate in row.gates)
-    yield (
-        f"{passed} of {len(set(row.delivery.task.criteria))} passed, *claimed*"
-        if row.delivery.task.criteria
-        else "no check"
-    )
-    seen = max(row.witnesses, key=lambda each: (each.by is not None, each.passed), default=None)
-    if seen is None:
-        yield "none"
-        return
-    cell = f"{verdict(seen.passed, seen.checks)}, {f'**signed** by {code(seen.by)}' if seen.by else 'unsigned'}"
+    return f"{passed} of {len(criteria)} passed, *claimed*"
+
+
+def _witness(row: TaskRow) -> str:
+    """Shows the best statement: a signed one before an unsigned, and then one that passed."""
+    best = max(row.witnesses, key=lambda witness: (witness.by is not None, witness.passed), default=None)
+    if best is None:
+        return "none"
+    signer = f"**signed** by {code(best.by)}" if best.by else "unsigned"
+    cell = f"{verdict(best.passed, best.checks)}, {signer}"
     failures = sum(not witness.passed for witness in row.witnesses)
-    yield f"{cell}; **FAILED** in {count(failures, 'other run')}" if seen.passed and failures else cell
+    return f"{cell}; **FAILED** in {count(failures, 'other run')}" if best.passed and failures else cell

@@ -5,18 +5,21 @@ import pkgutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
 
 from delegation_audit.actions.check.disk import Checked
 from delegation_audit.actions.review import facts
 from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import journal, limits
 from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.report import exceptions, status, text
 from delegation_audit.store.plans.outcome import Exemption
 
 _ROWS_SHOWN_OPEN = 25
-_SLOTS = 400  # marks of one kind that fall in one slot of a row are drawn once
+_POSITIONS = 400  # across a row. Marks of one kind that round to one position are drawn once
 _LEGEND = {
     "mark start": "task start",
     "mark pass": "gate passed",
@@ -32,6 +35,15 @@ _LEGEND = {
     "mark error": "error",
     "mark warning": "warning",
 }
+
+
+class _Mark(NamedTuple):
+    """A point on a plan's timeline."""
+
+    seq: int
+    kind: str  # its CSS classes
+    title: str
+    link: str = ""  # an href attribute, with a space before it
 
 
 def _safe(value: object) -> str:
@@ -52,8 +64,8 @@ def render(checked: Checked, now: float) -> str:
     parts += (f'<p class="quiet">{_safe(note)}</p>' for note in outcome.notes)
     left = outcome.findings
     for judged, plan in status.statuses(checked, now):
-        own = [found for found in left if _is_about(found, judged.replay)]
-        left = [found for found in left if not _is_about(found, judged.replay)]
+        own = [finding for finding in left if _is_about(finding, judged.replay)]
+        left = [finding for finding in left if not _is_about(finding, judged.replay)]
         parts += _plan(judged.replay, plan, own)
     if left:
         parts += ["<section><h2>Other findings</h2>", *_findings(left), "</section>"]
@@ -64,9 +76,9 @@ def render(checked: Checked, now: float) -> str:
     return "\n".join(parts)
 
 
-def _is_about(found: Finding, replay: Replay) -> bool:
-    in_folder = (found.path or "").startswith(replay.place.label + "/")
-    return in_folder or (found.plan == replay.place.name and found.commit is not None)
+def _is_about(finding: Finding, replay: Replay) -> bool:
+    in_folder = (finding.path or "").startswith(replay.place.label + "/")
+    return in_folder or (finding.plan == replay.place.name and finding.commit is not None)
 
 
 def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
@@ -80,110 +92,159 @@ def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
     yield from (f'<p class="owner">{_safe(line)}</p>' for line in status.remarks(plan))
     yield from _findings(findings)
     if delegations:
-        yield f"<details{' open' * (len(delegations) <= _ROWS_SHOWN_OPEN)}><summary>Delegations ({len(delegations)})"
-        yield (
-            '</summary><div class="wide"><table><tr>' + "".join(f"<th>{name}</th>" for name in status.COLUMNS) + "</tr>"
-        )
-        for one in delegations:
-            marked = (
-                f'<td data-column="{name}" class="{"bad" * (cell in ("FAILS", "NO"))}">{html.escape(cell)}</td>'
-                for name, cell in zip(status.COLUMNS, status.cells(one), strict=True)
-            )
-            yield f"<tr>{''.join(marked)}</tr>"
-        yield "</table></div></details>"
+        yield from _delegation_table(delegations)
     yield "</section>"
+
+
+def _details(is_open: bool) -> str:
+    return "<details open>" if is_open else "<details>"
+
+
+def _delegation_table(delegations: list[Json]) -> Iterator[str]:
+    yield f"{_details(len(delegations) <= _ROWS_SHOWN_OPEN)}<summary>Delegations ({len(delegations)})"
+    headings = "".join(f"<th>{name}</th>" for name in status.COLUMNS)
+    yield f'</summary><div class="wide"><table><tr>{headings}</tr>'
+    for delegation in delegations:
+        cells = []
+        for name, cell in zip(status.COLUMNS, status.cells(delegation), strict=True):
+            style = "bad" if cell in ("FAILS", "NO") else ""
+            cells.append(f'<td data-column="{name}" class="{style}">{html.escape(cell)}</td>')
+        yield f"<tr>{''.join(cells)}</tr>"
+    yield "</table></div></details>"
 
 
 def _findings(findings: list[Finding]) -> Iterator[str]:
     if not findings:
         return
-    is_open = len(findings) <= _ROWS_SHOWN_OPEN or any(found.severity == ERROR for found in findings)
-    yield f"<details{' open' * is_open}><summary>Findings ({len(findings)})</summary>"
-    for found in sorted(findings, key=lambda one: one.severity != ERROR):
+    is_open = len(findings) <= _ROWS_SHOWN_OPEN or any(finding.severity == ERROR for finding in findings)
+    yield f"{_details(is_open)}<summary>Findings ({len(findings)})</summary>"
+    for finding in sorted(findings, key=lambda finding: finding.severity != ERROR):
         yield (
-            f'<div class="finding {found.severity}" id="f{found.fingerprint}"><b>{found.severity}[{found.rule}]</b> '
-            f"<code>{html.escape(text.location(found))}</code><br>{_safe(found.message)}"
-            f'<br><span class="quiet">Hint: {_safe(found.hint)} · <code>{found.fingerprint}</code></span></div>'
+            f'<div class="finding {finding.severity}" id="f{finding.fingerprint}">'
+            f"<b>{finding.severity}[{finding.rule}]</b> "
+            f"<code>{html.escape(text.location(finding))}</code><br>{_safe(finding.message)}"
+            f'<br><span class="quiet">Hint: {_safe(finding.hint)} · <code>{finding.fingerprint}</code></span></div>'
         )
     yield "</details>"
 
 
 def _timeline(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
-    """Laid out by seq, not by the clock: events come in bursts, and a clock can go backwards."""
+    """The plan's rows of marks and bars, laid out by seq: events come in bursts, and a clock can go backwards."""
     last = max(replay.seq, 1)
-
-    def at(seq: int) -> float:
-        return (100 * min(max(seq, 1), last) - 50) / last  # in integers, since a forged seq can be past any float
-
-    def marks(each: Iterable[tuple[int, str, str, str]]) -> str:
-        drawn = {(round(at(seq) * _SLOTS / 100), kind): (seq, title, link) for seq, kind, title, link in each}
-        return "".join(
-            f'<a class="mark {kind}" style="left:{at(seq):.2f}%" title="seq {seq}: {_safe(title)}"{link}></a>'
-            for (_, kind), (seq, title, link) in drawn.items()
-        )
-
-    def row(label: str, lanes: Iterable[str]) -> str:
-        body = "".join(f'<div class="lane">{lane}</div>' for lane in lanes)
-        return f'<div class="row"><div class="label">{label}</div><div class="lanes">{body}</div></div>'
-
-    events, live = _task_marks(replay), replay.live_contract()
-    lanes: defaultdict[str, list[tuple[int, list[str]]]] = defaultdict(list)
-    for one in plan["delegations"]:
-        delegation = replay.state.delegations[one["id"]]
-        start, end = delegation.seq, (delegation.end and delegation.end.seq) or last + 1
-        width = (at(end) if delegation.end else 100) - at(start)
-        name = one["id"] + " refused" * (one["outcome"] == "refused")
-        name = _safe(name) * (width > 1 + 1.1 * len(name))  # a label that is cut short would read as another id
-        title = _safe(f"{one['id']}: {one['outcome']}, via {one['via']}, from seq {start}")
-        style = f"left:{at(start):.2f}%;width:{width:.2f}%"
-        bar = f'<a class="bar {one["outcome"]}" style="{style}" title="{title}">{name}</a>'
-        own = lanes[one["task"]]
-        free = next((number for number, (until, _) in enumerate(own) if until < start), len(own))
-        own[free : free + 1] = [(end, [*(own[free][1] if free < len(own) else ()), bar])]
+    task_marks, bars = _task_marks(replay), _delegation_lanes(replay, plan, last)
     yield '<div class="timeline">'
-    if placed := [found for found in findings if found.seq]:
-        each = ((f.seq or 0, f.severity, f"{f.rule}: {f.message}", f' href="#f{f.fingerprint}"') for f in placed)
-        yield row("<b>Findings</b>", [marks(sorted(each, key=lambda mark: mark[1] == ERROR))])
-    yield row("<b>Approvals</b>", [marks(_approval_marks(replay, plan))])
+    if marks := _finding_marks(findings):
+        yield _row("<b>Findings</b>", [_lane_of(marks, last)])
+    yield _row("<b>Approvals</b>", [_lane_of(_approval_marks(replay, plan), last)])
     if plan["exceptions"]:
-        excepted = (
-            (one["seq"] or last, "exception", exceptions.describe(Exemption(**one)), "") for one in plan["exceptions"]
-        )
-        yield row("<b>Exceptions</b>", [marks(excepted)])
-    for one in plan["witnessed"]:
-        title = f"{facts.verdict(one['passed'], one['checks'])} for the witness {one['by']} at {one['at']}"
-        seq = max(mark[0] for mark in events[one["task"]]) if events[one["task"]] else last
-        events[one["task"]].append((seq, "witnessed" if one["passed"] else "witnessed refuted", title, ""))
-    for task in dict.fromkeys([*(live.tasks if live else ()), *events, *lanes]):
-        done = live and task in live.tasks and replay.complete(live, live.tasks[task], replay.seq)
-        stage = "complete" if done else "started" if task in replay.state.tasks.starts else "pending"
+        yield _row("<b>Exceptions</b>", [_lane_of(_exception_marks(plan, last), last)])
+    for witness in plan["witnessed"]:
+        marks = task_marks[witness["task"]]
+        marks.append(_witness_mark(witness, max((mark.seq for mark in marks), default=last)))
+    contract = replay.live_contract()
+    in_contract = list(contract.tasks) if contract else []
+    for task in dict.fromkeys([*in_contract, *task_marks, *bars]):
+        if contract and task in contract.tasks and replay.complete(contract, contract.tasks[task], replay.seq):
+            stage = "complete"
+        else:
+            stage = "started" if task in replay.state.tasks.starts else "pending"
         label = f'<b>{_safe(task)}</b> <span class="quiet">{stage}</span>'
-        yield row(label, [marks(events[task]), *("".join(bars) for _, bars in lanes[task])])
+        yield _row(label, [_lane_of(task_marks[task], last), *bars[task]])
     ticks = sorted({1 + (last - 1) * step // 8 for step in range(9)})
-    yield row('<span class="quiet">seq</span>', ["".join(f'<i style="left:{at(seq):.2f}%">{seq}</i>' for seq in ticks)])
+    axis = "".join(f'<i style="left:{_percent(seq, last):.2f}%">{seq}</i>' for seq in ticks)
+    yield _row('<span class="quiet">seq</span>', [axis])
     legend = "".join(f'<span><a class="{kind}"></a>{name}</span>' for kind, name in _LEGEND.items())
     yield f'</div><p class="legend quiet">{legend}</p>'
 
 
-def _approval_marks(replay: Replay, plan: Json) -> Iterator[tuple[int, str, str, str]]:
-    """A signature has no seq, so it is drawn on the approval event or the sign-off that it vouches for."""
+def _percent(seq: int, last: int) -> float:
+    """How far along a row a seq stands. It is clamped as an integer, since a forged seq can be past any float."""
+    return (100 * min(max(seq, 1), last) - 50) / last
+
+
+def _row(label: str, lanes: Iterable[str]) -> str:
+    body = "".join(f'<div class="lane">{lane}</div>' for lane in lanes)
+    return f'<div class="row"><div class="label">{label}</div><div class="lanes">{body}</div></div>'
+
+
+def _lane_of(marks: Iterable[_Mark], last: int) -> str:
+    drawn = {(round(_percent(mark.seq, last) * _POSITIONS / 100), mark.kind): mark for mark in marks}
+    return "".join(
+        f'<a class="mark {kind}" style="left:{_percent(seq, last):.2f}%" title="seq {seq}: {_safe(title)}"{link}></a>'
+        for seq, kind, title, link in drawn.values()
+    )
+
+
+def _delegation_lanes(replay: Replay, plan: Json, last: int) -> defaultdict[str, list[str]]:
+    """Each task's lanes of bars. A delegation goes in the first lane that is free when it starts."""
+    lanes: defaultdict[str, list[list[str]]] = defaultdict(list)
+    busy_until: defaultdict[str, list[int]] = defaultdict(list)
+    for shown in plan["delegations"]:
+        delegation = replay.state.delegations[shown["id"]]
+        end = delegation.end.seq if delegation.end and delegation.end.seq else last + 1
+        bar = _bar(shown, delegation, end, last)
+        own, ends = lanes[shown["task"]], busy_until[shown["task"]]
+        free = next((number for number, until in enumerate(ends) if until < delegation.seq), None)
+        if free is None:
+            own.append([bar])
+            ends.append(end)
+        else:
+            own[free].append(bar)
+            ends[free] = end
+    return defaultdict(list, {task: ["".join(bars) for bars in own] for task, own in lanes.items()})
+
+
+def _bar(shown: Json, delegation: Delegation, end: int, last: int) -> str:
+    left = _percent(delegation.seq, last)
+    width = (_percent(end, last) if delegation.end else 100) - left
+    name = f"{shown['id']} refused" if shown["outcome"] == "refused" else shown["id"]
+    label = _safe(name) if width > 1 + 1.1 * len(name) else ""  # one that is cut short would read as another id
+    title = _safe(f"{shown['id']}: {shown['outcome']}, via {shown['via']}, from seq {delegation.seq}")
+    return f'<a class="bar {shown["outcome"]}" style="left:{left:.2f}%;width:{width:.2f}%" title="{title}">{label}</a>'
+
+
+def _finding_marks(findings: list[Finding]) -> list[_Mark]:
+    """The findings that have a seq. Errors come last, so that they are drawn on top."""
+    marks = [
+        _Mark(finding.seq, finding.severity, f"{finding.rule}: {finding.message}", f' href="#f{finding.fingerprint}"')
+        for finding in findings
+        if finding.seq
+    ]
+    return sorted(marks, key=lambda mark: mark.kind == ERROR)
+
+
+def _exception_marks(plan: Json, last: int) -> Iterator[_Mark]:
+    for exception in plan["exceptions"]:
+        yield _Mark(exception["seq"] or last, "exception", exceptions.describe(Exemption(**exception)))
+
+
+def _witness_mark(witness: Json, seq: int) -> _Mark:
+    title = f"{facts.verdict(witness['passed'], witness['checks'])} for the witness {witness['by']} at {witness['at']}"
+    return _Mark(seq, "witnessed" if witness["passed"] else "witnessed refuted", title)
+
+
+def _approval_marks(replay: Replay, plan: Json) -> Iterator[_Mark]:
+    """Approvals and signed sign-offs. A signature has no seq, so it is drawn on the event that it vouches for."""
     for contract in replay.approved():
-        one, seq = facts.approver_of(replay, contract), replay.at(replay.state.revisions.approved[contract.id]).seq or 1
-        if one:
-            kind = "signed" if one.signed else "claimed"
-            yield seq, kind, f"revision {contract.revision}, {kind} by {one.by} at {one.at}", ""
-    for each in (each for each in plan["approvals"] if each["signoff"]):
-        yield each["signoff"], "signed", f"sign-off, signed by {each['by']} at {each['at']}", ""
+        approver = facts.approver_of(replay, contract)
+        seq = replay.at(replay.state.revisions.approved[contract.id]).seq or 1
+        if approver:
+            kind = "signed" if approver.signed else "claimed"
+            yield _Mark(seq, kind, f"revision {contract.revision}, {kind} by {approver.by} at {approver.at}")
+    for approval in plan["approvals"]:
+        if approval["signoff"]:
+            yield _Mark(approval["signoff"], "signed", f"sign-off, signed by {approval['by']} at {approval['at']}")
 
 
-def _task_marks(replay: Replay) -> defaultdict[str, list[tuple[int, str, str, str]]]:
-    found: defaultdict[str, list[tuple[int, str, str, str]]] = defaultdict(list)
+def _task_marks(replay: Replay) -> defaultdict[str, list[_Mark]]:
+    """The starts and the gate runs of each task that has started."""
+    marks: defaultdict[str, list[_Mark]] = defaultdict(list)
     for task, seqs in replay.state.tasks.starts.items():
-        found[task] += [(seq, "start", f"{task} starts", "") for seq in seqs]
+        marks[task] += [_Mark(seq, "start", f"{task} starts") for seq in seqs]
     with suppress(limits.LimitExceeded):
-        for _, line in zip(range(replay.lines), journal.lines(replay.place), strict=False):
+        for line in islice(journal.lines(replay.place), replay.lines):
             run = journal.as_event(line) if b'"gate_run"' in line else None
-            if run and run.get("type") == "gate_run" and type(run.get("seq")) is int and str(run.get("task")) in found:
+            if run and run.get("type") == "gate_run" and type(run.get("seq")) is int and str(run.get("task")) in marks:
                 title = f"{run.get('criterion')}, exit {run.get('exit_code')}, {run.get('trust')}"
-                found[run["task"]].append((run["seq"], "pass" if run.get("exit_code") == 0 else "fail", title, ""))
-    return found
+                marks[run["task"]].append(_Mark(run["seq"], "pass" if run.get("exit_code") == 0 else "fail", title))
+    return marks

@@ -23,40 +23,44 @@ COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "s
 
 
 def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
-    plans, found = [one for one in checked.plans if not one.judged.replay.skipped], []
-    for repo, group in groupby(plans, lambda one: one.repo):
-        own = list(group)
-        auditor = PlanContext(repo, own[0].judged.replay.policy).auditor
-        synced = sync.of_plans(repo, auditor, [one.judged.place for one in own if not one.tracked]) if repo else {}
+    """Each plan that was replayed, with what `status --format json` says of it."""
+    replayed = [plan for plan in checked.plans if not plan.judged.replay.skipped]
+    results = []
+    for repo, group in groupby(replayed, lambda plan: plan.repo):
+        plans = list(group)
+        auditor = PlanContext(repo, plans[0].judged.replay.policy).auditor
+        ignored = [plan.judged.place for plan in plans if not plan.tracked]
+        synced = sync.of_plans(repo, auditor, ignored) if repo else {}
         witnesses = auditor.policy.witnesses
         stored = statements.latest(repo, witnesses, auditor.verify) if repo and witnesses else []
-        for judged, _, _ in own:
-            shared, name = synced.get(judged.place), judged.place.name
-            around = {
+        for judged, _, _ in plans:
+            shared = synced.get(judged.place)
+            excepted = [exception for exception in checked.outcome.exceptions if exception.plan == judged.place.name]
+            from_repository = {
                 "witnessed": _witnessed(judged.replay, stored),
-                "exceptions": [one._asdict() for one in checked.outcome.exceptions if one.plan == name],
-                "sync": shared and str(shared.standing),
+                "exceptions": [exception._asdict() for exception in excepted],
+                "sync": str(shared.standing) if shared else None,
                 "lacks_signatures": bool(shared and shared.by_signatures),
                 "unsent_signatures": bool(shared and shared.unsent),
-                "remote": shared and shared.remote,
+                "remote": shared.remote if shared else None,
             }
-            found.append((judged, _plan(judged, now) | around))
-    return found
+            results.append((judged, _plan(judged, now) | from_repository))
+    return results
 
 
 def _witnessed(replay: Replay, stored: list[statements.Stored]) -> list[Json]:
     """For each task, the latest that a listed witness has said."""
-    signed = [(one.statement, one.by) for one in stored if one.statement and one.by]
-    latest = (
-        (task, max(witnesses_of(replay, task, signed), key=lambda one: one.at, default=None))
-        for task in replay.state.tasks.starts
-    )
-    return [{"task": task, **one._asdict()} for task, one in latest if one]
+    signed = [(entry.statement, entry.by) for entry in stored if entry.statement and entry.by]
+    witnessed = []
+    for task in replay.state.tasks.starts:
+        latest = max(witnesses_of(replay, task, signed), key=lambda witness: witness.at, default=None)
+        if latest:
+            witnessed.append({"task": task, **latest._asdict()})
+    return witnessed
 
 
 def _plan(judged: Judged, now: float) -> Json:
     replay = judged.replay
-    owned = ((one, replay.owned_surface(one)) for one in replay.open())
     return {
         "plan": replay.place.name,
         "path": replay.place.label,
@@ -67,11 +71,15 @@ def _plan(judged: Judged, now: float) -> Json:
         "unsigned_revision": _unsigned_revision(replay),
         "unsigned_signoffs": _unsigned_signoffs(replay),
         "errors": len(judged.graded.errors),
-        "delegations": [_delegation(judged.audit, one, now) for one in replay.state.delegations.values()],
-        "owners": [
-            {"delegation": one.id, "task": one.task, "paths": surface.entries} for one, surface in owned if surface
-        ],
+        "delegations": [_delegation(judged.audit, delegation, now) for delegation in replay.state.delegations.values()],
+        "owners": list(_owners(replay)),
     }
+
+
+def _owners(replay: Replay) -> Iterator[Json]:
+    for delegation in replay.open():
+        if surface := replay.owned_surface(delegation):
+            yield {"delegation": delegation.id, "task": delegation.task, "paths": surface.entries}
 
 
 def _delegation(audit: Audit, delegation: Delegation, now: float) -> Json:
@@ -86,7 +94,7 @@ def _delegation(audit: Audit, delegation: Delegation, now: float) -> Json:
         "launched_at": delegation.ts,
         "age_seconds": max(int(now - launched.timestamp()), 0) if launched else 0,
         "outcome": outcome_of(replay, delegation),
-        "result_path": end and end.result_path,
+        "result_path": end.result_path if end else None,
         "digest_verified": delegation.id in audit.verified if end and end.result_digest else None,
         "sealed": (end or delegation).ordinal <= audit.sealing.events if replay.policy.signers else None,
         "result": trust_in(replay, delegation) if delegation.state == "completed" else None,
@@ -95,29 +103,31 @@ def _delegation(audit: Audit, delegation: Delegation, now: float) -> Json:
 
 def _unsigned_revision(replay: Replay) -> int | None:
     live = replay.chain.final[-1].revision if replay.chain.final else 0
-    asked = live and replay.policy.approvers is not None
-    return live if asked and not replay.signatures.covering(live, replay.place.root) else None
+    if not live or replay.policy.approvers is None or replay.signatures.covering(live, replay.place.root):
+        return None
+    return live
 
 
 def _unsigned_signoffs(replay: Replay) -> list[int | None]:
-    asked = replay.state.tasks.signoffs if replay.policy.approvers is not None else ()
-    return [replay.at(one).seq for one in asked if not is_signed(replay, one)]
+    if replay.policy.approvers is None:
+        return []
+    return [replay.at(ordinal).seq for ordinal in replay.state.tasks.signoffs if not is_signed(replay, ordinal)]
 
 
 def approvals(replay: Replay) -> list[Json]:
-    """Only what a listed person has signed."""
+    """The approvals and sign-offs that a listed person has signed."""
     if replay.policy.approvers is None:
         return []
     return [
         {
-            "revision": one.contract.revision,
-            "contract_id": one.contract.id,
-            "signoff": one.approval.signoff and one.approval.signoff[0],
-            "by": one.by,
-            "at": one.approval.when,
-            "refs": {opening.ref: opening.tasks for opening in one.approval.openings},
+            "revision": signed.contract.revision,
+            "contract_id": signed.contract.id,
+            "signoff": signed.approval.signoff[0] if signed.approval.signoff else None,
+            "by": signed.by,
+            "at": signed.approval.when,
+            "refs": {opening.ref: opening.tasks for opening in signed.approval.openings},
         }
-        for one in (*replay.signatures.revisions, *signed_signoffs(replay).values())
+        for signed in (*replay.signatures.revisions, *signed_signoffs(replay).values())
     ]
 
 
@@ -138,36 +148,42 @@ def _needs_new_approval(replay: Replay) -> bool:
 
 def remarks(plan: Json) -> Iterator[str]:
     """What there is to say of a plan besides its delegations."""
-    for one in plan["approvals"]:
-        what = f"the sign-off at seq {one['signoff']}" if one["signoff"] else f"revision {one['revision']}"
-        refs = f", for {', '.join(one['refs'])}" if one["refs"] else ""
-        yield f"approved: {what}, signed by {one['by']} at {one['at']}{refs}"
+    for approval in plan["approvals"]:
+        signoff = approval["signoff"]
+        what = f"the sign-off at seq {signoff}" if signoff else f"revision {approval['revision']}"
+        refs = f", for {', '.join(approval['refs'])}" if approval["refs"] else ""
+        yield f"approved: {what}, signed by {approval['by']} at {approval['at']}{refs}"
     for withdrawal in plan["withdrawals"]:
         yield f"withdrawn: from {', '.join(withdrawal['refs'])}, by {withdrawal['by']} at {withdrawal['at']}"
     if plan["needs_new_approval"]:
         yield "its approval names no ref, so a person has to approve it again before it lands on a protected one"
-    for one in plan["witnessed"]:
-        said = verdict(one["passed"], one["checks"])
-        yield f"witnessed: {one['task']} {said} on tree {one['tree'][:12]}, signed by {one['by']} at {one['at']}"
+    for witness in plan["witnessed"]:
+        said = f"{witness['task']} {verdict(witness['passed'], witness['checks'])} on tree {witness['tree'][:12]}"
+        yield f"witnessed: {said}, signed by {witness['by']} at {witness['at']}"
     if plan["unsigned_revision"]:
         yield f"revision {plan['unsigned_revision']} is not signed by a listed person"
     yield from (f"the sign-off at seq {seq} is not signed by a listed person" for seq in plan["unsigned_signoffs"])
     if plan["sync"]:
         shared = Sync(Standing(plan["sync"]), plan["remote"], plan["lacks_signatures"], plan["unsent_signatures"])
         yield shared.describe(plan["plan"])
-    yield from (exceptions.describe(Exemption(**one)) for one in plan["exceptions"])
+    yield from (exceptions.describe(Exemption(**exception)) for exception in plan["exceptions"])
 
 
 def cells(delegation: Json) -> list[str]:
-    seconds = delegation["age_seconds"]
-    size, unit = next(step for step in ((86400, "d"), (3600, "h"), (60, "m"), (1, "s")) if max(seconds, 1) >= step[0])
     shown = delegation | {
         "worktree": "read-only" if delegation["read_only"] else delegation["worktree"],
-        "age": f"{seconds // size}{unit}",
+        "age": _age(delegation["age_seconds"]),
         "digest": {True: "verified", False: "FAILS", None: None}[delegation["digest_verified"]],
         "sealed": {True: "yes", False: "NO", None: None}[delegation["sealed"]],
     }
     return [inert(shown[column] or "-") for column in COLUMNS]
+
+
+def _age(seconds: int) -> str:
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "m")):
+        if seconds >= size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -178,11 +194,10 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 def render(plans: list[Json], paint: Paint) -> Iterator[str]:
     for plan in plans:
-        errors = paint("error", f", {count(plan['errors'], 'error')}: run `delegation-audit check`") * bool(
-            plan["errors"]
-        )
         counts = f"{count(plan['events'], 'event')}, {count(len(plan['delegations']), 'delegation')}"
-        yield f"{paint('bold', inert(plan['path']))}: {counts}{errors}"
+        if plan["errors"]:
+            counts += paint("error", f", {count(plan['errors'], 'error')}: run `delegation-audit check`")
+        yield f"{paint('bold', inert(plan['path']))}: {counts}"
         if plan["delegations"]:
             heading, *rows = table([[name.upper() for name in COLUMNS], *map(cells, plan["delegations"])])
             yield from (paint("dim", heading), *rows)

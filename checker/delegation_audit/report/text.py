@@ -27,46 +27,55 @@ def painter(stream: TextIO) -> Paint:
     return lambda style, text: text
 
 
-def location(found: Finding) -> str:
-    return inert(found.location)
+def location(finding: Finding) -> str:
+    return inert(finding.location)
 
 
 def summary(outcome: Outcome) -> str:
     checked, errors = outcome.checked, outcome.errors
     warnings = len(outcome.findings) - errors
     line = "checked " + ", ".join(count(checked[noun + "s"], noun) for noun in ("plan", "event", "digest"))
-    line += f" ({checked['skipped']} skipped, with no journal to replay)" * bool(checked["skipped"])
+    if checked["skipped"]:
+        line += f" ({checked['skipped']} skipped, with no journal to replay)"
     line += f": {count(errors, 'error') if errors else 'no errors'}"
-    line += f", {count(warnings, 'warning')}" * bool(warnings) + f", {len(outcome.waived)} waived" * bool(
-        outcome.waived
-    )
-    return line + " (not enforced: the policy has enforce = false)" * bool(errors and not outcome.exit_code())
+    if warnings:
+        line += f", {count(warnings, 'warning')}"
+    if outcome.waived:
+        line += f", {len(outcome.waived)} waived"
+    if errors and not outcome.exit_code():
+        line += " (not enforced: the policy has enforce = false)"
+    return line
 
 
 def notes(outcome: Outcome) -> list[str]:
-    old = f"{count(len(outcome.old), 'older error')} already in the baseline; `delegation-audit check` lists all"
-    return [f"note: {inert(note)}" for note in dict.fromkeys(outcome.notes + [old] * bool(outcome.old))]
+    lines = list(outcome.notes)
+    if outcome.old:
+        older = count(len(outcome.old), "older error")
+        lines.append(f"{older} already in the baseline; `delegation-audit check` lists all")
+    return [f"note: {inert(line)}" for line in dict.fromkeys(lines)]
 
 
 def findings(shown: Iterable[Finding], paint: Paint = lambda style, text: text) -> Iterator[str]:
-    for found in shown:
-        commit = f" in commit {found.commit[:12]}" if found.commit else ""
-        yield f"{paint('bold', location(found))}: {paint(found.severity, f'{found.severity}[{found.rule}]')}{commit}"
-        first, *items = found.message.split("\n") if found.listed else [found.message]
-        yield from (f"  {inert(first)}", *(f"  - {inert(item)}" for item in items))
-        yield f"  hint: {inert(found.hint)}"
-        yield paint("dim", f"  fingerprint: {found.fingerprint}")
+    for finding in shown:
+        commit = f" in commit {finding.commit[:12]}" if finding.commit else ""
+        label = paint(finding.severity, f"{finding.severity}[{finding.rule}]")
+        yield f"{paint('bold', location(finding))}: {label}{commit}"
+        first, *items = finding.message.split("\n") if finding.listed else [finding.message]
+        yield f"  {inert(first)}"
+        yield from (f"  - {inert(item)}" for item in items)
+        yield f"  hint: {inert(finding.hint)}"
+        yield paint("dim", f"  fingerprint: {finding.fingerprint}")
 
 
 def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[str]:
-    """With `most`, only the first findings, errors first, and a count of the rest."""
+    """An outcome as lines. With `most`, only that many findings, errors first, and a count of the rest."""
     every = outcome.findings
-    shown = every if most is None else sorted(every, key=lambda found: found.severity != ERROR)[:most]
+    shown = every if most is None else sorted(every, key=lambda finding: finding.severity != ERROR)[:most]
     yield from findings(shown, paint)
     if len(shown) < len(every):
         yield f"... and {len(every) - len(shown)} more; `delegation-audit check`, or `check --range`, lists all"
     if most is None:
-        yield from (inert(exceptions.describe(one)) for one in outcome.exceptions)
+        yield from (inert(exceptions.describe(exception)) for exception in outcome.exceptions)
     yield from notes(outcome)
     yield summary(outcome)
 
@@ -76,6 +85,6 @@ def show_in_full(outcome: Outcome) -> None:
 
 
 def show_briefly(outcome: Outcome) -> int:
-    """For a hook. Returns its exit code."""
+    """Prints the first findings, for a hook, and returns the hook's exit code."""
     print(*render(outcome, painter(sys.stdout), _MOST_SHOWN), sep="\n")
     return outcome.exit_code()

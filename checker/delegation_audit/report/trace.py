@@ -18,63 +18,74 @@ _PROMPT_LINES, _PATHS = 6, 8
 def as_json(traced: list[Traced], path: str | None) -> Json:
     def plain(value: Any) -> Any:
         if hasattr(value, "_asdict"):
-            return {name: plain(each) for name, each in value._asdict().items()}
+            return {name: plain(field) for name, field in value._asdict().items()}
         return list(map(plain, value)) if isinstance(value, list) else value
 
     return {"version": 1, "path": path, "commits": plain(traced)}
 
 
-def as_text(traced: list[Traced]) -> Iterator[str]:
-    for number, one in enumerate(traced):
-        yield from [""] * bool(number)
-        yield f"commit {one.commit[:12]} {clip(one.subject)}"
-        yield from _field("committer", [f"signed by {one.committer}"] * bool(one.committer))
-        for link in one.links:
+def as_text(commits: list[Traced]) -> Iterator[str]:
+    for number, traced in enumerate(commits):
+        if number:
+            yield ""
+        yield f"commit {traced.commit[:12]} {clip(traced.subject)}"
+        if traced.committer:
+            yield from _field("committer", [f"signed by {traced.committer}"])
+        for link in traced.links:
             yield from _link(link)
-        yield from _field(
-            "trailer", [f"{name} is on no record here; try `delegation-audit fetch`" for name in one.unrecorded]
-        )
-        yield from _field("no task", [_some(one.untraced)] * bool(one.untraced))
+        unrecorded = [f"{name} is on no record here; try `delegation-audit fetch`" for name in traced.unrecorded]
+        yield from _field("trailer", unrecorded)
+        if traced.untraced:
+            yield from _field("no task", [_some(traced.untraced)])
 
 
 def _field(name: str, lines: list[str]) -> Iterator[str]:
-    return (f"  {name * (not at):11}{line}" for at, line in enumerate(lines))
+    """The lines in a column, with the name beside the first."""
+    for number, line in enumerate(lines):
+        label = "" if number else name
+        yield f"  {label:11}{line}"
 
 
 def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:_PATHS]) + f" and {len(paths) - _PATHS:,} more" * (len(paths) > _PATHS)
+    shown = ", ".join(paths[:_PATHS])
+    return f"{shown} and {len(paths) - _PATHS:,} more" if len(paths) > _PATHS else shown
 
 
-def _approver(one: Approver | None) -> str:
-    if one is None:
+def _approver(approver: Approver | None) -> str:
+    if approver is None:
         return "by nobody"
-    return (
-        f"revision {one.revision}, {'signed' if one.signed else 'unsigned: only claimed to be'} by {one.by} at {one.at}"
-    )
+    signed = "signed" if approver.signed else "unsigned: only claimed to be"
+    return f"revision {approver.revision}, {signed} by {approver.by} at {approver.at}"
 
 
-def _witness(one: Witness) -> str:
-    signer = one.by or "no listed witness"
-    said = f"{verdict(one.passed, one.checks)} on tree {one.tree[:12]} at {one.at}, signed by {signer}"
-    return f"{said}: {clip(', '.join(one.checks))}" if one.checks else said
+def _witness(witness: Witness) -> str:
+    signer = witness.by or "no listed witness"
+    said = f"{verdict(witness.passed, witness.checks)} on tree {witness.tree[:12]} at {witness.at}, signed by {signer}"
+    return f"{said}: {clip(', '.join(witness.checks))}" if witness.checks else said
 
 
 def _link(link: Link) -> Iterator[str]:
     yield from _field("task", [f"{link.plan}/{link.task}: {clip(link.title)}", f"({_BASIS[link.basis]})"])
-    yield from _field("paths", [_some(link.paths)] * bool(link.paths))
-    for one in link.delegates[-_PATHS:]:
-        yield from _field(
-            "delegate" if link.basis == TRAILER else "perhaps by", [f"{one.id} via {one.via}, {one.outcome}"]
-        )
-        text = [f"| {clip(line)}" for line in (one.prompt or "").splitlines()]
-        more = [f"({len(text) - _PROMPT_LINES} more lines in --format json)"] * (len(text) > _PROMPT_LINES)
-        yield from _field(
-            "prompt", [f"{one.prompt_digest}{', not kept' * (one.prompt is None)}", *text[:_PROMPT_LINES], *more]
-        )
+    if link.paths:
+        yield from _field("paths", [_some(link.paths)])
+    label = "delegate" if link.basis == TRAILER else "perhaps by"
+    for delegate in link.delegates[-_PATHS:]:
+        yield from _field(label, [f"{delegate.id} via {delegate.via}, {delegate.outcome}"])
+        yield from _field("prompt", _prompt(delegate.prompt_digest, delegate.prompt))
     yield from _field("approved", [_approver(link.approver)])
     gates = [
-        f"{one.criterion}: {clip(one.command)}, exit {one.exit_code}, {one.trust}, at seq {one.seq} (claimed)"
-        for one in link.gates
+        f"{gate.criterion}: {clip(gate.command)}, exit {gate.exit_code}, {gate.trust}, at seq {gate.seq} (claimed)"
+        for gate in link.gates
     ]
     yield from _field("gates", gates or ["none"])
-    yield from _field("witness", [_witness(one) for one in link.witnesses] or ["none"])
+    yield from _field("witness", [_witness(witness) for witness in link.witnesses] or ["none"])
+
+
+def _prompt(digest: str | None, prompt: str | None) -> list[str]:
+    if prompt is None:
+        return [f"{digest}, not kept"]
+    lines = prompt.splitlines()
+    shown = [f"{digest}", *(f"| {clip(line)}" for line in lines[:_PROMPT_LINES])]
+    if len(lines) > _PROMPT_LINES:
+        shown.append(f"({len(lines) - _PROMPT_LINES} more lines in --format json)")
+    return shown
