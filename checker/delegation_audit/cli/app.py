@@ -1,4 +1,4 @@
-"""The typer application, and the two liberties that we take with the order of its arguments."""
+"""The typer application: which module holds each command, and how the arguments are put in order for it."""
 
 import os
 from collections.abc import Iterable
@@ -19,33 +19,33 @@ Examples:
 """
 # Each command's module in this folder. Only the one that is asked for is loaded, so that a command starts quickly.
 COMMANDS = {
-    "check": "checking",
-    "status": "showing",
-    "report": "showing",
-    "trace": "tracing",
-    "explain": "explaining",
-    "install": "setup",
-    "uninstall": "setup",
-    "doctor": "setup",
-    "waive": "waiving",
-    "checkpoint": "keeping",
-    "publish": "keeping",
-    "fetch": "keeping",
-    "repair": "recovering",
-    "restore": "recovering",
-    "forget": "recovering",
-    "delegate": "writing",
-    "seal": "writing",
-    "approve": "approving",
-    "submit": "submitting",
-    "witness": "witnessing",
+    "check": "check",
+    "status": "status_report",
+    "report": "status_report",
+    "trace": "trace",
+    "explain": "explain",
+    "install": "install_uninstall_doctor",
+    "uninstall": "install_uninstall_doctor",
+    "doctor": "install_uninstall_doctor",
+    "waive": "waive",
+    "checkpoint": "checkpoint_publish_fetch",
+    "publish": "checkpoint_publish_fetch",
+    "fetch": "checkpoint_publish_fetch",
+    "repair": "repair_restore_forget",
+    "restore": "repair_restore_forget",
+    "forget": "repair_restore_forget",
+    "delegate": "delegate_seal",
+    "seal": "delegate_seal",
+    "approve": "approve",
+    "submit": "submit",
+    "witness": "witness",
 }
 _OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from importlib.metadata import version  # deferred: it is slow to load, and every command comes here
 
         print(f"delegation-audit {version('delegation-audit')}")
         raise typer.Exit
@@ -71,7 +71,10 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
 
 
 def arranged(arguments: list[str]) -> list[str]:
-    """`check` may be left out, and `--plan DIR` may come before `delegate`, as it does for ledger.py."""
+    """The arguments as typer needs them.
+
+    `check` may be left out, and `--plan DIR` may come before `delegate`, as it does for ledger.py.
+    """
     first = arguments[0] if arguments else ""
     if first.startswith(("--plan", "--task", "--json", "--caps", "--actor-")) and "delegate" in arguments:
         at = arguments.index("delegate")

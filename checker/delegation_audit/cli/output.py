@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from delegation_audit.actions.check.disk import Checked, check_paths
 from delegation_audit.errors import CannotCheck
@@ -18,6 +18,8 @@ from delegation_audit.store.policy import policies
 from delegation_audit.system.git.repo import Repo
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from delegation_audit.actions.review.change import Review
 
 _SECONDS_BEFORE_BAR = 0.5
@@ -28,12 +30,13 @@ def given_policy(path: str | None) -> Policy | None:
 
 
 def say(lines: Iterable[str]) -> None:
+    """Prints lines, with nothing left in them that a terminal would act on."""
     for line in lines:
         print(text.inert(line))
 
 
 def tell(notes: Iterable[str]) -> None:
-    """To standard error, so that standard output stays what a program expects."""
+    """Prints notes to standard error, so that standard output stays what a program expects."""
     for note in notes:
         print(text.inert(note), file=sys.stderr)
 
@@ -46,23 +49,26 @@ def checkout_here() -> Repo:
 
 
 def finish(outcome: Outcome, form: str, strict: bool = False, review: "Review | None" = None) -> int:
+    """Prints an outcome in one of the formats, and returns the exit code."""
     code = outcome.exit_code(strict)
     if form == "text":
         text.show_in_full(outcome)
         return code
-    from delegation_audit.report import machine
+    from delegation_audit.report import machine  # deferred: a plain check does not need it
 
     tell(text.notes(outcome))
     if form == "markdown":
-        from delegation_audit.report import markdown
+        from delegation_audit.report import markdown  # deferred: it loads the review and `trust`
 
         print(*markdown.render(outcome, review), sep="\n")
     elif form == "github":
         print(*machine.as_github(outcome), sep="\n")
     elif form == "json":
         print(machine.as_json(outcome, not code))
+    elif form == "sarif":
+        print(machine.as_sarif(outcome))
     else:
-        print(machine.as_sarif(outcome) if form == "sarif" else machine.as_code_quality(outcome))
+        print(machine.as_code_quality(outcome))
     return code
 
 
@@ -73,32 +79,33 @@ def check_on_disk(paths: list[str] | None, policy: str | None) -> Checked:
 
 @contextmanager
 def progress_bar() -> Iterator[Watch]:
-    """On a terminal only, and only once an audit has turned out to be long."""
+    """Shows how far each replay has come: on a terminal only, and only once an audit has turned out to be long."""
     if not sys.stderr.isatty():
         yield unwatched
         return
-    start, bar, read = time.monotonic(), list[Any](), dict[Place, int]()
-
-    def advance(plan: str, done: int, total: int) -> None:
-        if not bar and time.monotonic() - start > _SECONDS_BEFORE_BAR:
-            from rich import console, progress
-
-            columns = (
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(),
-                progress.DownloadColumn(),
-            )
-            shown = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
-            bar.extend([stack.enter_context(shown), shown.add_task("")])
-        if bar:
-            bar[0].update(bar[1], description=f"replaying {text.inert(plan)}", completed=done, total=total)
+    start = time.monotonic()
+    bytes_read: dict[Place, int] = {}
+    bar: Progress | None = None
 
     def watch(place: Place, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        nonlocal bar
         total = journal.size(place)
         for chunk in chunks:
-            read[place] = read.get(place, 0) + len(chunk)
-            advance(place.name, read[place], total)
+            bytes_read[place] = bytes_read.get(place, 0) + len(chunk)
+            if bar is None and time.monotonic() - start > _SECONDS_BEFORE_BAR:
+                bar = stack.enter_context(_new_bar())
+                bar.add_task("")
+            if bar is not None:
+                description = f"replaying {text.inert(place.name)}"
+                bar.update(bar.task_ids[0], description=description, completed=bytes_read[place], total=total)
             yield chunk
 
     with ExitStack() as stack:
         yield watch
+
+
+def _new_bar() -> "Progress":
+    from rich import console, progress  # deferred: it takes longer to load than most checks take
+
+    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), progress.DownloadColumn()
+    return progress.Progress(*columns, console=console.Console(stderr=True), transient=True)

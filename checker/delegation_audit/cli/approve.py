@@ -91,7 +91,7 @@ def _width() -> int:
 
 
 def _confirm(lines: list[Line], warnings: list[str], yes: bool) -> None:
-    """Returns only if the person agrees."""
+    """Shows what is to be signed. Raises Refused unless the person agrees."""
     paint = text.painter(sys.stdout)
     print(*(paint(line.style, line.text) if line.style else line.text for line in lines), sep="\n")
     for warning in warnings:

@@ -73,7 +73,7 @@ def run(
     say(report.describe(statement))
     if output:
         say([f"wrote {output}"])
-    raise typer.Exit(int(not statement.passed))
+    raise typer.Exit(0 if statement.passed else 1)
 
 
 def _progress(lines: Sequence[str]) -> None:

@@ -69,7 +69,8 @@ def check(
             outcome = revisions.check_revision(repo, rev, override, watch)
         elif span is not None:
             vouched = None if witnessed is None else [read_statement(witnessed).statement]
-            outcome = (ranged := revisions.judge_range(repo, span, override, watch, ref, vouched)).outcome
+            ranged = revisions.judge_range(repo, span, override, watch, ref, vouched)
+            outcome = ranged.outcome
             if form is Format.markdown:
                 raise typer.Exit(finish(outcome, form, strict, review(repo, ranged, span.partition("..")[0], vouched)))
         else:

@@ -1,4 +1,4 @@
-"""The commands that set a repository up: install, uninstall, doctor and waive."""
+"""The commands that set a repository up: install, uninstall and doctor."""
 
 import sys
 from itertools import groupby
@@ -13,7 +13,6 @@ from delegation_audit.report import text
 from delegation_audit.setup import agents
 from delegation_audit.setup import install as hooks
 from delegation_audit.setup.doctor import examine
-from delegation_audit.setup.install import open_repository
 from delegation_audit.system.git.repo import Repo
 
 Repository = Annotated[str, typer.Argument(metavar="[REPO]", help="Default: this repository.", show_default=False)]
@@ -62,20 +61,14 @@ def install(
         say(agents.install(hooks.open_repository(repo, server), agent))
 
 
-def uninstall(
-    repo: Repository = ".",
-    server: Server = False,
-    policy: Annotated[str | None, typer.Option("--policy", hidden=True)] = None,
-    agent: Agent = None,
-    user: User = False,
-) -> None:
+def uninstall(repo: Repository = ".", server: Server = False, agent: Agent = None, user: User = False) -> None:
     """Remove the git hooks, and put back those that were kept. Checkpoints, policy and log stay.
 
     \b
     Example:
       delegation-audit uninstall --server /srv/git/shop.git
     """
-    _check_options(server, policy, agent, user)
+    _check_options(server, None, agent, user)
     if agent is None:
         say(hooks.uninstall(hooks.open_repository(repo, server), server))
     elif user:
@@ -91,12 +84,15 @@ def doctor(repo: Repository = ".") -> None:
     Example:
       delegation-audit doctor
     """
-    lines, paint = list(dict.fromkeys(examine(open_repository(repo, server=True)))), text.painter(sys.stdout)
+    lines = list(dict.fromkeys(examine(hooks.open_repository(repo, server=True))))
+    paint = text.painter(sys.stdout)
     for section, group in groupby(lines, key=lambda line: line.section):
         print(paint("bold", section))
         for line in group:
-            print(f"  {paint('warning', '!!') if line.fix else paint('good', 'ok')}  {text.inert(line.text)}")
-            say([f"      fix: {line.fix}"] if line.fix else [])
+            sign = paint("warning", "!!") if line.fix else paint("good", "ok")
+            print(f"  {sign}  {text.inert(line.text)}")
+            if line.fix:
+                say([f"      fix: {line.fix}"])
     hazards = sum(line.fix is not None for line in lines)
     print(f"{count(hazards, 'hazard')}. Hooks in a clone can be skipped: a server hook or a CI check enforces.")
-    raise typer.Exit(int(hazards > 0))
+    raise typer.Exit(1 if hazards else 0)

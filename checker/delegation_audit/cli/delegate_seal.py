@@ -65,7 +65,8 @@ def delegate(
     """
     if operation is Operation.observe:
         with find_plan(plan, trust_cache=False) as folder:
-            return print(dumps(writer.observe(folder, task)))
+            print(dumps(writer.observe(folder, task)))
+        return
     if task is None:
         raise CannotCheck(f"{operation} needs --task")
     only_for: dict[Operation, Json] = {
@@ -79,20 +80,24 @@ def delegate(
         },
         Operation.collect: {"result": result, "receipt": receipt, "state": state},
     }
-    if stray := [flag for own, flags in only_for.items() if own is not operation for flag in flags if flags[flag]]:
-        raise CannotCheck(f"--{stray[0]} does not go with {operation}")
+    for owner, values in only_for.items():
+        for flag, value in values.items():
+            if value and owner is not operation:
+                raise CannotCheck(f"--{flag} does not go with {operation}")
     if read_only and worktree:
         raise CannotCheck("a delegate is either --read-only or has a --worktree")
-    _parsed("--caps", os.fsencode(caps), dict)
+    _parsed("--caps", os.fsencode(caps), dict)  # checked as ledger.py does, and not used
     flags = {"delegation_id": delegation, "via": via, "worktree": worktree, "state": state, "note": note}
     fields = _parsed("--json", os.fsencode(given), dict) | {name: value for name, value in flags.items() if value}
     asked = _parsed(request, _read(request), Request.from_json) if request else None
     if needs:
         asked = asked or Request("", cwd=worktree or "")
         asked = replace(asked, needs=tuple(dict.fromkeys([*asked.needs, *needs])))
+    if read_only:
+        fields["worktree"] = None
     order = writer.Order(
         task,
-        fields | ({"worktree": None} if read_only else {}),
+        fields,
         {"kind": actor_kind, "identity": actor_identity},
         _read(prompt) if prompt else None,
         asked,
@@ -101,7 +106,7 @@ def delegate(
     )
     with find_plan(plan) as folder:
         try:
-            return print(dumps(writer.write(folder, operation, order), indent=None, sort_keys=True))
+            print(dumps(writer.write(folder, operation, order), indent=None, sort_keys=True))
         finally:
             tell(folder.notes)
 

@@ -49,5 +49,6 @@ def submit(
         say([f"each path is accounted for on {done.ref}"])
     if not done.is_protected:
         say([f"note: the policy does not protect {done.ref}, so nothing there asks for a submission"])
-    code = done.publication.exit_code if done.publication else 0
-    raise typer.Exit(code or int(bool(done.lacking) and done.is_protected))
+    if done.publication and done.publication.exit_code:
+        raise typer.Exit(done.publication.exit_code)
+    raise typer.Exit(1 if done.lacking and done.is_protected else 0)

@@ -73,11 +73,11 @@ def repair(
     raise typer.Exit(outcome.exit_code())
 
 
-def _unrepairable(found: Finding) -> Finding:
-    rule = RULES[found.rule]
-    if rule.repairable and not found.own_hint:
-        return found._replace(hint=f"repair cannot set this right, so {rule.ask}")
-    return found
+def _unrepairable(finding: Finding) -> Finding:
+    rule = RULES[finding.rule]
+    if rule.repairable and not finding.own_hint:
+        return finding._replace(hint=f"repair cannot set this right, so {rule.ask}")
+    return finding
 
 
 def restore(plan: Checkpointed, remote: From = None) -> None:
