@@ -23,6 +23,8 @@ def denials(context: CheckoutContext, effects: list[Effect]) -> Iterator[Denial]
         "Only a result goes to the plan, in the delegation's own folder."
     )
     for top, whose in _other_checkouts(context).items():
+        if any(isinstance(effect, Write) and effect.tree and is_within(top, effect.path) for effect in effects):
+            yield Denial(f"it would remove {whose}, {wording.quoted(top)}", "Leave that where it is, or ask a person.")
         there = [effect for effect in effects if tops[effect.folder] == top]
         for effect in there:
             if isinstance(effect, CheckoutChange):

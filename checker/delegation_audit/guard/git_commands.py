@@ -38,7 +38,7 @@ _LEAVE_REFS = "Use `delegation-audit checkpoint`, `publish`, `fetch`, `repair` o
 def effects(command: Command) -> Iterator[Effect]:
     name, options, git_options = _parsed(command)
     command = command.within(git_options.values("-C"))
-    if options.has("-h", "--help", "--dry-run") or (name in ("push", "clean", "rm", "mv") and options.has("-n")):
+    if options.has("-h", "--help", "--dry-run") or (name in ("push", "clean", "rm", "mv", "add") and options.has("-n")):
         return
     git_dir = git_options.value("--git-dir", default=command.variables.get("GIT_DIR", ""))
     in_repository, settings = command.within([git_dir]), _settings(command, git_options)
@@ -102,7 +102,9 @@ def _settings(command: Command, git_options: Options) -> dict[str, str]:
 def _changes_checkout(name: str, options: Options) -> bool:
     if name == "stash":
         return options.operands[:1] not in (["list"], ["show"])
-    return name in prefilter.CHANGES_CHECKOUT and not options.has("--check")
+    if name == "apply":
+        return options.has("--apply") or not options.has("--check", "--stat", "--numstat", "--summary")
+    return name in prefilter.CHANGES_CHECKOUT
 
 
 def _skipping_switch(name: str, options: Options) -> str | None:

@@ -24,6 +24,7 @@ _WRAPPERS = {
 }
 _FOR_PEOPLE = ("approve", "seal", "waive", "forget", "uninstall")
 _OUR_VALUED = ("--policy", "--reason", "--until", "--ref", "--reopen", "--signoff", "--change", "--agent")
+_NOT_EXECUTABLE = r"[ugoa]*-[rw]*x[rw]*|[ua]=[rw]*|0?[0246][0-7]{2}"  # as a mode for chmod
 _OUR_RELEASE = re.compile(r"delegation-audit[@=<>~\[]")  # as uvx and pipx take it
 
 
@@ -109,10 +110,10 @@ def _dd(command: Command) -> Iterable[Effect]:
 
 def _chmod(command: Command) -> Iterable[Effect]:
     """The hooks that lose their executable bit, since git then passes over them. No other file's mode matters."""
-    disables = any(re.fullmatch(r"[ugoa]*-[rw]*x[rw]*|0?[0246][0-7]{2}", word) for word in command.words[1:])
+    disables = any(re.fullmatch(_NOT_EXECUTABLE, word) for word in command.words[1:])
     if not disables:
         return ()
-    return (write for write in command.writes(command.words[1:]) if "hooks/" in write.path)
+    return (write for write in command.writes(command.words[1:]) if "hooks/" in f"{write.path}/")
 
 
 def _ours(command: Command) -> Iterable[Effect]:

@@ -207,7 +207,7 @@ def _script_of(shell: Command) -> str:
     options = parse(shell.words[1:], ("-o", "-O"), in_order=True)
     if options.has("-n"):
         return ""
-    if not options.operands:
+    if not options.operands or (options.has("-s") and not options.has("-c")):
         return shell.stdin
     return options.operands[0] if options.has("-c") else ""
 
