@@ -23,6 +23,8 @@ from delegation_audit.system.writing import replace_file
 _CODEX = AGENTS["codex"]
 _DEFAULT_TIMEOUT = 600
 _MOST_CHARACTERS = 1 << 17  # that tomlkit is given to rewrite
+# A table's lines up to its last value, and one blank line after that.
+_TABLE_BODY = r"(?:(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*+[ \t]*\w+[ \t]*=.*\n?)*+(?:\r?\n)?"
 
 
 class _Hook(NamedTuple):
@@ -124,15 +126,28 @@ def _edited(text: str, changes: dict[str, dict[str, str] | None], replacing: boo
     if replacing:
         if len(text) > _MOST_CHARACTERS:
             raise ValueError(f"it is larger than {_MOST_CHARACTERS >> 10} KiB")
-        document: Any = tomlkit.parse(text)
-        for key in changes:
-            if key in document["hooks"]["state"]:
-                del document["hooks"]["state"][key]
-        text = tomlkit.dumps(document)
+        text = _without_records(text, list(changes))
     records = {key: record for key, record in changes.items() if record}
     added = tomlkit.dumps({"hooks": {"state": records}}) if records else ""
     parts = [part.strip("\r\n") for part in (text, added) if part.strip()]
     return "\n\n".join(parts) + "\n" if parts else ""
+
+
+def _without_records(text: str, keys: list[str]) -> str:
+    """Takes these hooks' records out.
+
+    A table is cut from the text, since tomlkit would delete the user's comments below it too. Any other form is left
+    to tomlkit.
+    """
+    for key in keys:
+        header = re.escape(f"[hooks.state.{tomlkit.key(key).as_string()}]")
+        text = re.sub(rf"(?m)^{header}\r?\n{_TABLE_BODY}", "", text, count=1)
+    document: Any = tomlkit.parse(text)
+    state = field(document, "hooks", "state") or {}
+    for key in keys:
+        if key in state:
+            del document["hooks"]["state"][key]
+    return tomlkit.dumps(document)
 
 
 def _without_state(config: dict[str, Any]) -> dict[str, Any]:
