@@ -1,5 +1,6 @@
 """The command waive."""
 
+import os
 import shlex
 from typing import Annotated
 
@@ -7,7 +8,6 @@ import typer
 
 from delegation_audit.actions.waive import waive_finding
 from delegation_audit.cli.output import say, tell
-from delegation_audit.journal.records.policy import POLICY_FILE
 
 
 def waive(
@@ -28,5 +28,5 @@ def waive(
     say([f"waived {done.fingerprint} in {done.path}"])
     tell(f"warning: {warning}" for warning in done.warnings)
     if done.needs_commit:
-        name = shlex.quote(POLICY_FILE)
+        name = shlex.quote(os.path.relpath(done.path))
         say([f"hooks obey the policy at HEAD, so commit it by itself: git add {name}; git commit {name}"])
