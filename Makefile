@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lowest lint bench fuzz mutate
+.PHONY: demo test test-slow lowest lock lint bench fuzz mutate
 
 demo: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -28,6 +28,13 @@ lowest:
 	build/lowest/bin/pip install --quiet --constraint build/lowest/floors.txt --editable . hypothesis pytest
 	PATH="$(CURDIR)/build/lowest/bin:$$PATH" sh examples/demo.sh
 	build/lowest/bin/python -m pytest tests/project/test_dependencies.py tests/journal/test_schemas.py
+
+# The versions and hashes that action.yml installs. ARGS=--upgrade takes the newest.
+lock:
+	$(PYTHON) -m venv build/lock
+	build/lock/bin/pip install --quiet uv
+	build/lock/bin/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header $(ARGS) \
+		pyproject.toml action/build-requirements.in --output-file action/requirements.txt
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -60,7 +60,9 @@ runs:
       run: |
         export LD_LIBRARY_PATH=${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
         "$PYTHON" -m venv delegation-audit
-        delegation-audit/bin/pip install --quiet "$GITHUB_ACTION_PATH"
+        delegation-audit/bin/pip install --quiet --require-hashes --only-binary :all: \
+          --requirement "$GITHUB_ACTION_PATH/action/requirements.txt"
+        delegation-audit/bin/pip install --quiet --no-index --no-build-isolation "$GITHUB_ACTION_PATH"
     - name: Find the default branch
       # Its policy governs every ref that it protects, and actions/checkout does not record which branch it is.
       shell: bash

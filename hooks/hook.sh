@@ -21,6 +21,21 @@ if [ -x "$kept" ] && [ "${0##*/}" != "$hook" ] && [ "$0" -ef "$here/$hook" ]; th
     exec "$python" -P -m delegation_audit.setup.kept "$kept" "${0##*/}" "$@"
 fi
 
+# Most commits are no delegate's, and Python takes longer to start than this takes to see that.
+# It is the first test of delegation_audit.hooks.message. In any doubt, Python decides.
+main_checkout='.git
+.git
+'
+is_no_delegates_commit() {
+    LC_ALL=C grep -qi -e delegation -- "$1" 2>/dev/null
+    [ $? = 1 ] || return 1
+    case $(git rev-parse --git-dir --git-common-dir --symbolic-full-name HEAD 2>/dev/null) in
+    "$main_checkout"refs/heads/dwp/*) return 1 ;;
+    "$main_checkout"refs/heads/*) return 0 ;;
+    *) return 1 ;;
+    esac
+}
+
 # Both hooks need the refs that git sends on standard input.
 input=
 case $hook in
@@ -36,4 +51,9 @@ esac
 if [ -x "$kept" ]; then
     printf %s "$input" | "$python" -P -m delegation_audit.setup.kept "$kept" "$hook" "$@" || exit
 fi
+case $hook in
+prepare-commit-msg | commit-msg)
+    if is_no_delegates_commit "$1"; then exit 0; fi
+    ;;
+esac
 printf %s "$input" | "$python" -P -m delegation_audit.hooks "$hook" "$@"

@@ -1,5 +1,7 @@
 """The Delegation trailer never turns an aborted commit into a commit, and no setting spoils it."""
 
+import os
+
 import pytest
 
 from harness import BIN, run
@@ -130,3 +132,27 @@ def test_no_setting_hides_a_delegates_commit(shop, d1, setting):
         d1("commit", "--no-verify", "-m", message)
     d1("branch", "-m", "known-by-trailers-alone")
     assert shop.rules("--range", "main..known-by-trailers-alone") == ["delegate-out-of-scope"] * 2
+
+
+@pytest.mark.parametrize("words", ["Work", "delegation: " + NAME, "DELEGATION: " + NAME, "Caf\udce9\0 Delegation"])
+@pytest.mark.parametrize("place", ["main", "dwp/x/y", "detached", "unborn", "worktree", "separate git dir"])
+def test_the_script_skips_python_only_where_python_would_do_nothing(shop, tmp_path, place, words):
+    hook = shop.path / ".git/hooks/commit-msg"
+    if place == "worktree":
+        shop = shop.worktree("side", plan=None)
+    elif place == "separate git dir":
+        shop = shop.clone(tmp_path / "other", "--separate-git-dir", tmp_path / "other.git", hooks=False)
+    else:
+        switches = {"detached": ["--detach"], "unborn": ["--orphan", "dwp/x/y"]}
+        shop("checkout", "-q", *switches.get(place, ["-B", place]))
+    message = tmp_path / "the message"
+    message.write_bytes(os.fsencode(words))
+
+    def imports(*command):
+        return run(*command, message, cwd=shop.path, env={"PYTHONPROFILEIMPORTTIME": 1}, expect=None).stderr
+
+    python_has_work = "hooks.trailer" in imports(BIN / "delegation-audit-hook", "commit-msg")
+    through_script = imports(hook)
+    assert ("hooks.trailer" in through_script) == python_has_work
+    if (place, words) == ("main", "Work"):
+        assert through_script == ""

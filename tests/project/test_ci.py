@@ -70,10 +70,10 @@ def needing_library(path, cache, body):
     return script(path, f"{found}\n{body}")
 
 
-def action_step(name, cwd, given, **runner):
+def action_step(name, cwd, given, action=PROJECT, **runner):
     (step,) = (step for step in ci_file("action.yml")["runs"]["steps"] if step.get("name") == name)
     assert given.keys() == step.get("env", {}).keys()
-    env = given | runner | {"GITHUB_ACTION_PATH": PROJECT}
+    env = given | runner | {"GITHUB_ACTION_PATH": action}
     return run("bash", "-eo", "pipefail", "-c", step["run"], cwd=cwd, env=env, expect=None)
 
 
@@ -87,7 +87,25 @@ def test_the_action_installs_with_pythons_library_path(tmp_path):
     python = needing_library(tmp_path / "cache/bin/python", tmp_path / "cache", "")
     needing_library(tmp_path / "delegation-audit/bin/pip", tmp_path / "cache", 'echo "$LD_LIBRARY_PATH"')
     done = action_step("Install delegation-audit", tmp_path, {"PYTHON": python}, LD_LIBRARY_PATH="/opt/own")
-    assert (done.returncode, done.out) == (0, f"{tmp_path}/cache/lib:/opt/own\n")
+    assert (done.returncode, done.out) == (0, f"{tmp_path}/cache/lib:/opt/own\n" * 2)
+
+
+@pytest.mark.slow
+def test_the_action_installs_from_the_lock_file_and_nothing_else(project_repository, tmp_path):
+    def install(folder):
+        folder.mkdir()
+        return action_step(
+            "Install delegation-audit", folder, {"PYTHON": sys.executable}, action=project_repository.path
+        )
+
+    done = install(tmp_path / "honest")
+    assert done.returncode == 0, done.out
+    run(tmp_path / "honest/delegation-audit/bin/delegation-audit", "explain", "fan-out")
+
+    lock = project_repository.path / "action/requirements.txt"
+    lock.write_text(re.sub("sha256:[0-9a-f]{8}", "sha256:00000000", lock.read_text()))
+    done = install(tmp_path / "tampered")
+    assert done.returncode != 0 and "DO NOT MATCH THE HASHES" in done.out
 
 
 @pytest.mark.parametrize("own", ["", "/opt/own:/opt/more"])

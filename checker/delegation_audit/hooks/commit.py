@@ -1,4 +1,4 @@
-"""The commit hook, run by git itself or through pre-commit."""
+"""The commit hook, run by git itself or through pre-commit. The rules are imported late, while git is at work."""
 
 import os
 from typing import TYPE_CHECKING
@@ -15,7 +15,8 @@ def pre_commit(policy: "Policy | None") -> int:
     # Git names the index for a real commit. Without that, pre-commit was run by hand or in CI.
     if "PRE_COMMIT" in os.environ and "GIT_INDEX_FILE" not in os.environ:
         return _outside_a_commit(policy)
-    note_checkout(repo := Repo())
+    repo = Repo()
+    note_checkout(repo)
     start_listing_folders(repo)  # git walks the checkout while the rules load
     try:
         return _in_a_commit(repo, policy)

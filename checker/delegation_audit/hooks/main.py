@@ -14,9 +14,14 @@ USAGE = (
     "pre-receive|update [--policy FILE] [git's arguments], or agent [--agent NAME]"
 )
 # GitLab shows the lines with this prefix in its web interface. Gitolite has GL_ variables too, but none of these.
-_GITLAB = "GL-HOOK-ERR: " * any(
-    name in os.environ for name in ("GL_ID", "GL_PROTOCOL", "GL_PROJECT_PATH", "GL_REPOSITORY")
-)
+_GITLAB_PREFIX = "GL-HOOK-ERR: "
+_GITLAB_VARIABLES = ("GL_ID", "GL_PROTOCOL", "GL_PROJECT_PATH", "GL_REPOSITORY")
+
+
+def _refusal_prefix(hook: str) -> str:
+    if hook in ("pre-receive", "update") and any(name in os.environ for name in _GITLAB_VARIABLES):
+        return _GITLAB_PREFIX
+    return ""
 
 
 def _given_policy(arguments: list[str]) -> tuple["Policy | None", list[str]]:
@@ -37,7 +42,7 @@ def _run(hook: str, arguments: list[str]) -> int:
     if hook == "pre-receive" or (hook == "update" and len(arguments) == 3):
         from delegation_audit.hooks import server
 
-        return server.on_receive(hook, arguments, policy, _GITLAB)
+        return server.on_receive(hook, arguments, policy, _refusal_prefix(hook))
     if hook == "pre-push":
         from delegation_audit.hooks import push
 
@@ -49,7 +54,7 @@ def _run(hook: str, arguments: list[str]) -> int:
     if hook in ("prepare-commit-msg", "commit-msg") and arguments:
         from delegation_audit.hooks import message
 
-        return message.on_message(arguments[0], next(iter(arguments[1:]), None))
+        return message.on_message(arguments[0], arguments[1] if len(arguments) > 1 else None)
     if hook in ("-h", "--help"):
         print(USAGE)
         return 0
@@ -64,4 +69,4 @@ def main() -> NoReturn:
         os._exit(run(arguments))
     from delegation_audit.report.exiting import run_to_exit
 
-    run_to_exit(lambda: _run(hook, arguments), _GITLAB if hook in ("pre-receive", "update") else "")
+    run_to_exit(lambda: _run(hook, arguments), _refusal_prefix(hook))

@@ -31,4 +31,8 @@ def _given(repo: Repo, arguments: list[str]) -> tuple[str, list[Update]]:
         tip = repo.resolve(env.get("PRE_COMMIT_TO_REF") or env.get("PRE_COMMIT_LOCAL_BRANCH") or "HEAD")
         updates = [Update(env.get("PRE_COMMIT_REMOTE_BRANCH", ""), env.get("PRE_COMMIT_FROM_REF"), tip)] if tip else []
     # A remote's old tip that we lack cannot be compared with. Git refuses that push, unless it is forced.
-    return remote, [one._replace(old=repo.resolve(one.old + "^{object}") if one.old else None) for one in updates]
+    return remote, [update._replace(old=_if_present(repo, update.old)) for update in updates]
+
+
+def _if_present(repo: Repo, oid: str | None) -> str | None:
+    return repo.resolve(oid + "^{object}") if oid else None

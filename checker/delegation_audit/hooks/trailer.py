@@ -19,7 +19,8 @@ from delegation_audit.system.writing import replace_file
 _TEMPLATE = "DELEGATION_AUDIT_TEMPLATE"  # beside COMMIT_EDITMSG: the template of the commit in hand
 
 
-def sign(repo: Repo, path: str, message: bytes, source: str | None) -> int:
+def add_trailer(repo: Repo, path: str, message: bytes, source: str | None) -> int:
+    """Writes the trailer into a delegate's message file, and returns the hook's exit code."""
     policy = Policy()
     with suppress(CannotCheck):  # the commit hook reports a broken policy
         policy = choice.at_head(repo)
@@ -30,9 +31,9 @@ def sign(repo: Repo, path: str, message: bytes, source: str | None) -> int:
         if not worktrees.delegates_here:
             return _check_borrowed(repo, worktrees, message)
         lines = [os.fsencode(f"Delegation: {delegate.name}") for delegate in worktrees.delegates_here]
-    signed = _signed(repo, message, lines, source or os.environ.get("PRE_COMMIT_COMMIT_MSG_SOURCE"))
-    if signed != message:
-        replace_file(path, signed)
+    marked = _with_trailer(repo, message, lines, source or os.environ.get("PRE_COMMIT_COMMIT_MSG_SOURCE"))
+    if marked != message:
+        replace_file(path, marked)
     return 0
 
 
@@ -44,7 +45,7 @@ def _is_replaying(repo: Repo) -> bool:
     return rebasing or repo.resolve("CHERRY_PICK_HEAD") is not None
 
 
-def _signed(repo: Repo, message: bytes, lines: list[bytes], source: str | None) -> bytes:
+def _with_trailer(repo: Repo, message: bytes, lines: list[bytes], source: str | None) -> bytes:
     """Git aborts on a message that is empty or is still the template, and a trailer would make it neither."""
     mark = _comment_mark(repo, message)
     edited = _is_for_an_editor(message, mark)
@@ -52,12 +53,12 @@ def _signed(repo: Repo, message: bytes, lines: list[bytes], source: str | None) 
     stripped = cleanup == "strip" or (cleanup == "default" and edited)
     bare = b"\n".join(line for line in message.split(b"\n") if line.rstrip() not in lines)
     words = _words(trailers.above_scissors(bare, mark) if edited else bare, mark if stripped else None)
-    signed = trailers.with_trailers(message, lines, mark, stripped)
+    marked = trailers.with_trailers(message, lines, mark, stripped)
     if not _is_template(repo, words, source) and words:
-        return signed
-    if not edited or _looks_again(repo):
+        return marked
+    if not edited or _has_commit_msg_hook(repo):
         return bare
-    return signed if words else b"\n\n" + b"\n".join(lines) + b"\n" + bare
+    return marked if words else b"\n\n" + b"\n".join(lines) + b"\n" + bare
 
 
 def _is_for_an_editor(message: bytes, mark: bytes) -> bool:
@@ -94,9 +95,9 @@ def _comment_mark(repo: Repo, message: bytes) -> bytes:
     return used[-1] if used else b"#"
 
 
-def _looks_again(repo: Repo) -> bool:
+def _has_commit_msg_hook(repo: Repo) -> bool:
     """Whether commit-msg will add the trailer once there is a message. Hooks that were installed earlier lack it."""
-    from delegation_audit.setup.active import is_active
+    from delegation_audit.setup.active import is_active  # slow to load, and needed only for an empty message
 
     return is_active(repo, "commit-msg")
 
@@ -108,6 +109,7 @@ def _check_borrowed(repo: Repo, worktrees: WorktreeIndex, message: bytes) -> int
     names = trailers.values(os.fsdecode(trailers.above_scissors(message, _comment_mark(repo, message))), "Delegation")
     if not names:
         return 0
+    # Few messages get this far, and the checks of a commit take a while to load.
     from delegation_audit.actions.check.index import read_making
     from delegation_audit.actions.ownership.staged import check_borrowed
 
