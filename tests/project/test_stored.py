@@ -2,6 +2,10 @@
 
 import shutil
 
+import pytest
+
+from delegation_audit.store.policy import removed_keys
+from delegation_audit.system.git.repo import Repo
 from harness import PROJECT, Git
 
 STORED = PROJECT / "tests/stored"
@@ -35,3 +39,42 @@ def test_version_1_of_the_approval_and_the_witness_statement(tmp_path):
     assert "the sign-off at seq 7, signed by lead@example.com" in said
     assert "T-api passed on tree 415e1bbf14ca, signed by ci@example.com at 2025-06-01T12:00:00Z" in said
     assert "T-docs signed off, and not run on tree 415e1bbf14ca" in said
+
+
+@pytest.fixture
+def submitted(tmp_path):
+    """A clone and its protected server. `work` is submitted and witnessed, and `bot` has a signed change."""
+    shop, server = Git.init(tmp_path / "shop", hooks=False), Git.init(tmp_path / "shop.git", "--bare", hooks=False)
+    shop("fast-import", "--quiet", stdin=(STORED / "v2-submitted-and-signed.fast-export").read_text())
+    shop("reset", "-q", "--hard")
+    shop("remote", "add", "origin", server.path)
+    shop.push("main")
+    shop.cli("install", "--server", "--policy", ".delegation-audit.toml", server.path)
+    shop.push("refs/delegation-audit/plans/*")
+    return shop, server
+
+
+def test_version_2_of_the_approval_and_the_statement_and_version_1_of_the_submission(submitted):
+    shop, _ = submitted
+    shop.refused("witness-missing", "work:main")
+    shop.push("refs/delegation-audit/witness/*")
+    shop.push("work:main")
+
+
+def test_version_1_of_the_signed_change(submitted):
+    shop, _ = submitted
+    shop.refused("change-unaccounted", "bot:main")
+    shop.push("refs/delegation-audit/changes/*")
+    shop.push("bot:main")
+
+
+def test_version_1_of_the_servers_keys(submitted):
+    """The sample has three listed keys and one approver's that was removed. A tip with no policy removes all four."""
+    shop, server = submitted
+    shop("rm", "-q", ".delegation-audit.toml")
+    shop.commit()
+    server("fetch", "-q", shop.path, "main")
+    repo, tip = Repo(str(server.path)), shop.text("rev-parse", "HEAD")
+    shutil.copy(STORED / "v1-server.keys", server.path / "delegation-audit.keys")
+    removed = sorted(role for role, _ in removed_keys.at_tip(repo, tip).removed)
+    assert removed == ["approver", "approver", "committer", "witness"]
