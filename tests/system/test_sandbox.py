@@ -195,7 +195,7 @@ def test_no_process_and_no_file_outlives_a_witness_that_is_killed(shop, tmp_path
         "witness(Git(sys.argv[1]), sys.argv[2], read_paths=sys.argv[3:])"
     )
     (tmp_path / "tmp").mkdir()
-    env = os.environ | {"PYTHONPATH": str(PROJECT / "tests"), "TMPDIR": str(tmp_path / "tmp")}
+    env = os.environ | {"PYTHONPATH": str(PROJECT / "tests/support"), "TMPDIR": str(tmp_path / "tmp")}
     words = [sys.executable, "-c", program, shop.path, f"{daemon.command}; sleep 600", *daemon.read_paths]
     with subprocess.Popen(words, env=env) as running:
         started = soon(daemon.is_alive)
@@ -227,6 +227,38 @@ def test_a_tool_cache_works_through_links_and_a_token_beside_it_stays_hidden(sho
     secrets = write(home / "cache/1.0/credentials", "x"), write(home / ".local/share/keyring", "x"), home / ".gitconfig"
     put_on_path(monkeypatch, home / ".local/bin", home, tmp_path, "/")
     all_pass(shop, "test $(greet) = hello", *(f"test ! -e {secret}" for secret in secrets))
+
+
+def plant_link_beside_bin(tools, outside):
+    (tools / "lib").symlink_to(outside / "lib")
+
+
+def plant_link_in_bin(tools, outside):
+    (tools / "bin/program").symlink_to(outside / "bin/program")
+
+
+def plant_link_as_bin(tools, outside):
+    shutil.rmtree(tools / "bin")
+    (tools / "bin").symlink_to(outside / "lib")
+
+
+def plant_virtualenv(tools, outside):
+    write(tools / "pyvenv.cfg", f"home = {outside}/bin\n")
+
+
+@needs_sandbox
+@pytest.mark.parametrize("plant", [plant_link_beside_bin, plant_link_in_bin, plant_link_as_bin, plant_virtualenv])
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_files_that_the_change_commits_on_path_choose_nothing_to_show(shop, tmp_path, monkeypatch, plant, is_committed):
+    tools, outside = shop.path / "tools", tmp_path / "outside"
+    script(outside / "bin/program", "")
+    secret = write(outside / "lib/secret", "x")
+    script(tools / "bin/tool", "")
+    plant(tools, outside)
+    if is_committed:
+        shop.commit()
+    put_on_path(monkeypatch, tools / "bin")
+    all_pass(shop, f"test ! -e {secret}" if is_committed else f"test -e {secret}")
 
 
 @needs_sandbox

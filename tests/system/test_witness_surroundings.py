@@ -53,4 +53,4 @@ def test_a_wrong_signature_is_refused_where_sigchld_was_ignored(tmp_path, ignore
 def test_only_a_jdks_release_file_shows_the_folder_around_a_bin(tmp_path, name, text, shown):
     write(tmp_path / "tool" / name, text)
     os.mkdir(tmp_path / "tool/bin")
-    assert (str(tmp_path / "tool") in tool_paths({"PATH": str(tmp_path / "tool/bin")})) == shown
+    assert (str(tmp_path / "tool") in tool_paths({"PATH": str(tmp_path / "tool/bin")}, set())) == shown

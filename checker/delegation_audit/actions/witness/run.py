@@ -25,7 +25,14 @@ from delegation_audit.journal.records.statement import FAILED, PASSED, RUNNER, T
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.sandbox.environment import passed_on
 from delegation_audit.system.sandbox.hints import hints_for
-from delegation_audit.system.sandbox.isolation import Command, Sandbox, SandboxFailed, Unconfined, private_paths
+from delegation_audit.system.sandbox.isolation import (
+    Command,
+    Sandbox,
+    SandboxFailed,
+    Unconfined,
+    committed_paths,
+    private_paths,
+)
 from delegation_audit.system.sandbox.logs import Log, new_log_folder
 from delegation_audit.system.sandbox.processes import Exit, Launch, Processes
 from delegation_audit.system.sandbox.scratch import Scratch, scratch_folder
@@ -95,7 +102,7 @@ class _Witness:
         self._isolation: Sandbox | Unconfined
         if sandboxed:
             private = [*private_paths(repo), scratch.path, self._logs]
-            self._isolation = Sandbox(passed_on(options.env), job.settings, private)
+            self._isolation = Sandbox(passed_on(options.env), job.settings, private, committed_paths(repo))
         else:
             self._isolation = Unconfined(passed_on(options.env), options.runner)
         # Set-up writes its own path into what it installs. The sandbox shows every workspace at one path anyway.

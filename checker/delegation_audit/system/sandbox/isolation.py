@@ -75,7 +75,9 @@ def _as_prefix(runner: str) -> str:
 class Sandbox:
     """Runs commands under bubblewrap. Every workspace appears at the same path."""
 
-    def __init__(self, env: Mapping[str, str], settings: WitnessSettings, private: Iterable[str]) -> None:
+    def __init__(
+        self, env: Mapping[str, str], settings: WitnessSettings, private: Iterable[str], committed: set[str]
+    ) -> None:
         problem = bubblewrap.isolation_problem()
         if problem:
             raise CannotCheck(
@@ -84,7 +86,7 @@ class Sandbox:
             )
         self._program = os.path.abspath(shutil.which("bwrap") or "bwrap")
         self._env = env
-        self.mounts = Mounts(tool_paths(env), settings.read_paths, private)
+        self.mounts = Mounts(tool_paths(env, committed), settings.read_paths, private)
         self._mount_arguments = self.mounts.arguments()
 
     def run(self, command: Command, start: Start) -> Exit:
@@ -129,3 +131,13 @@ def private_paths(repo: Repo) -> list[str]:
         paths += [key, key.removesuffix(".pub")]
     paths += [os.environ[name] for name in ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR") if os.environ.get(name)]
     return paths
+
+
+def committed_paths(repo: Repo) -> set[str]:
+    """The real path of each file that the clone tracks, and of each folder that holds one."""
+    top, paths = os.path.realpath(repo.top), set[str]()
+    for path in repo.fields("ls-files", "-z", "--recurse-submodules"):
+        while path and path not in paths:
+            paths.add(path)
+            path = os.path.dirname(path)
+    return {f"{top}/{path}" for path in paths}

@@ -68,7 +68,7 @@ class Mounts:
 
     def _show(self, path: str) -> None:
         if os.path.exists(path):
-            self._links.update(_links_on_the_way(path))
+            self._links.update(links_on_the_way(path))
             self._shown[os.path.realpath(path)] = True
 
     def _show_read_path(self, given: str) -> None:
@@ -92,7 +92,7 @@ def _is_reserved(path: str) -> bool:
     return path in ("/", "/tmp") or any(is_inside(path, folder) for folder in ("/proc", "/dev", WORKSPACE))
 
 
-def _links_on_the_way(path: str) -> dict[str, str]:
+def links_on_the_way(path: str) -> dict[str, str]:
     """Each link that is followed to reach a path, by where it really is, with its target."""
     links: dict[str, str] = {}
     reached, parts = "/", path.split("/")

@@ -1,10 +1,15 @@
-"""Finding the files that the programs on PATH need in order to run."""
+"""Finding the files that the programs on PATH need in order to run.
+
+A folder of the witness's clone may be on PATH, and the change can commit anything there. So no committed link is
+followed, and no committed file says where an installation is.
+"""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 
 from delegation_audit.system.sandbox.environment import LOCATING
+from delegation_audit.system.sandbox.mounts import links_on_the_way
 
 # A folder with one of these is one tool's alone: a virtualenv, a conda environment, Go.
 _MARKS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "go.env")
@@ -12,19 +17,26 @@ _MARKS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "go.env")
 _PROGRAM_FOLDERS = ("lib", "lib64", "libexec", "include", "share")
 
 
-def tool_paths(env: Mapping[str, str]) -> list[str]:
-    """The folders on PATH, the installations that they and their links belong to, and what variables locate."""
+def tool_paths(env: Mapping[str, str], committed: Container[str]) -> list[str]:
+    """The folders on PATH, the installations that they and their links belong to, and what variables locate.
+
+    `committed` has the real path of each file and folder that the witness's clone tracks.
+    """
+
+    def trusted(paths: list[str]) -> list[str]:
+        return [path for path in paths if not any(link in committed for link in links_on_the_way(path))]
+
     paths = [path for name in LOCATING for path in _absolute_paths(env.get(name, ""))]
-    on_path = list(dict.fromkeys(_absolute_paths(env.get("PATH", ""))))
-    links = [link for folder in on_path for link in _links_in(folder)]
+    on_path = trusted(list(dict.fromkeys(_absolute_paths(env.get("PATH", "")))))
+    links = trusted([link for folder in on_path for link in _links_in(folder)])
     program_folders = [*on_path, *map(os.path.realpath, on_path)]
     for link in links:
         folder = os.path.dirname(os.path.realpath(link))
         if os.path.basename(folder) == "bin":
             program_folders.append(folder)
     for folder in dict.fromkeys(program_folders):
-        paths += _installation(folder)
-    return [*paths, *links]
+        paths += _installation(folder, committed)
+    return [*trusted(paths), *links]
 
 
 def _absolute_paths(value: str) -> list[str]:
@@ -39,19 +51,29 @@ def _links_in(folder: str) -> Iterator[str]:
                 yield entry.path
 
 
-def _installation(folder: str) -> Iterator[str]:
+def _installation(folder: str, committed: Container[str]) -> Iterator[str]:
     yield folder
     prefix, name = os.path.split(folder)
     # pyenv, rbenv and asdf keep every version beside their shims.
     if name == "shims" or folder.endswith("/node_modules/.bin"):
         yield prefix
     elif name in ("bin", "sbin"):
-        if _is_jdk(prefix) or any(os.path.exists(f"{prefix}/{mark}") for mark in _MARKS_OF_AN_INSTALLATION):
+        marks = [mark for mark in _marks_in(prefix) if f"{os.path.realpath(prefix)}/{mark}" not in committed]
+        if marks:
             yield prefix
         for part in _PROGRAM_FOLDERS:
             if not _holds_a_users_data(prefix, part):
                 yield os.path.join(prefix, part)
-        yield from _base_python(prefix)
+        if "pyvenv.cfg" in marks:
+            yield from _base_python(prefix)
+
+
+def _marks_in(prefix: str) -> Iterator[str]:
+    for mark in _MARKS_OF_AN_INSTALLATION:
+        if os.path.exists(f"{prefix}/{mark}"):
+            yield mark
+    if _is_jdk(prefix):
+        yield "release"
 
 
 def _is_jdk(prefix: str) -> bool:
