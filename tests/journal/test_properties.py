@@ -27,7 +27,7 @@ from delegation_audit.journal.records.policy import Policy, Waiver
 from delegation_audit.journal.records.surface import PatternIndex, Surface, meet
 from delegation_audit.journal.rules import ownership
 from delegation_audit.journal.rules.records import WRONG_PLAN
-from delegation_audit.store.plans.auditor import Auditor, Baseline, How
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.system import disk
 from delegation_audit.system.disk import Disk
@@ -101,10 +101,14 @@ def test_from_commit_to_commit_narrowed_claims_give_the_new_findings_of_all(tmp_
         for _ in range(3):
             any_step(plan, chance)
         shop.commit()
-    repo, quick, narrowed = Repo(str(shop.path)), Auditor(Policy(), Cache()), spy(monkeypatch, cited_files, "at_stake")
+    repo, quick, narrowed = (
+        Repo(str(shop.path)),
+        Auditor(Policy(), Cache()),
+        spy(monkeypatch, cited_files, "to_recheck"),
+    )
     for old, new in pairwise(Place(repo.tree(commit), FOLDER) for commit in repo.commits(["HEAD"])):
         full = Auditor(Policy()).judge(new, [Baseline(old)])
-        assert quick.judge(new, [Baseline(old)], How(narrow=True)).graded.new == full.graded.new
+        assert quick.judge(new, [Baseline(old)], AuditOptions(narrow=True)).graded.new == full.graded.new
         # Advancing a state leaves the one that it came from as it was.
         assert everything(quick.replay(old)) == everything(replay.whole(old, Policy()))
     assert narrowed

@@ -1,6 +1,6 @@
 """`checkpoint`: storing each ignored plan that passes its check."""
 
-from delegation_audit.actions.check.ignored import Checkpointed, Keeping, check_and_checkpoint
+from delegation_audit.actions.check.ignored import Checkpointed, CheckpointOptions, check_and_checkpoint
 from delegation_audit.actions.check.parents import checkpoint_parents
 from delegation_audit.actions.context import Context, with_stored_cache
 from delegation_audit.journal.records.documents import count
@@ -14,10 +14,10 @@ from delegation_audit.system.git.worktrees import note_checkout
 
 def checkpoint(repo: Repo, given: Policy | None, adopt: bool) -> Checkpointed:
     with with_stored_cache(repo, choice.on_disk(repo.top, given)) as context:
-        return checkpoint_plans(context, Keeping(adopt=adopt))
+        return checkpoint_plans(context, CheckpointOptions(adopt=adopt))
 
 
-def checkpoint_plans(context: Context, keeping: Keeping) -> Checkpointed:
+def checkpoint_plans(context: Context, options: CheckpointOptions) -> Checkpointed:
     """In a delegate's worktree, those of its parent."""
     repo, worktrees = context.repo, context.worktrees
     note_checkout(repo)
@@ -28,7 +28,7 @@ def checkpoint_plans(context: Context, keeping: Keeping) -> Checkpointed:
         outcome.notes += checkpoint_parents(worktrees)
         return Checkpointed(outcome, [], [])
     checkout = read_checkout(repo, context.policy, note_ids=True)
-    done = check_and_checkpoint(repo, worktrees, checkout.untracked, how=keeping)
+    done = check_and_checkpoint(repo, worktrees, checkout.untracked, options=options)
     done.outcome.add(checkout.odd)
     if checkout.tracked:
         done.outcome.notes.append(f"{count(len(checkout.tracked), 'tracked plan')} left to your commits")

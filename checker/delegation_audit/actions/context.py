@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.engine.replay import ProgressCallback, no_progress
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.plans.auditor import Auditor
@@ -17,11 +17,13 @@ from delegation_audit.system.git.repo import Repo
 class PlanContext:
     """For plans on disk, which may lie outside git."""
 
-    def __init__(self, repo: Repo | None, policy: Policy, cache: Cache | None = None, watch: Watch = unwatched) -> None:
-        """With no cache, no replay is kept, not even in memory. `watch` is told of each journal that is read."""
+    def __init__(
+        self, repo: Repo | None, policy: Policy, cache: Cache | None = None, progress: ProgressCallback = no_progress
+    ) -> None:
+        """With no cache, no replay is kept, not even in memory. `progress` is told of each journal that is read."""
         self.repo = repo
         self.policy = policy
-        self.auditor = Auditor(policy, cache, watch)
+        self.auditor = Auditor(policy, cache, progress)
 
     @cached_property
     def worktrees(self) -> WorktreeIndex:

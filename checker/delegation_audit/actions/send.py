@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from delegation_audit.actions.check.delegates import check_delegates
-from delegation_audit.actions.check.ignored import Keeping, check_and_checkpoint
+from delegation_audit.actions.check.ignored import CheckpointOptions, check_and_checkpoint
 from delegation_audit.actions.check.moves import Destination, Push, Update
 from delegation_audit.actions.check.parents import checkpoint_parents
 from delegation_audit.actions.check.whole_push import check_push
@@ -14,7 +14,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.checkpoints import share
-from delegation_audit.store.checkpoints.sync import Standing
+from delegation_audit.store.checkpoints.sync import SyncState
 from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
@@ -36,8 +36,8 @@ def check_before_sending(repo: Repo, remote: str, updates: list[Update], given: 
         outcome, worktrees = Outcome(context.policy), context.worktrees
         checkout = read_checkout(repo, context.policy, note_ids=True) if repo.has_work_tree else None
         if checkout and not worktrees.delegates_here:
-            keeping = Keeping(with_head=publishes)
-            outcome.merge(check_and_checkpoint(repo, worktrees, checkout.untracked, how=keeping).outcome)
+            options = CheckpointOptions(with_head=publishes)
+            outcome.merge(check_and_checkpoint(repo, worktrees, checkout.untracked, options=options).outcome)
         own_plans = checkout.places if checkout else []
 
         fetched = repo.refs("refs/remotes/")
@@ -88,7 +88,7 @@ def _publish(context: Context, remote: str, outcome: Outcome) -> list[str]:
     published = share.publish(context.repo, context.auditor, remote)
     outcome.notes += [f"published {checkpoint.ref}" for checkpoint in published.sent]
     for checkpoint, sync in published.held:
-        if sync.standing is Standing.diverged:
+        if sync.state is SyncState.diverged:
             outcome.notes.append(sync.describe(checkpoint.plan))
     outcome.add(published.secrets.findings)
     return published.refusal

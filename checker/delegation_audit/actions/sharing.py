@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from delegation_audit.actions.approve.carry import Offered, take_signatures
-from delegation_audit.actions.check.ignored import Keeping, Saved
+from delegation_audit.actions.check.ignored import CheckpointOptions, Saved
 from delegation_audit.actions.checkpoint import checkpoint_plans
 from delegation_audit.actions.context import Context, with_stored_cache
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store import signed_changes, statement_sharing
 from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.store.checkpoints.sync import Standing, Sync
+from delegation_audit.store.checkpoints.sync import Sync, SyncState
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import CHANGES, PLANS, STATEMENTS
@@ -29,7 +29,7 @@ class Publication(NamedTuple):
 
     @property
     def exit_code(self) -> int:
-        stuck = any(sync.standing is Standing.diverged or sync.unsent or sync.by_signatures for _, sync in self.held)
+        stuck = any(sync.state is SyncState.diverged or sync.unsent or sync.by_signatures for _, sync in self.held)
         return self.outcome.exit_code() or int(stuck or bool(self.refusal))
 
 
@@ -64,7 +64,7 @@ def _publish_plans(context: Context, remote: str) -> Publication:
     if not repo.has_work_tree or (context.policy.require_plans and repo.config("delegationAudit.witnessKey")):
         outcome, saved = Outcome(context.policy), list[Saved]()
     else:
-        outcome, _, saved = checkpoint_plans(context, Keeping(with_head=True))
+        outcome, _, saved = checkpoint_plans(context, CheckpointOptions(with_head=True))
     if outcome.exit_code():
         return Publication(remote, outcome, saved, [], [], [], [])
     published = share.publish(repo, context.auditor, remote)

@@ -23,7 +23,7 @@ from delegation_audit.system.git.repo import Commit, GitFailed, Repo
 from delegation_audit.system.git.walks import commit_named
 from delegation_audit.system.writing import write_whole
 from delegation_audit.trust import propose, refusal
-from delegation_audit.trust.decide import Standing
+from delegation_audit.trust.decide import TaskStanding
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Delivery
 
@@ -85,7 +85,7 @@ def _choose(judge: Judge, plans: list[str], tasks: Sequence[str]) -> list[Delive
     account = judge.account
     lacking, change = judge.lacking_task(account), account.requirement.change
     submitted = {(own.grant.plan.root, own.name) for own in account.requirement.deliveries}
-    standings: list[Standing] = []
+    standings: list[TaskStanding] = []
     for name in plans:
         same_name = judge.grants.index.named(name)
         if not same_name:
@@ -99,7 +99,7 @@ def _choose(judge: Judge, plans: list[str], tasks: Sequence[str]) -> list[Delive
     return [delivery for delivery in chosen if (delivery.grant.plan.root, delivery.name) not in submitted]
 
 
-def _named(judge: Judge, standings: list[Standing], task: str) -> Delivery:
+def _named(judge: Judge, standings: list[TaskStanding], task: str) -> Delivery:
     namesakes = [standing for standing in standings if standing.delivery.task.id == task]
     if not namesakes:
         raise CannotCheck(f"nothing was submitted: found no task {task} for this change. Name its plan too")

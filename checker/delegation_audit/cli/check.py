@@ -62,17 +62,17 @@ def check(
         raise typer.Exit(finish(check_on_disk(paths, policy).outcome, form, strict))
     override = given_policy(policy)
     repo = Repo.here(paths[0] if paths else None)
-    with progress_bar() as watch:
+    with progress_bar() as progress:
         if staged:
             outcome = check_commit(repo, Cache(), override, hook=False)
         elif rev is not None:
-            outcome = revisions.check_revision(repo, rev, override, watch)
+            outcome = revisions.check_revision(repo, rev, override, progress)
         elif span is not None:
             vouched = None if witnessed is None else [read_statement(witnessed).statement]
-            ranged = revisions.judge_range(repo, span, override, watch, ref, vouched)
+            ranged = revisions.judge_range(repo, span, override, progress, ref, vouched)
             outcome = ranged.outcome
             if form is Format.markdown:
                 raise typer.Exit(finish(outcome, form, strict, review(repo, ranged, span.partition("..")[0], vouched)))
         else:
-            outcome = revisions.check_checkpoints(repo, override, watch)
+            outcome = revisions.check_checkpoints(repo, override, progress)
     raise typer.Exit(finish(outcome, form, strict))

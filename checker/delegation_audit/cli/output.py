@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from delegation_audit.actions.check.disk import Checked, check_paths
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.engine.replay import ProgressCallback, no_progress
 from delegation_audit.journal.records import journal
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
@@ -73,21 +73,21 @@ def finish(outcome: Outcome, form: str, strict: bool = False, review: "Review | 
 
 
 def check_on_disk(paths: list[str] | None, policy: str | None) -> Checked:
-    with progress_bar() as watch:
-        return check_paths(paths or [], given_policy(policy), watch)
+    with progress_bar() as progress:
+        return check_paths(paths or [], given_policy(policy), progress)
 
 
 @contextmanager
-def progress_bar() -> Iterator[Watch]:
+def progress_bar() -> Iterator[ProgressCallback]:
     """Shows how far each replay has come: on a terminal only, and only once an audit has turned out to be long."""
     if not sys.stderr.isatty():
-        yield unwatched
+        yield no_progress
         return
     start = time.monotonic()
     bytes_read: dict[Place, int] = {}
     bar: Progress | None = None
 
-    def watch(place: Place, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def progress(place: Place, chunks: Iterable[bytes]) -> Iterator[bytes]:
         nonlocal bar
         total = journal.size(place)
         for chunk in chunks:
@@ -101,7 +101,7 @@ def progress_bar() -> Iterator[Watch]:
             yield chunk
 
     with ExitStack() as stack:
-        yield watch
+        yield progress
 
 
 def _new_bar() -> "Progress":

@@ -95,7 +95,7 @@ def restore(plan: Checkpointed, remote: From = None) -> None:
     _report(done.aside, done.dropped)
     for path in done.withheld:
         say([f"not written, since it lies outside the plan and this clone did not store it: {path}"])
-    if now.standing in (sync.Standing.behind, sync.Standing.diverged) or now.unsent:
+    if now.state in (sync.SyncState.behind, sync.SyncState.diverged) or now.unsent:
         say([now.describe(done.place.name)])
 
 

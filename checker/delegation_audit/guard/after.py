@@ -19,7 +19,7 @@ from delegation_audit.journal.rules import history
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.plans.auditor import Baseline, How
+from delegation_audit.store.plans.auditor import AuditOptions, Baseline
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git.worktrees import note_checkout
 from delegation_audit.system.lock import live_owner
@@ -78,7 +78,7 @@ def _audit(context: CheckoutContext, cache: stat_cache.StatCache | None) -> tupl
     for place in checkout.tracked:
         baselines = _baselines(context, place, local)
         if place.has_records and (baselines or journal.size(place)):
-            tracked.append(ignored.judge_on_disk(worktrees.auditor, place, baselines, How(), notes))
+            tracked.append(ignored.judge_on_disk(worktrees.auditor, place, baselines, AuditOptions(), notes))
     # A draft is not checkpointed, since its contract may still change.
     begun = [place for place in checkout.untracked if place.name in local or journal.size(place)]
     outcome, replays, _ = ignored.check_and_checkpoint(repo, worktrees, begun, tracked)

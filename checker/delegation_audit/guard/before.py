@@ -96,11 +96,11 @@ def _of_owned_paths(context: CheckoutContext, writes: list[Write]) -> Iterator[D
     if not worktrees.delegates_here and not writers(live):
         return
     changes = dict.fromkeys(_committable(context, writes), _UNWRITTEN)
-    making = staged.Making(repo, repo.tree(repo.head), changes, repo.merge_heads())
+    pending = staged.PendingCommit(repo, repo.tree(repo.head), changes, repo.merge_heads())
     if worktrees.delegates_here:
-        outcome.add(finding for finding in staged.check_delegate(worktrees, making) if finding.path in changes)
+        outcome.add(finding for finding in staged.check_delegate(worktrees, pending) if finding.path in changes)
     else:
-        outcome.add(staged.check_trespass(worktrees, making, live))
+        outcome.add(staged.check_owned_paths(worktrees, pending, live))
     for finding in outcome.findings:
         if finding.severity == ERROR:
             yield wording.as_denial(finding)

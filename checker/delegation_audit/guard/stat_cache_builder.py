@@ -91,7 +91,7 @@ def _fixed_part(context: CheckoutContext, pattern: str) -> str:
 def _cited(replay: Replay) -> Iterator[str]:
     """The cited files that may lie outside the plan's folder, or be passed over as Markdown."""
     place, state = replay.place, replay.state
-    ends = (state.delegations[name].end for name in state.results.roaming)
+    ends = (state.delegations[name].end for name in state.results.outside_folder)
     paths = [*(end.result_path for end in ends if end), *(cited.path for cited in state.citations.values())]
     for path in paths:
         if not path or path.startswith(f"{layout.GATES}/"):

@@ -110,9 +110,9 @@ def _check_borrowed(repo: Repo, worktrees: WorktreeIndex, message: bytes) -> int
     if not names:
         return 0
     # Few messages get this far, and the checks of a commit take a while to load.
-    from delegation_audit.actions.check.index import read_making
+    from delegation_audit.actions.check.index import read_pending_commit
     from delegation_audit.actions.ownership.staged import check_borrowed
 
     outcome = Outcome(worktrees.auditor.policy)
-    outcome.add(check_borrowed(worktrees, read_making(repo), names))
+    outcome.add(check_borrowed(worktrees, read_pending_commit(repo), names))
     return show_briefly(outcome) if outcome.findings else 0

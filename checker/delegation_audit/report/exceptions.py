@@ -1,9 +1,9 @@
 """Waivers and adoptions, in words."""
 
-from delegation_audit.store.plans.outcome import Exemption
+from delegation_audit.store.plans.outcome import GrantedException
 
 
-def describe(exception: Exemption) -> str:
+def describe(exception: GrantedException) -> str:
     who = f"by {exception.by or 'someone who is not on record'}"
     if exception.at:
         who += f" at {exception.at}"

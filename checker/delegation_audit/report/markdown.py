@@ -7,12 +7,12 @@ list is capped, which keeps the whole under the 65,536 characters of a GitHub co
 from collections.abc import Iterator, Sequence
 
 from delegation_audit.actions.review.change import Review, TaskRow
-from delegation_audit.actions.review.facts import verdict
+from delegation_audit.actions.review.facts import witness_result
 from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.records.documents import clip, count
 from delegation_audit.report import exceptions
 from delegation_audit.report.text import inert, location, summary
-from delegation_audit.store.plans.outcome import Exemption, Outcome
+from delegation_audit.store.plans.outcome import GrantedException, Outcome
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Way
 
@@ -80,7 +80,7 @@ def _finding(finding: Finding) -> str:
     return f"**{finding.severity.capitalize()}** {code(finding.rule)}{where}: {code(message, 300)}"
 
 
-def _exception(exception: Exemption) -> str:
+def _exception(exception: GrantedException) -> str:
     return f"**Exception** {code(exceptions.describe(exception), 240)}"
 
 
@@ -169,6 +169,6 @@ def _witness(row: TaskRow) -> str:
     if best is None:
         return "none"
     signer = f"**signed** by {code(best.by)}" if best.by else "unsigned"
-    cell = f"{verdict(best.passed, best.checks)}, {signer}"
+    cell = f"{witness_result(best.passed, best.checks)}, {signer}"
     failures = sum(not witness.passed for witness in row.witnesses)
     return f"{cell}; **FAILED** in {count(failures, 'other run')}" if best.passed and failures else cell

@@ -16,7 +16,7 @@ from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import journal, limits
 from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.report import exceptions, status, text
-from delegation_audit.store.plans.outcome import Exemption
+from delegation_audit.store.plans.outcome import GrantedException
 
 _ROWS_SHOWN_OPEN = 25
 _POSITIONS = 400  # across a row. Marks of one kind that round to one position are drawn once
@@ -215,11 +215,12 @@ def _finding_marks(findings: list[Finding]) -> list[_Mark]:
 
 def _exception_marks(plan: Json, last: int) -> Iterator[_Mark]:
     for exception in plan["exceptions"]:
-        yield _Mark(exception["seq"] or last, "exception", exceptions.describe(Exemption(**exception)))
+        yield _Mark(exception["seq"] or last, "exception", exceptions.describe(GrantedException(**exception)))
 
 
 def _witness_mark(witness: Json, seq: int) -> _Mark:
-    title = f"{facts.verdict(witness['passed'], witness['checks'])} for the witness {witness['by']} at {witness['at']}"
+    result = facts.witness_result(witness["passed"], witness["checks"])
+    title = f"{result} for the witness {witness['by']} at {witness['at']}"
     return _Mark(seq, "witnessed" if witness["passed"] else "witnessed refuted", title)
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from delegation_audit.actions.check.disk import Checked
 from delegation_audit.actions.context import PlanContext
-from delegation_audit.actions.review.facts import outcome_of, trust_in, verdict, witnesses_of
+from delegation_audit.actions.review.facts import outcome_of, trust_in, witness_result, witnesses_of
 from delegation_audit.journal.model.audit import Audit
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
@@ -15,9 +15,9 @@ from delegation_audit.report import exceptions
 from delegation_audit.report.text import Paint, inert
 from delegation_audit.store import statements
 from delegation_audit.store.checkpoints import sync
-from delegation_audit.store.checkpoints.sync import Standing, Sync
+from delegation_audit.store.checkpoints.sync import Sync, SyncState
 from delegation_audit.store.plans.auditor import Judged
-from delegation_audit.store.plans.outcome import Exemption
+from delegation_audit.store.plans.outcome import GrantedException
 
 COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "sealed", "result")
 
@@ -39,7 +39,7 @@ def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
             from_repository = {
                 "witnessed": _witnessed(judged.replay, stored),
                 "exceptions": [exception._asdict() for exception in excepted],
-                "sync": str(shared.standing) if shared else None,
+                "sync": str(shared.state) if shared else None,
                 "lacks_signatures": bool(shared and shared.by_signatures),
                 "unsent_signatures": bool(shared and shared.unsent),
                 "remote": shared.remote if shared else None,
@@ -158,15 +158,16 @@ def remarks(plan: Json) -> Iterator[str]:
     if plan["needs_new_approval"]:
         yield "its approval names no ref, so a person has to approve it again before it lands on a protected one"
     for witness in plan["witnessed"]:
-        said = f"{witness['task']} {verdict(witness['passed'], witness['checks'])} on tree {witness['tree'][:12]}"
+        result = witness_result(witness["passed"], witness["checks"])
+        said = f"{witness['task']} {result} on tree {witness['tree'][:12]}"
         yield f"witnessed: {said}, signed by {witness['by']} at {witness['at']}"
     if plan["unsigned_revision"]:
         yield f"revision {plan['unsigned_revision']} is not signed by a listed person"
     yield from (f"the sign-off at seq {seq} is not signed by a listed person" for seq in plan["unsigned_signoffs"])
     if plan["sync"]:
-        shared = Sync(Standing(plan["sync"]), plan["remote"], plan["lacks_signatures"], plan["unsent_signatures"])
+        shared = Sync(SyncState(plan["sync"]), plan["remote"], plan["lacks_signatures"], plan["unsent_signatures"])
         yield shared.describe(plan["plan"])
-    yield from (exceptions.describe(Exemption(**exception)) for exception in plan["exceptions"])
+    yield from (exceptions.describe(GrantedException(**exception)) for exception in plan["exceptions"])
 
 
 def cells(delegation: Json) -> list[str]:

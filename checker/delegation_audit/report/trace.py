@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from delegation_audit.actions.review.facts import Approver, Witness, verdict
+from delegation_audit.actions.review.facts import Approver, Witness, witness_result
 from delegation_audit.actions.review.trace import SURFACE, TRAILER, WITNESS, Link, Traced
 from delegation_audit.journal.records.documents import Json, clip
 
@@ -60,7 +60,8 @@ def _approver(approver: Approver | None) -> str:
 
 def _witness(witness: Witness) -> str:
     signer = witness.by or "no listed witness"
-    said = f"{verdict(witness.passed, witness.checks)} on tree {witness.tree[:12]} at {witness.at}, signed by {signer}"
+    result = witness_result(witness.passed, witness.checks)
+    said = f"{result} on tree {witness.tree[:12]} at {witness.at}, signed by {signer}"
     return f"{said}: {clip(', '.join(witness.checks))}" if witness.checks else said
 
 

@@ -38,7 +38,7 @@ def describe(statement: Statement) -> Iterator[str]:
     if _is_empty(statement):
         yield f"tree {statement.tree[:12]}: there was nothing to run"
     else:
-        yield f"tree {statement.tree[:12]}: {count(len(statement.results), 'check')}, {_verdict(statement)}"
+        yield f"tree {statement.tree[:12]}: {count(len(statement.results), 'check')}, {_result(statement)}"
 
 
 def kind_of(statement: Statement) -> str:
@@ -81,7 +81,7 @@ def _cause(run: Run) -> str:
     return "timed out" if run.outcome == TIMED_OUT else f"exit {run.exit_code}"
 
 
-def _verdict(statement: Statement) -> str:
+def _result(statement: Statement) -> str:
     if statement.passed:
         return "passed"
     if failed := sum(not result.is_good for result in statement.results):

@@ -80,7 +80,7 @@ def _plans(repo: Repo, auditor: Auditor, checkout: Checkout) -> Iterator[Line]:
             text += "; no hook runs these"
         yield Line("Plans", text) if baseline else Line("Plans", f"{text}; it has no baseline yet", fix)
         if shared := synced.get(place):
-            stuck = shared.standing in (sync.Standing.behind, sync.Standing.diverged)
+            stuck = shared.state in (sync.SyncState.behind, sync.SyncState.diverged)
             yield Line("Plans", f"{place.name} {shared}", shared.way_on(place.name) if stuck else None)
         for adoption in adoptions(repo, [checkpoint] if checkpoint else []):
             yield Line("Plans", exceptions.describe(adoption))

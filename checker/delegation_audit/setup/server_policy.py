@@ -74,7 +74,7 @@ def warnings(repo: Repo) -> Iterator[str]:
     branch = default_branch_of_server(repo, refs)
     for hazard in hazards.of_server(repo, own, branch, hazards.shown_refs(refs)):
         yield f"warning: {hazard.text}; {hazard.fix}"
-    if not own.pinned and (requested := asking_for_protection(repo, branch)):
+    if not own.is_installed and (requested := asking_for_protection(repo, branch)):
         for role in ROLES:
             for signer in map(read_signer, requested.lines_of(role)):
                 if signer.key and not signer.problem:

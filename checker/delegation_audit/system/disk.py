@@ -44,7 +44,7 @@ class Disk(Listings):
     def leave_out(self, folder: str, name: str) -> None:
         self._listings[folder] = {other: entry for other, entry in self.listing(folder).items() if other != name}
 
-    def pretend(self, path: str, source: str) -> list[str]:
+    def overlay(self, path: str, source: str) -> list[str]:
         """Shows the file `source` at a path, with any folders that it needs. Returns the paths that this changes."""
         folder, changed = "", []
         for name in path.split("/"):

@@ -28,9 +28,6 @@ class TaskStanding(NamedTuple):
     result: Result | None = None  # the criterion that fell short
 
 
-Standing = TaskStanding  # the name that `actions` imports
-
-
 class Account(NamedTuple):
     """The decision on a change: what each path rests on, and the paths that rest on nothing."""
 

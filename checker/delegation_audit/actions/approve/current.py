@@ -12,7 +12,7 @@ from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
-from delegation_audit.store.checkpoints.sync import Standing
+from delegation_audit.store.checkpoints.sync import SyncState
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.find import afresh
 from delegation_audit.store.refs import FETCHED, PLANS, RefView, ref_part
@@ -23,12 +23,12 @@ def catch_up(repo: Repo, auditor: Auditor, place: Place, remote: str) -> list[st
     """Brings an ignored plan up to its published version, where that loses nothing. Returns what there is to say."""
     published = checkpoint_refs.list_checkpoints(repo, f"{PLANS.fetched_from(remote)}{ref_part(place.name)}/")
     take_signatures(repo, auditor, published)
-    (standing,) = sync.of_plans(repo, auditor, [afresh(place)]).values()
-    if standing.standing is Standing.behind and not standing.by_signatures:
+    (shared,) = sync.of_plans(repo, auditor, [afresh(place)]).values()
+    if shared.state is SyncState.behind and not shared.by_signatures:
         restored = restore(repo, auditor, f"{place.name}/{plan_id(place)[:12]}", remote)
         restored.aside.reported()
         return [f"the copy here was behind {remote}, and was brought up to date, to seq {restored.seq}"]
-    return [standing.describe(place.name)] if standing.standing is Standing.diverged else []
+    return [shared.describe(place.name)] if shared.state is SyncState.diverged else []
 
 
 def all_copies(repo: Repo, auditor: Auditor, replay: Replay, tips: list[Commit]) -> list[Replayed]:

@@ -7,7 +7,7 @@ from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.plans.advice import Stage
-from delegation_audit.store.plans.auditor import How
+from delegation_audit.store.plans.auditor import AuditOptions
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import NAMESPACE
 from delegation_audit.store.worktree_index import longest
@@ -18,7 +18,9 @@ def check_checkpointed(repo: Repo, override: Policy | None) -> Checked:
     auditor = Context(repo, choice.of_repository(repo, override)).auditor
     opened = (checkpoint_refs.open_checkpoint(repo, one) for one in checkpoint_refs.list_checkpoints(repo, NAMESPACE))
     places = sorted(filter(None, opened), key=lambda place: (place.label, -len(place.listing(layout.APPROVALS))))
-    judged = (auditor.judge(place, how=How(Stage.CHECKPOINT, everything=True)) for place in longest(places))
+    judged = (
+        auditor.judge(place, options=AuditOptions(Stage.CHECKPOINT, everything=True)) for place in longest(places)
+    )
     return Checked(check_checkpoints(repo, auditor.policy), [CheckedPlan(one, repo, tracked=True) for one in judged])
 
 

@@ -7,7 +7,7 @@ from delegation_audit.actions.check.ignored import gone_from_disk, judge_on_disk
 from delegation_audit.actions.context import PlanContext
 from delegation_audit.actions.ownership.clashes import with_clashes
 from delegation_audit.actions.ownership.made import check_open_branches
-from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.engine.replay import ProgressCallback, no_progress
 from delegation_audit.journal.records.files import FOLDER, Place, is_inside
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.rules import history
@@ -16,7 +16,7 @@ from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.plans.auditor import Auditor, Baseline, How, Judged
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline, Judged
 from delegation_audit.store.plans.find import Checkout, places_in
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.plans.target import Target, find_plans, target_of
@@ -26,7 +26,7 @@ from delegation_audit.system.git import trees
 from delegation_audit.system.git.index import read_index
 from delegation_audit.system.git.repo import Repo
 
-_EVERYTHING = How(everything=True)
+_EVERYTHING = AuditOptions(everything=True)
 
 
 class CheckedPlan(NamedTuple):
@@ -40,12 +40,14 @@ class Checked(NamedTuple):
     plans: list[CheckedPlan]
 
 
-def check_paths(paths: list[str], override: Policy | None, watch: Watch = unwatched) -> Checked:
+def check_paths(paths: list[str], override: Policy | None, progress: ProgressCallback = no_progress) -> Checked:
     checked = []
     for path in list[str | None](paths) or [None]:
         target = target_of(path)
         checked.append(
-            _check(PlanContext(target.repo, choice.on_disk(target.top, override), watch=watch), target, path is None)
+            _check(
+                PlanContext(target.repo, choice.on_disk(target.top, override), progress=progress), target, path is None
+            )
         )
     outcome, plans = checked[0]
     for other in checked[1:]:

@@ -15,7 +15,7 @@ from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.checkpoints.write import Draft, write_checkpoints
-from delegation_audit.store.plans.auditor import Auditor, Baseline, How, Judged
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline, Judged
 from delegation_audit.store.plans.consistent_read import read_consistently
 from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, all_afresh, read_checkout
@@ -39,14 +39,16 @@ class Checkpointed(NamedTuple):
     saved: list[Saved]
 
 
-class Keeping(NamedTuple):
+class CheckpointOptions(NamedTuple):
     adopt: bool = False
     with_head: bool = False  # the parent's HEAD is noted even if nothing else is new
 
 
-def judge_on_disk(auditor: Auditor, place: Place, baselines: list[Baseline], how: How, notes: list[str]) -> Judged:
+def judge_on_disk(
+    auditor: Auditor, place: Place, baselines: list[Baseline], options: AuditOptions, notes: list[str]
+) -> Judged:
     return read_consistently(
-        place, partial(auditor.judge, baselines=baselines if place.has_records else [], how=how), notes
+        place, partial(auditor.judge, baselines=baselines if place.has_records else [], options=options), notes
     )
 
 
@@ -56,13 +58,13 @@ def check_and_checkpoint(
     places: list[Place],
     tracked: Sequence[Judged] = (),
     beside: Sequence[Replay] = (),
-    how: Keeping = Keeping(),
+    options: CheckpointOptions = CheckpointOptions(),
 ) -> Checkpointed:
     """Judges ignored plans, and checkpoints each that passes. Clashes with tracked plans, judged or not, count."""
     places = worktrees.without_stale_copies(places)
     for _ in range(_TRIES):
         try:
-            return _try_once(repo, worktrees, places, tracked, beside, how)
+            return _try_once(repo, worktrees, places, tracked, beside, options)
         except (Moved, FileNotFoundError):
             places = all_afresh(places)
     raise CannotCheck("a plan kept changing while it was being checkpointed: try again")
@@ -74,7 +76,7 @@ def _try_once(
     places: list[Place],
     tracked: Sequence[Judged],
     beside: Sequence[Replay],
-    how: Keeping,
+    options: CheckpointOptions,
 ) -> Checkpointed:
     auditor, local = worktrees.auditor, by_plan(checkpoint_refs.list_checkpoints(repo) if places else ())
     done, due, judged = Checkpointed(Outcome(auditor.policy), [], []), list[Kept](), list[Judged]()
@@ -85,19 +87,23 @@ def _try_once(
             done.replays.append(replay)
         else:
             due.append(kept)
-            judged.append(judge_on_disk(auditor, place, kept.baselines(), How(), done.outcome.notes))
+            judged.append(judge_on_disk(auditor, place, kept.baselines(), AuditOptions(), done.outcome.notes))
     judged = with_clashes(worktrees, [*judged, *tracked], beside)
     drafts = dict[str, Draft | None]()  # two copies of one plan have one ref: both are judged by it, the first is kept
     for kept, one in zip(due, judged, strict=False):
         done.replays.append(one.replay)
-        draft = kept.draft(one, *how) if kept.ref not in drafts and (how.adopt or not one.graded.errors) else None
+        draft = (
+            kept.draft(one, *options) if kept.ref not in drafts and (options.adopt or not one.graded.errors) else None
+        )
         if drafts.setdefault(kept.ref, draft) and draft:
             errors = sum(found.severity == ERROR for found in one.graded.new + one.graded.old)
             done.saved.append(Saved(one.place.name, kept.ref, one.replay.seq, errors))
     write_checkpoints(repo, list(filter(None, drafts.values())))
     for one in judged:
         done.outcome.count(one.audit)
-        done.outcome.take(one.graded._replace(new=[], old=one.graded.new + one.graded.old) if how.adopt else one.graded)
+        done.outcome.take(
+            one.graded._replace(new=[], old=one.graded.new + one.graded.old) if options.adopt else one.graded
+        )
     return done
 
 

@@ -7,7 +7,7 @@ from delegation_audit.actions.check.steps import judge_tree, with_unchanged
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.ownership import staged as ownership
 from delegation_audit.actions.ownership.clashes import with_clashes
-from delegation_audit.actions.ownership.staged import Making
+from delegation_audit.actions.ownership.staged import PendingCommit
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.model.replay import Replay
@@ -16,7 +16,7 @@ from delegation_audit.journal.records.files import FOLDER, Place, join, lookup
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.plans.auditor import Auditor, How, Judged
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Judged
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, read_checkout
@@ -30,39 +30,39 @@ from delegation_audit.system.git.index import read_index, staged_changes
 from delegation_audit.system.git.repo import Repo
 
 
-def read_making(repo: Repo) -> Making:
+def read_pending_commit(repo: Repo) -> PendingCommit:
     staged, merging = read_index(repo), repo.merge_heads()
     if staged.unmerged:
         raise CannotCheck(f"{staged.unmerged[0]} is unmerged: resolve the conflict, and `git add` it")
     others = [staged_changes(repo, other)[0] for other in merging]
     changes = {path: change for path, change in staged.changes.items() if all(path in each for each in others)}
-    return Making(repo, staged.tree, changes, merging)
+    return PendingCommit(repo, staged.tree, changes, merging)
 
 
 def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook: bool = True) -> Outcome:
     """As the commit hook; or for `check --staged`, which lists every finding in the index and writes nothing."""
-    making = read_making(repo)
-    policy_alone = hook and list(making.changes) == [POLICY_FILE] and not making.merging
+    pending = read_pending_commit(repo)
+    policy_alone = hook and list(pending.changes) == [POLICY_FILE] and not pending.merging
     at_head = partial(choice.at_head, repo, override)
     policy = choice.or_defaults(at_head) if policy_alone else at_head()
     context = Context(repo, policy, cache)
     outcome, worktrees = Outcome(policy), context.worktrees
     if worktrees.delegates_here:
-        outcome.add(ownership.check_delegate(worktrees, making))
+        outcome.add(ownership.check_delegate(worktrees, pending))
         outcome.notes.append(
             f"this is the work of {worktrees.delegates_here[0].describe()}, so only the commit is judged"
         )
         return outcome
-    if lookup(making.tree, POLICY_FILE) != lookup(repo.tree(repo.head), POLICY_FILE):
-        policies.from_tree(making.tree, "that is staged")
+    if lookup(pending.tree, POLICY_FILE) != lookup(repo.tree(repo.head), POLICY_FILE):
+        policies.from_tree(pending.tree, "that is staged")
     if policy_alone:
         outcome.notes.append("this commit changes only the policy, which is valid")
         return outcome
-    if hook and making.merging and repo.head:
-        outcome.merge(_check_incoming(context, repo.head.id, making.merging))
+    if hook and pending.merging and repo.head:
+        outcome.merge(_check_incoming(context, repo.head.id, pending.merging))
     checkout = read_checkout(repo, policy, note_ids=True)
-    replays = _check_plans(worktrees, outcome, making, checkout, hook)
-    outcome.add(ownership.check_trespass(worktrees, making, worktrees.live(replays)))
+    replays = _check_plans(worktrees, outcome, pending, checkout, hook)
+    outcome.add(ownership.check_owned_paths(worktrees, pending, worktrees.live(replays)))
     outcome.add([*(ownership.disturbed_readers(replays) if hook else ()), ownership.unrecorded_branch(repo, worktrees)])
     outcome.notes += [ownership.LOST_MAIN] * worktrees.lacks_main
     outcome.require_plans(outcome.checked["plans"] > 0 or bool(worktrees.places_elsewhere))
@@ -70,13 +70,13 @@ def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook:
 
 
 def _check_plans(
-    worktrees: WorktreeIndex, outcome: Outcome, making: Making, checkout: Checkout, hook: bool
+    worktrees: WorktreeIndex, outcome: Outcome, pending: PendingCommit, checkout: Checkout, hook: bool
 ) -> list[Replay]:
     """Returns the plans as they are on disk, which ownership follows: a journal may be ahead of the index."""
-    repo, auditor = making.repo, worktrees.auditor
+    repo, auditor = pending.repo, worktrees.auditor
     local = by_plan(checkpoint_refs.list_checkpoints(repo))
-    judged = _check_index(auditor, outcome, making, checkout, local, hook)
-    live = (Place(making.tree, one.folder) if one.folder in checkout.as_staged else one for one in checkout.tracked)
+    judged = _check_index(auditor, outcome, pending, checkout, local, hook)
+    live = (Place(pending.tree, one.folder) if one.folder in checkout.as_staged else one for one in checkout.tracked)
     on_disk = [auditor.replay(place) for place in live if place.has_records]
     staged = {one.place.folder for one in judged}
     beside = [replay for replay in on_disk if replay.place.folder not in staged]
@@ -95,13 +95,13 @@ def _check_plans(
 def _check_index(
     auditor: Auditor,
     outcome: Outcome,
-    making: Making,
+    pending: PendingCommit,
     checkout: Checkout,
     local: dict[str, list[checkpoint_refs.Checkpoint]],
     hook: bool,
 ) -> list[Judged]:
-    repo, tree, head = making.repo, making.tree, making.repo.tree(making.repo.head)
-    parents = [repo.head.id, *making.merging] if repo.head else []
+    repo, tree, head = pending.repo, pending.tree, pending.repo.tree(pending.repo.head)
+    parents = [repo.head.id, *pending.merging] if repo.head else []
     pairing = Lineage(repo, auditor.policy, parents, auditor.cache).pair(tree, parents)
     for folder in sorted(checkout.in_index):
         place, entry = Place(tree, folder), lookup(tree, folder)
@@ -114,7 +114,7 @@ def _check_index(
             content = entry.key, lookup(tree, join(folder, layout.CONFIG))
             outcome.count_unchanged(folder, count_plan(auditor, place, content))
     own, pairing = Outcome(auditor.policy), pairing if hook else with_unchanged(pairing, tree, checkout.in_index)
-    judged = judge_tree(auditor, own, tree, pairing, How(everything=not hook))
+    judged = judge_tree(auditor, own, tree, pairing, AuditOptions(everything=not hook))
     own.reword(lambda found: _with_cause(repo, found))
     outcome.merge(own)
     return judged

@@ -1,6 +1,6 @@
 """Checkpointing from a delegate's worktree."""
 
-from delegation_audit.actions.check.ignored import Keeping, check_and_checkpoint
+from delegation_audit.actions.check.ignored import CheckpointOptions, check_and_checkpoint
 from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.worktree_index import WorktreeIndex, open_worktree
 
@@ -19,7 +19,7 @@ def checkpoint_parents(worktrees: WorktreeIndex) -> list[str]:
     for parent in filter(None, map(open_worktree, homes)):
         plans = read_checkout(parent, worktrees.auditor.policy, note_ids=True).untracked
         if check_and_checkpoint(
-            parent, WorktreeIndex(parent, worktrees.auditor), plans, how=Keeping(with_head=True)
+            parent, WorktreeIndex(parent, worktrees.auditor), plans, options=CheckpointOptions(with_head=True)
         ).outcome.errors:
             notes.append("a plan of the parent's has errors, so its last checkpoint stands")
     return notes

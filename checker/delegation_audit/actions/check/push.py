@@ -16,7 +16,7 @@ from delegation_audit.actions.context import Context
 from delegation_audit.journal.records.files import Place
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, visible_checkpoints
 from delegation_audit.store.plans.advice import Stage
-from delegation_audit.store.plans.auditor import Auditor, How
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor
 from delegation_audit.store.plans.lineage import Lineage
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.refs import is_record_ref
@@ -48,7 +48,7 @@ def _check_bare_trees(push: Push, auditor: Auditor, outcome: Outcome) -> None:
     for ref, _, new in push.updates:
         if new and ref not in moved and not is_record_ref(ref) and (tree_id := repo.resolve(new + "^{tree}")):
             tree = Tree(repo.objects, tree_id)
-            judge_tree(auditor, outcome, tree, Lineage(repo, auditor.policy, []).pair(tree, []), How())
+            judge_tree(auditor, outcome, tree, Lineage(repo, auditor.policy, []).pair(tree, []), AuditOptions())
 
 
 def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
@@ -58,7 +58,9 @@ def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
     judged = {commit.id: commit.parents for commit in commits}
     for commit in commits:
         tree, stage = repo.tree(commit), Stage.of_commit(commit.parents)
-        judge_tree(auditor, outcome, tree, lineage.pair(tree, commit.parents), How(stage, commit.id, narrow=True))
+        judge_tree(
+            auditor, outcome, tree, lineage.pair(tree, commit.parents), AuditOptions(stage, commit.id, narrow=True)
+        )
     for _, old, new in moves:
         if old and old.id != new.id and judged.get(new.id) != (old.id,):
             forward = repo.reaches([new.id], old.id)
@@ -67,7 +69,7 @@ def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
             pairing = lineage.pair(tree := repo.tree(new), [old.id], push.destination.default.tip)
             # Whether a delegation was open when its plan went is for the commit that removed it to say.
             pairing = pairing._replace(gone=[]) if forward else pairing
-            judge_tree(auditor, outcome, tree, pairing, How(Stage.TIP, new.id, narrow=True))
+            judge_tree(auditor, outcome, tree, pairing, AuditOptions(Stage.TIP, new.id, narrow=True))
     # Only for a single tip: with several, a finding may come from a commit that the sealed tip does not reach.
     if len({move.new.id for move in moves}) == 1:
         for folder in outcome.forgivable():

@@ -13,7 +13,7 @@ from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.refs import judge_branch
 from delegation_audit.actions.protect.sources import sources_in_clone
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.engine.replay import ProgressCallback, no_progress
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.statement import Statement
@@ -21,7 +21,7 @@ from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.verify import check_whole
 from delegation_audit.store.plans.advice import Stage
-from delegation_audit.store.plans.auditor import Auditor, Baseline, How
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.lineage import Lineage, Pairing
 from delegation_audit.store.plans.outcome import Outcome
@@ -45,9 +45,12 @@ class Ranged(NamedTuple):
 
 
 def check_checkpoints(
-    repo: Repo, override: Policy | None, watch: Watch = unwatched, chosen: list[Checkpoint] | None = None
+    repo: Repo,
+    override: Policy | None,
+    progress: ProgressCallback = no_progress,
+    chosen: list[Checkpoint] | None = None,
 ) -> Outcome:
-    auditor = Context(repo, choice.of_repository(repo, override), Cache(), watch).auditor
+    auditor = Context(repo, choice.of_repository(repo, override), Cache(), progress).auditor
     outcome, found = (
         Outcome(auditor.policy),
         chosen or checkpoint_refs.list_checkpoints(repo, NAMESPACE),
@@ -62,21 +65,23 @@ def _check_each(repo: Repo, auditor: Auditor, outcome: Outcome, checkpoints: Ite
         outcome.merge(check_whole(repo, auditor, checkpoint))
 
 
-def check_revision(repo: Repo, revision: str, override: Policy | None, watch: Watch = unwatched) -> Outcome:
+def check_revision(
+    repo: Repo, revision: str, override: Policy | None, progress: ProgressCallback = no_progress
+) -> Outcome:
     """Every plan in a commit, under the policy that its commit hook had."""
     commit = commit_named(repo, revision)
     if at_tip := [one for one in checkpoint_refs.list_checkpoints(repo, NAMESPACE) if one.commit == commit.id]:
         return check_checkpoints(
-            repo, override, watch, [one for one in at_tip if one.ref.endswith(revision)] or at_tip[:1]
+            repo, override, progress, [one for one in at_tip if one.ref.endswith(revision)] or at_tip[:1]
         )
     if not all(map(repo.commit, commit.parents)):
         raise CannotCheck(f"this clone is shallow, and lacks the parent of {commit.id[:12]}: {UNSHALLOW}")
-    context = Context(repo, override or choice.for_commit(repo, commit, revision), Cache(), watch)
+    context = Context(repo, override or choice.for_commit(repo, commit, revision), Cache(), progress)
     auditor, tree = context.auditor, repo.tree(commit)
     outcome, pairing = Outcome(auditor.policy), Lineage(repo, auditor.policy, commit.parents).pair(tree, commit.parents)
-    how = How(Stage.of_commit(commit.parents), commit.id, everything=True)
+    options = AuditOptions(Stage.of_commit(commit.parents), commit.id, everything=True)
     plans = trees.matching_folders(tree, auditor.policy.globs)
-    judge_tree(auditor, outcome, tree, with_unchanged(pairing, tree, plans), how)
+    judge_tree(auditor, outcome, tree, with_unchanged(pairing, tree, plans), options)
     outcome.require_plans(outcome.checked["plans"] > 0)
     if commit.delegations:
         branches = list(repo.refs("refs/heads/", "refs/remotes/").values())
@@ -96,7 +101,7 @@ def judge_range(
     repo: Repo,
     span: str,
     override: Policy | None,
-    watch: Watch = unwatched,
+    progress: ProgressCallback = no_progress,
     ref: str | None = None,
     vouched: list[Statement] | None = None,
 ) -> Ranged:
@@ -115,7 +120,7 @@ def judge_range(
     default = default_branch_seen_from(repo) if name else None
     if name and not override:
         policy = choice.governing(repo, name, own, default)
-    context = Context(repo, policy, Cache(), watch)
+    context = Context(repo, policy, Cache(), progress)
     auditor = context.auditor
     refs = repo.refs("refs/heads/dwp/", "refs/remotes/")
     updates = [Update(name or "", fork, tip.id)]
@@ -153,4 +158,4 @@ def _check_returns(
         is_new = is_plan and place.has_records and not any(one.has_records for one in earlier)
         if is_new and (removed := lineage.origins(place, [target.id], [tip.id])):
             returning.baselines[folder] = list(map(Baseline, removed))
-    judge_tree(auditor, outcome, tree, returning, How(Stage.TIP, tip.id, narrow=True))
+    judge_tree(auditor, outcome, tree, returning, AuditOptions(Stage.TIP, tip.id, narrow=True))

@@ -6,23 +6,23 @@ from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.rules import history
 from delegation_audit.journal.rules.records import leftovers
-from delegation_audit.store.plans.auditor import Auditor, Baseline, How, Judged
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline, Judged
 from delegation_audit.store.plans.lineage import Pairing
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git.objects import Tree
 
 
-def judge_tree(auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, how: How) -> list[Judged]:
+def judge_tree(auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, options: AuditOptions) -> list[Judged]:
     """Judges each plan of the pairing, and adds what is found to the outcome."""
-    outcome.add(pairing.odd, how.commit)
+    outcome.add(pairing.odd, options.commit)
     for last in map(auditor.replay, pairing.gone):
-        outcome.add([] if last.skipped else [history.removed(last)], how.commit)
+        outcome.add([] if last.skipped else [history.removed(last)], options.commit)
     found = []
     for folder, baselines in pairing.baselines.items():
-        found.append(judged := auditor.judge(Place(tree, folder), baselines, how))
+        found.append(judged := auditor.judge(Place(tree, folder), baselines, options))
         outcome.count(judged.audit)
-        outcome.take(judged.graded, how.commit)
-        outcome.add(_new_leftovers(judged.place, [] if how.everything else baselines), how.commit)
+        outcome.take(judged.graded, options.commit)
+        outcome.add(_new_leftovers(judged.place, [] if options.everything else baselines), options.commit)
     return found
 
 

@@ -20,7 +20,7 @@ from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, lookup
 from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
 from delegation_audit.journal.rules.catalog import RULES
-from delegation_audit.journal.rules.chain import peek
+from delegation_audit.journal.rules.chain import read_json
 from delegation_audit.journal.rules.digests import RESULT_UNVERIFIED
 from delegation_audit.store.plans.find import afresh, all_afresh, disk_of
 from delegation_audit.system.writing import rename, write_whole
@@ -47,21 +47,23 @@ class Gate:
         """From now on the engine sees this file in the plan. One that is already there is never replaced."""
         plan, view = self.plan, self.view
         write_whole(scratch := f"{plan.scratch}/{len(self._staged)}", chunks, plan.scratch)
-        there, before = lookup(view.files, f"{view.folder}/{path}"), peek(view, path)
-        disk_of(view).pretend(f"{view.folder}/{path}", scratch)
+        there, before = lookup(view.files, f"{view.folder}/{path}"), read_json(view, path)
+        disk_of(view).overlay(f"{view.folder}/{path}", scratch)
         if there is None:
             self._staged[path] = scratch
             return
         with open(scratch, "rb") as file:
             same = there.kind == FILE and sha256(view.files.chunks(there)) == sha256(file)
         if not same and (
-            before is None or not path.endswith(".json") or _meaning(path, before) != _meaning(path, peek(view, path))
+            before is None
+            or not path.endswith(".json")
+            or _meaning(path, before) != _meaning(path, read_json(view, path))
         ):
             raise CannotCheck(
                 f"nothing was written: {view.label}/{path} is already there, and differs. "
                 "Give that file, or give it another name first"
             )
-        disk_of(view).pretend(f"{view.folder}/{path}", there.key)
+        disk_of(view).overlay(f"{view.folder}/{path}", there.key)
 
     def admit(self, event: Json) -> None:
         if problem := schemas.event_problem(event):

@@ -22,7 +22,7 @@ from delegation_audit.journal.rules import launch as conditions
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.journal.rules.commits import writers
 from delegation_audit.journal.rules.routing import TREE_CHANGED_NOTE
-from delegation_audit.store.plans.auditor import How
+from delegation_audit.store.plans.auditor import AuditOptions
 from delegation_audit.store.worktree_index import WorktreeIndex, open_worktree
 from delegation_audit.system import lock
 from delegation_audit.system.clock import utc
@@ -59,7 +59,7 @@ def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.
 
 
 def observe(folder: PlanFolder, task: str | None) -> list[Json]:
-    judged, rows = judge_on_disk(folder.auditor, folder.place, [], How(), folder.notes), []
+    judged, rows = judge_on_disk(folder.auditor, folder.place, [], AuditOptions(), folder.notes), []
     halting = [one for one in judged.graded.new if one.halts and not RULES[one.rule].about_seal]
     if halting or judged.replay.skipped:
         raise CannotCheck(fault_line(halting[0]) if halting else "this plan is older than journals")

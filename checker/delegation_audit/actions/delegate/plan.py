@@ -21,7 +21,7 @@ from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.checkpoints.write import ReadOnlyRepository
 from delegation_audit.store.plans.advice import Situation, Stage, advise
-from delegation_audit.store.plans.auditor import Auditor, Baseline, How
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.find import afresh, disk_of, path_of
 from delegation_audit.store.plans.target import named_plan
@@ -111,7 +111,7 @@ class OpenPlan:
         self.place = place = afresh(folder.place)
         self.scratch = f"{folder.path}/{layout.LOCK}"
         self.judged = folder.auditor.judge(
-            place, folder.baselines(place), How(cited_files=bool(folder.key or folder.auditor.policy.signers))
+            place, folder.baselines(place), AuditOptions(cited_files=bool(folder.key or folder.auditor.policy.signers))
         )
         self.replay = self.judged.replay
         if fault := next(self._stoppers(), None):

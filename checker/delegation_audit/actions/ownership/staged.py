@@ -22,7 +22,7 @@ LOST_MAIN = (
 )
 
 
-class Making(NamedTuple):
+class PendingCommit(NamedTuple):
     """A commit in the making."""
 
     repo: Repo
@@ -31,29 +31,29 @@ class Making(NamedTuple):
     merging: list[str]
 
 
-def check_delegate(worktrees: WorktreeIndex, making: Making) -> Iterator[Finding]:
+def check_delegate(worktrees: WorktreeIndex, pending: PendingCommit) -> Iterator[Finding]:
     """A delegate answers for its own commit, never for the parent's faults."""
     delegates = worktrees.delegates_here
-    if faults := list(rules.delegate_faults(delegates, making.changes, made=False)):
-        undone = _undone(worktrees, delegates[0], making, [found.path or "" for found in faults])
+    if faults := list(rules.delegate_faults(delegates, pending.changes, made=False)):
+        undone = _undone(worktrees, delegates[0], pending, [found.path or "" for found in faults])
         yield from (found for found in faults if found.path not in undone)
-    yield from (rules.nested(delegates[0], child) for child in _own_launches(worktrees, making))
+    yield from (rules.nested(delegates[0], child) for child in _own_launches(worktrees, pending))
 
 
-def _undone(worktrees: WorktreeIndex, delegate: Recorded, making: Making, paths: list[str]) -> set[str]:
+def _undone(worktrees: WorktreeIndex, delegate: Recorded, pending: PendingCommit, paths: list[str]) -> set[str]:
     """Paths that go back to how they were before the delegate's first commit, as when it amends away a stray change."""
-    repo, home = making.repo, worktrees.worktree_at(delegate.replay.place.files.location)
+    repo, home = pending.repo, worktrees.worktree_at(delegate.replay.place.files.location)
     theirs = home.head if home and home.path != repo.top else None
     if not (repo.head and theirs and (fork := repo.merge_base(repo.head.id, theirs))):
         return set()
     was, now = repo.tree(fork), repo.tree(repo.head)
-    return {path for path in paths if lookup(was, path) == lookup(making.tree, path) != lookup(now, path)}
+    return {path for path in paths if lookup(was, path) == lookup(pending.tree, path) != lookup(now, path)}
 
 
-def _own_launches(worktrees: WorktreeIndex, making: Making) -> Iterator[Recorded]:
+def _own_launches(worktrees: WorktreeIndex, pending: PendingCommit) -> Iterator[Recorded]:
     """Launches in this worktree's plans that neither another worktree nor a parent commit has."""
-    repo, auditor = making.repo, worktrees.auditor
-    committed = [repo.tree(commit) for commit in (repo.head, *making.merging)]
+    repo, auditor = pending.repo, worktrees.auditor
+    committed = [repo.tree(commit) for commit in (repo.head, *pending.merging)]
     for replay in map(auditor.replay, read_checkout(repo, auditor.policy).places if worktrees.is_linked else ()):
         new = set(replay.state.delegations)
         for other in (one for one in worktrees.elsewhere if one.place.name == replay.place.name):
@@ -63,26 +63,26 @@ def _own_launches(worktrees: WorktreeIndex, making: Making) -> Iterator[Recorded
         yield from (Recorded(replay, replay.state.delegations[name]) for name in sorted(new))
 
 
-def check_trespass(worktrees: WorktreeIndex, making: Making, replays: list[Replay]) -> Iterator[Finding]:
+def check_owned_paths(worktrees: WorktreeIndex, pending: PendingCommit, replays: list[Replay]) -> Iterator[Finding]:
     for owner in writers(replays):
-        if faults := list(rules.trespasses(owner, making.changes)):
-            theirs = _integrated(worktrees, owner, making)
+        if faults := list(rules.owned_path_faults(owner, pending.changes)):
+            theirs = _integrated(worktrees, owner, pending)
             yield from (found for found in faults if found.path not in theirs)
 
 
-def _integrated(worktrees: WorktreeIndex, owner: Recorded, making: Making) -> set[str]:
+def _integrated(worktrees: WorktreeIndex, owner: Recorded, pending: PendingCommit) -> set[str]:
     """Paths that come from the delegate's own commits, by merge, squash, cherry-pick or rebase."""
-    repo = making.repo
+    repo = pending.repo
     tips = worktrees.tips_of(owner, repo.refs("refs/heads/", "refs/remotes/"))
     commits = repo.commits([*tips, *([f"^{repo.head.id}"] if repo.head else [])]) if tips else []
-    in_hand = " ".join([*making.merging, *map(repo.state_file, _INTEGRATING)])
+    in_hand = " ".join([*pending.merging, *map(repo.state_file, _INTEGRATING)])
     changed = repo.changed_paths(commit.id for commit in commits)
     if any(commit.id in in_hand for commit in commits):
         return {path for paths in changed.values() for path in paths}
-    return {path for paths in changed.values() for path, change in paths.items() if making.changes.get(path) == change}
+    return {path for paths in changed.values() for path, change in paths.items() if pending.changes.get(path) == change}
 
 
-def check_borrowed(worktrees: WorktreeIndex, making: Making, names: Sequence[str]) -> Iterator[Finding]:
+def check_borrowed(worktrees: WorktreeIndex, pending: PendingCommit, names: Sequence[str]) -> Iterator[Finding]:
     """For a commit that is no delegate's, and carries the trailers of some."""
     authors = []
     for plan, _, name in (one.partition("/") for one in names):
@@ -90,7 +90,7 @@ def check_borrowed(worktrees: WorktreeIndex, making: Making, names: Sequence[str
         authors += [Recorded(replay, one) for replay, one in found if one and one.writes]
     hint = "this message has the delegate's trailer: put your own change in a commit of its own, without it"
     if authors:
-        yield from (found._replace(hint=hint) for found in rules.delegate_faults(authors, making.changes, made=True))
+        yield from (found._replace(hint=hint) for found in rules.delegate_faults(authors, pending.changes, made=True))
 
 
 def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:
@@ -98,7 +98,7 @@ def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:
     for replay in replays:
         for reader in (one for one in replay.open() if not one.writes):
             if not replay.event(reader.ordinal).get("note", "").startswith(READ_ONLY_NOTE + "none"):
-                yield rules.spoils_read_only(Recorded(replay, reader))
+                yield rules.read_only_disturbed(Recorded(replay, reader))
 
 
 def unrecorded_branch(repo: Repo, worktrees: WorktreeIndex) -> Finding | None:

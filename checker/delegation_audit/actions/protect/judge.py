@@ -28,7 +28,7 @@ from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit
 from delegation_audit.system.git.walks import new_commits
 from delegation_audit.trust import propose, refusal
-from delegation_audit.trust.decide import Account, Standing, decide
+from delegation_audit.trust.decide import Account, TaskStanding, decide
 from delegation_audit.trust.evidence import PathKinds, People, Update, Witnessed
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Change, Submitted, Way, is_among_submissions, require
@@ -93,7 +93,7 @@ class Judge:
                 gaps |= dict.fromkeys(delivery.not_allowed, max(gap, Gap.NOT_ALLOWED))
                 for path in gaps.keys() & account.unaccounted:
                     if path not in nearest or gaps[path] < nearest[path].gap:
-                        nearest[path] = Standing(delivery, gaps[path])
+                        nearest[path] = TaskStanding(delivery, gaps[path])
         unexplained = [path for path in self.lacking_task(account) if path not in nearest]
         for grant in self.grants.opened:
             for standing in propose.only_in_latest(grant, self.policy, unexplained):
@@ -117,7 +117,7 @@ class Judge:
 
     def unsubmitted(
         self, paths: Sequence[str], first: Collection[str] = (), enough: Gap | None = Gap.UNWITNESSED
-    ) -> Iterator[Standing]:
+    ) -> Iterator[TaskStanding]:
         """The tasks that have some of these paths, newest plan first, until each path has one that is near `enough`."""
         change, left = self.account.requirement.change, sorted(paths)
         named = {(own.grant.plan.root, own.name) for own in self.account.requirement.deliveries}
@@ -137,7 +137,7 @@ class Judge:
             if not left:
                 return
 
-    def standings_in(self, copies: list[Copy], change: Change) -> list[Standing]:
+    def standings_in(self, copies: list[Copy], change: Change) -> list[TaskStanding]:
         """How each task of a plan would stand, if it were submitted."""
         proposed = [submitted for grant in self.grants.for_copies(copies) for submitted in propose.every_task(grant)]
         return self.decide(change._replace(submitted=proposed)).standings

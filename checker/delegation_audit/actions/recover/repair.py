@@ -18,7 +18,7 @@ from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Entry, Place, is_inside, join, lookup, walk
 from delegation_audit.journal.rules.catalog import RULES
-from delegation_audit.journal.rules.chain import peek
+from delegation_audit.journal.rules.chain import read_json
 from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
 from delegation_audit.journal.rules.records import BROKEN_SEQUENCE
 from delegation_audit.store.checkpoints.contents import is_gits
@@ -206,5 +206,5 @@ def _blamed(judged: Judged, found: Finding) -> int:
 
 def _snapshot_position(place: Place) -> int:
     with suppress(TypeError, KeyError, AttributeError, ValueError, OverflowError):
-        return max(int(one.get("seq", 0)) for one in peek(place, layout.SNAPSHOT)["positions"].values())
+        return max(int(one.get("seq", 0)) for one in read_json(place, layout.SNAPSHOT)["positions"].values())
     return 0

@@ -20,7 +20,7 @@ from delegation_audit.journal.rules.commits import Recorded
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.delegation_index import DelegationIndex
-from delegation_audit.store.plans.outcome import Exemption, Outcome
+from delegation_audit.store.plans.outcome import GrantedException, Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.store.refs import RefView
@@ -56,7 +56,7 @@ class Review(NamedTuple):
     unfinished: dict[str, tuple[str, list[str]]]  # by delegation, its outcome and its commits
     unobserved: list[str]
     widened: list[Widening]
-    exceptions: list[Exemption]
+    exceptions: list[GrantedException]
     named_by_checks: dict[str, str]  # by path, the check
     judges: list[str]  # changes to CI or the policy
 

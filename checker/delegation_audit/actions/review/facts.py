@@ -8,7 +8,7 @@ from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.statement import SIGNED_OFF, ContractRef, Statement
-from delegation_audit.journal.rules.chain import peek
+from delegation_audit.journal.rules.chain import read_json
 
 
 class Approver(NamedTuple):
@@ -37,7 +37,7 @@ class Witness(NamedTuple):
     checks: list[str]  # those that were not closed by a sign-off
 
 
-def verdict(passed: bool, checks: list[str]) -> str:
+def witness_result(passed: bool, checks: list[str]) -> str:
     """Of a witness on a task. One that only saw a sign-off has run nothing."""
     return "FAILED" if not passed else "passed" if checks else "signed off, and not run"
 
@@ -85,7 +85,7 @@ def outcome_of(replay: Replay, delegation: Delegation) -> str:
     """The journal records a refusal as `failed`. The receipt tells them apart."""
     if delegation.state != "failed":
         return delegation.state if delegation.end else "open"
-    receipt = peek(replay.place, f"{delegation.folder}/{layout.RECEIPT}")
+    receipt = read_json(replay.place, f"{delegation.folder}/{layout.RECEIPT}")
     return "refused" if isinstance(receipt, dict) and receipt.get("status") == "refused" else "failed"
 
 

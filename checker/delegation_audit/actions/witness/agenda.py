@@ -17,7 +17,7 @@ from delegation_audit.journal.records.policy import Policy, WitnessSettings
 from delegation_audit.journal.records.statement import Result
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.store.plans.advice import Stage
-from delegation_audit.store.plans.auditor import Auditor, How
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
@@ -25,7 +25,7 @@ from delegation_audit.store.policy.default_branch import default_branch_seen_fro
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust import propose, refusal
-from delegation_audit.trust.decide import Standing
+from delegation_audit.trust.decide import TaskStanding
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import TO_RUN, Requirement
 
@@ -171,7 +171,7 @@ def _protected(repo: Repo, start: Commit, commit: Commit, refs: list[str], own: 
             yield judge
 
 
-def _unsubmitted(judge: Judge, names: set[str], has_base: bool) -> list[Standing]:
+def _unsubmitted(judge: Judge, names: set[str], has_base: bool) -> list[TaskStanding]:
     """The tasks that have a path of the change. With no base, every task."""
     account, index = judge.account, judge.grants.index
     if has_base:
@@ -185,7 +185,7 @@ def _unsubmitted(judge: Judge, names: set[str], has_base: bool) -> list[Standing
     return [standing for standing in standings if not names or standing.delivery.grant.plan.name in names]
 
 
-def _passed_over(judge: Judge, standings: list[Standing], requirement: Requirement, names: set[str]) -> list[str]:
+def _passed_over(judge: Judge, standings: list[TaskStanding], requirement: Requirement, names: set[str]) -> list[str]:
     """Why nothing is run for the tasks that were submitted, or that have paths for which no other is run."""
     covered = {path for delivery in requirement.due for path in delivery.paths}
     notes: dict[str, str] = {}
@@ -207,7 +207,7 @@ def _audit_plan(auditor: Auditor, copy: Replayed, outcome: Outcome) -> bool:
     What still waits for a signature is no fault here: nothing of it is run, and nothing rests on it.
     """
     stage = Stage.CHECKPOINT if copy.checkpoint else Stage.WORKING
-    judged = auditor.judge(copy.replay.place, how=How(stage, everything=True))
+    judged = auditor.judge(copy.replay.place, options=AuditOptions(stage, everything=True))
     advised = {finding.fingerprint: finding for finding in judged.graded.new}
     faults = (finding for finding in judged.audit.findings if not RULES[finding.rule].awaits_signature)
     graded = grade((advised.get(finding.fingerprint, finding) for finding in faults), auditor.policy)

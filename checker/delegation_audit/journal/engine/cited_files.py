@@ -19,7 +19,7 @@ class CitedFiles(NamedTuple):
     logs: Iterable[str]
 
 
-def at_stake(before: State, after: State, changed: Collection[str]) -> CitedFiles:
+def to_recheck(before: State, after: State, changed: Collection[str]) -> CitedFiles:
     """The cited files to check again, once a journal has grown and these paths of its plan have changed.
 
     A delegation's check reads only its own folder, and a log's only that log, unless a result lies elsewhere, a link
@@ -29,7 +29,12 @@ def at_stake(before: State, after: State, changed: Collection[str]) -> CitedFile
         return CitedFiles(after.delegations, after.logs)
     inside = (path.removeprefix(layout.DELEGATIONS + "/") for path in changed if path.startswith(layout.DELEGATIONS))
     launched = islice(after.delegations, len(before.delegations), None)
-    names = [*after.results.roaming, *(path.partition("/")[0] for path in inside), *before.holdings.open, *launched]
+    names = [
+        *after.results.outside_folder,
+        *(path.partition("/")[0] for path in inside),
+        *before.holdings.open,
+        *launched,
+    ]
     return CitedFiles(dict.fromkeys(names), dict.fromkeys([*changed, *islice(after.logs, len(before.logs), None)]))
 
 

@@ -20,7 +20,7 @@ from delegation_audit.journal.rules import blockers, contract, evidence, launch,
 from delegation_audit.journal.rules.chain import load_chain
 from delegation_audit.journal.rules.records import LIMIT_EXCEEDED
 
-Watch = Callable[[Place, Iterable[bytes]], Iterable[bytes]]  # sees a journal file's bytes go by
+ProgressCallback = Callable[[Place, Iterable[bytes]], Iterable[bytes]]  # sees a journal file's bytes go by
 _HANDLERS: dict[str, Callable[[Replay, Json, At], None]] = {
     "approval": contract.on_approval,
     "amendment": contract.on_amendment,
@@ -34,11 +34,13 @@ _HANDLERS: dict[str, Callable[[Replay, Json, At], None]] = {
 }
 
 
-def unwatched(place: Place, chunks: Iterable[bytes]) -> Iterable[bytes]:
+def no_progress(place: Place, chunks: Iterable[bytes]) -> Iterable[bytes]:
     return chunks
 
 
-def begin(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify = cannot_verify) -> Replay:
+def begin(
+    place: Place, policy: Policy, progress: ProgressCallback = no_progress, verify: Verify = cannot_verify
+) -> Replay:
     """Loads the contracts and replays the archives. What is left is to `advance` by the live journal."""
     chain, findings = load_chain(place)
     replay = Replay(place, policy, chain, State(), verify)
@@ -49,17 +51,19 @@ def begin(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify
         _stop(replay, layout.JOURNAL, None, "events", "the plan has more than 1 GiB of events")
     for name, last in layout.journal_files(place.listing()):
         if last is not None and not replay.stopped and (entry := place.listing()[name]).kind == FILE:
-            advance(replay, watch(place, place.files.chunks(entry)), name)
+            advance(replay, progress(place, place.files.chunks(entry)), name)
         if last is not None and not replay.stopped:
             intake.end_archive(replay, f"{place.label}/{name}", last)
     return replay
 
 
-def whole(place: Place, policy: Policy, watch: Watch = unwatched, verify: Verify = cannot_verify) -> Replay:
+def whole(
+    place: Place, policy: Policy, progress: ProgressCallback = no_progress, verify: Verify = cannot_verify
+) -> Replay:
     """Replays the archives and the live journal."""
-    replay, live = begin(place, policy, watch, verify), place.listing().get(layout.JOURNAL)
+    replay, live = begin(place, policy, progress, verify), place.listing().get(layout.JOURNAL)
     if live and live.kind == FILE:
-        advance(replay, watch(place, place.files.chunks(live)))
+        advance(replay, progress(place, place.files.chunks(live)))
     return replay
 
 

@@ -244,6 +244,12 @@ _FORMER_CONTENT: dict[str, Callable[..., str]] = {
     "seal-no-verifier": lambda tail: f"cannot be verified here {tail}",
     "seal-bad-signature": lambda tail: f"has a signature that does not verify {tail}",
     "seal-unlisted": lambda tail: f"is not signed by a key that allowed_signers lists for the time of signing {tail}",
+    # Checkpoints
+    "checkpoint-ref": lambda ref: f"{ref} is not a commit under refs/delegation-audit/plans/<plan>/<id>",
+    "checkpoint-plan": lambda commit, name, short_id: (
+        f"checkpoint {commit[:12]} does not hold exactly one plan {name} with the id {short_id}"
+    ),
+    "checkpoint-empty": lambda name: f"the checkpoint holds no contract or journal of {name}",
     # The snapshot
     "snapshot-size": lambda: "state.json is larger than 16 MiB",
     "snapshot-nesting": lambda: "state.json nests deeper than 32 levels",

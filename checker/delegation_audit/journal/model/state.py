@@ -190,7 +190,7 @@ class Results(SimpleNamespace):
 
     def __init__(self) -> None:
         self.elsewhere: dict[str, str] = {}  # the delegation, by each path that it may be at
-        self.roaming: list[str] = []  # those delegations
+        self.outside_folder: list[str] = []  # those delegations
 
 
 _PARTS = ("intake", "losses", "revisions", "tasks", "holdings", "results")

@@ -39,7 +39,7 @@ def load_chain(place: Place) -> tuple[Chain | None, list[Finding]]:
     return loader.load(), loader.findings
 
 
-def peek(place: Place, name: str) -> Any:
+def read_json(place: Place, name: str) -> Any:
     """A JSON file of the plan, or None if it cannot be had. Whatever is wrong with it is reported elsewhere."""
     entry = lookup(place.files, join(place.folder, name))
     try:
@@ -53,7 +53,7 @@ def revision_documents(replay: Replay) -> list[Json]:
     revisions = []
     for revision in replay.chain.final:
         name = f"{layout.REVISIONS}/contract.r{revision.revision}.json" if revision.revision > 1 else layout.CONTRACT
-        document = peek(replay.place, name)
+        document = read_json(replay.place, name)
         if not isinstance(document, dict) or contract.compute_id(document) != revision.id:
             raise Moved
         revisions.append(document)
@@ -120,7 +120,7 @@ class _Loader:
         return Chain(by_id, final, final[0].generation, first["plan"], self.fault)
 
     def has_new_snapshot(self) -> bool:
-        snapshot = peek(self.place, layout.SNAPSHOT)
+        snapshot = read_json(self.place, layout.SNAPSHOT)
         return isinstance(snapshot, dict) and "positions" in snapshot and "contract_id" in snapshot
 
     def document(self, name: str, entry: Entry | None) -> Json | None:
@@ -232,7 +232,7 @@ class _Loader:
     def pending(self, first: Json, live: contract.Contract) -> list[contract.Contract]:
         """A pending revision grants nothing, so a broken one matters only to an approval that cites it."""
         number = live.revision + 1
-        document = peek(self.place, f"{layout.REVISIONS}/.contract.r{number}.json.pending")
+        document = read_json(self.place, f"{layout.REVISIONS}/.contract.r{number}.json.pending")
         if document is None or schemas.problem("contract", document) or _broken_link(document, number, first, live):
             return []
         revision = contract.from_document(document)

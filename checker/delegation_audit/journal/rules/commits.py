@@ -134,7 +134,7 @@ def delegate_faults(authors: list[Recorded], changes: Changes, made: bool) -> It
         yield _about_change(rule, author, path, change, f"{author.describe()} changes {path}, {what}")
 
 
-def trespasses(owner: Recorded, changes: Changes) -> Iterator[Finding]:
+def owned_path_faults(owner: Recorded, changes: Changes) -> Iterator[Finding]:
     """The paths of someone else's commit that an open delegation owns."""
     surface, policy = owner.replay.owned_surface(owner.delegation), owner.replay.policy
     shared = surface_of(policy.shared_paths)
@@ -167,6 +167,6 @@ def not_completed(recorded: Recorded) -> Finding | None:
     return finding(NOT_COMPLETED, replay.place.name, at_file(None, name), message)
 
 
-def spoils_read_only(reader: Recorded) -> Finding:
+def read_only_disturbed(reader: Recorded) -> Finding:
     message = f"the read-only {reader.describe()} is open, and this commit moves HEAD, so it will be recorded as failed"
     return finding(READ_ONLY_DISTURBED, reader.replay.place.name, reader.replay.at(reader.delegation.ordinal), message)

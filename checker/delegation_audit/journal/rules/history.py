@@ -12,7 +12,7 @@ from delegation_audit.journal.records import approval, journal, layout, limits
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.digests import has_digest, sha256, with_lf
 from delegation_audit.journal.records.files import FILE, FOLDER, LINK, Entry, Place, is_inside, lookup, read, walk
-from delegation_audit.journal.rules.chain import peek
+from delegation_audit.journal.rules.chain import read_json
 from delegation_audit.journal.rules.digests import is_prompt
 from delegation_audit.journal.rules.seals import read_seal
 
@@ -176,8 +176,8 @@ def _damaged(base: Place, entry: Entry, new: Replay, path: str, count: int, flat
         elif kind == "gate log":
             same = sha256(with_lf(base.files.chunks(entry))) == sha256(with_lf(place.files.chunks(now.entry)))
         else:
-            before = peek(base, path)
-            same = before is not None and before == peek(place, path)
+            before = read_json(base, path)
+            same = before is not None and before == read_json(place, path)
         if not same:
             return kind
     return None

@@ -8,7 +8,7 @@ from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.policy import addon_enabled
-from delegation_audit.journal.rules.chain import peek
+from delegation_audit.journal.rules.chain import read_json
 from delegation_audit.journal.rules.conditions import check_prerequisites
 from delegation_audit.journal.rules.contract import require_approval, warn_of_newer_approval
 
@@ -128,7 +128,7 @@ def unmet(replay: Replay, contract: Contract | None, event: Json) -> Iterator[tu
 def disabled_addons(replay: Replay) -> Iterator[Finding]:
     if not replay.state.holdings.open:
         return
-    place, config = replay.place, peek(replay.place, layout.CONFIG)
+    place, config = replay.place, read_json(replay.place, layout.CONFIG)
     for delegation in replay.open():
         addon = replay.policy.addons.get(delegation.via)
         if addon_enabled(config, delegation.via) is False:

@@ -92,7 +92,7 @@ def _end(replay: Replay, delegation: Delegation, event: Json, at: At) -> None:
     end = End(event["state"], at.ordinal, at.seq or 0, path, event.get("result_digest") if path else None)
     replay.state.delegations[delegation.id] = Delegation._make((*delegation[:-1], end))
     if path and path.rpartition("/")[0] != delegation.folder:
-        results.roaming.append(delegation.id)
+        results.outside_folder.append(delegation.id)
         for candidate in replay.place.candidates(path):
             owner = replay.state.delegations.get(results.elsewhere.get(candidate, ""))
             if not (owner and owner.end and owner.end.result_digest):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.store.plans.outcome import Exemption
+from delegation_audit.store.plans.outcome import GrantedException
 from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo
 
@@ -12,7 +12,7 @@ _SUBJECT = re.compile(r"Adopt (.*) at seq ([0-9]{1,18})\n")
 _RULE = re.compile(r"^(?:Adopted: [0-9a-f]{16}|Accepted: [0-9a-f]{16} error) ([a-z-]+)", re.MULTILINE)
 
 
-def adoptions(repo: Repo, checkpoints: Sequence[Checkpoint]) -> Iterator[Exemption]:
+def adoptions(repo: Repo, checkpoints: Sequence[Checkpoint]) -> Iterator[GrantedException]:
     """A checkpoint with no `Adopted:` line, as format 1 allows, says only what the plan then had, and not by whom."""
     options = "--no-commit-header", "--reverse", "--format=%x00%ct %B", "--basic-regexp", "--grep=^Adopt ", "--stdin"
     said = (
@@ -23,4 +23,4 @@ def adoptions(repo: Repo, checkpoints: Sequence[Checkpoint]) -> Iterator[Exempti
             by = re.search(r"^Adopted-By: (.*)", message, re.MULTILINE)
             rules = tuple(dict.fromkeys(_RULE.findall(message[message.find("\nAdopted: ") + 1 :])))
             when = utc(int(time)) if time.isdigit() and len(time) < 12 else None
-            yield Exemption("adoption", subject[1], rules, by and by[1], when, seq=int(subject[2]))
+            yield GrantedException("adoption", subject[1], rules, by and by[1], when, seq=int(subject[2]))

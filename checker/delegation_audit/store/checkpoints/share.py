@@ -9,7 +9,7 @@ from delegation_audit.journal.records.files import FILE, FOLDER, Entry, walk
 from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD, secret_finding
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
-from delegation_audit.store.checkpoints.sync import Standing, Sync
+from delegation_audit.store.checkpoints.sync import Sync, SyncState
 from delegation_audit.store.checkpoints.write import Draft, write_checkpoints
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.outcome import Outcome
@@ -41,9 +41,9 @@ def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
     for ours in local:
         other = theirs.get(ours.tail)
         synced = _standing(repo, auditor, ours, other)._replace(remote=remote)
-        if synced.standing in (Standing.behind, Standing.diverged):
+        if synced.state in (SyncState.behind, SyncState.diverged):
             done.held.append((ours, synced))
-        elif synced.standing is not Standing.published:
+        elif synced.state is not SyncState.published:
             follows = other is None or repo.reaches([ours.commit], other.commit)
             due.append(_joined(repo, ours, other) if other and not follows else ours)
             if auditor.policy.rules.get(SECRET_IN_RECORD.name) != OFF:
@@ -70,18 +70,18 @@ def _theirs(repo: Repo, remote: str, local: list[Checkpoint]) -> dict[str, Check
 def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint | None) -> Sync:
     """A checkpoint that follows theirs is sent whatever it holds: an adoption is for the remote to judge."""
     if theirs is None or ours.commit == theirs.commit:
-        return Sync(Standing.published if theirs else Standing.unpublished)
+        return Sync(SyncState.published if theirs else SyncState.unpublished)
     if repo.reaches([ours.commit], theirs.commit):
-        return Sync(Standing.ahead)
+        return Sync(SyncState.ahead)
     place = checkpoint_refs.open_checkpoint(repo, ours)
     found = (
         sync.compare(auditor, place, checkpoint_refs.open_checkpoint(repo, theirs))
         if place
-        else Sync(Standing.diverged)
+        else Sync(SyncState.diverged)
     )
     has_head = "\nHead: " in ours.message and not repo.reaches([theirs.commit], ours.commit)
     # With the same events, the remote may not yet know where the parent stands.
-    return Sync(Standing.ahead) if found.standing is Standing.published and has_head else found
+    return Sync(SyncState.ahead) if found.state is SyncState.published and has_head else found
 
 
 def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:

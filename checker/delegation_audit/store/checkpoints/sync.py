@@ -18,7 +18,7 @@ from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote
 
 
-class Standing(StrEnum):
+class SyncState(StrEnum):
     unpublished = "unpublished"
     published = "published"
     ahead = "ahead"
@@ -27,7 +27,7 @@ class Standing(StrEnum):
 
 
 class Sync(NamedTuple):
-    standing: Standing
+    state: SyncState
     remote: str | None = None
     by_signatures: bool = False  # it lacks nothing else
     unsent: bool = False  # it has signatures that the published version lacks
@@ -36,40 +36,42 @@ class Sync(NamedTuple):
         take = f"`delegation-audit restore {shlex.quote(plan)} --from {shlex.quote(self.remote or '')}`"
         if self.by_signatures:
             return f"`delegation-audit fetch {shlex.quote(self.remote or '')}` brings in the signatures that it lacks"
-        if self.unsent and self.standing is Standing.behind:
+        if self.unsent and self.state is SyncState.behind:
             return f"{take} brings in the rest and keeps your signatures; then `delegation-audit publish` sends them"
         return {
-            Standing.ahead: "`delegation-audit publish` sends the rest",
-            Standing.behind: f"{take} brings in the rest",
-            Standing.diverged: f"{take} takes the published version, sets ours aside, and lists the events to do again",
-        }.get(self.standing)
+            SyncState.ahead: "`delegation-audit publish` sends the rest",
+            SyncState.behind: f"{take} brings in the rest",
+            SyncState.diverged: (
+                f"{take} takes the published version, sets ours aside, and lists the events to do again"
+            ),
+        }.get(self.state)
 
     def describe(self, plan: str) -> str:
         return ": ".join(filter(None, [f"{plan} {self}", self.way_on(plan)]))
 
     def __str__(self) -> str:
         return {
-            Standing.unpublished: "is unpublished",
-            Standing.published: f"is as published on {self.remote}",
-            Standing.ahead: f"is ahead of {self.remote}",
-            Standing.behind: f"is behind {self.remote}",
-            Standing.diverged: f"has diverged from {self.remote}",
-        }[self.standing]
+            SyncState.unpublished: "is unpublished",
+            SyncState.published: f"is as published on {self.remote}",
+            SyncState.ahead: f"is ahead of {self.remote}",
+            SyncState.behind: f"is behind {self.remote}",
+            SyncState.diverged: f"has diverged from {self.remote}",
+        }[self.state]
 
 
 def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
     """By what they hold. Two clones may have made different commits of the same events."""
     if theirs is None:
-        return Sync(Standing.unpublished)
+        return Sync(SyncState.unpublished)
     names, their_names = approval_files(ours).keys(), approval_files(theirs).keys()
     lacking, unsent = auditor.losses(theirs, ours), bool(names - their_names)
     if not lacking:
         sizes = {(sum(map(len, journal.line_lists(one))), len(approval_files(one))) for one in (ours, theirs)}
-        return Sync(Standing.published if len(sizes) == 1 else Standing.ahead, unsent=unsent)
+        return Sync(SyncState.published if len(sizes) == 1 else SyncState.ahead, unsent=unsent)
     if _are_signatures(lacking, ours):
-        return Sync(Standing.behind, by_signatures=bool(their_names - names), unsent=unsent)
-    standing = Standing.behind if _are_signatures(auditor.losses(ours, theirs), theirs) else Standing.diverged
-    return Sync(standing, unsent=unsent)
+        return Sync(SyncState.behind, by_signatures=bool(their_names - names), unsent=unsent)
+    state = SyncState.behind if _are_signatures(auditor.losses(ours, theirs), theirs) else SyncState.diverged
+    return Sync(state, unsent=unsent)
 
 
 def _are_signatures(losses: list[Finding], place: Place) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from delegation_audit.journal.model.finding import Finding, at_file, finding
+from delegation_audit.journal.model.finding import FaultKey, Finding, at_file, finding
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import plan_id
@@ -15,7 +15,7 @@ from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.contents import BESIDE_CORE, is_gits, may_hold
 from delegation_audit.store.plans.advice import Stage
-from delegation_audit.store.plans.auditor import Auditor, Baseline, How
+from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.repo import Commit, Repo
@@ -23,8 +23,9 @@ from delegation_audit.system.git.repo import Commit, Repo
 _REMAKE = "make checkpoints with `delegation-audit checkpoint`, and send them with `delegation-audit publish`"
 
 
-def _misnamed(ref: str, what: str) -> Finding:
-    return finding(WRONG_PLAN, (checkpoint_refs.parse_ref(ref) or [None])[0], at_file(ref, what), what, hint=_REMAKE)
+def _misnamed(ref: str, key: FaultKey, message: str) -> Finding:
+    plan = (checkpoint_refs.parse_ref(ref) or [None])[0]
+    return finding(WRONG_PLAN, plan, at_file(ref, key.content), message, hint=_REMAKE, former=key.former)
 
 
 def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str | None) -> Outcome:
@@ -33,7 +34,8 @@ def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str
         hint = f"leave the ref. If it has to go, {history.HISTORY_REWRITTEN.ask}"
         outcome.add([history.rewritten(name, ref, f"{ref} deleted", "a checkpoint cannot be deleted", hint)])
     elif name is None or repo.resolve(new + "^{commit}") != new:
-        outcome.add([_misnamed(ref, f"{ref} is not a commit under {checkpoint_refs.LOCAL}<plan>/<id>")])
+        message = f"{ref} is not a commit under {checkpoint_refs.LOCAL}<plan>/<id>"
+        outcome.add([_misnamed(ref, FaultKey("checkpoint-ref", ref), message)])
     elif old and not repo.reaches([new], old):
         plan = ref.removeprefix(checkpoint_refs.LOCAL)
         hint = f"`delegation-audit restore {plan} --from REMOTE` takes the published version"
@@ -54,7 +56,7 @@ def check_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> Outcome
     outcome.waived |= on_the_way.waived
     outcome.exceptions |= on_the_way.exceptions | dict.fromkeys(adoptions(repo, [checkpoint]))
     if tip:
-        judged = auditor.judge(tip, [], How(Stage.CHECKPOINT, everything=True))
+        judged = auditor.judge(tip, [], AuditOptions(Stage.CHECKPOINT, everything=True))
         outcome.count(judged.audit, f"{checkpoint.plan}/{checkpoint.short_id}")
         outcome.take(judged.graded, checkpoint.commit)
     return outcome
@@ -69,16 +71,19 @@ def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, com
         place = places[commit.id] = checkpoint_refs.locate(repo.tree(commit), name)
         if place is None or not plan_id(place).startswith(short_id):
             message = f"checkpoint {commit.id[:12]} does not hold exactly one plan {name} with the id {short_id}"
-            outcome.add([_misnamed(ref, message)], commit.id)
+            outcome.add([_misnamed(ref, FaultKey("checkpoint-plan", commit.id, name, short_id), message)], commit.id)
             place = None
             if outcome.errors:
                 break
             continue
         parents = repo.objects.header(commit.id, "parent")
         earlier = (places.pop(one, None) or checkpoint_refs.locate(repo.tree(one), name) for one in parents)
-        judged = auditor.judge(place, [Baseline(one) for one in earlier if one], How(Stage.CHECKPOINT, narrow=True))
+        judged = auditor.judge(
+            place, [Baseline(one) for one in earlier if one], AuditOptions(Stage.CHECKPOINT, narrow=True)
+        )
         if judged.replay.skipped:
-            outcome.add([_misnamed(ref, f"the checkpoint holds no contract or journal of {name}")], commit.id)
+            message = f"the checkpoint holds no contract or journal of {name}"
+            outcome.add([_misnamed(ref, FaultKey("checkpoint-empty", name), message)], commit.id)
         outcome.count(judged.audit, f"{name}/{short_id}")
         outcome.take(judged.graded, commit.id)
         outcome.add(_strays(repo, commit, parents, judged.replay), commit.id)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from delegation_audit.journal.engine import cited_files, present
 from delegation_audit.journal.engine.grading import Graded, Known, grade, is_known, severities
-from delegation_audit.journal.engine.replay import Watch, unwatched
+from delegation_audit.journal.engine.replay import ProgressCallback, no_progress
 from delegation_audit.journal.model.audit import Audit, Probes, Secret
 from delegation_audit.journal.model.finding import OFF, Finding
 from delegation_audit.journal.model.replay import Replay
@@ -32,7 +32,7 @@ class Baseline(NamedTuple):
     accepted: Mapping[str, str] | None = None  # of a checkpoint: the severity of each finding that it had
 
 
-class How(NamedTuple):
+class AuditOptions(NamedTuple):
     stage: Stage = Stage.WORKING
     commit: str | None = None
     everything: bool = False  # old findings are listed too
@@ -55,11 +55,11 @@ class Judged(NamedTuple):
 
 
 class Auditor:
-    def __init__(self, policy: Policy, cache: Cache | None = None, watch: Watch = unwatched) -> None:
+    def __init__(self, policy: Policy, cache: Cache | None = None, progress: ProgressCallback = no_progress) -> None:
         self.policy = policy
         self.cache = cache
         self.verify = _verify
-        self._replays = Replays(policy, cache, watch, _verify)
+        self._replays = Replays(policy, cache, progress, _verify)
         self._secrets: dict[Entry, list[Secret]] = {}
 
     def replay(self, place: Place) -> Replay:
@@ -90,13 +90,13 @@ class Auditor:
         before, replay = self._replays.after(old, new)
         return history.compare(old, replay, before.lines if before else None, flat=True)[0]
 
-    def judge(self, place: Place, baselines: Sequence[Baseline] = (), how: How = How()) -> Judged:
+    def judge(self, place: Place, baselines: Sequence[Baseline] = (), options: AuditOptions = AuditOptions()) -> Judged:
         """A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about."""
         first = baselines[0].place if baselines else None
         before, replay = self._replays.after(first, place) if first else (None, self.replay(place))
-        asked = None if how.cited_files else cited_files.CitedFiles((), ())
-        only = _at_stake(before, replay) if before and how.narrow and how.cited_files else asked
-        audit = self.audit(replay, None if how.everything else first, only)
+        asked = None if options.cited_files else cited_files.CitedFiles((), ())
+        only = _at_stake(before, replay) if before and options.narrow and options.cited_files else asked
+        audit = self.audit(replay, None if options.everything else first, only)
 
         @cache
         def audit_of(base: Place) -> Audit:
@@ -112,8 +112,8 @@ class Auditor:
             recorded = max(recorded, lines)
         known = self._known(audit, baselines, audit_of)
         extended = any(one.halts for one in audit.findings) and _has_new_journal(place, baselines)
-        graded = grade([*rewrites, *audit.findings], self.policy, () if how.everything else known, extended)
-        where = Situation(place, how.stage, how.commit, bool(baselines))
+        graded = grade([*rewrites, *audit.findings], self.policy, () if options.everything else known, extended)
+        where = Situation(place, options.stage, options.commit, bool(baselines))
         advised = [advise(one, where, is_known(one, known)) for one in sorted(graded.new, key=_mending_order)]
         return Judged(audit, graded._replace(new=advised), recorded)
 
@@ -150,7 +150,7 @@ def _at_stake(before: Replay, after: Replay) -> cited_files.CitedFiles | None:
     if not (old and new and isinstance(tree, Tree)) or root_has_results:
         return None
     changed = trees.plain_changes(tree.objects, old, new)
-    return None if changed is None else cited_files.at_stake(before.state, after.state, changed)
+    return None if changed is None else cited_files.to_recheck(before.state, after.state, changed)
 
 
 def _unless_mended(rewrites: list[Finding], base: Audit, audit: Audit) -> list[Finding]:

@@ -12,7 +12,7 @@ from delegation_audit.journal.rules.records import no_plans
 from delegation_audit.store.plans.counts import PlanCounts
 
 
-class Exemption(NamedTuple):
+class GrantedException(NamedTuple):
     """A person's exception: a waiver that was used, or an adoption."""
 
     kind: str
@@ -33,7 +33,7 @@ class Outcome:
         self.old: set[str] = set()  # the fingerprints of errors that the baseline already had
         self.waived: set[str] = set()
         self.plan_names: set[str] = set()  # of those that were judged
-        self.exceptions: dict[Exemption, None] = {}
+        self.exceptions: dict[GrantedException, None] = {}
         self._findings: dict[tuple[str, str | None, bool], Finding] = {}  # the last says whether it is enforced
         self._plans: dict[str, tuple[int, int] | None] = {}
 
@@ -79,7 +79,7 @@ class Outcome:
             mark = str(waiver_of(found, self.policy))
             reason, by, at, until = self.policy.waivers[mark]
             self.waived.add(mark)
-            waiver = Exemption("waiver", found.plan, (found.rule,), by, at, mark, reason, until, found.seq)
+            waiver = GrantedException("waiver", found.plan, (found.rule,), by, at, mark, reason, until, found.seq)
             self.exceptions[waiver] = None
 
     def _keep(self, key: tuple[str, str | None, bool], found: Finding) -> None:

@@ -53,12 +53,12 @@ class Replays:
         self,
         policy: Policy,
         cache: Cache | None,
-        watch: engine.Watch = engine.unwatched,
+        progress: engine.ProgressCallback = engine.no_progress,
         verify: Verify = cannot_verify,
     ) -> None:
         self._policy = policy
         self._cache = cache
-        self._watch = watch
+        self._progress = progress
         self._verify = verify
 
     def of(self, place: Place) -> Replay:
@@ -89,16 +89,16 @@ class Replays:
     def _reach(self, place: Place, key: str | None, first: Cursor | None = None) -> _Reached:
         """`first` is tried before any other cursor."""
         if key is None or self._cache is None:
-            return _Reached(engine.whole(place, self._policy, self._watch, self._verify))
+            return _Reached(engine.whole(place, self._policy, self._progress, self._verify))
         start, stored, source = _furthest(self._cache, key, place, first)
         if stored is None:
-            replay = engine.begin(place, self._policy, self._watch, self._verify)
+            replay = engine.begin(place, self._policy, self._progress, self._verify)
         else:
             state = stored.state.copy() if source else stored.state
             replay = Replay(place, self._policy, stored.chain, state, self._verify)
         if source is None:
             return _Reached(replay, start, start)
-        engine.advance(replay, self._watch(place, source.rest()))
+        engine.advance(replay, self._progress(place, source.rest()))
         if replay.stopped or not replay.lines or (source.size and not source.ends_line):
             return _Reached(replay, None, start)
         blob = place.files.content_id(place.listing()[layout.JOURNAL])

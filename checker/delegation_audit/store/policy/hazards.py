@@ -60,7 +60,7 @@ def of_server(repo: Repo, own: OwnPolicy, branch: DefaultBranch, refs: Collectio
             yield from _against_branch(repo, own.policy, branch)
         elif requested := asking_for_protection(repo, branch):
             yield _protection_requested(own, requested, branch)
-            if not own.pinned:
+            if not own.is_installed:
                 yield from of_policy(requested, refs, branch.ref)
     except CannotCheck as error:
         yield Hazard(str(error), _INSTALL if own.policy.protect is None else "for a person: correct it")
@@ -68,7 +68,7 @@ def of_server(repo: Repo, own: OwnPolicy, branch: DefaultBranch, refs: Collectio
 
 def _protection_requested(own: OwnPolicy, requested: Policy, branch: DefaultBranch) -> Hazard:
     asked = f"the policy on {branch.name} asks to protect {_some(requested.protect.refs if requested.protect else ())}"
-    if own.pinned:
+    if own.is_installed:
         return Hazard(f"{asked}, but the server's has no [protect]: nothing is protected", _INSTALL)
     return Hazard(
         f"{asked}, and the server has no policy: it judges those refs by {branch.name}'s, which nobody installed",

@@ -23,7 +23,7 @@ class OwnPolicy(NamedTuple):
     """What the server's administrator has written."""
 
     policy: Policy
-    pinned: bool
+    is_installed: bool
 
 
 class ServerPolicy(NamedTuple):
@@ -35,12 +35,12 @@ def own_policy(repo: Repo, given: Policy | None = None) -> OwnPolicy:
     """`given` is the hook's --policy."""
     path = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
     if given:
-        return OwnPolicy(given, pinned=True)
+        return OwnPolicy(given, is_installed=True)
     if not os.path.lexists(path):
-        return OwnPolicy(Policy(), pinned=False)
+        return OwnPolicy(Policy(), is_installed=False)
     data = policies.bytes_of(path)
     policy = policies.from_bytes(data, path)
-    return OwnPolicy(policy, pinned=bool(policy.protect or load_toml(data).keys() - _OWN_SETTINGS))
+    return OwnPolicy(policy, is_installed=bool(policy.protect or load_toml(data).keys() - _OWN_SETTINGS))
 
 
 def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, moves_branch: Callable[[], bool]) -> ServerPolicy:
@@ -48,7 +48,7 @@ def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, moves_branch: Call
     policy = own.policy
     if branch.tip and policy.protects(branch.ref):
         return ServerPolicy(removed_keys.note_tip(repo, branch.tip).applied_to(policy))
-    if own.pinned:
+    if own.is_installed:
         return ServerPolicy(policy)
     try:
         requested = asking_for_protection(repo, branch)
