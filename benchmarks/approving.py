@@ -1,9 +1,9 @@
-"""What signed approvals add to the commit hook, and what the reviewer's summary adds to a check."""
+"""What signed approvals add to a commit, and what the reviewer's summary adds to a check."""
 
 import json
 import subprocess
 
-from workloads import BIN, HOOK, Command, Plan, Workload, commit, fill, git, python, ssh_key
+from workloads import BIN, Command, Plan, Workload, commit, fill, git, ssh_key, whole_commit
 
 TOOL = BIN / "delegation-audit"
 
@@ -21,16 +21,12 @@ def with_approver(root):
     return commit(root)
 
 
-def approved_commit_hook(root, scale):
+def commit_approved_plans(root, scale):
     with_approver(root)
     for number in range(plans := int(20 * scale)):
         run(root, TOOL, "approve", fill(Plan(root, f"PLAN_{number:03d}_gift_cards"), 200).dir, "--yes")
-    (root / "main.py").write_text("print()\n")
-    git(root, "add", "main.py")
-    run(root, *HOOK, "pre-commit")
-    command = Command([*HOOK, "pre-commit"], root, says=f"checked {plans} plans")
-    title = f"Commit hook, {plans} approved, ignored plans of 200 events, nothing new"
-    return Workload(title, command, "python -c pass", python("pass"), 8)
+    title = f"Added to `git commit`, {plans} approved, ignored plans of 200 events"
+    return whole_commit(root, title, f"checked {plans} plan", 9)
 
 
 def summary(root, scale, stray=False):
@@ -40,7 +36,7 @@ def summary(root, scale, stray=False):
     base = with_approver(shop)
     for number in range((plans := int(1000 * scale)) - 1):
         Plan(shop, f"PLAN_{number:05d}_gift_cards").worked()
-    plan = Plan(shop, f"PLAN_{plans:05d}_gift_cards", surfaces={f"n{one}": [f"src/n{one}/"] for one in range(5)})
+    plan = Plan(shop, f"PLAN_{plans:05d}_gift_cards", surfaces={f"n{task}": [f"src/n{task}/"] for task in range(5)})
     for task in range(5):
         plan.start(f"T-n{task}")
         plan.launch(f"d{task}", f"T-n{task}")
@@ -60,7 +56,8 @@ def summary(root, scale, stray=False):
     run(clone, TOOL, "fetch")
     check = [TOOL, "check", "--range", f"{base}..HEAD"]
     title = f"Markdown summary of {commits} commits among {plans:,} published plans"
-    title += ", and a path that no task has" * stray
+    if stray:
+        title += ", and a path that no task has"
     command = Command([*check, "--format", "markdown"], clone, says="`d4` completed | `lead`, **signed**")
     return Workload(title, command, "check --range", Command(check, clone, says="no errors"), 2)
 
@@ -70,4 +67,4 @@ def stray_summary(root, scale):
     return summary(root, scale, stray=True)
 
 
-ALL = {make.__name__: make for make in (approved_commit_hook, summary, stray_summary)}
+ALL = {make.__name__: make for make in (commit_approved_plans, summary, stray_summary)}

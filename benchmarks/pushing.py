@@ -41,7 +41,7 @@ def small_push(root, scale, sealed=False, target=0.8):
         tips.append(commit_plan())
         return receive(root, *tips[-2:], f"{events + 10 * number} events, 1 digest: no errors")
 
-    title = f"Push of 10 events onto {events:,}{', sealed' * sealed}, after an earlier push"
+    title = f"Push of 10 events onto {events:,}{', sealed' if sealed else ''}, after an earlier push"
     return Workload(title, push(), "parse", python(PARSE, plan.journal), target, push)
 
 
@@ -94,7 +94,7 @@ def long_push(root, scale):
             importer.stdin.write(f"{head}M 100644 inline {path}\ndata {len(data)}\n".encode() + data + b"\n")
     new = git(root, "rev-parse", "main")
     git(root, "repack", "-adq")
-    versions = "".join(f"{each}:{path}\n" for each in git(root, "rev-list", "--reverse", f"{old}..{new}").split())
+    versions = "".join(f"{oid}:{path}\n" for oid in git(root, "rev-list", "--reverse", f"{old}..{new}").split())
     command, baseline = (
         receive(root, old, new, f"{commits + 2} events"),
         Command(["git", "cat-file", "--batch"], root, versions),

@@ -36,6 +36,7 @@ class Workload(NamedTuple):
     target: float | None = None
     renew: Callable[[], Command] | None = None  # makes the next round's command, where work cannot be done twice
     by_memory: bool = False  # the ratio is of peak memory
+    less: Command | None = None  # the part of the work that is not ours. Its time is taken off
 
 
 def git(cwd, *arguments, stdin=None):
@@ -80,7 +81,8 @@ def full_audit(root, scale, gates=0):
     plan = fill(Plan(root), events := int(100_000 * scale), gates)
     title = f"Full audit, {events:,} events, 20% delegation events, {events // 20:,} results"
     command = Command([BIN / "delegation-audit", root], says=f"{events} events, {events // 20} digests: no errors")
-    title += f", {events // 20 * gates:,} gate runs" * bool(gates)
+    if gates:
+        title += f", {events // 20 * gates:,} gate runs"
     return Workload(title, command, "parse", python(PARSE, plan.journal), None if gates else 2)
 
 
@@ -97,23 +99,36 @@ def peer(root, scale):
     return Workload(f"Full audit, {events:,} events", command, "jsonschema on DWP's schema", baseline)
 
 
-def commit_hook(root, scale, ignored=True, events=200, target=10):
+def whole_commit(root, title, says, target):
+    """`git commit` of one changed file, with the hooks that `install` writes, less the same commit with no hooks."""
+    subprocess.run([BIN / "delegation-audit", "install"], cwd=root, check=True, capture_output=True)
+    change = "echo 'print()' >>main.py && git add main.py && git {} commit -qm Work 2>&1"
+    with_hooks = Command(["sh", "-c", change.format("")], root, says=says)
+    without = Command(["sh", "-c", change.format("-c core.hooksPath=/dev/null")], root)
+    return Workload(title, with_hooks, "python -c pass", python("pass"), target, less=without)
+
+
+def commit_among(root, plans, ignored, events, target):
     git(root, "init", "-q")
-    (root / ".gitignore").write_text(".dwp/\n" * ignored)
-    for number in range(plans := int(20 * scale)):
+    (root / ".gitignore").write_text(".dwp/\n" if ignored else "")
+    for number in range(plans):
         fill(Plan(root, f"PLAN_{number:03d}_gift_cards"), events)
     commit(root)
     time.sleep(1)  # git hashes again every file that was written in the same second as the index
-    (root / "main.py").write_text("print()\n")
-    git(root, "add", "main.py")
-    subprocess.run([*HOOK, "pre-commit"], cwd=root, check=True, capture_output=True)
-    command = Command([*HOOK, "pre-commit"], root, says=f"checked {plans} plans")
-    title = f"Commit hook, {plans} {'ignored' if ignored else 'tracked'} plans of {events:,} events, nothing new"
-    return Workload(title, command, "python -c pass", python("pass"), target)
+    title = f"Added to `git commit`, {plans} {'ignored' if ignored else 'tracked'} plans of {events:,} events"
+    return whole_commit(root, title, f"checked {plans} plan", target)
 
 
-def tracked_commit_hook(root, scale):
-    return commit_hook(root, scale, ignored=False, events=2000, target=8)
+def commit_one_plan(root, scale):
+    return commit_among(root, 1, ignored=True, events=200, target=7)
+
+
+def commit_ignored_plans(root, scale):
+    return commit_among(root, int(20 * scale), ignored=True, events=200, target=10)
+
+
+def commit_tracked_plans(root, scale):
+    return commit_among(root, int(20 * scale), ignored=False, events=2000, target=8)
 
 
 def overlap(root, scale, tasks=500, paths=3, tenth=(50, 3)):
@@ -140,5 +155,14 @@ def wide_overlap(root, scale):
 
 ALL = {
     make.__name__: make
-    for make in (full_audit, gate_heavy, peer, commit_hook, tracked_commit_hook, overlap, wide_overlap)
+    for make in (
+        full_audit,
+        gate_heavy,
+        peer,
+        commit_one_plan,
+        commit_ignored_plans,
+        commit_tracked_plans,
+        overlap,
+        wide_overlap,
+    )
 }

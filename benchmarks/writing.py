@@ -22,7 +22,7 @@ def launches(root, plan):
 
 def launch(root, scale, ignored=True):
     git(root, "init", "-q")
-    (root / ".gitignore").write_text(".dwp/\n" * ignored)
+    (root / ".gitignore").write_text(".dwp/\n" if ignored else "")
     plan = fill(Plan(root), events := int(100_000 * scale), 0)
     commit(root)
     again = launches(root, plan)

@@ -10,7 +10,7 @@ from delegation_audit.report.explain import markdown_table
 from harness import PROJECT, Git, run
 from plans import Plan
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [*sorted(PROJECT.glob("*.md")), *sorted((PROJECT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -66,6 +66,13 @@ def test_the_policy_example_is_valid_and_shows_the_defaults():
 
 def test_the_rule_table_is_the_rules_own_text():
     assert (PROJECT / "docs/rules.md").read_text().endswith(markdown_table())
+
+
+def test_the_modules_that_the_architecture_names_exist():
+    names = re.findall(r"`([\w/]+\.py)`", (PROJECT / "docs/architecture.md").read_text())
+    modules = [path.as_posix() for folder in ("checker", "tests") for path in (PROJECT / folder).rglob("*.py")]
+    assert names
+    assert [name for name in names if not any(module.endswith(f"/{name}") for module in modules)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -53,13 +53,13 @@ def _safe(value: object) -> str:
 def render(checked: Checked, now: float) -> str:
     outcome = checked.outcome
     style = (pkgutil.get_data(__package__, "page.css") or b"").decode()
-    verdict = "bad" if outcome.errors else "good"
+    tone = "bad" if outcome.errors else "good"
     parts = [
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>Delegation audit</title><style>{style}</style></head><body><main><h1>Delegation audit</h1>",
-        f'<p class="verdict {verdict}">{_safe(text.summary(outcome).capitalize())}</p>',
+        f'<p class="verdict {tone}">{_safe(text.summary(outcome).capitalize())}</p>',
     ]
     parts += (f'<p class="quiet">{_safe(note)}</p>' for note in outcome.notes)
     left = outcome.findings

@@ -10,7 +10,7 @@ from delegation_audit.journal.records.documents import Json
 UNKNOWN_CONTRACT = Rule(
     "unknown-contract",
     "An event cites a contract id that is not in the plan's chain.",
-    "The terms that the event was written under are gone, or never existed.",
+    "The contract that the event was written under is gone, or never existed.",
     "A grant was added to contract.json, and its id worked out again.",
     "do again what it lists",
     repairable=True,

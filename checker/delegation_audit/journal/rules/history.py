@@ -29,7 +29,7 @@ HISTORY_REWRITTEN = Rule(
 PLAN_REMOVED = Rule(
     "plan-removed",
     "A whole plan is gone, and git still has it. An error for a tracked plan with a delegation open.",
-    "Removing a plan also removes its claim on a delegate's work.",
+    "Removing a plan also removes its record of a delegate's work.",
     "A plan folder is deleted while d1 is still running.",
     "nothing to do if the plan is finished; if a delegation is open, put the plan back and collect or cancel it first",
     WARNING,

@@ -22,7 +22,7 @@ DUPLICATE_LAUNCH = Rule(
 TERMINAL_WITHOUT_LAUNCH = Rule(
     "terminal-without-launch",
     "A delegation ends that was never launched.",
-    "It claims work that never passed the launch conditions.",
+    "It records work that never passed the launch conditions.",
     "A completed event for an id that appears nowhere else.",
     "launch a delegation through the writer, and collect that",
     repairable=True,
