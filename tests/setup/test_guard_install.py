@@ -10,6 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from calls import JOURNAL, RELEASED_CLAUDE_SETTINGS, heard_by, payload, released_command
+from delegation_audit.guard.agents import PROJECT_SETTINGS
+from delegation_audit.journal.records.judges import is_judge
 from harness import BIN, cli, run, script
 from plans import write
 
@@ -248,3 +250,8 @@ def test_doctor_names_settings_that_no_agent_could_parse(shop):
     shop.cli("install", "--agent", "cursor")
     shop.write(FILES["cursor"])
     assert "is not valid JSON" in shop.cli("doctor", expect=1).out
+
+
+@pytest.mark.parametrize("path", PROJECT_SETTINGS)
+def test_a_file_that_can_turn_the_guard_off_takes_a_person_on_a_protected_ref(path):
+    assert is_judge(path) and is_judge(f"services/api/{path}")

@@ -67,8 +67,10 @@ def finish(outcome: Outcome, form: str, strict: bool = False, review: "Review | 
         print(machine.as_json(outcome, not code))
     elif form == "sarif":
         print(machine.as_sarif(outcome))
-    else:
+    elif form == "codequality":
         print(machine.as_code_quality(outcome))
+    else:
+        raise CannotCheck(f"there is no format {form}")
     return code
 
 

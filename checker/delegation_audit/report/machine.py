@@ -1,4 +1,4 @@
-"""Findings for programs: JSON, SARIF and GitHub's annotations."""
+"""Findings for programs: JSON, SARIF, GitHub's annotations and GitLab's code quality report."""
 
 import hashlib
 import json
