@@ -31,9 +31,11 @@ class DelegationIndex:
         plan, _, delegation = name.partition("/")
         if (plan, without) not in self._replays:
             self._replays[plan, without] = list(map(self.auditor.replay, longest(self._places(plan, without))))
-        found = self._replays[plan, without]
+        replays = self._replays[plan, without]
         return [
-            Recorded(one, one.state.delegations[delegation]) for one in found if delegation in one.state.delegations
+            Recorded(replay, replay.state.delegations[delegation])
+            for replay in replays
+            if delegation in replay.state.delegations
         ]
 
     def parents_heads(self, plan: str) -> list[str]:
@@ -49,7 +51,7 @@ class DelegationIndex:
     def _places(self, plan: str, without: str | None) -> list[Place]:
         checkpoints = self._checkpoints(plan)
         self.consulted += checkpoints
-        opened = filter(None, (checkpoint_refs.open_checkpoint(self.repo, one) for one in checkpoints))
+        opened = filter(None, (checkpoint_refs.open_checkpoint(self.repo, checkpoint) for checkpoint in checkpoints))
         tracked, previous = {}, self.repo.tree(None)
         for tree in map(self.repo.tree, dict.fromkeys(tip for tip in self._tips if tip != without)):
             for (folder, _, entry), is_plan in trees.differing_folders(previous, tree, self.auditor.policy.globs):

@@ -72,10 +72,11 @@ def latest(repo: Repo, signers: tuple[str, ...], verify: Verify, most: int = 20)
         WITNESS,
         f"{FETCHED}*/witness/*",
     ).split()
-    trees = dict.fromkeys(
-        [*([repo.head.tree] if repo.head and refs else []), *(ref.rpartition("/")[2] for ref in refs)]
-    )
-    return [stored for tree in trees for stored in for_tree(RefView.of_clone(repo), tree, signers, verify)]
+    trees = [ref.rpartition("/")[2] for ref in refs]
+    if repo.head and trees:
+        trees.insert(0, repo.head.tree)
+    view = RefView.of_clone(repo)
+    return [stored for tree in dict.fromkeys(trees) for stored in for_tree(view, tree, signers, verify)]
 
 
 def _read(
@@ -107,10 +108,8 @@ def check_move(
     repo: Repo, ref: str, old: str | None, new: str | None, signers: tuple[str, ...] | None, verify: Verify
 ) -> Iterator[Finding]:
     """With no witnesses in the policy, any signer will do."""
-    tree, hint = (
-        ref.removeprefix(WITNESS),
-        "run `delegation-audit publish`, which adds to the statements that are there",
-    )
+    tree = ref.removeprefix(WITNESS)
+    hint = "run `delegation-audit publish`, which adds to the statements that are there"
     if new and repo.resolve(new + "^{commit}") != new:
         yield invalid(tree, Stored(new, None, None, "is not in a commit"))
         return

@@ -28,15 +28,21 @@ def longest(places: Iterable[Place]) -> list[Place]:
         return 0, 0
 
     copies: dict[tuple[str, str], list[Place]] = {}
-    for place in (place for place in places if place.has_records):
-        copies.setdefault((place.name, plan_id(place)), []).append(place)
-    return [max(each, key=length) if len(each) > 1 else each[0] for each in copies.values()]
+    for place in places:
+        if place.has_records:
+            copies.setdefault((place.name, plan_id(place)), []).append(place)
+    return [max(group, key=length) if len(group) > 1 else group[0] for group in copies.values()]
 
 
 def branch_delegation(ref: str | None) -> str | None:
     """`<plan>/<id>`, for a local or remote-tracking branch that is named for a delegation."""
     parts = (ref or "").split("/")
-    named = parts[2:] if parts[:2] == ["refs", "heads"] else parts[3:] if parts[:2] == ["refs", "remotes"] else []
+    if parts[:2] == ["refs", "heads"]:
+        named = parts[2:]
+    elif parts[:2] == ["refs", "remotes"]:
+        named = parts[3:]
+    else:
+        return None
     return "/".join(named[1:]) if len(named) == 3 and named[0] == "dwp" and named[1].startswith("PLAN_") else None
 
 
@@ -62,13 +68,13 @@ class WorktreeIndex:
 
     @property
     def others(self) -> list[Worktree]:
-        return [one for one in self.all if self.repo and one.path != self.repo.top]
+        return [worktree for worktree in self.all if self.repo and worktree.path != self.repo.top]
 
     @property
     def lacks_main(self) -> bool:
         """Whether there is a main checkout that git cannot lead us to."""
-        found = not self.is_linked or any(not one.linked for one in self.all)
-        return not found and self.repo is not None and self.repo.config("core.bare", "bool") != "true"
+        has_main = not self.is_linked or any(not worktree.linked for worktree in self.all)
+        return not has_main and self.repo is not None and self.repo.config("core.bare", "bool") != "true"
 
     @cached_property
     def places_elsewhere(self) -> list[Place]:
@@ -99,7 +105,7 @@ class WorktreeIndex:
         """Some tools copy ignored files into a new worktree. Such a copy lags, and is not the plan."""
         if not self.is_linked or not own:
             return own
-        ahead = {(one.name, plan_id(one)) for one in longest([*own, *self.places_elsewhere]) if one not in own}
+        ahead = {(copy.name, plan_id(copy)) for copy in longest([*own, *self.places_elsewhere]) if copy not in own}
         return [place for place in own if (place.name, plan_id(place)) not in ahead]
 
     def location(self, recorded: Recorded) -> str | None:
@@ -117,16 +123,18 @@ class WorktreeIndex:
 
     def worktree_at(self, path: str | None) -> Worktree | None:
         """The innermost worktree around a folder that exists."""
-        around = [one for one in self.all if path and is_inside(path, one.path) and os.path.lexists(path)]
-        return max(around, key=lambda one: len(one.path), default=None)
+        around = [
+            worktree for worktree in self.all if path and is_inside(path, worktree.path) and os.path.lexists(path)
+        ]
+        return max(around, key=lambda worktree: len(worktree.path), default=None)
 
     def home_of(self, recorded: Recorded) -> Worktree | None:
         """The parent's checkout."""
         return self.worktree_at(self.root_of(recorded.replay.place))
 
     def worktree_of(self, recorded: Recorded) -> Worktree | None:
-        found = self.worktree_at(self.location(recorded))
-        return found if found and found.linked and found != self.home_of(recorded) else None
+        worktree = self.worktree_at(self.location(recorded))
+        return worktree if worktree and worktree.linked and worktree != self.home_of(recorded) else None
 
     @cached_property
     def delegates_here(self) -> list[Recorded]:
@@ -134,15 +142,20 @@ class WorktreeIndex:
         named = branch_delegation(self.repo.branch) if self.repo else None
         if not self.repo or not (named or self.is_linked):
             return []
-        here = [one for one in writers(self.elsewhere) if (at := self.worktree_of(one)) and at.path == self.repo.top]
+        here = [
+            writer
+            for writer in writers(self.elsewhere)
+            if (worktree := self.worktree_of(writer)) and worktree.path == self.repo.top
+        ]
         if here or not named:
             return here
-        return [one for one in writers(self.records_of(named.partition("/")[0])) if one.name == named]
+        return [writer for writer in writers(self.records_of(named.partition("/")[0])) if writer.name == named]
 
     def records_of(self, plan: str) -> list[Replay]:
         """A plan in the other worktrees; failing that, as this one has it committed or ignored."""
-        if (found := [replay for replay in self.elsewhere if replay.place.name == plan]) or not self.repo:
-            return found
+        replays = [replay for replay in self.elsewhere if replay.place.name == plan]
+        if replays or not self.repo:
+            return replays
         checkout, head = read_checkout(self.repo, self.auditor.policy), self.repo.tree(self.repo.head)
         places = [Place(head, folder) for folder in checkout.in_index] + checkout.untracked
         return [self.auditor.replay(place) for place in places if place.name == plan and place.has_records]

@@ -14,13 +14,14 @@ _RULE = re.compile(r"^(?:Adopted: [0-9a-f]{16}|Accepted: [0-9a-f]{16} error) ([a
 
 def adoptions(repo: Repo, checkpoints: Sequence[Checkpoint]) -> Iterator[GrantedException]:
     """A checkpoint with no `Adopted:` line, as format 1 allows, says only what the plan then had, and not by whom."""
+    if not checkpoints:
+        return
     options = "--no-commit-header", "--reverse", "--format=%x00%ct %B", "--basic-regexp", "--grep=^Adopt ", "--stdin"
-    said = (
-        repo.text("rev-list", *options, stdin="".join(one.commit + "\n" for one in checkpoints)) if checkpoints else ""
-    )
-    for time, _, message in (record.partition(" ") for record in said.split("\0")[1:]):
+    listed = repo.text("rev-list", *options, stdin="".join(checkpoint.commit + "\n" for checkpoint in checkpoints))
+    for record in listed.split("\0")[1:]:
+        time, _, message = record.partition(" ")
         if subject := _SUBJECT.match(message):
             by = re.search(r"^Adopted-By: (.*)", message, re.MULTILINE)
             rules = tuple(dict.fromkeys(_RULE.findall(message[message.find("\nAdopted: ") + 1 :])))
             when = utc(int(time)) if time.isdigit() and len(time) < 12 else None
-            yield GrantedException("adoption", subject[1], rules, by and by[1], when, seq=int(subject[2]))
+            yield GrantedException("adoption", subject[1], rules, by[1] if by else None, when, seq=int(subject[2]))

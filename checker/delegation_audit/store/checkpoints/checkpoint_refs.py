@@ -25,7 +25,8 @@ class Checkpoint(NamedTuple):
 
     @property
     def plan(self) -> str:
-        return (parse_ref(self.ref) or ("", ""))[0]
+        parsed = parse_ref(self.ref)
+        return parsed[0] if parsed else ""
 
     @property
     def short_id(self) -> str:
@@ -82,15 +83,18 @@ def check_format(ref: str, message: str) -> None:
 
 def locate(tree: Tree, plan: str) -> Place | None:
     """The one folder of that name that has records."""
-    found, pending = list[str](), [""]
+    plan_folders: list[str] = []
+    pending = [""]
     for parent in drain(pending):
         for name, entry in tree.listing(parent).items():
             if entry.kind == FOLDER:
                 path = join(parent, name)
                 inside = tree.listing(path) if name == plan else ()
-                is_plan = any(layout.is_core(each) or each == layout.SNAPSHOT for each in inside)
-                (found if is_plan else pending).append(path)
-    return Place(tree, found[0]) if len(found) == 1 else None
+                if any(layout.is_core(child) or child == layout.SNAPSHOT for child in inside):
+                    plan_folders.append(path)
+                else:
+                    pending.append(path)
+    return Place(tree, plan_folders[0]) if len(plan_folders) == 1 else None
 
 
 def open_checkpoint(repo: Repo, checkpoint: Checkpoint) -> Place | None:

@@ -27,45 +27,51 @@ def is_gits(path: str) -> bool:
 def contents(replay: Replay) -> dict[str, Found]:
     """By path. Of these a checkpoint holds the files, and for a link to a file, that file."""
     place, state = replay.place, replay.state
-    beside = ((name, entry) for name, entry in place.listing().items() if layout.is_core(name) or name in BESIDE_CORE)
-    found = {(path := f"{place.folder}/{name}"): Found(path, entry) for name, entry in beside}
+    by_path: dict[str, Found] = {}
+    for name, entry in place.listing().items():
+        if layout.is_core(name) or name in BESIDE_CORE:
+            path = f"{place.folder}/{name}"
+            by_path[path] = Found(path, entry)
     for folder in (layout.REVISIONS, *(f"{layout.DELEGATIONS}/{name}" for name in state.delegations)):
         if below := {path: Found(path, entry) for path, entry in walk(place.files, f"{place.folder}/{folder}")}:
-            found.pop(f"{place.folder}/{folder}", None)
-            found |= below
+            by_path.pop(f"{place.folder}/{folder}", None)
+            by_path |= below
     if replay.policy.approvers is not None and (odd := place.listing().get(layout.APPROVALS)) and odd.kind != FOLDER:
-        found[f"{place.folder}/{layout.APPROVALS}"] = Found(f"{place.folder}/{layout.APPROVALS}", odd)
+        by_path[f"{place.folder}/{layout.APPROVALS}"] = Found(f"{place.folder}/{layout.APPROVALS}", odd)
     for name, entry in approval_files(place).items():
         if replay.policy.approvers is not None or approval.FILE_NAME.fullmatch(name):
             path = f"{place.folder}/{layout.APPROVALS}/{name}"
-            found[path] = Found(path, entry)
+            by_path[path] = Found(path, entry)
     for cited in _cited(replay):
-        found[cited.link or cited.path] = cited
-    return {path: one for path, one in found.items() if not is_gits(path)}
+        by_path[cited.link or cited.path] = cited
+    return {path: item for path, item in by_path.items() if not is_gits(path)}
 
 
 def _cited(replay: Replay) -> Iterator[Found]:
     place, state = replay.place, replay.state
     yield from filter(None, (place.follow(f"{place.folder}/{path}") for path in state.logs))
     for citation in state.citations.values():
-        yield from [one for one in place.cited(citation.path) if one.entry.kind == FILE][:1]
+        files = [candidate for candidate in place.cited(citation.path) if candidate.entry.kind == FILE]
+        if files:
+            yield files[0]
     for delegation in state.delegations.values():
         yield from own_files(place, delegation).values()
         if (end := delegation.end) and end.result_path and (first := next(place.cited(end.result_path), None)):
             # A result that is source may have moved on. The checkpoint then keeps it as it was.
             if is_inside(first.link or first.path, place.folder) or not end.result_digest:
                 yield first
-            if not is_inside(first.path, f"{place.folder}/{delegation.folder}"):
-                yield from filter(None, [matching_result(place, end)])
+            is_in_own_folder = is_inside(first.path, f"{place.folder}/{delegation.folder}")
+            if not is_in_own_folder and (result := matching_result(place, end)):
+                yield result
 
 
-def files_of(found: dict[str, Found]) -> dict[str, Entry]:
-    return {path: one.entry for path, one in found.items() if one.entry.kind == FILE}
+def files_of(by_path: dict[str, Found]) -> dict[str, Entry]:
+    return {path: item.entry for path, item in by_path.items() if item.entry.kind == FILE}
 
 
 def may_hold(replay: Replay) -> set[str]:
     """The paths of `contents`, and those at which a result was once found."""
     ends = (replay.state.delegations[name].end for name in replay.state.delegations)
     results = (path for end in ends if end and end.result_path for path in replay.place.candidates(end.result_path))
-    cited = (path for one in replay.state.citations.values() for path in replay.place.candidates(one.path))
+    cited = (path for citation in replay.state.citations.values() for path in replay.place.candidates(citation.path))
     return {path for path in (*contents(replay), *results, *cited) if not is_gits(path)}

@@ -17,10 +17,10 @@ from delegation_audit.system.git.repo import Repo, identity
 
 
 def by_plan(checkpoints: Iterable[Checkpoint]) -> dict[str, list[Checkpoint]]:
-    found: dict[str, list[Checkpoint]] = {}
-    for one in checkpoints:
-        found.setdefault(one.plan, []).append(one)
-    return found
+    grouped: dict[str, list[Checkpoint]] = {}
+    for checkpoint in checkpoints:
+        grouped.setdefault(checkpoint.plan, []).append(checkpoint)
+    return grouped
 
 
 class Kept:
@@ -30,23 +30,26 @@ class Kept:
         self._folder = place.folder
         self._namesakes = local.get(place.name, [])
         self.ref = checkpoint_refs.ref_for(place.name, plan_id(place))
-        self.own = next((one for one in self._namesakes if one.ref == self.ref), None)
+        self.own = next((checkpoint for checkpoint in self._namesakes if checkpoint.ref == self.ref), None)
 
     @cached_property
     def checkpointed(self) -> Baseline | None:
         """Its own checkpoint; else that of the plan that was in its folder before."""
-        for one in [self.own] if self.own else self._namesakes:
-            place = checkpoint_refs.open_checkpoint(self._repo, one)
+        candidates = [self.own] if self.own else self._namesakes
+        for checkpoint in candidates:
+            place = checkpoint_refs.open_checkpoint(self._repo, checkpoint)
             if place and (self.own or (place.folder == self._folder and place.has_records)):
-                return Baseline(place, accepted=one.accepted if self.own else {})
+                return Baseline(place, accepted=checkpoint.accepted if self.own else {})
         return None
 
     def baselines(self) -> list[Baseline]:
         """With no checkpoint, HEAD's version, if the plan was tracked."""
-        if self.checkpointed or self.own:
-            return list(filter(None, [self.checkpointed]))
+        if self.checkpointed:
+            return [self.checkpointed]
+        if self.own:
+            return []
         committed = Place(self._repo.tree(self._repo.head), self._folder)
-        return [Baseline(committed)] * committed.has_records
+        return [Baseline(committed)] if committed.has_records else []
 
     def holds_all_of(self, replay: Replay) -> bool:
         """Whether each file that an audit would read is, byte for byte, in the checkpoint, and nothing else is."""
@@ -56,10 +59,10 @@ class Kept:
         saved_at = self.own.message.partition("\n")[0].rpartition(" at seq ")[2]
         if saved_at.isdigit() and saved_at != str(replay.seq):
             return False
-        found, disk = contents(replay), replay.place.files
-        if any(one.link or one.entry.kind != FILE for one in found.values()):
+        by_path, disk = contents(replay), replay.place.files
+        if any(item.link or item.entry.kind != FILE for item in by_path.values()):
             return False
-        return self._is_saved({path: disk.content_id(one.entry) for path, one in found.items()})
+        return self._is_saved({path: disk.content_id(item.entry) for path, item in by_path.items()})
 
     def _is_saved(self, blobs: Mapping[str, str]) -> bool:
         return self.own is not None and self.own.tree == tree_id(self._repo.hash_name, blobs)
@@ -69,7 +72,8 @@ class Kept:
         replay, disk = judged.replay, judged.place.files
         if replay.skipped or not judged.place.has_records:
             return None
-        files, base = files_of(contents(replay)), self.checkpointed if self.own else None
+        files = files_of(contents(replay))
+        base = self.checkpointed if self.own else None
         blobs = {path: disk.content_id(entry) for path, entry in files.items()}
         stored = self._repo.files_in(self.own.tree) if self.own and base else {}
         if base and base.place.folder == self._folder:
@@ -80,10 +84,13 @@ class Kept:
         if self._is_saved(blobs) and self.own and not adopted and (head in self.own.message or not with_head):
             return None
         lines = [f"{'Adopt' if adopted else 'Checkpoint'} {ascii(judged.place.name)[1:-1]} at seq {replay.seq}", ""]
-        for one in graded(judged.audit.findings, replay.policy):
-            lines.append(f"Accepted: {one.fingerprint} {one.severity} {one.rule} seq {one.seq or '-'}")
-        lines += [f"Adopted: {one.fingerprint} {one.rule}" for one in adopted]
-        lines += filter(None, [f"Adopted-By: {identity(self._repo)}" if adopted else "", head])
+        for finding in graded(judged.audit.findings, replay.policy):
+            lines.append(f"Accepted: {finding.fingerprint} {finding.severity} {finding.rule} seq {finding.seq or '-'}")
+        lines += [f"Adopted: {finding.fingerprint} {finding.rule}" for finding in adopted]
+        if adopted:
+            lines.append(f"Adopted-By: {identity(self._repo)}")
+        if head:
+            lines.append(head)
         unstored = {path: entry for path, entry in files.items() if stored.get(path) != blobs[path]}
         return Draft(self.ref, [self.own.commit] if self.own else [], "\n".join(lines), blobs, disk, unstored)
 

@@ -33,11 +33,10 @@ def fetch(repo: Repo, remote: str) -> list[Checkpoint]:
 
 def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
     """A secret stops all plans. One that has diverged, or that the remote refuses, stops no other."""
-    done, local = (
-        Published([], [], [], Outcome(auditor.policy._replace(enforce=True))),
-        checkpoint_refs.list_checkpoints(repo),
-    )
-    theirs, due = _theirs(repo, remote, local), []
+    done = Published([], [], [], Outcome(auditor.policy._replace(enforce=True)))
+    local = checkpoint_refs.list_checkpoints(repo)
+    theirs = _theirs(repo, remote, local)
+    due = []
     for ours in local:
         other = theirs.get(ours.tail)
         synced = _standing(repo, auditor, ours, other)._replace(remote=remote)
@@ -49,8 +48,8 @@ def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
             if auditor.policy.rules.get(SECRET_IN_RECORD.name) != OFF:
                 done.secrets.add(secrets_in(repo, due[-1], other))
     if due and not done.secrets.errors:
-        taken, said = push_refs(repo, remote, {one.ref: one.commit for one in due})
-        done.sent.extend(one for one in due if one.ref in taken)
+        taken, said = push_refs(repo, remote, {checkpoint.ref: checkpoint.commit for checkpoint in due})
+        done.sent.extend(checkpoint for checkpoint in due if checkpoint.ref in taken)
         done.refusal.extend(said)
         PLANS.note_published(repo, remote, {sent.ref: sent.commit for sent in done.sent})
     return done
@@ -60,11 +59,13 @@ def _theirs(repo: Repo, remote: str, local: list[Checkpoint]) -> dict[str, Check
     """What the remote has now of our plans. A plan that it has rewritten must not stop the others."""
     if not local:
         return {}
-    tips, seen = remote_refs(repo, remote, LOCAL), repo.refs(prefix := PLANS.fetched_from(remote))
-    if stale := [one for one in local if tips.get(one.ref) not in (None, seen.get(prefix + one.tail))]:
+    prefix = PLANS.fetched_from(remote)
+    tips, seen = remote_refs(repo, remote, LOCAL), repo.refs(prefix)
+    if stale := [ours for ours in local if tips.get(ours.ref) not in (None, seen.get(prefix + ours.tail))]:
         with suppress(Rewound):
-            fetch_refs(repo, remote, [f"{one.ref}:{prefix}{one.tail}" for one in stale])
-    return {one.tail: one for one in checkpoint_refs.list_checkpoints(repo, prefix) if LOCAL + one.tail in tips}
+            fetch_refs(repo, remote, [f"{ours.ref}:{prefix}{ours.tail}" for ours in stale])
+    fetched = checkpoint_refs.list_checkpoints(repo, prefix)
+    return {theirs.tail: theirs for theirs in fetched if LOCAL + theirs.tail in tips}
 
 
 def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint | None) -> Sync:
@@ -74,14 +75,12 @@ def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint
     if repo.reaches([ours.commit], theirs.commit):
         return Sync(SyncState.ahead)
     place = checkpoint_refs.open_checkpoint(repo, ours)
-    found = (
-        sync.compare(auditor, place, checkpoint_refs.open_checkpoint(repo, theirs))
-        if place
-        else Sync(SyncState.diverged)
-    )
+    if place is None:
+        return Sync(SyncState.diverged)
+    compared = sync.compare(auditor, place, checkpoint_refs.open_checkpoint(repo, theirs))
     has_head = "\nHead: " in ours.message and not repo.reaches([theirs.commit], ours.commit)
     # With the same events, the remote may not yet know where the parent stands.
-    return Sync(SyncState.ahead) if found.state is SyncState.published and has_head else found
+    return Sync(SyncState.ahead) if compared.state is SyncState.published and has_head else compared
 
 
 def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
@@ -98,8 +97,10 @@ def secrets_in(repo: Repo, checkpoint: Checkpoint, published: Checkpoint | None)
     """In every version that would be sent: taking a secret out of a file leaves it in the checkpoints before."""
     from delegation_audit.system import secrets
 
-    seen, hint = dict[str, set[int]](), f"the credential has to be revoked, so {SECRET_IN_RECORD.ask}"
-    for commit in reversed(repo.commits([checkpoint.commit, *([f"^{published.commit}"] if published else [])])):
+    seen: dict[str, set[int]] = {}
+    hint = f"the credential has to be revoked, so {SECRET_IN_RECORD.ask}"
+    unsent = [checkpoint.commit, f"^{published.commit}"] if published else [checkpoint.commit]
+    for commit in reversed(repo.commits(unsent)):
         before = Entry(FOLDER, repo.tree(commit.parents[0]).id) if commit.parents else None
         for path, _, entry in trees.changes(repo.objects, "", before, Entry(FOLDER, commit.tree)):
             if entry and entry.kind == FILE:

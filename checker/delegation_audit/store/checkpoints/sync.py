@@ -66,7 +66,7 @@ def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
     names, their_names = approval_files(ours).keys(), approval_files(theirs).keys()
     lacking, unsent = auditor.losses(theirs, ours), bool(names - their_names)
     if not lacking:
-        sizes = {(sum(map(len, journal.line_lists(one))), len(approval_files(one))) for one in (ours, theirs)}
+        sizes = {(sum(map(len, journal.line_lists(place))), len(approval_files(place))) for place in (ours, theirs)}
         return Sync(SyncState.published if len(sizes) == 1 else SyncState.ahead, unsent=unsent)
     if _are_signatures(lacking, ours):
         return Sync(SyncState.behind, by_signatures=bool(their_names - names), unsent=unsent)
@@ -76,18 +76,19 @@ def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
 
 def _are_signatures(losses: list[Finding], place: Place) -> bool:
     """Signatures made in two clones never conflict."""
-    return all(is_inside(one.path or "", f"{place.label}/{layout.APPROVALS}") for one in losses)
+    return all(is_inside(loss.path or "", f"{place.label}/{layout.APPROVALS}") for loss in losses)
 
 
 def of_plans(repo: Repo, auditor: Auditor, places: Iterable[Place]) -> dict[Place, Sync]:
     """For plans on disk. The default remote is asked about first."""
-    remote, fetched = default_remote(repo), dict[str, Checkpoint]()
-    for one in checkpoint_refs.list_checkpoints(repo, FETCHED):
-        if one.tail not in fetched or checkpoint_refs.remote_of(one) == remote:
-            fetched[one.tail] = one
-    found = {}
+    remote = default_remote(repo)
+    fetched: dict[str, Checkpoint] = {}
+    for checkpoint in checkpoint_refs.list_checkpoints(repo, FETCHED):
+        if checkpoint.tail not in fetched or checkpoint_refs.remote_of(checkpoint) == remote:
+            fetched[checkpoint.tail] = checkpoint
+    by_place = {}
     for place in places:
         theirs = fetched.get(checkpoint_refs.ref_for(place.name, plan_id(place)).removeprefix(checkpoint_refs.LOCAL))
         synced = compare(auditor, place, theirs and checkpoint_refs.open_checkpoint(repo, theirs))
-        found[place] = synced._replace(remote=theirs and checkpoint_refs.remote_of(theirs))
-    return found
+        by_place[place] = synced._replace(remote=theirs and checkpoint_refs.remote_of(theirs))
+    return by_place

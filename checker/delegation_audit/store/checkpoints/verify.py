@@ -23,13 +23,18 @@ from delegation_audit.system.git.repo import Commit, Repo
 _REMAKE = "make checkpoints with `delegation-audit checkpoint`, and send them with `delegation-audit publish`"
 
 
+def _plan_named_by(ref: str) -> str | None:
+    parsed = checkpoint_refs.parse_ref(ref)
+    return parsed[0] if parsed else None
+
+
 def _misnamed(ref: str, key: FaultKey, message: str) -> Finding:
-    plan = (checkpoint_refs.parse_ref(ref) or [None])[0]
+    plan = _plan_named_by(ref)
     return finding(WRONG_PLAN, plan, at_file(ref, key.content), message, hint=_REMAKE, former=key.former)
 
 
 def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str | None) -> Outcome:
-    outcome, name = Outcome(auditor.policy), (checkpoint_refs.parse_ref(ref) or [None])[0]
+    outcome, name = Outcome(auditor.policy), _plan_named_by(ref)
     if new is None:
         hint = f"leave the ref. If it has to go, {history.HISTORY_REWRITTEN.ask}"
         outcome.add([history.rewritten(name, ref, f"{ref} deleted", "a checkpoint cannot be deleted", hint)])
@@ -42,7 +47,7 @@ def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str
         message = "a checkpoint only moves forward, and this one does not follow from the last"
         outcome.add([history.rewritten(name, ref, f"{old} {new}", message, hint)], new)
     else:
-        _check_commits(repo, auditor, outcome, ref, repo.commits([new, *([f"^{old}"] if old else [])]))
+        _check_commits(repo, auditor, outcome, ref, repo.commits([new, f"^{old}"] if old else [new]))
     return outcome
 
 
@@ -50,9 +55,9 @@ def check_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> Outcome
     """Every finding at the tip, and any rewrite or stray path on the way there."""
     outcome, on_the_way = Outcome(auditor.policy), Outcome(auditor.policy)
     tip = _check_commits(repo, auditor, on_the_way, checkpoint.ref, repo.commits([checkpoint.commit]))
-    for found in on_the_way.findings:
-        if found.rule in (history.HISTORY_REWRITTEN.name, STRAY_PATH.name) or found.path == checkpoint.ref:
-            outcome.add([found], found.commit)
+    for fault in on_the_way.findings:
+        if fault.rule in (history.HISTORY_REWRITTEN.name, STRAY_PATH.name) or fault.path == checkpoint.ref:
+            outcome.add([fault], fault.commit)
     outcome.waived |= on_the_way.waived
     outcome.exceptions |= on_the_way.exceptions | dict.fromkeys(adoptions(repo, [checkpoint]))
     if tip:
@@ -65,7 +70,8 @@ def check_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> Outcome
 def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, commits: list[Commit]) -> Place | None:
     """Returns the plan at the tip."""
     name, short_id = checkpoint_refs.parse_ref(ref) or ("", "")
-    place, places = None, dict[str, Place | None]()
+    place = None
+    places: dict[str, Place | None] = {}
     for commit in commits:
         checkpoint_refs.check_format(ref, commit.message)
         place = places[commit.id] = checkpoint_refs.locate(repo.tree(commit), name)
@@ -77,10 +83,9 @@ def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, com
                 break
             continue
         parents = repo.objects.header(commit.id, "parent")
-        earlier = (places.pop(one, None) or checkpoint_refs.locate(repo.tree(one), name) for one in parents)
-        judged = auditor.judge(
-            place, [Baseline(one) for one in earlier if one], AuditOptions(Stage.CHECKPOINT, narrow=True)
-        )
+        earlier = (places.pop(parent, None) or checkpoint_refs.locate(repo.tree(parent), name) for parent in parents)
+        baselines = [Baseline(version) for version in earlier if version]
+        judged = auditor.judge(place, baselines, AuditOptions(Stage.CHECKPOINT, narrow=True))
         if judged.replay.skipped:
             message = f"the checkpoint holds no contract or journal of {name}"
             outcome.add([_misnamed(ref, FaultKey("checkpoint-empty", name), message)], commit.id)
@@ -94,7 +99,8 @@ def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, com
 
 def _strays(repo: Repo, commit: Commit, parents: list[str], replay: Replay) -> Iterator[Finding]:
     """Of the paths that the commit brings."""
-    place, before = replay.place, Entry(FOLDER, repo.tree(parents[0]).id) if parents else None
+    place = replay.place
+    before = Entry(FOLDER, repo.tree(parents[0]).id) if parents else None
     changes = trees.changes(repo.objects, "", before, Entry(FOLDER, commit.tree))
     brought = {path: entry for path, _, entry in changes if entry and entry.kind != FOLDER}
     unsure = {path: entry for path, entry in brought.items() if entry.kind != FILE or not _is_own(path, replay)}

@@ -49,7 +49,8 @@ def tree_id(hash_name: str, blobs: Mapping[str, str]) -> str:
     def add(path: str, mode: bytes, oid: str) -> None:
         folder, _, text = path.rpartition("/")
         name = os.fsencode(text)
-        folders[folder].append((name + b"/" * (mode == b"40000"), b"%s %s\0%s" % (mode, name, bytes.fromhex(oid))))
+        sort_key = name + b"/" if mode == b"40000" else name  # git sorts a folder as if it had its slash
+        folders[folder].append((sort_key, b"%s %s\0%s" % (mode, name, bytes.fromhex(oid))))
 
     for path, blob in blobs.items():
         folder = path
@@ -116,7 +117,7 @@ def _fast_import(repo: Repo, stream: Iterable[bytes], as_pack: bool) -> str:
     import tempfile
 
     options = "-c", "core.fsync=committed", "-c", "core.ignoreCase=false", "-c", "core.compression=1"
-    packing = ("-c", "fastimport.unpackLimit=0") * as_pack
+    packing = ("-c", "fastimport.unpackLimit=0") if as_pack else ()
     with tempfile.TemporaryFile(dir=repo.git_dir) as output:
         with repo.start(*options, *packing, "fast-import", "--quiet", "--done", stdout=output.fileno()) as process:
             with suppress(BrokenPipeError):

@@ -41,27 +41,27 @@ def plan_word(place: Place) -> str:
     return shlex.quote(place.name if place.label == f".dwp/plans/{place.name}" else place.label)
 
 
-def advise(found: Finding, where: Situation, old: bool) -> Finding:
-    rule = RULES[found.rule]
-    mendable = rule.repairable and not rule.awaits_signature and found.severity == ERROR
-    if mendable and found.own_hint and found.rule in _UNKNOWN_TO_US:
-        usual = _way_on(found._replace(hint=rule.hint(), own_hint=False), where, old)
-        hint = f"{found.hint}. If it was written by hand, or the newest release says the same: {usual}"
+def advise(finding: Finding, where: Situation, old: bool) -> Finding:
+    rule = RULES[finding.rule]
+    mendable = rule.repairable and not rule.awaits_signature and finding.severity == ERROR
+    if mendable and finding.own_hint and finding.rule in _UNKNOWN_TO_US:
+        usual = _remedy(finding._replace(hint=rule.hint(), own_hint=False), where, old)
+        hint = f"{finding.hint}. If it was written by hand, or the newest release says the same: {usual}"
     else:
-        hint = _way_on(found, where, old) if mendable else found.hint
-    return found._replace(hint=hint.replace("repair PLAN", f"repair {plan_word(where.place)}"))
+        hint = _remedy(finding, where, old) if mendable else finding.hint
+    return finding._replace(hint=hint.replace("repair PLAN", f"repair {plan_word(where.place)}"))
 
 
-def _way_on(found: Finding, where: Situation, old: bool) -> str:
-    ask, back = RULES[found.rule].ask, f"{(where.commit or '')[:12]}~"
-    steps = found.hint if found.own_hint else f"run `delegation-audit repair PLAN`, then {found.hint}"
+def _remedy(finding: Finding, where: Situation, old: bool) -> str:
+    ask, back = RULES[finding.rule].ask, f"{(where.commit or '')[:12]}~"
+    steps = finding.hint if finding.own_hint else f"run `delegation-audit repair PLAN`, then {finding.hint}"
     if where.stage is Stage.CHECKPOINT:
         return (
             "a checkpoint cannot be amended. If it is not yet published, `delegation-audit repair PLAN --from REMOTE` "
             f"goes back to the version that is. Otherwise {ask}"
         )
     if old:
-        return steps if found.own_hint else f"this is already committed or checkpointed, so leave it and {ask}"
+        return steps if finding.own_hint else f"this is already committed or checkpointed, so leave it and {ask}"
     if where.stage is Stage.TIP:
         return f"merge the ref's old tip, or rebase onto it, and push without force. If the old tip has to go, {ask}"
     if where.stage is Stage.MERGE:
@@ -70,8 +70,8 @@ def _way_on(found: Finding, where: Situation, old: bool) -> str:
         return f"this is the first commit of its history, so there is none to go back to: {ask}"
     if where.stage is Stage.COMMIT:
         return f"if others have this commit, {ask}. If not, take it back with `git reset --soft {back}`; {steps}"
-    if where.has_baseline or found.own_hint:
+    if where.has_baseline or finding.own_hint:
         return steps
-    if found.halts and not found.ordinal:
+    if finding.halts and not finding.ordinal:
         return f"no earlier version is here to put back: undo your own edit if it was one, and otherwise {ask}"
     return f"{steps}. If the plan had this fault before you began, leave it and {ask}"

@@ -71,8 +71,8 @@ class Auditor:
     def probes(self, scanned: Place | None = None) -> Probes:
         """The detector is slow to load, so a file that is the same in `scanned` is not searched for secrets."""
 
-        def find_secrets(place: Place, found: Found) -> list[Secret]:
-            return [] if scanned and _has_same(scanned, place, found) else self._find_secrets(place, found.entry)
+        def find_secrets(place: Place, file: Found) -> list[Secret]:
+            return [] if scanned and _has_same(scanned, place, file) else self._find_secrets(place, file.entry)
 
         return Probes(find_secrets)
 
@@ -95,7 +95,7 @@ class Auditor:
         first = baselines[0].place if baselines else None
         before, replay = self._replays.after(first, place) if first else (None, self.replay(place))
         asked = None if options.cited_files else cited_files.CitedFiles((), ())
-        only = _at_stake(before, replay) if before and options.narrow and options.cited_files else asked
+        only = _files_to_recheck(before, replay) if before and options.narrow and options.cited_files else asked
         audit = self.audit(replay, None if options.everything else first, only)
 
         @cache
@@ -104,17 +104,23 @@ class Auditor:
                 return self.audit(before, place, only)
             return self.audit(self.replay(base), place if base is first else first, asked)
 
-        rewrites, recorded = list[Finding](), 0
-        for base in (one for one in baselines if one.binding):
+        rewrites: list[Finding] = []
+        recorded = 0
+        for base in baselines:
+            if not base.binding:
+                continue
             prefix = before.lines if before and base.place is first else None
-            found, lines = history.compare(base.place, replay, prefix, flat=base.accepted is not None)
-            rewrites += _unless_mended(found, audit_of(base.place), audit) if found else []
+            losses, lines = history.compare(base.place, replay, prefix, flat=base.accepted is not None)
+            if losses:
+                rewrites += _unless_mended(losses, audit_of(base.place), audit)
             recorded = max(recorded, lines)
         known = self._known(audit, baselines, audit_of)
-        extended = any(one.halts for one in audit.findings) and _has_new_journal(place, baselines)
+        extended = any(finding.halts for finding in audit.findings) and _has_new_journal(place, baselines)
         graded = grade([*rewrites, *audit.findings], self.policy, () if options.everything else known, extended)
         where = Situation(place, options.stage, options.commit, bool(baselines))
-        advised = [advise(one, where, is_known(one, known)) for one in sorted(graded.new, key=_mending_order)]
+        advised = [
+            advise(finding, where, is_known(finding, known)) for finding in sorted(graded.new, key=_mending_order)
+        ]
         return Judged(audit, graded._replace(new=advised), recorded)
 
     def _known(self, audit: Audit, baselines: Sequence[Baseline], audit_of: Callable[[Place], Audit]) -> Known:
@@ -126,14 +132,14 @@ class Auditor:
         return known
 
 
-def _mending_order(found: Finding) -> tuple[bool, int]:
+def _mending_order(finding: Finding) -> tuple[bool, int]:
     """A rewrite comes first, since undoing it tends to undo the rest."""
-    return found.rule != history.HISTORY_REWRITTEN.name, found.ordinal or found.seq or 0
+    return finding.rule != history.HISTORY_REWRITTEN.name, finding.ordinal or finding.seq or 0
 
 
-def _has_same(other: Place, place: Place, found: Found) -> bool:
-    entry = lookup(other.files, found.path)
-    return bool(entry and entry.kind == FILE and other.files.content_id(entry) == place.files.content_id(found.entry))
+def _has_same(other: Place, place: Place, file: Found) -> bool:
+    entry = lookup(other.files, file.path)
+    return bool(entry and entry.kind == FILE and other.files.content_id(entry) == place.files.content_id(file.entry))
 
 
 def _verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
@@ -142,11 +148,11 @@ def _verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, 
     return ssh.verify(message, signature, signed_at, signers, namespace)
 
 
-def _at_stake(before: Replay, after: Replay) -> cited_files.CitedFiles | None:
+def _files_to_recheck(before: Replay, after: Replay) -> cited_files.CitedFiles | None:
     """None, for all claims, wherever one may read a file that is not its own."""
     tree, places = after.place.files, (before.place, after.place)
     old, new = (lookup(place.files, place.folder) for place in places)
-    root_has_results = any(layout.RESULTS in one.files.listing(one.root) for one in places)
+    root_has_results = any(layout.RESULTS in place.files.listing(place.root) for place in places)
     if not (old and new and isinstance(tree, Tree)) or root_has_results:
         return None
     changed = trees.plain_changes(tree.objects, old, new)
@@ -156,23 +162,23 @@ def _at_stake(before: Replay, after: Replay) -> cited_files.CitedFiles | None:
 def _unless_mended(rewrites: list[Finding], base: Audit, audit: Audit) -> list[Finding]:
     """Putting back a contract or manifest that the baseline has broken is no rewrite. A new plan is one finding."""
     mended = _halting_paths(base.findings, base.place) - _halting_paths(audit.findings, audit.place) - {layout.JOURNAL}
-    rewrites = [one for one in rewrites if _in_plan(one, audit.place) not in mended]
+    rewrites = [rewrite for rewrite in rewrites if _in_plan(rewrite, audit.place) not in mended]
     old_id, new_id = plan_id(base.place), plan_id(audit.place)
     if rewrites and old_id != new_id and not audit.replay.skipped and not audit.replay.chain.fault:
         return [history.replaced(audit.place, old_id, new_id)]
     return rewrites
 
 
-def _in_plan(found: Finding, place: Place) -> str:
-    return (found.path or "").removeprefix(place.label + "/")
+def _in_plan(finding: Finding, place: Place) -> str:
+    return (finding.path or "").removeprefix(place.label + "/")
 
 
 def _halting_paths(findings: Iterable[Finding], place: Place) -> set[str]:
-    return {_in_plan(found, place) for found in findings if found.halts}
+    return {_in_plan(finding, place) for finding in findings if finding.halts}
 
 
 def _has_new_journal(place: Place, baselines: Sequence[Baseline]) -> bool:
-    def ids(one: Place) -> list[str]:
-        return [one.files.content_id(entry) for _, entry in journal.files(one)]
+    def ids(version: Place) -> list[str]:
+        return [version.files.content_id(entry) for _, entry in journal.files(version)]
 
     return all(ids(base.place) != ids(place) for base in baselines)

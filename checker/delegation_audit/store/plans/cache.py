@@ -59,13 +59,15 @@ class Cache:
 
     @cached_property
     def _on_disk(self) -> dict[str, list[Cursor]]:
-        found: dict[str, list[Cursor]] = {}
+        by_key: dict[str, list[Cursor]] = {}
+        if not self._folder:
+            return by_key
         with suppress(OSError):
-            for name in os.listdir(self._folder) if self._folder else ():
+            for name in os.listdir(self._folder):
                 with suppress(ValueError):
                     key, size, digest, blob = name.split(".")
-                    found.setdefault(key, []).append(Cursor(key, int(size), digest, blob))
-        return found
+                    by_key.setdefault(key, []).append(Cursor(key, int(size), digest, blob))
+        return by_key
 
     def cursors(self, key: str) -> list[Cursor]:
         """The furthest first."""
@@ -86,14 +88,16 @@ class Cache:
 
     def _remember(self, cursor: Cursor, stored: Stored) -> Stored:
         own = self._recent[cursor.key] = self._recent.pop(cursor.key, {})
-        self._lines += stored.state.intake.lines * (cursor not in own)
+        if cursor not in own:
+            self._lines += stored.state.intake.lines
         own[cursor] = stored
         if len(own) > _OF_ONE_KEY:
-            spare = next(one for one in own if one not in self._due.get(cursor.key, ()))
+            spare = next(other for other in own if other not in self._due.get(cursor.key, ()))
             self._lines -= own.pop(spare).state.intake.lines
         while self._lines > _LINES_IN_MEMORY and len(self._recent) > 1:
-            self._flush(oldest := next(iter(self._recent)))
-            self._lines -= sum(one.state.intake.lines for one in self._recent.pop(oldest).values())
+            oldest = next(iter(self._recent))
+            self._flush(oldest)
+            self._lines -= sum(dropped.state.intake.lines for dropped in self._recent.pop(oldest).values())
         return stored
 
     def get_note(self, key: str) -> Any:
@@ -115,7 +119,9 @@ class Cache:
                 self._evict()
 
     def _flush(self, key: str) -> None:
-        for cursor in self._due.pop(key, ()) if self._folder else ():
+        if not self._folder:
+            return
+        for cursor in self._due.pop(key, ()):
             chain, state = self._recent[key][cursor]
             self._write(cursor.name, [_pack_chain(chain), *state.pack()])
 
@@ -135,13 +141,15 @@ class Cache:
     def _write(self, name: str, lines: list[bytes]) -> None:
         if self._folder is None:
             return
-        scratch, digest, self._grown = scratch_name(self._folder), hashlib.sha256(name.encode()), True
+        scratch, digest = scratch_name(self._folder), hashlib.sha256(name.encode())
+        self._grown = True
         try:
             mode = self._make_folder(self._folder)
             with open(scratch, "xb") as file:
                 os.fchmod(file.fileno(), mode & 0o666)
                 for start in range(0, len(lines), 4096):
-                    digest.update(block := b"\n".join([*lines[start : start + 4096], b""]))
+                    block = b"\n".join([*lines[start : start + 4096], b""])
+                    digest.update(block)
                     file.write(block)
                 file.write(digest.hexdigest().encode())
             os.replace(scratch, f"{self._folder}/{name}")
@@ -160,11 +168,12 @@ class Cache:
 
     def _evict(self) -> None:
         """The least recently used go first. So, in time, does what a killed hook left half written."""
-        entries, size, by_key = [], 0, dict[str, int]()
+        entries = []
         for item in os.scandir(self._folder):
             with suppress(OSError):
                 entries.append((item.stat(follow_symlinks=False), item))
-        kept = 0
+        size = kept = 0
+        by_key: dict[str, int] = {}
         for stat, item in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
             key = item.name.partition(".")[0] or item.name
             by_key[key] = by_key.get(key, 0) + 1
@@ -180,8 +189,8 @@ def _pack_chain(chain: Chain) -> bytes:
 
 
 def _unpack_chain(line: bytes) -> Chain:
-    every, final, *rest = json.loads(line)
-    by_id = {one.id: one for one in map(contract.from_row, every)}
+    rows, final, *rest = json.loads(line)
+    by_id = {revision.id: revision for revision in map(contract.from_row, rows)}
     return Chain(by_id, list(map(contract.from_row, final)), *rest)
 
 

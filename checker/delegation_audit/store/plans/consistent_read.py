@@ -35,8 +35,9 @@ def read_consistently(place: Place, judge: Callable[[Place], Judged], notes: lis
 
 def _try(place: Place, judge: Callable[[Place], Judged]) -> tuple[Judged, list[str], bool]:
     busy = layout.LOCK in place.listing() and live_owner(path_of(place)) is not None
-    left_out, judged = _hold_still(place, busy), judge(place)
-    errors = {found.rule for found in judged.audit.findings if found.severity == ERROR}
+    left_out = _pin_files(place, busy)
+    judged = judge(place)
+    errors = {finding.rule for finding in judged.audit.findings if finding.severity == ERROR}
     if busy and SNAPSHOT_AHEAD.name in errors:
         disk_of(place).leave_out(place.folder, layout.SNAPSHOT)
         judged, left_out = judge(place), [*left_out, layout.SNAPSHOT]
@@ -44,7 +45,7 @@ def _try(place: Place, judge: Callable[[Place], Judged]) -> tuple[Judged, list[s
     return judged, left_out, mid_roll or (bool(errors or judged.graded.errors) and _has_moved(place))
 
 
-def _hold_still(place: Place, busy: bool) -> list[str]:
+def _pin_files(place: Place, busy: bool) -> list[str]:
     """The snapshot is read before the journal, which only grows. A line still being appended is left out."""
     disk, listing = disk_of(place), place.listing()
     snapshot, live = listing.get(layout.SNAPSHOT), listing.get(layout.JOURNAL)
@@ -53,7 +54,8 @@ def _hold_still(place: Place, busy: bool) -> list[str]:
     if not (busy and live and live.kind == FILE):
         return []
     with open(live.key, "rb") as file:
-        file.seek(start := max(disk.size(live) - limits.LINE, 0))
+        start = max(disk.size(live) - limits.LINE, 0)
+        file.seek(start)
         _, newline, last = file.read(disk.size(live) - start).rpartition(b"\n")
     if not last.strip() or (start and not newline) or journal.as_event(last) is not None:
         return []

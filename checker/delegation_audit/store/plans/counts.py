@@ -27,19 +27,23 @@ def count_plan(auditor: Auditor, place: Place, content: object) -> PlanCounts:
             return PlanCounts((events, digests), list(map(str, old)), list(map(str, waived)))
     audit = auditor.audit(auditor.replay(place), scanned=place)
     graded = grade(audit.findings, policy, severities(audit.findings, policy))
-    found = PlanCounts(
+    counts = PlanCounts(
         None if audit.replay.skipped else (audit.replay.lines, audit.digests),
-        [one.fingerprint for one in graded.old if one.severity == ERROR],
-        [str(waiver_of(one, policy)) for one in graded.waived],
+        [finding.fingerprint for finding in graded.old if finding.severity == ERROR],
+        [str(waiver_of(finding, policy)) for finding in graded.waived],
     )
     if cache and key and _keeps_to_its_folder(audit.replay):
-        cache.put_note(key, found)
-    return found
+        cache.put_note(key, counts)
+    return counts
 
 
 def _keeps_to_its_folder(replay: Replay) -> bool:
     place, state = replay.place, replay.state
-    results = (one.end.result_path for one in state.delegations.values() if one.end and one.end.result_path)
+    results = (
+        delegation.end.result_path
+        for delegation in state.delegations.values()
+        if delegation.end and delegation.end.result_path
+    )
     paths = [*results, *(cited.path for cited in state.citations.values())]
     entries = (lookup(place.files, join(place.folder, path)) for path in paths)
     return all(entry and entry.kind == FILE for entry in entries)

@@ -29,17 +29,17 @@ class Checkout(NamedTuple):
 
 def read_checkout(repo: Repo, policy: Policy, note_ids: bool = False, own: bool = True) -> Checkout:
     """One's `own` checkout includes the plans of DWP_DIR."""
-    found = list_plan_folders(repo, patterns_in(repo.top, policy.plans))
+    folders = list_plan_folders(repo, patterns_in(repo.top, policy.plans))
     disk = checkout_disk(repo, note_ids)
-    tracked, _ = places_in(disk, found.tracked - found.sparse)
-    untracked, odd = places_in(disk, found.untracked)
+    tracked, _ = places_in(disk, folders.tracked - folders.sparse)
+    untracked, odd = places_in(disk, folders.untracked)
     named = dwp_dir()
     if own and named and not is_inside(named, repo.top):
         outside, outside_odd = plans_of(named, repo.hash_name, note_ids)
         linked = {os.path.realpath(path_of(place)) for place in untracked}
         untracked += [place for place in outside if os.path.realpath(path_of(place)) not in linked]
         odd += outside_odd
-    return Checkout(tracked, untracked, found.tracked, found.sparse, odd, found.tracked - found.touched)
+    return Checkout(tracked, untracked, folders.tracked, folders.sparse, odd, folders.tracked - folders.touched)
 
 
 def plans_of(dwp: str, hash_name: str = "sha1", note_ids: bool = False) -> tuple[list[Place], list[Finding]]:
@@ -56,8 +56,8 @@ def places_in(disk: Disk, folders: Iterable[str], prefix: str = "") -> tuple[lis
         entry = lookup(disk, folder)
         if entry and entry.kind == FOLDER:
             places.append(Place(disk, folder, prefix + folder))
-        elif entry and entry.kind != FILE and (found := not_a_folder(prefix + folder, entry.kind)):
-            odd.append(found)
+        elif entry and entry.kind != FILE and (finding := not_a_folder(prefix + folder, entry.kind)):
+            odd.append(finding)
     return places, odd
 
 

@@ -49,14 +49,14 @@ def _list_others(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def start_listing_folders(repo: Repo) -> None:
-    """Before the policy is known. If it has patterns of its own, `survey` asks git again."""
+    """Before the policy is known. If it has patterns of its own, `list_plan_folders` asks git again."""
     repo.start_early(*_LIST_IGNORED)
     repo.start_early(*_list_others(patterns_in(repo.top, layout.PLANS)))
 
 
 def list_plan_folders(repo: Repo, patterns: tuple[str, ...]) -> PlanFolders:
     """Git does the walking, and stops at each ignored folder. We go on only where a pattern leads by name."""
-    globs, found = Globs(patterns), PlanFolders(set(), set(), set(), set())
+    globs, folders = Globs(patterns), PlanFolders(set(), set(), set(), set())
     enclosing = cache(globs.enclosing)
     ignored, others = repo.later(*_LIST_IGNORED), repo.later(*_list_others(patterns))
     for line in others():
@@ -64,25 +64,28 @@ def list_plan_folders(repo: Repo, patterns: tuple[str, ...]) -> PlanFolders:
         folder = enclosing(parent) or join(parent, name)
         if not enclosing(folder):
             # Another repository, which git lists because a plan might be inside.
-            found.untracked.update(probe(repo.top, folder, globs.after(folder), globs))
+            folders.untracked.update(probe(repo.top, folder, globs.after(folder), globs))
             continue
         tracked = line[0] != "?" and (layout.is_core(name) or folder != parent)
-        (found.tracked if tracked else found.untracked).add(folder)
+        if tracked:
+            folders.tracked.add(folder)
+        else:
+            folders.untracked.add(folder)
         if line[0] != "H":
-            found.touched.add(folder)
+            folders.touched.add(folder)
         if line[0] in "Ss":
-            found.sparse.add(folder)
+            folders.sparse.add(folder)
     after = cache(globs.after)
     for path in ignored():
         parent, _, name = path.rstrip("/").rpartition("/")
         if inside := enclosing(parent):
-            found.untracked.add(inside)
-            found.touched.add(inside)
+            folders.untracked.add(inside)
+            folders.touched.add(inside)
         elif name not in _NEVER_WALKED and (path.endswith("/") or name in (".dwp", "plans") or name[:5] == "PLAN_"):
-            found.untracked.update(probe(repo.top, join(parent, name), globs.step(after(parent), name), globs))
-    found.untracked.update(probe(repo.top, "", globs.start, globs))
-    found.untracked.difference_update(found.tracked)
-    return found
+            folders.untracked.update(probe(repo.top, join(parent, name), globs.step(after(parent), name), globs))
+    folders.untracked.update(probe(repo.top, "", globs.start, globs))
+    folders.untracked.difference_update(folders.tracked)
+    return folders
 
 
 def probe(top: str, folder: str, state: State, globs: Globs, deep: bool = False) -> Iterator[str]:
@@ -92,7 +95,8 @@ def probe(top: str, folder: str, state: State, globs: Globs, deep: bool = False)
         folder, state = pending.pop()
         path, name = os.path.join(top, folder), folder.rpartition("/")[2]
         if globs.accepts(state) or (folder.endswith(".dwp/plans") and os.path.islink(path)):
-            yield from [folder] * os.path.lexists(path)
+            if os.path.lexists(path):
+                yield folder
             continue
         if not state or not os.path.isdir(path) or (folder and name != ".dwp" and os.path.islink(path)):
             continue
@@ -100,7 +104,8 @@ def probe(top: str, folder: str, state: State, globs: Globs, deep: bool = False)
             continue
         state = state if deep else globs.shallow(state)
         names = globs.next_names(state)
-        for child in os.listdir(path) if names is None else names:
+        children = os.listdir(path) if names is None else names
+        for child in children:
             if child not in _NEVER_WALKED:
                 pending.append((join(folder, child), globs.step(state, child)))
 

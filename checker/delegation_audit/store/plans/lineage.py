@@ -5,7 +5,6 @@ lacks it in that folder, that parent's copy elsewhere, or the last version that 
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -50,36 +49,44 @@ class Lineage:
 
     def pair(self, tree: Tree, parents: Sequence[str], trunk: str | None = None) -> Pairing:
         """What the commit `trunk` has is not new."""
-        repo, found = self._repo, Pairing({}, [], [])
+        repo, pairing = self._repo, Pairing({}, [], [])
         sides = {parent: repo.tree(parent) for parent in parents}
-        every = [*sides.values(), *map(repo.tree, filter(None, [trunk]))]
-        changed, beside = self._changed(tree, list(sides.values()), found.odd)
-        everyone = list(dict.fromkeys(filter(None, [*parents, trunk])))
-        fork = repo.merge_base(*everyone) if changed and len(everyone) > 1 else None
+        earlier_trees = list(sides.values())
+        if trunk:
+            earlier_trees.append(repo.tree(trunk))
+        changed, beside = self._changed(tree, list(sides.values()), pairing.odd)
+        earlier_commits = list(dict.fromkeys(filter(None, [*parents, trunk])))
+        fork = repo.merge_base(*earlier_commits) if changed and len(earlier_commits) > 1 else None
         for folder in changed:
             place, binding = Place(tree, folder), self._binding(tree, folder, sides, trunk, fork)
             if _folder(tree, folder):
-                found.baselines.setdefault(folder, [])
+                pairing.baselines.setdefault(folder, [])
             for old in (Place(sides[parent], folder) for parent in binding):
-                heirs = [] if not old.has_records else [place] if place.has_records else self._moved(old, tree)
-                for heir in heirs:
-                    found.baselines.setdefault(heir.folder, []).append(Baseline(old))
-                found.gone.extend([old] * (old.has_records and not heirs))
-        for folder, baselines in found.baselines.items():
+                if not old.has_records:
+                    continue
+                successors = [place] if place.has_records else self._moved(old, tree)
+                for successor in successors:
+                    pairing.baselines.setdefault(successor.folder, []).append(Baseline(old))
+                if not successors:
+                    pairing.gone.append(old)
+        for folder, baselines in pairing.baselines.items():
             baselines += map(Baseline, self._origins(Place(tree, folder), sides))
-        for folder in [folder for folder in found.baselines if _is_taken(tree, folder, found.baselines[folder], every)]:
-            del found.baselines[folder]
+        for folder in [
+            folder for folder in pairing.baselines if _is_taken(tree, folder, pairing.baselines[folder], earlier_trees)
+        ]:
+            del pairing.baselines[folder]
         for folder in beside:
-            found.baselines.setdefault(folder, [])
-        for folder, baselines in found.baselines.items():
-            bound = {one.place.files for one in baselines if one.place.folder == folder}
-            others = [Place(one, folder) for one in every if one not in bound]
+            pairing.baselines.setdefault(folder, [])
+        for folder, baselines in pairing.baselines.items():
+            bound = {base.place.files for base in baselines if base.place.folder == folder}
+            others = [Place(side, folder) for side in earlier_trees if side not in bound]
             baselines += [Baseline(other, binding=False) for other in others if other.has_records]
-        return found
+        return pairing
 
     def _changed(self, tree: Tree, sides: list[Tree], odd: list[Finding]) -> tuple[list[str], list[str]]:
         """The plan folders that differ from any side, and those whose cited files outside the folder may."""
-        changed, roots = dict[str, None](), set[str]()
+        changed: dict[str, None] = {}
+        roots: set[str] = set()
         for side in sides or [Tree(tree.objects)]:
             for (path, _, now), is_plan in trees.differing_folders(side, tree, self._policy.globs):
                 if is_plan:
@@ -91,7 +98,9 @@ class Lineage:
         # By default, a file outside a plan gives an error only under the root's own folder of results, or by a link.
         roots |= self._links.roots(tree, sides, [*changed, *(join(root, layout.RESULTS) for root in roots)])
         anywhere = any(self._policy.rules.get(rule.name) == ERROR for rule in _ABOUT_THE_ROOT)
-        plans = [folder for each in self._named(tree).values() for folder in each] if roots or anywhere else []
+        plans = (
+            [folder for namesakes in self._named(tree).values() for folder in namesakes] if roots or anywhere else []
+        )
         return list(changed), [folder for folder in plans if anywhere or Place(tree, folder).root in roots]
 
     def _binding(
@@ -128,22 +137,24 @@ class Lineage:
 
     def origins(self, place: Place, lacking: list[str], having: list[str]) -> list[Place]:
         """A plan's last versions in or before the commits that lack it. A later version has answered to the rest."""
-        repo, span = self._repo, (*lacking, *(f"^{parent}" for parent in having)) if having else self._tips
-        found = {
-            parent: [other for other in map(partial(Place, side), folders) if _has_id_of(other, place)]
-            for parent in lacking
-            if (folders := self._named(side := repo.tree(parent)).get(place.name))
-        }
-        bare = [parent for parent in lacking if not found.get(parent)]
+        repo = self._repo
+        span = (*lacking, *(f"^{parent}" for parent in having)) if having else self._tips
+        copies: dict[str, list[Place]] = {}
+        for parent in lacking:
+            side = repo.tree(parent)
+            namesakes = (Place(side, folder) for folder in self._named(side).get(place.name, ()))
+            copies[parent] = [other for other in namesakes if _has_id_of(other, place)]
+        bare = [parent for parent in lacking if not copies[parent]]
+        deletions = self._removed(span).get(place.name, []) if bare else []
         removals = [
             (commit, parent, other)
-            for commit, folder in (self._removed(span).get(place.name, ()) if bare else ())
+            for commit, folder in deletions
             if repo.reaches(bare, commit)
             for parent in repo.objects.header(commit, "parent")
             if _has_id_of(other := Place(repo.tree(parent), folder), place)
         ]
         later = [*(parent for parent in lacking if parent not in bare), *(parent for _, parent, _ in removals)]
-        return [*chain(*found.values()), *(other for commit, _, other in removals if not repo.reaches(later, commit))]
+        return [*chain(*copies.values()), *(other for commit, _, other in removals if not repo.reaches(later, commit))]
 
     def _removed(self, span: tuple[str, ...]) -> dict[str, list[tuple[str, str]]]:
         """By plan name, each commit that deleted its manifest or contract, and the folder."""
@@ -161,7 +172,7 @@ class Lineage:
 def _new_stand_in(path: str, entry: Entry, sides: list[Tree]) -> list[Finding]:
     """For a link or a submodule that no side has, where plans would be."""
     is_new = entry.kind not in (FILE, FOLDER) and all(lookup(side, path) != entry for side in sides)
-    return [found] if is_new and (found := not_a_folder(path, entry.kind)) else []
+    return [finding] if is_new and (finding := not_a_folder(path, entry.kind)) else []
 
 
 def _has_id_of(other: Place, place: Place) -> bool:
@@ -177,7 +188,7 @@ def _is_same_plan(old: Place, new: Place) -> bool:
 def _is_taken(tree: Tree, folder: str, baselines: list[Baseline], sides: list[Tree]) -> bool:
     """Whether a plan is just as a side has it, and has no other version to extend."""
     now = _folder(tree, folder)
-    same = all(lookup(one.place.files, one.place.folder) == now and one.place.folder == folder for one in baselines)
+    same = all(lookup(base.place.files, base.place.folder) == now and base.place.folder == folder for base in baselines)
     return same and any(_folder(side, folder) == now for side in sides)
 
 

@@ -35,14 +35,16 @@ class Links:
 
     def _search(self, tree: Tree) -> None:
         """The cache has the links of the tree that was searched last, so only the way from there is looked at."""
-        key, links = self._cache.key(("links", self._policy.plans)) if self._cache else "", None
+        key = self._cache.key(("links", self._policy.plans)) if self._cache else ""
+        links = None
         match self._cache.get_note(key) if self._cache else None:
             case [str(last), list(known)] if last.isalnum():
                 with suppress(GitFailed):  # that tree may have come with a push that was refused
                     links = self._since(last, set(map(str, known)), tree)
             case _:
                 last = ""
-        links = self._since(self._repo.empty_tree, set(), tree) if links is None else links
+        if links is None:
+            links = self._since(self._repo.empty_tree, set(), tree)
         if self._cache and last != tree.id:
             self._cache.put_note(key, [tree.id, sorted(links)])
         for path in links:

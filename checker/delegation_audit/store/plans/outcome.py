@@ -43,7 +43,7 @@ class Outcome:
 
     @property
     def errors(self) -> int:
-        return sum(found.severity == ERROR for found in self._findings.values())
+        return sum(finding.severity == ERROR for finding in self._findings.values())
 
     @property
     def checked(self) -> dict[str, int]:
@@ -56,7 +56,8 @@ class Outcome:
         }
 
     def exit_code(self, strict: bool = False) -> int:
-        return int(any(key[-1] and (strict or found.severity == ERROR) for key, found in self._findings.items()))
+        enforced = (finding for (_, _, is_enforced), finding in self._findings.items() if is_enforced)
+        return int(any(strict or finding.severity == ERROR for finding in enforced))
 
     def count(self, audit: Audit, key: str = "") -> None:
         """A plan that is judged in several commits counts once, as it last stood."""
@@ -69,41 +70,41 @@ class Outcome:
         self.waived.update(counts.waived)
 
     def take(self, graded: Graded, commit: str | None = None) -> None:
-        for found in graded.new:
-            key = found.fingerprint, None if commit else found.path, self.policy.enforce
-            self._keep(key, found._replace(commit=found.commit or commit))
-            if lapsed := next(filter(None, map(self.policy.expired.get, found.marks)), None):
-                self.notes.append(f"the waiver of {found.fingerprint} ran out on {lapsed.until}")
-        self.old.update(found.fingerprint for found in graded.old if found.severity == ERROR)
-        for found in graded.waived:
-            mark = str(waiver_of(found, self.policy))
+        for finding in graded.new:
+            key = finding.fingerprint, None if commit else finding.path, self.policy.enforce
+            self._keep(key, finding._replace(commit=finding.commit or commit))
+            if lapsed := next(filter(None, map(self.policy.expired.get, finding.marks)), None):
+                self.notes.append(f"the waiver of {finding.fingerprint} ran out on {lapsed.until}")
+        self.old.update(finding.fingerprint for finding in graded.old if finding.severity == ERROR)
+        for finding in graded.waived:
+            mark = str(waiver_of(finding, self.policy))
             reason, by, at, until = self.policy.waivers[mark]
             self.waived.add(mark)
-            waiver = GrantedException("waiver", found.plan, (found.rule,), by, at, mark, reason, until, found.seq)
+            waiver = GrantedException("waiver", finding.plan, (finding.rule,), by, at, mark, reason, until, finding.seq)
             self.exceptions[waiver] = None
 
-    def _keep(self, key: tuple[str, str | None, bool], found: Finding) -> None:
-        if key not in self._findings or found.severity == ERROR != self._findings[key].severity:
-            self._findings[key] = found
+    def _keep(self, key: tuple[str, str | None, bool], finding: Finding) -> None:
+        if key not in self._findings or (finding.severity == ERROR and self._findings[key].severity != ERROR):
+            self._findings[key] = finding
 
     def add(self, findings: Iterable[Finding | None], commit: str | None = None) -> None:
         self.take(grade(filter(None, findings), self.policy), commit)
 
     def reword(self, change: Callable[[Finding], Finding]) -> None:
-        self._findings = {key: change(found) for key, found in self._findings.items()}
+        self._findings = {key: change(finding) for key, finding in self._findings.items()}
 
     def forgivable(self) -> set[str]:
         """The plan folders with a finding that a later seal or signature could make up for."""
-        rules = ((RULES[found.rule], found.path or "") for found in self._findings.values())
+        rules = ((RULES[finding.rule], finding.path or "") for finding in self._findings.values())
         return {path.rpartition("/")[0] for rule, path in rules if rule.about_seal or rule.awaits_signature}
 
     def forgive(self, tip: Audit) -> None:
         """A seal or a signature covers what came before it, so a later one makes up for commits that had none."""
-        still, label = {found.fingerprint for found in tip.findings}, tip.place.label + "/"
-        for key, found in list(self._findings.items()):
-            rule = RULES[found.rule]
+        still, label = {finding.fingerprint for finding in tip.findings}, tip.place.label + "/"
+        for key, finding in list(self._findings.items()):
+            rule = RULES[finding.rule]
             made_up = (rule.about_seal and tip.sealing.file) or (rule.awaits_signature and not tip.replay.stopped)
-            if made_up and (found.path or "").startswith(label) and found.fingerprint not in still:
+            if made_up and (finding.path or "").startswith(label) and finding.fingerprint not in still:
                 del self._findings[key]
 
     def require_plans(self, found_some: bool) -> None:
@@ -118,5 +119,5 @@ class Outcome:
         self.waived |= other.waived
         self.exceptions |= other.exceptions
         self._plans |= other._plans
-        for key, found in other._findings.items():
-            self._keep(key, found)
+        for key, finding in other._findings.items():
+            self._keep(key, finding)

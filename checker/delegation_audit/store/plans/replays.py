@@ -31,7 +31,9 @@ class _Hashed:
 
     def _note(self, chunk: bytes) -> bytes:
         self.digest.update(chunk)
-        self.size, self.ends_line = self.size + len(chunk), chunk.endswith(b"\n") if chunk else self.ends_line
+        self.size += len(chunk)
+        if chunk:
+            self.ends_line = chunk.endswith(b"\n")
         return chunk
 
     def starts_with(self, cursor: Cursor) -> bool:
@@ -82,7 +84,9 @@ class Replays:
         live, tree = entries.pop(layout.JOURNAL), place.files
         if live.kind != FILE or (tree.location and _is_oversized(place, entries.values())):
             return None
-        files = sorted((name, one.kind, one.kind == FILE and tree.content_id(one)) for name, one in entries.items())
+        files = sorted(
+            (name, entry.kind, entry.kind == FILE and tree.content_id(entry)) for name, entry in entries.items()
+        )
         settings = sorted(self._policy.addons.items()), self._policy.shared_paths
         return self._cache.key((place.folder, place.label, settings, files))
 
@@ -112,14 +116,18 @@ def _furthest(
 ) -> tuple[Cursor | None, Stored | None, _Hashed | None]:
     """The stored state to start from, if there is one, and what is left of the live journal, if anything is."""
     entry, cursors = place.listing()[layout.JOURNAL], dict.fromkeys(filter(None, [first, *cache.cursors(key)]))
-    for cursor in [first] if first else cursors:
+    to_match = [first] if first else cursors
+    for cursor in to_match:
         if cursor.blob == entry.key and (stored := cache.get(cursor)):  # git has hashed it for us
             return cursor, stored, None
     size = place.files.size(entry)
-    for cursor in cursors if journal.size(place) <= limits.EVENTS else ():
-        source = _Hashed(place.files.chunks(entry)) if cursor.size <= size else None
-        if source and source.starts_with(cursor) and (stored := cache.get(cursor)):
-            return cursor, stored, source if cursor.size < size else None
+    if journal.size(place) <= limits.EVENTS:
+        for cursor in cursors:
+            if cursor.size > size:
+                continue
+            source = _Hashed(place.files.chunks(entry))
+            if source.starts_with(cursor) and (stored := cache.get(cursor)):
+                return cursor, stored, source if cursor.size < size else None
     return None, None, _Hashed(place.files.chunks(entry))
 
 

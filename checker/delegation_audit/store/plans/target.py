@@ -26,7 +26,8 @@ class Target(NamedTuple):
 
 def target_of(path: str | None) -> Target:
     if path is not None and not os.path.lexists(path):
-        raise CannotCheck(f"{path} does not exist" + "; a ref is checked with --rev" * path.startswith("refs/"))
+        hint = "; a ref is checked with --rev" if path.startswith("refs/") else ""
+        raise CannotCheck(f"{path} does not exist{hint}")
     folder = os.path.abspath(path or ".")
     if not os.path.isdir(folder):
         folder = os.path.dirname(folder)
@@ -69,25 +70,24 @@ def find_plans(target: Target, policy: Policy, whole: bool, note_ids: bool = Fal
         checkout = read_checkout(target.repo, policy, note_ids=note_ids)
         if whole or not target.folder:
             return checkout
-        inside = [
+        tracked, untracked = (
             [place for place in places if place.label == place.folder and is_inside(place.folder, target.folder)]
             for places in (checkout.tracked, checkout.untracked)
-        ]
-        folders = [
-            {one for one in each if is_inside(one, target.folder)} for each in (checkout.in_index, checkout.sparse)
-        ]
-        odd = [found for found in checkout.odd if is_inside(found.path or "", target.folder)]
-        if inside[0] or inside[1] or folders[0]:
-            return Checkout(inside[0], inside[1], folders[0], folders[1], odd)
+        )
+        in_index = {folder for folder in checkout.in_index if is_inside(folder, target.folder)}
+        sparse = {folder for folder in checkout.sparse if is_inside(folder, target.folder)}
+        odd = [finding for finding in checkout.odd if is_inside(finding.path or "", target.folder)]
+        if tracked or untracked or in_index:
+            return Checkout(tracked, untracked, in_index, sparse, odd)
     else:
         disk = Disk(target.top)
         prefix = "" if is_inside(os.path.realpath("."), target.top) else target.top.rstrip("/") + "/"
-    found = (
+    folders = (
         [target.folder]
         if target.is_plan
         else probe(target.top, target.folder, policy.globs.after(target.folder), policy.globs, deep=True)
     )
-    places, odd = places_in(disk, found, prefix)
+    places, odd = places_in(disk, folders, prefix)
     named = dwp_dir()
     if whole and named and not (named.endswith("/.dwp") and is_inside(named, target.top)):
         places += plans_of(named)[0]
@@ -109,7 +109,12 @@ class Named(NamedTuple):
 
 def named_plan(plan: str) -> Named:
     """PLAN is a folder, or the name of one in this checkout or in DWP_DIR."""
-    given = plan if os.path.lexists(plan) else _from_top(plan) if "/" in plan else _folder_of(plan)
+    if os.path.lexists(plan):
+        given = plan
+    elif "/" in plan:
+        given = _from_top(plan)
+    else:
+        given = _folder_of(plan)
     if not os.path.lexists(given):
         raise CannotCheck(
             f"{given} does not exist; `delegation-audit restore` brings back a plan that was checkpointed"
@@ -143,7 +148,7 @@ def _folder_of(name: str) -> str:
     usual = f"{dwp_dir() or here.top + '/.dwp'}/plans/{name}"
     if os.path.lexists(usual):
         return usual
-    found = [place for place in find_plans(here, choice.on_disk(here.top), whole=True).places if place.name == name]
-    if len(found) > 1:
-        raise CannotCheck(f"several plans have that name: give {' or '.join(place.label for place in found)}")
-    return path_of(found[0]) if found else usual
+    namesakes = [place for place in find_plans(here, choice.on_disk(here.top), whole=True).places if place.name == name]
+    if len(namesakes) > 1:
+        raise CannotCheck(f"several plans have that name: give {' or '.join(place.label for place in namesakes)}")
+    return path_of(namesakes[0]) if namesakes else usual

@@ -33,7 +33,8 @@ def default_branch_seen_from(repo: Repo) -> DefaultBranch | None:
     tracking = f"refs/remotes/{default_remote(repo) or 'origin'}/"
     named = repo.target_of(tracking + "HEAD")
     guesses = [prefix + name for prefix in (tracking, "refs/heads/") for name in ("main", "master")]
-    for ref in [named, *guesses] if named else guesses:
+    candidates = [named, *guesses] if named else guesses
+    for ref in candidates:
         if tip := repo.commit(ref):
             name = ref.removeprefix(tracking).removeprefix("refs/heads/")
             return DefaultBranch(f"refs/heads/{name}", tip.id, is_certain=ref == named)

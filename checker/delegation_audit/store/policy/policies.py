@@ -25,13 +25,13 @@ def from_file(path: str) -> Policy:
 
 
 def from_tree(files: Files, where: str) -> Policy:
-    found = Place(files, "").follow(POLICY_FILE)
-    if found is None:
+    file = Place(files, "").follow(POLICY_FILE)
+    if file is None:
         return Policy()
     origin = f"{POLICY_FILE} {where}"
-    if found.entry.kind != FILE:
-        raise CannotCheck(f"the policy {origin} is a {found.entry.kind}, not a file in the repository")
+    if file.entry.kind != FILE:
+        raise CannotCheck(f"the policy {origin} is a {file.entry.kind}, not a file in the repository")
     try:
-        return from_bytes(read(files, found.entry), origin)
+        return from_bytes(read(files, file.entry), origin)
     except limits.LimitExceeded as error:
         raise CannotCheck(f"the policy {origin} {error}") from None

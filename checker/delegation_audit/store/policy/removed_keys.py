@@ -85,10 +85,10 @@ def start_afresh(repo: Repo, tip: str | None) -> None:
 
 def policy_bytes(tree: Files) -> bytes:
     """Empty where the tree has no policy that is a file within the limit."""
-    found = Place(tree, "").follow(POLICY_FILE)
+    file = Place(tree, "").follow(POLICY_FILE)
     with suppress(limits.LimitExceeded):
-        if found and found.entry.kind == FILE:
-            return read(tree, found.entry)
+        if file and file.entry.kind == FILE:
+            return read(tree, file.entry)
     return b""
 
 
