@@ -29,7 +29,7 @@ class Story:
         self.reference = Reference((MAIN, RELEASE), APPROVERS)
         self.trees = {MAIN: dict(FIRST_TREE), RELEASE: dict(FIRST_TREE)}
         self.revisions, self.landings, self.signed_work = {}, [], []
-        self.tally, self.log = Counter(), []
+        self.counts, self.log = Counter(), []
         self.versions = iter(range(1, 10**9))
         for plan in PLANS:
             self.amend(plan)
@@ -42,7 +42,7 @@ class Story:
             for step in self.chance.choices(list(steps), list(steps.values()), k=self.chance.choice([0, 1, 1, 2])):
                 step()
             self.attempt()
-        return self.tally
+        return self.counts
 
     def maybe(self, odds):
         return self.chance.random() < odds
@@ -113,7 +113,7 @@ class Story:
         how = self.chance.choice(["fast-forward", "merge", "squash"])
         expected = self.reference.lands(attempt)
         assert self.do("attempt", attempt, how) == expected, "\n".join(map(repr, self.log))
-        self.tally["landed" if expected else "refused"] += 1
+        self.counts["landed" if expected else "refused"] += 1
         if expected:
             self.reference.land(attempt)
             self.trees[attempt.ref] |= {path: new for path, (_, new) in attempt.edits.items()}

@@ -36,7 +36,7 @@ class AuditOptions(NamedTuple):
     stage: Stage = Stage.WORKING
     commit: str | None = None
     everything: bool = False  # old findings are listed too
-    narrow: bool = False  # only the claims that the change bears on are looked into: the rest could only be old
+    narrow: bool = False  # only the cited files that the change bears on are read: the rest could only be old
     cited_files: bool = True  # a caller that asks only about the journal and its history can do without them
 
 
@@ -149,7 +149,7 @@ def _verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, 
 
 
 def _files_to_recheck(before: Replay, after: Replay) -> cited_files.CitedFiles | None:
-    """None, for all claims, wherever one may read a file that is not its own."""
+    """None, which means all, wherever an event may cite a file that is not its own plan's."""
     tree, places = after.place.files, (before.place, after.place)
     old, new = (lookup(place.files, place.folder) for place in places)
     root_has_results = any(layout.RESULTS in place.files.listing(place.root) for place in places)

@@ -1,6 +1,6 @@
 """The counts of a plan that is the same as its baseline.
 
-Such a plan has no new finding, whatever is in it, so no verdict rests on a tally. It is only what the summary says.
+Such a plan has no new finding, whatever is in it, so no verdict rests on a count. It is only what the summary says.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class PlanCounts(NamedTuple):
 
 
 def count_plan(auditor: Auditor, place: Place, content: object) -> PlanCounts:
-    """`content` names all the bytes that its audit reads. With none, the tally is not kept."""
+    """`content` names all the bytes that its audit reads. With none, the counts are not kept."""
     cache, policy = auditor.cache, auditor.policy
     key = cache.key((policy, place.label, content)) if cache and content else None
     match cache.get_note(key) if cache and key else None:
