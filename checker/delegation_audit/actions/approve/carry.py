@@ -23,14 +23,16 @@ class Offered(NamedTuple):
 
 def take_signatures(repo: Repo, auditor: Auditor, fetched: list[Checkpoint]) -> list[Offered]:
     """It only adds, and only what verifies and is about a revision that the plan has."""
-    by_tail, found = {one.tail: one for one in fetched}, list[Offered]()
-    for place in read_checkout(repo, auditor.policy).untracked if fetched and repo.has_work_tree else ():
-        checkpoint = by_tail.get(
-            checkpoint_refs.ref_for(place.name, plan_id(place)).removeprefix(checkpoint_refs.LOCAL)
-        )
+    if not fetched or not repo.has_work_tree:
+        return []
+    by_tail = {checkpoint.tail: checkpoint for checkpoint in fetched}
+    offered: list[Offered] = []
+    for place in read_checkout(repo, auditor.policy).untracked:
+        tail = checkpoint_refs.ref_for(place.name, plan_id(place)).removeprefix(checkpoint_refs.LOCAL)
+        checkpoint = by_tail.get(tail)
         if checkpoint and (theirs := checkpoint_refs.open_checkpoint(repo, checkpoint)):
-            found += _take(auditor, place, theirs)
-    return found
+            offered += _take(auditor, place, theirs)
+    return offered
 
 
 def _take(auditor: Auditor, place: Place, theirs: Place) -> Iterator[Offered]:
@@ -39,9 +41,9 @@ def _take(auditor: Auditor, place: Place, theirs: Place) -> Iterator[Offered]:
     if not missing or (folder and folder.kind != FOLDER):
         return
     published, signers = auditor.replay(theirs), auditor.policy.approvers or ()
-    problems = {one.name: one.problem for one in published.signatures.rejected if not one.sound}
+    problems = {file.name: file.problem for file in published.signatures.rejected if not file.sound}
     here = read_signatures(theirs, auditor.replay(place).chain.final, signers, auditor.verify)
-    unusable = {one.name for one in here.rejected if not one.sound}
+    unusable = {file.name for file in here.rejected if not file.sound}
     for name in missing:
         path = f"{layout.APPROVALS}/{name}"
         if problem := problems.get(name) or problems.get(""):

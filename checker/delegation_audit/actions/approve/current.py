@@ -33,13 +33,11 @@ def catch_up(repo: Repo, auditor: Auditor, place: Place, remote: str) -> list[st
 
 def all_copies(repo: Repo, auditor: Auditor, replay: Replay, tips: list[Commit]) -> list[Replayed]:
     """The plan here first, then in checkpoints and in the trees of some commits."""
-    place, index = (
-        replay.place,
-        PlanIndex(repo, auditor.policy, [tip.tree for tip in tips], EvidenceSources(RefView.of_clone(repo))),
-    )
-    others: list[Copy] = [
-        copy for own in index.named(place.name) for copy in own if plan_id(copy.place) == plan_id(place)
-    ]
+    place = replay.place
+    index = PlanIndex(repo, auditor.policy, [tip.tree for tip in tips], EvidenceSources(RefView.of_clone(repo)))
+    others: list[Copy] = []
+    for copies in index.named(place.name):
+        others += [copy for copy in copies if plan_id(copy.place) == plan_id(place)]
     return [Replayed(replay, None), *plans.replay_copies(auditor, others)]
 
 

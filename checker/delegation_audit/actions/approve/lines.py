@@ -53,7 +53,8 @@ def _spelled(text: str) -> Iterator[str]:
         if is_ordinary and category.startswith("M"):
             marks += 1
         else:
-            letter, marks = char if is_ordinary and char.isalnum() else "", 0
+            letter = char if is_ordinary and char.isalnum() else ""
+            marks = 0
 
 
 def item(text: str, width: int, style: str | None = None, indent: str = "  ") -> Iterator[Line]:

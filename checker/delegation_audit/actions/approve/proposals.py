@@ -99,7 +99,8 @@ def propose(clone: Clone | None, replay: Replay, asked: Asked, width: int) -> Pr
     if asked.withdraw:
         closed = tuple(opening._replace(tasks=()) for opening in openings)
         lines = list(item(f"{quoted(place.name)}: withdraws its approval", width, "bold", ""))
-        lines += [line for opening in closed for line in item(f"no task stays open on {quoted(opening.ref)}", width)]
+        for opening in closed:
+            lines += item(f"no task stays open on {quoted(opening.ref)}", width)
         return Proposal(lines, unsigned._replace(openings=closed, withdraws=True), live.revision)
     newest = {opening.ref: grant.newest_approval(plan.approvals, opening.ref) for opening in openings} if plan else {}
     last = _compared_with(replay, list(newest.values()))
@@ -116,10 +117,10 @@ def propose(clone: Clone | None, replay: Replay, asked: Asked, width: int) -> Pr
 
 def _compared_with(replay: Replay, newest: list[ApprovalFile | None]) -> Signed | None:
     """The signed revision that is in force on the refs. Where they differ, or one has none, all of it is shown."""
-    signed = [own for own in replay.signatures.revisions if own.approval.root == replay.place.root]
-    if any(own.approval.openings for own in signed) and newest:
+    signed = [revision for revision in replay.signatures.revisions if revision.approval.root == replay.place.root]
+    if any(revision.approval.openings for revision in signed) and newest:
         in_force = {file.approval.contract_id if file and file.by else None for file in newest}
-        signed = [own for own in signed if in_force == {own.contract.id}]
+        signed = [revision for revision in signed if in_force == {revision.contract.id}]
     return signed[-1] if signed else None
 
 
@@ -135,10 +136,13 @@ def _openings(clone: Clone, replay: Replay, asked: Asked) -> tuple[Plan, list[Op
     if plan is None:
         raise Refused(f"nothing was signed: {replay.place.name} cannot be replayed. Run `delegation-audit check`")
     if asked.withdraw and not asked.refs:
-        tips |= {ref: tip for ref in _approved_refs(plan) if ref not in tips and (tip := remote.tip(ref))}
-    complete = {
-        task: None for copy in copies if plans.is_usable(copy.replay) for task in plans.ever_complete(copy.replay)
-    }
+        for ref in _approved_refs(plan):
+            if ref not in tips and (tip := remote.tip(ref)):
+                tips[ref] = tip
+    complete: dict[str, None] = {}
+    for copy in copies:
+        if plans.is_usable(copy.replay):
+            complete |= dict.fromkeys(plans.ever_complete(copy.replay))
     openings = []
     for ref, tip in tips.items():
         landed = landed_in(repo, new_commits(repo, [tip.id], []))
@@ -175,12 +179,12 @@ def _propose_signoff(clone: Clone | None, replay: Replay, seq: int, asked: Asked
         raise Refused("nothing was signed: the sign-off cites a contract that the plan does not have")
     statement, evidence = contract.statements.get(event["criterion"], ""), _evidence(replay, ordinals[seq])
     lines, changes = list(view.signoff_view(event, statement, evidence, width)), []
-    for ref, tip in clone.tips(asked.refs).items() if clone else ():
-        assert clone is not None
-        judge = clone.judge(ref, tip, asked.change or "HEAD")
-        for bound in _work_of(judge, replay, event["task"]):
-            changes.append(bound)
-            lines += change_view(judge, bound, width)
+    if clone:
+        for ref, tip in clone.tips(asked.refs).items():
+            judge = clone.judge(ref, tip, asked.change or "HEAD")
+            for bound in _work_of(judge, replay, event["task"]):
+                changes.append(bound)
+                lines += change_view(judge, bound, width)
     signoff = seq, line_digest(replay, ordinals[seq])
     return Proposal(
         lines, Approval(place.name, place.root, contract.id, "", signoff, changes=tuple(changes)), contract.revision
@@ -197,20 +201,25 @@ def _work_of(judge: Judge, replay: Replay, task: str) -> Iterator[BoundChange]:
             paths = paths_of(contract.tasks[task], contract, replay.place.root, judge.policy, work)
             own.update(paths.own)
             shared.update(paths.shared)
-    for bound in (own, shared - own) if shared - own else (own,):
-        yield BoundChange(update.ref, judge.old or "", {path: update.changes[path] for path in sorted(bound)})
+    groups = [own]
+    if only_shared := shared - own:
+        groups.append(only_shared)
+    for group in groups:
+        yield BoundChange(update.ref, judge.old or "", {path: update.changes[path] for path in sorted(group)})
 
 
 def _evidence(replay: Replay, ordinal: int) -> str:
     place, cited = replay.place, replay.state.citations.get(str(ordinal))
     if cited is None:
         return "it cites NO EVIDENCE"
-    file = next((found for found in place.cited(cited.path) if found.entry.kind == FILE), None)
+    file = next((candidate for candidate in place.cited(cited.path) if candidate.entry.kind == FILE), None)
     if file is None:
         return "that file IS MISSING"
     if not cited.expected:
         return "it has no digest of that file, so the file MAY HAVE CHANGED since"
-    return f"that file {'is as it was then' if has_digest(place, file, str(cited.expected)) else 'HAS CHANGED since'}"
+    if has_digest(place, file, str(cited.expected)):
+        return "that file is as it was then"
+    return "that file HAS CHANGED since"
 
 
 def propose_change(

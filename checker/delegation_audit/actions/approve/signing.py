@@ -33,9 +33,11 @@ def sign_approval(unsigned: Approval, revision: int, key: str, signers: tuple[st
     signed = dated._replace(signature=ssh.sign(dated, key, APPROVAL_KEY))
     _check_listed(signed, signers)
     _check_size(signed.to_bytes(), approval.LARGEST)
-    if os.path.islink(folder := f"{plan}/{layout.APPROVALS}") or os.path.isfile(folder):
+    folder = f"{plan}/{layout.APPROVALS}"
+    if os.path.islink(folder) or os.path.isfile(folder):
         raise CannotCheck(f"nothing was written: {folder} is not a real folder. Move it away")
-    write_whole(path := f"{folder}/{signed.file_name(revision)}", [signed.to_bytes()], plan)
+    path = f"{folder}/{signed.file_name(revision)}"
+    write_whole(path, [signed.to_bytes()], plan)
     return path
 
 

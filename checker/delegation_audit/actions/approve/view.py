@@ -14,7 +14,7 @@ from delegation_audit.trust.widening import Change, TaskScope
 
 _NAME_COLUMN = 24
 # Many tasks have docs/, and a caution that is usual goes unread.
-_JUDGES = tuple(one for one in JUDGES if not one.startswith("docs/"))
+_JUDGES = tuple(pattern for pattern in JUDGES if not pattern.startswith("docs/"))
 
 
 def _change(change: Change) -> str:
@@ -22,8 +22,13 @@ def _change(change: Change) -> str:
 
 
 def _checks(task: TaskScope) -> str:
-    each = (quoted(check) + " (or closed without a run)" * (name in task.waivable) for name, check in task.checks)
-    return f"checked by {', '.join(dict.fromkeys(each))}" if task.checks else "with NO CHECK"
+    if not task.checks:
+        return "with NO CHECK"
+    checks = []
+    for name, check in task.checks:
+        suffix = " (or closed without a run)" if name in task.waivable else ""
+        checks.append(quoted(check) + suffix)
+    return f"checked by {', '.join(dict.fromkeys(checks))}"
 
 
 def _paths(task: TaskScope) -> str:
@@ -33,7 +38,8 @@ def _paths(task: TaskScope) -> str:
 def _in_a_line(change: Change, tasks: dict[str, TaskScope]) -> str:
     if change.task and change.what == widening.NEW_TASK:
         task = tasks[change.task]
-        return f"{change.task}{' (parallel)' * task.parallel_safe} may change {_paths(task)}, {_checks(task)}"
+        parallel = " (parallel)" if task.parallel_safe else ""
+        return f"{change.task}{parallel} may change {_paths(task)}, {_checks(task)}"
     return _change(change)
 
 
@@ -69,10 +75,11 @@ def _heading(live: Json, last: Signed | None, root: str, width: int) -> Iterator
     if "title" in live:
         yield from item(f"title: {quoted(clip(live['title'], 200))}", width)
     yield from item(f"paths are from {quoted(root) if root else 'the top of the repository'}", width)
-    signed = last and f"revision {last.contract.revision}, signed by {quoted(last.by)} at {last.approval.when}"
-    yield from item(
-        f"compared with {signed}" if signed else "no one revision is in force there, so all of it is new", width
-    )
+    if last:
+        signed = f"revision {last.contract.revision}, signed by {quoted(last.by)} at {last.approval.when}"
+        yield from item(f"compared with {signed}", width)
+    else:
+        yield from item("no one revision is in force there, so all of it is new", width)
 
 
 def _on_the_way(old: Json | None, between: list[Json], live: Json) -> Iterator[str]:
@@ -80,13 +87,14 @@ def _on_the_way(old: Json | None, between: list[Json], live: Json) -> Iterator[s
 
     def wider(document: Json) -> list[str]:
         tasks = widening.tasks_of(document)
-        return [_in_a_line(one, tasks) for one in widening.changes(old, document) if one.widens]
+        return [_in_a_line(change, tasks) for change in widening.changes(old, document) if change.widens]
 
-    told = set(wider(live))
-    for one in between:
-        own = [line for line in wider(one) if line not in told]
-        told.update(own)
-        yield from (f"revision {one['revision']}: {line}" for line in own)
+    shown = set(wider(live))
+    for revision in between:
+        lines = [line for line in wider(revision) if line not in shown]
+        shown.update(lines)
+        for line in lines:
+            yield f"revision {revision['revision']}: {line}"
 
 
 def contract_view(
@@ -96,28 +104,30 @@ def contract_view(
 
     `beyond` has what the approval widens beyond the contract, and `refs` what it opens on each ref.
     """
-    live, since = revisions[-1], last.contract.revision if last else 0
-    old, tasks = revisions[since - 1] if since else None, widening.tasks_of(live)
-    found, cautions = widening.changes(old, live), list(_cautions(live, root))
-    new = {one.task: tasks[one.task] for one in found if one.task and one.what == widening.NEW_TASK}
-    wider = [_change(one) for one in found if one.widens and one.task not in new] + beyond
-    passed, reworded = (
-        list(_on_the_way(old, revisions[since:-1], live)),
-        widening.other_changes(old, live) if old else [],
-    )
+    live = revisions[-1]
+    since = last.contract.revision if last else 0
+    old = revisions[since - 1] if since else None
+    tasks = widening.tasks_of(live)
+    changes = widening.changes(old, live)
+    cautions = list(_cautions(live, root))
+    new = {change.task: tasks[change.task] for change in changes if change.task and change.what == widening.NEW_TASK}
+    wider = [_change(change) for change in changes if change.widens and change.task not in new] + beyond
+    passed = list(_on_the_way(old, revisions[since:-1], live))
+    reworded = widening.other_changes(old, live) if old else []
     yield from _heading(live, last, root, width)
     if wider or new:
         yield from (Line(""), Line("Widens", "warning"))
-        yield from (line for one in wider for line in item(one, width))
+        for text in wider:
+            yield from item(text, width)
         yield from _new_tasks(new, width)
     yield from section("Also vouches for these unsigned revisions on the way", passed, width, "warning")
     yield from section("Look twice", cautions, width, "warning")
-    yield from section("Narrows", [_change(one) for one in found if not one.widens], width)
-    also = [", ".join(map(quoted, reworded))] * bool(reworded)
-    yield from section("Also changed; read these in the contract", also, width)
+    yield from section("Narrows", [_change(change) for change in changes if not change.widens], width)
+    if reworded:
+        yield from section("Also changed; read these in the contract", [", ".join(map(quoted, reworded))], width)
     yield from section("Opens", refs, width)
     total = count(len(wider) + len(new) + len(passed), "widening")
-    renews = "; signing renews the approval" * (since == len(revisions))
+    renews = "; signing renews the approval" if since == len(revisions) else ""
     yield from (Line(""), Line(f"{total}, {len(cautions)} to look at twice{renews}", "bold"))
 
 
@@ -133,5 +143,6 @@ def signoff_view(event: Json, statement: str, evidence: str, width: int) -> Iter
         ("note", event.get("note", "")),
         ("evidence", event.get("evidence_path", "")),
     ):
-        yield from item(f"{name}: {quoted(value)}", width) if value else ()
+        if value:
+            yield from item(f"{name}: {quoted(value)}", width)
     yield from item(evidence, width)
