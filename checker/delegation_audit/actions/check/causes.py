@@ -21,14 +21,15 @@ def ignore_rules(repo: Repo, paths: list[str]) -> list[str]:
     return [f"the ignore rule {pattern} ({source}:{line})" for source, line, pattern in rules if pattern[0] != "!"]
 
 
-def with_cause(repo: Repo, found: Finding) -> Finding:
-    if found.subject is None or not os.path.isfile(f"{repo.top}/{found.subject}"):
-        return found
-    if found.absent:
-        if rules := ignore_rules(repo, [found.subject]):
-            return found._replace(message=f"{found.message} from the commit: {rules[0]} leaves it out", hint=UNIGNORE)
-        return found._replace(message=f"{found.message} from the commit", hint=f"git add {shlex.quote(found.subject)}")
+def with_cause(repo: Repo, finding: Finding) -> Finding:
+    path, message = finding.subject, finding.message
+    if path is None or not os.path.isfile(f"{repo.top}/{path}"):
+        return finding
+    if finding.absent:
+        if rules := ignore_rules(repo, [path]):
+            return finding._replace(message=f"{message} from the commit: {rules[0]} leaves it out", hint=UNIGNORE)
+        return finding._replace(message=f"{message} from the commit", hint=f"git add {shlex.quote(path)}")
     with suppress(CannotCheck):
-        if found.rule == RESULT_DIGEST.name and (fixers := read_framework(repo.top).fixers([found.subject])):
-            return found._replace(message=f"{found.message}; the hook {fixers[0]} rewrites this file")
-    return found
+        if finding.rule == RESULT_DIGEST.name and (fixers := read_framework(repo.top).fixers([path])):
+            return finding._replace(message=f"{message}; the hook {fixers[0]} rewrites this file")
+    return finding

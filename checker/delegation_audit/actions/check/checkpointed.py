@@ -16,18 +16,23 @@ from delegation_audit.system.git.repo import Repo
 
 def check_checkpointed(repo: Repo, override: Policy | None) -> Checked:
     auditor = Context(repo, choice.of_repository(repo, override)).auditor
-    opened = (checkpoint_refs.open_checkpoint(repo, one) for one in checkpoint_refs.list_checkpoints(repo, NAMESPACE))
+    checkpoints = checkpoint_refs.list_checkpoints(repo, NAMESPACE)
+    opened = (checkpoint_refs.open_checkpoint(repo, checkpoint) for checkpoint in checkpoints)
     places = sorted(filter(None, opened), key=lambda place: (place.label, -len(place.listing(layout.APPROVALS))))
-    judged = (
-        auditor.judge(place, options=AuditOptions(Stage.CHECKPOINT, everything=True)) for place in longest(places)
-    )
-    return Checked(check_checkpoints(repo, auditor.policy), [CheckedPlan(one, repo, tracked=True) for one in judged])
+    outcome = check_checkpoints(repo, auditor.policy)
+    plans = []
+    for place in longest(places):
+        judged = auditor.judge(place, options=AuditOptions(Stage.CHECKPOINT, everything=True))
+        plans.append(CheckedPlan(judged, repo, tracked=True))
+    return Checked(outcome, plans)
 
 
 def only_fetched(repo: Repo | None, checked: Checked) -> list[str]:
     """A note, where the disk has no plan and checkpoints do."""
-    names = (
-        {one.plan for one in checkpoint_refs.list_checkpoints(repo, NAMESPACE)} if repo and not checked.plans else ()
-    )
-    plans = f"{len(names)} plan{'s are' if len(names) > 1 else ' is'}"
-    return [f"no plan is on disk, but {plans} in fetched or local checkpoints: add --checkpoints"] * bool(names)
+    if repo is None or checked.plans:
+        return []
+    names = {checkpoint.plan for checkpoint in checkpoint_refs.list_checkpoints(repo, NAMESPACE)}
+    if not names:
+        return []
+    plans = "1 plan is" if len(names) == 1 else f"{len(names)} plans are"
+    return [f"no plan is on disk, but {plans} in fetched or local checkpoints: add --checkpoints"]

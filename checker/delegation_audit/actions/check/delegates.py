@@ -22,7 +22,10 @@ def check_delegates(
     push: Push, auditor: Auditor, commits: list[Commit], parents_tips: Sequence[str]
 ) -> tuple[list[Finding], list[Checkpoint]]:
     """The findings, and the checkpoints that the commits were held to. What `parents_tips` reach is no delegate's."""
-    branches = {name: move.new.id for move in push.moves if (name := branch_delegation(move.ref))}
+    branches = {}
+    for move in push.moves:
+        if name := branch_delegation(move.ref):
+            branches[name] = move.new.id
     if not branches and not any(commit.delegations for commit in commits):
         return [], []
     delegations = _index(push, auditor)

@@ -44,11 +44,8 @@ def check_paths(paths: list[str], override: Policy | None, progress: ProgressCal
     checked = []
     for path in list[str | None](paths) or [None]:
         target = target_of(path)
-        checked.append(
-            _check(
-                PlanContext(target.repo, choice.on_disk(target.top, override), progress=progress), target, path is None
-            )
-        )
+        context = PlanContext(target.repo, choice.on_disk(target.top, override), progress=progress)
+        checked.append(_check(context, target, whole=path is None))
     outcome, plans = checked[0]
     for other in checked[1:]:
         outcome.merge(other.outcome)
@@ -64,23 +61,29 @@ def _check(context: PlanContext, target: Target, whole: bool) -> Checked:
     if repo:
         local = by_plan(checkpoint_refs.list_checkpoints(repo))
         judged = list(_in_git(repo, auditor, outcome, checkout, "" if whole else target.folder, local))
-        rewritten = {one.place.name for one in judged if one.graded.errors}
-        outcome.add(one for one in lost_to_git(repo, auditor, checkout.tracked, local) if one.plan not in rewritten)
-        outcome.add(gone_from_disk(worktrees, checkout, local) if whole else ())
-        names = {one.place.name for one in judged}
-        outcome.exceptions |= dict.fromkeys(adoptions(repo, [one for name in names for one in local.get(name, ())]))
+        rewritten = {plan.place.name for plan in judged if plan.graded.errors}
+        lost = lost_to_git(repo, auditor, checkout.tracked, local)
+        outcome.add(finding for finding in lost if finding.plan not in rewritten)
+        if whole:
+            outcome.add(gone_from_disk(worktrees, checkout, local))
+        checkpoints: list[Checkpoint] = []
+        for name in {plan.place.name for plan in judged}:
+            checkpoints += local.get(name, ())
+        outcome.exceptions |= dict.fromkeys(adoptions(repo, checkpoints))
     else:
         judged = [judge_on_disk(auditor, place, [], _EVERYTHING, outcome.notes) for place in checkout.untracked]
-    judged = sorted(with_clashes(worktrees, judged, everything=True), key=lambda one: one.place.label)
-    for one in judged:
-        outcome.count(one.audit, f"{target.top}/{one.place.folder}")
-        outcome.take(one.graded)
-    for found in check_open_branches(repo, worktrees, [one.replay for one in judged]) if repo else ():
-        outcome.add([found], found.commit)
+    judged = sorted(with_clashes(worktrees, judged, everything=True), key=lambda plan: plan.place.label)
+    for plan in judged:
+        outcome.count(plan.audit, f"{target.top}/{plan.place.folder}")
+        outcome.take(plan.graded)
+    if repo:
+        for finding in check_open_branches(repo, worktrees, [plan.replay for plan in judged]):
+            outcome.add([finding], finding.commit)
     outcome.require_plans(outcome.checked["plans"] > 0)
-    for mark in sorted(policy.waivers.keys() - outcome.waived) if whole else ():
-        outcome.notes.append(f"the waiver {mark} matches nothing here; a push or a range may still need it")
-    return Checked(outcome, [CheckedPlan(one, repo, one.place.folder in checkout.in_index) for one in judged])
+    if whole:
+        for mark in sorted(policy.waivers.keys() - outcome.waived):
+            outcome.notes.append(f"the waiver {mark} matches nothing here; a push or a range may still need it")
+    return Checked(outcome, [CheckedPlan(plan, repo, plan.place.folder in checkout.in_index) for plan in judged])
 
 
 def _in_git(
@@ -88,7 +91,7 @@ def _in_git(
 ) -> Iterator[Judged]:
     head, index = repo.tree(repo.head), read_index(repo).tree
     outcome.add(places_in(Disk(repo.top), checkout.in_index)[1])
-    outcome.add(found for folder in sorted(checkout.in_index) for found in leftovers(Place(index, folder)))
+    outcome.add(finding for folder in sorted(checkout.in_index) for finding in leftovers(Place(index, folder)))
     differing = trees.differing_folders(head, index, auditor.policy.globs)
     left = (path for (path, was, _), is_plan in differing if is_plan and was and was.kind == FOLDER)
     before = (Place(head, folder) for folder in sorted({*checkout.in_index, *left}) if is_inside(folder, below))
@@ -100,14 +103,20 @@ def _in_git(
         moved = [Baseline(old) for old in gone if old.name == place.name]
         if tracked and place.folder in committed:
             return [Baseline(committed[place.folder])]
-        return moved if tracked and moved else Kept(repo, place, local).baselines() or moved[:1]
+        if tracked and moved:
+            return moved
+        return Kept(repo, place, local).baselines() or moved[:1]
 
     for place in checkout.places:
         yield judge_on_disk(
             auditor, place, baselines(place, place.folder in checkout.in_index), _EVERYTHING, outcome.notes
         )
-    for place in (Place(index, folder) for folder in sorted(checkout.sparse)):
+    for folder in sorted(checkout.sparse):
+        place = Place(index, folder)
         yield auditor.judge(place, baselines(place, tracked=True), _EVERYTHING)
     names = {folder.rpartition("/")[2] for folder in here}
-    for last in (auditor.replay(old) for old in gone if old.name not in names):
-        outcome.add([] if last.skipped else [history.removed(last)])
+    for old in gone:
+        if old.name not in names:
+            last = auditor.replay(old)
+            if not last.skipped:
+                outcome.add([history.removed(last)])

@@ -79,7 +79,9 @@ def _try_once(
     options: CheckpointOptions,
 ) -> Checkpointed:
     auditor, local = worktrees.auditor, by_plan(checkpoint_refs.list_checkpoints(repo) if places else ())
-    done, due, judged = Checkpointed(Outcome(auditor.policy), [], []), list[Kept](), list[Judged]()
+    done = Checkpointed(Outcome(auditor.policy), [], [])
+    due: list[Kept] = []
+    judged: list[Judged] = []
     for place in places:
         kept = Kept(repo, place, local)
         if replay := _unchanged(auditor, kept, place):
@@ -90,20 +92,22 @@ def _try_once(
             judged.append(judge_on_disk(auditor, place, kept.baselines(), AuditOptions(), done.outcome.notes))
     judged = with_clashes(worktrees, [*judged, *tracked], beside)
     drafts = dict[str, Draft | None]()  # two copies of one plan have one ref: both are judged by it, the first is kept
-    for kept, one in zip(due, judged, strict=False):
-        done.replays.append(one.replay)
-        draft = (
-            kept.draft(one, *options) if kept.ref not in drafts and (options.adopt or not one.graded.errors) else None
-        )
-        if drafts.setdefault(kept.ref, draft) and draft:
-            errors = sum(found.severity == ERROR for found in one.graded.new + one.graded.old)
-            done.saved.append(Saved(one.place.name, kept.ref, one.replay.seq, errors))
+    for kept, plan in zip(due, judged, strict=False):
+        done.replays.append(plan.replay)
+        if kept.ref in drafts:
+            continue
+        draft = kept.draft(plan, *options) if options.adopt or not plan.graded.errors else None
+        drafts[kept.ref] = draft
+        if draft:
+            errors = sum(finding.severity == ERROR for finding in plan.graded.new + plan.graded.old)
+            done.saved.append(Saved(plan.place.name, kept.ref, plan.replay.seq, errors))
     write_checkpoints(repo, list(filter(None, drafts.values())))
-    for one in judged:
-        done.outcome.count(one.audit)
-        done.outcome.take(
-            one.graded._replace(new=[], old=one.graded.new + one.graded.old) if options.adopt else one.graded
-        )
+    for plan in judged:
+        done.outcome.count(plan.audit)
+        graded = plan.graded
+        if options.adopt:
+            graded = graded._replace(new=[], old=graded.new + graded.old)
+        done.outcome.take(graded)
     return done
 
 
@@ -119,7 +123,9 @@ def lost_to_git(
     repo: Repo, auditor: Auditor, tracked: list[Place], local: Mapping[str, list[Checkpoint]]
 ) -> Iterator[Finding]:
     """Git overwrites ignored files without a word, so a checkout or a merge can put an older copy in a plan's place."""
-    for place in (one for one in tracked if one.name in local and one.has_records):
+    for place in tracked:
+        if place.name not in local or not place.has_records:
+            continue
         kept = Kept(repo, place, local)
         if kept.own and kept.checkpointed and (lost := auditor.losses(kept.checkpointed.place, place)):
             yield history.behind_checkpoint(place, lost)
@@ -131,7 +137,8 @@ def gone_from_disk(
     if worktrees.repo and not worktrees.is_linked and any(_not_on_disk(worktrees, checkout, local)):
         # A plan may have been made and checkpointed since the checkout was listed.
         for name in _not_on_disk(worktrees, read_checkout(worktrees.repo, worktrees.auditor.policy), local):
-            yield from (history.only_checkpointed(one.plan, one.ref, one.short_id) for one in local[name])
+            for checkpoint in local[name]:
+                yield history.only_checkpointed(checkpoint.plan, checkpoint.ref, checkpoint.short_id)
 
 
 def _not_on_disk(worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[str, list[Checkpoint]]) -> Iterator[str]:
@@ -144,5 +151,5 @@ def _not_on_disk(worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[st
             for place in [*checkout.tracked, *worktrees.places_elsewhere]
             if place.name == name and place.has_records
         }
-        if not any(one.short_id in ids for one in local[name]):
+        if not any(checkpoint.short_id in ids for checkpoint in local[name]):
             yield name

@@ -35,7 +35,7 @@ def read_pending_commit(repo: Repo) -> PendingCommit:
     if staged.unmerged:
         raise CannotCheck(f"{staged.unmerged[0]} is unmerged: resolve the conflict, and `git add` it")
     others = [staged_changes(repo, other)[0] for other in merging]
-    changes = {path: change for path, change in staged.changes.items() if all(path in each for each in others)}
+    changes = {path: change for path, change in staged.changes.items() if all(path in other for other in others)}
     return PendingCommit(repo, staged.tree, changes, merging)
 
 
@@ -63,8 +63,10 @@ def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook:
     checkout = read_checkout(repo, policy, note_ids=True)
     replays = _check_plans(worktrees, outcome, pending, checkout, hook)
     outcome.add(ownership.check_owned_paths(worktrees, pending, worktrees.live(replays)))
-    outcome.add([*(ownership.disturbed_readers(replays) if hook else ()), ownership.unrecorded_branch(repo, worktrees)])
-    outcome.notes += [ownership.LOST_MAIN] * worktrees.lacks_main
+    disturbed = list(ownership.disturbed_readers(replays)) if hook else []
+    outcome.add([*disturbed, ownership.unrecorded_branch(repo, worktrees)])
+    if worktrees.lacks_main:
+        outcome.notes.append(ownership.LOST_MAIN)
     outcome.require_plans(outcome.checked["plans"] > 0 or bool(worktrees.places_elsewhere))
     return outcome
 
@@ -76,20 +78,24 @@ def _check_plans(
     repo, auditor = pending.repo, worktrees.auditor
     local = by_plan(checkpoint_refs.list_checkpoints(repo))
     judged = _check_index(auditor, outcome, pending, checkout, local, hook)
-    live = (Place(pending.tree, one.folder) if one.folder in checkout.as_staged else one for one in checkout.tracked)
-    on_disk = [auditor.replay(place) for place in live if place.has_records]
-    staged = {one.place.folder for one in judged}
+    on_disk = []
+    for place in checkout.tracked:
+        live = Place(pending.tree, place.folder) if place.folder in checkout.as_staged else place
+        if live.has_records:
+            on_disk.append(auditor.replay(live))
+    staged = {plan.place.folder for plan in judged}
     beside = [replay for replay in on_disk if replay.place.folder not in staged]
-    rewritten = {found.plan for found in outcome.findings}
-    outcome.add(one for one in ignored.lost_to_git(repo, auditor, checkout.tracked, local) if one.plan not in rewritten)
+    rewritten = {finding.plan for finding in outcome.findings}
+    lost = ignored.lost_to_git(repo, auditor, checkout.tracked, local)
+    outcome.add(finding for finding in lost if finding.plan not in rewritten)
     if not hook:
-        for one in with_clashes(worktrees, judged, everything=True):
-            outcome.take(one.graded)
+        for plan in with_clashes(worktrees, judged, everything=True):
+            outcome.take(plan.graded)
         return on_disk + [auditor.replay(place) for place in checkout.untracked if place.has_records]
     outcome.add([*checkout.odd, *ignored.gone_from_disk(worktrees, checkout, local)])
-    guarded = ignored.check_and_checkpoint(repo, worktrees, checkout.untracked, judged, beside)
-    outcome.merge(guarded.outcome)
-    return on_disk + guarded.replays
+    checkpointed = ignored.check_and_checkpoint(repo, worktrees, checkout.untracked, judged, beside)
+    outcome.merge(checkpointed.outcome)
+    return on_disk + checkpointed.replays
 
 
 def _check_index(
@@ -113,22 +119,26 @@ def _check_index(
         if hook and folder not in pairing.baselines and entry and entry.kind == FOLDER:
             content = entry.key, lookup(tree, join(folder, layout.CONFIG))
             outcome.count_unchanged(folder, count_plan(auditor, place, content))
-    own, pairing = Outcome(auditor.policy), pairing if hook else with_unchanged(pairing, tree, checkout.in_index)
-    judged = judge_tree(auditor, own, tree, pairing, AuditOptions(everything=not hook))
-    own.reword(lambda found: _with_cause(repo, found))
-    outcome.merge(own)
+    if not hook:
+        pairing = with_unchanged(pairing, tree, checkout.in_index)
+    of_index = Outcome(auditor.policy)
+    judged = judge_tree(auditor, of_index, tree, pairing, AuditOptions(everything=not hook))
+    of_index.reword(lambda finding: _with_cause(repo, finding))
+    outcome.merge(of_index)
     return judged
 
 
-def _with_cause(repo: Repo, found: Finding) -> Finding:
+def _with_cause(repo: Repo, finding: Finding) -> Finding:
+    # Imported late for the hook's start-up time: most commits have no finding.
     from delegation_audit.actions.check.causes import with_cause
 
-    return with_cause(repo, found)
+    return with_cause(repo, finding)
 
 
 def _check_incoming(context: Context, head: str, merging: list[str]) -> Outcome:
     """A merge answers for the commits that it brings in, unless a remote already has them."""
-    from delegation_audit.actions.check.moves import Destination, Push, Update  # most commits are no merge
+    # Imported late for the hook's start-up time: most commits are no merge.
+    from delegation_audit.actions.check.moves import Destination, Push, Update
     from delegation_audit.actions.check.push import check_pushed_commits
 
     repo = context.repo

@@ -18,8 +18,8 @@ def checkpoint_parents(worktrees: WorktreeIndex) -> list[str]:
     notes = []
     for parent in filter(None, map(open_worktree, homes)):
         plans = read_checkout(parent, worktrees.auditor.policy, note_ids=True).untracked
-        if check_and_checkpoint(
-            parent, WorktreeIndex(parent, worktrees.auditor), plans, options=CheckpointOptions(with_head=True)
-        ).outcome.errors:
+        parents_worktrees = WorktreeIndex(parent, worktrees.auditor)
+        checkpointed = check_and_checkpoint(parent, parents_worktrees, plans, options=CheckpointOptions(with_head=True))
+        if checkpointed.outcome.errors:
             notes.append("a plan of the parent's has errors, so its last checkpoint stands")
     return notes

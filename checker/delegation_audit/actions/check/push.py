@@ -66,9 +66,11 @@ def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
             forward = repo.reaches([new.id], old.id)
             if forward and all(commit.id in judged for commit in repo.commits([new.id, f"^{old.id}"])):
                 continue
-            pairing = lineage.pair(tree := repo.tree(new), [old.id], push.destination.default.tip)
-            # Whether a delegation was open when its plan went is for the commit that removed it to say.
-            pairing = pairing._replace(gone=[]) if forward else pairing
+            tree = repo.tree(new)
+            pairing = lineage.pair(tree, [old.id], push.destination.default.tip)
+            if forward:
+                # Whether a delegation was open when its plan went is for the commit that removed it to say.
+                pairing = pairing._replace(gone=[])
             judge_tree(auditor, outcome, tree, pairing, AuditOptions(Stage.TIP, new.id, narrow=True))
     # Only for a single tip: with several, a finding may come from a commit that the sealed tip does not reach.
     if len({move.new.id for move in moves}) == 1:

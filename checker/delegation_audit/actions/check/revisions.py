@@ -51,17 +51,16 @@ def check_checkpoints(
     chosen: list[Checkpoint] | None = None,
 ) -> Outcome:
     auditor = Context(repo, choice.of_repository(repo, override), Cache(), progress).auditor
-    outcome, found = (
-        Outcome(auditor.policy),
-        chosen or checkpoint_refs.list_checkpoints(repo, NAMESPACE),
-    )
-    _check_each(repo, auditor, outcome, found)
-    outcome.require_plans(bool(found))
+    outcome = Outcome(auditor.policy)
+    checkpoints = chosen or checkpoint_refs.list_checkpoints(repo, NAMESPACE)
+    _check_each(repo, auditor, outcome, checkpoints)
+    outcome.require_plans(bool(checkpoints))
     return outcome
 
 
 def _check_each(repo: Repo, auditor: Auditor, outcome: Outcome, checkpoints: Iterable[Checkpoint]) -> None:
-    for checkpoint in {(one.commit, one.tail): one for one in checkpoints}.values():
+    distinct = {(checkpoint.commit, checkpoint.tail): checkpoint for checkpoint in checkpoints}
+    for checkpoint in distinct.values():
         outcome.merge(check_whole(repo, auditor, checkpoint))
 
 
@@ -70,10 +69,11 @@ def check_revision(
 ) -> Outcome:
     """Every plan in a commit, under the policy that its commit hook had."""
     commit = commit_named(repo, revision)
-    if at_tip := [one for one in checkpoint_refs.list_checkpoints(repo, NAMESPACE) if one.commit == commit.id]:
-        return check_checkpoints(
-            repo, override, progress, [one for one in at_tip if one.ref.endswith(revision)] or at_tip[:1]
-        )
+    checkpoints = checkpoint_refs.list_checkpoints(repo, NAMESPACE)
+    at_tip = [checkpoint for checkpoint in checkpoints if checkpoint.commit == commit.id]
+    if at_tip:
+        named = [checkpoint for checkpoint in at_tip if checkpoint.ref.endswith(revision)]
+        return check_checkpoints(repo, override, progress, named or at_tip[:1])
     if not all(map(repo.commit, commit.parents)):
         raise CannotCheck(f"this clone is shallow, and lacks the parent of {commit.id[:12]}: {UNSHALLOW}")
     context = Context(repo, override or choice.for_commit(repo, commit, revision), Cache(), progress)
@@ -133,7 +133,8 @@ def judge_range(
     if name and policy.protects(name):
         findings, judge = judge_branch(context, sources_in_clone(context, name, vouched), name, target, tip)
         outcome.add(findings, tip.id)
-        consulted += judge.relied_on if judge else []
+        if judge:
+            consulted += judge.relied_on
     elif name:
         outcome.notes.append(f"the policy does not protect {name}, so its paths need no account")
     if policy != own:
@@ -143,7 +144,7 @@ def judge_range(
     if ids and fork != target.id:
         _check_returns(repo, auditor, outcome, target, tip, fork)
     # No server has judged what was fetched from a host without hooks.
-    _check_each(repo, auditor, outcome, (one for one in consulted if one.ref.startswith(FETCHED)))
+    _check_each(repo, auditor, outcome, (checkpoint for checkpoint in consulted if checkpoint.ref.startswith(FETCHED)))
     return Ranged(outcome, context, target, fork, tip, commits, judge)
 
 
@@ -154,8 +155,8 @@ def _check_returns(
     tree, lineage, returning = repo.tree(tip), Lineage(repo, auditor.policy, [target.id]), Pairing({}, [], [])
     for (folder, _, _), is_plan in trees.differing_folders(repo.tree(fork), tree, auditor.policy.globs):
         place = Place(tree, folder)
-        earlier = (Place(repo.tree(one), folder) for one in (fork, target))
-        is_new = is_plan and place.has_records and not any(one.has_records for one in earlier)
+        earlier = (Place(repo.tree(commit), folder) for commit in (fork, target))
+        is_new = is_plan and place.has_records and not any(old.has_records for old in earlier)
         if is_new and (removed := lineage.origins(place, [target.id], [tip.id])):
             returning.baselines[folder] = list(map(Baseline, removed))
     judge_tree(auditor, outcome, tree, returning, AuditOptions(Stage.TIP, tip.id, narrow=True))

@@ -16,27 +16,36 @@ def judge_tree(auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing,
     """Judges each plan of the pairing, and adds what is found to the outcome."""
     outcome.add(pairing.odd, options.commit)
     for last in map(auditor.replay, pairing.gone):
-        outcome.add([] if last.skipped else [history.removed(last)], options.commit)
-    found = []
+        if not last.skipped:
+            outcome.add([history.removed(last)], options.commit)
+    plans = []
     for folder, baselines in pairing.baselines.items():
-        found.append(judged := auditor.judge(Place(tree, folder), baselines, options))
+        judged = auditor.judge(Place(tree, folder), baselines, options)
+        plans.append(judged)
         outcome.count(judged.audit)
         outcome.take(judged.graded, options.commit)
         outcome.add(_new_leftovers(judged.place, [] if options.everything else baselines), options.commit)
-    return found
+    return plans
 
 
 def _new_leftovers(place: Place, baselines: list[Baseline]) -> list[Finding]:
-    found = list(leftovers(place))
-    had = {one.fingerprint for base in baselines if found and base.accepted is None for one in leftovers(base.place)}
-    return [one for one in found if one.fingerprint not in had]
+    findings = list(leftovers(place))
+    if not findings:
+        return []
+    had: set[str] = set()
+    for baseline in baselines:
+        if baseline.accepted is None:
+            had.update(finding.fingerprint for finding in leftovers(baseline.place))
+    return [finding for finding in findings if finding.fingerprint not in had]
 
 
 def with_unchanged(pairing: Pairing, tree: Tree, folders: Iterable[str]) -> Pairing:
     """To list all that a tree has, each plan that is as a parent left it is judged against itself."""
-    rest = (
-        place
-        for folder in sorted(folders)
-        if folder not in pairing.baselines and (place := Place(tree, folder)).listing()
-    )
-    return pairing._replace(baselines=pairing.baselines | {place.folder: [Baseline(place)] for place in rest})
+    unchanged = {}
+    for folder in sorted(folders):
+        if folder in pairing.baselines:
+            continue
+        place = Place(tree, folder)
+        if place.listing():
+            unchanged[place.folder] = [Baseline(place)]
+    return pairing._replace(baselines=pairing.baselines | unchanged)

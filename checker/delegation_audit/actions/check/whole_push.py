@@ -24,7 +24,7 @@ def check_push(
     """The outcome, and the judge of each protected ref's update.
 
     `governing` and `existing` are as for `check_protected_refs`. Most pushes bring neither a record nor a protected
-    ref, so the code for those is loaded only when it is needed.
+    ref, so the code for those is imported late, for the hook's start-up time.
     """
     outcome, judges = Outcome(context.policy), []
     if any(is_record_ref(update.ref) for update in push.updates):
