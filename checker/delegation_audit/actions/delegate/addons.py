@@ -35,6 +35,15 @@ def _config(path: str) -> object:
     return None
 
 
+def _is_enabled(name: str, configs: Iterable[object]) -> bool:
+    """The first config that names the addon decides."""
+    for config in configs:
+        enabled = addon_enabled(config, name)
+        if enabled is not None:
+            return enabled
+    return False
+
+
 def _not_installed(name: str) -> str | None:
     if name not in _DETECT:
         return None
@@ -64,7 +73,7 @@ def offers(names: Iterable[str], policy: Policy, dwp: str) -> tuple[list[Offer],
     made, absent = [], {}
     for name in sorted(names):
         addon = policy.addons[name]
-        if not next((said for config in configs if (said := addon_enabled(config, name)) is not None), False):
+        if not _is_enabled(name, configs):
             absent[name] = "is not enabled in .dwp/config.json"
         elif "subagents" not in addon.provides:
             absent[name] = "does not provide subagents"

@@ -18,6 +18,7 @@ from delegation_audit.journal.records import documents, layout, schemas
 from delegation_audit.journal.records.digests import sha256
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, lookup
+from delegation_audit.journal.records.routing import Receipt
 from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.journal.rules.chain import read_json
@@ -46,7 +47,8 @@ class Gate:
     def stage(self, path: str, chunks: Iterable[bytes]) -> None:
         """From now on the engine sees this file in the plan. One that is already there is never replaced."""
         plan, view = self.plan, self.view
-        write_whole(scratch := f"{plan.scratch}/{len(self._staged)}", chunks, plan.scratch)
+        scratch = f"{plan.scratch}/{len(self._staged)}"
+        write_whole(scratch, chunks, plan.scratch)
         there, before = lookup(view.files, f"{view.folder}/{path}"), read_json(view, path)
         disk_of(view).overlay(f"{view.folder}/{path}", scratch)
         if there is None:
@@ -71,42 +73,45 @@ class Gate:
         plan, auditor, name = self.plan, self.plan.folder.auditor, event["delegation_id"]
         only, after = CitedFiles([name], []), self.replayed(event)
         before = Replay(plan.place, self._policy, plan.replay.chain, plan.replay.state, plan.replay.verify)
-        found = auditor.audit(after, only=only).findings + (
-            self._clashes(after, name) if event["state"] == "launched" else []
-        )
-        new = grade(
-            found, self._policy, severities(auditor.audit(before, only=only).findings, self._policy) if found else ()
-        ).new
-        # A delegation with no result must still have a way to close, whatever the policy makes of that.
-        for one in (one for one in new if one.severity == ERROR and one.rule != RESULT_UNVERIFIED.name):
-            self._staged.clear()
-            if one.rule == SECRET_IN_RECORD.name:
-                self.refuse(
-                    f"{os.path.basename(one.path or '')}:{one.line}: {one.message} "
-                    f"({one.rule}; fingerprint {one.fingerprint})"
-                )
-            rule = RULES[one.rule]
-            self.refuse(f"{one.message} ({one.rule})", f". To have it signed, {rule.ask}" * rule.awaits_signature)
-        plan.folder.notes.extend(f"warning[{one.rule}]: {one.message}" for one in new)
+        findings = list(auditor.audit(after, only=only).findings)
+        if event["state"] == "launched":
+            findings += self._clashes(after, name)
+        had = severities(auditor.audit(before, only=only).findings, self._policy) if findings else ()
+        new = grade(findings, self._policy, had).new
+        for finding in new:
+            # A delegation with no result must still have a way to close, whatever the policy makes of that.
+            if finding.severity == ERROR and finding.rule != RESULT_UNVERIFIED.name:
+                self._staged.clear()
+                self._refuse_for(finding)
+        plan.folder.notes.extend(f"warning[{finding.rule}]: {finding.message}" for finding in new)
         plan.pending.append(event)
+
+    def _refuse_for(self, finding: Finding) -> NoReturn:
+        if finding.rule == SECRET_IN_RECORD.name:
+            self.refuse(
+                f"{os.path.basename(finding.path or '')}:{finding.line}: {finding.message} "
+                f"({finding.rule}; fingerprint {finding.fingerprint})"
+            )
+        rule = RULES[finding.rule]
+        advice = f". To have it signed, {rule.ask}" if rule.awaits_signature else ""
+        self.refuse(f"{finding.message} ({finding.rule})", advice)
 
     def _clashes(self, after: Replay, name: str) -> list[Finding]:
         folder = self.plan.folder
         others = [folder.auditor.replay(place) for place in all_afresh(folder.siblings) if place.has_records]
         others = [replay for replay in others if replay.state.holdings.open]
         live = [
-            one
-            for one in folder.worktrees.live([after, *others])
-            if one.place.name != after.place.name or one in others
+            replay
+            for replay in folder.worktrees.live([after, *others])
+            if replay.place.name != after.place.name or replay in others
         ]
-        found = clashes(folder.worktrees, [*live, after])
-        return [
-            clash.finding
-            for clash in found
-            if any(one.replay is after and one.delegation.id == name for one in clash.holders)
-        ]
+        findings = []
+        for clash in clashes(folder.worktrees, [*live, after]):
+            if any(holder.replay is after and holder.delegation.id == name for holder in clash.holders):
+                findings.append(clash.finding)
+        return findings
 
-    def refuse(self, reason: str, way_on: str = "") -> NoReturn:
+    def refuse(self, reason: str, advice: str = "") -> NoReturn:
         """Records the refusal, after any event that was accepted."""
         plan = self.plan
         accepted = any(event["type"] == "delegation" for event in plan.pending)
@@ -118,7 +123,7 @@ class Gate:
             self._place_files()
         sealing.append_sealed(plan, seal)
         plan.folder.checkpoint()
-        raise Refused(f"refused: {reason}{way_on}")
+        raise Refused(f"refused: {reason}{advice}")
 
     def commit(self) -> None:
         seal = sealing.next_seal(self.plan)
@@ -140,8 +145,6 @@ class Gate:
 
 def _meaning(path: str, document: object) -> object:
     """A receipt as it was handed in is the same as the one that we would write, which has every field."""
-    from delegation_audit.journal.records.routing import Receipt
-
     with suppress(ValueError):
         return Receipt.from_json(document) if path.endswith(layout.RECEIPT) else document
     return document

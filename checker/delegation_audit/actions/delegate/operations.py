@@ -4,7 +4,6 @@ import hashlib
 import os
 import time
 from dataclasses import dataclass, field, replace
-from itertools import count
 
 from delegation_audit.actions.check.ignored import judge_on_disk
 from delegation_audit.actions.delegate import addons, read_only, sealing
@@ -59,14 +58,21 @@ def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.
 
 
 def observe(folder: PlanFolder, task: str | None) -> list[Json]:
-    judged, rows = judge_on_disk(folder.auditor, folder.place, [], AuditOptions(), folder.notes), []
-    halting = [one for one in judged.graded.new if one.halts and not RULES[one.rule].about_seal]
-    if halting or judged.replay.skipped:
-        raise CannotCheck(fault_line(halting[0]) if halting else "this plan is older than journals")
-    for delegation in (one for one in judged.replay.state.delegations.values() if task in (None, one.task)):
+    judged = judge_on_disk(folder.auditor, folder.place, [], AuditOptions(), folder.notes)
+    for finding in judged.graded.new:
+        if finding.halts and not RULES[finding.rule].about_seal:
+            raise CannotCheck(fault_line(finding))
+    if judged.replay.skipped:
+        raise CannotCheck("this plan is older than journals")
+    rows = []
+    for delegation in judged.replay.state.delegations.values():
+        if task is not None and delegation.task != task:
+            continue
         event = judged.replay.event((delegation.end or delegation).ordinal)
         row = {name: event.get(name) for name in _OBSERVED}
-        rows.append(row | ({"outcome": "refused"} if outcome_of(judged.replay, delegation) == "refused" else {}))
+        if outcome_of(judged.replay, delegation) == "refused":
+            row["outcome"] = "refused"
+        rows.append(row)
     return rows
 
 
@@ -77,9 +83,9 @@ def _nested(plan: OpenPlan, operation: str) -> str | None:
     if operation != "launch" or worktrees.repo is None:
         return None
     caller = worktrees.worktree_at(os.path.realpath("."))
-    inside = [
-        one for one in writers([plan.replay]) if caller and worktrees.worktree_of(one) == caller
-    ] or worktrees.delegates_here
+    inside = [writer for writer in writers([plan.replay]) if caller and worktrees.worktree_of(writer) == caller]
+    if not inside:
+        inside = worktrees.delegates_here
     if not inside and caller and caller.linked and caller.path != worktrees.repo.top:
         inside = WorktreeIndex(open_worktree(caller.path), worktrees.auditor).delegates_here
     return f"this is the worktree of {inside[0].describe()}" if inside else None
@@ -104,17 +110,19 @@ def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str
     if fields.get("note") is None:
         fields.pop("note", None)
     if fields.get("worktree", "") is None:
-        own = f" | {fields['note']}" if fields.get("note") else ""
-        fields["note"] = (conditions.READ_ONLY_NOTE + read_only.fingerprint(plan.folder.root) + own)[:_NOTE_LENGTH]
+        note = conditions.READ_ONLY_NOTE + read_only.fingerprint(plan.folder.root)
+        if fields.get("note"):
+            note += f" | {fields['note']}"
+        fields["note"] = note[:_NOTE_LENGTH]
     request, pinned = _request(order), fields.get("via") is not None
     try:
         chosen, no_runner = route(request, offers), None
     except NoRunner as error:
         chosen, no_runner = None, NoRunner(error.reasons | absent)
-    if chosen or pinned:
-        fields["via"] = chosen.name if chosen else fields["via"]
-        if str(fields["via"]) in known:
-            fields.setdefault("transport", known[fields["via"]].transport)
+    if chosen:
+        fields["via"] = chosen.name
+    if (chosen or pinned) and str(fields["via"]) in known:
+        fields.setdefault("transport", known[fields["via"]].transport)
     asked = fields | {name: clip(fields.get(name)) for name in ("via", "transport", "note")}
     for rule, reason, _ in conditions.unmet(gate.replayed(), plan.contract, asked):
         if chosen or pinned or rule is not conditions.TRANSPORT:
@@ -139,11 +147,9 @@ def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str
 
 def _request(order: Order) -> Request:
     request = order.request or Request("", cwd=str(order.fields.get("worktree") or ""))
-    return (
-        request
-        if request.goal or order.prompt is None
-        else replace(request, goal=order.prompt.decode(errors="replace"))
-    )
+    if request.goal or order.prompt is None:
+        return request
+    return replace(request, goal=order.prompt.decode(errors="replace"))
 
 
 def _end(gate: Gate, order: Order, operation: str) -> Json:
@@ -157,15 +163,15 @@ def _end(gate: Gate, order: Order, operation: str) -> Json:
     fields = {key: launch[key] for key in (*COPIED, "delegation_id") if key in launch}
     fields["state"] = "cancelled" if operation == "cancel" else _collected_state(order)
     _, marked, recorded = launch.get("note", "").partition(conditions.READ_ONLY_NOTE)
-    watched = marked and not delegation.writes
-    spoilt = watched and not read_only.is_unchanged(
+    is_read_only = bool(marked) and not delegation.writes
+    tree_changed = is_read_only and not read_only.is_unchanged(
         plan.folder.root, recorded.partition(" ")[0], plan.replay, delegation
     )
     if order.fields.get("note") is not None:
         fields["note"] = order.fields["note"]
     if operation == "collect":
         fields |= _result(gate, order, delegation)
-    if spoilt:
+    if tree_changed:
         gate.admit(
             plan.event("delegation", fields | {"state": "failed", "note": TREE_CHANGED_NOTE + operation}, order.actor)
         )
@@ -177,7 +183,11 @@ def _end(gate: Gate, order: Order, operation: str) -> Json:
 
 
 def _collected_state(order: Order) -> str:
-    implied = order.receipt.journal_state if order.receipt else "completed" if order.result else None
+    implied = None
+    if order.receipt:
+        implied = order.receipt.journal_state
+    elif order.result:
+        implied = "completed"
     state = order.fields.get("state", implied)
     if state not in ("completed", "failed"):
         raise InvalidRequest(
@@ -198,8 +208,12 @@ def _result(gate: Gate, order: Order, delegation: Delegation) -> Json:
         path = path or f"{delegation.folder}/{layout.RECEIPT}"
     if path is None:
         return {}
-    found = next((one for one in place.cited(path) if one.entry.kind == FILE), None) if isinstance(path, str) else None
-    return {"result_path": path} | ({"result_digest": "sha256:" + digest_of(place, found)} if found else {})
+    fields = {"result_path": path}
+    if isinstance(path, str):
+        file = next((candidate for candidate in place.cited(path) if candidate.entry.kind == FILE), None)
+        if file:
+            fields["result_digest"] = "sha256:" + digest_of(place, file)
+    return fields
 
 
 def _keep_result(gate: Gate, source: str, delegation: Delegation) -> str:
@@ -211,7 +225,10 @@ def _keep_result(gate: Gate, source: str, delegation: Delegation) -> str:
         return real.removeprefix(plan + "/")
     stem, ending = os.path.splitext(os.path.basename(source))
     taken = {*gate.plan.place.listing(delegation.folder), *layout.PROMPTS, layout.REQUEST, layout.RECEIPT}
-    name = next(one for n in count(1) if (one := f"{stem}{f'-{n}' * (n > 1)}{ending}") not in taken)
+    name, number = f"{stem}{ending}", 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}{ending}"
     with open(real, "rb") as file:
         gate.stage(f"{delegation.folder}/{name}", iter(lambda: file.read(CHUNK), b""))
     return f"{delegation.folder}/{name}"

@@ -63,14 +63,14 @@ class PlanFolder(NamedTuple):
         return os.path.join(disk_of(self.place).location, self.place.root)
 
     def baselines(self, place: Place) -> list[Baseline]:
-        if self.repo and self.tracked and (old := Place(self.repo.tree(self.repo.head), place.folder)).has_records:
-            return [Baseline(old)]
+        if self.repo is None:
+            return []
+        if self.tracked:
+            committed = Place(self.repo.tree(self.repo.head), place.folder)
+            if committed.has_records:
+                return [Baseline(committed)]
         prefix = f"{checkpoint_refs.LOCAL}{ref_part(place.name)}/"
-        return (
-            Kept(self.repo, place, by_plan(checkpoint_refs.list_checkpoints(self.repo, prefix))).baselines()
-            if self.repo
-            else []
-        )
+        return Kept(self.repo, place, by_plan(checkpoint_refs.list_checkpoints(self.repo, prefix))).baselines()
 
     def checkpoint(self) -> None:
         """The event is on record by now, so a failure here is only a note."""
@@ -91,7 +91,8 @@ def find_plan(plan: str, trust_cache: bool = True) -> Iterator[PlanFolder]:
     repo, place, policy = named.repo, named.place, choice.for_writing(named.repo, named.top)
     if not place.has_records:
         raise CannotCheck(f"{plan} is not a plan folder with a contract")
-    key, siblings = setting(repo, SIGNING_KEY), [one for one in named.checkout.places if one.label != place.label]
+    key = setting(repo, SIGNING_KEY)
+    siblings = [other for other in named.checkout.places if other.label != place.label]
     if repo and trust_cache:
         note_checkout(repo)
     # An agent can write a clone's cache, so nothing is signed on its word.
@@ -99,8 +100,8 @@ def find_plan(plan: str, trust_cache: bool = True) -> Iterator[PlanFolder]:
         yield PlanFolder(repo, PlanContext(repo, policy, cache).worktrees, place, named.tracked, siblings, key, [])
 
 
-def fault_line(found: Finding) -> str:
-    return f"{printable(found.location)}: {found.rule} ({found.fingerprint}): {found.message}. Hint: {found.hint}"
+def fault_line(fault: Finding) -> str:
+    return f"{printable(fault.location)}: {fault.rule} ({fault.fingerprint}): {fault.message}. Hint: {fault.hint}"
 
 
 class OpenPlan:
@@ -114,40 +115,41 @@ class OpenPlan:
             place, folder.baselines(place), AuditOptions(cited_files=bool(folder.key or folder.auditor.policy.signers))
         )
         self.replay = self.judged.replay
-        if fault := next(self._stoppers(), None):
+        if fault := next(self._blocking_faults(), None):
             raise CannotCheck(f"nothing was written. {self.explained(fault)}")
         if self.replay.stopped or not self.replay.chain.final or layout.JOURNAL not in place.listing():
             raise CannotCheck("nothing was written: the plan has no contract and journal that can be replayed")
         self.contract = self.replay.chain.final[-1]
         self._entry = place.listing()[layout.JOURNAL]
-        self._unframed = not place.files.tail(self._entry).endswith(b"\n") and place.files.size(self._entry) > 0
+        self._lacks_newline = not place.files.tail(self._entry).endswith(b"\n") and place.files.size(self._entry) > 0
         self.pending: list[Json] = []
-        if self._unframed:
+        if self._lacks_newline:
             cause = "the last event was whole, but had no newline after it"
             self.pending.append(
                 self.event("journal_repair", {"byte_offset": place.files.size(self._entry), "cause": cause})
             )
 
-    def _stoppers(self) -> Iterator[Finding]:
+    def _blocking_faults(self) -> Iterator[Finding]:
         """The faults past which no event can be added. What is wrong with the seal is for the sealing to say."""
         findings = self.judged.audit.findings
-        yield from grade(
-            [one for one in findings if one.halts and not RULES[one.rule].about_seal], self.replay.policy
-        ).new
-        yield from (one for one in findings if one.rule == TORN_TAIL.name)
-        yield from (
-            one
-            for one in self.judged.graded.errors
-            if one.rule == HISTORY_REWRITTEN.name and not self.is_about_seal(one)
-        )
+        halting = [finding for finding in findings if finding.halts and not RULES[finding.rule].about_seal]
+        yield from grade(halting, self.replay.policy).new
+        for finding in findings:
+            if finding.rule == TORN_TAIL.name:
+                yield finding
+        for finding in self.judged.graded.errors:
+            if finding.rule == HISTORY_REWRITTEN.name and not self.is_about_seal(finding):
+                yield finding
 
-    def is_about_seal(self, found: Finding) -> bool:
-        return RULES[found.rule].about_seal or found.path == f"{self.place.label}/{layout.SEAL}"
+    def is_about_seal(self, finding: Finding) -> bool:
+        return RULES[finding.rule].about_seal or finding.path == f"{self.place.label}/{layout.SEAL}"
 
-    def explained(self, found: Finding) -> str:
+    def explained(self, finding: Finding) -> str:
         """As a line, with the hint that a hook would give."""
-        new = next((one for one in self.judged.graded.new if one.fingerprint == found.fingerprint), None)
-        return fault_line(new or advise(found, Situation(self.place, Stage.WORKING, None, True), old=True))
+        for new in self.judged.graded.new:
+            if new.fingerprint == finding.fingerprint:
+                return fault_line(new)
+        return fault_line(advise(finding, Situation(self.place, Stage.WORKING, None, True), old=True))
 
     def event(self, kind: str, fields: Json, actor: Json = HELPER) -> Json:
         """The next event. It is not yet part of the plan."""
@@ -170,7 +172,9 @@ class OpenPlan:
 
         def content() -> Iterator[bytes]:
             yield from files.chunks(entry)
-            yield b"\n" * self._unframed + self.pending_bytes()
+            if self._lacks_newline:
+                yield b"\n"
+            yield self.pending_bytes()
 
         def unchanged() -> None:
             if os.stat(entry.key).st_size != files.size(entry):

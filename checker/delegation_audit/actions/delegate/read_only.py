@@ -11,7 +11,7 @@ from delegation_audit.system.git.repo import Repo
 OUTSIDE_GIT = "none"
 
 
-def _look(root: str) -> tuple[str, list[bytes]] | None:
+def _head_and_status(root: str) -> tuple[str, list[bytes]] | None:
     repo = Repo.around(root)
     head = repo.resolve("HEAD") if repo and repo.has_work_tree else None
     if repo is None or head is None:
@@ -24,23 +24,24 @@ def _hash(head: str, status: list[bytes]) -> str:
 
 
 def fingerprint(root: str) -> str:
-    look = _look(root)
-    return _hash(*look) if look else OUTSIDE_GIT
+    state = _head_and_status(root)
+    return _hash(*state) if state else OUTSIDE_GIT
 
 
 def is_unchanged(root: str, recorded: str, replay: Replay, delegation: Delegation) -> bool:
     """In a tracked plan, recording a delegation itself adds lines to `git status`. Those are not the delegate's."""
-    look = _look(root)
-    if look is None:
+    state = _head_and_status(root)
+    if state is None:
         return recorded == OUTSIDE_GIT
-    head, status = look
+    head, status = state
     kinds = [_own_record(line, replay, delegation) for line in status]
     present = set(filter(None, kinds))
-    return any(
-        _hash(head, [line for line, kind in zip(status, kinds, strict=True) if kind not in since]) == recorded
-        for size in range(len(present) + 1)
-        for since in combinations(present, size)
-    )
+    for size in range(len(present) + 1):
+        for added_since in combinations(present, size):
+            earlier = [line for line, kind in zip(status, kinds, strict=True) if kind not in added_since]
+            if _hash(head, earlier) == recorded:
+                return True
+    return False
 
 
 def _own_record(line: bytes, replay: Replay, delegation: Delegation) -> str | None:

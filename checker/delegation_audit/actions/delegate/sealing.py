@@ -34,8 +34,10 @@ def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
 
 def _unsound(plan: OpenPlan) -> str | None:
     """A new fault in the journal, which a seal would vouch for."""
-    faults = (found for found in plan.judged.graded.errors if found.ordinal and not RULES[found.rule].sealable)
-    return next(map(plan.explained, faults), None)
+    for finding in plan.judged.graded.errors:
+        if finding.ordinal and not RULES[finding.rule].sealable:
+            return plan.explained(finding)
+    return None
 
 
 def require_sound_seal(plan: OpenPlan) -> None:
@@ -91,11 +93,8 @@ def seal_plan(folder: PlanFolder, confirm: Callable[[list[Json]], bool]) -> int 
         if fault := _unsound(plan):
             raise Refused(f"nothing was sealed. {fault}")
         count, digest = plan.replay.lines, events_digest(plan.place, plan.replay.lines)
-        past = list(
-            filter(
-                None, map(journal.as_event, islice(journal.lines(plan.place), plan.judged.audit.sealing.events, None))
-            )
-        )
+        unsealed_lines = islice(journal.lines(plan.place), plan.judged.audit.sealing.events, None)
+        past = list(filter(None, map(journal.as_event, unsealed_lines)))
     if not past:
         return None
     if not confirm(past):
