@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from typing import NamedTuple
 
 from delegation_audit.actions.approve.carry import Offered
@@ -61,7 +60,7 @@ def _submit(context: Context, remote: Remote, plans: Sequence[str], tasks: Seque
     context = context.under(remote.policy_for(name, tip))
     judge = _judge(context, name, tip)
     chosen = _choose(judge, [os.path.basename(os.path.abspath(plan)) for plan in plans], tasks)
-    added = {_free_path(judge, own.submission): own.submission for own in propose.as_submitted(chosen)}
+    added = {_free_path(judge, proposed.submission): proposed.submission for proposed in propose.as_submitted(chosen)}
     if added:
         _commit(repo, added)
         judge = _judge(context, name, tip)
@@ -84,18 +83,22 @@ def _judge(context: Context, ref: str, tip: Commit) -> Judge:
 def _choose(judge: Judge, plans: list[str], tasks: Sequence[str]) -> list[Delivery]:
     account = judge.account
     lacking, change = judge.lacking_task(account), account.requirement.change
-    submitted = {(own.grant.plan.root, own.name) for own in account.requirement.deliveries}
+    submitted = {(delivery.grant.plan.root, delivery.name) for delivery in account.requirement.deliveries}
     standings: list[TaskStanding] = []
     for name in plans:
         same_name = judge.grants.index.named(name)
         if not same_name:
             raise CannotCheck(f"there is no plan {name} here that is committed, ignored by git or published")
-        standings += [standing for copies in same_name for standing in judge.standings_in(copies, change)]
+        for copies in same_name:
+            standings += judge.standings_in(copies, change)
     if not plans and tasks:
         standings = [*account.standings, *judge.unsubmitted(account.requirement.paths, enough=None)]
     elif not plans:
         standings = list(judge.unsubmitted(lacking))
-    chosen = [_named(judge, standings, task) for task in dict.fromkeys(tasks)] or propose.needed(standings, lacking)
+    if tasks:
+        chosen = [_named(judge, standings, task) for task in dict.fromkeys(tasks)]
+    else:
+        chosen = propose.needed(standings, lacking)
     return [delivery for delivery in chosen if (delivery.grant.plan.root, delivery.name) not in submitted]
 
 
@@ -116,13 +119,17 @@ def _named(judge: Judge, standings: list[TaskStanding], task: str) -> Delivery:
 def _free_path(judge: Judge, submission: Submission) -> str:
     """A name of its own, so that no two branches add one file and a reopened task's is not the earlier one's."""
     trees = judge.repo.tree(judge.old), judge.repo.tree(judge.new)
-    digests = (hashlib.sha256(submission.to_bytes() + f"{judge.old} {number}".encode()) for number in count())
-    paths = (f"{FOLDER}/{submission.plan}-{digest.hexdigest()[:12]}.json" for digest in digests)
-    return next(path for path in paths if not any(lookup(tree, path) for tree in trees))
+    number = 0
+    while True:
+        digest = hashlib.sha256(submission.to_bytes() + f"{judge.old} {number}".encode()).hexdigest()
+        path = f"{FOLDER}/{submission.plan}-{digest[:12]}.json"
+        if not any(lookup(tree, path) for tree in trees):
+            return path
+        number += 1
 
 
 def _commit(repo: Repo, added: dict[str, Submission]) -> None:
-    """Those files alone, and unsigned: a submission is the agent's claim, whatever key git would sign it with."""
+    """Commits those files alone, unsigned: a submission comes from the agent, whatever key git would sign it with."""
     if os.path.realpath(f"{repo.top}/{FOLDER}") != f"{repo.top}/{FOLDER}":
         raise CannotCheck(f"nothing was submitted: {FOLDER} is not a real folder. Remove the link")
     names = [f"{submission.plan}/{task}" for submission in added.values() for task in submission.tasks]
