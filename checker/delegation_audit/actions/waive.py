@@ -11,6 +11,7 @@ from delegation_audit.actions.check.disk import check_paths
 from delegation_audit.actions.check.index import check_commit
 from delegation_audit.actions.check.revisions import check_checkpoints, check_range, check_revision
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_LOG, SERVER_POLICY_FILE, Policy, Waiver
 from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.plans.cache import Cache
@@ -31,7 +32,9 @@ class Waived(NamedTuple):
 def waive_finding(fingerprint: str, reason: str, until: str | None, policy_file: str | None) -> Waived:
     if reason.encode(errors="replace").decode() != reason:
         raise CannotCheck("--reason is not UTF-8, which the policy has to be")
-    repo, fingerprint, now = _repository(needed=not policy_file), fingerprint.strip().lower(), time.time()
+    repo = _repository(needed=not policy_file)
+    fingerprint = fingerprint.strip().lower()
+    now = time.time()
     waiver = Waiver(reason, identity(repo), utc(now), _last_day(until) if until is not None else None)
     path = policy_file or _policy_of(repo)
     add_waiver(path, fingerprint, waiver)
@@ -70,14 +73,14 @@ def _is_waived_anywhere(repo: Repo | None, policy: Policy, fingerprint: str) -> 
     with suppress(OSError), open(f"{repo.common_dir if repo else '.'}/{SERVER_LOG}", "rb") as log:
         if any(fingerprint.encode() in line for line in log):
             return True
-    for look in _looks(repo, policy):
+    for check in _checks(repo, policy):
         with suppress(CannotCheck, OSError):
-            if fingerprint in look().waived:
+            if fingerprint in check().waived:
                 return True
     return False
 
 
-def _looks(repo: Repo | None, policy: Policy) -> Iterator[Callable[[], Outcome]]:
+def _checks(repo: Repo | None, policy: Policy) -> Iterator[Callable[[], Outcome]]:
     yield lambda: check_paths([], policy).outcome
     if repo is None:
         return
@@ -89,9 +92,10 @@ def _looks(repo: Repo | None, policy: Policy) -> Iterator[Callable[[], Outcome]]
 
     def secrets() -> Outcome:
         outcome = Outcome(policy)
-        outcome.add(
-            found for one in checkpoint_refs.list_checkpoints(repo) for found in share.secrets_in(repo, one, None)
-        )
+        findings: list[Finding] = []
+        for checkpoint in checkpoint_refs.list_checkpoints(repo):
+            findings += share.secrets_in(repo, checkpoint, None)
+        outcome.add(findings)
         return outcome
 
     yield secrets

@@ -16,16 +16,17 @@ from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegati
 
 
 def clashes(worktrees: WorktreeIndex, replays: list[Replay]) -> list[Clash]:
-    holders, found = [], []
+    holders = []
+    undedicated = []
     for recorded in writers(replays):
         holder = ownership.holder_of(*recorded)
         if path := worktrees.location(recorded):
             worktree = worktrees.worktree_of(recorded)
             holder = holder._replace(worktree=("", worktree.path if worktree else path))
             if not worktree and (problem := _not_dedicated(worktrees, recorded, path)):
-                found.append(ownership.not_dedicated(holder, problem))
+                undedicated.append(ownership.not_dedicated(holder, problem))
         holders.append(holder)
-    return found + list(ownership.clashes(holders))
+    return undedicated + list(ownership.clashes(holders))
 
 
 def _not_dedicated(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> str | None:
@@ -38,11 +39,9 @@ def _not_dedicated(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> s
     # `git worktree add` takes an empty folder, so that is one not made yet.
     if not worktrees.all or not os.path.exists(path) or (os.path.isdir(path) and not os.listdir(path)):
         return None
-    return (
-        None
-        if _is_another_clones(worktrees, recorded, path)
-        else "exists, and is no linked worktree of this repository"
-    )
+    if _is_another_clones(worktrees, recorded, path):
+        return None
+    return "exists, and is no linked worktree of this repository"
 
 
 def _is_another_clones(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> bool:
@@ -60,22 +59,26 @@ def with_clashes(
     worktrees: WorktreeIndex, judged: list[Judged], beside: Sequence[Replay] = (), everything: bool = False
 ) -> list[Judged]:
     """A clash is old if a baseline has each of its launches. The plans `beside` have no launch that is new."""
-    by_replay, policy = {one.replay: one for one in judged}, worktrees.auditor.policy
+    by_replay = {plan.replay: plan for plan in judged}
+    policy = worktrees.auditor.policy
     if not writers(by_replay):
         return judged
     blamed: dict[Replay, list[Clash]] = {}
 
     def is_new(holder: Holder) -> bool:
-        one = by_replay.get(holder.replay)
-        return one is not None and (everything or holder.delegation.ordinal > one.recorded)
+        plan = by_replay.get(holder.replay)
+        return plan is not None and (everything or holder.delegation.ordinal > plan.recorded)
 
     for clash in clashes(worktrees, worktrees.live([*by_replay, *beside])):
-        if ours := list(filter(is_new, clash.holders)) or [one for one in clash.holders if one.replay in by_replay]:
+        ours = [holder for holder in clash.holders if is_new(holder)]
+        if not ours:
+            ours = [holder for holder in clash.holders if holder.replay in by_replay]
+        if ours:
             blamed.setdefault(ours[0].replay, []).append(clash)
-    for replay, found in blamed.items():
-        one = by_replay[replay]
-        own = {each.fingerprint for each in one.audit.findings if each.severity == ERROR}
-        old = severities((clash.finding for clash in found if not any(map(is_new, clash.holders))), policy)
-        more = grade((clash.finding for clash in found if clash.finding.fingerprint not in own), policy, old)
-        by_replay[replay] = one._replace(graded=one.graded.plus(more))
+    for replay, plan_clashes in blamed.items():
+        plan = by_replay[replay]
+        own = {finding.fingerprint for finding in plan.audit.findings if finding.severity == ERROR}
+        old = severities((clash.finding for clash in plan_clashes if not any(map(is_new, clash.holders))), policy)
+        more = grade((clash.finding for clash in plan_clashes if clash.finding.fingerprint not in own), policy, old)
+        by_replay[replay] = plan._replace(graded=plan.graded.plus(more))
     return list(by_replay.values())

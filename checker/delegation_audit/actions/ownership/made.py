@@ -31,59 +31,87 @@ def on_branch(repo: Repo, recorded: Recorded, tip: str, others: Iterable[str]) -
     The branch starts on the parent's commits. Those are the ones that `others` reach, that the task started on, that
     come before the first with a trailer, and, where the branch alone has the record, that brought the launch.
     """
-    stops = "".join(f"{one}^{{commit}}\n" for one in {*others, *_start_revisions(recorded)})
+    stops = "".join(f"{revision}^{{commit}}\n" for revision in {*others, *_start_revisions(recorded)})
     answers = repo.text("cat-file", "--batch-check=%(objectname)", stdin=stops).split("\n")
-    known = [answer for answer in answers if answer.isalnum()]
-    line, place = repo.commits([tip, *(f"^{one}" for one in known)], "--first-parent"), recorded.replay.place
-    first = next((at for at, commit in enumerate(line) if commit.delegations), None)
-    if first is None and line and isinstance(place.files, Tree) and place.files.id == line[-1].tree:
-        launch = recorded.replay.at(recorded.delegation.ordinal).content.partition(b"\n")[0]
-        ids = [*line[0].parents[:1], *(commit.id for commit in line)]
-        has_it = (launch in journal.lines(Place(repo.tree(one), place.folder)) for one in ids)
-        first = next((at for at, found in enumerate(has_it, not line[0].parents) if found), 0)
-    return line[first:]
+    exclusions = [f"^{answer}" for answer in answers if answer.isalnum()]
+    commits = repo.commits([tip, *exclusions], "--first-parent")
+    for index, commit in enumerate(commits):
+        if commit.delegations:
+            return commits[index:]
+    place = recorded.replay.place
+    if commits and isinstance(place.files, Tree) and place.files.id == commits[-1].tree:
+        return _after_launch(repo, recorded, commits)
+    return commits
+
+
+def _after_launch(repo: Repo, recorded: Recorded, commits: list[Commit]) -> list[Commit]:
+    """The commits after the one that brought the launch. All of them, if none of them brought it."""
+    launch = recorded.replay.at(recorded.delegation.ordinal).content.partition(b"\n")[0]
+
+    def has_launch(commit_id: str) -> bool:
+        return launch in journal.lines(Place(repo.tree(commit_id), recorded.replay.place.folder))
+
+    if commits[0].parents and has_launch(commits[0].parents[0]):
+        return commits
+    for index, commit in enumerate(commits):
+        if has_launch(commit.id):
+            return commits[index + 1 :]
+    return commits
 
 
 def _start_revisions(recorded: Recorded) -> Iterator[str]:
     replay, delegation = recorded
     for ordinal in replay.ordinals("task_start"):
-        if ordinal < delegation.ordinal and (event := replay.event(ordinal))["task"] == delegation.task:
+        if ordinal >= delegation.ordinal:
+            continue
+        event = replay.event(ordinal)
+        if event["task"] == delegation.task:
             revision = str(event.get("fingerprint", {}).get("revision"))
-            yield from [revision] * (len(revision) >= 40 and revision.isalnum())
+            if len(revision) >= 40 and revision.isalnum():
+                yield revision
 
 
 def check_commits(
     delegations: DelegationIndex, commits: list[Commit], branches: Mapping[str, str], others: Sequence[str]
 ) -> list[Finding]:
     """`branches` has the tip of each dwp/<plan>/<id> branch; `others` are tips whose commits are not theirs."""
-    certain, found, authors = delegations.auditor.policy.require_published, list[Finding](), list[Authorship]()
+    certain = delegations.auditor.policy.require_published
+    findings: list[Finding] = []
+    authors: list[Authorship] = []
 
     def look_up(name: str, where: str, commit: str, without: str | None = None) -> list[Recorded]:
         known = delegations.find(name, without) or delegations.find(name)
-        writing = [one for one in known if one.delegation.writes]
+        writing = [recorded for recorded in known if recorded.delegation.writes]
         if not writing:
             reason = "that delegation is read-only" if known else "no record here has it"
-            found.append(rules.unrecorded(name, where, reason, certain or bool(known))._replace(commit=commit))
+            findings.append(rules.unrecorded(name, where, reason, certain or bool(known))._replace(commit=commit))
         return writing
 
     for commit in commits:
-        if named := [one for name in commit.delegations for one in look_up(name, "the trailer", commit.id)]:
+        named = []
+        for name in commit.delegations:
+            named += look_up(name, "the trailer", commit.id)
+        if named:
             authors.append((commit.id, named, _BY_TRAILER))
     for name, tip in branches.items():
         owners = look_up(name, "the branch", tip, without=tip)
-        stops = [*others, *delegations.parents_heads(name.partition("/")[0])] if owners else []
-        for owner in (one for one in owners if not one.delegation.end):
+        if not owners:
+            continue
+        stops = [*others, *delegations.parents_heads(name.partition("/")[0])]
+        for owner in owners:
+            if owner.delegation.end:
+                continue
             own = on_branch(delegations.repo, owner, tip, stops)
             authors += [(commit.id, owners, _BY_BRANCH) for commit in own if commit.delegations != (name,)]
-    return found + list(_judge(delegations.repo, authors))
+    return findings + list(_judge(delegations.repo, authors))
 
 
 def _judge(repo: Repo, authors: list[Authorship]) -> Iterator[Finding]:
     changes = repo.changed_paths(commit for commit, _, _ in authors)
     for commit, recorded, hint in authors:
-        may_lag = all(one.replay.place.files.location is None for one in recorded)
-        for found in rules.delegate_faults(recorded, changes[commit], made=True):
-            yield found._replace(commit=commit, hint=f"{_LAGS}. Otherwise {hint}" if may_lag else hint)
+        may_lag = all(author.replay.place.files.location is None for author in recorded)
+        for finding in rules.delegate_faults(recorded, changes[commit], made=True):
+            yield finding._replace(commit=commit, hint=f"{_LAGS}. Otherwise {hint}" if may_lag else hint)
 
 
 def check_open_branches(repo: Repo, worktrees: WorktreeIndex, replays: list[Replay]) -> list[Finding]:
@@ -91,7 +119,9 @@ def check_open_branches(repo: Repo, worktrees: WorktreeIndex, replays: list[Repl
     open_now = writers(replays)
     if not open_now or not repo.head:
         return []
-    refs, head, authors = repo.refs("refs/heads/", "refs/remotes/"), repo.head.id, list[Authorship]()
+    refs = repo.refs("refs/heads/", "refs/remotes/")
+    head = repo.head.id
+    authors: list[Authorship] = []
     for recorded in open_now:
         worktree = worktrees.worktree_of(recorded)
         own = (worktree.branch or "").removeprefix("refs/heads") if worktree else ""
@@ -101,11 +131,9 @@ def check_open_branches(repo: Repo, worktrees: WorktreeIndex, replays: list[Repl
             if branch_delegation(ref) != recorded.name and not (own and ref.endswith(own))
         ]
         for tip in worktrees.tips_of(recorded, refs):
-            signed = [commit for commit in repo.commits([tip, f"^{head}"]) if recorded.name in commit.delegations]
-            authors += [(commit.id, [recorded], _BY_TRAILER) for commit in signed]
-            authors += [
-                (commit.id, [recorded], _BY_BRANCH)
-                for commit in on_branch(repo, recorded, tip, [head, *others])
-                if commit not in signed
-            ]
+            with_trailer = [commit for commit in repo.commits([tip, f"^{head}"]) if recorded.name in commit.delegations]
+            authors += [(commit.id, [recorded], _BY_TRAILER) for commit in with_trailer]
+            for commit in on_branch(repo, recorded, tip, [head, *others]):
+                if commit not in with_trailer:
+                    authors.append((commit.id, [recorded], _BY_BRANCH))
     return list(_judge(repo, authors))

@@ -35,8 +35,8 @@ def check_delegate(worktrees: WorktreeIndex, pending: PendingCommit) -> Iterator
     """A delegate answers for its own commit, never for the parent's faults."""
     delegates = worktrees.delegates_here
     if faults := list(rules.delegate_faults(delegates, pending.changes, made=False)):
-        undone = _undone(worktrees, delegates[0], pending, [found.path or "" for found in faults])
-        yield from (found for found in faults if found.path not in undone)
+        undone = _undone(worktrees, delegates[0], pending, [fault.path or "" for fault in faults])
+        yield from (fault for fault in faults if fault.path not in undone)
     yield from (rules.nested(delegates[0], child) for child in _own_launches(worktrees, pending))
 
 
@@ -44,7 +44,10 @@ def _undone(worktrees: WorktreeIndex, delegate: Recorded, pending: PendingCommit
     """Paths that go back to how they were before the delegate's first commit, as when it amends away a stray change."""
     repo, home = pending.repo, worktrees.worktree_at(delegate.replay.place.files.location)
     theirs = home.head if home and home.path != repo.top else None
-    if not (repo.head and theirs and (fork := repo.merge_base(repo.head.id, theirs))):
+    if not (repo.head and theirs):
+        return set()
+    fork = repo.merge_base(repo.head.id, theirs)
+    if not fork:
         return set()
     was, now = repo.tree(fork), repo.tree(repo.head)
     return {path for path in paths if lookup(was, path) == lookup(pending.tree, path) != lookup(now, path)}
@@ -54,11 +57,17 @@ def _own_launches(worktrees: WorktreeIndex, pending: PendingCommit) -> Iterator[
     """Launches in this worktree's plans that neither another worktree nor a parent commit has."""
     repo, auditor = pending.repo, worktrees.auditor
     committed = [repo.tree(commit) for commit in (repo.head, *pending.merging)]
-    for replay in map(auditor.replay, read_checkout(repo, auditor.policy).places if worktrees.is_linked else ()):
+    if not worktrees.is_linked:
+        return
+    for place in read_checkout(repo, auditor.policy).places:
+        replay = auditor.replay(place)
         new = set(replay.state.delegations)
-        for other in (one for one in worktrees.elsewhere if one.place.name == replay.place.name):
-            new.difference_update(other.state.delegations)
-        for tree in committed if new else ():
+        for other in worktrees.elsewhere:
+            if other.place.name == replay.place.name:
+                new.difference_update(other.state.delegations)
+        if not new:
+            continue
+        for tree in committed:
             new.difference_update(auditor.replay(Place(tree, replay.place.folder)).state.delegations)
         yield from (Recorded(replay, replay.state.delegations[name]) for name in sorted(new))
 
@@ -67,38 +76,52 @@ def check_owned_paths(worktrees: WorktreeIndex, pending: PendingCommit, replays:
     for owner in writers(replays):
         if faults := list(rules.owned_path_faults(owner, pending.changes)):
             theirs = _integrated(worktrees, owner, pending)
-            yield from (found for found in faults if found.path not in theirs)
+            yield from (fault for fault in faults if fault.path not in theirs)
 
 
 def _integrated(worktrees: WorktreeIndex, owner: Recorded, pending: PendingCommit) -> set[str]:
     """Paths that come from the delegate's own commits, by merge, squash, cherry-pick or rebase."""
     repo = pending.repo
     tips = worktrees.tips_of(owner, repo.refs("refs/heads/", "refs/remotes/"))
-    commits = repo.commits([*tips, *([f"^{repo.head.id}"] if repo.head else [])]) if tips else []
-    in_hand = " ".join([*pending.merging, *map(repo.state_file, _INTEGRATING)])
+    commits = []
+    if tips:
+        exclusions = [f"^{repo.head.id}"] if repo.head else []
+        commits = repo.commits([*tips, *exclusions])
+    being_integrated = " ".join([*pending.merging, *map(repo.state_file, _INTEGRATING)])
     changed = repo.changed_paths(commit.id for commit in commits)
-    if any(commit.id in in_hand for commit in commits):
+    if any(commit.id in being_integrated for commit in commits):
         return {path for paths in changed.values() for path in paths}
-    return {path for paths in changed.values() for path, change in paths.items() if pending.changes.get(path) == change}
+    integrated = set()
+    for changes in changed.values():
+        for path, change in changes.items():
+            if pending.changes.get(path) == change:
+                integrated.add(path)
+    return integrated
 
 
 def check_borrowed(worktrees: WorktreeIndex, pending: PendingCommit, names: Sequence[str]) -> Iterator[Finding]:
     """For a commit that is no delegate's, and carries the trailers of some."""
     authors = []
-    for plan, _, name in (one.partition("/") for one in names):
-        found = ((replay, replay.state.delegations.get(name)) for replay in worktrees.records_of(plan))
-        authors += [Recorded(replay, one) for replay, one in found if one and one.writes]
+    for name in names:
+        plan, _, delegation_id = name.partition("/")
+        for replay in worktrees.records_of(plan):
+            delegation = replay.state.delegations.get(delegation_id)
+            if delegation and delegation.writes:
+                authors.append(Recorded(replay, delegation))
     hint = "this message has the delegate's trailer: put your own change in a commit of its own, without it"
     if authors:
-        yield from (found._replace(hint=hint) for found in rules.delegate_faults(authors, pending.changes, made=True))
+        for fault in rules.delegate_faults(authors, pending.changes, made=True):
+            yield fault._replace(hint=hint)
 
 
 def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:
     """For the plans of the checkout in which the commit is made."""
     for replay in replays:
-        for reader in (one for one in replay.open() if not one.writes):
-            if not replay.event(reader.ordinal).get("note", "").startswith(READ_ONLY_NOTE + "none"):
-                yield rules.read_only_disturbed(Recorded(replay, reader))
+        for delegation in replay.open():
+            if delegation.writes:
+                continue
+            if not replay.event(delegation.ordinal).get("note", "").startswith(READ_ONLY_NOTE + "none"):
+                yield rules.read_only_disturbed(Recorded(replay, delegation))
 
 
 def unrecorded_branch(repo: Repo, worktrees: WorktreeIndex) -> Finding | None:
@@ -106,10 +129,13 @@ def unrecorded_branch(repo: Repo, worktrees: WorktreeIndex) -> Finding | None:
     name = branch_delegation(repo.branch)
     if name is None:
         return None
-    plan, _, delegation = name.partition("/")
+    plan, _, delegation_id = name.partition("/")
     replays = worktrees.records_of(plan)
-    if found := next(filter(None, (one.state.delegations.get(delegation) for one in replays)), None):
-        return None if found.writes else rules.unrecorded(name, "the branch", "that delegation is read-only", True)
+    for replay in replays:
+        if delegation := replay.state.delegations.get(delegation_id):
+            if delegation.writes:
+                return None
+            return rules.unrecorded(name, "the branch", "that delegation is read-only", True)
     if worktrees.lacks_main:
         raise CannotCheck(LOST_MAIN)
     live = any(replay.place.files.location for replay in replays)
