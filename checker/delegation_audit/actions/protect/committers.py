@@ -66,7 +66,11 @@ class CommitReader:
                     has_signature=commit.id in with_signature,
                 )
             )
-        put_back = {path for commit in described if commit.signer for path in commit.entries} - update.changes.keys()
+        signed_paths: set[str] = set()
+        for commit_change in described:
+            if commit_change.signer:
+                signed_paths.update(commit_change.entries)
+        put_back = signed_paths - update.changes.keys()
         return People(described, unchanged=self._entries(update.new_tree, put_back))
 
     def paths_of(self, commit: Commit) -> Collection[str]:
@@ -77,8 +81,9 @@ class CommitReader:
         unread = [commit for commit in commits if commit.id not in self._changes]
         plain = [commit.id for commit in unread if len(commit.parents) < 2]
         self._changes |= {commit: {} for commit in plain}
-        for commit_id, path, line in self._repo.diffs(plain, "--root") if plain else ():
-            self._changes[commit_id][path] = sides_in(line)
+        if plain:
+            for commit_id, path, line in self._repo.diffs(plain, "--root"):
+                self._changes[commit_id][path] = sides_in(line)
         self._changes |= {commit.id: self._merge_changes(commit) for commit in unread if len(commit.parents) > 1}
 
     def _merge_changes(self, merge: Commit) -> dict[str, PathChange]:
@@ -86,8 +91,10 @@ class CommitReader:
         repo = self._repo
         merged = self._merges.of_commits(*merge.parents) if len(merge.parents) == 2 else None
         if merged is None:
-            sides = (repo.path_changes(repo.tree(parent).id, merge.tree) for parent in merge.parents)
-            return {path: change for changes in sides for path, change in changes.items()}
+            changes: dict[str, PathChange] = {}
+            for parent in merge.parents:
+                changes.update(repo.path_changes(repo.tree(parent).id, merge.tree))
+            return changes
         resolved = {
             path: PathChange(entry, entry) for path, entry in self._entries(merge.tree, merged.conflicts).items()
         }

@@ -81,8 +81,10 @@ class Grants:
         return False
 
     def _note_if_broken(self, copies: list[Replayed]) -> None:
-        if not any(plans.is_usable(copy.replay) for copy in copies):
-            self.broken += [copy for copy in copies[:1] if not copy.replay.skipped]
+        if any(plans.is_usable(copy.replay) for copy in copies):
+            return
+        if copies and not copies[0].replay.skipped:
+            self.broken.append(copies[0])
 
     def _grant(self, copies: list[Replayed], root: str) -> Grant | None:
         plan = plans.plan_of(copies, root, self._now)

@@ -41,7 +41,10 @@ class RefHistory:
             commits = new_commits(self._repo, [also, *filter(None, [self._tip])], [base])
         spec = f":(glob)**/{pathspecs.escaped(plan)}/{layout.APPROVALS}/*"
         added = _own_changes(self._repo, commits, base, [spec])
-        folders = {(commit, path.rsplit("/", 2)[0]): None for commit, path, entry in added if entry.startswith("100")}
+        folders: dict[tuple[str, str], None] = {}
+        for commit, path, entry in added:
+            if entry.startswith("100"):
+                folders[commit, path.rsplit("/", 2)[0]] = None
         return [Place(self._repo.tree(commit), folder) for commit, folder in folders]
 
     def _commits_since(self, base: str) -> list[Commit] | None:
@@ -79,11 +82,16 @@ def _own_changes(
     A merge answers for all that it brings to a parent that has the base, even from one that is older than the base.
     Other merges answer only for what differs from every parent.
     """
-    has_base, lines = {base}, []
+    has_base = {base}
+    lines = []
     for commit in commits:
         parents = [parent for parent in commit.parents if parent in has_base]
         if parents:
             has_base.add(commit.id)
-        lines += [f"{commit.id} {parent}" for parent in parents] or [commit.id]
-    for commit_id, path, line in repo.diffs(lines, "-c", "--root", "--", *specs) if lines else ():
+            lines += [f"{commit.id} {parent}" for parent in parents]
+        else:
+            lines.append(commit.id)
+    if not lines:
+        return
+    for commit_id, path, line in repo.diffs(lines, "-c", "--root", "--", *specs):
         yield commit_id, path, change_in(line)

@@ -77,7 +77,7 @@ class Judge:
     def findings(self, since: str = "") -> list[Finding]:
         findings = list(refusal.findings(self.explained, self.policy, since))
         if self.policy.witnesses is not None:
-            findings += [statements.invalid(self.new.tree, kept, WARNING) for kept in self.stored if kept.problem]
+            findings += [statements.invalid(self.new.tree, stored, WARNING) for stored in self.stored if stored.problem]
         return findings
 
     @cached_property
@@ -104,8 +104,12 @@ class Judge:
     def relied_on(self) -> list[Checkpoint]:
         """The checkpoints of the plans whose tasks account for a path."""
         account = self.account
-        deliveries = (account.nearest[path].delivery for path, way in account.ways.items() if way is Way.TASK)
-        return list({copy.checkpoint for own in deliveries for copy in self.grants.copies_of(own) if copy.checkpoint})
+        checkpoints: set[Checkpoint] = set()
+        for path, way in account.ways.items():
+            if way is Way.TASK:
+                copies = self.grants.copies_of(account.nearest[path].delivery)
+                checkpoints.update(copy.checkpoint for copy in copies if copy.checkpoint)
+        return list(checkpoints)
 
     # Tasks that no submission names
 
@@ -120,8 +124,10 @@ class Judge:
     ) -> Iterator[TaskStanding]:
         """The tasks that have some of these paths, newest plan first, until each path has one that is near `enough`."""
         change, left = self.account.requirement.change, sorted(paths)
-        named = {(own.grant.plan.root, own.name) for own in self.account.requirement.deliveries}
-        for number, copies in enumerate(self.grants.index.near(left, first) if left else ()):
+        named = {(delivery.grant.plan.root, delivery.name) for delivery in self.account.requirement.deliveries}
+        if not left:
+            return
+        for number, copies in enumerate(self.grants.index.near(left, first)):
             if number >= _EXPLAINED and not plans.may_be_current(copies, self.policy, self._now):
                 continue
             if not any(touches(copy, left) for copy in copies):
@@ -139,7 +145,9 @@ class Judge:
 
     def standings_in(self, copies: list[Copy], change: Change) -> list[TaskStanding]:
         """How each task of a plan would stand, if it were submitted."""
-        proposed = [submitted for grant in self.grants.for_copies(copies) for submitted in propose.every_task(grant)]
+        proposed: list[Submitted] = []
+        for grant in self.grants.for_copies(copies):
+            proposed += propose.every_task(grant)
         return self.decide(change._replace(submitted=proposed)).standings
 
     # The evidence
@@ -175,7 +183,7 @@ class Judge:
         """None where no witness is asked for."""
         if self.policy.witnesses is None and self._sources.vouched is None:
             return None
-        signed = [Witnessed(kept.statement, kept.by) for kept in self.stored if kept.statement and kept.by]
+        signed = [Witnessed(stored.statement, stored.by) for stored in self.stored if stored.statement and stored.by]
         return signed + [Witnessed(statement, None) for statement in self._sources.vouched or ()]
 
     @cached_property
@@ -183,15 +191,17 @@ class Judge:
         return new_commits(self.repo, [self.new.id], [self.old] if self.old else [])
 
     def _change(self) -> Change:
-        update, submitted, malformed = self.update, [], {}
+        update = self.update
+        submitted = []
+        malformed = {}
         for path, sides in update.changes.items():
             if is_among_submissions(path) and sides.is_added:
                 try:
-                    said = self._read_submission(path, sides)
+                    parsed = self._read_submission(path, sides)
                 except ValueError as error:
                     malformed[path] = f"is no submission: {error}"
                 else:
-                    submitted.append(Submitted(path, said, self.grants.for_submission(said)))
+                    submitted.append(Submitted(path, parsed, self.grants.for_submission(parsed)))
         people = self._reader.people(update, self._commits) if self._protect.committers else People()
         if self.ref:
             signed = signed_changes.within(self._sources.refs, update, self.policy, self.auditor.verify, self._now)

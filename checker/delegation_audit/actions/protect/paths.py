@@ -70,7 +70,8 @@ def _is_data(path: str, folder: str) -> bool:
 
 def _policy_paths(changes: Changes, *trees: Tree) -> set[str]:
     """In any case, as a file system may read it; wherever a link leads; and any link that may have led it elsewhere."""
-    targets = {found and found.path for found in (Place(tree, "").follow(POLICY_FILE) for tree in trees)}
+    followed = [Place(tree, "").follow(POLICY_FILE) for tree in trees]
+    targets = {target.path if target else None for target in followed}
     own = {path for path in changes if path.partition("/")[0].casefold() == POLICY_FILE or path in targets}
     if len(targets) > 1 and targets - {None, POLICY_FILE}:
         own |= _links(changes, trees)
@@ -81,14 +82,13 @@ def judge_paths(changes: Changes, *trees: Tree) -> set[str]:
     """The same, for the other files that decide how a change is judged."""
     judges = {path for path, change in changes.items() if is_judge(path, _is_plain_or_gone(change))}
     for name in {*(entry.rstrip("/") for entry in JUDGES), *_links_among_judges(trees[0])}:
-        found = [Place(tree, "").follow(name) for tree in trees]
-        targets = {target.path for target in found if target and target.link}
+        followed = [Place(tree, "").follow(name) for tree in trees]
+        targets = {target.path for target in followed if target and target.link}
         for target in targets:
-            inside = (path for path in changes if is_inside(path, target))
-            judges.update(
-                path for path in inside if is_judge(name + path[len(target) :], _is_plain_or_gone(changes[path]))
-            )
-        if targets and len({target and target.path for target in found}) > 1:
+            for path, change in changes.items():
+                if is_inside(path, target) and is_judge(name + path[len(target) :], _is_plain_or_gone(change)):
+                    judges.add(path)
+        if targets and len({target.path if target else None for target in followed}) > 1:
             judges |= _links(changes, trees)
     return judges
 
@@ -106,4 +106,10 @@ def _is_plain_or_gone(change: PathChange) -> bool:
 
 
 def _links(changes: Changes, trees: tuple[Tree, ...]) -> set[str]:
-    return {path for path in changes for tree in trees if (entry := lookup(tree, path)) and entry.kind == LINK}
+    links = set()
+    for path in changes:
+        for tree in trees:
+            entry = lookup(tree, path)
+            if entry and entry.kind == LINK:
+                links.add(path)
+    return links

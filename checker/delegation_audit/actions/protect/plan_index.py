@@ -46,10 +46,13 @@ class PlanIndex:
         The plans that are named `first` come first. The rest come from the highest number down, which is the newest.
         """
         ordered = None if paths is None else sorted(paths)
-        at_hand = [Copy(place, None, _contracts_of(place)) for place in self._on_disk] + self._tracked("**")
-        for is_first in (True, False) if first else (False,):
-            copies = [copy for copy in at_hand if (copy.place.name in first) == is_first]
-            copies += self._checkpointed([kept for kept in self._checkpoints if (kept.plan in first) == is_first])
+        local_copies = [Copy(place, None, _contracts_of(place)) for place in self._on_disk] + self._tracked("**")
+        passes = [True, False] if first else [False]
+        for is_first in passes:
+            copies = [copy for copy in local_copies if (copy.place.name in first) == is_first]
+            copies += self._checkpointed(
+                [checkpoint for checkpoint in self._checkpoints if (checkpoint.plan in first) == is_first]
+            )
             by_name: dict[str, list[Copy]] = {}
             for copy in copies:
                 by_name.setdefault(copy.place.name, []).append(copy)
@@ -66,12 +69,12 @@ class PlanIndex:
         return _distinct(checkpoint_refs.visible_checkpoints(self._sources.refs))
 
     def _tracked(self, folders: str) -> list[Copy]:
-        return [
-            Copy(Place(Tree(self._repo.objects, tree), folder), None, contracts)
-            for tree, by_folder in self._contracts_in(self._trees, folders).items()
-            for folder, contracts in by_folder.items()
-            if self._policy.globs.matches(folder)
-        ]
+        copies = []
+        for tree, by_folder in self._contracts_in(self._trees, folders).items():
+            for folder, contracts in by_folder.items():
+                if self._policy.globs.matches(folder):
+                    copies.append(Copy(Place(Tree(self._repo.objects, tree), folder), None, contracts))
+        return copies
 
     def _checkpointed(self, checkpoints: list[Checkpoint]) -> Iterator[Copy]:
         listed = self._contracts_in([checkpoint.tree for checkpoint in checkpoints], "**")

@@ -63,9 +63,8 @@ def plan_of(copies: Sequence[Replayed], root: str, now: float) -> Plan | None:
         for contract in replay.chain.final:
             if contract.id not in contracts:
                 contracts[contract.id] = contract
-                progress |= {
-                    (contract.id, task.id): _progress(replay, contract, task) for task in contract.tasks.values()
-                }
+                for task in contract.tasks.values():
+                    progress[contract.id, task.id] = _progress(replay, contract, task)
     approvals = [file for copy in copies for file in _approvals(copy.replay, now)]
     return Plan(usable[0].place.name, root, contracts, approvals, progress)
 
@@ -74,9 +73,9 @@ def _approvals(replay: Replay, now: float) -> Iterator[ApprovalFile]:
     signers = replay.policy.approvers
     if signers is None:
         return
-    for said, _, by in replay.signatures.signed:
-        lapsed = may_expire(signers) and verify_document(said, signers, replay.verify, signing_time(now)).problem
-        yield ApprovalFile(said, None if lapsed else by)
+    for approval, _, by in replay.signatures.signed:
+        lapsed = may_expire(signers) and verify_document(approval, signers, replay.verify, signing_time(now)).problem
+        yield ApprovalFile(approval, None if lapsed else by)
     for rejected in replay.signatures.rejected:
         if rejected.approval:
             yield ApprovalFile(rejected.approval, None)
@@ -109,14 +108,14 @@ def _is_about(replay: Replay, ordinal: int, contract: Contract, task: Task, crit
 
 def ever_complete(replay: Replay) -> list[str]:
     """The tasks that were complete at some time, under any revision. Starting one again does not hide that."""
-    tasks, complete = replay.state.tasks, dict[str, None]()
+    tasks = replay.state.tasks
+    complete: dict[str, None] = {}
     for contract in replay.chain.final:
         for task in contract.tasks.values():
             seqs = [*tasks.starts.get(task.id, ()), *tasks.blocks.get(task.id, ())]
             for criterion in task.criteria:
-                seqs += [
-                    seq for trust in contract.accepted[criterion] for seq in replay.passes(task.id, criterion, trust)
-                ]
+                for trust in contract.accepted[criterion]:
+                    seqs += replay.passes(task.id, criterion, trust)
             if any(replay.complete(contract, task, seq) for seq in seqs):
                 complete[task.id] = None
     return list(complete)
@@ -136,5 +135,10 @@ def may_be_current(copies: Iterable[Copy], policy: Policy, now: float) -> bool:
     if policy.approvers is None:
         return True
     oldest = signing_time(max(now - policy.protect.approval_days * DAY, 0)) if policy.protect else ""
-    names = (name for copy in copies for name in approval_files(copy.place))
-    return any((_TIME_IN_NAME.findall(name) or ["9"])[0] >= oldest for name in names)
+    for copy in copies:
+        for name in approval_files(copy.place):
+            times = _TIME_IN_NAME.findall(name)
+            signed_at = times[0] if times else "9"  # a name with no time sorts as recent
+            if signed_at >= oldest:
+                return True
+    return False

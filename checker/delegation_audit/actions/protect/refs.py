@@ -19,18 +19,28 @@ class Judgement(NamedTuple):
 
 
 def judge_push(
-    context: Context, sources: EvidenceSources, ref: str, old: str | None, new: str | None, lines: Sequence[str]
+    context: Context,
+    sources: EvidenceSources,
+    ref: str,
+    old: str | None,
+    new: str | None,
+    protected_tips: Sequence[str],
 ) -> Judgement:
-    """`lines` are the tips of the protected refs that exist."""
+    """`protected_tips` are the tips of the protected refs that exist."""
     repo = context.repo
-    before, tip = repo.commit(old) if old else None, repo.commit(new) if new else None
+    before = repo.commit(old) if old else None
+    tip = repo.commit(new) if new else None
     if new and tip is None:
         return Judgement([refusal.no_commit(ref, new)])
     if tip is None or (old and not (before and repo.reaches([tip.id], before.id))):
         return Judgement([refusal.not_forward(ref, old or "nothing", new)])
-    start, since = before.id if before else start_of(repo, tip.id, lines), ""
-    if before is None:
-        since = f" since {start[:12]}" if start else ", since it starts from no other protected ref"
+    start = before.id if before else start_of(repo, tip.id, protected_tips)
+    if before:
+        since = ""
+    elif start:
+        since = f" since {start[:12]}"
+    else:
+        since = ", since it starts from no other protected ref"
     judge = Judge(Merges(repo), context.auditor, sources, ref, start, tip)
     return Judgement(judge.findings(since), judge)
 
@@ -53,6 +63,6 @@ def judge_branch(context: Context, sources: EvidenceSources, ref: str, target: C
     if branch.id != target.id and context.repo.reaches([target.id], branch.id):
         return Judgement([refusal.not_forward(ref, target.id, branch.id)])
     judge = judge_for_branch(context, sources, ref, target, branch)
-    return (
-        Judgement(judge.findings(), judge) if judge else Judgement([refusal.no_clean_merge(ref, target.id, branch.id)])
-    )
+    if judge is None:
+        return Judgement([refusal.no_clean_merge(ref, target.id, branch.id)])
+    return Judgement(judge.findings(), judge)

@@ -82,9 +82,10 @@ class Remote:
         listed = self._repo.text("ls-remote", "--symref", "--", name, "HEAD", f"{_HEADS}*", "refs/tags/*")
         rows = [line.partition("\t") for line in listed.split("\n") if line]
         self._tips = {ref: tip for tip, _, ref in rows if not tip.startswith("ref: ")}
-        self._head = next(
-            (tip.removeprefix("ref: ") for tip, _, ref in rows if tip.startswith("ref: ") and ref == "HEAD"), None
-        )
+        for tip, _, ref in rows:
+            if tip.startswith("ref: ") and ref == "HEAD":
+                self._head = tip.removeprefix("ref: ")
+                break
         PLANS.fetch(self._repo, name)
         CHANGES.fetch(self._repo, name)
 
@@ -93,8 +94,13 @@ class Remote:
             return DefaultBranch(self._head, tip.id)
         guessed = default_branch_seen_from(self._repo)
         protect = self._local_policy.protect
-        named = [ref for ref in protect.refs if not is_glob(ref)] if protect else []
-        for ref in [guessed.ref] if guessed else named:
+        if guessed:
+            candidates = [guessed.ref]
+        elif protect:
+            candidates = [ref for ref in protect.refs if not is_glob(ref)]
+        else:
+            candidates = []
+        for ref in candidates:
             if tip := self.tip(ref):
                 return DefaultBranch(ref, tip.id, guessed is not None and guessed.is_certain)
         return None

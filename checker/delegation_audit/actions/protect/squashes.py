@@ -59,13 +59,12 @@ def _signed_branches(
     tips = list(dict.fromkeys([*arriving, *repo.text("for-each-ref", *options, *_HOSTS_REFS).split()]))
     unmerged = repo.commits([*tips, f"^{old}"])
     changing = repo.diffs([commit.id for commit in unmerged], "-c", "--root", "--", *pathspecs.at_least(paths))
-    has_one = {
-        commit for commit in {commit for commit, path, _ in changing if path in paths} if reader.has_signature(commit)
-    }
+    touching = {commit_id for commit_id, path, _ in changing if path in paths}
+    reaches_signed = {commit_id for commit_id in touching if reader.has_signature(commit_id)}
     for commit in unmerged:
-        if has_one.intersection(commit.parents):
-            has_one.add(commit.id)
-    return (tip for tip in tips if tip in has_one)
+        if reaches_signed.intersection(commit.parents):
+            reaches_signed.add(commit.id)
+    return (tip for tip in tips if tip in reaches_signed)
 
 
 def _squashes_of(
