@@ -19,9 +19,10 @@ def check_checkpointed(repo: Repo, override: Policy | None) -> Checked:
     checkpoints = checkpoint_refs.list_checkpoints(repo, NAMESPACE)
     opened = (checkpoint_refs.open_checkpoint(repo, checkpoint) for checkpoint in checkpoints)
     places = sorted(filter(None, opened), key=lambda place: (place.label, -len(place.listing(layout.APPROVALS))))
+    furthest = longest(places)
     outcome = check_checkpoints(repo, auditor.policy)
     plans = []
-    for place in longest(places):
+    for place in furthest:
         judged = auditor.judge(place, options=AuditOptions(Stage.CHECKPOINT, everything=True))
         plans.append(CheckedPlan(judged, repo, tracked=True))
     return Checked(outcome, plans)
