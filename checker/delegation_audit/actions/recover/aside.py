@@ -40,7 +40,8 @@ class Aside:
     def resume(self) -> "Aside":
         """Goes on in the folder of a run that was cut off, if there is one. `reported` ends the run."""
         marks = glob.glob(f"{glob.escape(self._store)}/*Z-{self._plan}-{'?' * 8}/{_UNREPORTED}")
-        self.folder, self._resumable = os.path.dirname(max(marks)) if marks else None, True
+        self.folder = os.path.dirname(max(marks)) if marks else None
+        self._resumable = True
         return self
 
     def reported(self) -> None:
@@ -52,7 +53,10 @@ class Aside:
         """Of every version of a journal file that is set aside so far."""
         folder = f"{self.folder}/{self._below}{plan_folder}"
         names = os.listdir(folder) if self.folder and os.path.isdir(folder) else []
-        for name in sorted(one for one in names if layout.journal_files([one.rstrip("0123456789").rstrip(".")])):
+        for name in sorted(names):
+            unversioned = name.rstrip("0123456789").rstrip(".")
+            if not layout.journal_files([unversioned]):
+                continue
             path = f"{folder}/{name}"
             if os.path.isfile(path) and not os.path.islink(path):
                 with suppress(limits.LimitExceeded):
@@ -72,7 +76,8 @@ class Aside:
         path = self._below + path
         target, version = f"{self.folder}/{path}", 1
         while os.path.lexists(target):
-            target = f"{self.folder}/{path}.{(version := version + 1)}"
+            version += 1
+            target = f"{self.folder}/{path}.{version}"
         os.makedirs(os.path.dirname(target), exist_ok=True)
         return target
 

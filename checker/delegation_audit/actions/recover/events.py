@@ -10,14 +10,20 @@ from delegation_audit.journal.records.files import Place
 
 def lines_of(place: Place) -> list[bytes]:
     """As far as they can be read."""
-    found: list[bytes] = []
+    lines: list[bytes] = []
     with suppress(limits.LimitExceeded):
-        for lines in journal.line_lists(place):
-            found += lines
-    return found
+        for batch in journal.line_lists(place):
+            lines += batch
+    return lines
 
 
 def dropped(before: Iterable[bytes], after: Iterable[bytes]) -> list[Json]:
     kept = set(after)
     lines = (line.removeprefix(b"\xef\xbb\xbf") for line in before)
-    return list(filter(None, (journal.as_event(line) for line in dict.fromkeys(lines) if line not in kept)))
+    events = []
+    for line in dict.fromkeys(lines):
+        if line in kept:
+            continue
+        if event := journal.as_event(line):
+            events.append(event)
+    return events

@@ -23,16 +23,21 @@ def forget(repo: Repo, wanted: str) -> tuple[str, str]:
     here = read_checkout(repo, context.policy).places + context.worktrees.places_elsewhere
     checkpoint = choose(repo, wanted, here, checkpoint_refs.list_checkpoints(repo), "in this clone")
     source = checkpoint_refs.open_checkpoint(repo, checkpoint)
-    on_disk = [one for one in here if one.name == checkpoint.plan and plan_id(one).startswith(checkpoint.short_id)]
+    on_disk = [
+        place for place in here if place.name == checkpoint.plan and plan_id(place).startswith(checkpoint.short_id)
+    ]
     for replay in map(context.auditor.replay, longest([*on_disk, *filter(None, [source])])):
-        for one in replay.open():
+        for delegation in replay.open():
             is_here = replay.place.files.location is not None
             first = "" if is_here else f"`delegation-audit restore {shlex.quote(checkpoint.plan)}`, then "
-            cancel = cancel_command(path_of(replay.place) if is_here else checkpoint.plan, one)
-            raise Refused(f"nothing was forgotten: delegation {one.id} is open. Collect it, or run {first}{cancel}")
+            cancel = cancel_command(path_of(replay.place) if is_here else checkpoint.plan, delegation)
+            raise Refused(
+                f"nothing was forgotten: delegation {delegation.id} is open. Collect it, or run {first}{cancel}"
+            )
     aside = Aside(repo, repo.top, checkpoint.plan)
     aside.keep_history(repo, checkpoint)
-    for path, entry in files_of(contents(context.auditor.replay(source))).items() if source else ():
-        aside.keep(path, repo.objects.chunks(entry.key))
+    if source:
+        for path, entry in files_of(contents(context.auditor.replay(source))).items():
+            aside.keep(path, repo.objects.chunks(entry.key))
     move_refs(repo, [(checkpoint.ref, None, checkpoint.commit)], "Forget")
     return checkpoint.ref, str(aside.folder)

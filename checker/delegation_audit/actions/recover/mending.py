@@ -62,7 +62,8 @@ def staging_command(named: Named) -> str | None:
     if all(line[1] == " " for line in status):
         return None
     is_ignored = repo.text("check-ignore", "--no-index", "--", named.place.folder, allow=(1, 128))
-    return f"git add -A{' -f' * bool(is_ignored)} {shlex.quote(path_of(named.place))}"
+    flags = "-A -f" if is_ignored else "-A"
+    return f"git add {flags} {shlex.quote(path_of(named.place))}"
 
 
 def _baseline(
@@ -72,13 +73,17 @@ def _baseline(
     if published:
         place = checkpoint_refs.open_checkpoint(repo, published)
         return Baseline(place, accepted={}) if place else None
-    kept, committed = Kept(repo, named.place, by_plan(checkpoint_refs.list_checkpoints(repo))), list[Baseline]()
-    for parent in [repo.head, *repo.merge_heads()] if named.tracked else ():
-        if (place := Place(repo.tree(parent), named.place.folder)).has_records:
-            committed.append(Baseline(place))
+    kept = Kept(repo, named.place, by_plan(checkpoint_refs.list_checkpoints(repo)))
+    committed = []
+    if named.tracked:
+        for parent in [repo.head, *repo.merge_heads()]:
+            place = Place(repo.tree(parent), named.place.folder)
+            if place.has_records:
+                committed.append(Baseline(place))
     in_head = named.tracked and Place(repo.tree(repo.head), named.place.folder).has_records
-    found = committed if in_head else [*kept.baselines(), *committed]
-    fullest = (
-        one for one in found if all(not auditor.losses(other.place, one.place) for other in found if other is not one)
-    )
-    return next(fullest, next(iter(found), None))
+    candidates = committed if in_head else [*kept.baselines(), *committed]
+    for candidate in candidates:
+        others = [other for other in candidates if other is not candidate]
+        if not any(auditor.losses(other.place, candidate.place) for other in others):
+            return candidate
+    return candidates[0] if candidates else None

@@ -48,16 +48,19 @@ class Repair:
 
     def run(self) -> Repaired:
         place = afresh(self._place)
-        had, seen = [*self._aside.journal_lines(place.folder), *lines_of(place)], _snapshot_position(place)
+        old_lines = [*self._aside.journal_lines(place.folder), *lines_of(place)]
+        snapshot_seq = _snapshot_position(place)
         judged = first = self._judge()
         for _ in range(_MOST_ROUNDS):
-            faults = [found for found in judged.graded.errors if RULES[found.rule].repairable]
+            faults = [finding for finding in judged.graded.errors if RULES[finding.rule].repairable]
             steps = self._records_back, self._files_back, self._cut, self._files_aside
             if not faults or not any(step(judged, faults) for step in steps):
                 break
             judged = self._judge()
-        lost = seen > max(first.replay.seq, judged.replay.seq) and judged is not first
-        return Repaired(judged, self._put_back, dropped(had, lines_of(judged.place)), seen if lost else None)
+        lost = snapshot_seq > max(first.replay.seq, judged.replay.seq) and judged is not first
+        return Repaired(
+            judged, self._put_back, dropped(old_lines, lines_of(judged.place)), snapshot_seq if lost else None
+        )
 
     def _judge(self) -> Judged:
         return self._auditor.judge(afresh(self._place), list(filter(None, [self._baseline])))
@@ -67,15 +70,15 @@ class Repair:
         if self._baseline is None:
             return False
         place, base = judged.place, self._baseline.place
-        rewrites = [found for found in faults if found.rule == HISTORY_REWRITTEN.name]
-        among_old = any(0 < one.ordinal <= judged.recorded and one.halts for one in faults)
+        rewrites = [fault for fault in faults if fault.rule == HISTORY_REWRITTEN.name]
+        among_old = any(0 < fault.ordinal <= judged.recorded and fault.halts for fault in faults)
         replaced = rewrites and plan_id(place) != plan_id(base)
-        if not (among_old or replaced or any(_inner(place, one) == layout.JOURNAL for one in rewrites)):
+        if not (among_old or replaced or any(_inner(place, fault) == layout.JOURNAL for fault in rewrites)):
             return False
         records = _core_files(base)
         changed = self._put(
             place,
-            {f"{place.folder}/{inner}": one for inner, one in records.items()},
+            {f"{place.folder}/{inner}": entry for inner, entry in records.items()},
             self._dependents(judged, lines_of(base)),
         )
         extra = [name for name, _ in layout.journal_files(place.listing()) if name not in records]
@@ -86,15 +89,17 @@ class Repair:
     def _files_back(self, judged: Judged, faults: list[Finding]) -> bool:
         if self._baseline is None:
             return False
-        place, base, files = judged.place, self._baseline.place, dict[str, Entry]()
-        for inner in dict.fromkeys(_inner(place, found) for found in faults):
+        place, base = judged.place, self._baseline.place
+        files: dict[str, Entry] = {}
+        for inner in dict.fromkeys(_inner(place, fault) for fault in faults):
             if not inner or layout.journal_files([inner]) or is_gits(inner):
                 continue
             homes = [(place.folder, base.folder)]
             if is_inside(inner, layout.RESULTS):  # outside its folder, a plan answers only for the root's own results
                 homes.append((place.root, base.root))
             for folder, old in homes:
-                if (entry := lookup(base.files, join(old, inner))) and entry.kind == FILE:
+                entry = lookup(base.files, join(old, inner))
+                if entry and entry.kind == FILE:
                     files[join(folder, inner)] = entry
         return self._put(place, files)
 
@@ -113,11 +118,13 @@ class Repair:
 
     def _cut(self, judged: Judged, faults: list[Finding]) -> bool:
         """The file that holds the fault becomes the live journal, up to the line before it."""
-        place, files, kept = judged.place, journal.files(judged.place), list[bytes]()
-        blamed = (_blamed(judged, found) for found in faults)
+        place = judged.place
+        files = journal.files(place)
+        kept: list[bytes] = []
+        blamed = (_blamed(judged, fault) for fault in faults)
         first = min((ordinal for ordinal in blamed if ordinal > judged.recorded), default=None)
         misnamed = {
-            _inner(place, found) for found in faults if not found.ordinal and found.rule == BROKEN_SEQUENCE.name
+            _inner(place, fault) for fault in faults if not fault.ordinal and fault.rule == BROKEN_SEQUENCE.name
         }
         for at, (name, entry) in enumerate(files):
             own, whole = _lines_in(place, entry, None if first is None else first - 1 - len(kept))
@@ -132,8 +139,10 @@ class Repair:
 
     def _files_aside(self, judged: Judged, faults: list[Finding]) -> bool:
         """Those that the baseline never had, and that no new event depends on."""
-        place, base, moved = judged.place, self._baseline and self._baseline.place, False
-        for inner in sorted({_inner(place, found) for found in faults} - {""}):
+        place = judged.place
+        base = self._baseline.place if self._baseline else None
+        moved = False
+        for inner in sorted({_inner(place, fault) for fault in faults} - {""}):
             is_new = not (base and lookup(base.files, f"{base.folder}/{inner}"))
             if is_new and not layout.is_core(inner) and lookup(place.files, f"{place.folder}/{inner}"):
                 self._aside.remove(f"{place.folder}/{inner}")
@@ -142,16 +151,24 @@ class Repair:
 
     def _dependents(self, judged: Judged, kept: list[bytes]) -> list[str]:
         """What only the dropped events made. The writer would overwrite it, or answer from it."""
-        place, gone = judged.place, dropped(lines_of(judged.place), kept)
-        still = {name.decode(errors="replace") for line in kept for name in _NAMED.findall(line)}
-        made = [layout.GATE_CACHE, *(path for event in gone for path in _made_by(judged, event, still))] if gone else []
-        return [path for inner in made if lookup(place.files, path := f"{place.folder}/{inner}")]
+        place = judged.place
+        gone = dropped(lines_of(place), kept)
+        if not gone:
+            return []
+        still_named: set[str] = set()
+        for line in kept:
+            still_named.update(name.decode(errors="replace") for name in _NAMED.findall(line))
+        made = [layout.GATE_CACHE]
+        for event in gone:
+            made += _made_by(judged, event, still_named)
+        paths = [f"{place.folder}/{inner}" for inner in made]
+        return [path for path in paths if lookup(place.files, path)]
 
 
 def _core_files(place: Place) -> dict[str, Entry]:
     """By their path in the plan, with the live journal last."""
-    files = {path.removeprefix(place.folder + "/"): one for path, one in walk(place.files, place.folder)}
-    core = [inner for inner, one in files.items() if one.kind == FILE and layout.is_core(inner.partition("/")[0])]
+    files = {path.removeprefix(place.folder + "/"): entry for path, entry in walk(place.files, place.folder)}
+    core = [inner for inner, entry in files.items() if entry.kind == FILE and layout.is_core(inner.partition("/")[0])]
     return {inner: files[inner] for inner in sorted(core, key=lambda inner: inner == layout.JOURNAL)}
 
 
@@ -162,49 +179,57 @@ def _holds(place: Place, path: str, entry: Entry) -> bool:
 
 def _lines_in(place: Place, entry: Entry, most: int | None) -> tuple[list[bytes], bool]:
     """A journal file's first lines, and whether they are all that it has."""
-    blocks, found = (block.split(b"\n") for block, _ in journal.batches(place.files.chunks(entry))), list[bytes]()
+    blocks = (block.split(b"\n") for block, _ in journal.batches(place.files.chunks(entry)))
+    lines: list[bytes] = []
     with suppress(limits.LimitExceeded):
         for line in filter(bytes.strip, chain.from_iterable(blocks)):
-            if len(found) == most:
-                return found, False
-            found.append(line)
-        return found, True
-    return found, most is None
+            if len(lines) == most:
+                return lines, False
+            lines.append(line)
+        return lines, True
+    return lines, most is None
 
 
-def _made_by(judged: Judged, event: Json, still: set[str]) -> Iterator[str]:
-    replay, legs = judged.replay, (event.get(leg) for leg in ("old_leg", "new_leg"))
-    for log in map(str, (event.get("evidence_path"), *(leg.get("log") for leg in legs if isinstance(leg, dict)))):
-        if is_inside(log, layout.GATES) and log != layout.GATES and log not in still:
+def _made_by(judged: Judged, event: Json, still_named: set[str]) -> Iterator[str]:
+    replay = judged.replay
+    logs = [str(event.get("evidence_path"))]
+    for leg in (event.get("old_leg"), event.get("new_leg")):
+        if isinstance(leg, dict):
+            logs.append(str(leg.get("log")))
+    for log in logs:
+        if is_inside(log, layout.GATES) and log != layout.GATES and log not in still_named:
             yield log
     if delegation := replay.state.delegations.get(str(event.get("delegation_id"))):
-        if delegation.id not in still:
+        if delegation.id not in still_named:
             yield delegation.folder
         elif delegation.end and delegation.end.seq == event.get("seq") and delegation.end.ordinal > judged.recorded:
             yield f"{delegation.folder}/{layout.RECEIPT}"
     contract = replay.chain.by_id.get(str(event.get("contract_id")))
-    if contract and contract.revision > 1 and contract.id not in still:
+    if contract and contract.revision > 1 and contract.id not in still_named:
         yield f"{layout.REVISIONS}/contract.r{contract.revision}.json"
 
 
-def _inner(place: Place, found: Finding) -> str:
+def _inner(place: Place, finding: Finding) -> str:
     """The file that a finding is about, as an event would cite it."""
-    if found.subject:
-        return found.subject.removeprefix(f"{place.folder if is_inside(found.subject, place.folder) else place.root}/")
-    return found.path.removeprefix(place.label + "/") if found.path and is_inside(found.path, place.label) else ""
+    if finding.subject:
+        folder = place.folder if is_inside(finding.subject, place.folder) else place.root
+        return finding.subject.removeprefix(f"{folder}/")
+    if finding.path and is_inside(finding.path, place.label):
+        return finding.path.removeprefix(place.label + "/")
+    return ""
 
 
-def _blamed(judged: Judged, found: Finding) -> int:
+def _blamed(judged: Judged, finding: Finding) -> int:
     """The event at fault. A request stands or falls with its launch, and a receipt with its end."""
-    folder, _, name = _inner(judged.place, found).rpartition("/")
+    folder, _, name = _inner(judged.place, finding).rpartition("/")
     delegation = judged.replay.state.delegations.get(folder.removeprefix(layout.DELEGATIONS + "/"))
-    if found.ordinal or delegation is None:
-        return found.ordinal
+    if finding.ordinal or delegation is None:
+        return finding.ordinal
     ends = delegation.end.ordinal if delegation.end else 0
     return {layout.REQUEST: delegation.ordinal, layout.RECEIPT: ends}.get(name, 0)
 
 
 def _snapshot_position(place: Place) -> int:
     with suppress(TypeError, KeyError, AttributeError, ValueError, OverflowError):
-        return max(int(one.get("seq", 0)) for one in read_json(place, layout.SNAPSHOT)["positions"].values())
+        return max(int(position.get("seq", 0)) for position in read_json(place, layout.SNAPSHOT)["positions"].values())
     return 0

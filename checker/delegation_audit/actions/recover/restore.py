@@ -61,16 +61,20 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
     source = checkpoint_refs.open_checkpoint(repo, checkpoint)
     if source is None:
         raise CannotCheck(f"{checkpoint.ref} does not hold the plan that it names")
-    judged, (top, folder) = auditor.judge(source), _destination(repo, auditor.policy, source, here)
-    files, aside = files_of(contents(judged.replay)), Aside(repo, top, source.name, source.root).resume()
+    judged = auditor.judge(source)
+    top, folder = _destination(repo, auditor.policy, source, here)
+    files = files_of(contents(judged.replay))
+    aside = Aside(repo, top, source.name, source.root).resume()
     aside.make_folder(folder)
     with lock.locked(os.path.join(top, folder)):
         place = Place(Disk(top, repo.hash_name), folder)
-        had = [*aside.journal_lines(folder), *lines_of(place)]
+        old_lines = [*aside.journal_lines(folder), *lines_of(place)]
         due, extra = _differences(place, source, files)
-        extra += _orphaned_signatures(auditor.replay(place), judged.replay) if approval_files(place) else []
+        if approval_files(place):
+            extra += _orphaned_signatures(auditor.replay(place), judged.replay)
         missing = [path for path in files if not is_inside(path, source.folder) and _has_room(repo, place, path)]
-        due |= {path: files[path] for path in _stored_here(repo, checkpoint, {path: files[path] for path in missing})}
+        for path in _stored_here(repo, checkpoint, {path: files[path] for path in missing}):
+            due[path] = files[path]
         new = {path: source.files.chunks(entry) for path, entry in due.items()}
         aside.change(new, f"{top}/{folder}/{layout.LOCK}", removing=extra)
         # With no ref of its own, a plan goes by the fetched checkpoint until one can be written.
@@ -79,7 +83,7 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
     lines = lines_of(source)
     ts = next(filter(None, map(journal.as_event, reversed(lines))), {}).get("ts")
     withheld = [path for path in missing if path not in due]
-    return Restored(checkpoint.ref, place, judged.replay.seq, ts, len(due), aside, dropped(had, lines), withheld)
+    return Restored(checkpoint.ref, place, judged.replay.seq, ts, len(due), aside, dropped(old_lines, lines), withheld)
 
 
 def _differences(place: Place, source: Place, files: dict[str, Entry]) -> tuple[dict[str, Entry], list[str]]:
@@ -103,20 +107,23 @@ def _differences(place: Place, source: Place, files: dict[str, Entry]) -> tuple[
 def _orphaned_signatures(ours: Replay, restored: Replay) -> list[str]:
     """A signature stays, unless the revision that it is about is set aside."""
     going, kept = ours.chain.by_id.keys() - restored.chain.by_id.keys(), approval_files(restored.place)
-    place, found = ours.place, []
-    for name, entry in approval_files(place).items() if going else ():
+    if not going:
+        return []
+    place = ours.place
+    orphaned = []
+    for name, entry in approval_files(place).items():
         with suppress(ValueError):
             data = read(place.files, entry, approval.LARGEST) if entry.kind == FILE and name not in kept else b""
             if approval.parse_approval(data).contract_id in going:
-                found.append(f"{place.folder}/{layout.APPROVALS}/{name}")
-    return found
+                orphaned.append(f"{place.folder}/{layout.APPROVALS}/{name}")
+    return orphaned
 
 
 def _is_on_disk(place: Place, inner: str, entry: Entry) -> bool:
-    found = place.follow(f"{place.folder}/{inner}")
-    if found is None or found.entry.kind != FILE or (found.link and layout.is_core(inner.partition("/")[0])):
+    target = place.follow(f"{place.folder}/{inner}")
+    if target is None or target.entry.kind != FILE or (target.link and layout.is_core(inner.partition("/")[0])):
         return False
-    return place.files.content_id(found.entry) == entry.key
+    return place.files.content_id(target.entry) == entry.key
 
 
 def _has_room(repo: Repo, place: Place, path: str) -> bool:
@@ -133,12 +140,15 @@ def _has_only_folders(files: Files, folder: str) -> bool:
 
 def _stored_here(repo: Repo, checkpoint: Checkpoint, files: dict[str, Entry]) -> Iterator[str]:
     """Those that this clone read from its disk. The reflog says which commits it made, and no push writes that."""
-    if not files or not repo.resolve(ref := checkpoint_refs.LOCAL + checkpoint.tail):
+    ref = checkpoint_refs.LOCAL + checkpoint.tail
+    if not files or not repo.resolve(ref):
         return
     log = repo.text("log", "--walk-reflogs", "--no-show-signature", "--no-patch", "--format=%H %gs", ref, "--")
-    for commit, _, reason in (line.partition(" ") for line in log.split("\n")):
+    for line in log.split("\n"):
+        commit, _, reason = line.partition(" ")
         if reason.startswith(MADE_HERE):
-            tree, before = repo.tree(commit), repo.tree(next(iter(repo.objects.header(commit, "parent")), None))
+            tree = repo.tree(commit)
+            before = repo.tree(next(iter(repo.objects.header(commit, "parent")), None))
             yield from (path for path, entry in files.items() if lookup(tree, path) == entry != lookup(before, path))
 
 
@@ -147,18 +157,28 @@ def choose(
 ) -> Checkpoint:
     """PLAN is a name, a folder, `<name>/<id>` or a whole ref."""
     known = checkpoint_refs.list_checkpoints(repo, NAMESPACE) if among is None else among
-    found = [one for one in known if wanted in (one.ref, one.tail, f"{one.plan}/{one.short_id}")]
-    found = found or [one for one in known if one.plan == os.path.basename(wanted.rstrip("/"))]
-    if not found:
+    matches = [
+        checkpoint
+        for checkpoint in known
+        if wanted in (checkpoint.ref, checkpoint.tail, f"{checkpoint.plan}/{checkpoint.short_id}")
+    ]
+    if not matches:
+        name = os.path.basename(wanted.rstrip("/"))
+        matches = [checkpoint for checkpoint in known if checkpoint.plan == name]
+    if not matches:
         where = "; `delegation-audit fetch` gets the published ones" if among is None else f" {among_is}"
         raise CannotCheck(f"there is no checkpoint of {wanted}{where}")
-    on_disk = {plan_id(place)[:12] for place in here if place.name == found[0].plan and place.has_records}
-    ids = {one.short_id for one in found}
-    ids = ids & on_disk or {one.short_id for one in found if one.ref.startswith(checkpoint_refs.LOCAL)} or ids
+    on_disk = {plan_id(place)[:12] for place in here if place.name == matches[0].plan and place.has_records}
+    ids = {checkpoint.short_id for checkpoint in matches}
+    local_ids = {checkpoint.short_id for checkpoint in matches if checkpoint.ref.startswith(checkpoint_refs.LOCAL)}
+    if ids & on_disk:
+        ids &= on_disk
+    elif local_ids:
+        ids = local_ids
     if len(ids) > 1:
-        choices = " or ".join(f"{found[0].plan}/{short_id}" for short_id in sorted(ids))
+        choices = " or ".join(f"{matches[0].plan}/{short_id}" for short_id in sorted(ids))
         raise CannotCheck(f"several plans have that name: give {choices}")
-    best, *others = [one for one in found if one.short_id in ids]
+    best, *others = [checkpoint for checkpoint in matches if checkpoint.short_id in ids]
     for other in others:
         if other.commit != best.commit and repo.reaches([other.commit], best.commit):
             best = other
