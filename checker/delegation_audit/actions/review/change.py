@@ -68,42 +68,50 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
     judge = ranged.judge or _judge(repo, ranged, start, vouched)
     likely = {name.partition("/")[0] for name in names} | ranged.outcome.plan_names
     account = judge.explained if judge.ref else _unprotected_account(judge, likely)
-    statements = [(kept.statement, kept.by) for kept in judge.stored if kept.statement]
+    statements = [(stored.statement, stored.by) for stored in judge.stored if stored.statement]
     statements += [(statement, None) for statement in vouched or () if statement.tree == judge.new.tree]
     rows = list(_rows(judge, account, statements))
     delegations = DelegationIndex(view, auditor, [ranged.tip.id], ranged.context.plans_on_disk())
-    recorded = {name: one for name in names for one in delegations.find(name)}
+    by_trailer: dict[str, Recorded] = {}
+    for name in names:
+        for recorded in delegations.find(name):
+            by_trailer[name] = recorded
     plans = {row.replay.place.name: row.replay for row in rows}
-    involved = plans.keys() | {delegation.replay.place.name for delegation in recorded.values()}
-    own = [checkpoint for name in sorted(involved) for checkpoint in checkpoint_refs.visible_checkpoints(view, name)]
-    changes, trees = judge.update.changes, (judge.repo.tree(judge.old), judge.repo.tree(judge.new))
+    involved = plans.keys() | {recorded.replay.place.name for recorded in by_trailer.values()}
+    checkpoints = []
+    for name in sorted(involved):
+        checkpoints += checkpoint_refs.visible_checkpoints(view, name)
+    changes = judge.update.changes
+    trees = judge.repo.tree(judge.old), judge.repo.tree(judge.new)
+
+    unfinished = {}
+    for name, recorded in by_trailer.items():
+        if recorded.delegation.state in ("failed", "cancelled"):
+            commit_ids = [commit.id for commit in commits if name in commit.delegations]
+            unfinished[name] = facts.outcome_of(*recorded), commit_ids
+    unobserved = []
+    for recorded in _involved(rows, by_trailer):
+        if recorded.delegation.state == "completed" and facts.trust_in(*recorded) != "observed":
+            unobserved.append(recorded.name)
+    widened: list[Widening] = []
+    for replay in plans.values():
+        widened += _widenings(replay, Place(repo.tree(ranged.fork), replay.place.folder))
+    exceptions = list(dict.fromkeys([*ranged.outcome.exceptions, *adoptions(repo, checkpoints)]))
+    named_by_checks = {}
+    for row in rows:
+        for check in row.delivery.task.checks:
+            for path in earlier_tests.named_by(check, row.replay.place.root, sorted(changes)):
+                named_by_checks[path] = check
     return Review(
         ranged.outcome,
         len(commits),
         account,
         rows,
-        {
-            name: (facts.outcome_of(*one), [commit.id for commit in commits if name in commit.delegations])
-            for name, one in recorded.items()
-            if one.delegation.state in ("failed", "cancelled")
-        },
-        [
-            one.name
-            for one in _involved(rows, recorded)
-            if one.delegation.state == "completed" and facts.trust_in(*one) != "observed"
-        ],
-        [
-            widened
-            for replay in plans.values()
-            for widened in _widenings(replay, Place(repo.tree(ranged.fork), replay.place.folder))
-        ],
-        list(dict.fromkeys([*ranged.outcome.exceptions, *adoptions(repo, own)])),
-        {
-            path: check
-            for row in rows
-            for check in row.delivery.task.checks
-            for path in earlier_tests.named_by(check, row.replay.place.root, sorted(changes))
-        },
+        unfinished,
+        unobserved,
+        widened,
+        exceptions,
+        named_by_checks,
         sorted({*judge_paths(changes, *trees), *account.requirement.change.kinds.policy}),
     )
 
@@ -151,7 +159,10 @@ def _rows(judge: Judge, account: Account, statements: list[tuple[Statement, str 
             delivery,
             replay,
             paths,
-            [(own.id, facts.outcome_of(replay, own)) for own in facts.delegations_of(replay, task)],
+            [
+                (delegation.id, facts.outcome_of(replay, delegation))
+                for delegation in facts.delegations_of(replay, task)
+            ],
             approver,
             facts.gates_of(replay, task),
             list(facts.witnesses_of(replay, task, statements)),
@@ -159,17 +170,20 @@ def _rows(judge: Judge, account: Account, statements: list[tuple[Statement, str 
 
 
 def _involved(rows: list[TaskRow], by_trailer: dict[str, Recorded]) -> list[Recorded]:
-    found = dict(by_trailer)
-    for replay, task in ((row.replay, row.delivery.task.id) for row in rows):
-        found |= {(one := Recorded(replay, each)).name: one for each in facts.delegations_of(replay, task)}
-    return list(found.values())
+    by_name = dict(by_trailer)
+    for row in rows:
+        for delegation in facts.delegations_of(row.replay, row.delivery.task.id):
+            recorded = Recorded(row.replay, delegation)
+            by_name[recorded.name] = recorded
+    return list(by_name.values())
 
 
 def _widenings(replay: Replay, before: Place) -> Iterator[Widening]:
     """The amendments that the range's start does not have. Of an ignored plan, that is all of them."""
-    documents = revision_documents(replay) if len(replay.chain.final) > 1 and not replay.chain.fault else []
-    for old, new in pairwise(documents):
-        wider = [one for one in widening.changes(old, new) if one.widens]
+    if len(replay.chain.final) <= 1 or replay.chain.fault:
+        return
+    for old, new in pairwise(revision_documents(replay)):
+        wider = [change for change in widening.changes(old, new) if change.widens]
         if wider and f"contract.r{new['revision']}.json" not in before.listing(layout.REVISIONS):
             signed = replay.policy.approvers is not None and new["revision"] <= replay.signatures.covered
             yield Widening(replay.place.name, new["revision"], signed, wider)

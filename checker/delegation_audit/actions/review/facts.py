@@ -39,14 +39,17 @@ class Witness(NamedTuple):
 
 def witness_result(passed: bool, checks: list[str]) -> str:
     """Of a witness on a task. One that only saw a sign-off has run nothing."""
-    return "FAILED" if not passed else "passed" if checks else "signed off, and not run"
+    if not passed:
+        return "FAILED"
+    return "passed" if checks else "signed off, and not run"
 
 
 def approver_of(replay: Replay, contract: Contract) -> Approver | None:
     """The first signature that covers the revision; else its approval event."""
-    signs, root = replay.policy.approvers is not None, replay.place.root
-    if signs and (one := replay.signatures.covering(contract.revision, root)):
-        return Approver(one.contract.revision, one.by, one.approval.when, True)
+    if replay.policy.approvers is not None:
+        signature = replay.signatures.covering(contract.revision, replay.place.root)
+        if signature:
+            return Approver(signature.contract.revision, signature.by, signature.approval.when, True)
     if ordinal := replay.state.revisions.approved.get(contract.id):
         event = replay.event(ordinal)
         return Approver(contract.revision, event["actor"]["identity"], event["ts"], False)
@@ -57,21 +60,21 @@ def gates_of(replay: Replay, task: str) -> list[Gate]:
     runs = (event for event in map(replay.event, replay.ordinals("gate_run")) if event["task"] == task)
     last = {event["criterion"]: event for event in runs}
     return [
-        Gate(name, one["command"], int(one["exit_code"]), one["trust"], int(one["seq"]), one["ts"])
-        for name, one in last.items()
+        Gate(name, run["command"], int(run["exit_code"]), run["trust"], int(run["seq"]), run["ts"])
+        for name, run in last.items()
     ]
 
 
 def delegations_of(replay: Replay, task: str) -> list[Delegation]:
-    return [one for one in replay.state.delegations.values() if one.task == task]
+    return [delegation for delegation in replay.state.delegations.values() if delegation.task == task]
 
 
 def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement, str | None]]) -> Iterator[Witness]:
     for statement, by in statements:
-        own = [one for one in statement.results if one.task == task and is_about(one.contract, replay)]
-        if own:
-            checks = [one.check for one in own if one.outcome != SIGNED_OFF]
-            yield Witness(statement.tree, by, statement.finished, all(one.is_good for one in own), checks)
+        results = [result for result in statement.results if result.task == task and is_about(result.contract, replay)]
+        if results:
+            checks = [result.check for result in results if result.outcome != SIGNED_OFF]
+            yield Witness(statement.tree, by, statement.finished, all(result.is_good for result in results), checks)
 
 
 def is_about(contract: ContractRef, replay: Replay) -> bool:
@@ -95,5 +98,6 @@ def trust_in(replay: Replay, delegation: Delegation) -> str:
     if known is None:
         return "asserted"
     contract, task = known
-    runs = [replay.passes(task.id, one, "observed") for one in task.criteria if "observed" in contract.accepted[one]]
+    observable = [criterion for criterion in task.criteria if "observed" in contract.accepted[criterion]]
+    runs = [replay.passes(task.id, criterion, "observed") for criterion in observable]
     return "observed" if runs and all(seqs and seqs[-1] > since for seqs in runs) else "asserted"

@@ -70,11 +70,13 @@ def commits_for(repo: Repo, wanted: str) -> tuple[list[Commit], str | None]:
         return [commit], None
     parent, name = os.path.split(os.path.abspath(wanted))
     path = os.path.relpath(os.path.join(os.path.realpath(parent), name), repo.top) if repo.has_work_tree else wanted
-    known = repo.head and not is_inside(path, "..")
-    found = repo.text("rev-list", f"-{MOST_COMMITS}", "HEAD", "--", f":(literal){path}").split() if known else []
-    if not found:
+    commit_ids = []
+    if repo.head and not is_inside(path, ".."):
+        commit_ids = repo.text("rev-list", f"-{MOST_COMMITS}", "HEAD", "--", f":(literal){path}").split()
+    if not commit_ids:
         raise CannotCheck(f"{wanted} is neither a commit here nor a path in the history of HEAD")
-    return list(filter(None, map(repo.commit, found))), "" if path == "." else path
+    commits = list(filter(None, map(repo.commit, commit_ids)))
+    return commits, "" if path == "." else path
 
 
 def trace(repo: Repo, wanted: str, given: Policy | None) -> tuple[list[Traced], str | None]:
@@ -96,14 +98,19 @@ class Tracer:
         paths = sorted(
             path for path in changes if is_inside(path, below or "") and not self._auditor.policy.globs.enclosing(path)
         )
-        tips, seen = [commit.id, *([repo.head.id] if repo.head else [])], self._statements_after(commit)
+        tips = [commit.id]
+        if repo.head:
+            tips.append(repo.head.id)
+        seen = self._statements_after(commit)
         delegations = DelegationIndex(RefView.of_clone(repo), self._auditor, tips, self._live)
         links, unrecorded = [], []
         for name in commit.delegations:
-            for replay, delegation in (found := delegations.find(name)):
+            records = delegations.find(name)
+            for replay, delegation in records:
                 if contract := replay.chain.by_id.get(delegation.contract_id):
                     links.append(_link(TRAILER, replay, contract, delegation.task, paths, [delegation], seen))
-            unrecorded += [name] * (not found)
+            if not records:
+                unrecorded.append(name)
         links = links or self._by_surface(commit, tips, paths, seen)
         signer = signer_of(repo, commit.id, protect.committers, self._auditor.verify, None) if protect else None
         untraced = [path for path in paths if not any(path in link.paths for link in links)]
@@ -117,22 +124,24 @@ class Tracer:
         index = PlanIndex(
             self._repo, self._auditor.policy, trees, EvidenceSources(RefView.of_clone(self._repo), lambda: self._live)
         )
-        own = [pair for pair in seen if pair[0].tree == commit.tree and pair[1]]
-        made = int(self._repo.objects.header(commit.id, "committer")[0].split()[-2])
+        own = [(statement, by) for statement, by in seen if statement.tree == commit.tree and by]
+        committed_at = int(self._repo.objects.header(commit.id, "committer")[0].split()[-2])
         best: dict[str, tuple[tuple[bool, float], Replay, Contract, str]] = {}
         first = {result.contract.plan for statement, _ in seen for result in statement.results}
         for copies in islice(index.near(paths, first), _MOST_PLANS):
             replay = plans.replay_copies(self._auditor, copies)[0].replay
-            started = _starts(replay, made)
+            started = _starts(replay, committed_at)
             for contract in reversed(replay.approved()):
                 for task in contract.tasks.values():
                     rank = any(facts.witnesses_of(replay, task.id, own)), started.get(task.id, 0)
-                    for path in replay.surface(task.surface).among(paths) if any(rank) else ():
+                    if not any(rank):
+                        continue
+                    for path in replay.surface(task.surface).among(paths):
                         if path not in best or rank > best[path][0]:
                             best[path] = rank, replay, contract, task.id
         links: dict[tuple[str, str], Link] = {}
         for path, ((witnessed, _), replay, contract, name) in sorted(best.items(), key=lambda item: item[0]):
-            writers = [one for one in facts.delegations_of(replay, name) if one.writes]
+            writers = [delegation for delegation in facts.delegations_of(replay, name) if delegation.writes]
             if (contract.id, name) not in links:
                 links[contract.id, name] = _link(
                     WITNESS if witnessed else SURFACE, replay, contract, name, [], writers, seen
@@ -148,26 +157,27 @@ class Tracer:
     def _statements_after(self, commit: Commit) -> list[tuple[Statement, str | None]]:
         """A witness runs on a branch's tip, so those of the trees from this commit to HEAD, the earliest first."""
         repo, signers = self._repo, self._auditor.policy.witnesses or ()
-        later = (
-            repo.commits([repo.head.id, f"^{commit.id}"], "--ancestry-path")
-            if repo.head and self._witnessed_trees
-            else []
-        )
-        trees = dict.fromkeys(one.tree for one in (commit, *later) if one.tree in self._witnessed_trees)
-        stored = (
-            one
-            for tree in islice(trees, _MOST_TREES)
-            for one in statements.for_tree(RefView.of_clone(repo), tree, signers, self._auditor.verify)
-        )
-        return [(one.statement, one.by) for one in stored if one.statement]
+        commits = [commit]
+        if repo.head and self._witnessed_trees:
+            commits += repo.commits([repo.head.id, f"^{commit.id}"], "--ancestry-path")
+        trees = dict.fromkeys(later.tree for later in commits if later.tree in self._witnessed_trees)
+        with_signers = []
+        for tree in islice(trees, _MOST_TREES):
+            for stored in statements.for_tree(RefView.of_clone(repo), tree, signers, self._auditor.verify):
+                if stored.statement:
+                    with_signers.append((stored.statement, stored.by))
+        return with_signers
 
 
 def _starts(replay: Replay, until: int) -> dict[str, float]:
     """When each task last started, up to a time."""
-    times = (
-        (event["task"], documents.parse_time(event["ts"])) for event in map(replay.event, replay.ordinals("task_start"))
-    )
-    return {task: time.timestamp() for task, time in times if time and time.timestamp() <= until}
+    starts = {}
+    for ordinal in replay.ordinals("task_start"):
+        event = replay.event(ordinal)
+        task, time = event["task"], documents.parse_time(event["ts"])
+        if time and time.timestamp() <= until:
+            starts[task] = time.timestamp()
+    return starts
 
 
 def _link(
@@ -179,11 +189,13 @@ def _link(
     delegations: list[Delegation],
     seen: list[tuple[Statement, str | None]],
 ) -> Link:
-    delegates = [
-        Delegate(one.id, one.via, facts.outcome_of(replay, one), one.prompt_digest, _prompt(replay, one))
-        for one in delegations
-    ]
-    title, approver = contract.tasks[task].title if task in contract.tasks else "", facts.approver_of(replay, contract)
+    delegates = []
+    for delegation in delegations:
+        outcome = facts.outcome_of(replay, delegation)
+        prompt = _prompt(replay, delegation)
+        delegates.append(Delegate(delegation.id, delegation.via, outcome, delegation.prompt_digest, prompt))
+    title = contract.tasks[task].title if task in contract.tasks else ""
+    approver = facts.approver_of(replay, contract)
     witnesses = list(islice(facts.witnesses_of(replay, task, seen), 3))
     return Link(
         basis,
@@ -201,11 +213,11 @@ def _link(
 
 def _prompt(replay: Replay, delegation: Delegation) -> str | None:
     place = replay.place
-    for name, found in own_files(place, delegation).items():
+    for name, file in own_files(place, delegation).items():
         if (
             name in layout.PROMPTS
-            and is_prompt(place, found, delegation)
-            and place.files.size(found.entry) <= limits.DOCUMENT
+            and is_prompt(place, file, delegation)
+            and place.files.size(file.entry) <= limits.DOCUMENT
         ):
-            return read(place.files, found.entry).decode(errors="replace")
+            return read(place.files, file.entry).decode(errors="replace")
     return None
