@@ -52,6 +52,14 @@ def test_broken_code_does_not_land_on_tests_that_were_emptied_bypassed_or_moved(
     assert (path or "tests/limit.sh") in shop.refused(ALTERED, MAIN, team.attest(statement))
 
 
+def test_a_base_that_cannot_be_set_up_excuses_no_failure_of_the_earlier_tests(team, shop):
+    shop.write("GNUmakefile", "test:\n")
+    team.work("broken")
+    statement = team.statement("--setup", "grep broken src/api/cards.py", expect=1)
+    assert result_in(statement) == ["passed", "failed", None]
+    shop.refused(ALTERED, MAIN, team.attest(statement))
+
+
 def test_a_statement_that_lacks_that_run_does_not_count(team, shop):
     shop.write("tests/limit.sh", "")
     team.work("broken")

@@ -115,6 +115,7 @@ def test_setup_and_runner_come_from_the_caller(shop, checked_by, tmp_path):
     assert conditions_in(out)["isolation"] == "runner"
     witness(shop, "--setup", "touch installed", expect=1)
     assert "set-up failed" in witness(shop, "--setup", "false", "-o", out, expect=2) and out.read_text() == kept
+    assert "no check was run, since the folder" in witness(shop, "-o", tmp_path / "gone/out.json", expect=2)
 
 
 def conditions_in(file):

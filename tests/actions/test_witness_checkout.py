@@ -98,6 +98,16 @@ def test_tests_in_a_submodule_are_put_back_too(shop, tmp_path):
     assert witnessed.outcomes == [("passed", "passed", None), ("passed", "failed", "failed")]
 
 
+def test_tests_in_a_submodule_that_the_change_removes_come_back(shop, tmp_path):
+    suite = library(tmp_path, "suite")
+    link(shop, "tests", suite.path, suite)
+    shop("rm", "-q", "--cached", "tests")
+    shop("rm", "-qf", ".gitmodules")
+    shop.commit(verify=False)
+    witnessed = witness(shop, "test ! -f tests/suite.c", base="HEAD^", tests="tests")
+    assert witnessed.outcomes == [("passed", "failed", "failed")]
+
+
 class Host:
     """Serves a folder over HTTP, and notes the credentials of each request."""
 

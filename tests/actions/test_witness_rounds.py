@@ -14,7 +14,6 @@ from delegation_audit.report.witness import describe
 from delegation_audit.system.git.repo import Repo
 from harness import script
 from isolation import ISOLATION, needs_sandbox
-from plans import write
 from witness_jobs import all_pass, witness
 
 RUN_TESTS = "for test in tests/*.sh; do sh $test || exit 1; done"
@@ -73,7 +72,7 @@ def test_a_further_run_happens_only_where_it_decides_something(tested, isolation
     change(tested, **files)
     witnessed = witness(tested, RUN_TESTS, base="HEAD^", tests="tests", setup="true", isolation=isolation)
     assert witnessed.outcomes == [expected]
-    assert witnessed.said.count("running true") == (2 if expected[2] else 1)
+    assert witnessed.said.count("running true") == len(list(filter(None, expected)))
 
 
 def test_a_new_check_fails_with_the_earlier_tests_and_on_the_base(tested):
@@ -89,10 +88,35 @@ def test_the_base_is_set_up_once_and_with_no_base_nothing_follows_a_failure(test
     assert witness(tested, "false").outcomes == [("failed", None, None)]
 
 
-def test_a_base_whose_setup_fails_is_a_failed_run(tested):
+def test_a_base_whose_setup_fails_has_no_run(tested):
     change(tested, limit="broken")
-    witnessed = witness(tested, RUN_TESTS, base="HEAD^", setup="grep broken limit || exit 7")
-    assert witnessed.report.runs["", RUN_TESTS].base[:2] == ("failed", 7)
+    witnessed = witness(tested, RUN_TESTS, base="HEAD^", setup="grep broken limit")
+    assert witnessed.outcomes == [("failed", None, None)] and "the base could not be set up" in witnessed.said
+
+
+def test_a_setup_that_fails_with_the_earlier_tests_is_their_failure(tested):
+    change(tested, test_new="true")
+    witnessed = witness(tested, "true", "true # too", base="HEAD^", tests="tests", setup="test -f tests/new.sh")
+    assert witnessed.outcomes == [("passed", "failed", None)] * 2
+    assert witnessed.said.count("[setup with the earlier tests] running") == 1
+
+
+@either_way
+def test_tests_that_setup_builds_are_built_from_the_earlier_ones(tested, isolation):
+    change(tested, limit="broken", test_limit="")
+    setup = "cp tests/limit.sh built"
+    witnessed = witness(tested, "sh built", base="HEAD^", tests="tests", setup=setup, isolation=isolation)
+    assert witnessed.outcomes == [("passed", "failed", "passed")]
+
+
+@pytest.mark.parametrize("listing", ["ls-files", "ls-tree -r --name-only HEAD"])
+def test_git_lists_the_earlier_tests(tested, listing):
+    check = f"git {listing} tests | xargs -n1 sh"
+    change(tested, test_more="true")
+    assert witness(tested, check, base="HEAD^", tests="tests").outcomes == [("passed", "passed", None)]
+    tested("rm", "tests/limit.sh")
+    change(tested, limit="broken")
+    assert witness(tested, check, base="HEAD^", tests="tests").outcomes == [("passed", "failed", "passed")]
 
 
 def test_every_kind_of_change_to_the_tests_is_undone(shop):
@@ -118,39 +142,6 @@ def test_an_earlier_test_has_the_line_ends_that_a_checkout_gives_it(shop):
     shop.commit(verify=False)
     witnessed = witness(shop, "test $(wc -c <tests/a.txt) = 3", "grep 2 tests/a.txt", base="HEAD^", tests="tests")
     assert [outcomes[:2] for outcomes in witnessed.outcomes] == [("passed", "passed"), ("passed", "failed")]
-
-
-def test_what_setup_built_from_a_test_is_older_than_the_earlier_one(tested):
-    tested.write("Makefile", "test: built\n\tsh built\nbuilt: tests/limit.sh\n\tcp $< $@\n")
-    tested.commit(verify=False)
-    change(tested, limit="broken", test_limit="")
-    assert witness(tested, "make", base="HEAD^", tests="tests", setup="make built").outcomes == [
-        ("passed", "failed", "passed")
-    ]
-
-
-@either_way
-@pytest.mark.parametrize(
-    "setup",
-    [
-        "rm -r tests && ln -s {outside} tests",
-        "ln -sf {outside}/limit.sh tests/limit.sh; ln -sf {outside}/added.sh tests/added.sh",
-        "rm tests/limit.sh && ln -s {outside} tests/limit.sh",
-        "chmod 500 tests",
-    ],
-)
-def test_putting_tests_back_goes_through_no_link_that_setup_made(tested, tmp_path, isolation, setup):
-    outside = tmp_path / "outside"
-    for name in ("limit.sh", "added.sh"):
-        write(outside / name, "the witness's own")
-    change(tested, test_limit="", test_added="")
-    check = "! { grep -q 500 tests/limit.sh && test ! -L tests/added.sh -a ! -e tests/added.sh; }"
-    setup = setup.format(outside=outside)
-    witnessed = witness(tested, check, base="HEAD^", tests="tests", setup=setup, isolation=isolation)
-    assert witnessed.outcomes[0][:2] == ("passed", "failed")
-    assert {file.name: file.read_text() for file in outside.iterdir()} == dict.fromkeys(
-        ["limit.sh", "added.sh"], "the witness's own"
-    )
 
 
 @needs_sandbox

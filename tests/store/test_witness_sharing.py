@@ -8,7 +8,7 @@ import pytest
 
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.journal.records.statement import Conditions, ContractRef, Result, Statement
-from harness import cli, script, ssh_key
+from harness import Git, cli, script, ssh_key
 from plans import write
 
 
@@ -18,9 +18,9 @@ def sign(shop, server, tmp_path):
     ssh_key(tmp_path / "stranger")
     policy = write(tmp_path / "policy.toml", f'[witness]\nallowed_signers = ["ci {ssh_key(tmp_path / "ci")}"]\n')
     cli("install", "--server", "--policy", policy, server.path)
-    tree, commit = shop.text("rev-parse", "HEAD^{tree}", "HEAD").split()
 
     def sign_in(clone, minute, key="ci"):
+        tree, commit = clone.text("rev-parse", "HEAD^{tree}", "HEAD").split()
         result = Result(
             ContractRef("PLAN_001_gift_cards", "", "0" * 64), "T-api", "AC-api", "make", "passed", 0, "0" * 64
         )
@@ -77,7 +77,7 @@ def test_a_statement_by_an_unlisted_key_is_refused_once_and_holds_up_no_other(sh
     sign(shop, 2, key="stranger")
     said = shop.cli("publish", expect=1).out
     assert "witness-invalid" in said and "will not be sent again" in said and minutes_in(server) == good
-    (kept,) = re.findall(r"refs/delegation-audit/refused/\w+", said)
+    (kept,) = re.findall(r"refs/delegation-audit/refused/origin/\w+", said)
     assert shop.text("ls-tree", "--name-only", kept).endswith(".dsse.json")
     shop.cli("publish")
     sign(shop, 3)
@@ -93,3 +93,50 @@ def test_after_any_other_refusal_the_statement_is_sent_again(shop, server, sign)
     closed.unlink()
     shop.cli("publish")
     assert minutes_in(server) == [1]
+
+
+def test_what_one_remote_refuses_still_goes_to_another(shop, server, sign, tmp_path):
+    other = Git.init(tmp_path / "other.git", "--bare", hooks=False)
+    shop("remote", "add", "other", other.path)
+    shop("push", "--no-verify", "other", "main")
+    policy = write(tmp_path / "other.toml", f'[witness]\nallowed_signers = ["ci {ssh_key(tmp_path / "theirs")}"]\n')
+    cli("install", "--server", "--policy", policy, other.path)
+    sign(shop, 1)
+    assert "witness-invalid" in shop.cli("publish", "other", expect=1).out
+    shop.cli("publish", "origin")
+    assert minutes_in(server) == minutes_in(shop) == [1]
+    for remote in ("origin", "other"):
+        assert "nothing was published" in shop.cli("publish", remote).out
+
+
+def lose_the_ref(server):
+    server("update-ref", "-d", f"refs/delegation-audit/witness/{server.text('rev-parse', 'main^{tree}')}")
+
+
+def test_a_server_that_lost_a_ref_gets_back_what_was_fetched_too(shop, server, sign, tmp_path):
+    sign(shop, 1)
+    shop.cli("publish")
+    sign(other := server.clone(tmp_path / "other", hooks=False), 2)
+    other.cli("publish")
+    shop.cli("fetch")
+    lose_the_ref(server)
+    shop.cli("publish")
+    assert minutes_in(server) == minutes_in(shop) == [1, 2]
+
+
+def test_a_rewritten_ref_holds_up_no_other_and_has_a_way_on(shop, server, sign, tmp_path):
+    sign(shop, 1)
+    shop.cli("publish")
+    lose_the_ref(server)
+    sign(other := server.clone(tmp_path / "other", hooks=False), 2)
+    other.cli("publish")
+    shop.commit("later", verify=False)
+    sign(shop, 3)
+    said = shop.cli("publish", expect=1).out
+    assert "rewritten a record" in said and "git update-ref -d" in said
+    assert server.text("rev-parse", f"refs/delegation-audit/witness/{shop.text('rev-parse', 'HEAD^{tree}')}")
+    (copy,) = set(re.findall(r"-> (refs/delegation-audit/remotes/\S+) +\(non-fast", shop.cli("fetch", expect=2).out))
+    shop("update-ref", "-d", copy)
+    shop.cli("publish")
+    shop.cli("fetch")
+    assert minutes_in(server) == [1, 2]

@@ -13,7 +13,7 @@ from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
-from delegation_audit.store.refs import CHANGES, PLANS, STATEMENTS
+from delegation_audit.store.refs import CHANGES, PLANS, STATEMENTS, fetch_all
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import named_or_default_remote
 
@@ -80,9 +80,8 @@ def take_fetched_signatures(context: Context, remote: str) -> list[Offered]:
 
 def fetch(repo: Repo, named: str | None) -> Fetched:
     remote = named_or_default_remote(repo, named)
-    CHANGES.fetch(repo, remote)
-    checkpoints = share.fetch(repo, remote)
-    STATEMENTS.fetch(repo, remote)
+    fetch_all(repo, remote)
+    checkpoints = checkpoint_refs.list_checkpoints(repo, PLANS.fetched_from(remote))
     context = Context(repo, choice.or_defaults(lambda: choice.of_repository(repo)))
     changes, trees = (len(repo.refs(store.fetched_from(remote))) for store in (CHANGES, STATEMENTS))
     return Fetched(remote, checkpoints, take_fetched_signatures(context, remote), changes, trees)

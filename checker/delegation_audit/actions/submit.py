@@ -106,7 +106,7 @@ def _named(judge: Judge, standings: list[TaskStanding], task: str) -> Delivery:
     namesakes = [standing for standing in standings if standing.delivery.task.id == task]
     if not namesakes:
         raise CannotCheck(f"nothing was submitted: found no task {task} for this change. Name its plan too")
-    ready = [standing.delivery for standing in namesakes if standing.gap < Gap.INCOMPLETE]
+    ready = [standing.delivery for standing in namesakes if standing.gap.is_open_and_complete]
     if len({delivery.name for delivery in ready}) > 1:
         names = " and ".join(sorted({delivery.grant.plan.name for delivery in ready}))
         raise CannotCheck(f"nothing was submitted: {names} each have a task {task}. Name one plan")

@@ -1,5 +1,6 @@
 """The commands witness run, sign and show."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -12,6 +13,7 @@ from delegation_audit.actions.witness.run import Options
 from delegation_audit.actions.witness.signing import sign_statement, statements_about
 from delegation_audit.cli.options import PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, say
+from delegation_audit.errors import CannotCheck
 from delegation_audit.report import text
 from delegation_audit.report import witness as report
 from delegation_audit.report.machine import dumps
@@ -62,6 +64,8 @@ def run(
     Example:
       delegation-audit witness run --base origin/main --output statement.json
     """
+    if output and not os.path.isdir(os.path.dirname(os.path.realpath(output))):
+        raise CannotCheck(f"no check was run, since the folder of --output {output} does not exist")
     repo = Repo.here()
     agenda = agenda_for(repo, plans or [], rev, base, ref, given_policy(policy))
     if agenda.audit.findings or agenda.audit.notes:

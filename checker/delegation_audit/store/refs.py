@@ -34,21 +34,35 @@ class RefStore(NamedTuple):
 
     def fetch(self, repo: Repo, remote: str, start: str = "") -> None:
         """The refs whose names start so. One that the remote has rewound is an error, and ours stays."""
-        fetch_refs(repo, remote, [f"{self.local}{start}*:{self.fetched_from(remote)}{start}*"])
+        fetch_refs(repo, remote, [self.refspec(remote, start)])
+
+    def refspec(self, remote: str, start: str = "") -> str:
+        return f"{self.local}{start}*:{self.fetched_from(remote)}{start}*"
 
     def note_published(self, repo: Repo, remote: str, tips: Mapping[str, str]) -> None:
-        """Of local refs that the remote has just taken, so that they need no fetch."""
+        """Of local refs that the remote has just taken, so that they need no fetch.
+
+        As in a fetch, a copy only moves forward: it may hold what the remote has since lost.
+        """
         if not tips:
             return
-        moved = {self.fetched_from(remote) + ref.removeprefix(self.local): tip for ref, tip in tips.items()}
-        seen = repo.refs(self.fetched_from(remote))
+        seen, moves = repo.refs(self.fetched_from(remote)), []
+        for ref, tip in tips.items():
+            copy = self.fetched_from(remote) + ref.removeprefix(self.local)
+            if copy not in seen or repo.reaches([tip], seen[copy]):
+                moves.append((copy, tip, seen.get(copy)))
         with suppress(Moved):  # a fetch has just done it
-            move_refs(repo, [(ref, tip, seen.get(ref)) for ref, tip in moved.items()], "Publish")
+            move_refs(repo, moves, "Publish")
 
 
 PLANS = RefStore("plans/")
 STATEMENTS = RefStore("witness/")
 CHANGES = RefStore("changes/")
+
+
+def fetch_all(repo: Repo, remote: str) -> None:
+    """In one fetch, so that a ref that the remote has rewound keeps no other from arriving."""
+    fetch_refs(repo, remote, [store.refspec(remote) for store in (PLANS, STATEMENTS, CHANGES)])
 
 
 def is_record_ref(ref: str) -> bool:

@@ -2,111 +2,150 @@
 
 import random
 import time
+from dataclasses import dataclass, field
 
 from delegation_audit.journal.rules.protection import WITNESS_INVALID
 from delegation_audit.store import statements
-from delegation_audit.store.refs import NAMESPACE, STATEMENTS, move_refs
+from delegation_audit.store.refs import NAMESPACE, STATEMENTS, move_refs, ref_part
 from delegation_audit.store.statements import WITNESS
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.transfer import push_refs, remote_refs
+from delegation_audit.system.git.transfer import Rewound, push_refs, remote_refs
 from delegation_audit.system.lock import folder_lock
 
-REFUSED = NAMESPACE + "refused/"
+REFUSED = NAMESPACE + "refused/"  # then the remote that refused, and the tree
 _ATTEMPTS = 30  # each is lost only to another job that got through
 _PAUSE_SECONDS = 0.1, 0.3
 
 
 def publish(repo: Repo, remote: str) -> tuple[list[str], list[str]]:
-    """The refs that were sent, and what the remote said of any that it refused."""
-    if not repo.refs(WITNESS):
+    """The refs that were sent, and what was said of any that could not be."""
+    if not repo.refs(WITNESS, REFUSED):
         return [], []
     with folder_lock(repo.common_dir):
-        theirs = remote_refs(repo, remote, WITNESS)
+        sender = _Sender(repo, remote)
+        sender.send_all()
+    return list(dict.fromkeys(sender.sent)), list(dict.fromkeys(sender.refusal))
+
+
+@dataclass
+class _Sender:
+    repo: Repo
+    remote: str
+    sent: list[str] = field(default_factory=list)
+    refusal: list[str] = field(default_factory=list)
+
+    def send_all(self) -> None:
+        """A ref that the remote refuses, or has rewritten, holds up no other."""
+        theirs = remote_refs(self.repo, self.remote, WITNESS)
         due = {}
-        for ref, tip in repo.refs(WITNESS).items():
-            if theirs.get(ref) != tip and (joined := _join(repo, remote, ref, tip, ref in theirs)):
+        for ref, tip in self.repo.refs(WITNESS).items():
+            if theirs.get(ref) == tip:
+                continue
+            try:
+                joined = self._join(ref.removeprefix(WITNESS), tip, is_published=ref in theirs)
+            except Rewound as error:
+                self.refusal.append(str(error))
+                continue
+            if joined:
                 due[ref] = joined
-        sent, _ = push_refs(repo, remote, due)
-        STATEMENTS.note_published(repo, remote, {ref: due[ref] for ref in sent})
-        refusal = []
-        for ref in [ref for ref in due if ref not in sent]:
-            taken, said = _send_singly(repo, remote, ref, due[ref])
-            refusal += said
+        taken, _ = push_refs(self.repo, self.remote, due)
+        STATEMENTS.note_published(self.repo, self.remote, {ref: due[ref] for ref in taken})
+        self.sent += taken
+
+        # Each of these is a tree and a commit of statements about it.
+        singly = [(ref.removeprefix(WITNESS), tip) for ref, tip in due.items() if ref not in taken]
+        for ref, tip in self.repo.refs(REFUSED).items():
+            if not ref.startswith(self._refused_ref("")):
+                singly.append((ref.rpartition("/")[2], tip))
+        for tree, tip in singly:
+            try:
+                self._send_singly(tree, tip)
+            except Rewound as error:
+                self.refusal.append(str(error))
+
+    def _join(self, tree: str, tip: str, is_published: bool) -> str | None:
+        """A commit that has our statements and follows the remote's. None if the remote has them all.
+
+        If the remote has lost the ref, it gets back what was fetched from it too.
+        """
+        theirs = self._fetch_tips(tree) if is_published else self._fetched_tips(tree)
+        ours, published = statements.blobs_at(self.repo, [tip]), statements.blobs_at(self.repo, theirs)
+        if is_published and ours.keys() <= published.keys():
+            return None
+        if all(self.repo.reaches([tip], commit) for commit in theirs):
+            return tip
+        joined = statements.commit_of(self.repo, tree, ours | published, [*theirs, tip])
+        move_refs(self.repo, [(WITNESS + tree, joined, tip)], "Join")
+        return joined
+
+    def _send_singly(self, tree: str, tip: str) -> None:
+        """Sends each statement by itself, so that one that the remote refuses holds up no other.
+
+        One that it calls invalid is set aside. After any other refusal, the next `publish` tries again.
+        """
+        ours = statements.blobs_at(self.repo, [tip])
+        published = statements.blobs_at(self.repo, self._current_tips(tree))
+        refused_before = statements.blobs_at(self.repo, self._tips_of(self._refused_ref(tree)))
+        invalid = {name: blob for name, blob in ours.items() if name in refused_before}
+        for name in sorted(ours.keys() - published.keys() - invalid.keys()):
+            refusal = self._send_statement(tree, {name: ours[name]})
+            if refusal is None:
+                self.sent.append(WITNESS + tree)
+                continue
+            self.refusal += refusal
+            if any(f"[{WITNESS_INVALID.name}]" in line for line in refusal):
+                invalid[name] = ours[name]
+                self.refusal.append(
+                    f"what {self.remote} calls invalid is now under {self._refused_ref(tree)}, and will not be sent "
+                    "again to it. To replace it, sign the statement with a key that is listed under [witness]"
+                )
+        if invalid:
+            self._set_aside(tree, invalid)
+
+    def _send_statement(self, tree: str, blob: dict[str, str]) -> list[str] | None:
+        """Adds it to whatever the remote has, again if another job gets there first. Returns any refusal."""
+        ref, theirs = WITNESS + tree, self._current_tips(tree)
+        for _ in range(_ATTEMPTS):
+            commit = statements.commit_of(self.repo, tree, blob | statements.blobs_at(self.repo, theirs), theirs)
+            taken, said = push_refs(self.repo, self.remote, {ref: commit})
             if taken:
-                sent.append(ref)
-    return sent, refusal
+                STATEMENTS.note_published(self.repo, self.remote, {ref: commit})
+                return None
+            time.sleep(random.uniform(*_PAUSE_SECONDS))
+            before, theirs = theirs, self._current_tips(tree)
+            if theirs == before:
+                return said or [f"{self.remote} did not take {ref}"]
+        return [f"others keep adding to {ref}: run `delegation-audit publish` again"]
 
+    def _set_aside(self, tree: str, invalid: dict[str, str]) -> None:
+        """The tree's ref starts afresh, so that its history does not carry the invalid statements either."""
+        repo, moves = self.repo, list[tuple[str, str | None, str | None]]()
+        earlier = self._tips_of(self._refused_ref(tree))
+        refused = statements.blobs_at(repo, earlier)
+        if invalid.keys() - refused.keys():
+            commit = statements.commit_of(repo, tree, refused | invalid, earlier)
+            moves.append((self._refused_ref(tree), commit, earlier[0] if earlier else None))
+        for tip in self._tips_of(WITNESS + tree):
+            ours = statements.blobs_at(repo, [tip])
+            kept = {name: blob for name, blob in ours.items() if name not in invalid}
+            if kept != ours:
+                moves.append((WITNESS + tree, statements.commit_of(repo, tree, kept, []) if kept else None, tip))
+        move_refs(repo, moves, "Set aside")
 
-def _join(repo: Repo, remote: str, ref: str, tip: str, is_published: bool) -> str | None:
-    """A commit that has our statements and follows the remote's. None if the remote has them all."""
-    if not is_published:
-        return tip
-    tree = ref.removeprefix(WITNESS)
-    theirs = _fetch_tip(repo, remote, tree)
-    ours, published = statements.blobs_at(repo, [tip]), statements.blobs_at(repo, theirs)
-    if ours.keys() <= published.keys():
-        return None
-    if all(repo.reaches([tip], commit) for commit in theirs):
-        return tip
-    joined = statements.commit_of(repo, tree, ours | published, [*theirs, tip])
-    move_refs(repo, [(ref, joined, tip)], "Join")
-    return joined
+    def _refused_ref(self, tree: str) -> str:
+        return f"{REFUSED}{ref_part(self.remote)}/{tree}"
 
+    def _current_tips(self, tree: str) -> list[str]:
+        """Asks the remote, and fetches the tree's ref if it has one."""
+        return self._fetch_tips(tree) if remote_refs(self.repo, self.remote, WITNESS + tree) else []
 
-def _send_singly(repo: Repo, remote: str, ref: str, tip: str) -> tuple[bool, list[str]]:
-    """Sends each statement of a ref that was not taken, so that one that the remote refuses holds up no other.
+    def _fetch_tips(self, tree: str) -> list[str]:
+        STATEMENTS.fetch(self.repo, self.remote, tree)
+        return self._fetched_tips(tree)
 
-    One that it calls invalid is set aside. After any other refusal, the next `publish` tries again.
-    """
-    tree, ours = ref.removeprefix(WITNESS), statements.blobs_at(repo, [tip])
-    published = statements.blobs_at(repo, _published_tip(repo, remote, tree))
-    taken, refusal, invalid = False, [], {}
-    for name in sorted(ours.keys() - published.keys()):
-        said = _send_statement(repo, remote, tree, {name: ours[name]})
-        refusal += said
-        if not said:
-            taken = True
-        elif any(f"[{WITNESS_INVALID.name}]" in line for line in said):
-            invalid[name] = ours.pop(name)
-    if invalid:
-        _set_aside(repo, tree, tip, ours, invalid)
-        refusal.append(
-            f"what {remote} calls invalid is now under {REFUSED}{tree}, and will not be sent again. "
-            "To replace it, sign the statement with a key that is listed under [witness]"
-        )
-    return taken, refusal
+    def _fetched_tips(self, tree: str) -> list[str]:
+        return self._tips_of(STATEMENTS.fetched_from(self.remote) + tree)
 
-
-def _send_statement(repo: Repo, remote: str, tree: str, blob: dict[str, str]) -> list[str]:
-    """Adds it to whatever the remote has, again if another job gets there first. Returns a refusal, or nothing."""
-    ref, theirs = WITNESS + tree, _published_tip(repo, remote, tree)
-    for _ in range(_ATTEMPTS):
-        commit = statements.commit_of(repo, tree, blob | statements.blobs_at(repo, theirs), theirs)
-        sent, said = push_refs(repo, remote, {ref: commit})
-        if sent:
-            STATEMENTS.note_published(repo, remote, {ref: commit})
-            return []
-        time.sleep(random.uniform(*_PAUSE_SECONDS))
-        before, theirs = theirs, _published_tip(repo, remote, tree)
-        if theirs == before:
-            return said or [f"{remote} did not take {ref}"]
-    return [f"others keep adding to {ref}: run `delegation-audit publish` again"]
-
-
-def _set_aside(repo: Repo, tree: str, tip: str, kept: dict[str, str], invalid: dict[str, str]) -> None:
-    """The tree's ref starts afresh, so that its history does not carry the invalid statements to a remote either."""
-    earlier = repo.resolve(REFUSED + tree)
-    parents = [earlier] if earlier else []
-    refused = statements.commit_of(repo, tree, statements.blobs_at(repo, parents) | invalid, parents)
-    remaining = statements.commit_of(repo, tree, kept, []) if kept else None
-    move_refs(repo, [(REFUSED + tree, refused, earlier), (WITNESS + tree, remaining, tip)], "Set aside")
-
-
-def _published_tip(repo: Repo, remote: str, tree: str) -> list[str]:
-    """The remote's commit for a tree, as a list of one or none."""
-    return _fetch_tip(repo, remote, tree) if remote_refs(repo, remote, WITNESS + tree) else []
-
-
-def _fetch_tip(repo: Repo, remote: str, tree: str) -> list[str]:
-    STATEMENTS.fetch(repo, remote, tree)
-    return list(repo.refs(STATEMENTS.fetched_from(remote) + tree).values())
+    def _tips_of(self, ref: str) -> list[str]:
+        """One or none, which is how a commit's parents are given."""
+        return list(self.repo.refs(ref).values())

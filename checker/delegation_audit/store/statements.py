@@ -29,11 +29,11 @@ _FILE_NAME = re.compile(r"[0-9a-f]{64}\.dsse\.json")
 
 
 class Stored(NamedTuple):
-    key: str  # the id of its blob
+    key: str  # the id of its blob; for a fault of the whole ref, of that commit or of the tree
     statement: Statement | None
     by: str | None  # the listed witness that signed it
     problem: str | None
-    sound: bool = False  # at worst, its signer is not listed
+    sound: bool = False  # it can be read and its signature verifies, though the signer may not be listed
 
 
 def tips_for(view: RefView, tree: str) -> list[str]:

@@ -46,6 +46,10 @@ class Gap(IntEnum):
     FORMAT_1 = auto()
     UNSIGNED = auto()
 
+    @property
+    def is_open_and_complete(self) -> bool:
+        return self < Gap.INCOMPLETE
+
 
 class Grant(NamedTuple):
     """The tasks that a plan's newest approval opens on one ref, and those that are spent."""

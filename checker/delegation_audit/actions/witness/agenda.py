@@ -54,7 +54,7 @@ def agenda_for(
 ) -> Agenda:
     """`plans` narrows the run to those plans. Nothing is run for a plan whose audit has errors."""
     commit = commit_named(repo, rev)
-    judge = _judge(repo, commit, base, ref, override)
+    judge = _choose_judge(repo, commit, base, ref, override)
     has_base = base is not None or judge.ref is not None
     names = {os.path.basename(os.path.abspath(plan)) for plan in plans}
     if unknown := [name for name in sorted(names) if not judge.grants.index.named(name)]:
@@ -94,7 +94,7 @@ def _requirement(judge: Judge, names: set[str], has_base: bool, audit: Outcome) 
         if judge.ref:
             ready = propose.needed(standings, judge.lacking_task(judge.account))
         else:
-            ready = [standing.delivery for standing in standings if standing.gap < Gap.INCOMPLETE]
+            ready = [standing.delivery for standing in standings if standing.gap.is_open_and_complete]
         if judge.ref and ready:
             named = ", ".join(delivery.name for delivery in ready)
             audit.notes.append(
@@ -119,11 +119,11 @@ def _criteria_of_sound_plans(judge: Judge, requirement: Requirement, names: set[
     return [result for delivery in due if judge.grants.copy_of(delivery) in sound for result in delivery.criteria]
 
 
-def _judge(repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None) -> Judge:
+def _choose_judge(repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None) -> Judge:
     """With no base, the change is from a protected ref's tip. If there is none such, every complete task is run."""
     start, refs = _start_and_refs(repo, commit, base, ref)
     policy = override or choice.for_witness(repo, start.id, commit.id, refs)
-    judges = list(_protected(repo, start, commit, refs, policy, override is not None))
+    judges = list(_judges_of_protected_refs(repo, start, commit, refs, policy, override))
     if judges:
         # Several refs may be at one commit. The approvals say which is meant.
         return max(judges, key=_count_ready_tasks)
@@ -154,13 +154,14 @@ def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | Non
 
 
 def _count_ready_tasks(judge: Judge) -> int:
-    return sum(standing.gap < Gap.INCOMPLETE for standing in judge.account.standings)
+    return sum(standing.gap.is_open_and_complete for standing in judge.account.standings)
 
 
-def _protected(repo: Repo, start: Commit, commit: Commit, refs: list[str], own: Policy, given: bool) -> Iterator[Judge]:
-    """A judge for each of the refs that is protected. `own` is the base's policy, or else was `given` by --policy."""
+def _judges_of_protected_refs(
+    repo: Repo, start: Commit, commit: Commit, refs: list[str], of_base: Policy, override: Policy | None
+) -> Iterator[Judge]:
     for ref in refs:
-        policy = own if given else choice.governing(repo, ref, own, default_branch_seen_from(repo))
+        policy = override or choice.governing(repo, ref, of_base, default_branch_seen_from(repo))
         if policy.protects(ref):
             context = Context(repo, policy, Cache())
             judge = judge_for_branch(context, sources_in_clone(context, ref, vouched=[]), ref, start, commit)
@@ -192,7 +193,7 @@ def _passed_over(judge: Judge, standings: list[TaskStanding], requirement: Requi
     for standing in standings:
         delivery, plan = standing.delivery, standing.delivery.grant.plan.name
         is_wanted = delivery.submission or not judge.ref or not covered.issuperset(delivery.paths)
-        if standing.gap >= Gap.INCOMPLETE and is_wanted and (not names or plan in names):
+        if not standing.gap.is_open_and_complete and is_wanted and (not names or plan in names):
             if judge.ref:
                 notes[delivery.name] = f"nothing is run for {delivery.name}: {refusal.why_short(standing, judge.ref)}"
             elif delivery.grant.closed:

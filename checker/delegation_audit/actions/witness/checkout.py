@@ -6,11 +6,12 @@ The witness's credentials go only to its own origin, and to URLs that the base n
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import IO, NamedTuple, cast
 
 from delegation_audit.actions.witness.clone import Clone
+from delegation_audit.actions.witness.earlier_tests import amend_with
 from delegation_audit.actions.witness.large_files import fill_large_files
 from delegation_audit.actions.witness.remotes import (
     Remote,
@@ -37,9 +38,10 @@ class _Project(NamedTuple):
     remote: Remote
     local_git_dir: str | None  # the witness's own copy
     depth: int = 0
+    put_back: Collection[str] = ()  # the paths that are as the base had them
 
 
-def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone) -> None:
+def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone, earlier_tests: Mapping[str, str]) -> None:
     """It has no way back to the witness's clone, and none of that one's config, hooks or own refs."""
     clone.init()
     refs = _refs_of_a_clone(repo)
@@ -54,7 +56,9 @@ def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone) -> 
         url = os.path.normpath(os.path.join(repo.top, url))
     credentials = credentials_env(repo)
     remote = Remote(url or repo.top, credentials)
-    _complete(_Project(clone, commit.id, base.id if base else None, remote, repo.common_dir), credentials)
+    head = amend_with(clone, commit.id, earlier_tests) if earlier_tests else commit.id
+    project = _Project(clone, head, base.id if base else None, remote, repo.common_dir, put_back=earlier_tests.keys())
+    _complete(project, credentials)
 
 
 def _refs_of_a_clone(repo: Repo) -> dict[str, str]:
@@ -87,12 +91,15 @@ def _complete(project: _Project, credentials: Mapping[str, str]) -> None:
         clone.name_origin(project.remote.url)
     clone.git("checkout", "--quiet", "--detach", project.commit)
     fill_large_files(clone, project.commit, project.base, project.local_git_dir, project.remote)
-    submodules = _submodules_of(clone, project.commit)
+    of_base = _submodules_of(clone, project.base)
+    # One that was put back comes first, so that the change's .gitmodules has no say in it.
+    submodules = [(name, settings) for name, settings in of_base.items() if settings.get("path") in project.put_back]
+    submodules += _submodules_of(clone, project.commit).items()
     if not submodules:
         return
-    trusted_urls = {settings.get("url") for settings in _submodules_of(clone, project.base).values()}
+    trusted_urls = {settings.get("url") for settings in of_base.values()}
     gitlinks = _gitlinks_of(clone, project.commit)
-    for name, settings in submodules.items():
+    for name, settings in submodules:
         path, url = settings.get("path", ""), settings.get("url")
         if not url or path not in gitlinks or settings.get("update") == "none":
             continue

@@ -1,6 +1,6 @@
 """`witness run`: the only place where the product runs what a plan names.
 
-The commit is checked out and set up once, and each run gets a fresh copy of that. There are up to three rounds:
+There are up to three rounds. Each has a checkout and a set-up of its own, and each run gets a fresh copy of that.
 
 1. Every check, on the new code with the new tests.
 2. Each that passed and has earlier tests, with those put back.
@@ -10,12 +10,10 @@ The commit is checked out and set up once, and each run gets a fresh copy of tha
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import cache
 from typing import NamedTuple
 
 from delegation_audit.actions.witness.checkout import check_out
 from delegation_audit.actions.witness.clone import Clone
-from delegation_audit.actions.witness.earlier_tests import EarlierTests
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.checks import Check, Runs
 from delegation_audit.journal.records.documents import clip
@@ -111,13 +109,13 @@ class _Witness:
     def run(self) -> dict[tuple[str, str], Runs]:
         job = self._job
         checks = dict(enumerate(job.checks, 1))
-        template = self._new_workspace(job.commit)
-        if self._set_up(template, _NEW):
+        template, setup = self._make_template(job.commit, {}, _NEW)
+        if setup and setup.outcome != PASSED:
             raise CannotCheck("set-up failed, so no check was run")
         new = self._run_round(checks, template, _NEW)
 
         passed = {number: check for number, check in checks.items() if new[number].outcome == PASSED}
-        earlier = self._run_earlier_tests(passed, template)
+        earlier = self._run_earlier_tests(passed)
 
         last = new | earlier
         failed = {number: check for number, check in checks.items() if last[number].outcome != PASSED}
@@ -127,49 +125,59 @@ class _Witness:
             for number, check in checks.items()
         }
 
-    def _run_earlier_tests(self, passed: Mapping[int, Check], template: str) -> dict[int, Run]:
-        base = self._job.base
-        base_checkout = cache(lambda: f"{self._new_workspace(base or self._job.commit)}/checkout")
-        earlier_tests = EarlierTests(self._repo, base, self._scratch, base_checkout)
-        checks = {number: check for number, check in passed.items() if check.earlier_tests}
-        for check in checks.values():
-            earlier_tests.prepare(check.earlier_tests)
-        return self._run_round(checks, template, _EARLIER_TESTS, earlier_tests)
+    def _run_earlier_tests(self, passed: Mapping[int, Check]) -> dict[int, Run]:
+        """A set-up that fails here, as when the earlier tests no longer compile, is a failure of those tests."""
+        runs: dict[int, Run] = {}
+        for first, check in passed.items():
+            if not check.earlier_tests or first in runs:
+                continue
+            alike = {number: other for number, other in passed.items() if other.earlier_tests == check.earlier_tests}
+            template, setup = self._make_template(self._job.commit, check.earlier_tests, _EARLIER_TESTS, first)
+            if setup and setup.outcome != PASSED:
+                runs |= dict.fromkeys(alike, setup)
+            else:
+                runs |= self._run_round(alike, template, _EARLIER_TESTS)
+        return runs
 
     def _run_on_base(self, checks: Mapping[int, Check]) -> dict[int, Run]:
+        """A set-up that fails here is no run at all, since a check that fails on the base may be excused."""
         if not checks or self._job.base is None:
             return {}
-        template = self._new_workspace(self._job.base)
-        if failure := self._set_up(template, _BASE):
-            return dict.fromkeys(checks, failure)
+        template, setup = self._make_template(self._job.base, {}, _BASE)
+        if setup and setup.outcome != PASSED:
+            self._say(["the base could not be set up, so no check is run on it"])
+            return {}
         return self._run_round(checks, template, _BASE)
 
-    def _new_workspace(self, commit: Commit) -> str:
-        workspace = self._scratch.new_path("workspace")
-        os.makedirs(f"{workspace}/home")
-        clone = Clone(f"{workspace}/checkout", self._repo.hash_name, self._scratch, self._options.timeout)
-        check_out(self._repo, commit, self._job.base, clone)
-        return workspace
-
-    def _set_up(self, template: str, round_: _Round) -> Run | None:
-        """Returns the run only if it failed."""
+    def _make_template(
+        self, commit: Commit, earlier_tests: Mapping[str, str], round_: _Round, for_check: int | None = None
+    ) -> tuple[str, Run | None]:
+        """A workspace that is checked out and set up, and the run of its set-up if there is one."""
+        template = self._scratch.new_path("workspace")
+        os.makedirs(f"{template}/home")
+        clone = Clone(f"{template}/checkout", self._repo.hash_name, self._scratch, self._options.timeout)
+        check_out(self._repo, commit, self._job.base, clone, earlier_tests)
         if not self._options.setup:
-            return None
+            return template, None
         workspace = self._fixed_path or template
+        log_name = f"setup-{for_check:03d}" if for_check else "setup"
         os.rename(template, workspace)
-        label, log_name = f"setup{round_.label}", f"setup{round_.log_suffix}"
-        run = self._run_command(Check("", self._options.setup), workspace, True, label, log_name)
+        setup = self._run_command(
+            Check("", self._options.setup),
+            workspace,
+            network=True,
+            label=f"setup{round_.label}",
+            log_name=log_name + round_.log_suffix,
+        )
         os.rename(workspace, template)
-        return None if run.outcome == PASSED else run
+        return template, setup
 
-    def _run_round(
-        self, checks: Mapping[int, Check], template: str, round_: _Round, earlier_tests: EarlierTests | None = None
-    ) -> dict[int, Run]:
+    def _run_round(self, checks: Mapping[int, Check], template: str, round_: _Round) -> dict[int, Run]:
+        """The template is removed afterwards."""
+
         def run_in_a_copy(number: int) -> Run:
             workspace = self._fixed_path or self._scratch.new_path("workspace")
             self._scratch.copy(template, workspace)
-            if earlier_tests:
-                earlier_tests.put_back(checks[number].earlier_tests, workspace)
             label, log_name = f"{number}/{len(self._job.checks)}{round_.label}", f"{number:03d}{round_.log_suffix}"
             run = self._run_command(checks[number], workspace, self._job.settings.network, label, log_name)
             self._scratch.discard(workspace)
@@ -180,6 +188,7 @@ class _Witness:
             futures = {number: pool.submit(run_in_a_copy, number) for number in checks}
             for future in wait(futures.values(), return_when=FIRST_EXCEPTION).done:
                 future.result()  # raises the first error, without waiting for the other checks
+            self._scratch.discard(template)
             return {number: future.result() for number, future in futures.items()}
         except BaseException:
             self._processes.cancel()

@@ -34,7 +34,10 @@ def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
         repo.text("fetch", *options, "--", remote, stdin="\n".join(refspecs))
     except GitFailed as error:
         if "non-fast-forward" in str(error):
-            raise Rewound(f"{remote} has rewritten a record; the copy fetched before is kept. {error}") from None
+            raise Rewound(
+                f"{remote} has rewritten a record; the copy fetched before is kept. If that was meant, "
+                f"a person can drop the copy with `git update-ref -d` and the ref after the arrow: {error}"
+            ) from None
         raise
 
 
