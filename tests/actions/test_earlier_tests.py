@@ -6,6 +6,8 @@ import pytest
 
 from teams import MAIN, RANGE, UNWITNESSED, Team
 
+pytestmark = pytest.mark.slow
+
 ALTERED = "earlier-tests-fail"
 MAKEFILE = "test:\n\tfor test in tests/*.sh; do sh $$test || exit 1; done\n"
 

@@ -10,6 +10,8 @@ from harness import Git, ssh_key
 from plans import Plan
 from teams import MAIN, RANGE, UNACCOUNTED, UNWITNESSED, Team
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def landed(team, shop):

@@ -10,6 +10,8 @@ from harness import BIN, Git, errors, run, ssh_key
 from hints import LAUNDERS, everything_in, follow, hints_in, kept_by
 from plans import Plan, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["ignored", "tracked"])
 def kept(request):
@@ -130,7 +132,6 @@ def test_repair_leaves_a_committed_fault_to_a_person(shop, tracked):
     assert files_of(tracked.dir) == before
 
 
-@pytest.mark.slow
 def test_repair_waits_for_dwps_writer(shop, ignored):
     ignored.forge()
     owner = {"identity": "dwp-ledger/7.0", "pid": 1, "host": "elsewhere", "epoch_ts": ignored.journal.stat().st_mtime}
@@ -218,7 +219,6 @@ def _rolled_edit(plan):
     ("command", "damage"), [("repair", _rolled_forgery), ("repair", _rolled_edit), ("restore", _rolled_edit)]
 )
 @pytest.mark.parametrize("events", ["files", "processes"])
-@pytest.mark.slow
 def test_a_second_run_finishes_one_that_was_killed(
     shop, ignored, tmp_path, killed_at_each_step, command, damage, events
 ):

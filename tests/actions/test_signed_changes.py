@@ -5,6 +5,8 @@ import pytest
 from harness import ssh_key
 from teams import MAIN, POLICY, RANGE, UNACCOUNTED
 
+pytestmark = pytest.mark.slow
+
 CHANGES = "refs/delegation-audit/changes/"
 
 

@@ -5,6 +5,8 @@ import pytest
 from harness import ssh_key
 from teams import MAIN, POLICY, RANGE, UNACCOUNTED
 
+pytestmark = pytest.mark.slow
+
 LINES = [f"line {number}\n" for number in range(40)]
 
 
@@ -198,7 +200,6 @@ def test_no_attribute_or_setting_makes_a_merge_clean(team, shop, server, behind)
     shop.push(MAIN)
 
 
-@pytest.mark.slow
 def test_a_partial_clone_fetches_what_a_merge_needs(team, shop, server, behind, tmp_path):
     server("config", "uploadpack.allowFilter", "true")
     partial = server.clone(tmp_path / "a: partial", "--filter=blob:none", "--no-checkout", hooks=False)

@@ -7,6 +7,8 @@ import pytest
 from harness import script
 from teams import MAIN, RANGE
 
+pytestmark = pytest.mark.slow
+
 FOLDER, INVALID = ".delegation-audit/submissions", "submission-invalid"
 
 

@@ -5,6 +5,8 @@ import pytest
 from calls import EVENTS, PLAN, allowed, ask, denied, settle
 from harness import Git
 
+pytestmark = pytest.mark.slow
+
 RESULTS = f"{PLAN}/analysis_results"
 
 

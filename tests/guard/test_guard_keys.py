@@ -11,6 +11,8 @@ from approvers import APPROVAL_KEY, appoint, approvers
 from calls import allowed, ask, denied, payload, settle
 from harness import BIN, Git, run, ssh_key
 
+pytestmark = pytest.mark.slow
+
 # Each is run with real git, which decides whether it signs.
 COMMANDS = """
 git commit --allow-empty -m Work

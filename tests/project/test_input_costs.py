@@ -12,6 +12,8 @@ import pytest
 from harness import BIN, script
 from plans import HELPER, Plan, canonical, write
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 SECONDS, MEMORY = 20, 400 * MIB
 POLICY = ".delegation-audit.toml"

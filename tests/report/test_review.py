@@ -8,7 +8,7 @@ import pytest
 from approvers import appoint, approve, widen
 from plans import Plan
 
-pytestmark = pytest.mark.usefixtures("addons")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("addons")]
 RANGE = "--range", "origin/main..HEAD"
 
 

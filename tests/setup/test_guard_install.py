@@ -15,6 +15,8 @@ from delegation_audit.journal.records.judges import is_judge
 from harness import BIN, cli, run, script
 from plans import write
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "claude": ".claude/settings.json",
     "codex": ".codex/hooks.json",

@@ -14,6 +14,8 @@ from harness import Git, script, ssh_key
 from plans import write
 from teams import MAIN, POLICY, UNACCOUNTED, UNWITNESSED
 
+pytestmark = pytest.mark.slow
+
 
 def hazards_in(repo):
     said = repo.cli("doctor", expect=None).out

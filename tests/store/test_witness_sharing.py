@@ -11,6 +11,8 @@ from delegation_audit.journal.records.statement import Conditions, ContractRef, 
 from harness import Git, cli, script, ssh_key
 from plans import write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def sign(shop, server, tmp_path):
