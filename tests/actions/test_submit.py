@@ -145,3 +145,17 @@ def test_a_submission_of_a_task_that_is_gone_has_a_way_on(team, shop, plan):
     stale.unlink()
     shop.commit(verify=False)
     team.land()
+
+
+def test_trace_ties_the_commits_before_a_submission_to_its_task_and_no_earlier_one(team, shop):
+    shop.write("src/api/old.py", "by a person")
+    team.signed_commit()
+    shop.push("main")
+    team.work("LIMIT = 2")
+    team.land()
+
+    def bases(path):
+        commits = json.loads(shop.cli("trace", path, "--format", "json").stdout)["commits"]
+        return [link["basis"] for link in commits[0]["links"]]
+
+    assert bases("src/api/cards.py") == ["witness"] and "witness" not in bases("src/api/old.py")

@@ -171,7 +171,7 @@ class GitHub:
         return action_step(name, clone.path, given, RUNNER_TEMP=self.folder, GITHUB_STEP_SUMMARY=self.summary)
 
     def witness(self):
-        return self.step("Witness", SETUP="", RUNNER="")
+        return self.step("Witness", SETUP="", RUNNER="", REF="main", TIMEOUT="600", PASS_ENV="CI TERM")
 
     def judge(self):
         self.summary.write_text("")

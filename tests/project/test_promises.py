@@ -96,7 +96,8 @@ def test_its_checkpoints_seals_and_policies_open(released, tmp_path, clone, plan
     plan.start("T-api")
     released.cli(*launch(plan, "d1"), cwd=clone.path)
     plan.observe(seq=9, ts=plan.events()[-1]["ts"])
-    released.cli("waive", clone.report()["findings"][0]["fingerprint"], "--reason", "Seen", cwd=clone.path)
+    (fault,) = json.loads(released.cli("check", "--format", "json", cwd=clone.path, expect=1).stdout)["findings"]
+    released.cli("waive", fault["fingerprint"], "--reason", "Seen", cwd=clone.path)
     clone.commit()
     released.cli("checkpoint", cwd=clone.path)
     events = plan.events()
@@ -173,14 +174,16 @@ def test_json_keeps_its_keys(released, plan, command):
 def test_rules_commands_and_flags_keep_their_names(released):
     names = released.evaluate("from delegation_audit.rules.catalog import RULES; print(*RULES)").split()
     assert len(names) > 40 and set(names) <= set(RULES)
-    pending, seen = [[]], 0
+    pending, seen, removed = [[]], 0, {}
     while pending:
         command = pending.pop()
         old, new = (one(*command, "--help").stdout for one in (released.cli, cli))
-        assert set(re.findall(r"--[a-z-]+", old)) <= set(re.findall(r"--[a-z-]+", new)), command
+        if gone := set(re.findall(r"--[a-z-]+", old)) - set(re.findall(r"--[a-z-]+", new)):
+            removed[" ".join(command)] = gone
         pending += [[*command, name] for name in re.findall(r"^  ([a-z]+)  ", old.partition("Commands:")[2], re.M)]
         seen += 1
     assert seen > 12
+    assert removed == {"status": {"--json"}}  # as the changelog says
 
 
 @pytest.mark.usefixtures("addons")

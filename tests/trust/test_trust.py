@@ -3,13 +3,13 @@
 import pytest
 
 from delegation_audit.journal.records.approval import Approval, Opening
-from delegation_audit.journal.records.changes import PathChange
+from delegation_audit.journal.records.changes import BoundChange, PathChange
 from delegation_audit.journal.records.judges import is_judge
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.journal.records.statement import Result, Run
 from delegation_audit.journal.records.submission import FOLDER, Submission, TaskKey
-from delegation_audit.trust import earlier_tests, propose, refusal
-from delegation_audit.trust.decide import decide
+from delegation_audit.trust import earlier_tests, people, propose, refusal
+from delegation_audit.trust.decide import decide, why_not_counted
 from delegation_audit.trust.evidence import ApprovalFile, CommitChange, PathKinds, People, Progress, SinceBase
 from delegation_audit.trust.grant import DAY, Gap, grant, newest_approval, open_on, unprotected_grant
 from delegation_audit.trust.require import Submitted, Way, require
@@ -113,7 +113,13 @@ def test_what_was_complete_under_format_1_is_opened_only_by_name_and_then_stays_
     old = approval(version=1, openings=())
     assert opened() and opened(approval(version=1, openings=(), signoff=(1, "line")))
     assert not opened(old) and not opened(old, approval(by=None)) and not opened(old, approval(tasks=("T-web",)))
-    assert opened(old, reopen=["T-api"]) and opened(old, approval())
+    assert opened(old, reopen=["T-api"]) and opened(old, approval()) and opened(approval(tasks=("T-web",)))
+
+
+def test_a_new_approval_does_not_open_a_task_that_has_landed_unless_it_is_named(world):
+    plan, landed = world.plan(PLAN), {TaskKey("", PLAN, "T-api"): "c" * 40}
+    assert "T-api" not in open_on(plan, plan.latest, MAIN, BASE, landed, (), ()).tasks
+    assert "T-api" in open_on(plan, plan.latest, MAIN, BASE, landed, (), ["T-api"]).tasks
 
 
 def test_where_no_ref_is_protected_the_approved_revision_is_open_until_it_is_withdrawn(world):
@@ -172,6 +178,28 @@ def test_a_sign_off_counts_only_for_its_own_event_and_root(world, fields):
     world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
     world.approvals[PLAN][1] = world.approvals[PLAN][1][0]._replace(**fields), "lead"
     assert "for this very change" in said_of(account_of(world, change_of(world, ["docs/a"], "T-docs")))
+
+
+@pytest.mark.parametrize(("at", "by"), [(START - 400 * DAY, "lead"), (START, "stranger")])
+def test_a_sign_off_that_has_expired_or_is_not_a_listed_persons_counts_for_nothing(world, at, by):
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
+    assert account_of(world, change_of(world, ["docs/a"], "T-docs")).lands
+    world.approvals[PLAN][1] = world.approvals[PLAN][1][0]._replace(signed_at=stamp(at)), by
+    assert not account_of(world, change_of(world, ["docs/a"], "T-docs")).lands
+
+
+def test_a_sign_off_needs_to_bind_no_change_only_where_no_ref_is_protected(world):
+    change = change_of(world, ["docs/a"], "T-docs")
+    assert not account_of(world, change).lands and account_of(world, change._replace(is_protected=False)).lands
+
+
+def test_no_check_is_due_for_a_persons_own_submission_unless_a_path_rests_on_it(world):
+    def due(*signed):
+        change = change_of(world, ["api/a", OPEN], "T-api")
+        commit = CommitChange("1" * 40, dict.fromkeys([change.submitted[0].path, *signed], entry("1")), "dev")
+        return len(require(change._replace(people=People([commit])), RULES, START).due)
+
+    assert due() == 1 and due("api/a") == 0
 
 
 def test_a_criterion_that_a_run_closes_too_is_run_when_its_sign_off_is_not_signed(world):
@@ -246,6 +274,54 @@ def test_a_check_that_both_passed_and_failed_lands_with_a_warning(world, other, 
     assert account.lands and said_of(account).count("witness-flaky") == flaky
 
 
+def test_a_statement_made_with_no_isolation_counts_only_under_a_policy_that_asks_for_none(world):
+    requirement = require(change_of(world, ["api/a"], "T-api"), RULES, START)
+    ((honest, _),) = world.statements(requirement, PASSES)
+    for isolation, why in (("sandbox", "was made with no isolation"), ("none", None)):
+        settings = RULES.witness._replace(isolation=isolation)
+        statement = honest._replace(conditions=honest.conditions._replace(settings=settings, isolation="none"))
+        assert why_not_counted(statement, requirement.change.update, RULES._replace(witness=settings)) == why
+
+
+def test_only_a_run_of_a_required_check_can_be_flaky_or_a_failure(world):
+    def account_with(*lists):
+        statements = [honest._replace(statement=honest.statement._replace(results=results)) for results in lists]
+        return decide(requirement, statements, RULES)
+
+    requirement = require(change_of(world, ["api/a"], "T-api"), RULES, START)
+    (honest,) = world.statements(requirement, PASSES)
+    (passed,) = honest.statement.results
+    other, not_run = passed._replace(check="run other"), passed._replace(outcome="signed-off")
+    assert not account_with([passed, other], [not_run, other._replace(outcome="failed")]).flaky
+    assert account_with([not_run]).nearest["api/a"].gap == Gap.UNWITNESSED
+
+
+def test_a_refusal_names_the_task_that_comes_nearest_and_the_submission_that_falls_short(world):
+    for tasks in (("T-api", "T-all"), ("T-all", "T-api")):
+        change = change_of(world, ["api/a", SHARED], *tasks)
+        account = account_of(world, change, {"T-api": (False, True, True), "T-all": (True, True, True)})
+        assert account.nearest["api/a"].delivery.task.id == account.nearest[SHARED].delivery.task.id == "T-all"
+        assert account.nearest[change.submitted[0].path].delivery.task.id == "T-api"
+    change = change_of(world, ["api/a"], "T-api")
+    assert change.submitted[0].path not in account_of(world, change, PASSES).nearest
+
+
+def test_a_signed_change_holds_only_for_exactly_what_was_signed(world):
+    change = change_of(world, ["x"])
+    signed = BoundChange(MAIN, BASE, {"x": PathChange(entry("0"), entry("1"))})
+    assert people.holds(signed, change.update, {BASE: SinceBase()})
+    assert not people.holds(signed, change.update, {})
+    for other in (signed._replace(ref=RELEASE), signed._replace(paths={"x": PathChange(entry("0"), entry("2"))})):
+        assert not people.holds(other, change.update, {BASE: SinceBase()})
+
+
+def test_a_signed_commit_accounts_only_for_changed_paths_that_no_unsigned_one_touched(world):
+    update = change_of(world, ["x", "y"]).update
+    signed = CommitChange("1" * 40, {"x": entry("1"), "y": entry("0"), "undone": entry("1")}, "dev")
+    commits = [signed, CommitChange("2" * 40, {"y": entry("1")})]
+    assert people.committed_paths(update, People(commits, (), {"y": entry("0")})) == ({"x": "dev"}, {"y": signed.id})
+
+
 def test_a_run_that_is_missing_is_no_pass_and_one_statement_has_to_pass_all_of_a_tasks_checks(world):
     def lands(*changes):
         statements = [honest._replace(statement=honest.statement._replace(results=results)) for results in changes]
@@ -273,6 +349,7 @@ def test_submit_takes_few_tasks_and_one_that_waits_for_a_person_only_where_no_ot
         return [own.submission.tasks for own in propose.as_submitted(propose.needed(standings, paths))]
 
     assert names("api/a") == [("T-api",)] and names("api/a", "web/a") == [("T-all",)] and names("deploy/run") == []
+    assert names("api/a", SHARED) == [("T-api",)] and names("api/a", "docs/a", SHARED) == [("T-api", "T-docs")]
     assert names("api/a", "api/b", "tests/a", "web/a", "docs/a") == [("T-api", "T-web", "T-docs")]
     world.amend(PLAN, Revision({"T-a": ["1", "2", "3", "4"], "T-b": ["1", "2", "5"], "T-c": ["3", "4", "6"]}, ["."]))
     assert names(*"123456") == []
@@ -289,6 +366,10 @@ def test_a_task_that_only_an_unapproved_revision_has_is_proposed_to_say_so(world
     assert propose.every_task(granted)[1] == Submitted(
         None, Submission(PLAN, "", granted.plan.latest.id, ("T-new",)), granted
     )
+    assert [standing.delivery.task.id for standing in propose.only_in_latest(granted, RULES, ["new/a"])] == ["T-new"]
+    world.approve(PLAN, MAIN, "lead", (), False, False)
+    granted = grant(world.plan(PLAN), MAIN, change_of(world, []).history, 30, START)
+    assert len(propose.every_task(granted)) == 1 and not list(propose.only_in_latest(granted, RULES, ["new/a"]))
 
 
 @pytest.mark.parametrize(
@@ -302,6 +383,8 @@ def test_a_task_that_only_an_unapproved_revision_has_is_proposed_to_say_so(world
         ("sh 'my check.sh'", "", ["check.sh", "my check.sh"]),
         ("pytest src/cards.py::test_limit", "", ["pyproject.toml", "src/cards.py"]),
         ("sh ../check.sh *.py", "src", ["check.sh", "src/cards.py"]),
+        ('sh "my check.sh"', "", ["check.sh", "my check.sh"]),
+        ("sh *.txt", "", []),
         ("ruff check src/ .", "", []),
     ],
 )

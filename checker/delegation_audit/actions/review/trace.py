@@ -119,12 +119,12 @@ class Tracer:
     def _by_surface(
         self, commit: Commit, tips: list[str], paths: list[str], seen: list[tuple[Statement, str | None]]
     ) -> list[Link]:
-        """Each path goes to a task that a witness ran on this very tree; else to the last that started before it."""
+        """Each path goes to a task that a witness ran for this commit; else to the last that started before it."""
         trees = [self._repo.tree(tip).id for tip in tips]
         index = PlanIndex(
             self._repo, self._auditor.policy, trees, EvidenceSources(RefView.of_clone(self._repo), lambda: self._live)
         )
-        own = [(statement, by) for statement, by in seen if statement.tree == commit.tree and by]
+        own = [(statement, by) for statement, by in seen if by and self._is_about(statement, commit)]
         committed_at = int(self._repo.objects.header(commit.id, "committer")[0].split()[-2])
         best: dict[str, tuple[tuple[bool, float], Replay, Contract, str]] = {}
         first = {result.contract.plan for statement, _ in seen for result in statement.results}
@@ -148,6 +148,13 @@ class Tracer:
                 )
             links[contract.id, name].paths.append(path)
         return list(links.values())
+
+    def _is_about(self, statement: Statement, commit: Commit) -> bool:
+        """Whether a commit is part of the change that a statement of its own or a later tree was made for."""
+        if statement.tree == commit.tree:
+            return True
+        base = statement.conditions.base_commit if statement.conditions else None
+        return bool(base and self._repo.commit(base) and not self._repo.reaches([base], commit.id))
 
     @cached_property
     def _witnessed_trees(self) -> set[str]:
