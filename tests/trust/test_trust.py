@@ -195,11 +195,23 @@ def test_a_sign_off_needs_to_bind_no_change_only_where_no_ref_is_protected(world
 
 def test_no_check_is_due_for_a_persons_own_submission_unless_a_path_rests_on_it(world):
     def due(*signed):
-        change = change_of(world, ["api/a", OPEN], "T-api")
+        change = change_of(world, ["api/a", SHARED, OPEN], "T-api")
         commit = CommitChange("1" * 40, dict.fromkeys([change.submitted[0].path, *signed], entry("1")), "dev")
         return len(require(change._replace(people=People([commit])), RULES, START).due)
 
-    assert due() == 1 and due("api/a") == 0
+    assert due() == due("api/a") == 1 and due("api/a", SHARED) == 0
+
+
+def test_only_an_open_task_whose_tests_may_change_spares_them_the_earlier_run(world):
+    def put_back(*tasks):
+        requirement = require(change_of(world, ["tests/a", "web/a"], *tasks), RULES, START)
+        return {path for check in requirement.checks.values() for path in check.earlier_tests}
+
+    assert put_back("T-api", "T-web") == {"tests/a"}
+    world.approve(PLAN, MAIN, "lead", (), True, False)
+    assert put_back("T-api", "T-web") == set()
+    world.complete.remove((PLAN, "T-api"))
+    assert put_back("T-api", "T-web") == {"tests/a"}
 
 
 def test_a_criterion_that_a_run_closes_too_is_run_when_its_sign_off_is_not_signed(world):
