@@ -115,7 +115,8 @@ def commit_among(root, plans, ignored, events, target):
         fill(Plan(root, f"PLAN_{number:03d}_gift_cards"), events)
     commit(root)
     time.sleep(1)  # git hashes again every file that was written in the same second as the index
-    title = f"Added to `git commit`, {plans} {'ignored' if ignored else 'tracked'} plans of {events:,} events"
+    kind = ("ignored" if ignored else "tracked") + (" plan" if plans == 1 else " plans")
+    title = f"Added to `git commit`, {plans} {kind} of {events:,} events"
     return whole_commit(root, title, f"checked {plans} plan", target)
 
 

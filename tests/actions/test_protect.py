@@ -130,6 +130,7 @@ def test_only_a_listed_witness_counts(team, shop, server, tmp_path):
     assert "warning[witness-invalid]" in shop.refused(UNWITNESSED, MAIN)
 
 
+@pytest.mark.slow
 def test_a_statement_counts_only_for_its_own_tree_plan_revision_and_check(team, shop, server, plan):
     good = json.dumps(team.statement())
     swaps = [(plan.name, "PLAN_002_other"), (plan.first_id, "0" * 64), ("make test", "make all"), ("T-api", "T-web")]
@@ -160,6 +161,7 @@ def test_a_narrower_revision_takes_an_approval_back_even_from_a_copy_of_the_plan
     shop.refused(UNACCOUNTED, MAIN, team.attest(statement))
 
 
+@pytest.mark.slow
 def test_only_a_committer_changes_the_policy_even_if_a_signed_task_has_it(team, shop, plan):
     def change(contract):
         contract["scope"]["allowed_paths"] = contract["tasks"][0]["touched_surface"] = ["**"]

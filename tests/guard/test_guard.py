@@ -138,6 +138,7 @@ def test_a_delegate_stays_inside_its_surface(shop, ignored, delegate):
 
 
 @pytest.mark.parametrize("surface", ["src/web/", "src/web/**", "src/{web,ui}/*.js", "**/cart.js", "/src/web/cart.js"])
+@pytest.mark.slow
 def test_the_watch_changes_no_verdict_on_ownership(shop, surface):
     plan = Plan(shop.ignore_plans().path, surfaces=SURFACES | {"web": [surface]})
     shop.commit()
@@ -189,6 +190,7 @@ def test_a_delegate_is_not_asked_to_repair_its_parents_plan(ignored, delegate):
 
 @pytest.mark.parametrize("agent", EVENTS)
 @pytest.mark.parametrize("kind", ["ignored", "tracked"])
+@pytest.mark.slow
 def test_a_fault_is_told_at_once_and_again_before_the_stop(request, shop, agent, kind):
     plan = request.getfixturevalue(kind)
     settle(shop)

@@ -159,11 +159,13 @@ def linked(request, shop, ignored):
     return shop
 
 
+@pytest.mark.slow
 def test_no_everyday_command_is_denied(linked):
     assert len(set(COMMANDS)) >= 200
     assert {one: said for one in COMMANDS if (said := ask(linked, command=spelled(one))) != (0, "")} == {}
 
 
+@pytest.mark.slow
 def test_plain_writes_and_ways_round_the_hooks_are_denied(linked):
     assert {one: said for one in DENIED if (said := ask(linked, command=spelled(one))).code != 2} == {}
 

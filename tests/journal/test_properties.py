@@ -95,6 +95,7 @@ def test_a_replay_resumed_from_the_cache_at_any_line_equals_a_fresh_one(tmp_path
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_from_commit_to_commit_narrowed_claims_give_the_new_findings_of_all(tmp_path, monkeypatch, seed):
     chance, shop, plan = random.Random(seed), Git.init(tmp_path / "shop", hooks=False), Plan(tmp_path / "shop")
     for _ in range(15):

@@ -132,6 +132,7 @@ def test_a_plan_that_grows_keeps_few_entries(shop, plan, replayed):
     assert 1 <= len(replays_in(shop)) <= 4
 
 
+@pytest.mark.slow
 def test_a_hook_that_is_killed_at_any_step_leaves_the_next_verdict_right(shop, tracked):
     for step in range(1, 50):
         shutil.rmtree(folder_of(shop), ignore_errors=True)

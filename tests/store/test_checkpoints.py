@@ -246,6 +246,7 @@ def test_a_rewrite_on_a_host_without_hooks_shows_in_the_audit(shop, server, igno
 
 
 @pytest.mark.parametrize("where", ["journal", "cited file", "an earlier checkpoint"])
+@pytest.mark.slow
 def test_publish_keeps_a_secret_at_home_until_it_is_waived(shop, server, ignored, where):
     ignored.put("notes.txt", "fine" if where == "journal" else f"one\nexport GH={TOKEN}\n")
     ignored.observe(f"I used\n{TOKEN}" if where == "journal" else "See the notes.", evidence_path="notes.txt")
