@@ -13,6 +13,8 @@ from delegation_audit.errors import CannotCheck
 from harness import Git, script
 from witness_jobs import all_pass, witness
 
+pytestmark = pytest.mark.slow
+
 HEADER = "Authorization: Bearer made-for-this-test"
 
 
@@ -194,7 +196,6 @@ def test_a_relative_url_is_resolved_as_git_does(url, superproject, expected):
     assert resolve_url(url, superproject) == expected
 
 
-@pytest.mark.slow
 def test_large_files_come_from_the_clone_or_its_origin_and_not_from_where_the_change_says(shop, host, tool, tmp_path):
     (tmp_path / "bin").mkdir()
     Path(tmp_path, "bin/git-lfs").symlink_to(tool("git-lfs"))

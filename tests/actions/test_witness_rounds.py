@@ -16,6 +16,8 @@ from harness import script
 from isolation import ISOLATION, needs_sandbox
 from witness_jobs import all_pass, witness
 
+pytestmark = pytest.mark.slow
+
 RUN_TESTS = "for test in tests/*.sh; do sh $test || exit 1; done"
 either_way = pytest.mark.parametrize("isolation", [pytest.param("sandbox", marks=needs_sandbox), "none"])
 

@@ -19,6 +19,8 @@ from delegation_audit.system.git.repo import Repo
 from harness import BIN, TOKEN, Git
 from plans import Plan, write
 
+pytestmark = pytest.mark.slow
+
 
 def files_of(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -195,7 +197,6 @@ def test_nothing_is_published_unless_asked(shop, server, ignored):
     assert server.text("rev-parse", ignored.ref, "main") == shop.text("rev-parse", ignored.ref, "main")
 
 
-@pytest.mark.slow
 def test_two_people_publish_one_name_and_a_third_audits_both(shop, server, ignored, tmp_path):
     shop.push()
     shop.cli("publish")
@@ -246,7 +247,6 @@ def test_a_rewrite_on_a_host_without_hooks_shows_in_the_audit(shop, server, igno
 
 
 @pytest.mark.parametrize("where", ["journal", "cited file", "an earlier checkpoint"])
-@pytest.mark.slow
 def test_publish_keeps_a_secret_at_home_until_it_is_waived(shop, server, ignored, where):
     ignored.put("notes.txt", "fine" if where == "journal" else f"one\nexport GH={TOKEN}\n")
     ignored.observe(f"I used\n{TOKEN}" if where == "journal" else "See the notes.", evidence_path="notes.txt")
@@ -286,7 +286,6 @@ def test_commits_at_once_lose_nothing(shop, ignored):
     assert shop.report("--rev", ignored.ref, expect=0)["checked"]["events"] == 11
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_checkpoint_loses_nothing(shop, ignored, killed_at_each_step):
     first = shop.text("rev-parse", ignored.ref)
     ignored.observe()
@@ -297,7 +296,6 @@ def test_a_kill_at_any_step_of_a_checkpoint_loses_nothing(shop, ignored, killed_
     assert shop.report("--rev", ignored.ref, expect=0)["checked"]["events"] == 6
 
 
-@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_restore_loses_nothing(shop, ignored, killed_at_each_step):
     whole = files_of(ignored.dir)
 

@@ -9,6 +9,8 @@ from harness import Git, errors, run, warnings
 from hints import follow, hints_in
 from plans import SURFACES, Plan, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_collect_replaces_no_other_receipt(plan, tmp_path):
     plan.start("T-api")

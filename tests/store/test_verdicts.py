@@ -13,6 +13,8 @@ from histories import work
 from plans import SURFACES, Plan, sha256, write
 from random_plans import block
 
+pytestmark = pytest.mark.slow
+
 
 def waivers(*marks):
     return "".join(f'[[waivers]]\nfingerprint = "{mark}"\nreason = "Seen"\n' for mark in marks)
