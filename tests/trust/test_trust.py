@@ -128,6 +128,7 @@ def test_where_no_ref_is_protected_the_approved_revision_is_open_until_it_is_wit
 
     assert unprotected_grant(world.plan(PLAN), None).gap("T-web") == Gap.UNSIGNED
     assert granted().gap("T-web") == granted(approval(withdraws=True, by=None)).gap("T-web") == Gap.NONE
+    assert granted(approval()).gap("T-web") == Gap.NONE
     assert granted(approval(), approval(withdraws=True), approval(START + 1, signoff=(1, ""))).closed == Gap.WITHDRAWN
     assert granted(approval(withdraws=True), approval(START + 1, tests_may_change=True)).tests_may_change
 
@@ -191,6 +192,73 @@ def test_a_sign_off_that_has_expired_or_is_not_a_listed_persons_counts_for_nothi
 def test_a_sign_off_needs_to_bind_no_change_only_where_no_ref_is_protected(world):
     change = change_of(world, ["docs/a"], "T-docs")
     assert not account_of(world, change).lands and account_of(world, change._replace(is_protected=False)).lands
+
+
+def test_a_sign_off_lasts_for_the_policys_own_approval_days(world):
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
+    world.approvals[PLAN][1] = world.approvals[PLAN][1][0]._replace(signed_at=stamp(START - 3 * DAY)), "lead"
+    for days, gap in ((2, Gap.SIGNOFF), (4, Gap.NONE)):
+        policy = RULES._replace(protect=RULES.protect._replace(approval_days=days))
+        (delivery,) = require(change_of(world, ["docs/a"], "T-docs"), policy, START).deliveries
+        assert delivery.gap == gap
+
+
+def test_a_check_that_nobody_signed_off_is_run_where_no_ref_is_protected_too(world):
+    change = change_of(world, ["api/a"], "T-api")._replace(is_protected=False)
+    assert not account_of(world, change).lands and account_of(world, change, PASSES).lands
+
+
+def test_a_shared_path_rests_on_the_run_of_a_task_that_is_only_partly_signed_off(world):
+    contract = world.contracts[PLAN][-1]
+    contract.tasks["T-docs"] = contract.tasks["T-docs"]._replace(
+        criteria=("AC-T-docs", "AC-links"), checks=("run T-docs", "run links")
+    )
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
+    change = change_of(world, ["docs/a", SHARED], "T-docs")
+    assert not account_of(world, change).lands and account_of(world, change, PASSES).lands
+
+
+def test_a_spent_task_stays_spent_whatever_the_journal_says_of_it_later(world):
+    assert world.attempt(Attempt(MAIN, {"api/a": ("0", "1")}, [(PLAN, "T-api")], runs=PASSES), None)
+    world.complete.remove((PLAN, "T-api"))
+    account = account_of(world, change_of(world, ["web/a"], "T-api", "T-web"), PASSES)
+    assert account.lands and [delivery.task.id for delivery in account.requirement.due] == ["T-web"]
+
+
+def test_no_surface_takes_in_the_submissions_or_a_file_where_their_folder_belongs(world):
+    world.amend(PLAN, Revision({"T-all": ["."], "T-api": ["api/"]}, ["."]))
+    world.approve(PLAN, MAIN, "lead", (), False, False)
+    change = change_of(world, ["web/a"], "T-all", "T-api")
+    account = account_of(world, change, PASSES | {"T-api": (False, True, True)})
+    assert account.unaccounted == [change.submitted[0].path]
+    in_the_way = FOLDER.partition("/")[0]
+    assert list(account_of(world, change_of(world, [in_the_way], "T-all"), PASSES).requirement.invalid) == [in_the_way]
+
+
+def test_a_submission_that_is_added_and_taken_out_again_needs_no_account(world):
+    change = change_of(world, ["x"], signed={"x"}, put_back={f"{FOLDER}/old.json"})
+    assert account_of(world, change).lands
+
+
+def test_a_persons_submission_is_checked_once_an_unsigned_commit_puts_back_a_part_of_their_work(world):
+    def due(*put_back):
+        change = change_of(world, ["api/a"], "T-api", signed={"api/a", "submission"}, put_back=set(put_back))
+        return len(require(change, RULES, START).due)
+
+    assert due("web/a") == 1 and due() == due(OPEN) == 0
+
+
+def test_records_submissions_and_a_shared_path_that_may_change_are_not_put_back_as_tests(world):
+    def put_back():
+        change = change_of(world, ["api/a", SHARED, "plan/log"], "T-api")._replace(
+            kinds=PathKinds(records={"plan/log"})
+        )
+        policy = RULES._replace(witness=WitnessSettings(test_paths=(".",)))
+        return set(require(change, policy, START).checks["", "run T-api"].earlier_tests)
+
+    assert put_back() == {"api/a", SHARED}
+    world.approve(PLAN, MAIN, "lead", (), True, False)
+    assert put_back() == set()
 
 
 def test_no_check_is_due_for_a_persons_own_submission_unless_a_path_rests_on_it(world):
