@@ -41,6 +41,12 @@ def account_of(world, change, *runs):
     return decide(requirement, [said for own in runs for said in world.statements(requirement, own)], RULES)
 
 
+def rewrite_sign_off(world, by="lead", **fields):
+    """Changes the first sign-off, which is stored after the plan's approval."""
+    signed, _ = world.approvals[PLAN][1]
+    world.approvals[PLAN][1] = signed._replace(**fields), by
+
+
 def said_of(account):
     return "\n".join(f"{found.rule}: {found.message}" for found in refusal.findings(account, RULES))
 
@@ -177,7 +183,7 @@ def test_a_shared_path_goes_with_a_sign_off_only_as_the_person_saw_it(world):
 @pytest.mark.parametrize("fields", [{"root": "pay"}, {"signoff": (1, "another line")}])
 def test_a_sign_off_counts_only_for_its_own_event_and_root(world, fields):
     world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
-    world.approvals[PLAN][1] = world.approvals[PLAN][1][0]._replace(**fields), "lead"
+    rewrite_sign_off(world, **fields)
     assert "for this very change" in said_of(account_of(world, change_of(world, ["docs/a"], "T-docs")))
 
 
@@ -185,7 +191,7 @@ def test_a_sign_off_counts_only_for_its_own_event_and_root(world, fields):
 def test_a_sign_off_that_has_expired_or_is_not_a_listed_persons_counts_for_nothing(world, at, by):
     world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
     assert account_of(world, change_of(world, ["docs/a"], "T-docs")).lands
-    world.approvals[PLAN][1] = world.approvals[PLAN][1][0]._replace(signed_at=stamp(at)), by
+    rewrite_sign_off(world, by=by, signed_at=stamp(at))
     assert not account_of(world, change_of(world, ["docs/a"], "T-docs")).lands
 
 
@@ -196,7 +202,7 @@ def test_a_sign_off_needs_to_bind_no_change_only_where_no_ref_is_protected(world
 
 def test_a_sign_off_lasts_for_the_policys_own_approval_days(world):
     world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
-    world.approvals[PLAN][1] = world.approvals[PLAN][1][0]._replace(signed_at=stamp(START - 3 * DAY)), "lead"
+    rewrite_sign_off(world, signed_at=stamp(START - 3 * DAY))
     for days, gap in ((2, Gap.SIGNOFF), (4, Gap.NONE)):
         policy = RULES._replace(protect=RULES.protect._replace(approval_days=days))
         (delivery,) = require(change_of(world, ["docs/a"], "T-docs"), policy, START).deliveries
