@@ -57,6 +57,7 @@ class Protect(NamedTuple):
     pgp_committers: tuple[PgpKey, ...] = ()
     revoked_keys: tuple[str, ...] = ()  # as `read_revoked` gives them, and sorted
     require_touch: bool = False
+    open_tags: tuple[str, ...] = ()  # patterns of the tags that anyone may set, move and delete, without refs/tags/
 
     @property
     def lists_committers(self) -> bool:
@@ -91,6 +92,7 @@ class WitnessSettings(NamedTuple):
     network: bool = False  # for checks; set-up always has it
     read_paths: tuple[str, ...] = ()
     test_paths: tuple[str, ...] | None = None  # None: the usual names in the common languages
+    checks: tuple[str, ...] = ()  # the project's own, which every change that rests on a task has to pass
 
 
 class Policy(NamedTuple):
@@ -286,7 +288,7 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
     pattern_limits.check_lists(
         [
             *(document.get(key, ()) for key in ("plans", "shared_paths")),
-            *(protect.get(key, ()) for key in ("refs", "open_paths")),
+            *(protect.get(key, ()) for key in ("refs", "open_paths", "open_tags")),
             witness.get("test_paths", ()),
         ]
     )
@@ -347,6 +349,7 @@ def witness_settings(given: Json) -> WitnessSettings:
         network=given.get("network", False),
         read_paths=tuple(given.get("read_paths", ())),
         test_paths=None if test_paths is None else tuple(test_paths),
+        checks=tuple(given.get("checks", ())),
     )
 
 
@@ -355,10 +358,17 @@ def _protect(given: Json, pgp_committers: tuple[PgpKey, ...]) -> Protect:
         raise ValueError(
             f"protect.refs: {clip(short[0])!r} must be a whole name, as in refs/heads/main or refs/heads/v*"
         )
-    committers, days = tuple(given.get("committers", ())), given.get("approval_days", 30)
-    open_paths, verify_from = tuple(given.get("open_paths", ())), _lowered(given.get("verify_from"))
-    revoked, touch = _revoked_keys(given.get("revoked_keys", ())), given.get("require_touch", False)
-    return Protect(tuple(given["refs"]), committers, open_paths, int(days), verify_from, pgp_committers, revoked, touch)
+    return Protect(
+        refs=tuple(given["refs"]),
+        committers=tuple(given.get("committers", ())),
+        open_paths=tuple(given.get("open_paths", ())),
+        approval_days=int(given.get("approval_days", 30)),
+        verify_from=_lowered(given.get("verify_from")),
+        pgp_committers=pgp_committers,
+        revoked_keys=_revoked_keys(given.get("revoked_keys", ())),
+        require_touch=given.get("require_touch", False),
+        open_tags=tuple(pattern.removeprefix("refs/tags/") for pattern in given.get("open_tags", ())),
+    )
 
 
 def _check_roles(policy: Policy) -> None:

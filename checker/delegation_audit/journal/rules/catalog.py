@@ -18,6 +18,7 @@ from delegation_audit.journal.rules import (
     routing,
     seals,
     snapshot,
+    tags,
     transitions,
 )
 
@@ -93,11 +94,14 @@ _LISTED = {
     "Approvals": (approvals.APPROVAL_UNSIGNED, approvals.APPROVAL_INVALID),
     "Protection": (
         protection.CHANGE_UNACCOUNTED,
+        protection.COMMIT_UNACCOUNTED,
         protection.SUBMISSION_INVALID,
         protection.WITNESS_MISSING,
         protection.WITNESS_INVALID,
         protection.EARLIER_TESTS_FAIL,
         protection.WITNESS_FLAKY,
+        tags.TAG_UNACCOUNTED,
+        tags.REF_SHADOWS,
     ),
     "Landings": (protection.LANDING_MISSING, protection.LANDING_INVALID, protection.LANDING_CLAIMED),
 }

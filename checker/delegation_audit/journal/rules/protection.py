@@ -14,6 +14,16 @@ CHANGE_UNACCOUNTED = Rule(
     "For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
     "For anyone else's that has no plan, read and sign the change: `delegation-audit approve --change REV`.",
 )
+COMMIT_UNACCOUNTED = Rule(
+    "commit-unaccounted",
+    "An update of a protected ref brings a commit that changes a path which nothing accounts for, even if a later "
+    "commit puts it back; or an unsigned commit with no parent, or a merge with no base.",
+    "Any commit of a protected ref can be checked out, built or merged, and a submission in one spends its task.",
+    "A change to .github/ and its revert.",
+    "run `delegation-audit submit --squash`, which makes one commit of the branch's work",
+    or_ask="If those commits have to stay",
+    exception="Read them, and merge the branch with a key under protect.committers: `git merge --no-ff -S`.",
+)
 SUBMISSION_INVALID = Rule(
     "submission-invalid",
     "A file under .delegation-audit/submissions/ is changed or malformed, or names a plan, contract or task that "
