@@ -8,7 +8,7 @@ import pytest
 
 from harness import Git, ssh_key
 from plans import Plan
-from teams import MAIN, RANGE, UNACCOUNTED, UNWITNESSED, Team
+from teams import MAIN, RANGE, STRAYED, UNACCOUNTED, UNWITNESSED, Team
 
 pytestmark = pytest.mark.slow
 
@@ -84,12 +84,13 @@ def test_merging_main_into_an_old_branch_does_not_spend_a_reopened_task(team, sh
     team.land()
 
 
-def test_a_submission_on_a_merges_side_spends_its_task_though_no_tip_had_it(team, shop):
+def test_a_submission_on_a_merges_side_spends_its_task_though_no_tip_had_it(audit, team, shop):
     team.claim("T-api")
     shop("rm", "-rq", ".delegation-audit")
     shop.commit(verify=False)
     shop("reset", "-q", shop.text("commit-tree", "-m", "Merge", "-p", "origin/main", "-p", "HEAD", "HEAD^{tree}"))
-    shop.push(MAIN)
+    assert "would spend" in shop.refused(STRAYED, MAIN)
+    audit.behind_the_hook()
     shop.commit("src/api/cards.py", verify=False)
     assert "already landed" in team.submit(expect=1)
 
@@ -277,6 +278,7 @@ def test_a_statement_counts_only_against_the_old_tip_and_under_the_policys_setti
         ({"baseTree": "0" * 40}, "another base"),
         ({"settings": json.loads(honest)["subject"][0]["annotations"]["settings"] | {"network": True}}, "settings"),
         ({"version": 1}, "format 1"),
+        ({"version": 2}, "format 2"),
     ):
         statement = json.loads(honest)
         statement["subject"][0]["annotations"] |= change
@@ -318,9 +320,10 @@ def test_a_release_branch_may_start_on_a_side_from_before_the_protection(shop, s
 
     shop.ignore_plans().commit()
     merge_a_side("before", lambda: shop.commit("setup.py"))
-    Team(shop, plan, tmp_path).protect(server.path)
+    team = Team(shop, plan, tmp_path).protect(server.path)
     if pushed_since:
         merge_a_side("after", lambda: (shop.commit("deploy/run.sh"), shop("rm", "-rq", "deploy"), shop.commit()))
+        team.signed("commit", "-q", "--amend", "--no-edit", "--no-verify")
         shop.push(MAIN)
         assert "deploy/run.sh" in shop.refused(UNACCOUNTED, "after^:refs/heads/release/2")
     shop("push", "origin", "before:refs/heads/release/1")

@@ -12,7 +12,7 @@ import pytest
 
 from audits import CHAIN, CLAIMED, INVALID, MISSING
 from harness import BIN, Git, script
-from teams import MAIN, UNACCOUNTED
+from teams import MAIN, POLICY, UNACCOUNTED
 
 slow = pytest.mark.slow
 PENDING = "delegation-audit.pending"
@@ -133,6 +133,10 @@ def test_a_push_that_git_turns_down_gets_no_landing(audit, team, shop):
 @slow
 @pytest.mark.parametrize("signed", [True, False])
 def test_a_job_after_the_merge_records_on_a_host(host, team, shop, signed):
+    if not signed:
+        shop.write(POLICY, (shop.path / POLICY).read_text().replace(f'"ci@example.com {team.public_key("ci")}"', ""))
+        team.signed_commit()
+        shop.push(MAIN)
     start = host.tip()
     team.work()
     shop.push(MAIN)

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import ssh_key
-from teams import MAIN, POLICY, RANGE, UNACCOUNTED
+from teams import MAIN, POLICY, RANGE, STRAYED, UNACCOUNTED
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,8 @@ def test_an_unsigned_commit_cannot_put_back_a_part_of_a_signed_one(team, shop):
         UNACCOUNTED, MAIN
     )
     team.approve_change()
-    shop.push(MAIN)
+    shop.refused(STRAYED, MAIN)
+    shop.push(f"{shop.text('commit-tree', '-m', 'Deploy', '-p', 'origin/main', 'HEAD^{tree}')}:main")
 
 
 def test_nor_can_a_merge(team, shop):
@@ -61,13 +62,10 @@ def test_nor_can_a_merge(team, shop):
     assert "README.md" in shop.refused(UNACCOUNTED, MAIN)
 
 
-def test_a_task_may_put_back_what_is_in_its_surface_and_a_person_what_an_agent_added(team, shop):
+def test_a_task_may_put_back_what_is_in_its_surface(team, shop):
     team.signed_commit("src/api/old.py", "deploy/run.sh")
     shop("rm", "-q", "src/api/old.py")
     team.work("LIMIT = 5")
-    shop.commit("stray.txt", verify=False)
-    shop("rm", "-q", "stray.txt")
-    team.signed_commit()
     team.land()
 
 

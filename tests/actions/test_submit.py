@@ -144,6 +144,8 @@ def test_a_submission_of_a_task_that_is_gone_has_a_way_on(team, shop, plan):
     assert "delete this file" in team.submit(expect=1)
     stale.unlink()
     shop.commit(verify=False)
+    assert "--squash" in team.submit(expect=1)
+    team.submit("--squash")
     team.land()
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from audits import CHAIN, CLAIMED, INVALID, MISSING
 from harness import cli, ssh_key
-from teams import MAIN, POLICY, RANGE, UNACCOUNTED, UNWITNESSED
+from teams import MAIN, POLICY, RANGE, STRAYED, UNACCOUNTED, UNWITNESSED
 from terminals import COMMAND, on_terminal
 
 slow = pytest.mark.slow
@@ -162,24 +162,6 @@ def test_a_chain_that_was_tampered_with_is_named(audit, shop):
 
 
 @slow
-def test_a_withdrawal_counts_from_before_the_landing_and_not_after(audit, team, shop, plan):
-    start = audit.tip()
-    team.work()
-    statement = team.attest()
-    shop.push(statement)
-    records = {ref: audit.server.text("rev-parse", ref) for ref in (plan.ref, statement)}
-    team.approve("--withdraw")
-    moved = audit.behind_the_hook()
-    now = time.strftime("%Y%m%d%H%M%SZ", time.gmtime())
-    landing = {"version": 1, "ref": "refs/heads/main", "old": start, "start": start, "new": moved, "time": now}
-    landing |= {"verdict": "passed", "default_tip": None, "records": records, "squashed": []}
-    audit.write_chain([landing])
-    assert "withdrawn" in audit.verify(expect=1)["findings"][0]["message"]
-    audit.server("update-ref", "-d", CHAIN)
-    audit.server.cli("record", expect=1)
-
-
-@slow
 def test_what_happens_to_a_plan_after_it_has_landed_changes_nothing(audit, team, shop, plan):
     audit.task()
     team.approve("--withdraw")
@@ -217,6 +199,8 @@ def test_a_side_with_a_policy_of_its_own_does_not_become_the_start(audit, team, 
     shop("add", POLICY)
     shop("commit", "-q", "--no-verify", "-m", "Side")
     merge = shop.text("commit-tree", "-m", "Merge", "-p", "HEAD", "-p", tip, f"{tip}^{{tree}}")
+    shop.refused(STRAYED, f"{merge}:main")
+    merge = team.signed("commit-tree", "-S", "-m", "Merge", "-p", tip, "-p", "HEAD", f"{tip}^{{tree}}").stdout.strip()
     shop.push(f"{merge}:main")
     assert audit.verify("--strict")["start"]["commit"] == start
     audit.server("update-ref", "-d", CHAIN)

@@ -9,6 +9,7 @@ from plans import Plan, canonical
 
 POLICY = ".delegation-audit.toml"
 MAIN, UNACCOUNTED, UNWITNESSED = "HEAD:main", "change-unaccounted", "witness-missing"
+STRAYED = "commit-unaccounted"
 RANGE = "--range", "origin/main..HEAD", "--ref", "main"
 
 

@@ -366,7 +366,7 @@ def test_a_statement_made_with_no_isolation_counts_only_under_a_policy_that_asks
     for isolation, why in (("sandbox", "was made with no isolation"), ("none", None)):
         settings = RULES.witness._replace(isolation=isolation)
         statement = honest._replace(conditions=honest.conditions._replace(settings=settings, isolation="none"))
-        assert why_not_counted(statement, requirement.change.update, RULES._replace(witness=settings)) == why
+        assert why_not_counted(statement, requirement.change, RULES._replace(witness=settings)) == why
 
 
 def test_only_a_run_of_a_required_check_can_be_flaky_or_a_failure(world):

@@ -42,9 +42,7 @@ class Basis(NamedTuple):
 def basis_of(account: Account, statements: Sequence[Witnessed] | None, policy: Policy) -> Basis:
     """`statements` is None where no witness is asked for."""
     requirement, ways = account.requirement, account.ways
-    counted = [
-        said for said in statements or () if not why_not_counted(said.statement, requirement.change.update, policy)
-    ]
+    counted = [said for said in statements or () if not why_not_counted(said.statement, requirement.change, policy)]
     tasks = [_task(account, standing.delivery, counted) for standing in account.standings if not standing.gap]
     committers = {requirement.committers[path] for path, way in ways.items() if way is Way.COMMITTER}
     approvers = {requirement.approvers[path] for path, way in ways.items() if way is Way.APPROVER}

@@ -14,10 +14,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
-from delegation_audit.journal.records.statement import FAILED, NOT_ALLOWED, PASSED, TIMED_OUT, Result, Statement
-from delegation_audit.trust.evidence import Update, Witnessed
+from delegation_audit.journal.records.statement import (
+    FAILED,
+    NOT_ALLOWED,
+    PASSED,
+    TIMED_OUT,
+    VERSION,
+    Result,
+    Statement,
+)
+from delegation_audit.trust.commits import NewCommits, Stray, strays
+from delegation_audit.trust.evidence import Witnessed
 from delegation_audit.trust.grant import Gap
-from delegation_audit.trust.require import TO_RUN, Delivery, Requirement, Way
+from delegation_audit.trust.require import TO_RUN, Change, Delivery, Requirement, Way
 
 
 class TaskStanding(NamedTuple):
@@ -38,16 +47,17 @@ class Account(NamedTuple):
     standings: list[TaskStanding]
     flaky: list[Result]
     passed_over: list[str]  # why each statement that does not count does not
+    strays: Sequence[Stray] = ()  # see `with_commits`
 
     @property
     def lands(self) -> bool:
-        return not self.unaccounted and not self.requirement.invalid
+        return not (self.unaccounted or self.requirement.invalid or self.strays)
 
 
 def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, policy: Policy) -> Account:
     """Accounts for each path of a change. `statements` is None where no witness is asked for."""
     update = requirement.change.update
-    reasons = [why_not_counted(statement, update, policy) for statement, _ in statements or ()]
+    reasons = [why_not_counted(statement, requirement.change, policy) for statement, _ in statements or ()]
     counted = [said.statement for said, why in zip(statements or (), reasons, strict=True) if why is None]
     standings = [
         TaskStanding(delivery, delivery.gap) if statements is None else standing_of(delivery, requirement, counted)
@@ -69,13 +79,21 @@ def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, pol
     )
 
 
-def why_not_counted(statement: Statement, update: Update, policy: Policy) -> str | None:
-    """Why a statement does not count for an update, as the end of a sentence that starts "a statement"."""
-    conditions = statement.conditions
+def with_commits(account: Account, new: NewCommits, policy: Policy) -> Account:
+    """Adds to an account of the two end trees what the commits between them answer for."""
+    refused = {*account.unaccounted, *account.requirement.invalid}
+    return account._replace(strays=list(strays(new, account.requirement, refused, policy)))
+
+
+def why_not_counted(statement: Statement, change: Change, policy: Policy) -> str | None:
+    """Why a statement does not count for a change, as the end of a sentence that starts "a statement"."""
+    update, conditions = change.update, statement.conditions
     if statement.tree != update.new_tree:
         return f"is about the tree {statement.tree[:12]}"
-    if conditions is None:
-        return "is of format 1, which accounts for nothing new: upgrade delegation-audit in CI"
+    if conditions is None or (statement.version < VERSION and not change.is_past):
+        return (
+            f"is of format {statement.version}, which accounts for nothing new: upgrade the witness's delegation-audit"
+        )
     if conditions.base_tree != update.old_tree:
         return "was made against another base than the ref's tip"
     if conditions.settings != policy.witness:

@@ -59,7 +59,7 @@ class Plan(NamedTuple):
 
 
 class CommitChange(NamedTuple):
-    """What one commit adds to an update. A clean merge adds nothing, and a squash is given as the commits behind it."""
+    """What one commit adds to an update. A clean merge adds nothing, and a squash is given as a merge of its branch."""
 
     id: str
     entries: Mapping[str, str]  # the mode and the object that it gives to each path
@@ -69,6 +69,7 @@ class CommitChange(NamedTuple):
     has_signature: bool = False  # anyone's
     was_squashed: bool = False  # it has landed as part of a branch, and comes now without the rest of that
     problem: str | None = None  # with its signature
+    misplaced: Collection[str] = ()  # of an unsigned merge: signed paths that differ from the one merge of its ends
 
 
 class ChangeApproval(NamedTuple):

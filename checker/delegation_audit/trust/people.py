@@ -21,7 +21,7 @@ def counts(commit: CommitChange) -> bool:
 def committed_paths(update: Update, people: People) -> Committed:
     """A signed commit lands whole: one of its paths that an unsigned commit changes too needs another account."""
     signed = [commit for commit in people.commits if counts(commit)]
-    unsigned_paths = {path for commit in people.commits if not counts(commit) for path in commit.entries}
+    unsigned_paths = _unsigned_paths(people)
     committed = Committed({}, {})
     for commit in signed:
         for path, entry in commit.entries.items():
@@ -31,6 +31,16 @@ def committed_paths(update: Update, people: People) -> Committed:
             elif path in update.changes or entry != people.unchanged.get(path):
                 committed.disturbed[path] = commit.id
     return committed
+
+
+def only_signed_paths(people: People) -> set[str]:
+    """The paths that signed commits change and no other does, whether or not they end up changed."""
+    return {path for commit in people.commits if counts(commit) for path in commit.entries} - _unsigned_paths(people)
+
+
+def _unsigned_paths(people: People) -> set[str]:
+    unsigned = (commit for commit in people.commits if not counts(commit))
+    return {path for commit in unsigned for path in (*commit.entries, *commit.misplaced)}
 
 
 def approved_paths(

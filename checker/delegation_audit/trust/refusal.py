@@ -10,12 +10,14 @@ from delegation_audit.journal.records.statement import PASSED
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.journal.rules.protection import (
     CHANGE_UNACCOUNTED,
+    COMMIT_UNACCOUNTED,
     EARLIER_TESTS_FAIL,
     SUBMISSION_INVALID,
     WITNESS_FLAKY,
     WITNESS_MISSING,
 )
 from delegation_audit.trust import people
+from delegation_audit.trust.commits import Stray
 from delegation_audit.trust.decide import Account, TaskStanding
 from delegation_audit.trust.evidence import CommitChange, VoidChange
 from delegation_audit.trust.grant import Gap
@@ -81,6 +83,8 @@ def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Find
             yield _unwitnessed(account, standing, paths)
     if rest:
         yield _unaccounted(account, policy, rest, since)
+    if account.strays:
+        yield _strayed(account)
     tree = account.requirement.change.update.new_tree
     for result in account.flaky:
         message = f"{result.name} has both passed and failed on the tree {tree[:12]}: {clip(result.check)}"
@@ -182,7 +186,7 @@ def _unaccounted(account: Account, policy: Policy, paths: list[str], since: str)
     ref, changes = change.update.ref, change.update.changes
     heading = f"{printable(ref)} is protected, and nothing accounts for {len(paths):,} of the paths that change{since}"
     lines = [heading, *reasons(account, policy, paths), *_void_signatures(change.people.commits, paths)]
-    lines += [*_void_changes(change.people.void_changes, paths), _OWN_WORK]
+    lines += [*_misplacing(change.people.commits, paths), *_void_changes(change.people.void_changes, paths), _OWN_WORK]
     entries = (f"{path}\0{changes[path].new if path in changes else ''}" for path in paths)
     at = at_file(None, "\0".join([ref, *entries]))
     return finding(CHANGE_UNACCOUNTED, None, at, "\n".join(lines))._replace(listed=True)
@@ -208,10 +212,47 @@ def _void_signatures(commits: Sequence[CommitChange], paths: list[str]) -> Itera
         yield f"The commit {commit.id[:12]} is signed, but {why}"
 
 
+def _misplacing(commits: Sequence[CommitChange], paths: list[str]) -> Iterator[str]:
+    merges = [commit for commit in commits if not set(paths).isdisjoint(commit.misplaced)]
+    for merge in merges[:_MOST_COMMITS]:
+        yield (
+            f"The unsigned merge {merge.id[:12]} has {_listed(sorted(merge.misplaced))} otherwise than one clean merge "
+            "of the signed commits and the ref would. Merge the ref's tip straight into the last signed commit"
+        )
+
+
 def _void_changes(changes: Sequence[VoidChange], paths: list[str]) -> Iterator[str]:
     about_paths = [void for void in changes if not void.signed.change.paths.keys().isdisjoint(paths)]
     for signed, problem in about_paths[:_MOST_COMMITS]:
         yield f"The signed change {signed.name} {problem}"
+
+
+def stray_lines(strays: Sequence[Stray]) -> list[str]:
+    """A line for each commit that does what nothing accounts for."""
+    lines = [f"{stray.commit[:12]} {_how_it_strays(stray)}" for stray in strays[:_MOST_REASONS]]
+    return [*lines, f"and {len(strays) - len(lines):,} more"] if len(strays) > len(lines) else lines
+
+
+def _how_it_strays(stray: Stray) -> str:
+    if stray.is_unrelated:
+        return "is unsigned, and starts or merges a history that has nothing in common with the ref's"
+    faults = []
+    if stray.paths:
+        faults.append(f"is unsigned, and changes {_listed(stray.paths)}")
+    if stray.spends:
+        tasks = _listed([f"{key.plan}/{key.task}" for key in stray.spends])
+        faults.append(f"has a submission of {tasks}, which this update would spend and does not deliver")
+    return "; it ".join(faults)
+
+
+def _strayed(account: Account) -> Finding:
+    ref, strays = account.requirement.change.update.ref, account.strays
+    heading = (
+        f"{printable(ref)} is protected, and nothing accounts for {len(strays):,} of the commits that it would gain"
+    )
+    lines = [heading, *stray_lines(strays), "Each commit answers for what it does, even if a later one puts that back"]
+    at = at_file(None, " ".join([ref, *sorted(stray.commit for stray in strays)]))
+    return finding(COMMIT_UNACCOUNTED, None, at, "\n".join(lines))._replace(listed=True)
 
 
 def no_commit(ref: str, new: str) -> Finding:

@@ -14,7 +14,7 @@ from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.checks import Check
 from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.files import is_inside
-from delegation_audit.journal.records.policy import Policy, Protect
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.statement import NOT_ALLOWED, SIGNED_OFF, UNSIGNED, ContractRef, Result
 from delegation_audit.journal.records.submission import FOLDER, Submission
 from delegation_audit.journal.records.surface import surface_of
@@ -55,6 +55,7 @@ class Change(NamedTuple):
     people: People = People()
     history: History = MappingProxyType({})
     is_protected: bool = True  # otherwise nothing is bound to a ref, and the account is only for a reader
+    is_past: bool = False  # it has landed, maybe under an earlier release
 
 
 class TaskPaths(NamedTuple):
@@ -118,12 +119,13 @@ class Requirement(NamedTuple):
 
 
 def require(change: Change, policy: Policy, now: float) -> Requirement:
-    update, kinds, protect = change.update, change.kinds, policy.protect or Protect(())
+    update, kinds = change.update, change.kinds
     committed = people.committed_paths(update, change.people)
-    approved = people.approved_paths(update, change.people.approvals, change.history, protect.approval_days, now)
+    approved = people.approved_paths(update, change.people.approvals, change.history, policy.approval_days, now)
     approved = {path: by for path, by in approved.items() if path not in kinds.policy}
     paths = sorted({*update.changes, *committed.disturbed})
-    by_policy = dict(_by_policy(change, protect, paths))
+    deleted = [path for path in paths if is_among_submissions(path) and _is_gone(path, update)]
+    settled = by_policy(paths, kinds, policy) | dict.fromkeys(deleted, Way.SUBMISSION)
     for_tasks = work_among(paths, kinds)
     deliveries = [
         delivery
@@ -131,7 +133,7 @@ def require(change: Change, policy: Policy, now: float) -> Requirement:
         for delivery in _deliveries(change, policy, submitted, for_tasks, now)
     ]
     requirement = Requirement(
-        change, paths, committed.disturbed, by_policy, committed.signers, approved, deliveries, {}, {}
+        change, paths, committed.disturbed, settled, committed.signers, approved, deliveries, {}, {}
     )
     return requirement._replace(invalid=dict(_invalid(requirement)), checks=_checks(requirement, policy))
 
@@ -158,19 +160,19 @@ def _is_open_to_tasks(path: str, kinds: PathKinds) -> bool:
     return path not in kinds.policy and path not in kinds.judges and not is_among_submissions(path)
 
 
-def _by_policy(change: Change, protect: Protect, paths: Iterable[str]) -> Iterator[tuple[str, Way]]:
-    open_paths = surface_of(protect.open_paths)
-    for path in paths:
-        sides = change.update.changes.get(path)
-        if path in change.kinds.policy or path in change.kinds.judges:
-            continue
-        if is_among_submissions(path):
-            if sides is None or sides.is_deleted:
-                yield path, Way.SUBMISSION
-        elif path in change.kinds.records:
-            yield path, Way.RECORDS
-        elif open_paths.covers(path):
-            yield path, Way.OPEN
+def by_policy(paths: Iterable[str], kinds: PathKinds, policy: Policy) -> dict[str, Way]:
+    """Those of some paths that anyone may change: records in a plan's folder, and `open_paths`."""
+    open_paths = surface_of(policy.protect.open_paths if policy.protect else ())
+    return {
+        path: Way.RECORDS if path in kinds.records else Way.OPEN
+        for path in paths
+        if _is_open_to_tasks(path, kinds) and (path in kinds.records or open_paths.covers(path))
+    }
+
+
+def _is_gone(path: str, update: Update) -> bool:
+    """Whether the update deletes a path, or only signed commits that it puts back had it."""
+    return path not in update.changes or update.changes[path].is_deleted
 
 
 def _invalid(requirement: Requirement) -> Iterator[tuple[str, str]]:

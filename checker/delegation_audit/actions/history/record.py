@@ -14,6 +14,7 @@ from delegation_audit.actions.history.wording import unaccounted_gap
 from delegation_audit.errors import CannotCheck, Moved
 from delegation_audit.journal.records.landing import LATE, Landing
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.journal.records.statement import Envelope
 from delegation_audit.store import statement_sharing
 from delegation_audit.store.landings import chain, recorder, sharing
@@ -27,6 +28,10 @@ from delegation_audit.system.git.transfer import default_remote, fetch_refs
 from delegation_audit.system.lock import folder_lock
 
 _ATTEMPTS = 30  # each is lost only to another job that got through
+_LISTS_A_WITNESS = (
+    "an unsigned statement counts for nothing where the policy lists a witness's key. "
+    "A person can give that key to the job that records, which then signs the statement"
+)
 
 
 class Recorded(NamedTuple):
@@ -98,6 +103,8 @@ def missing_landings(past: Past, ref: str, request: Request, outcome: Outcome) -
         start = None  # the range begins before the protection does
     span = Span(ref, spans_of(past, ref, start, end).spans[-1].start, tip)
     rejudge = Rejudge(past, span)
+    if request.witnessed and rejudge.policy_at_start().lines_of(WITNESS):
+        outcome.notes.append(_LISTS_A_WITNESS)
     evidence = rejudge.at_hand._replace(vouched=[request.witnessed.statement] if request.witnessed else [])
     for gap in route(repo, past.entries(ref), span.start, tip).steps:
         if gap.link or gap.new is None or (gap.old and repo.reaches([gap.old], end)):

@@ -4,16 +4,19 @@ The first of these under which the update is accounted for decides:
 
 1. The time of a signed statement about it, or of a later signature that it rests on.
 2. Now. What still holds needs no date.
-3. What the landing claims: its time, its unsigned statement and the policy that it names. The verdict is then only
-   claimed, unless it also holds at the time of the next signed statement, which came after it.
+3. The approvals that the signed statement names, at its time. So a withdrawal that was published later fails nothing.
+4. What the landing claims: its time, the approvals that it kept, and the policy that it names; and its unsigned
+   statement, where that policy lists no witness's key. The verdict is then only claimed, unless it also holds at the
+   time of the next signed statement, which came after it.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
+from delegation_audit.actions.history.moment import Moment, moment_of, overtaken
 from delegation_audit.actions.history.past import Past
 from delegation_audit.actions.history.policies import in_force
 from delegation_audit.actions.history.route import Step
@@ -22,12 +25,14 @@ from delegation_audit.actions.protect.hindsight import Hindsight
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.model.signatures import verify_document
-from delegation_audit.journal.records.documents import parse_time, seconds_of
+from delegation_audit.journal.records.documents import seconds_of
 from delegation_audit.journal.records.landing import LATE, NOT_ENFORCED, Landing
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.journal.records.statement import Statement
-from delegation_audit.store import statements
+from delegation_audit.journal.rules.protection import COMMIT_UNACCOUNTED
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.refs import RefView
 from delegation_audit.system import ssh
@@ -51,6 +56,7 @@ class Verdict(NamedTuple):
     judge: Judge | None  # None where the ref was rewound or deleted
     signed_time: float | None = None  # of a witness's statement about it
     claim: str | None = None  # the unsigned thing that it depends on
+    overtaken: Sequence[ApprovalFile] = ()  # dated before it landed and published too late, they would have stopped it
 
     @property
     def passes(self) -> bool:
@@ -62,6 +68,8 @@ class _Terms(NamedTuple):
     policy: Policy
     vouched: Sequence[Statement] | None = None
     approvals_until: float | None = None  # those that were signed later are left out
+    left_out: Collection[str] = ()  # and so are the approvals with these ids
+    only_kept_by: Landing | None = None  # and any that this landing's own evidence lacks
 
 
 class Rejudge:
@@ -86,7 +94,7 @@ class Rejudge:
     def landed(
         self, step: Step, landing: Landing, vouched: Statement | None, next_signed: Callable[[Policy], float | None]
     ) -> Verdict:
-        """By the landing's own evidence, or else by all that is at hand. `next_signed` is the time of rule 3.
+        """By the landing's own evidence, or else by all that is at hand. `next_signed` is the time of rule 4.
 
         Where the start lies inside the landing, the part after the start is tried by itself first.
         """
@@ -105,7 +113,7 @@ class Rejudge:
         return verdict
 
     def judge(self, step: Step, evidence: Evidence, landing: Landing | None = None) -> Verdict:
-        """By the rules 1 to 3."""
+        """The verdict on one update, by the rules 1 to 4."""
         stated = _Terms(
             landing.seconds if landing else self._now, self._policy_then(step, landing), evidence.vouched or None
         )
@@ -113,7 +121,8 @@ class Rejudge:
             outcome = _outcome(stated)
             outcome.add([refusal.not_forward(self._ref, step.old or "nothing", step.new)], step.new or step.old)
             return Verdict(step, outcome, None)
-        signed = self.signed_time(step.old, step.new, evidence, stated.policy)
+        moment = moment_of(evidence.refs, step.old, step.new, stated.policy)
+        signed = moment.time if moment else None
         if landing and landing.verdict == NOT_ENFORCED:
             as_pushed = self._attempt(step, evidence, stated)
             if not as_pushed.passes:
@@ -124,50 +133,66 @@ class Rejudge:
             unclaimed = today if today.passes else unclaimed
         if unclaimed.passes:
             return unclaimed._replace(signed_time=signed)
+        landed_at = max(stated.time, signed or 0)
+        is_fixed = moment is not None and bool(moment.statement.plans)
+        if moment and is_fixed and (witnessed := self._as_witnessed(step, evidence, landing, moment)).passes:
+            return witnessed._replace(signed_time=signed, overtaken=_overtaken(unclaimed, witnessed, landed_at))
         refusals = []
-        for terms in self._claimed_terms(step, landing, stated):
+        for terms in self._claimed_terms(step, landing, stated, is_fixed):
             verdict = self._from(step, evidence, terms._replace(time=max(terms.time, signed or 0)))
             if verdict.passes:
                 is_unsigned = verdict.judge and any(task.is_unsigned for task in verdict.judge.basis.tasks)
-                return verdict._replace(signed_time=signed, claim=UNSIGNED_STATEMENT if is_unsigned else UNSIGNED_TIME)
+                claim = UNSIGNED_STATEMENT if is_unsigned else UNSIGNED_TIME
+                late = _overtaken(unclaimed, verdict, landed_at)
+                return verdict._replace(signed_time=signed, claim=claim, overtaken=late)
             refusals.append(verdict)
         return refusals[0]._replace(signed_time=signed)
 
-    def _at(self, step: Step, evidence: Evidence, landing: Landing | None, time: float) -> Verdict:
-        """With nothing that is only claimed.
+    def _at(
+        self, step: Step, evidence: Evidence, landing: Landing | None, time: float, left_out: Collection[str] = ()
+    ) -> Verdict:
+        """The verdict at a time, with nothing that is only claimed.
 
         Which policy governed another ref is a claim. So the update has to hold under the one in force at that time too.
         """
         then = self._policy_then(step, landing)
-        verdict = self._from(step, evidence, _Terms(time, then))
+        verdict = self._from(step, evidence, _Terms(time, then, left_out=left_out))
         if verdict.passes and self._by_default and (later := self._policy_in_force(step, landing, time)) != then:
-            under_later = self._from(step, evidence, _Terms(time, later))
+            under_later = self._from(step, evidence, _Terms(time, later, left_out=left_out))
             return verdict if under_later.passes else under_later
         return verdict
 
+    def _as_witnessed(self, step: Step, evidence: Evidence, landing: Landing | None, moment: Moment) -> Verdict:
+        """By the plans as the witness read them. An approval that came later counts, unless it is in the way."""
+        evidence, left_out = evidence._replace(refs=moment.set_back(evidence.refs)), frozenset[str]()
+        while True:
+            verdict = self._at(step, evidence, landing, moment.time, left_out)
+            unread = moment.unread(verdict.judge) if verdict.judge and not verdict.passes else None
+            if unread is None:
+                return verdict
+            left_out |= {unread.approval.id}
+
     def signed_time(self, old: str | None, new: str, evidence: Evidence, policy: Policy) -> float | None:
-        """When a listed witness first saw the new tree pass against the old one."""
-        old_tree, new_tree = self._repo.tree(old).id, self._repo.tree(new).id
-        times = []
-        for stored in statements.for_tree(evidence.refs, new_tree, policy.witnesses or (), ssh.verify):
-            said = stored.statement
-            if stored.by and said and said.conditions and said.conditions.base_tree == old_tree:
-                finished = parse_time(said.finished)
-                if finished:
-                    times.append((not said.passed, finished.timestamp()))
-        return min(times)[1] if times else None
+        """The time of a listed witness's statement about an update."""
+        moment = moment_of(evidence.refs, old, new, policy)
+        return moment.time if moment else None
 
     def _is_forward(self, old: str, new: str) -> bool:
         return self._repo.commit(old) is not None and self._repo.reaches([new], old)
 
     # The terms
 
-    def _claimed_terms(self, step: Step, landing: Landing | None, stated: _Terms) -> Iterator[_Terms]:
-        """A server knew the time. For any other update, the new tip's date may come nearer."""
+    def _claimed_terms(self, step: Step, landing: Landing | None, stated: _Terms, is_fixed: bool) -> Iterator[_Terms]:
+        """What a landing may claim. `is_fixed` says whether a signed statement names the approvals of the moment.
+
+        A server knew the time, and which approvals it had. For any other update, the new tip's date may come nearer.
+        """
         if landing or stated.vouched:
             yield stated
         if landing and landing.verdict != LATE:
             yield stated._replace(approvals_until=stated.time)
+            if not is_fixed:
+                yield stated._replace(only_kept_by=landing)
             return
         yield stated._replace(time=min(self._repo.objects.committed_at(step.new or ""), stated.time))
         if self._by_default and landing is None:
@@ -209,17 +234,35 @@ class Rejudge:
     def _attempt(self, step: Step, evidence: Evidence, terms: _Terms) -> Verdict:
         assert step.new is not None
         later_copies = partial(self._past.copies_of_plan, policy=terms.policy, tip=self._end)
-        was_there = partial(self._was_there, step.new, terms.approvals_until)
+        was_there = partial(self._was_there, step.new, terms)
         hindsight = Hindsight(terms.time, later_copies, was_there, evidence.branches, step.after)
         default_tip = self._past.default.tip if self._by_default and self._past.default else None
-        sources = EvidenceSources(evidence.refs, list, default_tip, terms.vouched, hindsight)
+        if landing := terms.only_kept_by:
+            hindsight = hindsight._replace(later_copies=lambda _: ())
+            default_tip = landing.default_tip if self._repo.commit(landing.default_tip or "none") else default_tip
+        # Anyone can make up an unsigned statement, and a team that lists a witness has no need of one.
+        vouched = None if terms.policy.lines_of(WITNESS) else terms.vouched
+        sources = EvidenceSources(evidence.refs, list, default_tip, vouched, hindsight)
         auditor, new = Context(self._repo, terms.policy).auditor, commit_named(self._repo, step.new)
         judge = Judge(self._past.merges, auditor, sources, self._ref, step.old, new)
-        outcome = _outcome(terms)
-        outcome.add(refusal.findings(judge.account, terms.policy), step.new)
+        findings = list(refusal.findings(judge.account, terms.policy))
+        outcome = _outcome(terms._replace(policy=self._with_later_waivers(terms.policy, findings)))
+        outcome.add(findings, step.new)
         return Verdict(step, outcome, judge)
 
-    def _was_there(self, new: str, until: float | None, file: ApprovalFile) -> bool:
+    def _with_later_waivers(self, policy: Policy, findings: Sequence[Finding]) -> Policy:
+        """The policy, with the waivers of commits that strayed which a committer has added since.
+
+        Release 0.3.0 let such commits land, so nobody could have waived them in time.
+        """
+        strayed = [fault.fingerprint for fault in findings if fault.rule == COMMIT_UNACCOUNTED.name]
+        if not strayed or self._past.given:
+            return policy
+        latest = self._past.policies(self._ref, self._past.tip(self._ref)).trusted[-1:]
+        later = {mark: waiver for _, own in latest for mark, waiver in own.on_day(utc_day(self._now)).waivers.items()}
+        return policy._replace(waivers={**policy.waivers, **{mark: later[mark] for mark in strayed if mark in later}})
+
+    def _was_there(self, new: str, terms: _Terms, file: ApprovalFile) -> bool:
         """An approval names the tip that its signer saw, so git's history says whether it is from before an update.
 
         One that nobody who was ever listed has signed says nothing, since anyone could have added it since.
@@ -229,12 +272,19 @@ class Rejudge:
             return True
         if opening.base == new or not self._is_forward(opening.base, new):
             return False
-        if until is not None and seconds_of(file.approval.signed_at) > until:
+        if terms.approvals_until is not None and seconds_of(file.approval.signed_at) > terms.approvals_until:
+            return False
+        if terms.left_out and file.approval.id in terms.left_out:
             return False
         if file.by:
             return True
         listed = self._approvers_up_to(self._past.default.tip if self._by_default and self._past.default else new)
         return not verify_document(file.approval, listed, ssh.verify).problem
+
+
+def _overtaken(refusal: Verdict, passing: Verdict, landed_at: float) -> list[ApprovalFile]:
+    late = overtaken(refusal.judge, passing.judge) if refusal.judge and passing.judge else ()
+    return [file for file in late if seconds_of(file.approval.signed_at) <= landed_at]
 
 
 def _outcome(terms: _Terms) -> Outcome:

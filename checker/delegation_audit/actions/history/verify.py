@@ -195,6 +195,9 @@ def _exceptions(verdict: Verdict, landing: Landing | None) -> Iterator[str]:
         rules = {fault.rule for fault in refusal.findings(judge.account, policy)}
         for rule in sorted(rules & policy.rules.keys()):
             yield f"the policy {'turns off' if policy.rules[rule] == OFF else 'only warns of'} {rule}"
+    for approval, by in verdict.overtaken:
+        what = "withdrew the approval" if approval.withdraws else "signed another approval"
+        yield f"{by or 'a former approver'} {what} of {approval.plan} at {approval.when}, which was published too late"
     for waiver in verdict.outcome.exceptions:
         until = f", until {waiver.until}" if waiver.until else ""
         who = waiver.by or "someone who is not on record"

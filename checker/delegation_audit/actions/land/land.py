@@ -4,20 +4,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions import submit as submitting
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.land.branch import (
-    bring_up_to_date,
     push,
     push_for_witness,
-    uncommitted,
-    unfinished_operation,
 )
 from delegation_audit.actions.protect import targets
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.refs import judge_for_branch
 from delegation_audit.actions.protect.remote import Remote
 from delegation_audit.actions.protect.sources import sources_in_clone
+from delegation_audit.actions.submit.submit import Request, submit
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import WITNESS
@@ -26,6 +23,7 @@ from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import STATEMENTS, fetch_listed
 from delegation_audit.store.run_reports import Run
+from delegation_audit.system.git.current_branch import bring_up_to_date, uncommitted, unfinished_operation
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import named_or_default_remote, remote_refs
 from delegation_audit.system.git.walks import commit_named
@@ -103,7 +101,9 @@ class _Attempt:
         return self._push(head)
 
     def _refusal_of_submit(self) -> Result | None:
-        done = submitting.submit(self._repo(), [], [], self.ref)
+        done = submit(self._repo(), Request(ref=self.ref))
+        for task in done.dropped:
+            self._say(f"dropped {task} from the submission, since its work has left this branch")
         for submission in done.added.values():
             self._say(f"submitted {', '.join(submission.tasks)} of {submission.plan}")
         if done.asked:
@@ -122,7 +122,7 @@ class _Attempt:
         judge = self._judge(head)
         if left_out := _in_surfaces(judge, uncommitted(self._repo())):
             return _not_committed(left_out)
-        if not _only_waits(judge):
+        if not judge.only_lacks_witness:
             return self._conclude(judge, run, listed)
         if not self._policy.lines_of(WITNESS):
             way_on = (
@@ -152,7 +152,7 @@ class _Attempt:
             if listed.get(statement_ref) != judged:
                 judged = listed.get(statement_ref)
                 judge = self._judge(head)
-                if not _only_waits(judge):
+                if not judge.only_lacks_witness:
                     return listed if judge.account.lands else self._with_report(run, statement_ref)
             if time.monotonic() > self._deadline:
                 raise CannotCheck(
@@ -188,7 +188,7 @@ class _Attempt:
         return judge
 
     def _conclude(self, judge: Judge, run: Run, listed: Mapping[str, str]) -> Result | None:
-        outcome = _outcome(judge)
+        outcome = judge.outcome()
         if not outcome.errors:
             return self._push(judge.new)
         log = run_reports.fetch(self._repo(), self._remote, run, listed[run.ref]) if run.ref in listed else []
@@ -197,7 +197,7 @@ class _Attempt:
             return Result(
                 False, lines or ["the log is with the CI job that signed"], outcome, f"mend the code, {_AGAIN}"
             )
-        if _only_waits(judge):
+        if judge.only_lacks_witness:
             way_on = f"if the cause is in this branch, mend it, {_AGAIN}. Otherwise ask a person to look at the witness"
             return Result(False, lines, None, way_on)
         return Result(False, lines, outcome, f"do what the hint says, {_AGAIN}")
@@ -228,18 +228,3 @@ def _not_committed(paths: list[str]) -> Result:
     return Result(
         False, lines, way_on="commit that, or `git stash --include-untracked` if it is not to land; land again"
     )
-
-
-def _outcome(judge: Judge) -> Outcome:
-    """A rollout's `enforce = false` is no reason to land what would be refused."""
-    outcome = Outcome(judge.policy._replace(enforce=True))
-    outcome.add(judge.findings(), judge.new.id)
-    return outcome
-
-
-def _only_waits(judge: Judge) -> bool:
-    """Whether the change is refused, and a witness is all that it lacks."""
-    account = judge.account
-    if account.requirement.invalid or not _outcome(judge).errors:
-        return False
-    return all(path in account.nearest and account.nearest[path].gap is Gap.UNWITNESSED for path in account.unaccounted)

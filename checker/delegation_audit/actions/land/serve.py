@@ -30,7 +30,6 @@ from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo, setting
 from delegation_audit.system.git.transfer import Rewound, remote_refs
 from delegation_audit.system.sandbox.bubblewrap import isolation_problem
-from delegation_audit.trust.grant import Gap
 
 Say = Callable[[Sequence[str]], None]
 _HEADS = "refs/heads/"
@@ -188,7 +187,7 @@ class _Server:
 
 
 def _agenda(repo: Repo, branch: _Branch) -> Agenda | None:
-    """None unless the branch submits a task that lacks only a witness."""
+    """What to run for a branch, or None unless a witness is all that it lacks. So nothing unapproved is ever run."""
     tip, base = branch.run
     fork = repo.merge_base(base, tip)
     if fork is None or fork == tip:
@@ -197,10 +196,7 @@ def _agenda(repo: Repo, branch: _Branch) -> Agenda | None:
     if not any(change.is_added for change in changes.values()):
         return None
     agenda = agenda_for(repo, [], tip, base, branch.ref, None)
-    due = {delivery.name for delivery in agenda.requirement.due}
-    standings = agenda.judge.account.standings
-    is_due = any(standing.gap is Gap.UNWITNESSED and standing.delivery.name in due for standing in standings)
-    return agenda if is_due else None
+    return agenda if agenda.judge.only_lacks_witness else None
 
 
 def _leads_to(repo: Repo, commit: str, later: str) -> bool:

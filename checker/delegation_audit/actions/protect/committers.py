@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
+from delegation_audit.actions.protect.own_changes import OwnChanges, entries_of
 from delegation_audit.journal.model.signatures import Verify
-from delegation_audit.journal.records.changes import ABSENT_MODE, PathChange
+from delegation_audit.journal.records.changes import PathChange
 from delegation_audit.journal.records.policy import Protect
 from delegation_audit.store.commit_signers import signature_of, verify_commit
 from delegation_audit.system.git import pathspecs
@@ -31,7 +32,7 @@ class CommitReader:
         self._merges = merges
         self._repo = repo = merges.repo
         self._old = old
-        self._changes: dict[str, dict[str, PathChange]] = {}
+        self.changes = OwnChanges(merges)
         self._protect = protect
         self._verified = cache(lambda commit: verify_commit(repo, commit, protect, verify, now))
         self._ref_changes = cache(self._read_ref_changes)
@@ -45,18 +46,24 @@ class CommitReader:
         verified = self._verified(commit)
         return verified is not None and verified.principal is not None
 
-    def people(self, update: Update, commits: Sequence[Commit]) -> People:
-        """`commits` come parents first. Where none has a signature, none is looked into."""
-        with_signature = {commit.id for commit in commits if self.has_signature(commit.id)}
+    def people(self, update: Update, commits: Sequence[Commit], squashes: Collection[str] = ()) -> People:
+        """What people have signed of some commits, parents first. Where none has a signature, none is looked into.
+
+        `squashes` are those among them that are given as the merge of the branch that they squash.
+        """
+        with_signature = {commit.id for commit in commits if self.has_signature(commit.id)}.difference(squashes)
         if not with_signature:
             return People()
-        self.read(commits)
+        self.changes.read(commits)
         forks: dict[str, frozenset[str]] = {}  # by commit, where its own history meets the ref's
         for commit in commits:
             forks[commit.id] = frozenset[str]().union(*(forks.get(parent, [parent]) for parent in commit.parents))
         merged_in = self._merged_in(commits, forks)
         # With its branch's tip, as in a stack, a commit brings what the squash did. `_was_undone` looks after that.
         squashed = {commit for commit, tips in self._squashed_before(with_signature).items() if tips.isdisjoint(forks)}
+        signed = [commit for commit in commits if commit.id in with_signature and self.is_by_committer(commit.id)]
+        signed_paths = {path for commit in signed for path in self.changes.of(commit)}
+        misplaced = self._misplaced(commits, {commit.id for commit in signed}, signed_paths)
         described = []
         for commit in commits:
             verified = self._verified(commit.id) if commit.id in with_signature else None
@@ -64,48 +71,39 @@ class CommitReader:
             described.append(
                 CommitChange(
                     commit.id,
-                    {path: change.new for path, change in self._changes[commit.id].items()},
+                    {path: change.new for path, change in self.changes.of(commit).items()},
                     signer,
                     is_delegates=bool(commit.delegations),
                     was_undone=signer is not None and self._was_undone(commit, forks[commit.id], merged_in),
                     has_signature=commit.id in with_signature,
                     was_squashed=commit.id in squashed,
                     problem=verified.problem if verified else None,
+                    misplaced=misplaced.get(commit.id, ()),
                 )
             )
-        signed_paths: set[str] = set()
-        for commit_change in described:
-            if commit_change.signer:
-                signed_paths.update(commit_change.entries)
         put_back = signed_paths - update.changes.keys()
-        return People(described, unchanged=self._entries(update.new_tree, put_back))
+        return People(described, unchanged=entries_of(self._repo, update.new_tree, put_back))
 
-    def paths_of(self, commit: Commit) -> Collection[str]:
-        self.read([commit])
-        return self._changes[commit.id].keys()
+    def _misplaced(self, commits: Sequence[Commit], signed: set[str], paths: set[str]) -> dict[str, set[str]]:
+        """By unsigned merge, those of the signed paths that it has otherwise than the one clean merge of its ends.
 
-    def read(self, commits: Sequence[Commit]) -> None:
-        unread = [commit for commit in commits if commit.id not in self._changes]
-        plain = [commit.id for commit in unread if len(commit.parents) < 2]
-        self._changes |= {commit: {} for commit in plain}
-        if plain:
-            for commit_id, path, line in self._repo.diffs(plain, "--root"):
-                self._changes[commit_id][path] = sides_in(line)
-        self._changes |= {commit.id: self._merge_changes(commit) for commit in unread if len(commit.parents) > 1}
-
-    def _merge_changes(self, merge: Commit) -> dict[str, PathChange]:
-        """How it differs from the clean merge. Where there is none, it answers for all that differs from any parent."""
-        repo = self._repo
-        merged = self._merges.of_commits(*merge.parents) if len(merge.parents) == 2 else None
-        if merged is None:
-            changes: dict[str, PathChange] = {}
-            for parent in merge.parents:
-                changes.update(repo.path_changes(repo.tree(parent).id, merge.tree))
-            return changes
-        resolved = {
-            path: PathChange(entry, entry) for path, entry in self._entries(merge.tree, merged.conflicts).items()
-        }
-        return resolved | self._merges.repo.path_changes(merged.tree, merge.tree)
+        Its ends are the ref's commits and the signed ones that it reaches through unsigned commits alone. A series of
+        clean merges can carry a line to another place, or bring it in from another history, where one merge would not.
+        """
+        ends: dict[str, list[str]] = {}
+        misplaced = {}
+        for commit in commits:
+            if commit.id in signed:
+                ends[commit.id] = [commit.id]
+                continue
+            own = list(dict.fromkeys(end for parent in commit.parents for end in ends.get(parent, [parent])))
+            if len(commit.parents) > 1 and not signed.isdisjoint(own) and set(own) != set(commit.parents):
+                latest = self._repo.text("merge-base", "--independent", *own).split()
+                own = sorted((end for end in own if end in latest), key=lambda end: end in signed)
+                changes = self.changes.beyond_merge(commit, own)
+                misplaced[commit.id] = paths if changes is None else paths & changes.keys()
+            ends[commit.id] = own
+        return misplaced
 
     def _merged_in(self, commits: Sequence[Commit], forks: Mapping[str, frozenset[str]]) -> set[str]:
         """The ref's earlier commits that a merge of the update brings in, or has as its base."""
@@ -124,13 +122,13 @@ class CommitReader:
         if self._old is None or self._old in forks:
             return False
         repo, by_ref = self._repo, self._ref_changes(forks)
-        own = {path: change for path, change in self._changes[commit.id].items() if path in by_ref}
+        own = {path: change for path, change in self.changes.of(commit).items() if path in by_ref}
         if not own:
             return False
         fork = repo.tree(repo.merge_base(commit.id, self._old)).id
         whole = repo.path_changes(fork, commit.tree, pathspecs.at_least(own))
-        current = self._entries(repo.tree(self._old).id, own)
-        on_the_way = [self._entries(repo.tree(merged).id, own) for merged in merged_in - forks]
+        current = entries_of(repo, repo.tree(self._old).id, own)
+        on_the_way = [entries_of(repo, repo.tree(merged).id, own) for merged in merged_in - forks]
         for path, own_change in own.items():
             for change in {own_change, whole.get(path, own_change)}:
                 if change.old == change.new or self._holds(current[path], *change):
@@ -162,9 +160,3 @@ class CommitReader:
             for _, path, line in self._repo.diffs(pairs, "--root"):
                 steps.setdefault(path, set()).add(sides_in(line))
         return steps
-
-    def _entries(self, tree: str, paths: Collection[str]) -> dict[str, str]:
-        """The mode and the object of each path, which are zeros where there is no file."""
-        there = self._repo.tree_changes("", tree, pathspecs.at_least(paths)) if paths else {}
-        absent = f"{ABSENT_MODE} {'0' * len(self._repo.empty_tree)}"
-        return {path: there.get(path, absent) for path in paths}

@@ -73,13 +73,21 @@ class Grants:
         return copy
 
     def has_approved_root(self, place: Place) -> bool:
-        """Whether a listed person has approved a plan where it now lies, for this repository."""
-        if not self._update.ref:
+        """Whether a listed person has approved a plan where it now lies, for this repository.
+
+        Release 0.3.0 let a tracked plan land before its approval, so for an update of the past a later one counts too.
+        """
+        if not self._update.ref or self._is_approved_in(place, place.root):
             return True
+        others = [copy.place for copies in self.index.named(place.name) for copy in copies]
+        others += self._hindsight.later_copies(place.name) if self._hindsight else ()
+        return any(plan_id(other) == plan_id(place) and self._is_approved_in(other, place.root) for other in others)
+
+    def _is_approved_in(self, copy: Place, root: str) -> bool:
         tips = [tip for tip in (self._old, self._default_tip) if tip]
-        for approval, _, _ in self._auditor.replay(place).signatures.revisions:
+        for approval, _, _ in self._auditor.replay(copy).signatures.revisions:
             bases = [opening.base for opening in approval.openings if self._repo.commit(opening.base)]
-            if approval.root == place.root and any(self._repo.reaches(tips, base) for base in bases):
+            if approval.root == root and any(self._hindsight or self._repo.reaches(tips, base) for base in bases):
                 return True
         return False
 

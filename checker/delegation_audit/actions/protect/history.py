@@ -1,11 +1,11 @@
 """What a ref has done since a base that a person signed: all commits, a merge's sides too, with no rename detection."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 
+from delegation_audit.actions.protect.submissions import tasks_spent_by
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records import layout, limits, submission
-from delegation_audit.journal.records.files import FILE, Entry, Place, is_inside, read
+from delegation_audit.journal.records import layout, submission
+from delegation_audit.journal.records.files import Place, is_inside
 from delegation_audit.journal.records.submission import TaskKey
 from delegation_audit.system.git import pathspecs
 from delegation_audit.system.git.repo import Commit, Repo, change_in
@@ -72,13 +72,12 @@ def landed_in(repo: Repo, commits: Sequence[Commit], base: str | None = None) ->
     # Without a wildcard, git stops early in a tree whose entries are out of order.
     specs = [f":(glob){submission.FOLDER}/*", f":(literal){submission.FOLDER}"]
     for commit, path, entry in own_changes(repo, commits, base, specs):
-        if entry.startswith("100") and is_inside(path, submission.FOLDER):
-            first.setdefault(entry.split()[1], commit)
+        if is_inside(path, submission.FOLDER):
+            first.setdefault(entry, commit)
     landed: dict[TaskKey, str] = {}
-    for blob, commit in first.items():
-        with suppress(limits.LimitExceeded):
-            for task in submission.tasks_named_in(read(repo.tree(None), Entry(FILE, blob), submission.LARGEST)):
-                landed.setdefault(task, commit)
+    for entry, commit in first.items():
+        for task in tasks_spent_by(repo, entry):
+            landed.setdefault(task, commit)
     return landed
 
 

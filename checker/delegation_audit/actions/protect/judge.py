@@ -11,28 +11,30 @@ from functools import cached_property
 from delegation_audit.actions.protect import plans, squashes
 from delegation_audit.actions.protect.committers import CommitReader
 from delegation_audit.actions.protect.grants import Grants
+from delegation_audit.actions.protect.new_commits import describe_commits
 from delegation_audit.actions.protect.paths import kinds_of
 from delegation_audit.actions.protect.plan_index import Copy, touches
 from delegation_audit.actions.protect.sources import EvidenceSources
+from delegation_audit.actions.protect.submissions import read_submission
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.engine.grading import grade
 from delegation_audit.journal.model.finding import WARNING, Finding
-from delegation_audit.journal.records import submission
 from delegation_audit.journal.records.changes import Changes, PathChange
-from delegation_audit.journal.records.files import FILE, Entry, read
 from delegation_audit.journal.records.policy import Protect
-from delegation_audit.journal.records.submission import Submission
+from delegation_audit.journal.rules.protection import WITNESS_MISSING
 from delegation_audit.store import signed_changes, statements
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.landings.chain import chain_name
 from delegation_audit.store.landings.squashed import squashed_before
 from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.refs import CHANGES, LANDINGS, PLANS, STATEMENTS
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit
 from delegation_audit.system.git.walks import new_commits
 from delegation_audit.trust import propose, refusal
 from delegation_audit.trust.basis import Basis, basis_of
-from delegation_audit.trust.decide import Account, TaskStanding, decide
+from delegation_audit.trust.decide import Account, TaskStanding, decide, with_commits
 from delegation_audit.trust.evidence import PathKinds, People, Update, Witnessed
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Change, Submitted, Way, is_among_submissions, require
@@ -57,23 +59,30 @@ class Judge:
         self.update = Update(ref or "", old_tree, new.tree, repo.path_changes(old_tree, new.tree))
         self.grants = Grants(repo, auditor, sources, self.update, old, self.now)
         self._reader = CommitReader(merges, old, self._protect, auditor.verify, self.now, self._squashed_before)
-        self._squashed: list[str] = []  # the tips of the signed branches that `account` has drawn on
+        self._squashed: Collection[str] = ()  # the tips of the signed branches that `account` has drawn on
 
     # The verdict
 
     @cached_property
     def account(self) -> Account:
-        """A plan that no submission names is never opened for this."""
+        """The verdict on the update. A plan that no submission names is never opened for it."""
         change = self._change()
-        account = self.decide(change)
+        account, repeated = self.decide(change), {}
         wanted = self.update.changes.keys() & account.unaccounted
         if wanted and self.old and self._protect.lists_committers:
-            people, self._squashed = squashes.with_branches(
+            unsquashed = squashes.with_branches(
                 self._merges, self._reader, self.update, self.old, self._commits, wanted, self._branches(self.old)
             )
-            people = people._replace(approvals=change.people.approvals, void_changes=change.people.void_changes)
+            people = change.people._replace(commits=unsquashed.people.commits, unchanged=unsquashed.people.unchanged)
             account = self.decide(change._replace(people=people, kinds=self._kinds_with(people)))
-        return account
+            self._squashed = unsquashed.tips.values()
+            repeated = squashes.repeated_paths(self._merges, self._reader, self._commits, unsquashed)
+        if self.ref is None:
+            return account
+        new = describe_commits(
+            self.repo, self._reader, self.grants, self.update, self._commits, repeated, self._kinds_for
+        )
+        return with_commits(account, new, self.policy)
 
     def decide(self, change: Change) -> Account:
         return decide(require(change, self.policy, self.now), self.witnessed, self.policy)
@@ -83,6 +92,19 @@ class Judge:
         if self.policy.witnesses is not None:
             findings += [statements.invalid(self.new.tree, stored, WARNING) for stored in self.stored if stored.problem]
         return findings
+
+    def outcome(self) -> Outcome:
+        """The findings, graded. A rollout's `enforce = false` is no reason to land or run what would be refused."""
+        outcome = Outcome(self.policy._replace(enforce=True))
+        outcome.add(self.findings(), self.new.id)
+        return outcome
+
+    @property
+    def only_lacks_witness(self) -> bool:
+        """Whether the update is refused, no check of it has failed, and a passing statement would let it land."""
+        refused = grade(refusal.findings(self.account, self.policy), self.policy).errors
+        has_failed = any(standing.gap is Gap.FAILED for standing in self.account.standings)
+        return {finding.rule for finding in refused} == {WITNESS_MISSING.name} and not has_failed
 
     @cached_property
     def explained(self) -> Account:
@@ -196,6 +218,13 @@ class Judge:
         put_back = {path: PathChange(entry, entry) for path, entry in people.unchanged.items()}
         return self._kinds_of({**self.update.changes, **put_back})
 
+    def _kinds_for(self, changes: Changes) -> PathKinds:
+        """The kinds of what commits change. Most change no more than the update does, whose own kinds then serve."""
+        own = self.update.changes
+        if all(path in own and sides.new_mode == own[path].new_mode for path, sides in changes.items()):
+            return self.kinds
+        return self._kinds_of(changes)
+
     def _kinds_of(self, changes: Changes) -> PathKinds:
         old, new = self.repo.tree(self.old), self.repo.tree(self.new)
         kinds = kinds_of(self.policy, old, new, changes, self.grants.has_approved_root)
@@ -218,6 +247,9 @@ class Judge:
             return None
         signed = [Witnessed(stored.statement, stored.by) for stored in self.stored if stored.statement and stored.by]
         return signed + [Witnessed(statement, None) for statement in self._sources.vouched or ()]
+
+    def is_by_committer(self, commit: Commit) -> bool:
+        return self._reader.is_by_committer(commit.id)
 
     @cached_property
     def _commits(self) -> list[Commit]:
@@ -252,7 +284,7 @@ class Judge:
         for path, sides in update.changes.items():
             if is_among_submissions(path) and sides.is_added:
                 try:
-                    parsed = self._read_submission(path, sides)
+                    parsed = read_submission(self.repo, path, sides)
                 except ValueError as error:
                     malformed[path] = f"is no submission: {error}"
                 else:
@@ -264,11 +296,5 @@ class Judge:
                 self.grants.history.read(approval.signed.change.base, approval.signed.change.paths)
             people = people._replace(approvals=signed, void_changes=void)
         kinds = self._kinds_with(people)
-        return Change(update, kinds, submitted, malformed, people, self.grants.history.since, self.ref is not None)
-
-    def _read_submission(self, path: str, sides: PathChange) -> Submission:
-        """Raises ValueError."""
-        if not (path.startswith(f"{submission.FOLDER}/") and path.endswith(".json") and sides.is_plain):
-            raise ValueError("that is a plain file in the folder of submissions, whose name ends in .json")
-        data = read(self.repo.tree(None), Entry(FILE, sides.new_object), submission.LARGEST)
-        return submission.parse_submission(data)
+        history, is_past = self.grants.history.since, self._sources.hindsight is not None
+        return Change(update, kinds, submitted, malformed, people, history, self.ref is not None, is_past)

@@ -21,37 +21,41 @@ _VIEWS = (".html", ".svg", ".css", ".mmd")
 
 
 def kinds_of(policy: Policy, old: Tree, new: Tree, changes: Changes, is_approved: Callable[[Place], bool]) -> PathKinds:
-    """`is_approved` says whether an approval names a plan's root."""
+    """The kinds of some changed paths. `is_approved` says whether an approval names a plan at its root."""
 
     @cache
-    def is_plan(folder: str) -> bool:
-        return any(Place(tree, folder).has_records for tree in (old, new))
+    def plan_at(folder: str) -> Place | None:
+        return next((place for place in (Place(new, folder), Place(old, folder)) if place.has_records), None)
 
     @cache
-    def new_folder(folder: str) -> str | None:
-        outside, place = _outside_dwp(folder, policy), Place(new, folder)
+    def had_plan(folder: str) -> bool:
+        return Place(old, folder).has_records
+
+    @cache
+    def why_no_records(folder: str) -> str | None:
+        outside, place = _outside_dwp(folder, policy), plan_at(folder)
         entry = lookup(old, outside)
-        if not outside or (entry and entry.kind == FOLDER) or (outside == place.root and is_approved(place)):
-            return None
-        return outside
+        is_approved_there = place is not None and is_approved(place)
+        # To make, a build or a test runner, a folder can mean something just by being there.
+        is_made = bool(outside) and not (entry and entry.kind == FOLDER)
+        if is_made and not (is_approved_there and outside == Place(new, folder).root):
+            return f"it is in a plan's folder, but makes the folder {outside}, which no approval names as a root"
+        return None if is_approved_there else "it is in the folder of a plan that no listed person has approved there"
 
     records, misplaced = set(), {}
     for path, change in changes.items():
         folder = policy.globs.enclosing(path.rpartition("/")[0])
-        if folder is None or not is_plan(folder):
+        if folder is None or plan_at(folder) is None:
             continue
-        if change.is_deleted:
+        if change.is_deleted and had_plan(folder):
             records.add(path)
-        elif not (change.is_plain and _is_data(path, folder)):
+        elif not (change.is_deleted or (change.is_plain and _is_data(path, folder))):
             misplaced[path] = "it is in a plan's folder, but is not a plain file of records, prose or data"
-        elif made := new_folder(folder):
-            # To make, a build or a test runner, a folder can mean something just by being there.
-            misplaced[path] = (
-                f"it is in a plan's folder, but makes the folder {made}, which no approval names as a root"
-            )
+        elif why := why_no_records(folder):
+            misplaced[path] = why
         else:
             records.add(path)
-    return PathKinds(_policy_paths(changes, old, new), judge_paths(changes, old, new), records, misplaced)
+    return PathKinds(policy_paths(changes, old, new), judge_paths(changes, old, new), records, misplaced)
 
 
 def _outside_dwp(folder: str, policy: Policy) -> str:
@@ -70,8 +74,8 @@ def _is_data(path: str, folder: str) -> bool:
     return path.lower().endswith(endings)
 
 
-def _policy_paths(changes: Changes, *trees: Tree) -> set[str]:
-    """In any case, as a file system may read it; wherever a link leads; and any link that may have led it elsewhere."""
+def policy_paths(changes: Changes, *trees: Tree) -> set[str]:
+    """The changed paths that are the policy: in any letter case, wherever a link leads, and any link on the way."""
     followed = [Place(tree, "").follow(POLICY_FILE) for tree in trees]
     targets = {target.path if target else None for target in followed}
     own = {path for path in changes if path.partition("/")[0].casefold() == POLICY_FILE or path in targets}
@@ -81,7 +85,7 @@ def _policy_paths(changes: Changes, *trees: Tree) -> set[str]:
 
 
 def judge_paths(changes: Changes, *trees: Tree) -> set[str]:
-    """The same, for the other files that decide how a change is judged."""
+    """The changed paths that are among the other files that decide how a change is judged, or that those link to."""
     judges = {path for path, change in changes.items() if is_judge(path, _is_plain_or_gone(change))}
     links = cast(Repo, trees[0].objects.repo).kept(LinksAmongJudges).of(trees[0].id)
     for name in {*(entry.rstrip("/") for entry in JUDGES), *links}:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from delegation_audit.actions.witness.agenda import Agenda
 from delegation_audit.actions.witness.run import Job, Options, Say, run_checks
 from delegation_audit.journal.records.checks import Runs
-from delegation_audit.journal.records.statement import Conditions, Statement
+from delegation_audit.journal.records.statement import Conditions, ContractRef, PlanRead, Statement
 from delegation_audit.journal.rules.protection import EARLIER_TESTS_FAIL
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.clock import utc
@@ -35,10 +35,22 @@ def _conclude(
         results.append(result)
     base_commit, base_tree = (agenda.base.id, agenda.base.tree) if agenda.base else (None, None)
     conditions = Conditions(base_commit, base_tree, agenda.settings, setup, isolation)
-    statement = Statement(judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions)
+    statement = Statement(judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions, _plans(agenda))
     account = decide(agenda.requirement, [Witnessed(statement, None)], judge.policy)
     findings = refusal.findings(account, judge.policy)
     outcome = Outcome(judge.policy._replace(enforce=True))
     outcome.add(finding for finding in findings if finding.rule == EARLIER_TESTS_FAIL.name)
     passed = not agenda.audit.errors and not outcome.errors and all(result.is_good for result in results)
     return statement._replace(passed=passed), outcome
+
+
+def _plans(agenda: Agenda) -> dict[ContractRef, PlanRead]:
+    """How each plan stood that has a task due. `verify` holds the landing to that, and not to what came later."""
+    plans = {}
+    for delivery in agenda.requirement.due:
+        plan, copy = delivery.grant.plan, agenda.judge.grants.copy_of(delivery)
+        published = (one.checkpoint for one in (copy, *agenda.judge.grants.copies_of(delivery)) if one.checkpoint)
+        checkpoint = next((checkpoint.commit for checkpoint in published), None)
+        approvals = tuple(sorted({file.approval.id for file in plan.approvals}))
+        plans[ContractRef(plan.name, plan.root, delivery.contract.id)] = PlanRead(checkpoint, approvals)
+    return plans

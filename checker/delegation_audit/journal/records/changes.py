@@ -32,6 +32,10 @@ class PathChange(NamedTuple):
         return self.new.startswith(PLAIN_MODE)
 
     @property
+    def new_mode(self) -> str:
+        return self.new.partition(" ")[0]
+
+    @property
     def new_object(self) -> str:
         return self.new.partition(" ")[2]
 

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Mapping
 from itertools import groupby
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from delegation_audit.journal.records import documents, schemas
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.policy import WitnessSettings, witness_settings
 
-VERSION = 2
+VERSION = 3
 NAMESPACE = "delegation-audit-witness"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 PASSED, SIGNED_OFF = "passed", "signed-off"
@@ -23,6 +24,16 @@ class ContractRef(NamedTuple):
     plan: str
     root: str
     contract_id: str
+
+
+class PlanRead(NamedTuple):
+    """How a plan stood when the witness read it."""
+
+    checkpoint: str | None  # its commit. None for a plan that was tracked, or only on disk
+    approvals: tuple[str, ...]  # the id of each
+
+    def to_json(self) -> Json:
+        return self._asdict()
 
 
 class Run(NamedTuple):
@@ -93,16 +104,22 @@ class Statement(NamedTuple):
     finished: str
     passed: bool
     results: list[Result]
-    conditions: Conditions | None = None  # format 1 has none, and so accounts for nothing new
+    conditions: Conditions | None = None  # format 1 has none
+    plans: Mapping[ContractRef, PlanRead] = {}  # formats 1 and 2 have none
+    version: int = VERSION  # only the latest accounts for anything new
 
     def to_bytes(self) -> bytes:
-        about = {"version": VERSION, "commit": self.commit, "finishedAt": self.finished}
+        about = {"version": self.version, "commit": self.commit, "finishedAt": self.finished}
         about |= self.conditions.to_json() if self.conditions else {"version": 1}
         contracts = [
             {
                 "name": contract.plan,
                 "digest": {"sha256": contract.contract_id},
-                "annotations": {"root": contract.root, "results": [result.to_json() for result in results]},
+                "annotations": {
+                    "root": contract.root,
+                    **(self.plans[contract].to_json() if contract in self.plans else {}),
+                    "results": [result.to_json() for result in results],
+                },
             }
             for contract, results in groupby(self.results, lambda result: result.contract)
         ]
@@ -124,14 +141,18 @@ def parse_statement(data: bytes) -> Statement:
         raise ValueError(problem)
     (subject,) = document["subject"]
     predicate = document["predicate"]
+    about, tree = subject["annotations"], subject["digest"]["gitTree"]
     results: list[Result] = []
+    plans = {}
     for entry in predicate["configuration"]:
-        contract = ContractRef(entry["name"], entry["annotations"]["root"], entry["digest"]["sha256"])
-        results += [_result(contract, given) for given in entry["annotations"]["results"]]
+        own = entry["annotations"]
+        contract = ContractRef(entry["name"], own["root"], entry["digest"]["sha256"])
+        results += [_result(contract, given) for given in own["results"]]
+        if about["version"] > 2:
+            plans[contract] = PlanRead(own["checkpoint"], tuple(own["approvals"]))
     passed = predicate["result"] == "PASSED" and all(result.is_good for result in results)
-    about = subject["annotations"]
-    tree = subject["digest"]["gitTree"]
-    return Statement(tree, about["commit"], about["finishedAt"], passed, results, _conditions(about))
+    conditions, version = _conditions(about), int(about["version"])
+    return Statement(tree, about["commit"], about["finishedAt"], passed, results, conditions, plans, version)
 
 
 def _result(contract: ContractRef, given: Json) -> Result:

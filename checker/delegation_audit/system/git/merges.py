@@ -7,7 +7,8 @@ import hashlib
 import os
 import tempfile
 import zlib
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from delegation_audit.journal.records.changes import ABSENT_MODE, PathChange
@@ -31,6 +32,7 @@ class Merges:
         """Once a merge is made, `self.repo` also sees that. It is only for reading: git would not store an object
         that it finds among the merges."""
         self.repo = self._real = repo
+        self._of_two = lru_cache(maxsize=64)(self._merge_two)
 
     @cached_property
     def _folder(self) -> str:
@@ -54,12 +56,30 @@ class Merges:
         env |= {"GIT_DIR": self._folder, "HOME": self._folder, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         return repo.with_env(env | _alternates(repo, own_objects))
 
-    def of_commits(self, ours: str, theirs: str) -> Merged | None:
-        """None unless the two have a single merge base."""
+    def of_commits(self, first: str, *others: str) -> Merged | None:
+        """Git's own merge of each of the others, in turn, into the first. None if one of those merges has no base."""
+        ours, merged = first, Merged(self.repo.tree(first).id, True, [])
+        for number, theirs in enumerate(others, 1):
+            step = self._of_two(ours, theirs)
+            if step is None:
+                return None
+            merged = Merged(step.tree, merged.is_clean and step.is_clean, [*merged.conflicts, *step.conflicts])
+            if number < len(others):
+                ours = self._merge_commit(step.tree, (ours, theirs)).id
+        return merged
+
+    def _merge_two(self, ours: str, theirs: str) -> Merged | None:
         bases = self.repo.text("merge-base", "--all", ours, theirs, allow=(1,)).split()
-        if len(bases) != 1:
+        if not bases:
             return None
-        return self.of_trees(*(self.repo.tree(commit).id for commit in (bases[0], ours, theirs)))
+        sides = [self.repo.tree(commit).id for commit in (ours, theirs)]
+        if len(bases) == 1:
+            return self.of_trees(self.repo.tree(bases[0]).id, *sides)
+        try:
+            return self._merge(ours, theirs)
+        except GitFailed:
+            self._fetch_files("", *sides, *(self.repo.tree(base).id for base in bases))
+            return self._merge(ours, theirs)
 
     def of_trees(self, base: str, ours: str, theirs: str) -> Merged:
         if base == ours or ours == theirs:
@@ -82,10 +102,17 @@ class Merges:
         merged = self.of_commits(target.id, branch.id)
         if merged is None or not merged.is_clean:
             return None
-        parents = target.id, branch.id
+        return self._merge_commit(merged.tree, (target.id, branch.id))
+
+    def _merge_commit(self, tree: str, parents: tuple[str, str]) -> Commit:
         # As late as its parents, since git's walks trust the dates.
         date = max(self.repo.objects.committed_at(parent) for parent in parents)
-        return Commit(self._commit(merged.tree, list(parents), date), merged.tree, parents, "Merge\n")
+        return Commit(self._commit(tree, parents, date), tree, parents, "Merge\n")
+
+    def repeats(self, change: PathChange, original: PathChange) -> bool:
+        """Whether a change of a file is what a clean cherry-pick of another gives."""
+        base, ours, theirs, result = map(self._tree_of_file, (original.old, change.old, original.new, change.new))
+        return self.of_trees(base, ours, theirs) == Merged(result, True, [])
 
     def holds(self, entry: str, old: str, new: str) -> bool:
         """Whether one version of a file already has the change between two others. Each is a mode and an object."""
@@ -140,7 +167,7 @@ class Merges:
             files = {entry.split()[1] for change in changes for entry in change if entry.startswith(("100", "120"))}
             self._real.text("cat-file", "--batch-check", stdin="".join(f"{oid}\n" for oid in files))
 
-    def _commit(self, tree: str, parents: list[str], date: int = 0) -> str:
+    def _commit(self, tree: str, parents: Sequence[str], date: int = 0) -> str:
         who = f"{_NOBODY} {date} +0000"
         lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {who}", f"committer {who}"]
         return self._store("commit", "\n".join([*lines, "", "Merge", ""]).encode())

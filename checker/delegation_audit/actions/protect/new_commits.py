@@ -1,0 +1,80 @@
+"""Gathering what `trust.commits` has to know of the commits that an update brings."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from delegation_audit.actions.protect.committers import CommitReader
+from delegation_audit.actions.protect.grants import Grants
+from delegation_audit.actions.protect.own_changes import entries_of
+from delegation_audit.actions.protect.paths import judge_paths, policy_paths
+from delegation_audit.actions.protect.submissions import read_submission, tasks_spent_by
+from delegation_audit.journal.records.changes import LINK_MODE, Changes, PathChange
+from delegation_audit.system.git.repo import Commit, Repo
+from delegation_audit.trust.commits import Carried, NewCommit, NewCommits
+from delegation_audit.trust.evidence import PathKinds, Update
+from delegation_audit.trust.require import is_among_submissions
+
+
+def describe_commits(
+    repo: Repo,
+    reader: CommitReader,
+    grants: Grants,
+    update: Update,
+    commits: Sequence[Commit],
+    repeated: Mapping[str, Collection[str]],
+    kinds_of: Callable[[Changes], PathKinds],
+) -> NewCommits:
+    """`repeated` is as `squashes.repeated_paths` gives it. `kinds_of` tells the kinds of paths in the end trees."""
+    reader.changes.read(commits)
+    described = [_describe(reader, commit, repeated.get(commit.id, ())) for commit in commits]
+    changes: dict[str, PathChange] = {}  # for each path, the change that is hardest to account for
+    carried: dict[str, Carried] = {}
+    by_links: set[str] = set()
+    for commit in described:
+        own = {**commit.combined, **commit.changes}
+        for path, sides in own.items():
+            if path not in changes or _rank(sides) > _rank(changes[path]):
+                changes[path] = sides
+            if is_among_submissions(path) and not sides.is_deleted and sides.new not in carried:
+                carried[sides.new] = _carried(repo, grants, path, sides)
+        if any(side.startswith(LINK_MODE) for sides in own.values() for side in sides):
+            trees = [repo.tree(one) for one in (*commit.parents, commit.id)]
+            by_links |= judge_paths(own, *trees) | policy_paths(own, *trees)
+    kinds = kinds_of(changes)
+    put_back = changes.keys() - update.changes.keys()
+    return NewCommits(
+        described,
+        kinds._replace(judges={*kinds.judges, *by_links}),
+        carried,
+        entries_of(repo, update.old_tree, put_back),
+    )
+
+
+def _describe(reader: CommitReader, commit: Commit, repeated: Collection[str]) -> NewCommit:
+    combined: Changes = {}
+    if len(commit.parents) > 1:
+        first, *others = reader.changes.against_parents(commit)
+        combined = {path: sides for path, sides in first.items() if all(path in other for other in others)}
+    return NewCommit(
+        commit.id,
+        commit.parents,
+        reader.changes.of(commit),
+        is_persons=reader.is_by_committer(commit.id) and not commit.delegations,
+        has_no_base=commit.id in reader.changes.without_base,
+        combined=combined,
+        repeated=repeated,
+    )
+
+
+def _rank(sides: PathChange) -> int:
+    """A script or a link is allowed in fewer places than a plain file, and that in fewer than a deletion."""
+    if sides.is_deleted:
+        return 0
+    return 1 if sides.is_plain else 2
+
+
+def _carried(repo: Repo, grants: Grants, path: str, sides: PathChange) -> Carried:
+    tasks = tasks_spent_by(repo, sides.new)
+    try:
+        return Carried(tasks, True, grants.for_submission(read_submission(repo, path, sides)))
+    except ValueError:
+        return Carried(tasks, False, None)

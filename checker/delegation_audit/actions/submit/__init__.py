@@ -1,0 +1,1 @@
+"""`submit`: naming, in the tree, the tasks that a branch delivers."""

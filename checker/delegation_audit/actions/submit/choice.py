@@ -1,0 +1,73 @@
+"""Which tasks a branch should name that it does not yet, and which it should name no longer."""
+
+from collections.abc import Sequence
+
+from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.actions.submit.traces import paths_taken_out
+from delegation_audit.errors import CannotCheck, Refused
+from delegation_audit.trust import propose, refusal
+from delegation_audit.trust.decide import TaskStanding
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import Delivery, paths_of
+
+
+def tasks_to_add(judge: Judge, plans: list[str], tasks: Sequence[str]) -> list[Delivery]:
+    """The named `tasks`, or else as few as the change needs: of the named `plans`, or else of any."""
+    account = judge.account
+    lacking, change = judge.lacking_task(account), account.requirement.change
+    submitted = {(delivery.grant.plan.root, delivery.name) for delivery in account.requirement.deliveries}
+    standings: list[TaskStanding] = []
+    for name in plans:
+        same_name = judge.grants.index.named(name)
+        if not same_name:
+            raise CannotCheck(f"there is no plan {name} here that is committed, ignored by git or published")
+        for copies in same_name:
+            standings += judge.standings_in(copies, change)
+    if not plans and tasks:
+        standings = [*account.standings, *judge.unsubmitted(account.requirement.paths, enough=None)]
+    elif not plans:
+        standings = list(judge.unsubmitted(lacking))
+    if tasks:
+        chosen = [_named(judge, standings, task) for task in dict.fromkeys(tasks)]
+    else:
+        chosen = propose.needed(standings, lacking)
+    return [delivery for delivery in chosen if (delivery.grant.plan.root, delivery.name) not in submitted]
+
+
+def _named(judge: Judge, standings: list[TaskStanding], task: str) -> Delivery:
+    namesakes = [standing for standing in standings if standing.delivery.task.id == task]
+    if not namesakes:
+        raise CannotCheck(f"nothing was submitted: found no task {task} for this change. Name its plan too")
+    ready = [standing.delivery for standing in namesakes if standing.gap.is_open_and_complete]
+    if len({delivery.name for delivery in ready}) > 1:
+        names = " and ".join(sorted({delivery.grant.plan.name for delivery in ready}))
+        raise CannotCheck(f"nothing was submitted: {names} each have a task {task}. Name one plan")
+    if not ready:
+        nearest = min(namesakes, key=lambda standing: standing.gap)
+        raise Refused(f"nothing was submitted: {refusal.why_short(nearest, judge.update.ref)}")
+    return ready[0]
+
+
+def tasks_to_drop(judge: Judge, named: Sequence[str]) -> list[Delivery]:
+    """The submitted tasks whose work has since left the branch. Landing would spend them for nothing."""
+    kept = [delivery for delivery in judge.account.requirement.deliveries if delivery.gap is not Gap.LANDED]
+    taken_out = paths_taken_out(judge, {delivery.submission for delivery in kept if delivery.submission})
+    dropped = []
+    for delivery in list(kept):
+        gone = taken_out.get(delivery.submission or "")
+        if not gone or delivery.task.id in named:
+            continue
+        others = [other for other in kept if other is not delivery]
+        paths = sorted([*gone, *delivery.paths, *delivery.shared])
+        by_others = {path for other in others for path in _covered(other, judge, paths)}
+        is_needed = not by_others.issuperset(delivery.paths + delivery.shared)
+        if not is_needed and not by_others.issuperset(_covered(delivery, judge, gone)):
+            dropped.append(delivery)
+            kept = others
+    return dropped
+
+
+def _covered(delivery: Delivery, judge: Judge, paths: list[str]) -> list[str]:
+    """Those of some sorted paths that a task would account for."""
+    own, _, shared = paths_of(delivery.task, delivery.contract, delivery.grant.plan.root, judge.policy, paths)
+    return own + shared

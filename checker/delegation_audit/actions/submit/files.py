@@ -1,0 +1,53 @@
+"""Committing the files of submissions."""
+
+import hashlib
+import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.files import lookup
+from delegation_audit.journal.records.submission import FOLDER, Submission
+from delegation_audit.system.git.repo import GitFailed, Repo
+from delegation_audit.system.writing import write_whole
+
+
+def free_path(judge: Judge, submission: Submission) -> str:
+    """A path for a new submission. No two branches add the same one, and a reopened task's is not the earlier one."""
+    trees = judge.repo.tree(judge.old), judge.repo.tree(judge.new)
+    number = 0
+    while True:
+        digest = hashlib.sha256(submission.to_bytes() + f"{judge.old} {number}".encode()).hexdigest()
+        path = f"{FOLDER}/{submission.plan}-{digest[:12]}.json"
+        if not any(lookup(tree, path) for tree in trees):
+            return path
+        number += 1
+
+
+def commit_submissions(repo: Repo, added: Mapping[str, Submission], removed: Collection[str]) -> None:
+    """Commits those files alone, unsigned: a submission comes from the agent, whatever key git would sign it with."""
+    if os.path.realpath(f"{repo.top}/{FOLDER}") != f"{repo.top}/{FOLDER}":
+        raise CannotCheck(f"nothing was submitted: {FOLDER} is not a real folder. Remove the link")
+    names = [f"{submission.plan}/{task}" for submission in added.values() for task in submission.tasks]
+    message = f"Submit {names[0]}" if len(names) == 1 else "\n".join([f"Submit {len(names)} tasks", "", *names])
+    message = message if names else "Take a submission back"
+    gone = [f":(literal){path}" for path in removed]
+    os.makedirs(f"{repo.top}/{FOLDER}", exist_ok=True)
+    try:
+        for path, submission in added.items():
+            write_whole(f"{repo.top}/{path}", [submission.to_bytes()], f"{repo.top}/{FOLDER}")
+        if added:
+            repo.run("add", "--force", "--sparse", "--chmod=-x", "--", *added)
+        if removed:
+            repo.run("rm", "--quiet", "--force", "--sparse", "--", *gone)
+        repo.run("commit", "--quiet", "--no-gpg-sign", "--message", message, "--only", "--", *added, *gone)
+    except GitFailed as error:
+        with suppress(GitFailed):
+            repo.run("rm", "--quiet", "--force", "--sparse", "--cached", "--ignore-unmatch", "--", *added)
+        if removed:
+            repo.run("checkout", "--quiet", "HEAD", "--", *gone, allow=(1,))
+        for path in added:
+            with suppress(FileNotFoundError):
+                os.unlink(f"{repo.top}/{path}")
+        raise CannotCheck(f"nothing was submitted: {error}") from None

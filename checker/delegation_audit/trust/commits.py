@@ -1,0 +1,143 @@
+"""Every commit answers: what each commit that an update brings may change, whatever its two end trees show.
+
+- One that a committer signed, or that only such a commit merges in, may change anything but the submissions.
+- Any other may change what the policy accounts for, what an approver signed in this update, and the paths of the tasks
+  that the update delivers, or that had landed and whose submissions it carries. It may also repeat a signed commit's
+  change, as a host's rebase does, or bring a file to what the ref has already.
+- Any other with no parent may change nothing, and no other may merge histories that have nothing in common.
+- A submission in any commit spends its tasks. So the update has to submit each of those, unless it is spent.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from delegation_audit.journal.records.changes import Changes, PathChange
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.submission import TaskKey
+from delegation_audit.trust import people
+from delegation_audit.trust.evidence import PathKinds
+from delegation_audit.trust.grant import Gap, Grant
+from delegation_audit.trust.require import Requirement, by_policy, is_among_submissions, paths_of, work_among
+
+
+class NewCommit(NamedTuple):
+    """One commit that an update brings."""
+
+    id: str
+    parents: Sequence[str]
+    changes: Changes  # of a merge, how it differs from git's own merge of its parents
+    is_persons: bool = False  # a committer signed it, and it has no Delegation trailer
+    has_no_base: bool = False  # it merges histories that have nothing in common
+    combined: Mapping[str, PathChange] = {}  # of a merge, the paths that differ from every parent
+    repeated: Collection[str] = ()  # of a squash or a rebase, the paths on which it does what signed commits did
+
+
+class Carried(NamedTuple):
+    """A file that some commit puts among the submissions."""
+
+    tasks: Sequence[TaskKey]  # that it would spend
+    is_valid: bool
+    grant: Grant | None
+
+
+class NewCommits(NamedTuple):
+    """The commits that an update brings, parents first, and what is known of the files that they change."""
+
+    commits: Sequence[NewCommit] = ()
+    kinds: PathKinds = PathKinds()
+    carried: Mapping[str, Carried] = {}  # by mode and object
+    at_old_tip: Mapping[str, str] = {}  # the mode and object of each path that commits change, and the update does not
+
+
+class Stray(NamedTuple):
+    """A commit that does what nothing accounts for."""
+
+    commit: str
+    paths: Sequence[str] = ()
+    spends: Sequence[TaskKey] = ()
+    is_unrelated: bool = False  # it starts a history, or merges one in
+
+
+def strays(new: NewCommits, requirement: Requirement, refused: Collection[str], policy: Policy) -> Iterator[Stray]:
+    """The commits that stray. `refused` are the paths that the end trees are refused for, and get no second word."""
+    unsigned = _unsigned(new.commits)
+    by_people = {path for commit in new.commits if commit.id not in unsigned for path in commit.changes}
+    changes = {commit.id: _answers_for(commit, by_people) for commit in new.commits}
+    paths = {path for commit in unsigned for path in changes[commit]}
+    allowed = {*refused, *_allowed(new, requirement, policy, paths), *_as_at_old_tip(new, changes, by_people)}
+    only_signed = people.only_signed_paths(requirement.change.people)
+    submitted = set(_submitted(new, requirement))
+    for commit in new.commits:
+        is_unsigned, straying, spends = commit.id in unsigned, [], []
+        for path, sides in changes[commit.id].items():
+            if not is_among_submissions(path):
+                if is_unsigned and path not in allowed and not (path in commit.repeated and path in only_signed):
+                    straying.append(path)
+            elif not sides.is_deleted:
+                file = new.carried[sides.new]
+                spends += [task for task in file.tasks if task not in submitted and not _is_spent(file, task)]
+                if is_unsigned and not file.is_valid and path not in refused:
+                    straying.append(path)
+        is_unrelated = is_unsigned and (commit.has_no_base or bool(commit.changes and not commit.parents))
+        if straying or spends or is_unrelated:
+            yield Stray(commit.id, sorted(straying), spends, is_unrelated)
+
+
+def _unsigned(commits: Sequence[NewCommit]) -> set[str]:
+    """The commits that no committer signed, less those that only a signed merge brings in."""
+    reached = {commit.id for commit in commits[-1:]}
+    unsigned = set()
+    for commit in reversed(commits):
+        if commit.id not in reached:
+            continue
+        if commit.is_persons:
+            reached.update(commit.parents[:1])
+        else:
+            reached.update(commit.parents)
+            unsigned.add(commit.id)
+    return unsigned
+
+
+def _answers_for(commit: NewCommit, by_people: Collection[str]) -> Changes:
+    """A commit's changes. Git follows renames, so even a clean merge can put an edit into another file."""
+    combined = commit.combined.items()
+    own = {path: sides for path, sides in combined if is_among_submissions(path) or path not in by_people}
+    return {**own, **commit.changes}
+
+
+def _allowed(new: NewCommits, requirement: Requirement, policy: Policy, paths: set[str]) -> set[str]:
+    """The paths that any unsigned commit of the update may change."""
+    allowed = {*requirement.approvers, *by_policy(paths, new.kinds, policy)}
+    work = work_among(paths, new.kinds)
+    for file in new.carried.values():
+        grant = file.grant
+        # A withdrawal vouches for no revision, so the surfaces that it leaves are nobody's word.
+        if grant is None or grant.closed not in (Gap.NONE, Gap.EXPIRED):
+            continue
+        for key in file.tasks:
+            if key.task in grant.contract.tasks and grant.gap(key.task) in (Gap.NONE, Gap.LANDED):
+                own, _, shared = paths_of(grant.contract.tasks[key.task], grant.contract, key.root, policy, work)
+                allowed.update(own, shared)
+    return allowed
+
+
+def _as_at_old_tip(new: NewCommits, changes: Mapping[str, Changes], by_people: Collection[str]) -> set[str]:
+    """The paths to which commits only ever give what the ref has already, as a cherry-pick from it does.
+
+    A path that a person changes is not among them: putting that back would swallow the person's commit.
+    """
+    differing = {
+        path for own in changes.values() for path, sides in own.items() if sides.new != new.at_old_tip.get(path)
+    }
+    return new.at_old_tip.keys() - differing - set(by_people)
+
+
+def _submitted(new: NewCommits, requirement: Requirement) -> Iterator[TaskKey]:
+    """The tasks that the new tree's own submissions name. The end trees' rules judge those."""
+    for path, sides in requirement.change.update.changes.items():
+        if is_among_submissions(path) and sides.new in new.carried:
+            yield from new.carried[sides.new].tasks
+
+
+def _is_spent(file: Carried, task: TaskKey) -> bool:
+    return file.grant is not None and task.task in file.grant.landed
