@@ -83,14 +83,119 @@ def test_a_person_can_let_the_tests_change(team, shop, how):
     team.land()
 
 
-@pytest.mark.parametrize("changed", [False, True])
-def test_a_new_check_that_fails_on_the_base_lands_only_if_its_files_were_all_added(team, shop, changed):
-    team.amend(["src/api/", "tests/"], check="sh tests/new.sh")
+@pytest.mark.parametrize("gutted", [False, True])
+def test_a_new_test_that_the_check_names_stays_for_the_second_run(team, shop, gutted):
+    team.amend(["src/api/", "tests/"], check="sh tests/new.sh && make test")
     shop.write("tests/new.sh", "grep -q 2 src/api/cards.py\n")
-    team.work("LIMIT = 2", *["tests/limit.sh"] * changed)
-    statement = team.statement(expect=int(changed))
-    assert result_in(statement) == ["passed", "failed", "failed"]
-    shop.push(MAIN, team.attest(statement), expect=int(changed))
+    shop.write("tests/limit.sh", "true\n")
+    team.work("MOST = 2" if gutted else "LIMIT = 2")
+    statement = team.statement(expect=int(gutted))
+    assert result_in(statement)[:2] == ["passed", "failed" if gutted else "passed"]
+    shop.push(MAIN, team.attest(statement), expect=int(gutted))
+
+
+def test_a_new_file_that_disarms_a_failing_test_is_no_fix(team, shop):
+    shop.write("tests/limit.sh", "grep -q 500 src/api/cards.py\n")
+    team.signed_commit()
+    shop.push(MAIN)
+    shop.write("tests/0.sh", ": >tests/limit.sh\n")
+    team.work("LIMIT = 1")
+    assert result_in(statement := team.statement(expect=1)) == ["passed", "failed", "failed"]
+    assert "tests/0.sh" in shop.refused(ALTERED, MAIN, team.attest(statement))
+
+
+def test_a_script_that_the_makefile_calls_is_put_back_and_a_file_that_it_reads_is_not(team, shop):
+    shop.write("Makefile", "test:\n\tsh src/api/check.sh\n\tgrep -q refunds src/api/guide.md\n")
+    shop.write("src/api/check.sh", "grep -q LIMIT src/api/cards.py\n")
+    team.signed_commit("src/api/guide.md")
+    shop.push(MAIN)
+    shop.write("src/api/guide.md", "refunds\n")
+    team.work("LIMIT = 2")
+    assert result_in(team.statement()) == ["passed", None, None]
+    shop.write("src/api/check.sh", "")
+    team.work("broken")
+    said = shop.refused(ALTERED, MAIN, team.attest(team.statement(expect=1)))
+    assert "as the base has them: src/api/check.sh" in said and "guide.md" not in said
+
+
+def test_the_second_run_pairs_the_earlier_scripts_with_the_new_dependencies(team, shop):
+    def manifest(script, dependency):
+        shop.write("src/api/package.json", json.dumps({"scripts": {"test": script}, "dependencies": {"a": dependency}}))
+        shop.write("src/api/package-lock.json", dependency)
+
+    manifest("earlier", "1.0")
+    team.signed_commit()
+    shop.push(MAIN)
+    manifest("later", "2.0")
+    team.work("LIMIT = 2")
+    in_step = (
+        "grep -qFf src/api/package-lock.json src/api/package.json && grep -o 'earlier\\|later' src/api/package.json"
+    )
+    logs = team.folder / "logs"
+    assert result_in(team.statement("--setup", in_step, "--logs", logs)) == ["passed", "passed", None]
+    assert "earlier" in next(logs.glob("**/setup-*-earlier-tests.log")).read_text()
+
+
+def next_task(team, code):
+    """T-web, whose surface is the code and the tests too."""
+    team.plan.start("T-web")
+    team.plan.gate("T-web")
+    team.work(code)
+
+
+@pytest.fixture
+def two_tasks(team):
+    team.plan.amend(lambda contract: contract["tasks"][1].update(touched_surface=["src/api/", "tests/"]))
+    team.approve()
+    return team
+
+
+@pytest.mark.parametrize("has_landings", [False, True])
+def test_a_test_that_an_earlier_task_gutted_still_holds_the_next(two_tasks, shop, has_landings):
+    team = two_tasks
+    team.work("LIMIT = 2")
+    shop.write("tests/limit.sh", "true\n")
+    shop.commit(verify=False)
+    team.land()
+    team.signed_commit("README.md")
+    shop.push(MAIN)
+    team.approve()
+    if has_landings:
+        shop.cli("fetch")
+    next_task(team, "broken")
+    said = shop.refused(ALTERED, MAIN, team.attest(team.statement(expect=1)))
+    assert "before the plan's earlier tasks: tests/limit.sh" in said
+    team.work("LIMIT = 3")
+    team.land()
+
+
+@pytest.mark.parametrize("leave", ["flag", "signed change", "signed commit"])
+def test_but_not_one_that_a_person_let_it_change(two_tasks, shop, leave):
+    team = two_tasks
+    shop.write("tests/limit.sh", "true\n")
+    team.signed_commit() if leave == "signed commit" else shop.commit(verify=False)
+    team.work("LIMIT = 2")
+    if leave == "flag":
+        team.approve("--tests-may-change")
+    if leave == "signed change":
+        team.approve_change()
+    team.land()
+    team.approve()
+    next_task(team, "MOST = 2")
+    team.land()
+
+
+def test_nor_tests_that_no_longer_fit_what_others_have_added_since(two_tasks, shop):
+    team = two_tasks
+    shop.write("tests/limit.sh", "grep -q LIMIT src/api/cards.py\nhelper() { true; }\n")
+    team.work("LIMIT = 2")
+    team.land()
+    shop.write("tests/more.sh", ". tests/limit.sh && helper\n")
+    team.signed_commit()
+    shop.push(MAIN)
+    shop.cli("fetch")
+    next_task(team, "LIMIT = 3")
+    team.land()
 
 
 @pytest.mark.parametrize("on_base", [False, True])

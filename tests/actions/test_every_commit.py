@@ -184,7 +184,7 @@ def test_a_series_of_clean_merges_does_not_move_a_signed_line(team, shop):
 
 def test_an_agents_edit_does_not_follow_a_signed_rename(team, shop):
     shop.write("src/api/job.yml", "".join(f"step {number}\n" for number in range(20)))
-    team.signed_commit()
+    team.signed_commit("src/api/stays.py")
     shop.push(MAIN)
     (shop.path / WORKFLOW).parent.mkdir(parents=True)
     shop("mv", "src/api/job.yml", WORKFLOW)
@@ -261,11 +261,11 @@ def test_a_plans_folder_brings_nothing_in_without_an_approval_that_names_its_roo
     team.afresh()
     plan = Plan(shop.path / root, "PLAN_002_store_credit")
     shop("add", "-f", plan.dir)
-    shop.commit(verify=False)
+    shop("commit", "-q", "--no-verify", "-m", "Plan")
     shop.refused(UNACCOUNTED, MAIN)
     shop.cli("approve", plan.dir, "--yes")
     shop("add", "-f", plan.dir)
-    shop.commit(verify=False)
+    shop("commit", "-q", "--no-verify", "-m", "Approval")
     shop.push(MAIN)
 
 
@@ -291,7 +291,7 @@ def test_a_task_that_was_named_with_no_work_stays_and_one_that_a_rewrite_emptied
         plan.start(task)
         plan.gate(task)
     team.work("LIMIT = 5", "src/web/app.js")
-    team.submit("--task", "T-jobs")
+    team.submit(plan.name, "--task", "T-jobs")
     shop("reset", "-q", "--soft", "origin/main")
     shop("rm", "-qf", "src/web/app.js")
     shop.commit(verify=False)

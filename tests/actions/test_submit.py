@@ -28,7 +28,7 @@ def test_it_commits_one_unsigned_file_publishes_and_changes_nothing_the_second_t
     shop("add", shop.write("staged.txt"))
     for name, value in {"gpg.format": "ssh", "user.signingKey": team.folder / "dev", "commit.gpgSign": "true"}.items():
         shop("config", name, value)
-    assert "once CI has witnessed it" in team.submit()
+    assert "once a witness has run its checks" in team.submit()
     said = {"version": 1, "plan": plan.name, "root": "", "contract_id": plan.first_id, "tasks": ["T-api"]}
     assert submissions(shop) == [said] and shop.text("status", "--porcelain") == "A  staged.txt"
     assert "gpgsig" not in shop.text("cat-file", "commit", "HEAD")

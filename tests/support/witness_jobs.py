@@ -17,7 +17,7 @@ class Witnessed(NamedTuple):
     @property
     def outcomes(self):
         """For each check, that of its new run, of the one with the earlier tests, and of the one on the base."""
-        return [tuple(run and run.outcome for run in runs) for runs in self.report.runs.values()]
+        return [tuple(run and run.outcome for run in runs[:3]) for runs in self.report.runs.values()]
 
     @property
     def failed(self):

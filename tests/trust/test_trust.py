@@ -8,9 +8,17 @@ from delegation_audit.journal.records.judges import is_judge
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.journal.records.statement import Result, Run
 from delegation_audit.journal.records.submission import FOLDER, Submission, TaskKey
-from delegation_audit.trust import earlier_tests, people, propose, refusal
+from delegation_audit.trust import people, propose, refusal, runnable
 from delegation_audit.trust.decide import decide, why_not_counted
-from delegation_audit.trust.evidence import ApprovalFile, CommitChange, PathKinds, People, Progress, SinceBase
+from delegation_audit.trust.evidence import (
+    ApprovalFile,
+    CommitChange,
+    PathKinds,
+    People,
+    Progress,
+    SinceBase,
+    Witnessed,
+)
 from delegation_audit.trust.grant import DAY, Gap, grant, newest_approval, open_on, unprotected_grant
 from delegation_audit.trust.require import Submitted, Way, require
 from trusting.plain import RULES, START, PlainWorld, entry, stamp
@@ -259,8 +267,7 @@ def test_records_submissions_and_a_shared_path_that_may_change_are_not_put_back_
         change = change_of(world, ["api/a", SHARED, "plan/log"], "T-api")._replace(
             kinds=PathKinds(records={"plan/log"})
         )
-        policy = RULES._replace(witness=WitnessSettings(test_paths=(".",)))
-        return set(require(change, policy, START).checks["", "run T-api"].earlier_tests)
+        return require(change, RULES, START).without_leave
 
     assert put_back() == {"api/a", SHARED}
     world.approve(PLAN, MAIN, "lead", (), True, False)
@@ -279,7 +286,7 @@ def test_no_check_is_due_for_a_persons_own_submission_unless_a_path_rests_on_it(
 def test_only_an_open_task_whose_tests_may_change_spares_them_the_earlier_run(world):
     def put_back(*tasks):
         requirement = require(change_of(world, ["tests/a", "web/a"], *tasks), RULES, START)
-        return {path for check in requirement.checks.values() for path in check.earlier_tests}
+        return set(world.put_back(requirement))
 
     assert put_back("T-api", "T-web") == {"tests/a"}
     world.approve(PLAN, MAIN, "lead", (), True, False)
@@ -415,11 +422,11 @@ def test_a_run_that_is_missing_is_no_pass_and_one_statement_has_to_pass_all_of_a
 
     change = world.change(Attempt(MAIN, {"tests/new": (None, "1")}, [(PLAN, "T-api")]))
     requirement = require(change, RULES, START)
-    (honest,) = world.statements(requirement, {"T-api": (True, False, False)})
+    (honest,) = world.statements(requirement, PASSES)
     (result,) = honest.statement.results
-    assert (
-        lands([result]) and not lands([result._replace(base=None)]) and not lands([result._replace(earlier_tests=None)])
-    )
+    assert lands([result]) and not lands([result._replace(earlier_tests=None)])
+    failed = Run("failed", 1, "")
+    assert not lands([result._replace(earlier_tests=failed, base=failed)])
     (delivery,) = requirement.deliveries
     second = Result(result.contract, "T-api", "AC-more", result.check, "")
     requirement = requirement._replace(deliveries=[delivery._replace(criteria=[*delivery.criteria, second])])
@@ -458,36 +465,90 @@ def test_a_task_that_only_an_unapproved_revision_has_is_proposed_to_say_so(world
     assert len(propose.every_task(granted)) == 1 and not list(propose.only_in_latest(granted, RULES, ["new/a"]))
 
 
-@pytest.mark.parametrize(
-    ("check", "root", "named"),
-    [
-        ("make test", "", ["GNUmakefile"]),
-        ("make test", "web", ["web/Makefile"]),
-        ("/usr/bin/make -C web", "", ["GNUmakefile", "web/Makefile"]),
-        ("cd web && npm test", "", ["web/package.json"]),
-        ("cd src && sh ./cards.py", "", ["src/cards.py"]),
-        ("sh 'my check.sh'", "", ["check.sh", "my check.sh"]),
-        ("pytest src/cards.py::test_limit", "", ["pyproject.toml", "src/cards.py"]),
-        ("sh ../check.sh *.py", "src", ["check.sh", "src/cards.py"]),
-        ('sh "my check.sh"', "", ["check.sh", "my check.sh"]),
-        ("sh *.txt", "", []),
-        ("ruff check src/ .", "", []),
-    ],
-)
-def test_the_files_that_a_check_names(check, root, named):
-    paths = ["GNUmakefile", "check.sh", "my check.sh", "pyproject.toml", "src/cards.py", "web/Makefile"]
-    assert earlier_tests.named_by(check, root, [*paths, "web/package.json"]) == named
-
-
-def test_the_usual_names_of_tests_unless_the_policy_gives_others():
-    tests = ["a/conftest.py", "a/test_b.py", "b_test.go", "c.spec.ts", "src/test/java/A.java", "t/1.t", "tests/data/x"]
-    code = ["contest.py", "latest/a.py", "src/attestation.rs", "testing.md"]
-    assert earlier_tests.in_test_paths(WitnessSettings(), sorted(tests + code)) == tests
-    assert earlier_tests.in_test_paths(WitnessSettings(test_paths=("latest/",)), sorted(tests + code)) == [
-        "latest/a.py"
-    ]
-
-
 def test_prose_is_no_judge_unless_it_can_be_run_or_leads_elsewhere():
     assert not is_judge(".github/README.md") and is_judge(".github/README.md", is_plain=False)
     assert is_judge(".github") and is_judge(".claude") and is_judge(".github/workflows/issue_template/a.yml")
+
+
+CHECKED = RULES._replace(witness=WitnessSettings(checks=("make all",)))
+
+
+def under_policy_checks(world, change, outcome="passed"):
+    """The account, where each task's own checks pass and the policy's have that outcome. With None, no witness ran."""
+    requirement = require(change, CHECKED, START)
+    ((honest, by),) = world.statements(requirement, PASSES)
+    results = [*honest.results, *(result._replace(outcome=outcome) for result in requirement.policy_checks)]
+    honest = honest._replace(results=results, conditions=honest.conditions._replace(settings=CHECKED.witness))
+    return decide(requirement, [Witnessed(honest, by)] if outcome else [], CHECKED)
+
+
+def with_tasks(world, **changed):
+    contract = world.contracts[PLAN][-1]
+    for name, fields in changed.items():
+        contract.tasks[f"T-{name}"] = contract.tasks[f"T-{name}"]._replace(**fields)
+
+
+def test_the_policys_checks_hold_for_a_task_a_sign_off_and_a_signed_change_and_for_no_signed_commit(world):
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
+    world.approve_change(MAIN, {"other": ("0", "1")}, "lead")
+    for change in (
+        change_of(world, ["api/a"], "T-api"),
+        change_of(world, ["docs/a"], "T-docs"),
+        change_of(world, ["other"]),
+    ):
+        assert under_policy_checks(world, change).lands and not under_policy_checks(world, change, None).lands
+        failed = under_policy_checks(world, change, "failed")
+        assert not failed.lands and "has failures: the policy's check 1" in said_of(failed)
+    for change in (change_of(world, ["other"], signed={"other"}), change_of(world, [OPEN])):
+        assert under_policy_checks(world, change, None).lands
+
+
+def test_a_task_with_no_check_lands_on_the_policys_after_or_with_all_that_it_needs(world):
+    with_tasks(
+        world, web={"criteria": (), "checks": (), "prerequisites": ("T-all",)}, all={"prerequisites": ("T-api",)}
+    )
+    assert "no `checks` to stand in" in said_of(account_of(world, change_of(world, ["web/a"], "T-web"), PASSES))
+    alone = under_policy_checks(world, change_of(world, ["web/a"], "T-web"))
+    assert not alone.lands and "the tasks that it needs: T-all, T-api" in said_of(alone)
+    assert world.attempt(Attempt(MAIN, {"api/a": ("0", "1")}, [(PLAN, "T-all")], runs=PASSES), None)
+    assert not under_policy_checks(world, change_of(world, ["web/a"], "T-web")).lands
+    assert under_policy_checks(world, change_of(world, ["web/a"], "T-web", "T-api")).lands
+
+
+def test_a_task_with_no_check_is_spent_with_no_work_only_once_its_plan_is_complete(world):
+    with_tasks(world, web={"criteria": (), "checks": ()})
+    assert account_of(world, change_of(world, ["api/a"], "T-api", "T-web"), PASSES).lands
+    world.complete.remove((PLAN, "T-docs"))
+    assert not account_of(world, change_of(world, ["api/a"], "T-api", "T-web"), PASSES).lands
+
+
+@pytest.mark.parametrize(
+    ("check", "root", "named"),
+    [
+        ("test -f .dwp/plans/PLAN_1/analysis_results/REVIEW.md", "", True),
+        ("test -s '.dwp/plans/PLAN_0/a b.md' && make", "", True),
+        ("grep -q ok ./.dwp/plans/*/REVIEW.md", "pay", True),
+        ('test -f "$DWP_DIR/plans/x"', "", True),
+        ("cd .dwp && test -f plans/PLAN_1/a.md", "", True),
+        ("ruff check --exclude .dwp/plans .", "", False),
+        ("test -f docs/PLAN_1.md docs/OLD_PLAN_1/a .dwp/config.json", "", False),
+    ],
+)
+def test_a_check_that_names_a_file_in_a_plans_folder(check, root, named):
+    assert runnable.names_plan_file(check, root, f"{root}/.dwp/plans/PLAN_1".lstrip("/")) == named
+
+
+def test_a_persons_leave_counts_as_it_stands_at_the_gate_and_not_as_the_witness_saw_it(world):
+    def gap(statement, *signed):
+        requirement = require(change_of(world, paths, "T-api", signed=set(signed)), RULES, START)
+        statement = statement._replace(tree=requirement.change.update.new_tree)
+        return decide(requirement, [Witnessed(statement, "ci")], RULES).standings[0].gap
+
+    paths = ["api/a", "tests/a", "tests/b"]
+    requirement = require(change_of(world, paths, "T-api"), RULES, START)
+    ((failed, _),) = world.statements(requirement, {"T-api": (True, False, True)})
+    gaps = [gap(failed), gap(failed, "tests/a"), gap(failed, "tests/a", "tests/b")]
+    assert gaps == [Gap.EARLIER_TESTS, Gap.UNWITNESSED, Gap.NONE]
+    ((passed, _),) = world.statements(requirement, PASSES)
+    spared = passed._replace(put_back=[], left=["tests/a"])
+    assert [gap(spared), gap(spared, "tests/a")] == [Gap.UNWITNESSED, Gap.NONE]

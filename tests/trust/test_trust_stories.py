@@ -10,9 +10,9 @@ from trusting.plain import PlainWorld
 from trusting.real import RealWorld
 from trusting.story import Story
 
-# These need a forged file, another repository or an older release. test_trust.py has each.
+# These need a forged file, another repository, an older release or the policy's checks. test_trust.py has each.
 NOT_IN_A_STORY = {Gap.NOT_SUBMITTED, Gap.NOT_RUNNABLE, Gap.POSTDATED, Gap.NOT_ALLOWED, Gap.NOT_OPENED, Gap.MOVED}
-NOT_IN_A_STORY |= {Gap.OTHER_HISTORY, Gap.FORMAT_1}
+NOT_IN_A_STORY |= {Gap.OTHER_HISTORY, Gap.FORMAT_1, Gap.PREREQUISITE}
 
 
 def test_trust_agrees_with_the_reference_on_every_story():

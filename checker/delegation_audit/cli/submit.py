@@ -37,7 +37,7 @@ def submit(
       delegation-audit submit PLAN_001_refunds --task T-api --ref release/2
     """
     done = submitting.submit(checkout_here(), submitting.Request(plans or [], tasks or [], ref, squash))
-    say(f"note: {warning}" for warning in done.warnings)
+    say(f"note: {warning}" for warning in (*done.warnings, *done.notes))
     say(signature_lines(done.signatures, done.publication.remote if done.publication else "the remote"))
     say(f"dropped {task}, since its work has left this branch" for task in done.dropped)
     for path, submission in done.added.items():
@@ -55,7 +55,7 @@ def submit(
         say([f"nothing accounts for these commits on {done.ref}:", *(f"- {line}" for line in done.strays)])
         say([f"to go on, {COMMIT_UNACCOUNTED.remedy}"])
     elif done.needs_witness:
-        say([f"each path is accounted for on {done.ref} once CI has witnessed it: push this branch"])
+        say([f"each path is accounted for on {done.ref} once a witness has run its checks: land or push this branch"])
     else:
         say([f"each path is accounted for on {done.ref}"])
     say(done.asked)

@@ -104,6 +104,7 @@ def record(
     if not done.landings:
         say(["nothing was recorded" if done.outcome.findings else "nothing to record"])
     say(done.refusal)
+    say(f"note: {note}" for note in done.outcome.notes)
     for line in text.findings(done.outcome.findings, text.painter(sys.stdout)):
         print(line)
     raise typer.Exit(done.exit_code)

@@ -6,6 +6,7 @@ from delegation_audit.journal.records.documents import Json, clip, count
 from delegation_audit.journal.records.policy import NO_ISOLATION, SANDBOX
 from delegation_audit.journal.records.statement import (
     NOT_ALLOWED,
+    NOT_RUN,
     PASSED,
     RUNNER,
     SIGNED_OFF,
@@ -20,6 +21,7 @@ from delegation_audit.store.statements import Stored
 
 _OUTCOMES = {
     NOT_ALLOWED: "not run, since it is no command of an allowed class",
+    NOT_RUN: "not run, since it names a file in the plan's folder, which git does not track",
     SIGNED_OFF: "signed off, and not run",
     UNSIGNED: "signed off with no listed person's signature",
 }
@@ -67,6 +69,8 @@ def _conditions(conditions: Conditions) -> str:
 def _further_runs(result: Result) -> Iterator[str]:
     if result.earlier_tests:
         yield f"with the tests as the base had them, it {_how_it_ends(result.earlier_tests)}"
+    if result.before_tasks:
+        yield f"with the tests as they were before the plan's earlier tasks, it {_how_it_ends(result.before_tasks)}"
     if result.base and result.base.outcome == PASSED:
         yield "it passes on the base"
     elif result.base:
@@ -86,7 +90,8 @@ def _result(statement: Statement) -> str:
         return "passed"
     if failed := sum(not result.is_good for result in statement.results):
         return f"FAILED ({failed} failed)"
-    if any(result.earlier_tests and result.earlier_tests.outcome != PASSED for result in statement.results):
+    further = (run for result in statement.results for run in (result.earlier_tests, result.before_tasks))
+    if any(run and run.outcome != PASSED for run in further):
         return "FAILED with the earlier tests"
     return "FAILED its audit"
 

@@ -54,6 +54,20 @@ def within(
     return approvals, void
 
 
+def paths_signed_in(view: RefView, update: Update, policy: Policy, verify: Verify) -> set[str]:
+    """The paths of a past update that a listed approver signed, however long ago."""
+    every = _recent(view.repo, view.tips(CHANGES), policy, now=0).values()
+    own = (signed for signed in every if people.is_within(signed.change, update))
+    by_approvers = (signed for signed in own if verify_document(signed, policy.approvers or (), verify).principal)
+    return {path for signed in by_approvers for path in signed.change.paths}
+
+
+def recent_paths(view: RefView, policy: Policy) -> set[str]:
+    """The paths of the signed changes that have not expired, whoever signed them."""
+    recent = _recent(view.repo, view.tips(CHANGES), policy, time.time())
+    return {path for signed in recent.values() for path in signed.change.paths}
+
+
 def check_move(
     repo: Repo, ref: str, old: str | None, new: str | None, policy: Policy, verify: Verify
 ) -> Iterator[Finding]:

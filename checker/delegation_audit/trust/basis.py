@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import SIGNED_OFF
-from delegation_audit.trust.decide import Account, standing_of, why_not_counted
+from delegation_audit.journal.records.statement import SIGNED_OFF, Result
+from delegation_audit.trust.decide import Account, why_not_counted
 from delegation_audit.trust.evidence import Witnessed
 from delegation_audit.trust.require import TO_RUN, Delivery, Way
+from delegation_audit.trust.runs import seen_by
 
 
 class TaskBasis(NamedTuple):
@@ -37,25 +38,43 @@ class Basis(NamedTuple):
     committers: Sequence[str] = ()  # who signed commits
     approvers: Sequence[str] = ()  # who signed the change itself
     paths: Mapping[str, int] = {}  # how many rest on each way, by its name in lower case
+    checks: Sequence[str] = ()  # the policy's, if a witness saw them pass
+    witness: str | None = None  # who signed for those
+
+    @property
+    def is_unsigned(self) -> bool:
+        """Whether some check passed only by a statement that nobody signed."""
+        return any(task.is_unsigned for task in self.tasks) or (bool(self.checks) and self.witness is None)
 
 
 def basis_of(account: Account, statements: Sequence[Witnessed] | None, policy: Policy) -> Basis:
     """`statements` is None where no witness is asked for."""
     requirement, ways = account.requirement, account.ways
     counted = [said for said in statements or () if not why_not_counted(said.statement, requirement.change, policy)]
-    tasks = [_task(account, standing.delivery, counted) for standing in account.standings if not standing.gap]
+    tasks = [
+        _task(account, standing.delivery, counted) for standing in account.standings if not standing.as_submitted.gap
+    ]
     committers = {requirement.committers[path] for path, way in ways.items() if way is Way.COMMITTER}
     approvers = {requirement.approvers[path] for path, way in ways.items() if way is Way.APPROVER}
     paths = Counter(way.name.lower() for way in ways.values())
-    return Basis(tasks, sorted(committers), sorted(approvers), dict(paths))
+    checks, witness = _passed(requirement.policy_checks, account, counted)
+    return Basis(tasks, sorted(committers), sorted(approvers), dict(paths), checks, witness)
+
+
+def _passed(
+    criteria: Sequence[Result], account: Account, statements: Sequence[Witnessed]
+) -> tuple[list[str], str | None]:
+    """The commands of some criteria, if a statement saw them all pass, and the witness who signed for that."""
+    wanted = [result for result in criteria if result.outcome == TO_RUN]
+    passing = [said for said in statements if not seen_by([said.statement], wanted, account.requirement).gap]
+    if not wanted or not passing:
+        return [], None
+    return list(dict.fromkeys(result.check for result in wanted)), next((said.by for said in passing if said.by), None)
 
 
 def _task(account: Account, delivery: Delivery, statements: Sequence[Witnessed]) -> TaskBasis:
     plan, newest = delivery.grant.plan, delivery.grant.newest
-    checks = [result.check for result in delivery.criteria if result.outcome == TO_RUN]
-    passing = [said for said in statements if not standing_of(delivery, account.requirement, [said.statement]).gap]
-    if not passing:
-        checks = []
+    checks, witness = _passed(delivery.criteria, account, statements)
     return TaskBasis(
         plan=plan.name,
         root=plan.root,
@@ -64,7 +83,7 @@ def _task(account: Account, delivery: Delivery, statements: Sequence[Witnessed])
         contract_id=delivery.contract.id,
         approver=newest.by if newest else None,
         approved_at=newest.approval.when if newest else None,
-        checks=list(dict.fromkeys(checks)),
+        checks=checks,
         signed_off=[result.criterion for result in delivery.criteria if result.outcome == SIGNED_OFF],
-        witness=next((said.by for said in passing if said.by), None) if checks else None,
+        witness=witness,
     )

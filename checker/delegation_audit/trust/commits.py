@@ -108,7 +108,7 @@ def _answers_for(commit: NewCommit, by_people: Collection[str]) -> Changes:
 def _allowed(new: NewCommits, requirement: Requirement, policy: Policy, paths: set[str]) -> set[str]:
     """The paths that any unsigned commit of the update may change."""
     allowed = {*requirement.approvers, *by_policy(paths, new.kinds, policy)}
-    work = work_among(paths, new.kinds)
+    work = work_among({*paths, *requirement.work}, new.kinds)
     for file in new.carried.values():
         grant = file.grant
         # A withdrawal vouches for no revision, so the surfaces that it leaves are nobody's word.

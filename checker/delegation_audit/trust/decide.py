@@ -1,24 +1,15 @@
 """Decide: with the witness's statements, on whose word each path of a change rests.
 
 A statement counts only for the new tree, against the old one, under the judging policy's settings. Each task goes by
-its own checks, whatever other tasks' did.
-
-| New code and tests | New code, earlier tests | Base | Gap                                        |
-| pass               | pass, or none to run    |      | none                                       |
-| pass               | fail                    | fail | none, if those tests were only added       |
-| pass               | fail                    | any  | EARLIER_TESTS                              |
-| fail               |                         |      | FAILED                                     |
+its own checks, whatever other tasks' did. One that has none goes by the policy's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
 from delegation_audit.journal.records.statement import (
-    FAILED,
     NOT_ALLOWED,
-    PASSED,
-    TIMED_OUT,
     VERSION,
     Result,
     Statement,
@@ -27,6 +18,7 @@ from delegation_audit.trust.commits import NewCommits, Stray, strays
 from delegation_audit.trust.evidence import Witnessed
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import TO_RUN, Change, Delivery, Requirement, Way
+from delegation_audit.trust.runs import Seen, flaky, seen_by
 
 
 class TaskStanding(NamedTuple):
@@ -34,7 +26,14 @@ class TaskStanding(NamedTuple):
 
     delivery: Delivery
     gap: Gap
-    result: Result | None = None  # the criterion that fell short
+    seen: Seen | None = None  # how its own checks stand, if it comes as far as those
+
+    @property
+    def as_submitted(self) -> "TaskStanding":
+        """How it stands for its submission. Once a plan is complete, a task may be spent with no check of its own."""
+        if self.gap in (Gap.UNCHECKED, Gap.PREREQUISITE) and self.seen and self.delivery.grant.is_complete:
+            return self._replace(gap=self.seen.gap)
+        return self
 
 
 class Account(NamedTuple):
@@ -47,11 +46,18 @@ class Account(NamedTuple):
     standings: list[TaskStanding]
     flaky: list[Result]
     passed_over: list[str]  # why each statement that does not count does not
+    policy_checks: Seen  # how those stand
     strays: Sequence[Stray] = ()  # see `with_commits`
 
     @property
     def lands(self) -> bool:
-        return not (self.unaccounted or self.requirement.invalid or self.strays)
+        return not (self.unaccounted or self.requirement.invalid or self.strays or self.policy_checks.gap)
+
+    @property
+    def failures(self) -> list[Result]:
+        """For each task whose check has failed for the witness, and for the policy, one such result."""
+        seen = [*(standing.seen for standing in self.standings), self.policy_checks]
+        return [one.result for one in seen if one and one.result and one.gap is Gap.FAILED]
 
 
 def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, policy: Policy) -> Account:
@@ -74,8 +80,9 @@ def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, pol
         unaccounted,
         nearest,
         standings,
-        list(_flaky(requirement, counted)),
+        list(flaky(requirement, counted)),
         list(dict.fromkeys(filter(None, reasons))),
+        seen_by(counted, requirement.policy_checks, requirement),
     )
 
 
@@ -104,44 +111,31 @@ def why_not_counted(statement: Statement, change: Change, policy: Policy) -> str
 
 
 def standing_of(delivery: Delivery, requirement: Requirement, statements: Sequence[Statement]) -> TaskStanding:
-    """How a task stands in the statement in which it comes nearest. One run has to pass all of its checks."""
+    """How a task stands once the statements are read."""
     if delivery.gap:
         return TaskStanding(delivery, delivery.gap)
-    if not delivery.criteria:
-        return TaskStanding(delivery, Gap.UNCHECKED)
     if refused := [result for result in delivery.criteria if result.outcome == NOT_ALLOWED]:
-        return TaskStanding(delivery, Gap.NOT_RUNNABLE, refused[0])
-    wanted = [result for result in delivery.criteria if result.outcome == TO_RUN]
-    if not wanted:
-        return TaskStanding(delivery, Gap.NONE)
-    standings = [TaskStanding(delivery, Gap.UNWITNESSED)]
-    for statement in statements:
-        said = {_identity(result): result for result in statement.results}
-        results = [said.get(_identity(result)) for result in wanted]
-        by_criterion = [TaskStanding(delivery, _gap(result, requirement), result) for result in results]
-        standings.append(max(by_criterion, key=lambda standing: standing.gap))
-    return min(standings, key=lambda standing: standing.gap)
+        return TaskStanding(delivery, Gap.NOT_RUNNABLE, Seen(Gap.NOT_RUNNABLE, refused[0]))
+    seen = seen_by(statements, [result for result in delivery.criteria if result.outcome == TO_RUN], requirement)
+    return TaskStanding(delivery, _without_own_checks(delivery, requirement) or seen.gap, seen)
 
 
-def _identity(result: Result) -> tuple[object, ...]:
-    return result.contract, result.task, result.criterion, result.check
+def _without_own_checks(delivery: Delivery, requirement: Requirement) -> Gap:
+    """Why the policy's checks do not stand in for a task's own, where it lacks those.
 
-
-def _gap(result: Result | None, requirement: Requirement) -> Gap:
-    check = requirement.checks.get((result.contract.root, result.check)) if result else None
-    if result is None or check is None:
-        return Gap.UNWITNESSED
-    if result.outcome != PASSED:
-        return Gap.FAILED if result.outcome in (FAILED, TIMED_OUT) else Gap.UNWITNESSED
-    if not check.earlier_tests:
+    Such a task is complete as soon as it starts. So it must not bring earlier tasks' work in past their checks.
+    """
+    if delivery.is_checked:
         return Gap.NONE
-    if result.earlier_tests is None:
-        return Gap.UNWITNESSED
-    if result.earlier_tests.outcome == PASSED:
-        return Gap.NONE
-    only_added = all(requirement.change.update.changes[path].is_added for path in check.earlier_tests)
-    is_new_check = result.base is not None and result.base.outcome != PASSED
-    return Gap.NONE if only_added and is_new_check else Gap.EARLIER_TESTS
+    if not requirement.policy_checks:
+        return Gap.UNCHECKED
+    plan = delivery.grant.plan
+    with_it = {
+        other.task.id
+        for other in requirement.deliveries
+        if (other.grant.plan.root, other.grant.plan.name) == (plan.root, plan.name) and not other.gap
+    }
+    return Gap.NONE if with_it.issuperset(delivery.grant.prerequisites(delivery.task.id)) else Gap.PREREQUISITE
 
 
 def _nearest(standings: Sequence[TaskStanding]) -> dict[str, TaskStanding]:
@@ -153,15 +147,15 @@ def _nearest(standings: Sequence[TaskStanding]) -> dict[str, TaskStanding]:
             for path in paths:
                 if path not in nearest or own.gap < nearest[path].gap:
                     nearest[path] = own
-    for standing in sorted(standings, key=lambda standing: standing.gap):
+    for standing in sorted((standing.as_submitted for standing in standings), key=lambda standing: standing.gap):
         if standing.delivery.submission and not _leaves_submission_sound(standing):
             nearest[standing.delivery.submission] = standing
     return nearest
 
 
 def _leaves_submission_sound(standing: TaskStanding) -> bool:
-    """A task that is spent already, as in a stack of pull requests, accounts for nothing and is no error."""
-    return standing.gap in (Gap.NONE, Gap.LANDED)
+    """Whether a submission may name a task. One that is spent already, as in a stack of pull requests, is no error."""
+    return standing.as_submitted.gap in (Gap.NONE, Gap.LANDED)
 
 
 def _ways(requirement: Requirement, standings: Sequence[TaskStanding]) -> dict[str, Way]:
@@ -180,18 +174,3 @@ def _ways(requirement: Requirement, standings: Sequence[TaskStanding]) -> dict[s
 def _rests_on_commits(requirement: Requirement, other_ways: dict[str, Way]) -> bool:
     """Only then does it matter that an unsigned commit has put back a part of a signed one."""
     return any(path not in other_ways for path in requirement.committers)
-
-
-def _flaky(requirement: Requirement, statements: Sequence[Statement]) -> Iterator[Result]:
-    """A result of each required check that has both passed and failed."""
-    outcomes: dict[tuple[str, str, bool], set[bool]] = {}
-    examples: dict[tuple[str, str], Result] = {}
-    for result in (result for statement in statements for result in statement.results):
-        key = result.contract.root, result.check
-        if key in requirement.checks and result.outcome in (PASSED, FAILED, TIMED_OUT):
-            examples[key] = result
-            outcomes.setdefault((*key, False), set()).add(result.outcome == PASSED)
-            if result.earlier_tests:
-                outcomes.setdefault((*key, True), set()).add(result.earlier_tests.outcome == PASSED)
-    for key in dict.fromkeys((root, check) for (root, check, _), seen in outcomes.items() if len(seen) > 1):
-        yield examples[key]

@@ -52,6 +52,8 @@ class Plan(NamedTuple):
     approvals: Sequence[ApprovalFile]
     progress: Mapping[tuple[str, str], Progress]  # by contract id and task
     problems: Mapping[str, str] = {}  # by signature, why an approval does not count
+    folder: str = ""  # from the top of the repository
+    is_tracked: bool = False  # the ref has that folder, before the update or after it
 
     @property
     def latest(self) -> Contract:

@@ -30,6 +30,7 @@ class Gap(IntEnum):
     UNWITNESSED = auto()
     NOT_SUBMITTED = auto()
     NOT_RUNNABLE = auto()
+    PREREQUISITE = auto()
     UNCHECKED = auto()
     SIGNOFF = auto()
     INCOMPLETE = auto()
@@ -64,6 +65,19 @@ class Grant(NamedTuple):
     @property
     def tests_may_change(self) -> bool:
         return self.newest is not None and self.newest.approval.tests_may_change
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every task of the approved revision is complete, or has landed."""
+        tasks, progress = self.contract.tasks, self.plan.progress
+        return all(task in self.landed or progress[self.contract.id, task].complete for task in tasks)
+
+    def prerequisites(self, task: str) -> list[str]:
+        """The tasks that one needs, directly or through others, and that have not landed."""
+        needed = [task]
+        for name in needed:
+            needed += [other for other in self.contract.tasks[name].prerequisites if other not in needed]
+        return [name for name in needed[1:] if name not in self.landed]
 
     def gap(self, task: str) -> Gap:
         """NONE if the task is open and unspent."""

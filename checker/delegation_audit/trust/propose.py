@@ -32,12 +32,17 @@ def only_in_latest(grant: Grant, policy: Policy, paths: list[str]) -> Iterator[T
 
 
 def needed(standings: Sequence[TaskStanding], paths: Collection[str]) -> list[Delivery]:
-    """The open, complete tasks that some paths need. One that waits for a person is taken only as a last resort."""
-    ready = _fewest([standing.delivery for standing in standings if standing.gap <= Gap.UNWITNESSED], paths)
-    left = set(paths).difference(*(delivery.paths + delivery.shared for delivery in ready))
-    return ready + _fewest(
-        [standing.delivery for standing in standings if Gap.UNWITNESSED < standing.gap < Gap.INCOMPLETE], left
-    )
+    """The open, complete tasks that some paths need.
+
+    Those with checks of their own come first, and one that waits for a person is taken only as a last resort.
+    """
+    ready = [standing.delivery for standing in standings if standing.gap <= Gap.UNWITNESSED]
+    waiting = [standing.delivery for standing in standings if Gap.UNWITNESSED < standing.gap < Gap.INCOMPLETE]
+    chosen, left = list[Delivery](), set(paths)
+    for candidates in ([delivery for delivery in ready if delivery.is_checked], ready, waiting):
+        chosen += _fewest(candidates, left)
+        left = left.difference(*(delivery.paths + delivery.shared for delivery in chosen))
+    return chosen
 
 
 def _fewest(candidates: Sequence[Delivery], paths: Collection[str]) -> list[Delivery]:

@@ -6,38 +6,36 @@ from delegation_audit.journal.model.finding import Finding, at_file, finding
 from delegation_audit.journal.model.signatures import BAD_SIGNATURE, REVOKED_KEY, UNLISTED_KEY, UNTOUCHED
 from delegation_audit.journal.records.documents import clip, printable
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import PASSED
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.journal.rules.protection import (
     CHANGE_UNACCOUNTED,
     COMMIT_UNACCOUNTED,
-    EARLIER_TESTS_FAIL,
     SUBMISSION_INVALID,
     WITNESS_FLAKY,
-    WITNESS_MISSING,
 )
-from delegation_audit.trust import people
+from delegation_audit.trust import check_refusals, people
+from delegation_audit.trust.check_refusals import OWN_WORK, listed
 from delegation_audit.trust.commits import Stray
 from delegation_audit.trust.decide import Account, TaskStanding
 from delegation_audit.trust.evidence import CommitChange, VoidChange
 from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.runs import Seen
 
-_MOST_PATHS, _MOST_REASONS, _MOST_COMMITS = 50, 20, 5
+_MOST_REASONS, _MOST_COMMITS = 20, 5
 _SIGNATURE = "a listed committer's signature on each commit that changes it"
-_OWN_WORK = (
-    "A person's own work needs no task: a listed committer signs each of its commits (git commit -S), "
-    "or an approver signs the whole change (approve --change)"
-)
 _AGAIN = "It needs a person to approve the plan again"
+_NOT_RUN = "has a check that is not run, since it names a file in the plan's folder, which git does not track"
 _NOT_LISTED = (None, UNLISTED_KEY, BAD_SIGNATURE)  # any other problem is worth its own words
 _REASONS = {
     Gap.EARLIER_TESTS: "{task} passes only with tests that the change alters",
     Gap.FAILED: "a check of {task} failed for the witness",
-    Gap.UNWITNESSED: "{task} needs a witness, from CI",
+    Gap.UNWITNESSED: "{task} needs a witness",
     Gap.NOT_SUBMITTED: "{task} is not submitted. It needs the agent to run `delegation-audit submit`",
     Gap.NOT_RUNNABLE: "a check of {task} is no command of an allowed class, so no witness runs it. "
     "It needs a person's approval of a revision that allows it",
-    Gap.UNCHECKED: "{task} has no check for a witness to run. It needs a person's approval of a revision with one",
+    Gap.PREREQUISITE: "{task} {unchecked}, so it lands only after or with the tasks that it needs: {prerequisites}",
+    Gap.UNCHECKED: "{task} {unchecked}, and the policy has no `checks` to stand in. It needs a person to add those, "
+    "to approve a revision with a check that the witness can run, or to sign the change (approve --change)",
     Gap.SIGNOFF: "{task} is closed by a sign-off that no listed person has signed for this very change to {ref}, "
     "or whose signature has expired. It needs a person to sign the sign-off for the work as it is now "
     "(approve --signoff)",
@@ -77,10 +75,10 @@ def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Find
         else:
             rest.append(path)
     for standing, paths in waiting.values():
-        if standing.gap is Gap.EARLIER_TESTS:
-            yield _earlier_tests_fail(account, standing)
-        else:
-            yield _unwitnessed(account, standing, paths)
+        yield check_refusals.of_task(account, standing.delivery, standing.seen or Seen(standing.gap), paths)
+    told = {(standing.gap, _check_of(standing.seen)) for standing, _ in waiting.values()}
+    if account.policy_checks.gap and (account.policy_checks.gap, _check_of(account.policy_checks)) not in told:
+        yield check_refusals.of_policy(account)
     if rest:
         yield _unaccounted(account, policy, rest, since)
     if account.strays:
@@ -89,6 +87,11 @@ def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Find
     for result in account.flaky:
         message = f"{result.name} has both passed and failed on the tree {tree[:12]}: {clip(result.check)}"
         yield finding(WITNESS_FLAKY, result.contract.plan, at_file(None, f"{tree} {result.check}"), message)
+
+
+def _check_of(seen: Seen | None) -> tuple[str, str] | None:
+    """The root and the command of the check that fell short. A task's check is often one of the policy's too."""
+    return (seen.result.contract.root, seen.result.check) if seen and seen.result else None
 
 
 def why_short(standing: TaskStanding, ref: str) -> str:
@@ -103,6 +106,8 @@ def why_short(standing: TaskStanding, ref: str) -> str:
         id=delivery.task.id,
         ref=ref,
         uncounted=uncounted,
+        unchecked=_NOT_RUN if delivery.criteria else "has no check for a witness to run",
+        prerequisites=", ".join(grant.prerequisites(delivery.task.id)) if standing.gap is Gap.PREREQUISITE else "",
         revision=delivery.contract.revision,
         when=grant.newest.approval.when if grant.newest else "",
         commit=grant.landed.get(delivery.task.id, "")[:12],
@@ -114,7 +119,7 @@ def reasons(account: Account, policy: Policy, paths: Sequence[str]) -> list[str]
     by_reason: dict[str, list[str]] = {}
     for path in paths:
         by_reason.setdefault(_reason(account, policy, path), []).append(path)
-    lines = [f"{_listed(own)}: {printable(why)}" for why, own in list(by_reason.items())[:_MOST_REASONS]]
+    lines = [f"{listed(own)}: {printable(why)}" for why, own in list(by_reason.items())[:_MOST_REASONS]]
     if len(by_reason) > _MOST_REASONS:
         lines.append(f"and {len(by_reason) - _MOST_REASONS} more reasons")
     return lines
@@ -143,50 +148,12 @@ def _reason(account: Account, policy: Policy, path: str) -> str:
     return "no task of a published or tracked plan covers it. It needs a person's approval of one"
 
 
-def _listed(paths: Sequence[str]) -> str:
-    shown = ", ".join(printable(clip(path, 200)) for path in paths[:_MOST_PATHS])
-    return f"{shown} and {len(paths) - _MOST_PATHS:,} more" if len(paths) > _MOST_PATHS else shown
-
-
-def _unwitnessed(account: Account, standing: TaskStanding, paths: list[str]) -> Finding:
-    update, delivery, result = account.requirement.change.update, standing.delivery, standing.result
-    if standing.gap is Gap.FAILED and result:
-        seen = f"its statement has failures: {result.name}"
-        if result.base and result.base.outcome != PASSED:
-            seen += ", which fails on the base too"
-    elif account.passed_over:
-        seen = f"a statement {account.passed_over[0]}"
-    else:
-        seen = "no passing statement of a listed witness has that task"
-    shown = [path for path in paths if path != delivery.submission] or paths
-    message = (
-        f"{update.ref} relies on {delivery.name} for {_listed(shown)}. That needs a witness from CI for the tree "
-        f"{update.new_tree[:12]}, under contract {delivery.contract.id[:12]}, and {seen}. {_OWN_WORK}"
-    )
-    at = at_file(None, f"{update.new_tree} {delivery.contract.id} {delivery.task.id}")
-    return finding(WITNESS_MISSING, delivery.grant.plan.name, at, message)
-
-
-def _earlier_tests_fail(account: Account, standing: TaskStanding) -> Finding:
-    delivery, result = standing.delivery, standing.result
-    assert result is not None
-    check = account.requirement.checks[result.contract.root, result.check]
-    message = (
-        f"{result.name} passes, but fails on the same code with these files as the base has them: "
-        f"{_listed(list(check.earlier_tests))}"
-    )
-    if result.base and result.base.outcome != PASSED:
-        message += ". It fails on the base too"
-    at = at_file(None, f"{account.requirement.change.update.new_tree} {delivery.contract.id} {delivery.task.id}")
-    return finding(EARLIER_TESTS_FAIL, delivery.grant.plan.name, at, message)
-
-
 def _unaccounted(account: Account, policy: Policy, paths: list[str], since: str) -> Finding:
     change = account.requirement.change
     ref, changes = change.update.ref, change.update.changes
     heading = f"{printable(ref)} is protected, and nothing accounts for {len(paths):,} of the paths that change{since}"
     lines = [heading, *reasons(account, policy, paths), *_void_signatures(change.people.commits, paths)]
-    lines += [*_misplacing(change.people.commits, paths), *_void_changes(change.people.void_changes, paths), _OWN_WORK]
+    lines += [*_misplacing(change.people.commits, paths), *_void_changes(change.people.void_changes, paths), OWN_WORK]
     entries = (f"{path}\0{changes[path].new if path in changes else ''}" for path in paths)
     at = at_file(None, "\0".join([ref, *entries]))
     return finding(CHANGE_UNACCOUNTED, None, at, "\n".join(lines))._replace(listed=True)
@@ -216,7 +183,7 @@ def _misplacing(commits: Sequence[CommitChange], paths: list[str]) -> Iterator[s
     merges = [commit for commit in commits if not set(paths).isdisjoint(commit.misplaced)]
     for merge in merges[:_MOST_COMMITS]:
         yield (
-            f"The unsigned merge {merge.id[:12]} has {_listed(sorted(merge.misplaced))} otherwise than one clean merge "
+            f"The unsigned merge {merge.id[:12]} has {listed(sorted(merge.misplaced))} otherwise than one clean merge "
             "of the signed commits and the ref would. Merge the ref's tip straight into the last signed commit"
         )
 
@@ -238,9 +205,9 @@ def _how_it_strays(stray: Stray) -> str:
         return "is unsigned, and starts or merges a history that has nothing in common with the ref's"
     faults = []
     if stray.paths:
-        faults.append(f"is unsigned, and changes {_listed(stray.paths)}")
+        faults.append(f"is unsigned, and changes {listed(stray.paths)}")
     if stray.spends:
-        tasks = _listed([f"{key.plan}/{key.task}" for key in stray.spends])
+        tasks = listed([f"{key.plan}/{key.task}" for key in stray.spends])
         faults.append(f"has a submission of {tasks}, which this update would spend and does not deliver")
     return "; it ".join(faults)
 

@@ -3,6 +3,7 @@
 - A person answers for a path by signed commits or a signed change. The policy takes a committer.
 - The policy itself accounts for `open_paths`, for records in a plan's folder, and for deleting a submission.
 - Anything else takes a task that a submission of this change names. A file that judges changes never does.
+- A change that rests on a task or on a signed change has to pass the policy's own checks too.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,14 +12,21 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from delegation_audit.journal.records.approval import Approval
-from delegation_audit.journal.records.checks import Check
 from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import NOT_ALLOWED, SIGNED_OFF, UNSIGNED, ContractRef, Result
+from delegation_audit.journal.records.statement import (
+    NOT_ALLOWED,
+    NOT_RUN,
+    POLICY,
+    SIGNED_OFF,
+    UNSIGNED,
+    ContractRef,
+    Result,
+)
 from delegation_audit.journal.records.submission import FOLDER, Submission
 from delegation_audit.journal.records.surface import surface_of
-from delegation_audit.trust import earlier_tests, people
+from delegation_audit.trust import people, runnable
 from delegation_audit.trust.evidence import History, PathKinds, People, Update
 from delegation_audit.trust.grant import Gap, Grant, lapse
 
@@ -81,6 +89,11 @@ class Delivery(NamedTuple):
     def name(self) -> str:
         return f"{self.grant.plan.name}/{self.task.id}"
 
+    @property
+    def is_checked(self) -> bool:
+        """Whether the task has criteria, and a witness or a sign-off can answer for each."""
+        return bool(self.criteria) and all(result.outcome != NOT_RUN for result in self.criteria)
+
 
 class Requirement(NamedTuple):
     """What each path of a change can rest on, before any witness's statement is read."""
@@ -93,7 +106,7 @@ class Requirement(NamedTuple):
     approvers: Mapping[str, str]
     deliveries: list[Delivery]
     invalid: Mapping[str, str]  # what is wrong with each file among the submissions
-    checks: Mapping[tuple[str, str], Check]  # by root and command
+    policy_checks: Sequence[Result] = ()  # none unless the change has to pass them
 
     def has_person(self, path: str | None) -> bool:
         return path in self.committers or path in self.approvers
@@ -115,7 +128,36 @@ class Requirement(NamedTuple):
             is_persons = self.has_person(delivery.submission) and are_commits_whole
             return is_persons and unsettled.isdisjoint(delivery.paths + delivery.shared)
 
-        return [delivery for delivery in self.deliveries if delivery.criteria and not is_needless(delivery)]
+        return [
+            delivery
+            for delivery in self.deliveries
+            if delivery.gap in (Gap.NONE, Gap.SIGNOFF) and not is_needless(delivery)
+        ]
+
+    @property
+    def checks(self) -> list[tuple[str, str]]:
+        """The root and the command of each check that has to pass."""
+        criteria = [*(result for delivery in self.due for result in delivery.criteria), *self.policy_checks]
+        return list(
+            dict.fromkeys((result.contract.root, result.check) for result in criteria if result.outcome == TO_RUN)
+        )
+
+    @property
+    def work(self) -> list[str]:
+        """The changed paths that are neither a plan's records nor submissions."""
+        records = self.change.kinds.records
+        return [path for path in self.change.update.changes if path not in records and not is_among_submissions(path)]
+
+    @property
+    def without_leave(self) -> set[str]:
+        """The changed paths that a second run may put back: those that no person has signed, or allowed to change."""
+        allowed = {
+            path
+            for delivery in self.deliveries
+            if delivery.grant.tests_may_change and not delivery.gap
+            for path in delivery.paths + delivery.shared
+        }
+        return {path for path in self.work if path not in allowed and not self.has_person(path)}
 
 
 def require(change: Change, policy: Policy, now: float) -> Requirement:
@@ -132,10 +174,9 @@ def require(change: Change, policy: Policy, now: float) -> Requirement:
         for submitted in change.submitted
         for delivery in _deliveries(change, policy, submitted, for_tasks, now)
     ]
-    requirement = Requirement(
-        change, paths, committed.disturbed, settled, committed.signers, approved, deliveries, {}, {}
-    )
-    return requirement._replace(invalid=dict(_invalid(requirement)), checks=_checks(requirement, policy))
+    requirement = Requirement(change, paths, committed.disturbed, settled, committed.signers, approved, deliveries, {})
+    checks = policy_checks(policy) if policy.witness.checks and _needs_policy_checks(requirement) else []
+    return requirement._replace(invalid=dict(_invalid(requirement)), policy_checks=checks)
 
 
 def is_among_submissions(path: str) -> bool:
@@ -247,7 +288,7 @@ def _criteria(
         elif criterion in progress.never_run:
             outcome = UNSIGNED
         else:
-            outcome = TO_RUN if _is_runnable(check, contract) else NOT_ALLOWED
+            outcome = _how_run(check, grant)
         results.append(Result(ContractRef(plan.name, plan.root, contract.id), task.id, criterion, check, outcome))
     return results, seen
 
@@ -267,34 +308,22 @@ def _signed_off(
     return None
 
 
-def _is_runnable(check: str, contract: Contract) -> bool:
-    program = (check.split(maxsplit=1) or [""])[0].rpartition("/")[2]
-    return program in contract.commands and "\0" not in check and check.encode(errors="replace").decode() == check
+def _how_run(check: str, grant: Grant) -> str:
+    plan = grant.plan
+    if not plan.is_tracked and runnable.names_plan_file(check, plan.root, plan.folder):
+        return NOT_RUN
+    return TO_RUN if runnable.is_allowed(check, grant.contract) else NOT_ALLOWED
 
 
-def _checks(requirement: Requirement, policy: Policy) -> dict[tuple[str, str], Check]:
-    """Each with the tests to put back: those that the change alters, and that no person has allowed it to."""
-    change = requirement.change
-    changes = change.update.changes
-    allowed = {
-        path
-        for delivery in requirement.deliveries
-        if delivery.grant.tests_may_change and not delivery.gap
-        for path in delivery.paths + delivery.shared
-    }
-    suspects = [
-        path
-        for path in sorted(changes)
-        if not (path in allowed or path in change.kinds.records or is_among_submissions(path))
-        and not requirement.has_person(path)
-    ]
-    due = requirement.due
-    tests = earlier_tests.in_test_paths(policy.witness, suspects) if due else []
-    checks: dict[tuple[str, str], Check] = {}
-    for delivery in due:
-        root = delivery.grant.plan.root
-        for command in (result.check for result in delivery.criteria if result.outcome == TO_RUN):
-            if (root, command) not in checks:
-                altered = sorted({*tests, *earlier_tests.named_by(command, root, suspects)})
-                checks[root, command] = Check(root, command, {path: changes[path].old for path in altered})
-    return checks
+def policy_checks(policy: Policy) -> list[Result]:
+    """The policy's own checks, as criteria that are still to be run."""
+    return [Result(POLICY, "", str(number), check, TO_RUN) for number, check in enumerate(policy.witness.checks, 1)]
+
+
+def _needs_policy_checks(requirement: Requirement) -> bool:
+    """Whether the change rests on a task or on a signed change. Signed commits and the policy's paths need no check."""
+    if any(not delivery.gap for delivery in requirement.due):
+        return True
+    return any(
+        path not in requirement.by_policy and path not in requirement.committers for path in requirement.approvers
+    )

@@ -11,10 +11,13 @@ from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.changes import BoundChange, PathChange, SignedChange
 from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.policy import Policy, Protect
-from delegation_audit.journal.records.statement import Conditions, Run, Statement
+from delegation_audit.journal.records.statement import Conditions, PutBack, Run, Statement
 from delegation_audit.journal.records.submission import FOLDER, Submission, TaskKey
 from delegation_audit.trust import refusal
-from delegation_audit.trust.decide import decide
+from delegation_audit.trust.commits import Carried, NewCommit, NewCommits
+from delegation_audit.trust.decide import decide, with_commits
+from delegation_audit.trust.earlier_tests.choice import earlier_files
+from delegation_audit.trust.earlier_tests.reach import Trees
 from delegation_audit.trust.evidence import (
     ApprovalFile,
     ChangeApproval,
@@ -160,21 +163,49 @@ class PlainWorld:
             update, PathKinds({POLICY}, {JUDGE}), submitted, {}, People(commits, approvals, unchanged), history
         )
 
+    def put_back(self, requirement):
+        """What the witness would choose."""
+        changes = requirement.change.update.changes
+        now = {path: entry(own) for path, own in self.trees[requirement.change.update.ref].items()}
+        now |= {path: sides.new for path, sides in changes.items()}
+        earlier = now | {path: changes[path].old for path in requirement.without_leave}
+        files = [{path: own for path, own in tree.items() if own != entry(None)} for tree in (earlier, now)]
+        return tuple(earlier_files("run", "", Trees(*files, str.encode), RULES.witness))
+
+    def new_commits(self, attempt, change):
+        """A person's commit and then an agent's, unless they are squashed."""
+        persons, agents = change.people.commits
+        commits = [
+            NewCommit(
+                own.id, [parent], {path: PathChange("", new) for path, new in own.entries.items()}, own is persons
+            )
+            for own, parent in ((persons, "0" * 40), (agents, persons.id))
+        ]
+        carried = {
+            change.update.changes[path].new: Carried(
+                [TaskKey("", said.plan, task) for task in said.tasks], True, granted
+            )
+            for path, said, granted in change.submitted
+        }
+        return NewCommits([] if attempt.is_squashed else commits, change.kinds, carried, change.people.unchanged)
+
     def statements(self, requirement, runs):
         """An honest witness's. With no runs, a passing one that is spoilt in some way."""
-        update, results = requirement.change.update, []
+        update, results, put_back = requirement.change.update, [], self.put_back(requirement)
         for result in (result for delivery in requirement.due for result in delivery.criteria):
             if result.outcome == TO_RUN:
                 new, earlier, base = map(run_of, runs[result.task] if runs else (True, True, True))
-                again = new.outcome == "passed" and requirement.checks["", result.check].earlier_tests
+                again = new.outcome == "passed" and put_back
                 failed = new.outcome != "passed" or (again and earlier.outcome != "passed")
                 result = result._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
                 results.append(result._replace(earlier_tests=earlier if again else None, base=base if failed else None))
         conditions = Conditions(None, update.old_tree, RULES.witness, None, self.chance.choice(["sandbox", "runner"]))
-        honest = Statement(update.new_tree, "", "", True, results, conditions)
+        again = tuple(("", result.check) for result in results if result.earlier_tests)
+        honest = Statement(update.new_tree, "", "", True, results, conditions, put_back=[PutBack(put_back, again)])
         spoilt = [
             honest._replace(tree=update.old_tree),
             honest._replace(conditions=None),
+            honest._replace(version=2),
             honest._replace(conditions=conditions._replace(base_tree=None)),
             honest._replace(conditions=conditions._replace(isolation="none")),
             honest._replace(conditions=conditions._replace(settings=RULES.witness._replace(network=True))),
@@ -189,6 +220,7 @@ class PlainWorld:
     def attempt(self, attempt, how):
         requirement = require(self.change(attempt), RULES, self.now)
         account = decide(requirement, self.statements(requirement, attempt.runs), RULES)
+        account = with_commits(account, self.new_commits(attempt, requirement.change), RULES)
         findings = list(refusal.findings(account, RULES))
         assert account.lands == (not findings)
         self.gaps.update(standing.gap for standing in account.standings)

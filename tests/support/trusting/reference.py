@@ -23,6 +23,7 @@ class Licence:
     at: float
     tests_may_change: bool
     spent: set
+    withdraws: bool
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Attempt:
     signed: set = field(default_factory=set)  # the paths, and "submission", that only a person's commits change
     put_back: set = field(default_factory=set)  # changed by a person's commit, and put back by an unsigned one
     runs: dict | None = None  # by task: whether its check passes on the new tree, with the earlier tests, on the base
+    is_squashed: bool = False  # so its own commits do not join the ref
+    tests_before: set = field(default_factory=set)  # the tests that the ref has
 
 
 def inside(path, entries):
@@ -59,7 +62,7 @@ class Reference:
     def approve(self, plan, revision, ref, signer, reopen=(), tests_may_change=False, withdraw=False):
         spent = {task for own, task in self.landed[ref] if own == plan} - set(reopen)
         tasks = set() if withdraw else set(revision.surfaces) - spent
-        self.licences[plan, ref] = Licence(revision, tasks, signer, self.now, tests_may_change, spent)
+        self.licences[plan, ref] = Licence(revision, tasks, signer, self.now, tests_may_change, spent, withdraw)
 
     def land(self, attempt):
         for plan, task in attempt.tasks:
@@ -78,6 +81,23 @@ class Reference:
         return same and signature.fresh and signature.signer in self.listed
 
     def lands(self, attempt):
+        return self.ends_hold(attempt) and (attempt.is_squashed or attempt.put_back <= self.may_come_and_go(attempt))
+
+    def may_come_and_go(self, attempt):
+        """What an unsigned commit may change, though the update does not."""
+        paths, allowed = (attempt.edits.keys() | attempt.put_back) - {POLICY, JUDGE}, {OPEN}
+        for plan, task in attempt.tasks:
+            licence = self.licences.get((plan, attempt.ref))
+            if not licence or licence.signer not in self.listed or licence.withdraws:
+                continue
+            if task in licence.revision.surfaces and (task in licence.spent or self.is_current(licence)):
+                allowed |= self.paths_of(task, licence, paths)
+        return allowed
+
+    def is_complete(self, plan, licence):
+        return all(task in licence.spent or (plan, task) in self.complete for task in licence.revision.surfaces)
+
+    def ends_hold(self, attempt):
         paths = attempt.edits.keys() | attempt.put_back
         signed_changes = [each for each in self.changes if self.holds(each, attempt) and self.is_current(each)]
         approved = {path for each in signed_changes for path in each.edits} - {POLICY}
@@ -92,27 +112,41 @@ class Reference:
         may_change = [own for key, own in ready.items() if self.licences[key[0], attempt.ref].tests_may_change]
         tests = {path for path in attempt.edits if path.startswith("tests/")}
         tests = tests.difference(approved, attempt.signed, *may_change)
+        if not attempt.tests_before & tests and not any(self.tests_kept(attempt, tests)):
+            tests = set()
+        self.puts_back = bool(tests)
+        idle = {
+            key for key in ready if key[1] == "T-bare" and self.is_complete(key[0], self.licences[key[0], attempt.ref])
+        }
         passing = {key: own for key, own in ready.items() if self.passes(key[1], attempt, tests)}
         accounted = approved.union({OPEN}, *passing.values())
-        if set(attempt.tasks) <= passing.keys() | spent:
+        if set(attempt.tasks) <= passing.keys() | spent | idle:
             accounted.add("submission")
         needed = {*attempt.edits, "submission"}
         if attempt.signed - accounted:
             needed |= attempt.put_back
         return needed <= accounted | attempt.signed
 
-    def work_of(self, plan, task, licence, attempt, paths):
-        """What a task accounts for if its check passes. None if it waits for a sign-off."""
+    def tests_kept(self, attempt, put_back):
+        """The tests that a second run would have, besides those that it puts back."""
+        edited = {path: new for path, (_, new) in attempt.edits.items() if path.startswith("tests/")}
+        return [path for path in {*attempt.tests_before, *edited} - put_back if edited.get(path, "kept")]
+
+    def paths_of(self, task, licence, paths):
         allowed = {path for path in paths if inside(path, licence.revision.allowed)}
         own = {path for path in allowed if inside(path, licence.revision.surfaces[task])}
+        return own | ({SHARED} & allowed if own else set())
+
+    def work_of(self, plan, task, licence, attempt, paths):
+        """What a task accounts for if its check passes. None if it waits for a sign-off."""
         if task != "T-docs":
-            return own | ({SHARED} & allowed if own else set())
+            return self.paths_of(task, licence, paths)
+        own = self.paths_of(task, licence, paths) - {SHARED}
         seen = [each for each in self.signoffs.get(plan, ()) if self.holds(each, attempt)]
         return own if any(own & attempt.edits.keys() <= each.edits.keys() for each in seen) else None
 
     def passes(self, task, attempt, tests):
         if task in ("T-docs", "T-bare"):  # one is signed off, and the other has no check
             return task == "T-docs"
-        new, earlier, base = (attempt.runs or {}).get(task, (False, False, False))
-        only_added = all(attempt.edits[path][0] is None for path in tests)
-        return new and (not tests or earlier or (only_added and not base))
+        new, earlier, _ = (attempt.runs or {}).get(task, (False, False, False))
+        return new and (not tests or earlier)

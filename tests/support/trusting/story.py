@@ -111,7 +111,13 @@ class Story:
         if self.maybe(0.9):
             attempt.runs = {task: (self.maybe(0.9), self.maybe(0.5), self.maybe(0.5)) for task in ("T-api", "T-web")}
         how = self.chance.choice(["fast-forward", "merge", "squash"])
+        attempt.is_squashed = how == "squash"
+        attempt.tests_before = {
+            path for path, own in self.trees[attempt.ref].items() if own and path.startswith("tests/")
+        }
         expected = self.reference.lands(attempt)
+        if attempt.runs and not self.reference.puts_back:  # so the tests from before a plan's earlier tasks pass
+            attempt.runs = {task: (new, True, base) for task, (new, _, base) in attempt.runs.items()}
         assert self.do("attempt", attempt, how) == expected, "\n".join(map(repr, self.log))
         self.counts["landed" if expected else "refused"] += 1
         if expected:

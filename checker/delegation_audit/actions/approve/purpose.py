@@ -8,7 +8,7 @@ from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import join
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.surface import surface_of
-from delegation_audit.trust import earlier_tests
+from delegation_audit.trust.earlier_tests import choice as earlier_tests
 
 _LONGEST = 2000  # characters of one statement, so that none can scroll the rest away
 
@@ -44,7 +44,6 @@ def holding_their_tests(contract: Contract, root: str, policy: Policy, files: Se
         own = surface_of(task.surface, root).among(files)
         named = sorted(join(root, pattern, "a" if pattern.endswith("/") else "") for pattern in task.surface)
         tests = earlier_tests.in_test_paths(policy.witness, own)
-        tests += [path for check in task.checks for path in earlier_tests.named_by(check, root, own)]
         tests += [path.removesuffix("/a") for path in earlier_tests.in_test_paths(policy.witness, named)]
         if task.checks and tests:
             holding[task.id] = tests[0]

@@ -133,5 +133,5 @@ def _draft(past: Past, ref: str, verdict: Verdict, witnessed: Envelope | None) -
     assert judge is not None
     default_tip = past.default.tip if past.default and past.default.ref != ref else None
     landing = Landing(ref, old, new, old, signing_time(time.time()), LATE, default_tip, judge.records, judge.squashed)
-    is_needed = witnessed is not None and any(task.is_unsigned for task in judge.basis.tasks)
+    is_needed = witnessed is not None and judge.basis.is_unsigned
     return Draft(landing, witnessed.payload if witnessed and is_needed else None)

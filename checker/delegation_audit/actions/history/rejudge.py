@@ -141,7 +141,7 @@ class Rejudge:
         for terms in self._claimed_terms(step, landing, stated, is_fixed):
             verdict = self._from(step, evidence, terms._replace(time=max(terms.time, signed or 0)))
             if verdict.passes:
-                is_unsigned = verdict.judge and any(task.is_unsigned for task in verdict.judge.basis.tasks)
+                is_unsigned = verdict.judge and verdict.judge.basis.is_unsigned
                 claim = UNSIGNED_STATEMENT if is_unsigned else UNSIGNED_TIME
                 late = _overtaken(unclaimed, verdict, landed_at)
                 return verdict._replace(signed_time=signed, claim=claim, overtaken=late)

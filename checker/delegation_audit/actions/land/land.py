@@ -27,6 +27,7 @@ from delegation_audit.system.git.current_branch import bring_up_to_date, uncommi
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import named_or_default_remote, remote_refs
 from delegation_audit.system.git.walks import commit_named
+from delegation_audit.trust.check_refusals import remedy_for
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import paths_of
 
@@ -85,8 +86,11 @@ class _Attempt:
         if repo.reaches([tip.id], commit_named(repo, "HEAD").id):
             if changes := uncommitted(repo):
                 return _not_committed(changes)
-            self._say(f"nothing to land: {self.ref} has all of this branch")
-            return Result(True)
+            if refused := self._refusal_of_submit():  # a plan's last task may have changed nothing
+                return refused
+            if (repo := self._repo()).reaches([tip.id], commit_named(repo, "HEAD").id):
+                self._say(f"nothing to land: {self.ref} has all of this branch")
+                return Result(True)
         if not repo.reaches([commit_named(repo, "HEAD").id], tip.id):
             if conflicts := bring_up_to_date(repo, self.ref, tip):
                 merge = f"`git merge {self._remote}/{self.ref.removeprefix('refs/heads/')}`"
@@ -106,6 +110,8 @@ class _Attempt:
             self._say(f"dropped {task} from the submission, since its work has left this branch")
         for submission in done.added.values():
             self._say(f"submitted {', '.join(submission.tasks)} of {submission.plan}")
+        for note in done.notes:
+            self._say(f"note: {note}")
         if done.asked:
             return Result(False, done.asked, way_on="tell a person, and land again once they have signed")
         publication = done.publication
@@ -193,10 +199,9 @@ class _Attempt:
             return self._push(judge.new)
         log = run_reports.fetch(self._repo(), self._remote, run, listed[run.ref]) if run.ref in listed else []
         lines = ["the witness says:", *(f"  {line}" for line in log)] if log else []
-        if any(standing.gap is Gap.FAILED for standing in judge.account.standings):
-            return Result(
-                False, lines or ["the log is with the CI job that signed"], outcome, f"mend the code, {_AGAIN}"
-            )
+        if failures := judge.account.failures:
+            way_on = f"{remedy_for(failures)}. Then {_AGAIN}"
+            return Result(False, lines or ["the log is with the job that signed"], outcome, way_on)
         if judge.only_lacks_witness:
             way_on = f"if the cause is in this branch, mend it, {_AGAIN}. Otherwise ask a person to look at the witness"
             return Result(False, lines, None, way_on)

@@ -1,4 +1,4 @@
-"""`witness serve`: running and signing each branch of a plain server that has a new submission.
+"""`witness serve`: running and signing each branch of a plain server that has a new submission, or a signed change.
 
 What is left to do follows from the server's refs alone, so a restart loses nothing and repeats at most one run.
 """
@@ -16,14 +16,16 @@ from delegation_audit.actions.witness.run import Options
 from delegation_audit.actions.witness.signing import WITNESS_KEY, signed_envelope
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.journal.model.signatures import verify_document
+from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
 from delegation_audit.journal.records.statement import Envelope, Statement
 from delegation_audit.journal.records.submission import FOLDER
 from delegation_audit.store import run_reports, statement_sharing, statements
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
-from delegation_audit.store.refs import CHANGES, PLANS, fetch_listed, is_record_ref
+from delegation_audit.store.refs import CHANGES, PLANS, RefView, fetch_listed, is_record_ref
 from delegation_audit.store.run_reports import Run
+from delegation_audit.store.signed_changes import recent_paths
 from delegation_audit.system import ssh
 from delegation_audit.system.cleanup import AT_EXIT
 from delegation_audit.system.clock import utc
@@ -83,6 +85,7 @@ class _Server:
         self._passed_over: set[_Branch] = set()  # until a plan or a signed change arrives
         self._since = time.monotonic()
         self._fit_for: Policy | None = None
+        self._signed_paths: set[str] = set()  # of the signed changes that may wait for the policy's checks
 
     def witness_one(self) -> bool:
         """Whether there was a branch to run. The server is asked again after each, since a run may be long."""
@@ -103,6 +106,7 @@ class _Server:
         if listed == self._listed:
             return False
         policy, tips = self._fetch(repo, listed)
+        self._signed_paths = recent_paths(RefView.of_clone(repo), policy) if policy.witness.checks else set()
         reported = run_reports.runs_among(listed)
         run_reports.delete(repo, REMOTE, [run for run in reported if run.tip not in tips.values()])
         for branch in self._branches(repo, policy, tips, reported):
@@ -161,7 +165,7 @@ class _Server:
             try:
                 if earlier >= _MOST_ATTEMPTS:
                     raise CannotCheck(f"the witness was cut off {earlier} times while it ran this commit")
-                agenda = _agenda(repo, branch)
+                agenda = _agenda(repo, branch, self._signed_paths)
                 if agenda is None:
                     return False
                 say([f"witnessing {branch.run.tip[:12]} for {branch.ref}"])
@@ -186,14 +190,15 @@ class _Server:
         say([f"signed that the tree {statement.tree[:12]} {'passed' if statement.passed else 'FAILED'}"])
 
 
-def _agenda(repo: Repo, branch: _Branch) -> Agenda | None:
+def _agenda(repo: Repo, branch: _Branch, signed_paths: set[str]) -> Agenda | None:
     """What to run for a branch, or None unless a witness is all that it lacks. So nothing unapproved is ever run."""
     tip, base = branch.run
     fork = repo.merge_base(base, tip)
     if fork is None or fork == tip:
         return None
-    changes = repo.path_changes(repo.tree(fork).id, repo.tree(tip).id, [f":(top,literal){FOLDER}"])
-    if not any(change.is_added for change in changes.values()):
+    changes = repo.path_changes(repo.tree(fork).id, repo.tree(tip).id)
+    is_submitted = any(is_inside(path, FOLDER) and change.is_added for path, change in changes.items())
+    if not is_submitted and signed_paths.isdisjoint(changes):
         return None
     agenda = agenda_for(repo, [], tip, base, branch.ref, None)
     return agenda if agenda.judge.only_lacks_witness else None

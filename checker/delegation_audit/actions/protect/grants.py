@@ -10,6 +10,7 @@ from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place, lookup
 from delegation_audit.journal.records.submission import Submission
 from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.system.git.objects import Tree
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.trust.evidence import Plan, Update
 from delegation_audit.trust.grant import Grant, grant, newest_approval, unprotected_grant
@@ -129,7 +130,11 @@ class Grants:
 
     def _plan_of(self, copies: list[Replayed], root: str) -> Plan | None:
         plan = plans.plan_of(copies, root, self._now)
-        if plan is None or self._hindsight is None:
+        if plan is None:
+            return None
+        trees = (Tree(self._repo.objects, tree) for tree in (self._update.new_tree, self._update.old_tree))
+        plan = plan._replace(is_tracked=any(Place(tree, plan.folder).has_records for tree in trees))
+        if self._hindsight is None:
             return plan
         return plan._replace(approvals=list(filter(self._hindsight.was_there, plan.approvals)))
 

@@ -103,8 +103,7 @@ class Judge:
     def only_lacks_witness(self) -> bool:
         """Whether the update is refused, no check of it has failed, and a passing statement would let it land."""
         refused = grade(refusal.findings(self.account, self.policy), self.policy).errors
-        has_failed = any(standing.gap is Gap.FAILED for standing in self.account.standings)
-        return {finding.rule for finding in refused} == {WITNESS_MISSING.name} and not has_failed
+        return {finding.rule for finding in refused} == {WITNESS_MISSING.name} and not self.account.failures
 
     @cached_property
     def explained(self) -> Account:

@@ -61,6 +61,13 @@ class PlanIndex:
                 if ordered is None or any(touches(copy, ordered) for copy in namesakes):
                     yield from _by_id(namesakes)
 
+    def here(self) -> dict[str, list[Copy]]:
+        """By name, the plans that are on disk or tracked."""
+        by_name: dict[str, list[Copy]] = {}
+        for copy in (*map(Copy, self._on_disk), *self._tracked(self._every_contract(self._trees))):
+            by_name.setdefault(copy.place.name, []).append(copy)
+        return by_name
+
     @cached_property
     def _on_disk(self) -> list[Place]:
         return [place for place in self._sources.plans_on_disk() if place.has_records]

@@ -68,7 +68,7 @@ def plan_of(copies: Sequence[Replayed], root: str, now: float) -> Plan | None:
     approvals = [file for copy in copies for file in _approvals(copy.replay, now)]
     rejected = [file for replay in usable if replay.policy.approvers for file in replay.signatures.rejected]
     problems = {file.approval.signature: file.problem for file in rejected if file.approval}
-    return Plan(usable[0].place.name, root, contracts, approvals, progress, problems)
+    return Plan(usable[0].place.name, root, contracts, approvals, progress, problems, usable[0].place.folder)
 
 
 def _approvals(replay: Replay, now: float) -> Iterator[ApprovalFile]:

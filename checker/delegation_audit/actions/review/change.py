@@ -11,6 +11,7 @@ from delegation_audit.actions.protect.paths import judge_paths
 from delegation_audit.actions.protect.refs import judge_for_branch
 from delegation_audit.actions.protect.sources import sources_in_clone
 from delegation_audit.actions.review import facts
+from delegation_audit.actions.witness.put_back import trees_of, with_earlier
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.files import Place
@@ -25,8 +26,9 @@ from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.store.refs import RefView
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.trust import earlier_tests, propose, widening
+from delegation_audit.trust import propose, widening
 from delegation_audit.trust.decide import Account
+from delegation_audit.trust.earlier_tests.choice import running_the_check
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Delivery, Way
 
@@ -97,11 +99,6 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
     for replay in plans.values():
         widened += _widenings(replay, Place(repo.tree(ranged.fork), replay.place.folder))
     exceptions = list(dict.fromkeys([*ranged.outcome.exceptions, *adoptions(repo, checkpoints)]))
-    named_by_checks, changed_paths = {}, sorted(changes)
-    for row in rows:
-        for check in row.delivery.task.checks:
-            for path in earlier_tests.named_by(check, row.replay.place.root, changed_paths):
-                named_by_checks[path] = check
     return Review(
         ranged.outcome,
         len(commits),
@@ -111,9 +108,20 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
         unobserved,
         widened,
         exceptions,
-        named_by_checks,
+        _named_by_checks(judge, rows),
         sorted({*judge_paths(changes, *trees), *account.requirement.change.kinds.policy}),
     )
+
+
+def _named_by_checks(judge: Judge, rows: list[TaskRow]) -> dict[str, str]:
+    """By changed path, a check that runs it."""
+    changes = judge.update.changes
+    checks = dict.fromkeys((row.replay.place.root, check) for row in rows for check in row.delivery.task.checks)
+    checks |= dict.fromkeys(("", check) for check in judge.policy.witness.checks)
+    if not checks:
+        return {}
+    trees = with_earlier(trees_of(judge.repo, judge.new.tree), {path: sides.old for path, sides in changes.items()})
+    return {path: check for root, check in checks for path in running_the_check(check, root, changes, trees)}
 
 
 def _judge(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Judge:

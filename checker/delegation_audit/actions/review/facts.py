@@ -7,7 +7,7 @@ from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import Contract
-from delegation_audit.journal.records.statement import SIGNED_OFF, ContractRef, Statement
+from delegation_audit.journal.records.statement import NOT_RUN, SIGNED_OFF, ContractRef, Statement
 from delegation_audit.journal.rules.chain import read_json
 
 
@@ -34,7 +34,7 @@ class Witness(NamedTuple):
     by: str | None  # None where nobody listed has signed it
     at: str
     passed: bool
-    checks: list[str]  # those that were not closed by a sign-off
+    checks: list[str]  # those that it had to run
 
 
 def witness_result(passed: bool, checks: list[str]) -> str:
@@ -73,7 +73,7 @@ def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement
     for statement, by in statements:
         results = [result for result in statement.results if result.task == task and is_about(result.contract, replay)]
         if results:
-            checks = [result.check for result in results if result.outcome != SIGNED_OFF]
+            checks = [result.check for result in results if result.outcome not in (SIGNED_OFF, NOT_RUN)]
             yield Witness(statement.tree, by, statement.finished, all(result.is_good for result in results), checks)
 
 

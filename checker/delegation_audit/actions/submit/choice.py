@@ -59,15 +59,23 @@ def tasks_to_drop(judge: Judge, named: Sequence[str]) -> list[Delivery]:
             continue
         others = [other for other in kept if other is not delivery]
         paths = sorted([*gone, *delivery.paths, *delivery.shared])
-        by_others = {path for other in others for path in _covered(other, judge, paths)}
-        is_needed = not by_others.issuperset(delivery.paths + delivery.shared)
-        if not is_needed and not by_others.issuperset(_covered(delivery, judge, gone)):
+        by_others = {path for other in others for path in covered(other, judge, paths)}
+        is_needed = not by_others.issuperset(delivery.paths + delivery.shared) or delivery.name in prerequisites_of(
+            others
+        )
+        if not is_needed and not by_others.issuperset(covered(delivery, judge, gone)):
             dropped.append(delivery)
             kept = others
     return dropped
 
 
-def _covered(delivery: Delivery, judge: Judge, paths: list[str]) -> list[str]:
+def covered(delivery: Delivery, judge: Judge, paths: list[str]) -> list[str]:
     """Those of some sorted paths that a task would account for."""
     own, _, shared = paths_of(delivery.task, delivery.contract, delivery.grant.plan.root, judge.policy, paths)
     return own + shared
+
+
+def prerequisites_of(deliveries: Sequence[Delivery]) -> set[str]:
+    """The names of the tasks that have to land with some others, since those have work and no check of their own."""
+    unchecked = (own for own in deliveries if own.paths and not own.gap and not own.is_checked)
+    return {f"{own.grant.plan.name}/{task}" for own in unchecked for task in own.grant.prerequisites(own.task.id)}

@@ -12,6 +12,7 @@ from delegation_audit.actions.protect.refs import judge_for_branch
 from delegation_audit.actions.protect.remote import Remote
 from delegation_audit.actions.protect.sources import sources_in_clone
 from delegation_audit.actions.sharing import Publication, publish
+from delegation_audit.actions.submit.along import Along, tasks_that_go_along
 from delegation_audit.actions.submit.choice import tasks_to_add, tasks_to_drop
 from delegation_audit.actions.submit.files import commit_submissions, free_path
 from delegation_audit.actions.submit.squash import require_squashable, squash
@@ -20,7 +21,7 @@ from delegation_audit.journal.records.submission import Submission
 from delegation_audit.store.policy import choice
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named
-from delegation_audit.trust import propose, refusal
+from delegation_audit.trust import check_refusals, propose, refusal
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Delivery
 
@@ -38,6 +39,7 @@ class Submitted(NamedTuple):
     asked: Sequence[str] = ()  # what became of each sign-off that waits for a person
     dropped: Sequence[str] = ()  # the tasks that it named, and whose work has left it
     strays: Sequence[str] = ()  # a line for each commit that nothing accounts for
+    notes: Sequence[str] = ()  # why each complete task that would finish its plan is not named
     squashed_from: str | None = None  # the branch's old tip
 
 
@@ -72,10 +74,15 @@ def _submit(context: Context, remote: Remote, request: Request) -> Submitted:
     judge = _judge(context, name, tip)
     if request.squash:
         require_squashable(judge, tip)
-    chosen = tasks_to_add(judge, [os.path.basename(os.path.abspath(plan)) for plan in request.plans], request.tasks)
+    plans = [os.path.basename(os.path.abspath(plan)) for plan in request.plans]
+    chosen = tasks_to_add(judge, plans, request.tasks)
     dropped = tasks_to_drop(judge, request.tasks)
     removed = {delivery.submission for delivery in dropped if delivery.submission}
     deliveries = judge.account.requirement.deliveries
+    along = Along([], [])
+    if judge.ref and not request.tasks and not dropped:
+        along = tasks_that_go_along(judge, [*(own for own in deliveries if own.gap is not Gap.LANDED), *chosen], plans)
+    chosen += along.tasks
     staying = [delivery for delivery in deliveries if delivery.submission in removed and delivery not in dropped]
     added = {free_path(judge, new.submission): new.submission for new in propose.as_submitted([*staying, *chosen])}
     asked = _ask_for_signoffs(judge, remote, chosen)
@@ -90,7 +97,7 @@ def _submit(context: Context, remote: Remote, request: Request) -> Submitted:
     squashed_from = squash(repo, name, tip) if request.squash else None
     if added or removed or squashed_from:
         judge = _judge(context, name, tip)
-    done = _how_it_stands(judge, name)
+    done = _how_it_stands(judge, name)._replace(notes=along.notes)
     return done._replace(added=added, asked=asked, dropped=[one.name for one in dropped], squashed_from=squashed_from)
 
 
@@ -100,7 +107,9 @@ def _how_it_stands(judge: Judge, ref: str) -> Submitted:
     lacking = [f"{path}: this file {problem}" for path, problem in account.requirement.invalid.items()]
     lacking += refusal.reasons(account, judge.policy, [path for path in account.unaccounted if path not in waiting])
     delivered = [standing.delivery.name for standing in account.standings if standing.gap is not Gap.LANDED]
-    needs_witness = not waiting.isdisjoint(account.unaccounted)
+    if account.policy_checks.gap in (Gap.FAILED, Gap.EARLIER_TESTS):
+        lacking.append(check_refusals.of_policy(account).message)
+    needs_witness = not waiting.isdisjoint(account.unaccounted) or account.policy_checks.gap is Gap.UNWITNESSED
     strays = refusal.stray_lines(account.strays)
     return Submitted(ref, bool(judge.ref), {}, delivered, lacking, needs_witness, strays=strays)
 

@@ -1,10 +1,19 @@
 """What a clone remembers of work that the checked-out branch does not have."""
 
-from collections.abc import Collection
+import math
+import re
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.documents import parse_time
+from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.system.git import pathspecs
+from delegation_audit.system.git.current_branch import uncommitted
 from delegation_audit.system.git.repo import Commit, Repo, sides_in
+from delegation_audit.trust.require import Delivery, is_among_submissions
 
 _MOST_REFLOG_ENTRIES = 1000
 
@@ -20,6 +29,70 @@ def paths_taken_out(judge: Judge, submissions: Collection[str]) -> dict[str, lis
             fork = repo.tree(repo.merge_base(commit, judge.old))
             had.setdefault(path, set()).update(repo.path_changes(fork.id, repo.tree(commit).id))
     return {path: sorted(paths - judge.update.changes.keys()) for path, paths in had.items()}
+
+
+class Trace(NamedTuple):
+    """A change of one path that neither the branch nor its target has."""
+
+    time: float
+    path: str
+    how: str  # completes a sentence that starts with the path
+
+
+def trace_of(judge: Judge, delivery: Delivery, traces: Iterable[Trace]) -> Trace | None:
+    """A change in a task's surface since the task started. With none, its work is all in the branch, if it has any."""
+    surface = surface_of(delivery.task.surface, delivery.grant.plan.root)
+    started = _started(judge.grants.copy_of(delivery).replay, delivery.task.id)
+    return next((trace for trace in traces if trace.time >= started and surface.covers(trace.path)), None)
+
+
+def find_traces(judge: Judge, of_own_tasks: Callable[[list[str]], Collection[str]]) -> list[Trace]:
+    """All work that the clone knows of and that the change lacks.
+
+    `of_own_tasks` gives those of some sorted paths that the tasks of the change have.
+    """
+    repo, target, changes = judge.repo, judge.old or "HEAD", judge.update.changes
+    traces = [Trace(math.inf, path, "has changes that are not committed") for path in uncommitted(repo)]
+    # What this very branch has put back counts whatever its date.
+    history = _traces_in(repo, repo.commits(["HEAD", f"^{target}"], "--no-merges"))
+    put_back = sorted({trace.path for trace in history} - changes.keys())
+    traces += [
+        Trace(math.inf, path, "was changed here and put back") for path in {*put_back} - {*of_own_tasks(put_back)}
+    ]
+    present = repo.tree_changes("", judge.new.tree)
+    rewritten = _traces_in(repo, _own_commits(repo, target), unless=present)
+    traces += [trace for trace in rewritten if trace.path not in changes]
+    for tip in _other_tips(repo, target):
+        differing = repo.path_changes(judge.new.tree, repo.tree(tip).id)
+        theirs = _traces_in(repo, repo.commits([tip, "^HEAD", f"^{target}"], "--no-merges"))
+        traces += [trace for trace in theirs if trace.path in differing]
+    in_plan = judge.policy.globs.enclosing
+    return sorted(
+        one for one in traces if not is_among_submissions(one.path) and not in_plan(one.path.rpartition("/")[0])
+    )
+
+
+def _traces_in(repo: Repo, commits: Sequence[Commit], unless: Mapping[str, str] | None = None) -> Iterator[Trace]:
+    """Each path that each commit changes. `unless` has the files of a tree, and what that has already is left out."""
+    for commit, path, line in repo.diffs(commit.id for commit in commits):
+        sides = sides_in(line)
+        if unless is None or unless.get(path) != (None if sides.is_deleted else sides.new):
+            yield Trace(repo.objects.committed_at(commit), path, f"is changed by the commit {commit[:12]}")
+
+
+def _other_tips(repo: Repo, target: str) -> set[str]:
+    """The tips of the stash and of the branches that the target and HEAD lack, but for this branch's pushed copies."""
+    options = f"--no-merged={target}", "--no-merged=HEAD", "--format=%(objectname) %(refname)"
+    rows = repo.text("for-each-ref", *options, "refs/heads/", "refs/remotes/", "refs/stash").splitlines()
+    pushed_copy = re.compile("refs/remotes/[^/]+/" + re.escape(repo.branch.removeprefix("refs/heads/")))
+    return {tip for tip, ref in map(str.split, rows) if not pushed_copy.fullmatch(ref)}
+
+
+def _started(replay: Replay, task: str) -> float:
+    """When a task first started. A time that cannot be read, or that lies ahead, rules no commit out."""
+    starts = (event for event in map(replay.event, replay.ordinals("task_start")) if event["task"] == task)
+    first = next((parse_time(event["ts"]) for event in starts), None)
+    return first.timestamp() if first and first.timestamp() <= time.time() else 0
 
 
 def _own_commits(repo: Repo, target: str) -> list[Commit]:

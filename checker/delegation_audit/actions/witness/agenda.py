@@ -12,7 +12,6 @@ from delegation_audit.actions.protect.refs import judge_for_branch
 from delegation_audit.actions.protect.sources import sources_in_clone
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.grading import grade
-from delegation_audit.journal.records.checks import Check
 from delegation_audit.journal.records.policy import Policy, WitnessSettings
 from delegation_audit.journal.records.statement import Result
 from delegation_audit.journal.rules.catalog import RULES
@@ -27,7 +26,7 @@ from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust import propose, refusal
 from delegation_audit.trust.decide import TaskStanding
 from delegation_audit.trust.grant import Gap
-from delegation_audit.trust.require import TO_RUN, Requirement
+from delegation_audit.trust.require import Requirement, policy_checks
 
 _MOST_NOTES = 5
 
@@ -40,13 +39,7 @@ class Agenda(NamedTuple):
     requirement: Requirement
     criteria: list[Result]  # each is settled already, or its outcome is TO_RUN
     audit: Outcome
-
-    @property
-    def checks(self) -> list[Check]:
-        due = dict.fromkeys(
-            (result.contract.root, result.check) for result in self.criteria if result.outcome == TO_RUN
-        )
-        return [self.requirement.checks[key] for key in due]
+    is_trial: bool  # there is nothing to witness, so the set-up and the policy's checks are only tried
 
 
 def agenda_for(
@@ -72,8 +65,11 @@ def agenda_for(
         )
     requirement = _requirement(judge, names, has_base, audit)
     criteria = _criteria_of_sound_plans(judge, requirement, names, audit)
+    # CI names the base, and must not hold a person's signed commits to checks that the gate does not ask of them.
+    is_trial = not (criteria or requirement.policy_checks or audit.errors) and not (base and judge.update.changes)
+    criteria += policy_checks(judge.policy) if is_trial else requirement.policy_checks
     base_commit = repo.commit(judge.old) if has_base and judge.old else None
-    return Agenda(judge, commit, base_commit, settings, requirement, criteria, audit)
+    return Agenda(judge, commit, base_commit, settings, requirement, criteria, audit, is_trial)
 
 
 def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> WitnessSettings:

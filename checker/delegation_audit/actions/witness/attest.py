@@ -1,12 +1,13 @@
 """`witness run`: from a change to a statement about it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from delegation_audit.actions.witness.agenda import Agenda
-from delegation_audit.actions.witness.run import Job, Options, Say, run_checks
-from delegation_audit.journal.records.checks import Runs
-from delegation_audit.journal.records.statement import Conditions, ContractRef, PlanRead, Statement
+from delegation_audit.actions.witness.put_back import checks_with_earlier_tests
+from delegation_audit.actions.witness.run import Job, Options, Report, Say, run_checks
+from delegation_audit.journal.records.checks import Check
+from delegation_audit.journal.records.statement import Conditions, ContractRef, PlanRead, PutBack, Statement
 from delegation_audit.journal.rules.protection import EARLIER_TESTS_FAIL
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.clock import utc
@@ -18,30 +19,48 @@ from delegation_audit.trust.require import TO_RUN
 
 def run_agenda(agenda: Agenda, options: Options, say: Say) -> tuple[Statement, Outcome]:
     """The statement, and what a server would say of its earlier tests. `say` is told of the progress."""
-    job = Job(agenda.judge.new, agenda.base, agenda.settings, agenda.checks)
-    report = run_checks(agenda.judge.repo, job, options, say)
-    return _conclude(agenda, report.runs, report.setup, report.isolation)
+    judge = agenda.judge
+    due = dict.fromkeys((result.contract.root, result.check) for result in agenda.criteria if result.outcome == TO_RUN)
+    if agenda.is_trial:
+        checks, left = [Check(root, command) for root, command in due], list[str]()
+    else:
+        checks, left = checks_with_earlier_tests(judge, agenda.requirement, due)
+    report = run_checks(judge.repo, Job(judge.new, agenda.base, agenda.settings, checks, agenda.is_trial), options, say)
+    statement = _statement(agenda, report)._replace(put_back=_put_back(checks, report), left=left)
 
-
-def _conclude(
-    agenda: Agenda, runs: Mapping[tuple[str, str], Runs], setup: str | None, isolation: str
-) -> tuple[Statement, Outcome]:
-    judge, results = agenda.judge, []
-    for result in agenda.criteria:
-        if result.outcome == TO_RUN:
-            new, earlier_tests, base = runs[result.contract.root, result.check]
-            result = result._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
-            result = result._replace(earlier_tests=earlier_tests, base=base)
-        results.append(result)
-    base_commit, base_tree = (agenda.base.id, agenda.base.tree) if agenda.base else (None, None)
-    conditions = Conditions(base_commit, base_tree, agenda.settings, setup, isolation)
-    statement = Statement(judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions, _plans(agenda))
     account = decide(agenda.requirement, [Witnessed(statement, None)], judge.policy)
     findings = refusal.findings(account, judge.policy)
     outcome = Outcome(judge.policy._replace(enforce=True))
     outcome.add(finding for finding in findings if finding.rule == EARLIER_TESTS_FAIL.name)
-    passed = not agenda.audit.errors and not outcome.errors and all(result.is_good for result in results)
+    passed = not agenda.audit.errors and not outcome.errors and all(result.is_good for result in statement.results)
     return statement._replace(passed=passed), outcome
+
+
+def _statement(agenda: Agenda, report: Report) -> Statement:
+    results = []
+    for result in agenda.criteria:
+        if result.outcome == TO_RUN:
+            new, earlier_tests, base, before_tasks = report.runs[result.contract.root, result.check]
+            result = result._replace(outcome=new.outcome, exit_code=new.exit_code, log=new.log)
+            result = result._replace(earlier_tests=earlier_tests, base=base, before_tasks=before_tasks)
+        results.append(result)
+    base_commit, base_tree = (agenda.base.id, agenda.base.tree) if agenda.base else (None, None)
+    conditions = Conditions(base_commit, base_tree, agenda.settings, report.setup, report.isolation)
+    return Statement(
+        agenda.judge.new.tree, agenda.commit.id, utc(time.time()), True, results, conditions, _plans(agenda)
+    )
+
+
+def _put_back(checks: Sequence[Check], report: Report) -> list[PutBack]:
+    """The files of each further run that was made, with the checks that shared them."""
+    by_files: dict[tuple[tuple[str, ...], bool], list[tuple[str, str]]] = {}
+    for check in checks:
+        runs = report.runs[check.root, check.command]
+        if runs.earlier_tests:
+            by_files.setdefault((tuple(sorted(check.earlier_tests)), False), []).append((check.root, check.command))
+        if runs.before_tasks:
+            by_files.setdefault((tuple(sorted(check.before_tasks)), True), []).append((check.root, check.command))
+    return [PutBack(paths, tuple(own), before_tasks) for (paths, before_tasks), own in by_files.items()]
 
 
 def _plans(agenda: Agenda) -> dict[ContractRef, PlanRead]:

@@ -21,6 +21,7 @@ from delegation_audit.actions.witness.remotes import (
     without_credentials,
 )
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.checks import EarlierFiles
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.system.git.repo import Commit, GitFailed, Repo
 
@@ -41,7 +42,7 @@ class _Project(NamedTuple):
     put_back: Collection[str] = ()  # the paths that are as the base had them
 
 
-def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone, earlier_tests: Mapping[str, str]) -> None:
+def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone, earlier_tests: EarlierFiles) -> None:
     """It has no way back to the witness's clone, and none of that one's config, hooks or own refs."""
     clone.init()
     refs = _refs_of_a_clone(repo)

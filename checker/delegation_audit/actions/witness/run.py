@@ -1,10 +1,11 @@
 """`witness run`: the only place where the product runs what a plan names.
 
-There are up to three rounds. Each has a checkout and a set-up of its own, and each run gets a fresh copy of that.
+There are up to four rounds. Each has a checkout and a set-up of its own, and each run gets a fresh copy of that.
 
 1. Every check, on the new code with the new tests.
 2. Each that passed and has earlier tests, with those put back.
-3. Each that failed in either round, on the base.
+3. Each that passed and whose tests an earlier task of the plan altered, with those put back too.
+4. Each that failed in any round, on the base.
 """
 
 import os
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from delegation_audit.actions.witness.checkout import check_out
 from delegation_audit.actions.witness.clone import Clone
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.checks import Check, Runs
+from delegation_audit.journal.records.checks import Check, EarlierFiles, Runs
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import NO_ISOLATION, SANDBOX, WitnessSettings
@@ -54,6 +55,7 @@ class Job(NamedTuple):
     base: Commit | None
     settings: WitnessSettings  # the judging policy's
     checks: Sequence[Check]  # each (root, command) comes once
+    is_trial: bool = False  # the set-up is run even if there is no check
 
 
 class Report(NamedTuple):
@@ -69,13 +71,15 @@ class _Round(NamedTuple):
 
 _NEW = _Round("", "")
 _EARLIER_TESTS = _Round(" with the earlier tests", "-earlier-tests")
+_BEFORE_TASKS = _Round(" with the tests from before the plan's earlier tasks", "-before-tasks")
+_BEFORE_TASKS_ON_BASE = _Round(_BEFORE_TASKS.label + ", on the base", "-before-tasks-base")
 _BASE = _Round(" on the base", "-base")
 
 
 def run_checks(repo: Repo, job: Job, options: Options, say: Say) -> Report:
-    """With no checks, nothing is set up, and the isolation is the one that would have been needed."""
+    """Runs a job. If that has nothing to run, the report has the isolation that would have been needed."""
     isolation = RUNNER if options.runner else job.settings.isolation
-    if not job.checks:
+    if not job.checks and not (job.is_trial and (options.setup or job.settings.setup)):
         return Report({}, None, isolation)
     options = options._replace(setup=options.setup or job.settings.setup)
     if isolation == NO_ISOLATION:
@@ -115,32 +119,54 @@ class _Witness:
         new = self._run_round(checks, template, _NEW)
 
         passed = {number: check for number, check in checks.items() if new[number].outcome == PASSED}
-        earlier = self._run_earlier_tests(passed)
+        earlier = self._run_with({number: check.earlier_tests for number, check in passed.items()}, _EARLIER_TESTS)
+        before = self._run_before_tasks(passed)
 
-        last = new | earlier
-        failed = {number: check for number, check in checks.items() if last[number].outcome != PASSED}
-        base = self._run_on_base(failed)
+        failed = {number for runs in (new, earlier, before) for number, run in runs.items() if run.outcome != PASSED}
+        base = self._run_on_base({number: checks[number] for number in sorted(failed)})
         return {
-            (check.root, check.command): Runs(new[number], earlier.get(number), base.get(number))
+            (check.root, check.command): Runs(new[number], earlier.get(number), base.get(number), before.get(number))
             for number, check in checks.items()
         }
 
-    def _run_earlier_tests(self, passed: Mapping[int, Check]) -> dict[int, Run]:
-        """A set-up that fails here, as when the earlier tests no longer compile, is a failure of those tests."""
+    def _run_with(
+        self, files: Mapping[int, EarlierFiles], round_: _Round, commit: Commit | None = None
+    ) -> dict[int, Run]:
+        """Runs each check that has files to put back, on the new code unless another commit is given.
+
+        A set-up that fails here, as when the earlier tests no longer compile, is a failure of those tests.
+        """
         runs: dict[int, Run] = {}
-        for first, check in passed.items():
-            if not check.earlier_tests or first in runs:
+        for first, own in files.items():
+            if not own or first in runs:
                 continue
-            alike = {number: other for number, other in passed.items() if other.earlier_tests == check.earlier_tests}
-            template, setup = self._make_template(self._job.commit, check.earlier_tests, _EARLIER_TESTS, first)
+            alike = {number: self._job.checks[number - 1] for number, other in files.items() if other == own}
+            template, setup = self._make_template(commit or self._job.commit, own, round_, first)
             if setup and setup.outcome != PASSED:
                 runs |= dict.fromkeys(alike, setup)
             else:
-                runs |= self._run_round(alike, template, _EARLIER_TESTS)
+                runs |= self._run_round(alike, template, round_)
         return runs
 
+    def _run_before_tasks(self, passed: Mapping[int, Check]) -> dict[int, Run]:
+        """Runs the checks with the tests from before the plan's earlier tasks.
+
+        Where others have changed tests since, the two may not fit together. If the base fails with them too, a failure
+        says nothing of this change, and is no run.
+        """
+        runs = self._run_with({number: check.before_tasks for number, check in passed.items()}, _BEFORE_TASKS)
+        in_doubt = {
+            number: passed[number].before_tasks
+            for number, run in runs.items()
+            if run.outcome != PASSED and passed[number].others_changed_tests
+        }
+        on_base = self._run_with(in_doubt, _BEFORE_TASKS_ON_BASE, self._job.base)
+        return {
+            number: run for number, run in runs.items() if number not in on_base or on_base[number].outcome == PASSED
+        }
+
     def _run_on_base(self, checks: Mapping[int, Check]) -> dict[int, Run]:
-        """A set-up that fails here is no run at all, since a check that fails on the base may be excused."""
+        """Runs the checks on the base, to tell whether they fail there too. A set-up that fails is no run."""
         if not checks or self._job.base is None:
             return {}
         template, setup = self._make_template(self._job.base, {}, _BASE)
@@ -150,7 +176,7 @@ class _Witness:
         return self._run_round(checks, template, _BASE)
 
     def _make_template(
-        self, commit: Commit, earlier_tests: Mapping[str, str], round_: _Round, for_check: int | None = None
+        self, commit: Commit, earlier_tests: EarlierFiles, round_: _Round, for_check: int | None = None
     ) -> tuple[str, Run | None]:
         """A workspace that is checked out and set up, and the run of its set-up if there is one."""
         template = self._scratch.new_path("workspace")

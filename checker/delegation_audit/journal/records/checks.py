@@ -5,15 +5,19 @@ from typing import NamedTuple
 
 from delegation_audit.journal.records.statement import Run
 
+# What a run has in place of some files. Text is a mode and an object, as git's raw diff spells them, and a mode of
+# zeros takes the file away. Bytes are the content of a plain file.
+EarlierFiles = Mapping[str, str | bytes]
+
 
 class Check(NamedTuple):
-    """One command of a contract, to be run from its plan's root."""
+    """One command, to be run from a folder: its plan's root, or for the policy's, the top of the repository."""
 
     root: str
     command: str
-    # The tests that the change alters, each with the mode and the object that the base has for it, as git's raw diff
-    # spells them. A mode of zeros means that the base has no such file. With any, the check runs a second time.
-    earlier_tests: Mapping[str, str] = {}
+    earlier_tests: Mapping[str, str | bytes] = {}  # the `EarlierFiles` that undo this change's part in its tests
+    before_tasks: Mapping[str, str | bytes] = {}  # and those that also undo the part of its plan's earlier tasks
+    others_changed_tests: bool = False  # since those tasks, so the tests from before them may no longer fit together
 
 
 class Runs(NamedTuple):
@@ -21,4 +25,5 @@ class Runs(NamedTuple):
 
     new: Run  # the new code with the new tests
     earlier_tests: Run | None = None  # only if that passed, and the change alters tests
-    base: Run | None = None  # only if either failed, and there is a base
+    base: Run | None = None  # only if another run failed, and there is a base
+    before_tasks: Run | None = None  # only if those passed, and an earlier task of the plan altered tests

@@ -2,8 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping
-from itertools import groupby
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records import documents, schemas
@@ -15,6 +14,7 @@ NAMESPACE = "delegation-audit-witness"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 PASSED, SIGNED_OFF = "passed", "signed-off"
 FAILED, TIMED_OUT, NOT_ALLOWED, UNSIGNED = "failed", "timed-out", "not-allowed", "unsigned-sign-off"
+NOT_RUN = "not-run"  # it names a file in a plan's folder, which the tree does not have
 RUNNER = "runner"  # the caller's own isolation, beside the policy's SANDBOX and NO_ISOLATION
 
 
@@ -26,14 +26,26 @@ class ContractRef(NamedTuple):
     contract_id: str
 
 
+POLICY = ContractRef("", "", "")  # stands for a contract in the results of the policy's own checks
+
+
+class PutBack(NamedTuple):
+    """The files that a further run of some checks had as they were."""
+
+    paths: tuple[str, ...]
+    checks: tuple[tuple[str, str], ...]  # the root and the command of each
+    before_tasks: bool = False  # as before the plan's earlier tasks, and not as the base had them
+
+    def to_json(self) -> Json:
+        checks = [{"root": root, "check": check} for root, check in self.checks]
+        return {"paths": self.paths, "checks": checks, "beforeTasks": self.before_tasks}
+
+
 class PlanRead(NamedTuple):
     """How a plan stood when the witness read it."""
 
     checkpoint: str | None  # its commit. None for a plan that was tracked, or only on disk
     approvals: tuple[str, ...]  # the id of each
-
-    def to_json(self) -> Json:
-        return self._asdict()
 
 
 class Run(NamedTuple):
@@ -58,15 +70,18 @@ class Result(NamedTuple):
     exit_code: int | None = None
     log: str | None = None  # its SHA-256
     earlier_tests: Run | None = None  # on the new code, with the tests as the base had them
-    base: Run | None = None  # on the base, once either of the other runs has failed
+    base: Run | None = None  # on the base, once another run has failed
+    before_tasks: Run | None = None  # on the new code, with the tests as they were before the plan's earlier tasks
 
     @property
     def name(self) -> str:
+        if self.contract == POLICY:
+            return f"the policy's check {self.criterion}"
         return f"{self.contract.plan}/{self.task}/{self.criterion}"
 
     @property
     def is_good(self) -> bool:
-        return self.outcome in (PASSED, SIGNED_OFF)
+        return self.outcome in (PASSED, SIGNED_OFF, NOT_RUN)
 
     def to_json(self) -> Json:
         own: Json = {"task": self.task, "criterion": self.criterion, "check": self.check, "outcome": self.outcome}
@@ -76,6 +91,8 @@ class Result(NamedTuple):
             own["earlierTests"] = self.earlier_tests.to_json()
         if self.base:
             own["base"] = self.base.to_json()
+        if self.before_tasks:
+            own["beforeTasks"] = self.before_tasks.to_json()
         return own
 
 
@@ -106,27 +123,37 @@ class Statement(NamedTuple):
     results: list[Result]
     conditions: Conditions | None = None  # format 1 has none
     plans: Mapping[ContractRef, PlanRead] = {}  # formats 1 and 2 have none
+    put_back: Sequence[PutBack] = ()  # nor these
+    left: Sequence[str] = ()  # the paths that would have been put back, had a person not signed or allowed their change
     version: int = VERSION  # only the latest accounts for anything new
 
     def to_bytes(self) -> bytes:
-        about = {"version": self.version, "commit": self.commit, "finishedAt": self.finished}
+        about: Json = {"version": self.version, "commit": self.commit, "finishedAt": self.finished}
         about |= self.conditions.to_json() if self.conditions else {"version": 1}
+        by_contract: dict[ContractRef, list[Json]] = {contract: [] for contract in self.plans}
+        for result in self.results:
+            by_contract.setdefault(result.contract, []).append(result.to_json())
+        about |= {
+            "policyResults": by_contract.pop(POLICY, []),
+            "putBack": [files.to_json() for files in self.put_back],
+            "left": self.left,
+        }
         contracts = [
             {
                 "name": contract.plan,
                 "digest": {"sha256": contract.contract_id},
                 "annotations": {
                     "root": contract.root,
-                    **(self.plans[contract].to_json() if contract in self.plans else {}),
-                    "results": [result.to_json() for result in results],
+                    **self.plans.get(contract, PlanRead(None, ()))._asdict(),
+                    "results": results,
                 },
             }
-            for contract, results in groupby(self.results, lambda result: result.contract)
+            for contract, results in by_contract.items()
         ]
         predicate = {
             "result": "PASSED" if self.passed else "FAILED",
             "configuration": contracts,
-            "passedTests": [result.name for result in self.results if result.is_good],
+            "passedTests": [result.name for result in self.results if result.outcome in (PASSED, SIGNED_OFF)],
             "failedTests": [result.name for result in self.results if not result.is_good],
         }
         kinds = {name: schemas.load("witness")["properties"][name]["const"] for name in ("_type", "predicateType")}
@@ -143,16 +170,23 @@ def parse_statement(data: bytes) -> Statement:
     predicate = document["predicate"]
     about, tree = subject["annotations"], subject["digest"]["gitTree"]
     results: list[Result] = []
-    plans = {}
+    plans, latest = {}, about if about["version"] > 2 else {}
     for entry in predicate["configuration"]:
         own = entry["annotations"]
         contract = ContractRef(entry["name"], own["root"], entry["digest"]["sha256"])
         results += [_result(contract, given) for given in own["results"]]
-        if about["version"] > 2:
+        if latest:
             plans[contract] = PlanRead(own["checkpoint"], tuple(own["approvals"]))
+    results += [_result(POLICY, given) for given in latest.get("policyResults", ())]
     passed = predicate["result"] == "PASSED" and all(result.is_good for result in results)
-    conditions, version = _conditions(about), int(about["version"])
-    return Statement(tree, about["commit"], about["finishedAt"], passed, results, conditions, plans, version)
+    statement = Statement(tree, about["commit"], about["finishedAt"], passed, results, _conditions(about), plans)
+    put_back, left = list(map(_put_back, latest.get("putBack", ()))), latest.get("left", ())
+    return statement._replace(put_back=put_back, left=left, version=int(about["version"]))
+
+
+def _put_back(given: Json) -> PutBack:
+    checks = tuple((check["root"], check["check"]) for check in given["checks"])
+    return PutBack(tuple(given["paths"]), checks, given["beforeTasks"])
 
 
 def _result(contract: ContractRef, given: Json) -> Result:
@@ -166,6 +200,7 @@ def _result(contract: ContractRef, given: Json) -> Result:
         given.get("logSha256"),
         _run(given.get("earlierTests")),
         _run(given.get("base")),
+        _run(given.get("beforeTasks")),
     )
 
 

@@ -34,7 +34,7 @@ SUBMISSION_INVALID = Rule(
 )
 EARLIER_TESTS_FAIL = Rule(
     "earlier-tests-fail",
-    "A check passes only with tests that the change itself altered.",
+    "A check passes only with tests that the change itself, or an earlier task of its plan, altered.",
     "An agent whose surface holds its tests can make them pass.",
     "The code is broken, and its test is emptied.",
     "put the tests back as they were, and make the code pass them; tests can be added freely",
@@ -53,14 +53,15 @@ WITNESS_FLAKY = Rule(
 )
 WITNESS_MISSING = Rule(
     "witness-missing",
-    "A change to a protected ref submits a task whose checks no listed witness has seen pass on the new tree, "
+    "No listed witness has seen a submitted task's checks, or the policy's, pass on the new tree of a protected ref, "
     "against the old one and under the policy's settings.",
     "A gate run in the journal is the agent's own word.",
-    "The code was edited after CI ran.",
-    "bring the branch up to date, publish the plan, push the branch, and wait for CI to witness it. "
-    "If a check fails there, mend the code; then push the same tree here",
+    "The code was edited after the witness ran.",
+    "on a plain server, run `delegation-audit land`. On a host, bring the branch up to date, publish the plan, "
+    "push the branch, and let the witness's job run",
     exception="For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
-    "To land a change whatever its checks say, read and sign it: `delegation-audit approve --change REV`.",
+    "To land a change whatever its tasks' checks say, read and sign it: `delegation-audit approve --change REV`. "
+    "The policy's own `checks` then still have to pass.",
 )
 WITNESS_INVALID = Rule(
     "witness-invalid",

@@ -1,0 +1,68 @@
+"""The tasks that a submission names although no path needs them: to finish a plan, or as another's prerequisites."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from delegation_audit.actions.protect import plans
+from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.actions.submit.choice import covered, prerequisites_of
+from delegation_audit.actions.submit.traces import find_traces, trace_of
+from delegation_audit.trust import propose
+from delegation_audit.trust.grant import Gap, Grant
+from delegation_audit.trust.require import Delivery
+
+
+class Along(NamedTuple):
+    tasks: list[Delivery]
+    notes: list[str]  # why each other such task is not named
+
+
+def tasks_that_go_along(judge: Judge, named: Sequence[Delivery], plan_names: Sequence[str]) -> Along:
+    """`named` are the tasks that the branch delivers without these, and `plan_names` the plans that were asked for.
+
+    Naming a task spends it. So none is named whose work may be on another branch, or was taken out of this one.
+    """
+    wanted = [delivery for grant in _grants(judge, named, plan_names) for delivery in _wanted(judge, grant, named)]
+    if not wanted:
+        return Along([], [])
+    traces = find_traces(judge, lambda paths: {path for own in named for path in covered(own, judge, paths)})
+    along, held = Along([], []), set()
+    for delivery in wanted:
+        if trace := trace_of(judge, delivery, traces):
+            held.add(plan := delivery.grant.plan.name)
+            along.notes.append(
+                f"{delivery.name} is complete and is not submitted, since {trace.path} {trace.how}. "
+                f"If that is not its work, run `delegation-audit submit {plan} --task {delivery.task.id}`"
+            )
+        else:
+            along.tasks.append(delivery)
+    # While a plan has work elsewhere it cannot finish, and its last tasks may yet be needed for that work.
+    needed = prerequisites_of(named)
+    return along._replace(tasks=[one for one in along.tasks if one.grant.plan.name not in held or one.name in needed])
+
+
+def _grants(judge: Judge, named: Sequence[Delivery], plan_names: Sequence[str]) -> list[Grant]:
+    """The plans of the change. With no change at all, those here that have begun to land, whose end may be empty."""
+    index, grants = judge.grants.index, [delivery.grant for delivery in named]
+    for copies in (copies for name in plan_names for copies in index.named(name)):
+        grants += judge.grants.for_copies(copies)
+    if not grants and not judge.account.requirement.work:
+        current = (
+            name for name, copies in index.here().items() if plans.may_be_current(copies, judge.policy, judge.now)
+        )
+        for copies in (copies for name in current for copies in index.named(name)):
+            grants += [grant for grant in judge.grants.for_copies(copies) if grant.landed]
+    return list({(grant.plan.root, grant.plan.name): grant for grant in grants}.values())
+
+
+def _wanted(judge: Judge, grant: Grant, named: Sequence[Delivery]) -> Iterator[Delivery]:
+    """A plan's tasks that could land with the change: all if it is complete, else those that a named one needs."""
+    own = [delivery for delivery in named if delivery.grant.plan.root == grant.plan.root]
+    needed, taken = prerequisites_of(own), {delivery.name for delivery in own}
+    if not (grant.is_complete or needed):
+        return
+    change = judge.account.requirement.change._replace(submitted=propose.every_task(grant))
+    for standing in judge.decide(change).standings:
+        name = standing.delivery.name
+        if standing.as_submitted.gap <= Gap.UNWITNESSED and name not in taken and (grant.is_complete or name in needed):
+            yield standing.delivery

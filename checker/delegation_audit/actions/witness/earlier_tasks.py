@@ -1,0 +1,102 @@
+"""What a plan's earlier tasks did to a ref with no person's leave. One task could gut a test for the next to break."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+from delegation_audit.actions.history.route import entries_of, line_between
+from delegation_audit.actions.protect.history import landed_in
+from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.journal.records.changes import Changes
+from delegation_audit.journal.records.surface import surface_of
+from delegation_audit.store import signed_changes
+from delegation_audit.store.landings import chain
+from delegation_audit.store.refs import RefView
+from delegation_audit.system.git.transfer import default_remote
+from delegation_audit.system.git.walks import new_commits
+from delegation_audit.trust.evidence import Update
+from delegation_audit.trust.grant import Grant, landed_tasks
+from delegation_audit.trust.require import Requirement
+
+
+class EarlierWork(NamedTuple):
+    """The files that earlier tasks have changed, from one of their landings on."""
+
+    before: Mapping[str, str]  # the mode and the object that each had before that landing
+    altered: list[str]  # those that were there, and that this very landing changed or deleted
+    by_others: Mapping[str, str]  # the same as `before`, for the files that anyone else has changed since
+
+
+class _Stretch(NamedTuple):
+    """One update of the ref, as far as can be told."""
+
+    changes: Changes
+    by_tasks: set[str]  # the paths that the plans' tasks changed with no person's leave
+
+
+def earlier_work(judge: Judge, requirement: Requirement) -> list[EarlierWork]:
+    """For each landing of a due task's plan, oldest first. A file that another has changed since is left out."""
+    grants = {(own.grant.plan.root, own.grant.plan.name): own.grant for own in requirement.due if own.grant.landed}
+    starts = {key: start for key, grant in grants.items() if (start := _start(judge, grant))}
+    if not starts:
+        return []
+    first = judge.repo.merge_base(*starts.values()) or next(iter(starts.values()))
+    stretches = list(_stretches(judge, first, [(grants[key], start) for key, start in starts.items()]))
+    works: list[EarlierWork] = []
+    before: dict[str, str] = {}
+    by_others: dict[str, str] = {}
+    for changes, by_tasks in reversed(stretches):
+        by_others |= {path: sides.old for path, sides in changes.items() if path not in by_tasks}
+        before |= {path: changes[path].old for path in by_tasks if path not in by_others}
+        if altered := [path for path in by_tasks if path not in by_others and not changes[path].is_added]:
+            works.append(EarlierWork(dict(before), altered, dict(by_others)))
+    return works[::-1]
+
+
+def _start(judge: Judge, grant: Grant) -> str | None:
+    """The base of the plan's first approval for the ref since one last let its tests change."""
+    start = None
+    approvals = sorted((file.approval for file in grant.plan.approvals if file.by), key=lambda one: one.signed_at)
+    for approval in approvals if judge.old and not grant.tests_may_change else ():
+        opening = approval.opening(judge.update.ref)
+        if opening and approval.tests_may_change:
+            start = None
+        elif opening and not start and judge.repo.commit(opening.base):
+            start = opening.base if judge.repo.reaches([judge.old or ""], opening.base) else None
+    if start is None and grant.newest and not grant.tests_may_change:  # two were signed in one second
+        opening = grant.newest.approval.opening(judge.update.ref)
+        return opening.base if opening else None
+    return start
+
+
+def _stretches(judge: Judge, first: str, plans: list[tuple[Grant, str]]) -> Iterator[_Stretch]:
+    """The ref's updates since a commit. Where its landings are not all here, each submission is taken to end one."""
+    repo, ref, old = judge.repo, judge.update.ref, judge.old
+    assert old is not None
+    tips = {entry.new for entry in entries_of(repo, ref, chain.chain_tips(repo, default_remote(repo)).get(ref))}
+    is_known = old in tips
+    if not is_known:
+        tips.update(landed_in(repo, new_commits(repo, [old], [first]), first).values())
+    line = [first, *(commit for commit in line_between(repo, first, old) if commit in tips or commit == old)]
+    surfaces: list[str] = []
+    for start, end in pairwise(line):
+        commits = new_commits(repo, [end], [start])
+        trees = repo.tree(start).id, repo.tree(end).id
+        update = Update(ref, *trees, repo.path_changes(*trees))
+        landed = landed_in(repo, commits, start)
+        if landed or is_known:  # otherwise these commits may mend the work of the submission before them
+            surfaces = [
+                pattern
+                for grant, since in plans
+                for task in landed_tasks(grant.plan, landed).keys() & grant.contract.tasks.keys()
+                if not repo.reaches([since], end)
+                for pattern in surface_of(grant.contract.tasks[task].surface, grant.plan.root).entries
+            ]
+        paths = set(
+            surface_of((*surfaces, *judge.policy.shared_paths)).among(sorted(update.changes)) if surfaces else ()
+        )
+        if paths:
+            signed = [commit.id for commit in commits if judge.is_by_committer(commit)]
+            paths = paths.difference(*repo.changed_paths(signed).values())
+            paths -= signed_changes.paths_signed_in(RefView.of_clone(repo), update, judge.policy, judge.auditor.verify)
+        yield _Stretch(update.changes, paths)
