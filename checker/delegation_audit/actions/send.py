@@ -1,6 +1,6 @@
 """A clone judges a push before it leaves, as the remote will."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ from delegation_audit.actions.check.parents import checkpoint_parents
 from delegation_audit.actions.check.whole_push import check_push
 from delegation_audit.actions.context import Context, with_stored_cache
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.journal.model.finding import ERROR, OFF, Finding
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
 from delegation_audit.store.checkpoints import share
+from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.sync import SyncState
 from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.plans.outcome import Outcome
@@ -55,11 +57,22 @@ def check_before_sending(repo: Repo, remote: str, updates: list[Update], given: 
             _fetch_evidence(repo, remote, protected_tips)
         own_tips = [tip for ref, tip in repo.refs("refs/heads/").items() if not branch_delegation(ref)]
         outcome.merge(check_push(context, push, governing, theirs, own_tips)[0])
+        if context.policy.rules.get(SECRET_IN_RECORD.name) != OFF:
+            outcome.add(_secrets_in_checkpoints(repo, updates))
 
         refusal = _publish(context, remote, outcome) if publishes and not outcome.errors else []
         if remote and not outcome.errors:
             _check_by_the_remotes_record(context, remote, push, outcome)
     return Sending(outcome, refusal)
+
+
+def _secrets_in_checkpoints(repo: Repo, updates: list[Update]) -> Iterator[Finding]:
+    """For checkpoints that git itself pushes, as with --mirror."""
+    for ref, old, new in updates:
+        if new and ref.startswith(PLANS.local) and (ours := repo.commit(new)):
+            theirs = repo.commit(old) if old else None
+            published = Checkpoint(ref, theirs.id, theirs.tree) if theirs else None
+            yield from share.secrets_in(repo, Checkpoint(ref, ours.id, ours.tree), published)
 
 
 def _branches_of(remote: str, fetched: Mapping[str, str]) -> dict[str, str]:

@@ -7,9 +7,11 @@ import typer
 
 from delegation_audit.actions.recover.aside import Aside
 from delegation_audit.actions.recover.forget import forget as drop
+from delegation_audit.actions.recover.masking import Masked, mask_unpublished, purge
 from delegation_audit.actions.recover.mending import mend, staging_command
 from delegation_audit.actions.recover.restore import restore_plan
 from delegation_audit.cli.output import checkout_here, say
+from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.journal.rules.catalog import RULES
@@ -19,7 +21,7 @@ from delegation_audit.store.checkpoints import sync
 from delegation_audit.store.plans.advice import plan_word
 from delegation_audit.store.plans.find import path_of
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.plans.target import named_plan
+from delegation_audit.store.plans.target import Named, named_plan
 
 Checkpointed = Annotated[str, typer.Argument(metavar="PLAN", help="A name, NAME/ID, or a checkpoint ref.")]
 From = Annotated[
@@ -38,7 +40,9 @@ def _report(aside: Aside, events: list[Json]) -> None:
 
 
 def repair(
-    plan: Annotated[str, typer.Argument(metavar="PLAN", help="The plan's folder, or its name.")], remote: From = None
+    plan: Annotated[str, typer.Argument(metavar="PLAN", help="The plan's folder, or its name.")],
+    remote: From = None,
+    secrets: Annotated[bool, typer.Option("--secrets", help="Take out the secrets that stop `publish`.")] = False,
 ) -> None:
     """Set a plan right after a bad record. Nothing is deleted.
 
@@ -49,8 +53,13 @@ def repair(
     Examples:
       delegation-audit repair PLAN_001_refunds
       delegation-audit repair PLAN_001_refunds --from origin
+      delegation-audit repair PLAN_001_refunds --secrets
     """
+    if secrets and remote:
+        raise CannotCheck("--secrets and --from do not go together")
     named = named_plan(plan)
+    if secrets:
+        raise typer.Exit(_repair_secrets(named))
     (judged, put_back, dropped, lost_to), aside, adopted, notes = mend(named, remote)
     changed, outcome = bool(aside.folder or put_back), Outcome(judged.replay.policy)
     repaired = f"repaired {named.place.label}, keeping {count(judged.replay.lines, 'event')}"
@@ -71,6 +80,25 @@ def repair(
     outcome.reword(_unrepairable)
     show_in_full(outcome)
     raise typer.Exit(outcome.exit_code())
+
+
+def _repair_secrets(named: Named) -> int:
+    done = mask_unpublished(named)
+    if not done.aside.folder:
+        say(["nothing was changed: what is not yet published holds no secret that can be found"])
+    outcome = _report_masked(done)
+    show_in_full(outcome)
+    return outcome.exit_code()
+
+
+def _report_masked(done: Masked) -> Outcome:
+    """Says what was changed, and returns how the plan now stands."""
+    say(f"took a secret out of {path}" for path in done.changed)
+    _report(done.aside, done.dropped)
+    outcome = Outcome(done.judged.replay.policy)
+    outcome.count(done.judged.audit)
+    outcome.take(done.judged.graded)
+    return outcome
 
 
 def _unrepairable(finding: Finding) -> Finding:
@@ -99,12 +127,24 @@ def restore(plan: Checkpointed, remote: From = None) -> None:
         say([now.describe(done.place.name)])
 
 
-def forget(plan: Checkpointed) -> None:
+def forget(
+    plan: Checkpointed,
+    purging: Annotated[
+        bool, typer.Option("--purge", help="Mask every secret, even a published one, and start its checkpoints anew.")
+    ] = False,
+) -> None:
     """For a person: drop a plan's local checkpoint, keeping a copy.
 
     \b
     Example:
       delegation-audit forget PLAN_001_refunds
     """
+    if purging:
+        done = purge(named_plan(plan))
+        outcome = _report_masked(done)
+        outcome.reword(lambda finding: finding._replace(hint="the purge adopts this here; for other clones, waive it"))
+        show_in_full(outcome)
+        say([f"{done.ref} starts anew, here only: a server keeps the old one until its administrator replaces it"])
+        return
     ref, folder = drop(checkout_here(), plan)
     say([f"forgot {ref}", f"its files, and its history as checkpoints.bundle, are in {folder}"])

@@ -3,7 +3,7 @@
 A report is no record. It is unsigned, accounts for nothing, and is deleted once its branch has moved on.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from delegation_audit.journal.records.files import FILE, read
 from delegation_audit.store.refs import NAMESPACE, write_blob, write_commit
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import delete_refs, fetch_refs, push_refs
+from delegation_audit.system.leaks.search import LeakSearch
 
 FOLDER = NAMESPACE + "runs/"
 _FILE = "report.txt"
@@ -33,8 +34,9 @@ def runs_among(refs: Iterable[str]) -> list[Run]:
     return [Run(tip, base) for tip, _, base in names]
 
 
-def publish(repo: Repo, remote: str, run: Run, lines: Sequence[str]) -> list[str]:
-    """Returns what the remote said, if it refused."""
+def publish(repo: Repo, remote: str, run: Run, lines: Sequence[str], variables: Collection[str] = ()) -> list[str]:
+    """Sends a report with its secrets masked, and the values of `variables`. Returns the remote's refusal, if any."""
+    lines = LeakSearch(variables).masked_excerpt(lines)
     text = "".join(clip(line, _LONGEST_LINE) + "\n" for line in lines[-_MOST_LINES:])
     commit = write_commit(repo, {_FILE: write_blob(repo, text.encode(errors="replace"))}, [], "Report a run")
     return push_refs(repo, remote, {run.ref: commit})[1]

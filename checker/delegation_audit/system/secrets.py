@@ -1,4 +1,6 @@
-"""Finding credentials, with the patterns of detect-secrets.
+"""Finding credentials of known forms, with the patterns of detect-secrets.
+
+A stored plan's verdict rests on this search, so a new form belongs in `leaks/`, which reads only what is to be sent.
 
 The detectors are slow, so each has clues: patterns in lower case, one of which is in everything that it can match. A
 text without a clue has none in any part of it, so the clues are sought in a batch of lines, those that are there are
@@ -127,17 +129,18 @@ def _text(data: bytes) -> str:
 def scan(chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secret]:
     """Finds secrets, at most one to a line. Lines in `seen` are skipped, and new ones added to it."""
     seen = set() if seen is None else seen
-    for first, lines in _batches(chunks):
+    for first, lines in batches(chunks):
         new = {}
         for number, line in enumerate(lines, first):
             if len(line) >= 16 and (key := hash(line)) not in seen:
                 seen.add(key)
                 new[number] = line
         if new:
-            yield from _secrets_in(new)
+            yield from secrets_among(new)
 
 
-def _secrets_in(lines: dict[int, bytes]) -> Iterator[Secret]:
+def secrets_among(lines: dict[int, bytes]) -> Iterator[Secret]:
+    """Finds secrets in lines that are given by number."""
     folded = _folded(_text(b"\n".join(lines.values())))
     among, folded_lines = _narrowed(detectors(), folded), folded.split("\n")
     suspects: set[int] = set()
@@ -149,7 +152,7 @@ def _secrets_in(lines: dict[int, bytes]) -> Iterator[Secret]:
             yield Secret(number, kind, hashlib.sha256(lines[number]).hexdigest())
 
 
-def _batches(chunks: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+def batches(chunks: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
     """Lines, after the number of the first. A line that outgrows a mebibyte comes in pieces that overlap."""
     number, rest = 1, b""
     for chunk in chunks:

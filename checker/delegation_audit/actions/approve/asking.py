@@ -1,5 +1,6 @@
 """Asking for a person's signature on the sign-offs that a change waits for."""
 
+import shlex
 import time
 from collections.abc import Iterable, Iterator
 
@@ -10,8 +11,8 @@ from delegation_audit.journal.rules.approvals import line_digest
 from delegation_audit.store import signoff_requests
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.signoff_requests import SignOffRequest
-from delegation_audit.system import secrets
 from delegation_audit.system.clock import signing_time
+from delegation_audit.system.leaks.search import LeakSearch
 from delegation_audit.trust.require import Delivery
 
 
@@ -24,8 +25,9 @@ def ask_for_signoffs(judge: Judge, remote: str, deliveries: Iterable[Delivery], 
         plan = checkpoint_refs.tail_of(replay.place)
         for ordinal in _waiting(replay, delivery):
             line, what = replay.at(ordinal).content.partition(b"\n")[0], f"the sign-off at seq {replay.at(ordinal).seq}"
-            if next(iter(secrets.scan([line])), None):
-                yield f"{what} may hold a credential, so it was not sent: ask a person"
+            if any(LeakSearch().scan([line])):
+                repair = f"`delegation-audit repair {shlex.quote(replay.place.name)} --secrets`"
+                yield f"{what} may hold a credential, so it was not sent. Run {repair}, and record it again without"
                 continue
             request = SignOffRequest(plan, line.decode(), judge.update.ref, work, signing_time(time.time()))
             refusal = signoff_requests.send(judge.repo, remote, request)

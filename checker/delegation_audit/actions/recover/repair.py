@@ -116,16 +116,24 @@ class Repair:
     def _scratch(self) -> str:
         return f"{path_of(self._place)}/{layout.LOCK}"
 
+    def cut_from(self, ordinal: int) -> None:
+        """Sets aside the events from one on, whether or not it is at fault."""
+        self._cut_at(self._judge(), ordinal, set())
+
     def _cut(self, judged: Judged, faults: list[Finding]) -> bool:
-        """The file that holds the fault becomes the live journal, up to the line before it."""
         place = judged.place
-        files = journal.files(place)
-        kept: list[bytes] = []
         blamed = (_blamed(judged, fault) for fault in faults)
         first = min((ordinal for ordinal in blamed if ordinal > judged.recorded), default=None)
         misnamed = {
             _inner(place, fault) for fault in faults if not fault.ordinal and fault.rule == BROKEN_SEQUENCE.name
         }
+        return self._cut_at(judged, first, misnamed)
+
+    def _cut_at(self, judged: Judged, first: int | None, misnamed: set[str]) -> bool:
+        """The file that holds the event `first`, or is misnamed, becomes the live journal, up to the line before."""
+        place = judged.place
+        files = journal.files(place)
+        kept: list[bytes] = []
         for at, (name, entry) in enumerate(files):
             own, whole = _lines_in(place, entry, None if first is None else first - 1 - len(kept))
             kept += own

@@ -1,5 +1,6 @@
 """Briefs: a kept prompt says what DWP asks of one, and holds no secret."""
 
+import shlex
 from functools import lru_cache
 
 from delegation_audit.journal.model.audit import Secret
@@ -27,8 +28,8 @@ SECRET_IN_RECORD = Rule(
     "An access key pasted into a prompt.",
     "if no commit or checkpoint has the file yet, move it out of the plan",
     or_ask="Since the credential has to be revoked",
-    exception="Revoke the credential. If it is only in checkpoints that are not yet published, take it out of the "
-    "files, drop those with `delegation-audit forget PLAN`, and publish again.",
+    exception="If it is not yet published, `delegation-audit repair PLAN --secrets` takes it out. If it is, revoke it, "
+    "and purge it with `delegation-audit forget PLAN --purge`.",
     relaxable=True,
 )
 
@@ -61,6 +62,20 @@ def check_secrets(inspection: Inspection, folder: dict[str, Found]) -> None:
             path = folder[name].path
             for secret in inspection.probes.find_secrets(place, folder[name]):
                 inspection.findings.append(secret_finding(place.name, place.shown(path), secret))
+
+
+def is_contract(plan: str, path: str) -> bool:
+    """Whether a path is that of a plan's manifest or of one of its contracts."""
+    return path.rpartition(f"{plan}/")[2].partition("/")[0] in (layout.MANIFEST, layout.CONTRACT, layout.REVISIONS)
+
+
+def way_to_send(plan: str, path: str) -> str:
+    """The hint for a secret in a file that was about to be published."""
+    if is_contract(plan, path):
+        return f"a contract cannot change, so {SECRET_IN_RECORD.ask}"
+    return (
+        f"nothing was sent. Run `delegation-audit repair {shlex.quote(plan)} --secrets` to take it out, and try again"
+    )
 
 
 def secret_finding(plan: str, path: str, secret: Secret) -> Finding:

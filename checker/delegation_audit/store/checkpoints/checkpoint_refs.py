@@ -15,6 +15,7 @@ from delegation_audit.system.git.trees import drain
 
 FORMAT = 1
 LOCAL = PLANS.local
+PURGED = "Purged-By: "  # starts a line of the checkpoint with which a purge begins the history anew
 _REF = re.compile(rf"{NAMESPACE}(?:remotes/.+/)?plans/([^/]+)/([0-9a-f]{{12}})")
 # Git reads the commit of every ref that it lists, and most refs in these folders hold statements.
 _PLANS_IN = {NAMESPACE: [LOCAL, f"{FETCHED}**/{PLANS.folder}*/*"], FETCHED: [f"{FETCHED}**/{PLANS.folder}*/*"]}
@@ -107,6 +108,12 @@ def check_format(ref: str, message: str) -> None:
     stated = re.search(r"^Checkpoint-Format: (.*)$", message, re.MULTILINE)
     if stated and stated[1] != str(FORMAT):
         raise CannotCheck(f"{ref} is in checkpoint format {stated[1][:20]}: upgrade delegation-audit to read it")
+
+
+def is_purged_since(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> bool:
+    """Whether one history has a purge that the other lacks. Joining the two would bring back what was purged."""
+    options = "--max-count=1", "--basic-regexp", f"--grep=^{PURGED}"
+    return bool(repo.text("rev-list", *options, f"{ours.commit}...{theirs.commit}", "--"))
 
 
 def locate(tree: Tree, plan: str) -> Place | None:

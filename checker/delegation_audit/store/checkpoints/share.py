@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from delegation_audit.journal.model.finding import OFF, Finding
-from delegation_audit.journal.records.files import FILE, FOLDER, Entry, walk
-from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD, secret_finding
+from delegation_audit.journal.records.files import FILE, walk
+from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
@@ -14,7 +14,6 @@ from delegation_audit.store.checkpoints.write import Draft, write_checkpoints
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.refs import NAMESPACE, PLANS, RefView, fetch_listed
-from delegation_audit.system.git import trees
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import Rewound, push_refs, remote_refs
 
@@ -85,7 +84,7 @@ def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint
     if repo.reaches([ours.commit], theirs.commit):
         return Sync(SyncState.ahead)
     place = checkpoint_refs.open_checkpoint(repo, ours)
-    if place is None:
+    if place is None or checkpoint_refs.is_purged_since(repo, ours, theirs):
         return Sync(SyncState.diverged)
     compared = sync.compare(auditor, place, checkpoint_refs.open_checkpoint(repo, theirs))
     has_head = "\nHead: " in ours.message and not repo.reaches([theirs.commit], ours.commit)
@@ -104,15 +103,7 @@ def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
 
 
 def secrets_in(repo: Repo, checkpoint: Checkpoint, published: Checkpoint | None) -> Iterator[Finding]:
-    """In every version that would be sent: taking a secret out of a file leaves it in the checkpoints before."""
-    from delegation_audit.system import secrets
+    """The secrets that sending a checkpoint would give away, to a remote that has `published`."""
+    from delegation_audit.store.checkpoints.unsent_secrets import UnsentSecrets  # deferred: most pushes send no record
 
-    seen: dict[str, set[int]] = {}
-    hint = f"the credential has to be revoked, so {SECRET_IN_RECORD.ask}"
-    unsent = [checkpoint.commit, f"^{published.commit}"] if published else [checkpoint.commit]
-    for commit in reversed(repo.commits(unsent)):
-        before = Entry(FOLDER, repo.tree(commit.parents[0]).id) if commit.parents else None
-        for path, _, entry in trees.changes(repo.objects, "", before, Entry(FOLDER, commit.tree)):
-            if entry and entry.kind == FILE:
-                for secret in secrets.scan(repo.objects.chunks(entry.key), seen.setdefault(path, set())):
-                    yield secret_finding(checkpoint.plan, path, secret)._replace(hint=hint, commit=commit.id)
+    return UnsentSecrets(repo, published).in_history(checkpoint)

@@ -1,0 +1,145 @@
+"""One search for all three kinds of secret: known forms, printed forms, and the values of our own variables."""
+
+import hashlib
+import re
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate
+
+from delegation_audit.journal.model.audit import Secret
+from delegation_audit.system import secrets
+from delegation_audit.system.leaks.forms import Span, printed_secrets
+from delegation_audit.system.leaks.own_values import SHORTEST, own_values
+
+MASK = b"***"
+_COLOUR = re.compile(rb"(?:\x1b|\\u001[bB]|\\x1b|\\033)(?:\[[0-9;:?]{0,40}[A-Za-z]|\(B)")
+_WORD = re.compile(rb"""[^\s"'`\\,]{16,}""")
+_KEY_STARTS = re.compile(
+    rb"-{0,5}BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY.*?(?:END [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z -]*|$)|PuTTY-User-Key.*"
+)
+_KEY_ENDS = re.compile(rb"END [A-Z0-9 ]{0,20}PRIVATE KEY|Private-MAC")
+_KEY_LINE = re.compile(rb"[A-Za-z0-9+/=]{16,}")
+_LONGEST_KEY = 200  # lines
+_PIECE = 2 * SHORTEST
+
+
+def _plain(text: bytes) -> bytes:
+    """Without colour codes, and without the NULs that UTF-16 puts between letters."""
+    return _COLOUR.sub(
+        b"", text.replace(b"\0", b"") if text.count(b"\0") * 3 > len(text) else text.replace(b"\0", b" ")
+    )
+
+
+def _mark(line: bytes) -> str:
+    return hashlib.sha256(line).hexdigest()
+
+
+def marks_of(chunks: Iterable[bytes]) -> Iterator[str]:
+    """The mark that a secret in each line would have."""
+    return (_mark(line) for _, lines in secrets.batches(chunks) for line in lines)
+
+
+class LeakSearch:
+    """Finds and masks secrets. What it finds depends on this process's environment."""
+
+    def __init__(self, variables: Collection[str] = (), public: bytes = b"") -> None:
+        """`variables` are secret whatever their names. A secret that the text `public` has is none."""
+        self._values = own_values(variables)
+        self._public: set[bytes] = set()
+        self._public = {public[start:end] for start, end, _ in self._spans(public)}
+
+    def scan(self, chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secret]:
+        """Finds secrets, at most one to a line. Lines in `seen` are skipped, and new ones added to it."""
+        seen = set() if seen is None else seen
+        for first, lines in secrets.batches(chunks):
+            new = {}
+            for number, line in enumerate(lines, first):
+                if (key := hash(line)) not in seen:
+                    seen.add(key)
+                    new[number] = line
+            for number, kind in sorted(self._kinds(new).items()):
+                yield Secret(number, kind, _mark(new[number]))
+
+    def _kinds(self, lines: dict[int, bytes]) -> dict[int, str]:
+        """The kind of secret in each line that has one."""
+        text = b"\n".join(lines.values())
+        if b"\0" in text or _COLOUR.search(text):
+            lines = {number: _plain(line) for number, line in lines.items()}
+            text = b"\n".join(lines.values())
+        kinds = {}
+        if spans := list(self._spans(text)):
+            numbers, ends = list(lines), list(accumulate(len(line) + 1 for line in lines.values()))
+            kinds = {numbers[bisect_right(ends, span.start)]: span.kind for span in spans}
+        long_enough = {number: line for number, line in lines.items() if len(line) >= 16}
+        return kinds | {found.line: found.kind for found in (secrets.secrets_among(long_enough) if long_enough else ())}
+
+    def _spans(self, text: bytes) -> Iterator[Span]:
+        spans = list(printed_secrets(text))
+        for value, name in self._values.items():
+            at = text.find(value)
+            while at >= 0:
+                spans.append(Span(at, at + len(value), f"Value of the variable {name}"))
+                at = text.find(value, at + len(value))
+        return (span for span in spans if text[span.start : span.end] not in self._public)
+
+    def masked(self, lines: Sequence[bytes]) -> list[bytes]:
+        """The lines with a mask in place of each secret. One that changes also loses its colour codes."""
+        done = _without_private_keys(lines)
+        for at in self._kinds(dict(enumerate(done))):
+            done[at] = _with_masks(plain := _plain(done[at]), self._spans(plain))
+        # A detector of known forms does not say where it matched, so it is asked about each word.
+        for at in self._kinds(dict(enumerate(done))):
+            words = list(_WORD.finditer(done[at]))
+            found = self._kinds({index: word[0] for index, word in enumerate(words)})
+            done[at] = _with_masks(done[at], (Span(*words[index].span(), "") for index in found))
+        for at in self._kinds(dict(enumerate(done))):
+            done[at] = MASK
+        return done
+
+    def masked_excerpt(self, lines: Sequence[str]) -> list[str]:
+        """As `masked`, for lines that were cut out of a log: the start or the end of one of our values goes too."""
+        done = self.masked([line.encode(errors="replace") for line in lines])
+        return [_with_masks(line, self._pieces(line)).decode(errors="replace") for line in done]
+
+    def _pieces(self, line: bytes) -> Iterator[Span]:
+        for value in self._values:
+            if at := line.find(value[:_PIECE]) + 1:
+                yield Span(at - 1, at - 1 + _shared(line[at - 1 :], value), "")
+            if (at := line.find(value[-SHORTEST:])) >= 0:
+                end = at + SHORTEST
+                yield Span(end - _shared(line[:end][::-1], value[::-1]), end, "")
+
+
+def _shared(one: bytes, other: bytes) -> int:
+    """The length of the start that two texts share."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))
+
+
+def _with_masks(line: bytes, spans: Iterable[Span]) -> bytes:
+    parts, at = [], 0
+    for start, end, _ in sorted(spans):
+        if start >= at:
+            parts += [line[at:start], MASK]
+        at = max(at, end)
+    return b"".join([*parts, line[at:]])
+
+
+def _without_private_keys(lines: Sequence[bytes]) -> list[bytes]:
+    """Masks each private key. Its body is known only by its first or its last line, and a cut may have taken either."""
+    done, body, start, last_end = list(lines), set[int](), None, 0
+    for at, line in enumerate(lines):
+        if b"PRIVATE KEY" not in line and b"Private-MAC" not in line and b"PuTTY" not in line:
+            if start is not None and at < start + _LONGEST_KEY:
+                body.add(at)
+            continue
+        done[at], starts = _KEY_STARTS.subn(MASK, _plain(line))
+        if _KEY_ENDS.search(line):
+            if start is None and not starts:
+                body.update(range(max(at - _LONGEST_KEY, last_end), at + 1))
+            start, last_end = None, at
+        elif starts:
+            start = at
+    for at in body:
+        done[at] = _KEY_LINE.sub(MASK, done[at])
+    return done
