@@ -170,7 +170,7 @@ class _Server:
             except Exception as error:
                 say([f"no statement was made: {describe(error)[0]}"])
         say(statement_sharing.publish(repo, REMOTE)[1])
-        if refusal := run_reports.publish(repo, REMOTE, branch.run, lines):
+        if refusal := run_reports.publish(repo, REMOTE, branch.run, lines, self._options.env):
             self._say(refusal)
         else:
             self._passed_over.discard(branch)  # its report stands for it now, and deleting that asks for another run

@@ -21,6 +21,7 @@ from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import NO_ISOLATION, SANDBOX, WitnessSettings
 from delegation_audit.journal.records.statement import FAILED, PASSED, RUNNER, TIMED_OUT, Run
 from delegation_audit.system.git.repo import Commit, Repo
+from delegation_audit.system.leaks.search import LeakSearch
 from delegation_audit.system.sandbox.environment import passed_on
 from delegation_audit.system.sandbox.hints import hints_for
 from delegation_audit.system.sandbox.isolation import (
@@ -85,7 +86,10 @@ def run_checks(repo: Repo, job: Job, options: Options, say: Say) -> Report:
         options = options._replace(jobs=1)
     with scratch_folder() as scratch:
         runs = _Witness(repo, job, options, isolation == SANDBOX, scratch, say).run()
-    return Report(runs, options.setup, isolation)
+    setup = options.setup
+    if setup and setup != job.settings.setup:  # the statement is published, and the policy's set-up already is
+        setup = "\n".join(LeakSearch(options.env).masked_excerpt(setup.split("\n")))
+    return Report(runs, setup, isolation)
 
 
 class _Witness:
@@ -208,7 +212,7 @@ class _Witness:
 
         how = f"timed out after {self._options.timeout:g} s" if ended.timed_out else f"failed with exit {ended.code}"
         lines = [f"[{label}] {how}: {shown}"]
-        lines += [f"  | {line}" for line in log.ending(_SHOWN_BYTES).splitlines()[-_SHOWN_LINES:]]
+        lines += [f"  | {line}" for line in self._ending(log).splitlines()[-_SHOWN_LINES:]]
         lines.append(f"[{label}] the log is {log.path}")
         if isinstance(self._isolation, Sandbox):
             output = log.ending(_HINT_BYTES)
@@ -216,6 +220,12 @@ class _Witness:
             lines += [f"[{label}] hint: {hint}" for hint in hints]
         self._say(lines)
         return Run(TIMED_OUT if ended.timed_out else FAILED, ended.code, log.digest)
+
+    def _ending(self, log: Log) -> str:
+        """The end of a log. Secrets are masked before it is cut, which could part a value from its name."""
+        return "\n".join(LeakSearch(self._options.env).masked_excerpt(log.ending(_HINT_BYTES).split("\n")))[
+            -_SHOWN_BYTES:
+        ]
 
     def _execute(self, check: Check, workspace: str, network: bool, label: str, log: Log) -> Exit:
         def start(launch: Launch) -> Exit:
@@ -232,6 +242,6 @@ class _Witness:
         try:
             ended = self._isolation.run(command, start)
         except SandboxFailed as error:
-            raise CannotCheck(f"{error}: {clip(' '.join(log.ending(_SHOWN_BYTES).split()), 400)}") from None
+            raise CannotCheck(f"{error}: {clip(' '.join(self._ending(log).split()), 400)}") from None
         self._scratch.discard(temporary)
         return ended
