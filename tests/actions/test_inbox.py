@@ -132,6 +132,44 @@ def test_a_sign_off_reaches_the_inbox_with_its_work_and_then_lands(lead, team, s
     assert "landed" in shop.cli("land", "--timeout", "0").out
 
 
+def test_a_sign_off_is_shown_and_signed_in_the_approved_words(lead, team, shop, server, plan, tmp_path):
+    def reword(contract):
+        contract["title"] = "A typo"
+        contract["acceptance"]["criteria"][2]["statement"] = "The typo is gone."
+
+    signed_off_docs(lead, shop, plan)
+    approved = plan.contract["contract_id"]
+    plan.set_lines(plan.lines()[:-1])
+    plan.amend(reword)
+    shop.cli("publish")
+    event = plan.sign_off()
+    send_request(shop, plan, event)
+    shop("config", "delegationAudit.approvalKey", tmp_path / "lead")
+    rows = [row for clone in (lead, shop) for row in listed(clone).splitlines() if "sign-off" in row]
+    assert len(rows) == 2 and all("works in docs" in row and "typo" not in row for row in rows)
+    shown = [clone.cli("approve", plan.name, "--signoff", event["seq"], expect=5).out for clone in (lead, shop)]
+    shown.append(answering(lead, ["n", "y"], "approve").split("Sign this with")[1])
+    for said in shown:
+        assert "A gift card works in docs." in said and "typo" not in said and "DIFFERENTLY" in said
+    shop.cli("fetch")
+    signatures = [json.loads(file.read_text()) for file in plan.dir.glob("approvals/*")]
+    assert [one["contract_id"] for one in signatures if one.get("signoff")] == [approved]
+
+    lead.cli("approve", plan.name, "--yes")
+    said = shop.cli("approve", plan.name, "--signoff", event["seq"], expect=5).out
+    assert "The typo is gone." in said and "DIFFERENTLY" not in said
+
+
+def test_a_sign_off_with_a_secret_is_not_sent_and_can_be_made_again(lead, shop, server, plan):
+    signed_off_docs(lead, shop, plan)
+    plan.edit(len(plan.lines()), note="read with DOCS_PASSWORD=hunter22")
+    said = shop.cli("land", expect=1).out
+    assert f"repair {plan.name} --secrets" in said and not server.text("for-each-ref", "refs/delegation-audit/requests")
+    shop.cli("repair", plan.name, "--secrets")
+    plan.sign_off()
+    assert "waits on origin" in shop.cli("land", expect=1).out
+
+
 def test_a_plan_on_disk_is_signed_and_published(team, shop, server):
     plan = Plan(shop.path, SECOND)
     answering(shop, ["y"], "approve")

@@ -21,7 +21,7 @@ def test_it_shows_the_patch_as_text_whatever_the_attributes_say(team, shop, bump
     shop.write("uv.lock", "\x1b[2Kevil\nChanges 0 paths\n")
     shop.commit(".github/workflows/ci.yml", verify=False)
     shown = shop.cli("approve", "--change", "HEAD", expect=5).stdout
-    assert "  | +\\x1b[2Kevil" in shown and "\nChanges 0" not in shown and "Changes 4 paths of refs/heads/main" in shown
+    assert "  ! +\\x1b[2Kevil" in shown and "\nChanges 0" not in shown and "Changes 4 paths of refs/heads/main" in shown
     assert ".github/workflows/ci.yml decides how changes are judged" in shown
     assert shop.text("for-each-ref", CHANGES) == ""
 

@@ -4,13 +4,16 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from delegation_audit.actions.approve import approved_words
+from delegation_audit.actions.approve.lines import quoted
 from delegation_audit.actions.approve.proposals import Asked, Clone
 from delegation_audit.actions.approve.published import open_published
 from delegation_audit.actions.protect import plans
 from delegation_audit.actions.protect.history import RefHistory
 from delegation_audit.actions.protect.plans import Replayed
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.documents import count, seconds_of
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.documents import Json, clip, count, seconds_of
 from delegation_audit.journal.rules.approvals import line_digest
 from delegation_audit.journal.rules.chain import revision_documents
 from delegation_audit.store import signoff_requests
@@ -73,13 +76,24 @@ def read_inbox(clone: Clone) -> Inbox:
             if _is_answered(plan, request):
                 continue
             asked = Asked([request.ref], signoff=int(request.event["seq"]), change=request.work)
-            why = f"the sign-off of {request.event['criterion']} at seq {asked.signoff} waits"
+            title, why = _as_approved(replay, plan, request.ref, request.event, "waits")
             inbox.waiting.append(Waiting(plan.name, title, why, asked, None, published, request))
-        for seq, criterion in _unsigned_signoffs(copies):
-            if all(request.event["seq"] != seq for request in sent):
-                why = f"the sign-off of {criterion} at seq {seq} is not signed"
-                inbox.waiting.append(item._replace(why=why, asked=Asked(signoff=seq)))
+        for event in _unsigned_signoffs(copies):
+            if all(request.event["seq"] != event["seq"] for request in sent):
+                title, why = _as_approved(replay, plan, clone.remote.default_ref, event, "is not signed")
+                inbox.waiting.append(item._replace(title=title, why=why, asked=Asked(signoff=int(event["seq"]))))
     return inbox
+
+
+def _as_approved(replay: Replay, plan: Plan, ref: str, event: Json, state: str) -> tuple[str, str]:
+    """The plan's title and a line about a sign-off, with no word from a revision that is not approved."""
+    why = f"the sign-off of {event['criterion']} at seq {event['seq']} {state}"
+    for contract in approved_words.in_force(plan, [ref]):
+        words = approved_words.wording(contract, event["task"], event["criterion"])
+        document = revision_documents(replay)[contract.revision - 1] if contract in replay.chain.final else {}
+        said = quoted(clip(words)) if words else "the approved revision has no such criterion"
+        return str(document.get("title", "")), f"{why}: {said}"
+    return "", f"{why}: no revision is approved"
 
 
 def _plans(clone: Clone, inbox: Inbox, wanted: set[str]) -> dict[str, _Copies]:
@@ -165,11 +179,9 @@ def _is_answered(plan: Plan, request: SignOffRequest) -> bool:
     )
 
 
-def _unsigned_signoffs(copies: list[Replayed]) -> Iterator[tuple[int, str]]:
-    """Each one's seq and criterion."""
+def _unsigned_signoffs(copies: list[Replayed]) -> Iterator[Json]:
     replay = copies[0].replay
     signed = {digest for copy in copies for digest in copy.replay.signatures.signoffs}
     for ordinal in replay.state.tasks.signoffs:
         if line_digest(replay, ordinal) not in signed:
-            event = replay.event(ordinal)
-            yield int(event["seq"]), event["criterion"]
+            yield replay.event(ordinal)

@@ -15,6 +15,8 @@ _WORD = re.compile(r"[A-Za-z0-9_./*@+=-]+")
 _INVISIBLE = re.compile("[\u115f\u1160\u3164\uffa0\u034f\u17b4\u17b5\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 _JOINERS = "\u200c\u200d"
 _LIKE_A_QUOTE = re.compile("QUOT|PRIME|DITTO|GERSHAYIM|SOLIDUS")
+_RIGHT_TO_LEFT = ("R", "AL", "AN")  # a terminal may move the code around such letters
+_TAB = "\u2192"
 _MOST_MARKS = 4  # on one letter; a tower of them would cover the line above
 
 
@@ -55,6 +57,39 @@ def _spelled(text: str) -> Iterator[str]:
         else:
             letter = char if is_ordinary and char.isalnum() else ""
             marks = 0
+
+
+def source_line(text: str, width: int) -> Iterator[Line]:
+    """A line of a patch, wrapped by us. It starts with ! if it has escapes, so no two lines look the same."""
+    sign, content = text[:1], text[1:]
+    body = content.rstrip(" ")
+    pieces = list(body) if body.isascii() and body.isprintable() else list(_source_spelled(body))
+    pieces += ["\\x20"] * (len(content) - len(body))
+    if has_escapes := "".join(pieces) != content:
+        pieces = ["\\\\" if piece == "\\" else piece for piece in pieces]
+    shown = "".join(pieces)
+    if "##[" in shown:  # a command to a CI host
+        shown = (shown if has_escapes else shown.replace("\\", "\\\\")).replace("##[", "##\\x5b")
+        has_escapes = True
+    is_wide = not shown.isascii() and any(unicodedata.east_asian_width(char) in "WF" for char in shown)
+    room = max((width - 5) // (2 if is_wide else 1), 20)
+    shown = shown.replace("\t", _TAB + "   ")
+    yield Line(f"  {'!' if has_escapes else '|'} {sign}{shown[:room]}")
+    for start in range(room, len(shown), room):
+        yield Line(f"  : {sign}{shown[start : start + room]}")
+
+
+def _source_spelled(text: str) -> Iterator[str]:
+    """One piece for each character. Beyond ASCII, what could be invisible or pass for another sign is an escape."""
+    for char, spelled in zip(text, _spelled(text), strict=True):
+        if char == "\t" or " " <= char <= "~":
+            yield char
+        elif "\udc80" <= char <= "\udcff":
+            yield f"\\x{ord(char) - 0xDC00:02x}"  # a byte that is no UTF-8
+        elif unicodedata.bidirectional(char) in _RIGHT_TO_LEFT or spelled != char:
+            yield f"\\u{ord(char):04x}" if "\x80" <= char <= "\xff" else ascii(char)[1:-1]
+        else:
+            yield char
 
 
 def item(text: str, width: int, style: str | None = None, indent: str = "  ") -> Iterator[Line]:

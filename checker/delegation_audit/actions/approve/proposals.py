@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions.approve import current, view
+from delegation_audit.actions.approve import approved_words, current, view
 from delegation_audit.actions.approve.change_view import change_view
 from delegation_audit.actions.approve.lines import Line, item, quoted, section
 from delegation_audit.actions.approve.purpose import holding_their_tests
@@ -216,19 +216,33 @@ def _propose_signoff(clone: Clone | None, replay: Replay, signoff: _SignOff, ask
     place, (event, digest, evidence) = replay.place, signoff
     if event["plan"] != replay.chain.plan:
         raise Refused(f"nothing was signed: the sign-off names another plan than {place.name}")
-    contract = replay.cited(event)
-    if contract is None or contract not in replay.chain.final:
+    cited = replay.cited(event)
+    if cited is None or cited not in replay.chain.final:
         raise Refused("nothing was signed: the sign-off cites a contract that the plan does not have")
-    statement = contract.statements.get(event["criterion"], "")
-    lines, changes = list(view.signoff_view(event, statement, evidence, width)), []
+    tips = clone.tips(asked.refs) if clone else {}
+    approved = _approved_revisions(clone, replay, tips)
+    contract = approved_words.one_wording(approved or [cited], event["task"], event["criterion"])
+    lines, changes = list(view.signoff_view(event, contract, bool(approved), cited, evidence, width)), []
     if clone:
-        for ref, tip in clone.tips(asked.refs).items():
+        for ref, tip in tips.items():
             judge = clone.judge(ref, tip, asked.change or "HEAD")
             for bound in _work_of(judge, replay, event["task"]):
                 changes.append(bound)
-                lines += change_view(judge, bound, width)
+                lines += change_view(judge.repo, bound, width)
     unsigned = Approval(place.name, place.root, contract.id, "", (int(event["seq"]), digest), changes=tuple(changes))
     return Proposal(lines, unsigned, contract.revision)
+
+
+def _approved_revisions(clone: Clone | None, replay: Replay, tips: dict[str, Commit]) -> list[Contract]:
+    """The revisions that are in force on the refs, by every copy of the plan. The copy here must have them."""
+    copies = [plans.Replayed(replay, None)]
+    if clone:
+        copies = current.all_copies(clone.repo, clone.context.auditor, replay, list(tips.values()))
+    plan = plans.plan_of(copies, replay.place.root, time.time())
+    approved = approved_words.in_force(plan, tips) if plan else []
+    if any(contract.id not in replay.chain.by_id for contract in approved):
+        current.refuse_if_outdated(copies)
+    return approved
 
 
 def _work_of(judge: Judge, replay: Replay, task: str) -> Iterator[BoundChange]:
@@ -273,7 +287,7 @@ def propose_change(
             raise Refused(f"nothing was signed: merging {revision} into {ref} would change nothing")
         changes.append(BoundChange(ref, tip.id, judge.update.changes))
         lines += item(f"Merging {quoted(revision)} into {quoted(ref)}", width, "bold", "")
-        lines += change_view(judge, changes[-1], width)
+        lines += change_view(judge.repo, changes[-1], width)
         cautions = [f"{quoted(path)} is the policy, which takes a committer" for path in judge.kinds.policy]
         cautions += [
             f"{quoted(path)} decides how changes are judged"

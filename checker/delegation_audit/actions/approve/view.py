@@ -6,7 +6,7 @@ from delegation_audit.actions.approve.lines import Line, item, quoted, section
 from delegation_audit.actions.approve.purpose import purpose, tasks_in_words
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import Signed
-from delegation_audit.journal.records.contract import compute_id
+from delegation_audit.journal.records.contract import Contract, compute_id
 from delegation_audit.journal.records.documents import Json, clip, count
 from delegation_audit.journal.records.files import join
 from delegation_audit.journal.records.judges import JUDGES
@@ -138,7 +138,11 @@ def contract_view(
     yield from (Line(""), Line(f"{total}, {len(cautions)} to look at twice{renews}", "bold"))
 
 
-def signoff_view(event: Json, statement: str, evidence: str, width: int) -> Iterator[Line]:
+def signoff_view(
+    event: Json, contract: Contract, is_approved: bool, cited: Contract, evidence: str, width: int
+) -> Iterator[Line]:
+    """In the words of `contract`. Those of the revision that the event has `cited` are never shown in their place."""
+    statement = contract.statements[event["criterion"]]
     yield from item(f"{quoted(event['plan'])}, the sign-off at seq {event['seq']}", width, "bold", "")
     for name, value in (
         ("task", event["task"]),
@@ -147,9 +151,14 @@ def signoff_view(event: Json, statement: str, evidence: str, width: int) -> Iter
         ("recorded as by", event["actor"]["identity"]),
         ("at", event["ts"]),
         ("verdict", "met" if event["exit_code"] == 0 else "NOT met"),
-        ("note", event.get("note", "")),
+        ("note, in the recorder's words", event.get("note", "")),
         ("evidence", event.get("evidence_path", "")),
     ):
         if value:
             yield from item(f"{name}: {quoted(value)}", width)
     yield from item(evidence, width)
+    standing = "which is approved" if is_approved else "which NOBODY HAS APPROVED"
+    yield from item(f"the criterion is in the words of revision {contract.revision}, {standing}", width)
+    if cited.statements.get(event["criterion"]) != statement:
+        other = f"the sign-off was recorded under revision {cited.revision}, which words it DIFFERENTLY"
+        yield from item(f"{other}. You sign for the words above", width, "warning")
