@@ -86,6 +86,8 @@ def test_our_own_values_are_found_in_any_spelling_and_change_no_verdict(monkeypa
 def test_what_a_cut_leaves_of_a_secret_is_masked(monkeypatch):
     monkeypatch.setenv("DEPLOY_TOKEN", VALUE + "Zz" + VALUE[::-1])
     assert masked(f"  | {VALUE[::-1]} then\nran {VALUE}...") == "  | *** then\nran ***..."
+    monkeypatch.setenv("DATABASE_URL", "postgres://app:Zq8vT3mK1xW7pLr9@db/shop")
+    assert found("{'A': '...mK1xW7pLr9@db/shop'}\nZq8vT3mK1...\nmK1xW7pLr9 by chance") == [1, 2]
     key = ["-----BEGIN RSA PRIVATE " + "KEY-----", *["  | " + "Ab1+" * 16] * 3, "-----END RSA PRIVATE " + "KEY-----"]
     for part in (key, key[1:], key[:-1], ["\\n".join(key)]):
         clean = masked("\n".join([*part, "1 failed"]))

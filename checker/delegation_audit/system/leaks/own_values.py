@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 from collections.abc import Collection, Iterator
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ from delegation_audit.system.leaks.names import could_be_secret, is_secret_name
 
 SHORTEST = 8  # a shorter value would be found in any log, by chance
 _SHORTEST_PART = 16
+_URL_PASSWORD = re.compile(r"[\w+:]+://[^/:@]*:([^/]+)@")
 
 
 def own_values(also: Collection[str] = ()) -> dict[bytes, str]:
@@ -18,6 +20,8 @@ def own_values(also: Collection[str] = ()) -> dict[bytes, str]:
     for name, value in sorted(os.environ.items()):
         if name in also or (is_secret_name(name) and could_be_secret(value)):
             spellings |= dict.fromkeys(_spellings(value.strip()), name)
+        elif (url := _URL_PASSWORD.match(value)) and could_be_secret(url[1]):
+            spellings |= dict.fromkeys(_spellings(url[1]), name)
     return spellings
 
 

@@ -20,7 +20,6 @@ _KEY_STARTS = re.compile(
 _KEY_ENDS = re.compile(rb"END [A-Z0-9 ]{0,20}PRIVATE KEY|Private-MAC")
 _KEY_LINE = re.compile(rb"[A-Za-z0-9+/=]{16,}")
 _LONGEST_KEY = 200  # lines
-_PIECE = 2 * SHORTEST
 
 
 def _plain(text: bytes) -> bytes:
@@ -76,10 +75,11 @@ class LeakSearch:
     def _spans(self, text: bytes) -> Iterator[Span]:
         spans = list(printed_secrets(text))
         for value, name in self._values.items():
-            at = text.find(value)
-            while at >= 0:
-                spans.append(Span(at, at + len(value), f"Value of the variable {name}"))
-                at = text.find(value, at + len(value))
+            kind = f"Value of the variable {name}"
+            spans += [Span(at, at + len(value), kind) for at in _places(text, value)]
+            if b"..." in text:  # as where pytest shortens a long repr
+                cut = (piece for piece in _pieces(text, value) if _touches_dots(text, *piece))
+                spans += [Span(start, end, kind) for start, end in cut]
         return (span for span in spans if text[span.start : span.end] not in self._public)
 
     def masked(self, lines: Sequence[bytes]) -> list[bytes]:
@@ -99,15 +99,30 @@ class LeakSearch:
     def masked_excerpt(self, lines: Sequence[str]) -> list[str]:
         """As `masked`, for lines that were cut out of a log: the start or the end of one of our values goes too."""
         done = self.masked([line.encode(errors="replace") for line in lines])
-        return [_with_masks(line, self._pieces(line)).decode(errors="replace") for line in done]
+        for at, line in enumerate(done):
+            pieces = (Span(*piece, "") for value in self._values for piece in _pieces(line, value))
+            done[at] = _with_masks(line, pieces)
+        return [line.decode(errors="replace") for line in done]
 
-    def _pieces(self, line: bytes) -> Iterator[Span]:
-        for value in self._values:
-            if at := line.find(value[:_PIECE]) + 1:
-                yield Span(at - 1, at - 1 + _shared(line[at - 1 :], value), "")
-            if (at := line.find(value[-SHORTEST:])) >= 0:
-                end = at + SHORTEST
-                yield Span(end - _shared(line[:end][::-1], value[::-1]), end, "")
+
+def _places(text: bytes, part: bytes) -> Iterator[int]:
+    at = text.find(part)
+    while at >= 0:
+        yield at
+        at = text.find(part, at + len(part))
+
+
+def _pieces(text: bytes, value: bytes) -> Iterator[tuple[int, int]]:
+    """Where the text has the start or the end of a value."""
+    for at in _places(text, value[:SHORTEST]):
+        yield at, at + _shared(text[at : at + len(value)], value)
+    for at in _places(text, value[-SHORTEST:]):
+        end = at + SHORTEST
+        yield end - _shared(text[max(end - len(value), 0) : end][::-1], value[::-1]), end
+
+
+def _touches_dots(text: bytes, start: int, end: int) -> bool:
+    return text.endswith(b"...", 0, start) or text.startswith(b"...", end)
 
 
 def _shared(one: bytes, other: bytes) -> int:
