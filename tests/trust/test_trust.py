@@ -203,6 +203,15 @@ def test_a_sign_off_that_has_expired_or_is_not_a_listed_persons_counts_for_nothi
     assert not account_of(world, change_of(world, ["docs/a"], "T-docs")).lands
 
 
+@pytest.mark.parametrize(("words", "lands"), [("The guide is right.", True), ("The guide exists.", False)])
+def test_a_sign_off_counts_only_in_the_words_of_the_approved_revision(world, words, lands):
+    world.contracts[PLAN][0].statements["AC-T-docs"] = "The guide is right."
+    world.amend(PLAN, Revision(SURFACES, ["docs/"]))
+    world.contracts[PLAN][1].statements["AC-T-docs"] = words
+    world.sign_off(PLAN, MAIN, {"docs/a": ("0", "1")}, "lead")
+    assert account_of(world, change_of(world, ["docs/a"], "T-docs")).lands == lands
+
+
 def test_a_sign_off_needs_to_bind_no_change_only_where_no_ref_is_protected(world):
     change = change_of(world, ["docs/a"], "T-docs")
     assert not account_of(world, change).lands and account_of(world, change._replace(is_protected=False)).lands

@@ -281,7 +281,8 @@ def _criteria(
     results: list[Result] = []
     seen: set[str] = set()
     for criterion, check in zip(task.criteria, task.checks, strict=True):
-        bound = _signed_off(change, plan.root, current, progress.signoffs.get(criterion, ()), paths)
+        in_its_words = [one for one in current if one.signoff and _has_approved_words(change, grant, one, criterion)]
+        bound = _signed_off(change, plan.root, in_its_words, progress.signoffs.get(criterion, ()), paths)
         if bound is not None:
             outcome = SIGNED_OFF
             seen.update(bound)
@@ -291,6 +292,18 @@ def _criteria(
             outcome = _how_run(check, grant)
         results.append(Result(ContractRef(plan.name, plan.root, contract.id), task.id, criterion, check, outcome))
     return results, seen
+
+
+def _has_approved_words(change: Change, grant: Grant, signoff: Approval, criterion: str) -> bool:
+    """Whether the signer of a sign-off was shown a criterion as the approved revision words it.
+
+    Release 0.3.0 also let the words of an earlier revision stand, which that approval vouches for.
+    """
+    shown, approved = grant.plan.contracts.get(signoff.contract_id), grant.contract
+    if shown is None:
+        return False
+    is_earlier = change.is_past and shown.revision < approved.revision
+    return is_earlier or shown.statements.get(criterion) == approved.statements.get(criterion)
 
 
 def _signed_off(

@@ -127,7 +127,7 @@ class PlainWorld:
         self.chance.shuffle(files)
         contracts = {contract.id: contract for contract in self.contracts[name]}
         tasks = {(contract.id, task): progress(task) for contract in contracts.values() for task in contract.tasks}
-        return Plan(name, "", contracts, files, tasks)
+        return Plan(name, "", contracts, files, tasks, folder=f".dwp/plans/{name}")
 
     def since(self, landings):
         landed = {TaskKey("", *task): landing.id for landing in landings for task in landing.tasks}

@@ -229,11 +229,6 @@ class Judge:
         kinds = kinds_of(self.policy, old, new, changes, self.grants.has_approved_root)
         return kinds if self.ref else kinds._replace(judges=())
 
-    def patch(self, paths: Collection[str]) -> str:
-        """Of the update, for these paths."""
-        whole = len(paths) == len(self.update.changes)
-        return self._merges.patch(self.update.old_tree, self.update.new_tree, None if whole else list(paths))
-
     @cached_property
     def stored(self) -> list[statements.Stored]:
         witnesses = self.policy.witnesses or ()

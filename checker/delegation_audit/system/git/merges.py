@@ -132,26 +132,6 @@ class Merges:
             return False
         return self.of_trees(first, with_first.tree, second) != self.of_trees(base, ours, second)
 
-    def patch(self, old_tree: str, new_tree: str, paths: list[str] | None = None) -> str:
-        """With no attributes, so that no file can pass for binary."""
-        specs = [f":(literal){path}" for path in paths or ()]
-        arguments = (
-            "diff-tree",
-            "-r",
-            "-p",
-            "--no-renames",
-            "--ignore-submodules=none",
-            old_tree,
-            new_tree,
-            "--",
-            *specs,
-        )
-        try:
-            return self._scratch.text(*arguments)
-        except GitFailed:
-            self._fetch_files(old_tree, new_tree)
-            return self._scratch.text(*arguments)
-
     def _merge(self, ours: str, theirs: str) -> Merged:
         process = self._scratch.start("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
         output, errors = process.communicate()
