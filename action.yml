@@ -24,7 +24,7 @@ inputs:
     description: The branch that the change goes to. It matters if the policy protects it.
     default: ${{ github.base_ref || github.event.merge_group.base_ref }}
   mode:
-    description: With `check`, nothing of the change is run. With `witness`, the contracts' checks are, so give that a job of its own. `record` runs nothing, and is for the job after the merge.
+    description: With `check`, nothing of the change is run. With `witness`, the contracts' checks are, so give that a job of its own. `record` runs nothing, and is for the job after the merge. `verify` is a release job's first step, and verifies the tag or commit in `head`.
     default: check
   statement:
     description: The file that `witness` writes, and that `check` and `record` trust if it exists. Keep it outside the checkout.
@@ -81,7 +81,7 @@ runs:
           exit 2
         fi
     - name: Check
-      if: inputs.mode != 'witness' && inputs.mode != 'record'
+      if: inputs.mode != 'witness' && inputs.mode != 'record' && inputs.mode != 'verify'
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
@@ -109,6 +109,21 @@ runs:
         if [[ -n $SARIF ]]; then sh "$audit" check "${options[@]}" --format sarif >"$SARIF" || [[ $? == 1 ]]; fi
         sh "$audit" check "${options[@]}" --format markdown >>"$GITHUB_STEP_SUMMARY" || [[ $? == 1 ]]
         sh "$audit" check "${options[@]}" --format github
+    - name: Verify
+      if: inputs.mode == 'verify'
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        DELEGATION_AUDIT_TOKEN: ${{ inputs.token }}
+        HEAD: ${{ inputs.head }}
+        STRICT: ${{ inputs.strict }}
+      run: |
+        source "$GITHUB_ACTION_PATH/action/git-config.sh"
+        audit=$GITHUB_ACTION_PATH/action/launch.sh
+        options=()
+        if [[ $STRICT == true ]]; then options+=(--strict); fi
+        sh "$audit" fetch origin
+        sh "$audit" verify "${options[@]}" -- "$HEAD"
     - name: Prepare the sandbox
       if: inputs.mode == 'witness' && inputs.runner == '' && runner.environment == 'github-hosted' && runner.os == 'Linux'
       shell: bash

@@ -175,6 +175,18 @@ def test_the_action_changes_only_what_keeps_the_sandbox_from_starting(tmp_path, 
     assert [line.split()[0] for line in (tmp_path / "asked").read_text().splitlines()] == expected
 
 
+@pytest.mark.slow
+def test_the_action_verifies_a_release(audit, shop, tmp_path):
+    audit.server("tag", "v1", audit.by_hand())
+    shop.commit("src/stray.py", verify=False)
+    shop.push("HEAD:refs/heads/stray")
+    audit.server("tag", "v2", "stray")
+    clone, runner = audit.server.clone(tmp_path / "job", hooks=False), install_action(tmp_path)
+    given = {"PYTHON": runner.pop("PYTHON"), "DELEGATION_AUDIT_TOKEN": "", "STRICT": "true"}
+    good, bad = (action_step("Verify", clone.path, given | {"HEAD": f"refs/tags/v{n}"}, **runner) for n in (1, 2))
+    assert (good.returncode, bad.returncode) == (0, 1) and "error[tag-unaccounted]" in bad.out
+
+
 class GitHub:
     """The action's steps, each job in a fresh clone."""
 

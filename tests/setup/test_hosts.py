@@ -8,7 +8,7 @@ import yaml
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.setup.hosts import ci_files, host_of
-from delegation_audit.setup.hosts_github import RULESET, WORKFLOW
+from delegation_audit.setup.hosts_github import NAME_RULESET, RULESET, TAG_RULESET, WORKFLOW
 from delegation_audit.setup.hosts_gitlab import JOBS, PIPELINE
 from delegation_audit.system.git.repo import Repo
 from harness import BIN, PROJECT, run
@@ -115,6 +115,22 @@ def test_the_ruleset_pins_the_check_and_has_no_way_round(shop):
     (check,) = rules["required_status_checks"]["required_status_checks"]
     assert check["integration_id"] == 15368 and check["context"] in yaml.safe_load(ci.files[WORKFLOW])["jobs"]
     assert ci.files[OWNERS].endswith("/.github/ lead@example.com\n/.delegation-audit.toml lead@example.com\n")
+
+
+def test_under_protect_no_tag_moves_but_the_open_ones(shop):
+    assert TAG_RULESET not in files_for(shop, "github", protects=False).files
+    assert steps_with(files_for(shop, "gitlab"), "Protected tags, protect the wildcard `*`")
+    shop.write(".delegation-audit.toml", '[protect]\nrefs = ["refs/heads/main"]\nopen_tags = ["nightly", "up/*"]\n')
+    assert steps_with(files_for(shop, "gitlab"), "leave out open_tags")
+    ci = files_for(shop, "github", branch="trunk")
+    tags, names = json.loads(ci.files[TAG_RULESET]), json.loads(ci.files[NAME_RULESET])
+    assert (tags["target"], tags["enforcement"], tags["bypass_actors"]) == ("tag", "active", [])
+    assert {rule["type"] for rule in tags["rules"]} == {"update", "deletion", "non_fast_forward"}
+    opened = ["refs/tags/nightly", "refs/tags/up/*", "refs/tags/up/*/**/*"]
+    assert tags["conditions"]["ref_name"] == {"include": ["~ALL"], "exclude": opened}
+    assert names["rules"] == [{"type": "creation"}]
+    assert {"refs/tags/trunk", "refs/tags/origin/trunk"} < set(names["conditions"]["ref_name"]["include"])
+    assert steps_with(ci, TAG_RULESET) and steps_with(ci, NAME_RULESET)
 
 
 def test_an_enterprise_server_gets_steps_for_what_differs(shop):

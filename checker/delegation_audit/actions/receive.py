@@ -31,10 +31,17 @@ class Received(NamedTuple):
 def receive(repo: Repo, updates: list[Update], given: Policy | None) -> Received:
     own = server_policy.own_policy(repo, given)
     # Only branches and tags vouch for a commit. Hosts write refs/pull and the like without running hooks.
-    refs = repo.refs("refs/heads/", "refs/tags/")
+    refs, aliases = _listed(repo, "refs/heads/", "refs/tags/")
     _require_objects(repo, updates)
-    outcome, accounts = _check(repo, own, updates, refs)
+    outcome, accounts = _check(repo, own, updates, refs, aliases)
     return Received(outcome, _warnings(repo, own, updates, refs, passed=not outcome.exit_code()), accounts)
+
+
+def _listed(repo: Repo, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The tip of each ref, and the target of each that is symbolic."""
+    listing = repo.text("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *prefixes)
+    rows = [line.split(" ") for line in listing.split("\n") if line]
+    return {ref: tip for ref, tip, _ in rows}, {ref: target for ref, _, target in rows if target}
 
 
 def _require_objects(repo: Repo, updates: list[Update]) -> None:
@@ -45,28 +52,34 @@ def _require_objects(repo: Repo, updates: list[Update]) -> None:
 
 
 def _check(
-    repo: Repo, own: OwnPolicy, updates: list[Update], refs: dict[str, str]
+    repo: Repo, own: OwnPolicy, updates: list[Update], refs: dict[str, str], aliases: dict[str, str]
 ) -> "tuple[Outcome, dict[str, Basis]]":
     """Most pushes bring neither a landing nor a protected ref, so the code for those is imported late."""
     began = time.time_ns()
     branch = default_branch_of_server(repo, refs)
-    policy, requested = server_policy.choose(repo, own, branch, lambda: _moves(repo, updates, branch.ref))
+    has_tag = any(update.ref.startswith("refs/tags/") for update in updates)
+    policy, requested = server_policy.choose(repo, own, branch, lambda: has_tag or _moves(repo, updates, branch.ref))
     protecting = requested or policy
     if branch.ref != repo.branch and (requested or policy.protects(branch.ref)) and _moves(repo, updates, repo.branch):
         raise CannotCheck(
             f"this push would make {repo.branch} the default branch, whose policy says who counts, in place of "
             f"{branch.ref}. Ask the server's administrator to point HEAD at the right one"
         )
-    existing: dict[str, str] = {}
+    existing = refs
     if protecting.protect:
-        existing = repo.refs(*_prefixes(protecting.protect))
-        updates = _through_aliases(repo, protecting.protect, updates)
+        if elsewhere := _other_prefixes(protecting.protect):
+            existing, aliases = _listed(repo, "refs/heads/", "refs/tags/", *elsewhere)
+        updates = _through_aliases(repo, protecting.protect, updates, aliases)
     governing = {update.ref: protecting for update in updates if protecting.protects(update.ref)}
     branches = [tip for ref, tip in refs.items() if ref.startswith("refs/heads/")]
-    default = branch if branch.tip else DefaultBranch("refs/heads/main", None)
+    default = branch if branch.tip or branch.ref in governing else DefaultBranch("refs/heads/main", None)
     push = Push(updates, Destination(list(refs.values()), branches, default, RefView.of_server(repo)))
     with with_stored_cache(repo, policy) as context:
         outcome, judges = check_push(context, push, governing, existing)
+        if protecting.protect:
+            from delegation_audit.actions.check.ref_names import check_received
+
+            outcome.merge(check_received(push, protecting, existing))
         for update in updates:
             if own.follows and update.ref == branch.ref and update.new:
                 outcome.add([server_policy.check_still_followable(repo, branch, update.new)], update.new)
@@ -95,27 +108,26 @@ def _warnings(
     if all(update.ref.startswith(NAMESPACE) for update in updates):
         return []
     after = dict(refs)
-    prefixes = _prefixes(own.policy.protect) if own.policy.protect else set()
-    if elsewhere := [prefix for prefix in prefixes if not prefix.startswith(("refs/heads", "refs/tags"))]:
+    if own.policy.protect and (elsewhere := _other_prefixes(own.policy.protect)):
         after |= repo.refs(*elsewhere)
     if passed:
         after |= {update.ref: update.new for update in updates if update.new}
     return list(hazards.of_server(repo, own, default_branch_of_server(repo, after), hazards.shown_refs(after)))
 
 
-def _prefixes(protect: Protect) -> set[str]:
-    """Those under which git lists every protected ref."""
-    return {"/".join(takewhile(lambda part: not is_glob(part), pattern.split("/"))) for pattern in protect.refs}
+def _other_prefixes(protect: Protect) -> set[str]:
+    """The prefixes under which git lists the protected refs that may be neither branches nor tags."""
+    patterns = (pattern for pattern in protect.refs if not pattern.startswith(("refs/heads/", "refs/tags/")))
+    return {"/".join(takewhile(lambda part: not is_glob(part), pattern.split("/"))) or "refs" for pattern in patterns}
 
 
-def _through_aliases(repo: Repo, protect: Protect, updates: list[Update]) -> list[Update]:
+def _through_aliases(repo: Repo, protect: Protect, updates: list[Update], aliases: dict[str, str]) -> list[Update]:
     """A push to a symbolic ref moves the ref that it names, and with that every other that names it."""
     named = [update._replace(ref=target) for update in updates if (target := repo.target_of(update.ref))]
-    rows = repo.text("for-each-ref", "--format=%(refname) %(symref)", *_prefixes(protect)).split("\n")
-    aliases = [(name, target) for name, _, target in (row.partition(" ") for row in rows) if target]
     naming = [
         update._replace(ref=name)
-        for name, target in aliases
+        for name, target in aliases.items()
+        if protect.covers(name) or name.startswith("refs/tags/")
         for update in (*updates, *named)
         if update.ref == target and not protect.covers(target)
     ]

@@ -31,7 +31,10 @@ class Format(StrEnum):
 
 
 def verify(
-    span: Span = None,
+    span: Annotated[
+        str | None,
+        typer.Argument(metavar="[A..B|REV]", help="Default: from where the protection began, to the ref's tip."),
+    ] = None,
     ref: Ref = None,
     policy: PolicyFile = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for what is only claimed, too.")] = False,
@@ -39,11 +42,13 @@ def verify(
 ) -> None:
     """Verify a protected ref's history.
 
-    Each update is judged again, with the policy and at the time of its landing. Writes nothing.
+    Each update is judged again, with the policy and at the time of its landing. Given one tag or commit, it
+    verifies the history up to there, and that it has landed or is a tag that a committer signed. Writes nothing.
 
     \b
-    Example, in any clone:
+    Examples, in any clone:
       delegation-audit fetch && delegation-audit verify v1.0..origin/main --strict
+      delegation-audit fetch && delegation-audit verify refs/tags/v1.1 --strict
     """
     verification = Verification(Repo.here(), span, ref, given_policy(policy))
     updates = _with_progress(verification)

@@ -23,10 +23,13 @@ from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.plans.auditor import Auditor, Judged
 from delegation_audit.store.plans.find import Checkout, read_checkout
-from delegation_audit.store.policy import choice
+from delegation_audit.store.policy import choice, hazards
+from delegation_audit.store.policy.default_branch import default_branch_of_server
 from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import default_remote
 from delegation_audit.system.pre_commit_config import Framework, read_framework
+from delegation_audit.trust.shadows import HEADS, TAGS, RefNames, shadows
 
 _ASK_TO_ENFORCE = "ask a person whether it is time to block"
 
@@ -40,6 +43,7 @@ def examine(repo: Repo) -> Iterator[Line]:
             yield Line("Hooks", "the server's policy has enforce = false", _ASK_TO_ENFORCE)
         yield from witness_health.examine(repo, choice.of_server(repo))
         yield from policy_checks.on_server(repo)
+        yield from _shadows(repo, choice.of_server(repo))
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
@@ -54,6 +58,7 @@ def examine(repo: Repo) -> Iterator[Line]:
     yield from witness_health.examine(repo, auditor.policy)
     yield from _policy(repo, auditor.policy)
     yield from policy_checks.in_clone(repo, auditor.policy)
+    yield from _shadows(repo, auditor.policy)
     yield from _keys(repo, auditor.policy)
     # A finished plan gains no files, so one stands for all that lie beside it.
     samples = {place.root: place for place in checkout.tracked if place.label in finished}
@@ -143,6 +148,27 @@ def _policy(repo: Repo, policy: Policy) -> Iterator[Line]:
     if policy.signers and not repo.config("delegationAudit.signingKey"):
         fix = "in the parent's checkout, run `git config delegationAudit.signingKey PATH`"
         yield Line("Hazards", "the policy lists signers, and the writer here has no key", fix)
+
+
+def _shadows(repo: Repo, policy: Policy) -> Iterator[Line]:
+    """The refs that git could read in place of a protected one. A clone has the remote's branches and the tags."""
+    if repo.has_work_tree:
+        tracking = f"refs/remotes/{default_remote(repo)}/"
+        listed = repo.refs(tracking, TAGS) if policy.protect else {}
+        refs = [ref if ref.startswith(TAGS) else HEADS + ref.removeprefix(tracking) for ref in listed]
+        refs = [ref for ref in refs if ref != f"{HEADS}HEAD"]
+        protect = policy.protect
+    else:
+        tip = default_branch_of_server(repo).tip
+        refs = hazards.shown_refs(repo.refs())
+        protect = policy.protect or (choice.last_sound(repo, tip).protect if tip else None)
+    if protect is None:
+        return
+    names = RefNames(protect, refs)
+    for ref in refs:
+        if (ref.startswith(TAGS) or not protect.covers(ref)) and (shadowed := names.shadowed_by(ref)):
+            fix = "for a person: delete that ref, on the server and in each clone"
+            yield Line("Hazards", shadows(ref, shadowed).message, fix)
 
 
 def _keys(repo: Repo, policy: Policy) -> Iterator[Line]:

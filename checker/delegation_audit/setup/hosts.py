@@ -6,6 +6,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.setup import hosts_github, hosts_gitlab
 from delegation_audit.setup.hosts_source import address_of, installed_source
 from delegation_audit.setup.hosts_template import CiFiles, Project
+from delegation_audit.store.policy import choice
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote
 
@@ -36,7 +37,9 @@ def ci_files(
     if host not in _FILES_OF:
         raise CannotCheck(f"there are no CI files for {host}: choose {' or '.join(_FILES_OF)}")
     branch = default_branch.removeprefix("refs/heads/")
-    project = Project(repo.top, _server_of(repo), branch, owner_email, has_witness, protects, installed_source())
+    protect = choice.or_defaults(lambda: choice.on_disk(repo.top)).protect
+    source, open_tags = installed_source(), protect.open_tags if protect else ()
+    project = Project(repo.top, _server_of(repo), branch, owner_email, has_witness, protects, source, open_tags)
     return _FILES_OF[host](project)
 
 

@@ -2,12 +2,17 @@
 
 import json
 import re
+from collections.abc import Sequence
 
 from delegation_audit.journal.records.policy import POLICY_FILE
 from delegation_audit.setup.hosts_template import CiFiles, Project, template, witness_key_step
+from delegation_audit.trust.shadows import names_in_a_clone
 
 WORKFLOW = ".github/workflows/delegation-audit.yml"
 RULESET = ".github/rulesets/delegation-audit.json"
+TAG_RULESET = ".github/rulesets/delegation-audit-tags.json"
+NAME_RULESET = ".github/rulesets/delegation-audit-tag-names.json"
+RULESETS = RULESET, TAG_RULESET, NAME_RULESET
 _CHECK = "delegation-audit"
 _UNKNOWN_SOURCE = "OWNER/delegation-audit@COMMIT"
 # GitHub reads only the first of these that exists.
@@ -91,16 +96,21 @@ def _ends_with_owners_of(text: str, patterns: list[str]) -> bool:
 
 
 def _add_ruleset(project: Project, ci: CiFiles) -> None:
-    if project.read(RULESET) is None:
-        ci.files[RULESET] = json.dumps(_ruleset(_is_github_com(project)), indent=2) + "\n"
+    rulesets = {RULESET: _branch_ruleset(_is_github_com(project))}
+    if project.protects:
+        rulesets |= {TAG_RULESET: _tag_ruleset(project), NAME_RULESET: _name_ruleset(project)}
+    for path, ruleset in rulesets.items():
+        if project.read(path) is None:
+            ci.files[path] = json.dumps(ruleset, indent=2) + "\n"
     ci.steps.append(
-        f"Once these files are on {project.default_branch}, import {RULESET} under Settings > Rules > Rulesets."
+        f"Once these files are on {project.default_branch}, import {', '.join(rulesets)} under Settings > Rules > "
+        "Rulesets."
     )
     if not _is_github_com(project):
-        ci.steps.append(f"In that ruleset, choose GitHub Actions as the source of the required check {_CHECK}.")
+        ci.steps.append(f"In the branch's ruleset, choose GitHub Actions as the source of the required check {_CHECK}.")
 
 
-def _ruleset(is_github_com: bool) -> dict[str, object]:
+def _branch_ruleset(is_github_com: bool) -> dict[str, object]:
     check: dict[str, object] = {"context": _CHECK}
     if is_github_com:
         check["integration_id"] = _ACTIONS_APP
@@ -112,16 +122,36 @@ def _ruleset(is_github_com: bool) -> dict[str, object]:
         "required_review_thread_resolution": False,
     }
     checks = {"required_status_checks": [check], "strict_required_status_checks_policy": True}
+    rules = [
+        {"type": "deletion"},
+        {"type": "non_fast_forward"},
+        {"type": "pull_request", "parameters": review},
+        {"type": "required_status_checks", "parameters": checks},
+    ]
+    return _ruleset("delegation-audit", "branch", ["~DEFAULT_BRANCH"], [], rules)
+
+
+def _tag_ruleset(project: Project) -> dict[str, object]:
+    """No tag moves or goes, but for the open ones. GitHub's `*` stops at a slash, and the policy's does not."""
+    patterns = [*project.open_tags, *(f"{pattern}/**/*" for pattern in project.open_tags if pattern.endswith("*"))]
+    rules = [{"type": "update"}, {"type": "deletion"}, {"type": "non_fast_forward"}]
+    return _ruleset("delegation-audit-tags", "tag", ["~ALL"], [f"refs/tags/{pattern}" for pattern in patterns], rules)
+
+
+def _name_ruleset(project: Project) -> dict[str, object]:
+    """Nobody makes a tag that git would read in place of the default branch."""
+    names = [f"refs/tags/{name}" for name in names_in_a_clone(project.default_branch)]
+    return _ruleset("delegation-audit-tag-names", "tag", names, [], [{"type": "creation"}])
+
+
+def _ruleset(
+    name: str, target: str, include: list[str], exclude: list[str], rules: Sequence[object]
+) -> dict[str, object]:
     return {
-        "name": "delegation-audit",
-        "target": "branch",
+        "name": name,
+        "target": target,
         "enforcement": "active",
         "bypass_actors": [],
-        "conditions": {"ref_name": {"include": ["~DEFAULT_BRANCH"], "exclude": []}},
-        "rules": [
-            {"type": "deletion"},
-            {"type": "non_fast_forward"},
-            {"type": "pull_request", "parameters": review},
-            {"type": "required_status_checks", "parameters": checks},
-        ],
+        "conditions": {"ref_name": {"include": include, "exclude": exclude}},
+        "rules": rules,
     }

@@ -31,6 +31,11 @@ def ci_files(project: Project) -> CiFiles:
     if project.has_witness:
         ci.steps.append(f"In {JOBS}, give each witness job the `tags` of a runner that allows user namespaces.")
     if project.protects:
+        names = "wildcards that leave out open_tags" if project.open_tags else "the wildcard `*`"
+        ci.steps.append(
+            f"Under Settings > Repository > Protected tags, protect {names}, so that no tag moves. Allow only "
+            "Maintainers to create them, and make no agent one: a protected tag's pipeline gets protected variables."
+        )
         ci.steps.append(
             "Make a project access token with the role Developer and the scope write_repository. Store it as the "
             "masked, protected variable RECORD_TOKEN, with the environment scope delegation-audit."

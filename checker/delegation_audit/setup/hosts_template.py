@@ -25,6 +25,7 @@ class Project:
     has_witness: bool
     protects: bool
     source: Source | None
+    open_tags: tuple[str, ...]
 
     def read(self, path: str) -> str | None:
         """None if nothing is there. Anything that cannot be read, such as a broken link, is empty."""

@@ -1,14 +1,14 @@
-"""Whether a committer has signed a commit, with an SSH key or an OpenPGP key."""
+"""Whether a committer has signed a commit or a tag, with an SSH key or an OpenPGP key."""
 
 from delegation_audit.journal.model.signatures import UNTOUCHED, Verified, Verify
 from delegation_audit.journal.records.policy import Protect
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git import signed_commits
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.signed_commits import CommitSignature
+from delegation_audit.system.git.signed_commits import Signature
 
 
-def signature_of(repo: Repo, commit: str, protect: Protect) -> CommitSignature | None:
+def signature_of(repo: Repo, commit: str, protect: Protect) -> Signature | None:
     """A host signs most of its merges with OpenPGP. Where no such key is listed, they are as good as unsigned."""
     signed = signed_commits.signature_of(repo, commit) if protect.lists_committers else None
     return None if signed and signed.is_pgp and not protect.pgp_committers else signed
@@ -19,7 +19,16 @@ def verify_commit(repo: Repo, commit: str, protect: Protect, verify: Verify, at:
     signed = signature_of(repo, commit, protect)
     if signed is None:
         return None
-    when = signed.committed_at if at is None else at
+    return _verified(signed, protect, verify, signed.committed_at if at is None else at)
+
+
+def verify_tag(repo: Repo, object_id: str, protect: Protect, verify: Verify, at: float) -> tuple[str, Verified] | None:
+    """The name under which a tag object was signed, and by whom. None for any object that is no signed tag."""
+    signed = signed_commits.tag_signature_of(repo, object_id)
+    return (signed[0], _verified(signed[1], protect, verify, at)) if signed else None
+
+
+def _verified(signed: Signature, protect: Protect, verify: Verify, when: float) -> Verified:
     if not signed.is_pgp:
         namespace = signed_commits.NAMESPACE
         return verify(signed.message, signed.signature, signing_time(when), protect.committers, namespace)

@@ -34,8 +34,7 @@ def _asked_for_default(repo: Repo, remote: str, guessed: DefaultBranch | None) -
         for line in repo.text("ls-remote", "--symref", "--", remote, "HEAD").splitlines():
             if line.startswith(f"ref: {_HEADS}") and line.endswith("\tHEAD"):
                 ref = line.removeprefix("ref: ").removesuffix("\tHEAD")
-                tip = repo.commit(tracking + ref.removeprefix(_HEADS))
-                return DefaultBranch(ref, tip.id if tip else None)
+                return DefaultBranch(ref, repo.refs(tracking).get(tracking + ref.removeprefix(_HEADS)))
     return guessed if len(repo.refs(tracking + "main", tracking + "master")) < 2 else None
 
 
@@ -67,6 +66,7 @@ class Past:
         """The ref that was asked for; else the one that a revision names, if it has landings; else the default."""
         if ref:
             return targets.full_name(self.repo, ref)
+        revision = revision and targets.unambiguous(self.repo, revision)
         commit = self.repo.commit(revision) if revision else None
         if revision and commit:
             for branch in targets.refs_at(self.repo, revision, commit, self.default):
@@ -83,8 +83,9 @@ class Past:
         names = [ref]
         if self.remote and ref.startswith(_HEADS):
             names.insert(0, f"refs/remotes/{self.remote}/{ref.removeprefix(_HEADS)}")
+        tips = self.repo.refs(*names)  # for a full name that is missing, git would go on to a tag of that name
         for name in names:
-            if commit := self.repo.commit(name):
+            if name in tips and (commit := self.repo.commit(tips[name])):
                 return commit.id
         raise CannotCheck(f"{ref} is not in this repository: fetch it, or name another with --ref")
 

@@ -10,9 +10,11 @@ from delegation_audit.actions.history.gaps import updates_in
 from delegation_audit.actions.history.past import Past
 from delegation_audit.actions.history.policies import policy_at
 from delegation_audit.actions.history.rejudge import Rejudge, Verdict
+from delegation_audit.actions.history.release import release_of
 from delegation_audit.actions.history.route import Route, Step, route
 from delegation_audit.actions.history.spans import FIRST_LANDING, Span, spans_of
 from delegation_audit.actions.history.tally import CLAIMED, FAILED, VERIFIED, Landed, Tally, key_changes
+from delegation_audit.actions.protect import targets
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import OFF
 from delegation_audit.journal.records.landing import LATE, NOT_ENFORCED, Landing
@@ -38,33 +40,49 @@ class Start(NamedTuple):
 
 def ends_of(past: Past, ref: str, span: str | None) -> tuple[str | None, str]:
     """Of A..B. Either may be left out: then the start is the default one, and the end is the ref's tip."""
-    if is_shallow(past.repo):
-        raise CannotCheck(f"this clone is shallow, and lacks history: {UNSHALLOW}")
+    _require_history(past.repo)
     start, dots, end = (span or "..").partition("..")
     if not dots or end.startswith("."):
         raise CannotCheck(f"give a range as A..B, not {span}")
     # A host names no commit as the old tip of a new branch.
-    first = commit_named(past.repo, start).id if start.strip("0") else None
-    return first, commit_named(past.repo, end).id if end else past.tip(ref)
+    first = _commit_of(past.repo, start) if start.strip("0") else None
+    return first, _commit_of(past.repo, end) if end else past.tip(ref)
+
+
+def _commit_of(repo: Repo, revision: str) -> str:
+    return commit_named(repo, targets.unambiguous(repo, revision)).id
+
+
+def _require_history(repo: Repo) -> None:
+    if is_shallow(repo):
+        raise CannotCheck(f"this clone is shallow, and lacks history: {UNSHALLOW}")
 
 
 class Verification:
     """`updates` does the work as it is iterated, and keeps only the findings and the tally."""
 
     def __init__(self, repo: Repo, span: str | None, ref: str | None, given: Policy | None) -> None:
-        end_name = (span or "").partition("..")[2]
-        remote = next((name for name in repo.text("remote").split() if end_name.startswith(f"{name}/")), None)
+        """`span` is A..B, or one tag or commit, which is also held to the rule for tags."""
+        revision = span if span and ".." not in span else None
+        end_name = revision or (span or "").partition("..")[2]
+        tracked = end_name.removeprefix("refs/remotes/")
+        remote = next((name for name in repo.text("remote").split() if tracked.startswith(f"{name}/")), None)
         self._past = past = Past(repo, given, remote)
-        self.ref = past.ref_named(ref, end_name)
+        self.outcome, self.tally = Outcome(Policy()), Tally()
+        if revision:
+            _require_history(repo)
+        release = release_of(past, revision, ref) if revision else None
+        self.ref = release.ref if release else past.ref_named(ref, end_name)
         if given and not given.protects(self.ref):
             raise CannotCheck(f"that policy does not protect {self.ref}, so there is nothing to verify")
-        start, self.end = ends_of(past, self.ref, span)
-        spans, why, notes = spans_of(past, self.ref, start, self.end)
+        spans, why, notes = release.spans if release else spans_of(past, self.ref, *ends_of(past, self.ref, span))
+        self.end = spans[-1].end
         self._routes = [(part, route(repo, past.entries(part.ref), part.start, part.end)) for part in spans]
         self.total = sum(len(way.steps) for _, way in self._routes)
         self.done = 0  # of that total
-        self.outcome, self.tally = Outcome(Policy()), Tally()
         self.outcome.notes += notes
+        if release:
+            self.outcome.merge(release.outcome)
         first = spans[0].start
         before = int(repo.text("rev-list", "--count", first, "--")) if first else 0
         self.start = Start(first, why, before, Rejudge(past, spans[0]).policy_at_start())

@@ -9,6 +9,7 @@ from delegation_audit.actions.protect.refs import judge_push
 from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.trust.shadows import is_fixed_tag
 
 
 def check_protected_refs(
@@ -27,6 +28,8 @@ def check_protected_refs(
         policy = governing[ref]
         protected_tips = [tip for name, tip in existing.items() if policy.protects(name)]
         findings, judge = judge_push(context.under(policy), sources, ref, old, new, protected_tips)
+        if judge is None and (old or not new) and policy.protect and is_fixed_tag(ref, policy.protect):
+            continue  # the rule for tags speaks for one that is rewound or deleted, so that one waiver does
         under_its_policy = Outcome(policy)
         under_its_policy.add(findings, new)
         outcome.merge(under_its_policy)

@@ -1,4 +1,4 @@
-"""Where a new protected ref is judged from.
+"""Where a new protected ref is judged from, and which commits a tag may name.
 
 Only the tip of a push is judged, so the commits before it may hold anything. Git does not remember which commits were
 tips, but a server's landings do. For a commit that a push passed over, the tip that the push started from stands in.
@@ -7,7 +7,7 @@ tips, but a server's landings do. For a commit that a push passed over, the tip 
 from collections.abc import Iterable, Sequence
 
 from delegation_audit.journal.records.landing import NOT_ENFORCED, Landing
-from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.policy import Policy, Protect
 from delegation_audit.store.landings import chain, notes, recorder
 from delegation_audit.store.landings.tips_file import read_tips
 from delegation_audit.system.git.repo import Repo
@@ -36,6 +36,25 @@ def start_of(repo: Repo, tip: str, policy: Policy, protected_tips: Sequence[str]
     if earlier and (start is None or repo.reaches([earlier], start)):
         return earlier
     return start
+
+
+def past_tips(repo: Repo, protect: Protect, default_ref: str) -> tuple[set[str], list[str]]:
+    """The tips that a server's protected branches have had, and those at which their protection began.
+
+    That is where a branch stood before its first landing. The default branch's first push brings its whole past.
+    """
+    starts, first = read_tips(repo)
+    had = {commit for commit, start in starts.items() if commit == start}
+    began: dict[str, str | None] = {}
+    for landing in _judged_landings(repo):
+        if protect.covers(landing.ref) and not landing.ref.startswith("refs/tags/"):
+            had.update(filter(None, (landing.old, landing.new)))
+            is_first_push = landing.ref == default_ref and landing.start is None
+            began.setdefault(landing.ref, landing.new if is_first_push else landing.old)
+    for ref, tip in repo.refs("refs/heads/").items():
+        if protect.covers(ref) and tip not in had:
+            began.setdefault(ref, tip)
+    return had, [commit for commit in (*first, *began.values()) if commit and repo.commit(commit)]
 
 
 def _judged_landings(repo: Repo) -> list[Landing]:

@@ -7,10 +7,10 @@ TAG_UNACCOUNTED = Rule(
     "A tag moves or goes, or a new one neither names a commit that has landed nor is signed by a committer.",
     "Release tooling publishes whatever a tag names.",
     "The tag v1.0.0, on a branch that never landed.",
-    "land the work first, then tag the protected branch's tip under a new name",
+    "land the work first, then tag the protected branch's tip",
     or_ask="For any other tag",
-    exception="Sign the tag with a key under protect.committers: `git tag -s`. "
-    "List a tag that anyone may move under protect.open_tags.",
+    exception="Sign a new tag with a committer's key: `git tag -s`. "
+    "List a tag that anyone may set, move and delete under protect.open_tags.",
 )
 REF_SHADOWS = Rule(
     "ref-shadows",
@@ -18,4 +18,5 @@ REF_SHADOWS = Rule(
     "Whoever asks for the protected branch would get another tree.",
     "A tag named origin/main.",
     "push without that ref, or give it another name",
+    exception="Delete a ref that shadows a protected branch. That takes no waiver, even for a tag.",
 )

@@ -134,6 +134,11 @@ def for_pushed_refs(
     return by_ref
 
 
+def for_other_refs(repo: Repo, default_tip: str | None, given: Policy | None) -> Policy:
+    """For the tags and the names in a push to a remote: the policy of its default branch."""
+    return given or or_defaults(lambda: at_commit(repo, default_tip))
+
+
 def last_sound(repo: Repo, tip: str) -> Policy:
     """The latest policy that can be read, along a commit's first parents."""
     with suppress(CannotCheck):

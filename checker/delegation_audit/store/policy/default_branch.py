@@ -34,8 +34,9 @@ def default_branch_seen_from(repo: Repo) -> DefaultBranch | None:
     named = repo.target_of(tracking + "HEAD")
     guesses = [prefix + name for prefix in (tracking, "refs/heads/") for name in ("main", "master")]
     candidates = [named, *guesses] if named else guesses
+    tips = repo.refs(*candidates)  # for a full name that is missing, git would go on to a tag of that name
     for ref in candidates:
-        if tip := repo.commit(ref):
+        if ref in tips:
             name = ref.removeprefix(tracking).removeprefix("refs/heads/")
-            return DefaultBranch(f"refs/heads/{name}", tip.id, is_certain=ref == named)
+            return DefaultBranch(f"refs/heads/{name}", tips[ref], is_certain=ref == named)
     return None

@@ -100,8 +100,8 @@ def check_still_followable(repo: Repo, branch: DefaultBranch, new: str) -> Findi
     return finding(CHANGE_UNACCOUNTED, None, at, message, hint=hint)
 
 
-def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, moves_branch: Callable[[], bool]) -> ServerPolicy:
-    """A policy on the branch that cannot be read stops only a push that moves the branch."""
+def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, needs_policy: Callable[[], bool]) -> ServerPolicy:
+    """A policy on the branch that cannot be read stops only a push that `needs_policy`: of the branch, or a tag."""
     policy = own.policy
     if own.follows:
         return ServerPolicy(followed(repo, policy, branch))
@@ -112,7 +112,7 @@ def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, moves_branch: Call
     try:
         requested = asking_for_protection(repo, branch)
     except CannotCheck as error:
-        if not moves_branch():
+        if not needs_policy():
             return ServerPolicy(policy)
         raise CannotCheck(f"{error}. Ask the server's administrator to install a policy") from None
     if requested is None:

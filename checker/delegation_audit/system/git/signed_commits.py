@@ -1,5 +1,8 @@
-"""A commit's SSH or OpenPGP signature, read from the object, so that no gpg.* setting has a say."""
+"""A commit's or a tag's SSH or OpenPGP signature, read from the object, so that no gpg.* setting has a say."""
 
+import hashlib
+import os
+import re
 from typing import NamedTuple
 
 from delegation_audit.system.git.repo import Repo
@@ -7,19 +10,21 @@ from delegation_audit.system.git.repo import Repo
 NAMESPACE = "git"
 _SSH, _PGP = "-----BEGIN SSH SIGNATURE-----\n", "-----BEGIN PGP SIGNATURE-----\n"
 _LAST_SECOND = 253402300799
+_LARGEST_TAG = 16 << 20
+_TAG_HEADER = rb"object [0-9a-f]+\ntype [a-z]+\ntag ([^\n]+)\n"
 
 
-class CommitSignature(NamedTuple):
+class Signature(NamedTuple):
     message: bytes  # what is signed
     signature: str
-    committed_at: int  # by the committer's own word
+    committed_at: int = 0  # of a commit, by the committer's own word
 
     @property
     def is_pgp(self) -> bool:
         return self.signature.startswith(_PGP)
 
 
-def signature_of(repo: Repo, commit: str) -> CommitSignature | None:
+def signature_of(repo: Repo, commit: str) -> Signature | None:
     header, gap, message = b"".join(repo.objects.chunks(commit)).partition(b"\n\n")
     own = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256"
     name = b""
@@ -39,4 +44,17 @@ def signature_of(repo: Repo, commit: str) -> CommitSignature | None:
     text = b"\n".join([*signature, b""]).decode(errors="replace")
     if not text.startswith((_SSH, _PGP)) or not times or not times[0].isdigit() or len(times[0]) > 12:
         return None
-    return CommitSignature(b"\n".join(rest) + gap + message, text, min(int(times[0]), _LAST_SECOND))
+    return Signature(b"\n".join(rest) + gap + message, text, min(int(times[0]), _LAST_SECOND))
+
+
+def tag_signature_of(repo: Repo, object_id: str) -> tuple[str, Signature] | None:
+    """The name in a signed tag object, and its signature. As in git, that is the last one, and ends the object."""
+    if repo.objects.size(object_id) > _LARGEST_TAG:
+        return None
+    data = b"".join(repo.objects.chunks(object_id))
+    start = max(data.rfind(b"\n" + marker.encode()) for marker in (_SSH, _PGP)) + 1
+    header = re.match(_TAG_HEADER, data[:start])
+    # A blob can hold the bytes of a signed tag.
+    if header is None or hashlib.new(repo.hash_name, b"tag %d\0" % len(data) + data).hexdigest() != object_id:
+        return None
+    return os.fsdecode(header[1]), Signature(data[:start], data[start:].decode(errors="replace"))
