@@ -8,6 +8,7 @@ from delegation_audit.actions.check.delegates import check_delegates
 from delegation_audit.actions.check.ignored import CheckpointOptions, check_and_checkpoint
 from delegation_audit.actions.check.moves import Destination, Push, Update
 from delegation_audit.actions.check.parents import checkpoint_parents
+from delegation_audit.actions.check.ref_names import check_sent
 from delegation_audit.actions.check.whole_push import check_push
 from delegation_audit.actions.context import Context, with_stored_cache
 from delegation_audit.errors import CannotCheck
@@ -55,6 +56,7 @@ def check_before_sending(repo: Repo, remote: str, updates: list[Update], given: 
             _fetch_evidence(repo, remote, protected_tips)
         own_tips = [tip for ref, tip in repo.refs("refs/heads/").items() if not branch_delegation(ref)]
         outcome.merge(check_push(context, push, governing, theirs, own_tips)[0])
+        outcome.merge(check_sent(push, choice.for_other_refs(repo, default.tip, given), theirs, remote))
 
         refusal = _publish(context, remote, outcome) if publishes and not outcome.errors else []
         if remote and not outcome.errors:
