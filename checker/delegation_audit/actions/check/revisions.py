@@ -8,6 +8,7 @@ from delegation_audit.actions.check.moves import Destination, Push, Update
 from delegation_audit.actions.check.push import check_pushed_commits
 from delegation_audit.actions.check.steps import judge_tree, with_unchanged
 from delegation_audit.actions.context import Context
+from delegation_audit.actions.history.release import check_new_tag
 from delegation_audit.actions.protect import targets
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.refs import judge_branch
@@ -135,8 +136,10 @@ def judge_range(
         outcome.add(findings, tip.id)
         if judge:
             consulted += judge.relied_on
-    elif name:
+    elif name and not (policy.protect and name.startswith("refs/tags/")):
         outcome.notes.append(f"the policy does not protect {name}, so its paths need no account")
+    if name and name.startswith("refs/tags/") and policy.protect:
+        outcome.merge(check_new_tag(repo, name, end.removeprefix(".") or "HEAD", override))
     if policy != own:
         outcome.notes.append(f"the default branch's policy governs {name}, so that was used and not the one at {start}")
     if judge and judge.new != tip:
