@@ -28,7 +28,7 @@ from delegation_audit.system.git.transfer import default_remote
 _WITNESS_KEY_FILE = "~/delegation-audit-witness"
 _MOST_PLANS = 20
 _CI_FILES = {
-    "github": (hosts_github.WORKFLOW, hosts_github.RULESET, ".github/CODEOWNERS"),
+    "github": (hosts_github.WORKFLOW, *hosts_github.RULESETS, ".github/CODEOWNERS"),
     "gitlab": (hosts_gitlab.JOBS, hosts_gitlab.PIPELINE),
 }
 
