@@ -265,6 +265,19 @@ def test_verify_of_a_tag_or_a_commit(audit, team, shop, server):
     audit.verify("between", expect=1)
 
 
+def test_verify_finds_the_protected_branch_where_the_default_is_open(shop, server):
+    protect = '[protect]\nrefs = ["refs/heads/release/*"]\nopen_paths = ["docs/"]\n'
+    shop.policy(f"[approvals]\nallowed_signers = []\n{protect}")
+    shop.push(MAIN, "HEAD:refs/heads/release/1")
+    for version in ("v1", "v2"):
+        shop.commit("docs/a.md", verify=False)
+        shop("tag", version)
+        shop.push(MAIN, "HEAD:refs/heads/release/1", version)
+    shop.cli("fetch")
+    report = json.loads(shop.cli("verify", "v1", "--strict", "--format", "json").stdout)
+    assert (report["ref"], report["end"]) == ("refs/heads/release/1", head(shop, "v1"))
+
+
 def test_verify_sees_a_bypass_before_the_tag_and_is_not_misled_by_a_shadow(audit, team, shop, server):
     good = audit.by_hand()
     shop.commit("src/bypass.py", verify=False)

@@ -120,7 +120,8 @@ def test_the_ruleset_pins_the_check_and_has_no_way_round(shop):
 def test_under_protect_no_tag_moves_but_the_open_ones(shop):
     assert TAG_RULESET not in files_for(shop, "github", protects=False).files
     assert steps_with(files_for(shop, "gitlab"), "Protected tags, protect the wildcard `*`")
-    shop.write(".delegation-audit.toml", '[protect]\nrefs = ["refs/heads/main"]\nopen_tags = ["nightly", "up/*"]\n')
+    protect = '[protect]\nrefs = ["refs/heads/main"]\nopen_tags = ["nightly", "up/*"]\n'
+    shop.write(".delegation-audit.toml", f"[approvals]\nallowed_signers = []\n{protect}")
     assert steps_with(files_for(shop, "gitlab"), "leave out open_tags")
     ci = files_for(shop, "github", branch="trunk")
     tags, names = json.loads(ci.files[TAG_RULESET]), json.loads(ci.files[NAME_RULESET])

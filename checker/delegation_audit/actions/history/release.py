@@ -80,13 +80,14 @@ def check_new_tag(repo: Repo, tag: str, revision: str, given: Policy | None) -> 
 
 
 def _protected_branches(past: Past, revision: str) -> list[str]:
-    """The one that the revision names or else the default branch, then the others that are protected."""
+    """The one that the revision names, the default branch, then the others. With none, the default branch."""
     tracking = f"refs/remotes/{past.remote}/" if past.remote else HEADS
     branches = [HEADS + ref.removeprefix(tracking) for ref in past.repo.refs(tracking) if ref != f"{tracking}HEAD"]
-    named = past.ref_named(None, revision)
-    first = named if named in branches else past.ref_named(None)
-    default = [past.default.ref] if past.default and past.default.ref in past.chain_tips else []
-    return list(dict.fromkeys([first, *default, *filter(past.governed_by_default, branches)]))
+    default, named = past.ref_named(None), past.ref_named(None, revision)
+    protected = list(filter(past.governed_by_default, branches))
+    if past.given.protects(default) if past.given else past.policies(default, past.tip(default)).first:
+        protected.insert(0, default)
+    return sorted(protected, key=lambda ref: ref != named) or [default]
 
 
 def _nearest_place(past: Past, refs: list[str], commit: str) -> _Place:
