@@ -8,6 +8,7 @@ from delegation_audit.actions.check.delegates import check_delegates
 from delegation_audit.actions.check.ignored import CheckpointOptions, check_and_checkpoint
 from delegation_audit.actions.check.moves import Destination, Push, Update
 from delegation_audit.actions.check.parents import checkpoint_parents
+from delegation_audit.actions.check.ref_names import check_sent
 from delegation_audit.actions.check.whole_push import check_push
 from delegation_audit.actions.context import Context, with_stored_cache
 from delegation_audit.errors import CannotCheck
@@ -59,6 +60,7 @@ def check_before_sending(repo: Repo, remote: str, updates: list[Update], given: 
         outcome.merge(check_push(context, push, governing, theirs, own_tips)[0])
         if context.policy.rules.get(SECRET_IN_RECORD.name) != OFF:
             outcome.add(_secrets_in_checkpoints(repo, updates))
+        outcome.merge(check_sent(push, choice.for_other_refs(repo, default.tip, given), theirs, remote))
 
         refusal = _publish(context, remote, outcome) if publishes and not outcome.errors else []
         if remote and not outcome.errors:
