@@ -135,7 +135,7 @@ def addons(tmp_path):
 @pytest.fixture
 def tool():
     def find(name):
-        found = shutil.which(name, path=f"{TOOLS}:{os.environ['PATH']}:/usr/sbin")
+        found = shutil.which(name, path=f"{TOOLS}:{TOOLS.parent / name}/bin:{os.environ['PATH']}:/usr/sbin")
         return found or pytest.skip(f"{name} is not installed; .ci/run installs it")
 
     return find
