@@ -6,8 +6,9 @@ The witness's credentials go only to its own origin, and to URLs that the base n
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import accumulate
 from typing import IO, NamedTuple, cast
 
 from delegation_audit.actions.witness.clone import Clone
@@ -22,6 +23,7 @@ from delegation_audit.actions.witness.remotes import (
 )
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.files import FOLDER, Files, join, lookup
 from delegation_audit.system.git.repo import Commit, GitFailed, Repo
 
 _ORIGIN = "refs/remotes/origin/"
@@ -59,6 +61,23 @@ def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone, ear
     head = amend_with(clone, commit.id, earlier_tests) if earlier_tests else commit.id
     project = _Project(clone, head, base.id if base else None, remote, repo.common_dir, put_back=earlier_tests.keys())
     _complete(project, credentials)
+
+
+def virtualenvs_for(repo: Repo, commits: Iterable[Commit | None], root: str) -> list[str]:
+    """The places where a check at `root` looks for a virtualenv that set-up has made, the nearest first.
+
+    One that a commit tracks is left out, or a change could commit a program to run in place of the check's.
+    """
+    trees = [repo.tree(commit) for commit in commits]
+    folders = ["", *accumulate(filter(None, root.split("/")), join)]
+    places = [join(folder, ".venv") for folder in reversed(folders) if _is_plain_folder(trees, folder)]
+    return [place for place in places if os.pathsep not in place and not any(lookup(tree, place) for tree in trees)]
+
+
+def _is_plain_folder(trees: Iterable[Files], folder: str) -> bool:
+    """Whether no tree has a link or a submodule on the way, behind which it could hold files that it does not list."""
+    steps = list(accumulate(filter(None, folder.split("/")), join))
+    return all(entry.kind == FOLDER for tree in trees for step in steps if (entry := lookup(tree, step)))
 
 
 def _refs_of_a_clone(repo: Repo) -> dict[str, str]:

@@ -8,11 +8,12 @@ from delegation_audit.journal.records.documents import clip
 from delegation_audit.system.sandbox.mounts import Mounts
 
 _NO_NETWORK = re.compile(
-    r"network is unreachable|name resolution|name or service not known|could(?: not|n't) (?:resolve|connect)|"
-    r"unable to resolve|connection refused|no such host|unknownhost|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED",
+    r"\b(?:network is unreachable|network (?:connectivity is|was) disabled|in name resolution|"
+    r"name or service not known|(?:could not|couldn't|unable to) (?:resolve (?:host(?:name)?|proxy)|connect)|"
+    r"connection refused|no such host|unknown ?host(?:exception)?|ENETUNREACH|EAI_AGAIN|ENOTFOUND|ECONNREFUSED)\b",
     re.IGNORECASE,
 )
-_NO_FILE = re.compile(r"no such file|not found|not exist|can(?:not|'t) (?:find|open|cd)|ENOENT", re.IGNORECASE)
+_NO_FILE = re.compile(r"\b(?:no such file|not found|not exist|can(?:not|'t) (?:find|open|cd)|ENOENT)\b", re.IGNORECASE)
 _ABSOLUTE_PATH = re.compile(r"(?<![\w./])(?:/[\w.+@-]+)+")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _MOST_PATHS = 3

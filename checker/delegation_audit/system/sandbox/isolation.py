@@ -9,7 +9,7 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,12 +18,14 @@ from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.sandbox import bubblewrap
-from delegation_audit.system.sandbox.mounts import WORKSPACE, Mounts
+from delegation_audit.system.sandbox.environment import about_the_sandbox, with_installed
+from delegation_audit.system.sandbox.mounts import TEMPORARY, WORKSPACE, Mounts
 from delegation_audit.system.sandbox.processes import Exit, Launch
 from delegation_audit.system.sandbox.tools import tool_paths
 
 Start = Callable[[Launch], Exit]
 _KEY_SETTINGS = r"^(delegationaudit\..*key|user\.signingkey)$"
+_KEPT_FIRST = f"{WORKSPACE}/bin"
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _ENDS_THE_COMMAND = re.compile(r"(?:\A|[;&|])\s*\Z|(?:\A|[\s;&|])#[^\n]*\Z")
 
@@ -36,6 +38,7 @@ class Command(NamedTuple):
     root: str  # where in the checkout it starts
     temporary: str  # an empty folder, for this command alone
     network: bool
+    virtualenvs: Sequence[str] | None = None  # where in the checkout set-up may make one. None if there is no set-up
 
 
 class SandboxFailed(CannotCheck):
@@ -54,7 +57,9 @@ class Unconfined:
         if self._runner:
             words = ["sh", "-c", f'{self._runner} "$@"', "sh", *words]
         places = _places(command.workspace, command.root, command.temporary)
-        return start(Launch(words, places["PWD"], {**places, **self._env, "PWD": places["PWD"]}))
+        # A runner is looked up on PATH outside its own isolation, so nothing that set-up wrote may be found there.
+        env = self._env if self._runner else _variables(self._env, command, command.workspace)
+        return start(Launch(words, places["PWD"], {**places, **env, "PWD": places["PWD"]}))
 
 
 def _as_prefix(runner: str) -> str:
@@ -87,31 +92,66 @@ class Sandbox:
         self._program = os.path.abspath(shutil.which("bwrap") or "bwrap")
         self._env = env
         self.mounts = Mounts(tool_paths(env, committed), settings.read_paths, private)
-        self._mount_arguments = self.mounts.arguments()
+        self._mount_arguments = [*self.mounts.arguments(), *_same_uv(env)]
 
     def run(self, command: Command, start: Start) -> Exit:
         """Runs a command in a sandbox of its own. Raises SandboxFailed if that does not start.
 
         Before 0.12, bwrap follows a link on the way to a mount point. So no mount point lies in a folder that an
-        earlier command could write: none is in the workspace, and /tmp is new each time.
+        earlier command could write: none is in the workspace, and /tmp and /var/tmp are new each time.
         """
         places = _places(WORKSPACE, command.root, "/tmp")
+        env = {**about_the_sandbox(command.network), **_variables(self._env, command, WORKSPACE), **places}
+        env["PATH"] = f"{_KEPT_FIRST}{os.pathsep}{env.get('PATH', os.defpath)}"
         # Landlock would take its privileges from a bwrap that is setuid.
         own_sockets_only = command.network and not os.stat(self._program).st_mode & stat.S_ISUID
         with tempfile.TemporaryFile() as status:
             words = [self._program, *bubblewrap.ISOLATING, "--json-status-fd", str(status.fileno())]
             if command.network:
                 words.append("--share-net")
-            words += ["--bind", command.temporary, "/tmp", *self._mount_arguments]
+            words += [*_own_folders(command.temporary), *self._mount_arguments, *_own_user(command.temporary)]
             for part in ("checkout", "home"):
                 words += ["--bind", f"{command.workspace}/{part}", f"{WORKSPACE}/{part}"]
             words += ["--remount-ro", "/", "--chdir", places["PWD"], "/bin/sh", "-c", command.line]
-            ended = start(Launch(words, "/", {**self._env, **places}, status.fileno(), own_sockets_only))
+            ended = start(Launch(words, "/", env, status.fileno(), own_sockets_only))
             status.seek(0)
             # bwrap reports an exit code only for a command that it has started.
             if not ended.timed_out and b'"exit-code"' not in status.read():
                 raise SandboxFailed(f"the sandbox for {clip(command.line)} did not start")
         return ended
+
+
+def _same_uv(env: Mapping[str, str]) -> Iterator[str]:
+    """Arguments that keep the witness's uv first on PATH. One that set-up installs may not read the cache it filled."""
+    for name in ("uv", "uvx"):
+        if program := shutil.which(name, path=env.get("PATH")):
+            yield from ("--symlink", program, f"{_KEPT_FIRST}/{name}")
+
+
+def _own_folders(temporary: str) -> Iterator[str]:
+    """Makes the command's temporary folders, and yields bwrap's arguments for them."""
+    for number, path in enumerate(TEMPORARY):
+        os.mkdir(f"{temporary}/{number}")
+        yield from ("--bind", f"{temporary}/{number}", path)
+
+
+def _own_user(temporary: str) -> list[str]:
+    """Arguments for an /etc/passwd in which the user's home is the sandbox's. Java and ssh look there, not at HOME."""
+    try:
+        with open("/etc/passwd", "rb") as file:
+            others = file.read()
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except (OSError, KeyError):
+        return []
+    with open(f"{temporary}/passwd", "wb") as file:
+        file.write(os.fsencode(f"{name}:x:{os.getuid()}:{os.getgid()}::{WORKSPACE}/home:/bin/sh\n") + others)
+    return ["--ro-bind", f"{temporary}/passwd", os.path.realpath("/etc/passwd")]
+
+
+def _variables(env: Mapping[str, str], command: Command, workspace: str) -> Mapping[str, str]:
+    if command.virtualenvs is None:
+        return env
+    return with_installed(env, f"{workspace}/home", [f"{workspace}/checkout/{path}" for path in command.virtualenvs])
 
 
 def _places(workspace: str, root: str, temporary: str) -> dict[str, str]:

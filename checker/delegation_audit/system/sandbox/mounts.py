@@ -13,6 +13,7 @@ from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import is_inside
 
 WORKSPACE = "/witness"
+TEMPORARY = ("/tmp", "/var/tmp")
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"),
     *("/etc", "/etc/resolv.conf", "/etc/localtime", "/sys/devices/system/cpu"),
@@ -89,7 +90,7 @@ class Mounts:
 
 
 def _is_reserved(path: str) -> bool:
-    return path in ("/", "/tmp") or any(is_inside(path, folder) for folder in ("/proc", "/dev", WORKSPACE))
+    return path in ("/", *TEMPORARY) or any(is_inside(path, folder) for folder in ("/proc", "/dev", WORKSPACE))
 
 
 def links_on_the_way(path: str) -> dict[str, str]:
