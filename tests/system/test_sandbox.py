@@ -14,9 +14,12 @@ from pathlib import Path
 
 import pytest
 
+from delegation_audit.actions.witness.checkout import virtualenvs_for
 from delegation_audit.actions.witness.run import Options
 from delegation_audit.errors import CannotCheck
+from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.sandbox import bubblewrap, mounts
+from delegation_audit.system.sandbox.hints import hints_for
 from harness import PROJECT, run, script, ssh_key
 from isolation import needs_sandbox
 from plans import write
@@ -65,7 +68,9 @@ def test_neither_the_statement_nor_a_log_nor_a_tool_can_be_written(shop, tmp_pat
 def test_a_check_writes_its_own_copy_home_and_tmp_and_has_no_privilege(shop):
     all_pass(
         shop,
-        "touch here ~/there /tmp/elsewhere && mktemp",
+        "touch here ~/there /tmp/elsewhere /var/tmp/later && mktemp && test ! -e /tmp/later",
+        'test -z "$(ls -A /var/tmp)" && tar cf /tmp/a.tar --owner 1234 README.md && tar xf /tmp/a.tar -C /var/tmp',
+        python("import os, pwd; assert pwd.getpwuid(os.getuid()).pw_dir == os.environ['HOME']"),
         "grep -Eq '^CapEff:\\s0+$' /proc/self/status && grep -Eq '^NoNewPrivs:\\s1' /proc/self/status",
         "test -e /proc/sys/kernel/core_pattern && test ! -w /proc/sys/kernel/core_pattern && test ! -w /usr",
     )
@@ -122,6 +127,25 @@ def test_only_setup_has_the_network_and_a_check_that_wants_it_is_told_the_key(sh
     assert (
         "hint" not in witness(shop, "false").said + witness(shop, "echo Connection refused; false", network=True).said
     )
+
+
+@pytest.mark.parametrize(
+    ("output", "is_the_network"),
+    [
+        ("Error: getaddrinfo ENOTFOUND example.invalid", True),
+        ("java.net.UnknownHostException: example.invalid", True),
+        ("curl: (6) Could not resolve host: example.invalid", True),
+        ("[Errno -3] Temporary failure in name resolution", True),
+        ("hint: Packages were unavailable because the network was disabled", True),
+        ("ModuleNotFoundError: No module named 'crads'", False),
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'crads.csv'", False),
+        ('[ERROR] Could not resolve "./crads"', False),
+        ("FAILED test_unknownhostname_is_rejected", False),
+    ],
+)
+def test_only_a_networks_error_gets_the_hint_about_the_network(output, is_the_network):
+    hints = list(hints_for("make test", output, False, mounts.Mounts([], [], []), []))
+    assert ["`network = true`" in hint for hint in hints] == [True] * is_the_network
 
 
 @needs_sandbox
@@ -227,6 +251,35 @@ def test_a_tool_cache_works_through_links_and_a_token_beside_it_stays_hidden(sho
     secrets = write(home / "cache/1.0/credentials", "x"), write(home / ".local/share/keyring", "x"), home / ".gitconfig"
     put_on_path(monkeypatch, home / ".local/bin", home, tmp_path, "/")
     all_pass(shop, "test $(greet) = hello", *(f"test ! -e {secret}" for secret in secrets))
+
+
+INSTALL = "mkdir -p .venv/bin ~/.local/bin && ln -s /bin/echo .venv/bin/{0} && ln -s /bin/echo ~/.local/bin/{1}"
+
+
+@needs_sandbox
+@pytest.mark.parametrize("isolation", ["sandbox", "none"])
+def test_a_check_finds_what_setup_installed_but_no_virtualenv_that_is_committed(shop, monkeypatch, isolation):
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    setup = 'test -z "$VIRTUAL_ENV" && ' + INSTALL.format("greet", "wave")
+    all_pass(shop, "greet", "wave", 'test -z "$VIRTUAL_ENV"', setup=setup, isolation=isolation)
+    script(shop.path / ".venv/bin/cmp", "exit 0")
+    shop("add", "-f", ".venv")
+    shop.commit(verify=False)
+    assert witness(shop, "cmp README.md /dev/null", setup="true", isolation=isolation).failed
+
+
+def test_setup_cannot_install_a_program_in_place_of_the_runner(shop, tmp_path):
+    script(tmp_path / "bin/isolate", 'exec "$@"')
+    witnessed = witness(shop, "false", setup=INSTALL.format("isolate", "isolate"), options=Options(runner="isolate"))
+    assert witnessed.failed == ["false"]
+
+
+def test_a_plan_in_a_subfolder_looks_there_first_unless_a_link_leads_there(shop):
+    (shop.path / "link").symlink_to("api")
+    shop.commit("api/cards.py", verify=False)
+    repo = Repo(str(shop.path))
+    assert virtualenvs_for(repo, [repo.head, None], "api") == ["api/.venv", ".venv"]
+    assert virtualenvs_for(repo, [repo.head], "link") == [".venv"]
 
 
 def plant_link_beside_bin(tools, outside):

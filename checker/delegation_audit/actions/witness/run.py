@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
-from delegation_audit.actions.witness.checkout import check_out
+from delegation_audit.actions.witness.checkout import check_out, virtualenvs_for
 from delegation_audit.actions.witness.clone import Clone
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.checks import Check, Runs
@@ -105,6 +105,8 @@ class _Witness:
             self._isolation = Unconfined(passed_on(options.env), options.runner)
         # Set-up writes its own path into what it installs. The sandbox shows every workspace at one path anyway.
         self._fixed_path = f"{scratch.path}/workspace" if options.setup and not sandboxed else None
+        roots = {"", *(check.root for check in job.checks)} if options.setup else set()
+        self._virtualenvs = {root: virtualenvs_for(repo, (job.commit, job.base), root) for root in roots}
 
     def run(self) -> dict[tuple[str, str], Runs]:
         job = self._job
@@ -228,7 +230,8 @@ class _Witness:
             return Exit(_NOT_FOUND)
         temporary = self._scratch.new_path("tmp")
         os.mkdir(temporary)
-        command = Command(check.command, workspace, os.path.relpath(folder, checkout), temporary, network)
+        root = os.path.relpath(folder, checkout)
+        command = Command(check.command, workspace, root, temporary, network, self._virtualenvs.get(check.root))
         try:
             ended = self._isolation.run(command, start)
         except SandboxFailed as error:
