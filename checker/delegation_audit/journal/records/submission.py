@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from delegation_audit.journal.records import documents, schemas
+from delegation_audit.journal.records import documents, formatted, schemas
 
 VERSION = 1
 FOLDER = ".delegation-audit/submissions"
@@ -24,7 +24,7 @@ class Submission(NamedTuple):
     tasks: tuple[str, ...]
 
     def to_bytes(self) -> bytes:
-        return documents.pretty({"version": VERSION, **self._asdict()})
+        return formatted.to_bytes({"version": VERSION, **self._asdict()})
 
 
 def parse_submission(data: bytes) -> Submission:
