@@ -16,7 +16,7 @@ workflow:
 .delegation-audit:
   image: python:3.13
   # The project's own cache, services and after_script could bring the change's code into these jobs.
-  inherit: {default: [tags]}
+  inherit: { default: [tags] }
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   variables:
@@ -50,7 +50,7 @@ witness: # for [witness]
 # Runs nothing of the change.
 delegation-audit:
   extends: .delegation-audit
-  needs: [{job: witness, optional: true}]
+  needs: [{ job: witness, optional: true }]
   script:
     - set -- --range "$base..$CI_COMMIT_SHA" --ref "$ref"
     - if [ -f .witnessed ]; then set -- "$@" --witnessed .witnessed; fi
@@ -65,7 +65,7 @@ delegation-audit:
 # A merge request shows only the findings that its target branch's report lacks, and none if that branch has no report.
 delegation-audit-baseline:
   image: python:3.13
-  inherit: {default: [tags]}
+  inherit: { default: [tags] }
   needs: []
   rules:
     - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
@@ -80,7 +80,7 @@ delegation-audit-baseline:
 .after-the-merge: # for [protect]
   image: python:3.13
   # The project's own cache, services and after_script could bring the change's code into these jobs.
-  inherit: {default: [tags]}
+  inherit: { default: [tags] }
   rules:
     - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   variables:
@@ -107,8 +107,8 @@ witness-landed: # for [witness] with [protect]
 # variables, with the environment scope delegation-audit.
 record: # for [protect]
   extends: .after-the-merge
-  needs: [{job: witness-landed, optional: true}]
-  environment: {name: delegation-audit, action: access}
+  needs: [{ job: witness-landed, optional: true }]
+  environment: { name: delegation-audit, action: access }
   script:
     - url="$CI_SERVER_PROTOCOL://record:$RECORD_TOKEN@$CI_SERVER_FQDN/$CI_PROJECT_PATH.git"
     - key=$(mktemp)

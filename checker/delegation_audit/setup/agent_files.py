@@ -9,7 +9,7 @@ from typing import Any
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.guard.agents import AGENTS
-from delegation_audit.journal.records import limits
+from delegation_audit.journal.records import formatted, limits
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.toml import load_toml
 from delegation_audit.system.writing import replace_file
@@ -62,7 +62,7 @@ def _exact(number: str) -> float:
 def write_settings(path: str, before: str, settings: Json) -> None:
     """Replaces a settings file, with the indentation and the line ends of the text that it had `before`."""
     indent = re.search(r'(?m)^[ \t]{1,8}(?=")', before)
-    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+    text = formatted.to_text(settings, indent[0] if indent else "  ", ensure_ascii=False)
     data = text.replace("\n", "\r\n" if "\r\n" in before else "\n").encode(errors="backslashreplace")
     if len(data) > MOST_BYTES:
         raise CannotCheck(

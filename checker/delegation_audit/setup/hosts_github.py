@@ -3,6 +3,7 @@
 import json
 import re
 
+from delegation_audit.journal.records import formatted
 from delegation_audit.journal.records.policy import POLICY_FILE
 from delegation_audit.setup.hosts_template import CiFiles, Project, template, witness_key_step
 
@@ -92,7 +93,7 @@ def _ends_with_owners_of(text: str, patterns: list[str]) -> bool:
 
 def _add_ruleset(project: Project, ci: CiFiles) -> None:
     if project.read(RULESET) is None:
-        ci.files[RULESET] = json.dumps(_ruleset(_is_github_com(project)), indent=2) + "\n"
+        ci.files[RULESET] = formatted.to_text(_ruleset(_is_github_com(project)))
     ci.steps.append(
         f"Once these files are on {project.default_branch}, import {RULESET} under Settings > Rules > Rulesets."
     )

@@ -13,7 +13,7 @@ from delegation_audit.actions.delegate.plan import Clock, OpenPlan, PlanFolder, 
 from delegation_audit.actions.review.facts import outcome_of
 from delegation_audit.errors import CannotCheck, InvalidRequest
 from delegation_audit.journal.model.state import COPIED, Delegation
-from delegation_audit.journal.records import documents, layout, schemas
+from delegation_audit.journal.records import formatted, layout, schemas
 from delegation_audit.journal.records.digests import digest_of
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import CHUNK, FILE, is_inside
@@ -145,7 +145,7 @@ def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str
             gate.stage(f"{home}/{layout.PROMPTS[0]}", [order.prompt])
         if order.request or not pinned:
             stored = request.to_json() | {"offers": [offer.to_json() for offer in offers], "pinned": pinned}
-            gate.stage(f"{home}/{layout.REQUEST}", [documents.pretty(stored)])
+            gate.stage(f"{home}/{layout.REQUEST}", [formatted.to_bytes(stored)])
     return event
 
 
@@ -208,7 +208,7 @@ def _result(gate: Gate, order: Order, delegation: Delegation) -> Json:
     if order.result:
         path = _keep_result(gate, order.result, delegation)
     if order.receipt:
-        gate.stage(f"{delegation.folder}/{layout.RECEIPT}", [documents.pretty(order.receipt.to_json())])
+        gate.stage(f"{delegation.folder}/{layout.RECEIPT}", [formatted.to_bytes(order.receipt.to_json())])
         path = path or f"{delegation.folder}/{layout.RECEIPT}"
     if path is None:
         return {}

@@ -3,7 +3,7 @@
 import hashlib
 from typing import NamedTuple
 
-from delegation_audit.journal.records import documents, journal, schemas
+from delegation_audit.journal.records import documents, formatted, journal, schemas
 from delegation_audit.journal.records.files import Place
 
 VERSION = 1
@@ -29,7 +29,7 @@ class Seal(NamedTuple):
         return documents.canonical(fields)
 
     def to_bytes(self) -> bytes:
-        return documents.pretty(self._asdict() | {"version": VERSION})
+        return formatted.to_bytes(self._asdict() | {"version": VERSION})
 
 
 def parse_seal(data: bytes) -> Seal:

@@ -29,10 +29,12 @@ def block(has_approvals: bool, protects: bool, host: str | None) -> str:
         steps += _ON_A_HOST.format(request="merge request" if host == "gitlab" else "pull request")
     elif protects:
         steps += _ON_A_SERVER
-    return "\n".join([MARK, _RECORDS, steps, _FOR_PEOPLE])
+    return "\n".join([MARK, "", _RECORDS, steps, _FOR_PEOPLE])
 
 
 def outdated_block(text: str, current: str) -> str | None:
     """A block that `init` wrote for other settings, if nobody has edited it since."""
     settings = [(False, False, None), (True, False, None), *((True, True, host) for host in (None, "github", "gitlab"))]
-    return next((old for old in (block(*given) for given in settings) if old != current and old in text), None)
+    blocks = [block(*given) for given in settings]
+    blocks += [old.replace("\n\n", "\n", 1) for old in blocks]  # 0.3.0 had no blank line after the mark
+    return next((old for old in blocks if old != current and old in text), None)
