@@ -2,10 +2,11 @@
 
 import json
 import os
-import sys
 
 import pytest
 
+from delegation_audit.setup.init.survey import survey
+from delegation_audit.system.git.repo import Repo
 from harness import run
 from isolation import needs_sandbox
 from witness_jobs import witness
@@ -30,12 +31,30 @@ def passes_and_cannot_be_cheated(shop, setup, check, source, test):
     assert witnessed.outcomes == NEEDS_ITS_NEW_TESTS, witnessed.said
 
 
-def test_python_with_a_virtualenv_an_editable_install_and_pytest(shop):
-    project = '[project]\nname = "cards"\nversion = "1"\n[build-system]\nrequires = ["setuptools"]\n'
+def proposed(shop):
+    """The set-up and the one check that `init` finds."""
+    projects = survey(Repo(str(shop.path))).projects
+    return projects.setup, *projects.checks
+
+
+def commit_python(shop, more):
+    project = f'[project]\nname = "cards"\nversion = "1"\n{more}\n[build-system]\nrequires = ["setuptools"]\n'
     test = "import cards\n\ndef test_limit():\n    assert cards.LIMIT == 500\n"
     commit(shop, {"pyproject.toml": project, "src/cards.py": "LIMIT = 500\n", "tests/test_cards.py": test})
-    setup = f"{os.path.basename(sys.executable)} -m venv .venv && .venv/bin/pip install --quiet --editable . pytest"
-    passes_and_cannot_be_cheated(shop, setup, ".venv/bin/pytest", "src/cards.py", "tests/test_cards.py")
+
+
+def test_python_with_a_virtualenv_an_editable_install_and_pytest(shop):
+    commit_python(shop, "")
+    passes_and_cannot_be_cheated(shop, *proposed(shop), "src/cards.py", "tests/test_cards.py")
+
+
+def test_uv_builds_the_project_again_in_each_copy_with_no_network(shop, tool, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.path.dirname(tool('uv'))}:{os.environ['PATH']}")
+    commit_python(shop, '[project.optional-dependencies]\ntest = ["pytest"]\n[tool.uv]')
+    setup, check = proposed(shop)
+    another_uv = "ln -s /bin/false .venv/bin/uv"  # as tox-uv brings one
+    witnessed = witness(shop, check, "pytest", setup=f"{setup} && {another_uv}")
+    assert witnessed.outcomes == PASSES * 2, witnessed.said
 
 
 def test_node_with_npm_ci(shop, tool):

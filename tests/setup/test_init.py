@@ -91,7 +91,8 @@ def test_from_a_subfolder_it_finds_what_the_project_uses_and_a_second_run_change
     arguments = "init", "--yes", "--protect", "--key", "../../lead.pub"
     said = cli(*arguments, cwd=repo.path / "web").stdout
     assert policy(repo)["shared_paths"] == ["go.sum", "package-lock.json", "web/yarn.lock"]
-    assert policy(repo)["witness"]["setup"] == "npm ci && go mod download"
+    assert policy(repo)["witness"]["setup"] == "npm ci && go mod download && (cd web && yarn install --frozen-lockfile)"
+    assert policy(repo)["witness"]["checks"] == ["go test ./..."]
     assert policy(repo)["protect"]["refs"] == ["refs/heads/trunk"]
     before = files(repo)
     again = cli(*arguments, cwd=repo.path / "web").stdout
@@ -117,6 +118,25 @@ def test_what_is_there_is_kept(repo, lead, tmp_path):
     assert "which stays: make deps" in protect(repo, "--setup", "other").stderr
 
 
+@pytest.mark.slow
+def test_it_says_what_it_did_not_find_and_a_later_run_adds_it(repo, lead):
+    said = protect(repo).stderr
+    assert "found no test command" in said and "found no dependencies" in said
+    repo.write("Makefile", "test:\n\ttrue\n")
+    said = repo.cli("init", "--yes").stderr
+    assert "--check 'make test'" in said and "found no" not in said and "checks" not in policy(repo)["witness"]
+    said = repo.cli("init", "--yes", "--check", "make lint", "--check", "make test", "--check", "make lint")
+    assert "must also pass: make lint" in said.stdout and "its own checks" not in said.stderr
+    assert "which stay: make lint; make test" in repo.cli("init", "--yes", "--check", "true").stderr
+    assert policy(repo)["witness"]["checks"] == ["make lint", "make test"]
+
+
+def test_blank_options_turn_down_what_it_finds(repo, lead):
+    repo.write("go.mod")
+    assert "note:" not in protect(repo, "--setup", "", "--check", "").stderr
+    assert policy(repo)["witness"] == {"allowed_signers": []}
+
+
 def test_a_top_level_key_goes_before_the_tables(repo):
     repo.write(POLICY, '[rules]\nfan-out = "off"\n')
     repo.write("Cargo.lock")
@@ -134,7 +154,9 @@ def test_a_team_that_protects_with_no_witness_is_not_given_one(repo, lead):
 @pytest.mark.slow
 def test_the_block_follows_the_settings_until_someone_edits_it(repo, lead):
     repo.cli("init", "--yes")
-    assert "delegation-audit land" not in (repo.path / "AGENTS.md").read_text()
+    text = (repo.path / "AGENTS.md").read_text()
+    assert "delegation-audit land" not in text
+    repo.write("AGENTS.md", text.replace("-->\n\n", "-->\n"))  # as 0.3.0 wrote it
     protect(repo)
     text = (repo.path / "AGENTS.md").read_text()
     assert "delegation-audit land" in text and text.count("## Plans") == 1
@@ -150,6 +172,7 @@ def test_the_block_follows_the_settings_until_someone_edits_it(repo, lead):
         (["--key", "../lead"], "goes with --protect"),
         (["--protect", "--key", "none"], "No such file"),
         (["--protect", "--key", ".git/HEAD"], "no SSH public key"),
+        (["--check", "make\ntest"], "--check takes one line"),
         (["--agent", "clippy"], "one of claude"),
     ],
 )

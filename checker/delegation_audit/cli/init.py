@@ -39,7 +39,13 @@ def init(
     ] = None,
     setup: Annotated[
         str | None,
-        typer.Option("--setup", metavar="CMD", help="What the witness runs first. Default: from the lock files."),
+        typer.Option("--setup", metavar="CMD", help="What the witness runs first. Default: install the dependencies."),
+    ] = None,
+    checks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--check", metavar="CMD", help="What every task must pass. Repeatable. Default: the project's test command."
+        ),
     ] = None,
 ) -> None:
     """For a person: set this repository up.
@@ -53,7 +59,8 @@ def init(
       delegation-audit init --yes --agent claude --protect --key ~/.ssh/approvals.pub
     """
     repo = open_repository(".", server=False)
-    found, wishes = survey(repo), Wishes(agents or (), ci.value if ci else None, protect, key, setup)
+    commands = list(dict.fromkeys(filter(str.strip, checks))) if checks else None
+    found, wishes = survey(repo), Wishes(agents or (), ci.value if ci else None, protect, key, setup, commands)
     asks = not yes and sys.stdin.isatty() and sys.stdout.isatty()
     if asks and not protect and key is None and choice.on_disk(repo.top).protect is None:
         wishes = wishes._replace(protect=_wants_protection(found))

@@ -1,6 +1,6 @@
 """What `init` puts in the policy. A setting that is there already stays as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import tomlkit
@@ -21,30 +21,37 @@ class Lead(NamedTuple):
     key: KeyFile
 
 
-def fill_in(document: TOMLDocument, survey: Survey, lead: Lead | None, setup: str | None) -> Iterator[str]:
+def fill_in(
+    document: TOMLDocument, survey: Survey, lead: Lead | None, setup: str | None, checks: Sequence[str] | None
+) -> Iterator[str]:
     """Changes the document as it is iterated, and yields what it gains. With a `lead`, the default branch is protected.
 
-    A team that protects a ref with no witness has chosen so, and gets one only by asking for a `setup`.
+    A team that protects a ref with no witness has chosen so, and gets one only by asking for a `setup` or `checks`.
+    Where those are None, a new witness gets the survey's.
     """
     if not document.as_string().strip():
         document.add(tomlkit.comment("The policy of delegation-audit. `delegation-audit people` edits its keys."))
         document["version"] = VERSION
-    if survey.lock_files and "shared_paths" not in document:
-        document["shared_paths"] = survey.lock_files
-        yield f"any task may change {', '.join(survey.lock_files)}"
+    if survey.projects.lock_files and "shared_paths" not in document:
+        document["shared_paths"] = survey.projects.lock_files
+        yield f"any task may change {', '.join(survey.projects.lock_files)}"
     starts_protecting = lead is not None and "protect" not in document
     if starts_protecting:
         editing.table_in(document, "protect")["refs"] = [survey.default_ref]
         yield f"{survey.default_branch} is protected"
     if lead:
         yield from _add_lead(document, lead)
-    if (starts_protecting or setup) and WITNESS.table not in document:
+    if (starts_protecting or setup or checks) and WITNESS.table not in document:
         editing.table_in(document, WITNESS.table)[WITNESS.key] = []
         yield "a task lands only once a witness has run its checks"
-        setup = survey.setup if setup is None else setup
+        setup = survey.projects.setup if setup is None else setup
+        checks = survey.projects.checks if checks is None else checks
     if setup and "setup" not in document.unwrap()[WITNESS.table]:
         editing.table_in(document, WITNESS.table)["setup"] = setup
         yield f"before the checks, the witness runs: {setup}"
+    if checks and "checks" not in document.unwrap()[WITNESS.table]:
+        editing.table_in(document, WITNESS.table)["checks"] = list(checks)
+        yield from (f"every task must also pass: {check}" for check in checks)
 
 
 def _add_lead(document: TOMLDocument, lead: Lead) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What `init` would write. Making a proposal changes nothing, and whatever can be refused is refused by then."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -13,9 +14,9 @@ from delegation_audit.guard.agents import agent_named
 from delegation_audit.guard.call import is_within
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER
-from delegation_audit.setup import active, agents, hosts, install, manual_setup
+from delegation_audit.setup import active, agents, hosts, hosts_github, hosts_gitlab, install, manual_setup
 from delegation_audit.setup.hook_locations import CLIENT_HOOKS
-from delegation_audit.setup.init import agents_md, text_files
+from delegation_audit.setup.init import agents_md, prettier, text_files
 from delegation_audit.setup.init.first_policy import Lead, fill_in
 from delegation_audit.setup.init.survey import Survey
 from delegation_audit.setup.manual_setup import ManualSetup
@@ -27,6 +28,10 @@ from delegation_audit.system.git.repo import Repo
 IGNORE_FILE = ".gitignore"
 _IGNORE_PLANS = "# Plans are shared by `delegation-audit publish`.\n**/.dwp/*\n"
 _HOSTS = {"github": "GitHub", "gitlab": "GitLab"}
+_CI_FILES = {
+    "github": (hosts_github.WORKFLOW, hosts_github.RULESET, ".github/CODEOWNERS"),
+    "gitlab": (hosts_gitlab.JOBS, hosts_gitlab.PIPELINE),
+}
 _ORIGIN = "that init would write"
 
 
@@ -38,6 +43,7 @@ class Wishes(NamedTuple):
     protect: bool = False
     key: str | None = None
     setup: str | None = None
+    checks: Sequence[str] | None = None
 
 
 class Write(NamedTuple):
@@ -61,7 +67,7 @@ class Proposal(NamedTuple):
 def propose(repo: Repo, survey: Survey, wishes: Wishes) -> Proposal:
     lead, host = _lead(repo, survey, wishes), wishes.ci or survey.host
     names = list(dict.fromkeys(wishes.agents or survey.agents))
-    policy, policy_write = _policy(repo, survey, lead, wishes.setup)
+    policy, policy_write = _policy(repo, survey, lead, wishes)
     manual, hooks_write = _hooks(repo)
     writes = [policy_write, hooks_write, *(_guard(repo, name) for name in names), _ignore_plans(repo, policy)]
     host_steps: Sequence[str] = ()
@@ -72,7 +78,8 @@ def propose(repo: Repo, survey: Survey, wishes: Wishes) -> Proposal:
             writes.append(Write(path, [f"for {_HOSTS[host]}"], partial(text_files.create, repo, path, text)))
         host_steps = ci.steps
     writes.append(_agents_md(repo, policy, host))
-    notes = list(_not_taken(policy, lead, wishes.setup))
+    writes.append(_ignore_for_prettier(repo, survey, own_files(names, host)))
+    notes = [*_not_taken(policy, lead, wishes), *_not_found(repo, policy, survey, wishes)]
     kept = []
     for write in filter(None, writes):
         target = os.path.realpath(f"{repo.top}/{write.target}")
@@ -81,6 +88,11 @@ def propose(repo: Repo, survey: Survey, wishes: Wishes) -> Proposal:
         else:
             notes.append(f"{write.target} leads out of the repository's files, and is left as it is")
     return Proposal(kept, policy, lead, names, host, manual, host_steps, notes)
+
+
+def own_files(agent_names: Sequence[str], host: str | None) -> list[str]:
+    """The settings, instructions and CI files that `init` writes or adds to, in this run or an earlier one."""
+    return [*(agent_named(name).settings for name in agent_names), agents_md.FILE, *_CI_FILES.get(host or "", ())]
 
 
 def _lead(repo: Repo, survey: Survey, wishes: Wishes) -> Lead | None:
@@ -103,14 +115,15 @@ def _lead(repo: Repo, survey: Survey, wishes: Wishes) -> Lead | None:
     return lead
 
 
-def _policy(repo: Repo, survey: Survey, lead: Lead | None, setup: str | None) -> tuple[Policy, Write | None]:
-    if setup is not None and not setup.isprintable():
-        raise CannotCheck("--setup takes one line of text")
+def _policy(repo: Repo, survey: Survey, lead: Lead | None, wishes: Wishes) -> tuple[Policy, Write | None]:
+    for option, commands in (("--setup", [wishes.setup or ""]), ("--check", wishes.checks or ())):
+        if not all(command.isprintable() for command in commands):
+            raise CannotCheck(f"{option} takes one line of text")
     choice.on_disk(repo.top)  # refuses what is no file of the repository
     path, gains = f"{repo.top}/{POLICY_FILE}", list[str]()
 
     def change(document: TOMLDocument) -> None:
-        gains[:] = fill_in(document, survey, lead, setup)
+        gains[:] = fill_in(document, survey, lead, wishes.setup, wishes.checks)
 
     def write() -> Iterator[str]:
         editing.edit(path, change, _ORIGIN)
@@ -122,10 +135,34 @@ def _policy(repo: Repo, survey: Survey, lead: Lead | None, setup: str | None) ->
     return policy, Write(POLICY_FILE, list(gains) or ["the default rules"], write) if after != before else None
 
 
-def _not_taken(policy: Policy, lead: Lead | None, setup: str | None) -> Iterator[str]:
+def _not_found(repo: Repo, policy: Policy, survey: Survey, wishes: Wishes) -> Iterator[str]:
+    """What the witness is left without, though nobody asked for that."""
+    if policy.witnesses is None:
+        return
+    is_new = choice.on_disk(repo.top).witnesses is None
+    if is_new and wishes.setup is None and not policy.witness.setup:
+        yield (
+            "found no dependencies to install, so the witness has no set-up. Checks have no network: "
+            "if they need something fetched, run init again with --setup CMD"
+        )
+    if wishes.checks is not None or policy.witness.checks:
+        return
+    if found := survey.projects.checks:
+        options = shlex.join(word for check in found for word in ("--check", check))
+        yield f"a task has to pass only its own checks. To require the project's tests too, run init with {options}"
+    else:
+        yield (
+            "found no test command, so a task has to pass only its own checks. "
+            "To require the project's tests too, run init again with --check CMD"
+        )
+
+
+def _not_taken(policy: Policy, lead: Lead | None, wishes: Wishes) -> Iterator[str]:
     """Where the policy already says something else than was asked for."""
-    if setup and policy.witness.setup != setup:
+    if wishes.setup and policy.witness.setup != wishes.setup:
         yield f"the policy already has a setup, which stays: {policy.witness.setup}"
+    if not set(wishes.checks or ()).issubset(policy.witness.checks):
+        yield f"the policy already has its checks, which stay: {'; '.join(policy.witness.checks) or 'none'}"
     if lead is None:
         return
     for role in (APPROVER, COMMITTER):
@@ -166,6 +203,14 @@ def _ignore_plans(repo: Repo, policy: Policy) -> Write | None:
         return None
     what = ["git ignores plans, and `publish` shares them"]
     return Write(IGNORE_FILE, what, partial(text_files.append, repo, IGNORE_FILE, _IGNORE_PLANS))
+
+
+def _ignore_for_prettier(repo: Repo, survey: Survey, paths: list[str]) -> Write | None:
+    lines = prettier.lines_to_add(text_files.text_in(repo, prettier.IGNORE_FILE), paths)
+    if not survey.uses_prettier or not lines:
+        return None
+    what = ["Prettier leaves plans, submissions and these files as they are"]
+    return Write(prettier.IGNORE_FILE, what, partial(text_files.append, repo, prettier.IGNORE_FILE, lines))
 
 
 def _agents_md(repo: Repo, policy: Policy, host: str | None) -> Write | None:

@@ -13,9 +13,8 @@ from delegation_audit.guard.agents import agent_named
 from delegation_audit.guard.call import is_within
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.journal.records.roles import WITNESS
-from delegation_audit.setup import hosts_github, hosts_gitlab
-from delegation_audit.setup.init import agents_md
-from delegation_audit.setup.init.proposal import IGNORE_FILE, Proposal
+from delegation_audit.setup.init import agents_md, prettier
+from delegation_audit.setup.init.proposal import IGNORE_FILE, Proposal, own_files
 from delegation_audit.setup.init.survey import Survey
 from delegation_audit.setup.init.text_files import text_in
 from delegation_audit.setup.manual_setup import Step
@@ -27,10 +26,6 @@ from delegation_audit.system.git.transfer import default_remote
 
 _WITNESS_KEY_FILE = "~/delegation-audit-witness"
 _MOST_PLANS = 20
-_CI_FILES = {
-    "github": (hosts_github.WORKFLOW, hosts_github.RULESET, ".github/CODEOWNERS"),
-    "gitlab": (hosts_gitlab.JOBS, hosts_gitlab.PIPELINE),
-}
 
 
 def steps_left(repo: Repo, survey: Survey, proposal: Proposal, written: list[str]) -> Iterator[Step]:
@@ -104,8 +99,7 @@ def _commits(repo: Repo, proposal: Proposal, written: list[str]) -> tuple[list[s
 
     The policy goes last and alone: the hook passes such a commit even if a plan does not meet the new rules yet.
     """
-    settings = [agent_named(name).settings for name in proposal.agents]
-    earlier = [*settings, agents_md.FILE, IGNORE_FILE, *_CI_FILES.get(proposal.host or "", ())]
+    earlier = [*own_files(proposal.agents, proposal.host), IGNORE_FILE, prettier.IGNORE_FILE]
     names = [*written, *(name for name in earlier if "delegation-audit" in text_in(repo, name))]
     files = committing.uncommitted(repo, [path for name in names for path in committing.with_links(repo, name)])
     policy = committing.uncommitted(repo, committing.with_links(repo, POLICY_FILE))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from delegation_audit.actions.approve.signing import APPROVAL_KEY
 from delegation_audit.setup import hosts, hosts_github, hosts_gitlab
+from delegation_audit.setup.init import prettier
+from delegation_audit.setup.init.projects import Folder, Projects, projects_in
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote
@@ -17,28 +19,6 @@ _SIGNS_OF_AGENTS = {
     "cursor": (".cursor", ".cursorrules"),
     "gemini": (".gemini", "GEMINI.md"),
 }
-# By language, each lock file and the command that installs from it. The first that is there wins.
-_LOCK_FILES = (
-    {
-        "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
-        "yarn.lock": "yarn install --frozen-lockfile",
-        "bun.lock": "bun install --frozen-lockfile",
-        "bun.lockb": "bun install --frozen-lockfile",
-        "package-lock.json": "npm ci",
-        "npm-shrinkwrap.json": "npm ci",
-    },
-    {
-        "uv.lock": "uv sync --locked",
-        "poetry.lock": "poetry install",
-        "pdm.lock": "pdm sync",
-        "Pipfile.lock": "pipenv sync --dev",
-    },
-    {"Cargo.lock": "cargo fetch --locked"},
-    {"go.sum": "go mod download"},
-    {"Gemfile.lock": "bundle config set --local path vendor/bundle && bundle install"},
-    {"composer.lock": "composer install"},
-    {"mix.lock": "mix deps.get"},
-)
 
 
 class Survey(NamedTuple):
@@ -46,8 +26,8 @@ class Survey(NamedTuple):
     agents: list[str]
     url: str | None
     host: str | None
-    lock_files: list[str]
-    setup: str | None
+    projects: Projects
+    uses_prettier: bool
     key: str | None  # the SSH key that git's config names for signing
     email: str | None
 
@@ -59,14 +39,14 @@ class Survey(NamedTuple):
 def survey(repo: Repo) -> Survey:
     default, url = default_branch_seen_from(repo), _url(repo)
     agents = [name for name, signs in _SIGNS_OF_AGENTS.items() if any(_has(repo, sign) for sign in signs)]
-    lock_files = _lock_files(repo)
+    top = Folder(repo.top, _files(repo))
     return Survey(
         default_ref=default.ref if default else repo.branch or "refs/heads/main",
         agents=agents,
         url=url,
         host=_host(repo, url),
-        lock_files=lock_files,
-        setup=_setup(repo, lock_files),
+        projects=projects_in(top),
+        uses_prettier=prettier.may_be_used(top),
         key=_signing_key(repo),
         email=repo.config("user.email"),
     )
@@ -96,28 +76,9 @@ def _has(repo: Repo, path: str) -> bool:
     return os.path.exists(f"{repo.top}/{path}")
 
 
-def _listed(repo: Repo, *specs: str) -> list[str]:
+def _files(repo: Repo) -> set[str]:
     """The files that git has or would add. A library may ignore its lock file."""
-    return sorted(set(repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *specs)))
-
-
-def _lock_files(repo: Repo) -> list[str]:
-    """At the top, or one folder down. Deeper ones are often tests' samples."""
-    names = [name for language in _LOCK_FILES for name in language]
-    paths = _listed(repo, *names, *(f":(glob)*/{name}" for name in names))
-    return [path for path in paths if path.isprintable() and not set(path) & set("*?[\\")]
-
-
-def _setup(repo: Repo, lock_files: list[str]) -> str | None:
-    """For those at the top."""
-    commands = []
-    for language in _LOCK_FILES:
-        commands += [command for name, command in language.items() if name in lock_files][:1]
-    if _has(repo, ".yarnrc.yml"):
-        commands = [
-            command.replace("yarn install --frozen-lockfile", "yarn install --immutable") for command in commands
-        ]
-    return " && ".join(commands) or None
+    return set(repo.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard"))
 
 
 def _signing_key(repo: Repo) -> str | None:
