@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from delegation_audit.journal.records import formatted
 from delegation_audit.journal.records.policy import POLICY_FILE
 from delegation_audit.setup.hosts_template import CiFiles, Project, template, witness_key_step
 from delegation_audit.trust.shadows import names_in_a_clone
@@ -101,7 +102,7 @@ def _add_ruleset(project: Project, ci: CiFiles) -> None:
         rulesets |= {TAG_RULESET: _tag_ruleset(project), NAME_RULESET: _name_ruleset(project)}
     for path, ruleset in rulesets.items():
         if project.read(path) is None:
-            ci.files[path] = json.dumps(ruleset, indent=2) + "\n"
+            ci.files[path] = formatted.to_text(ruleset)
     ci.steps.append(
         f"Once these files are on {project.default_branch}, import {', '.join(rulesets)} under Settings > Rules > "
         "Rulesets."
