@@ -37,7 +37,7 @@ def with_final_review(team, check=None):
     said = team.approve()
     team.plan.start("T-web")
     team.plan.gate("T-web")
-    return said
+    return " ".join(said.split())
 
 
 def is_finished(shop):
@@ -186,6 +186,16 @@ def test_a_check_of_a_file_in_the_plans_folder_is_run_only_where_git_tracks_the_
         team.submit("--squash")
         team.submit(plan.name, "--task", "T-jobs")
     team.land()
+
+
+def test_approve_points_out_a_task_that_may_change_dependencies_or_the_script_that_checks_it(team, shop):
+    shop.write("Makefile", "test:\n\tsh src/web/check.sh\n")
+    team.signed_commit("src/web/check.sh", "uv.lock")
+    team.set_policy("\n[approvals]", 'shared_paths = ["uv.lock"]\n[approvals]')
+    said = " ".join(team.approve().split())
+    assert "its own tests: T-web (src/web/check.sh)" in said and "dependencies" not in said
+    said = " ".join(team.amend(["src/api/package.json"], ["src/", "uv.lock"]).split())
+    assert "runs its tests: T-api (src/api/package.json), T-web (uv.lock)" in said
 
 
 def test_a_check_that_fails_on_the_base_too_is_not_put_down_to_the_code_or_to_ci(team, shop):

@@ -10,9 +10,11 @@ from typing import NamedTuple
 from delegation_audit.actions.check.disk import check_paths
 from delegation_audit.actions.check.index import check_commit
 from delegation_audit.actions.check.revisions import check_checkpoints, check_range, check_revision
+from delegation_audit.actions.history.verify import Verification
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_LOG, SERVER_POLICY_FILE, Policy, Waiver
+from delegation_audit.journal.rules.protection import COMMIT_UNACCOUNTED
 from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
@@ -98,4 +100,13 @@ def _checks(repo: Repo | None, policy: Policy) -> Iterator[Callable[[], Outcome]
         outcome.add(findings)
         return outcome
 
+    def history() -> Outcome:
+        verification = Verification(repo, None, None, None)
+        for _ in verification.updates():
+            pass
+        outcome = Outcome(policy)
+        outcome.add(fault for fault in verification.outcome.findings if fault.rule == COMMIT_UNACCOUNTED.name)
+        return outcome
+
     yield secrets
+    yield history

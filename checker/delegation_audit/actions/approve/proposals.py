@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions.approve import approved_words, current, view
+from delegation_audit.actions.approve import approved_words, check_cautions, current, view
 from delegation_audit.actions.approve.change_view import change_view
 from delegation_audit.actions.approve.lines import Line, item, quoted, section
-from delegation_audit.actions.approve.purpose import holding_their_tests
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.protect import plans, targets
 from delegation_audit.actions.protect.history import landed_in
@@ -15,6 +14,7 @@ from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.protect.refs import judge_for_branch
 from delegation_audit.actions.protect.remote import Remote
 from delegation_audit.actions.protect.sources import EvidenceSources
+from delegation_audit.actions.witness.put_back import trees_of
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import Signed
@@ -29,7 +29,7 @@ from delegation_audit.store.refs import RefView
 from delegation_audit.store.signoff_requests import SignOffRequest
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, is_shallow, new_commits
-from delegation_audit.trust import grant
+from delegation_audit.trust import grant, refusal
 from delegation_audit.trust.evidence import ApprovalFile, Plan
 from delegation_audit.trust.require import paths_of, work_among
 
@@ -118,26 +118,16 @@ def propose(
     if asked.tests_may_change:
         beyond.append("the tasks may change the tests that check them")
     refs = list(_describe(plan, live, openings)) if plan else []
-    own_tests = list(_own_tests(clone, replay, openings)) if clone and not asked.tests_may_change else []
-    lines = list(view.contract_view(replay, last, beyond, own_tests, refs, width))
-    return Proposal(lines, unsigned._replace(openings=tuple(openings)), live.revision, bool(own_tests))
-
-
-def _own_tests(clone: Clone, replay: Replay, openings: list[Opening]) -> Iterator[str]:
-    """A caution for the open tasks whose surface holds what checks them, where a witness runs the earlier tests."""
-    holding: dict[str, str] = {}
+    cautions, own_tests = list(check_cautions.about_plan_files(live, place)), list[str]()
     for opening in openings:
+        assert clone is not None
         policy = clone.remote.policy_for(opening.ref, clone.repo.commit(opening.base))
         if policy.witnesses is not None:
-            files = sorted(clone.repo.files_in(opening.base))
-            by_task = holding_their_tests(replay.chain.final[-1], replay.place.root, policy, files)
-            holding |= {task: path for task, path in by_task.items() if task in opening.tasks}
-    if holding:
-        named = ", ".join(f"{task} ({quoted(path)})" for task, path in holding.items())
-        yield (
-            f"the surface holds its own tests: {named}. Tests may be added, and the checks must also pass with those "
-            "that are there now. If the work has to alter what they expect, approve with --tests-may-change"
-        )
+            tasks, trees = [live.tasks[task] for task in opening.tasks], trees_of(clone.repo, opening.base)
+            cautions += check_cautions.about_landing(tasks, live, place, policy, trees)
+            own_tests += () if asked.tests_may_change else check_cautions.about_own_tests(tasks, place, policy, trees)
+    lines = list(view.contract_view(replay, last, beyond, list(dict.fromkeys(cautions + own_tests)), refs, width))
+    return Proposal(lines, unsigned._replace(openings=tuple(openings)), live.revision, bool(own_tests))
 
 
 def _compared_with(replay: Replay, newest: list[ApprovalFile | None]) -> Signed | None:
@@ -293,5 +283,10 @@ def propose_change(
             f"{quoted(path)} decides how changes are judged"
             for path in set(judge.kinds.judges) - set(judge.kinds.policy)
         ]
+        if judge.account.strays:
+            strays = "; ".join(refusal.stray_lines(judge.account.strays))
+            cautions.append(f"a signature covers the patch above, and will not land these commits: {strays}")
         lines += section("Look twice", sorted(cautions), width, "warning")
+        still_due = [quoted(check) for check in judge.policy.witness.checks]
+        lines += section("The witness must still see the policy's checks pass", still_due, width)
     return lines, changes

@@ -1,14 +1,10 @@
-"""A plan in words, for the person who is to sign it: what it is for, its tasks, and which of them hold their tests."""
+"""A plan in words, for the person who is to sign it: what it is for, and its tasks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from delegation_audit.actions.approve.lines import Line, item, quoted, section
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.documents import Json
-from delegation_audit.journal.records.files import join
-from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.surface import surface_of
-from delegation_audit.trust.earlier_tests import choice as earlier_tests
 
 _LONGEST = 2000  # characters of one statement, so that none can scroll the rest away
 
@@ -35,16 +31,3 @@ def tasks_in_words(contract: Contract, width: int) -> Iterator[Line]:
         yield from item(f"{task.id}  {_words(task.title)}", width)
         for criterion in task.criteria:
             yield from item(f"- {_words(contract.statements.get(criterion, criterion))}", width, indent="    ")
-
-
-def holding_their_tests(contract: Contract, root: str, policy: Policy, files: Sequence[str]) -> dict[str, str]:
-    """For each task that may change what checks it, one such path. `files` are the repository's, sorted."""
-    holding = {}
-    for task in contract.tasks.values():
-        own = surface_of(task.surface, root).among(files)
-        named = sorted(join(root, pattern, "a" if pattern.endswith("/") else "") for pattern in task.surface)
-        tests = earlier_tests.in_test_paths(policy.witness, own)
-        tests += [path.removesuffix("/a") for path in earlier_tests.in_test_paths(policy.witness, named)]
-        if task.checks and tests:
-            holding[task.id] = tests[0]
-    return holding

@@ -101,12 +101,12 @@ def _on_the_way(old: Json | None, between: list[Json], live: Json) -> Iterator[s
 
 
 def contract_view(
-    replay: Replay, last: Signed | None, beyond: list[str], own_tests: list[str], refs: list[str], width: int
+    replay: Replay, last: Signed | None, beyond: list[str], about_checks: list[str], refs: list[str], width: int
 ) -> Iterator[Line]:
     """Of the plan's last revision.
 
-    `beyond` has what the approval widens beyond the contract, `own_tests` any caution about tasks that hold their
-    tests, and `refs` what it opens on each ref.
+    `beyond` has what the approval widens beyond the contract, `about_checks` the cautions about its checks, and
+    `refs` what it opens on each ref.
     """
     revisions, root = revision_documents(replay), replay.place.root
     live = revisions[-1]
@@ -114,7 +114,7 @@ def contract_view(
     old = revisions[since - 1] if since else None
     tasks = widening.tasks_of(live)
     changes = widening.changes(old, live)
-    cautions = [*_cautions(live, root), *own_tests]
+    cautions = [*_cautions(live, root), *about_checks]
     new = {change.task: tasks[change.task] for change in changes if change.task and change.what == widening.NEW_TASK}
     wider = [_change(change) for change in changes if change.widens and change.task not in new] + beyond
     passed = list(_on_the_way(old, revisions[since:-1], live))
