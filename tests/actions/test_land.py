@@ -191,6 +191,21 @@ def test_a_run_that_was_cut_off_is_done_after_a_restart(team, shop):
     shop.push(MAIN)
 
 
+def test_nothing_is_run_for_a_branch_that_lacks_more_than_a_witness(team, shop):
+    team.set_policy("[witness]\n", '[witness]\nsetup = "test ! -f package.json || echo postinstall ran"\n')
+    team.branch("api", "LIMIT = 5")
+    shop.commit("package.json", verify=False)
+    shop.push("api")
+    assert "witnessing" not in serve_once(team)
+    shop("revert", "--no-edit", "HEAD")
+    shop.push("api")
+    assert "witnessing" not in serve_once(team)
+    assert "submit --squash" in shop.cli("land", expect=1).out
+    team.submit("--squash")
+    shop.push("--force", "api")
+    assert "passed" in serve_once(team)
+
+
 def test_a_check_cannot_read_the_key(team, shop):
     shop.write("Makefile", f"test:\n\t! cat {team.folder / 'ci'}\n")
     team.signed_commit()

@@ -56,10 +56,13 @@ def submitted(tmp_path):
 
 
 def test_version_2_of_the_approval_and_the_statement_and_version_1_of_the_submission(submitted):
-    shop, _ = submitted
-    shop.refused("witness-missing", "work:main")
+    """The gate takes only the latest format of a statement, and `verify` reads this one."""
+    shop, server = submitted
     shop.push("refs/delegation-audit/witness/*")
-    shop.push("work:main")
+    assert "is of format 2" in shop.refused("witness-missing", "work:main")
+    server("fetch", "-q", shop.path, "work:main")
+    server.cli("record")
+    assert server.cli("verify", "--strict").out.endswith("1 update, 1 landing (1 verified): no errors\n")
 
 
 def test_version_1_of_the_signed_change(submitted):
@@ -81,10 +84,11 @@ def test_version_1_of_the_servers_keys(submitted):
     assert removed == ["approver", "approver", "committer", "witness"]
 
 
-def test_version_1_of_the_landing(tmp_path):
-    """The sample has main and the chain, and no other ref: the landing keeps its own evidence."""
+@pytest.mark.parametrize("sample", ["v1-landing", "v3-statement"])
+def test_version_1_of_the_landing_with_versions_2_and_3_of_the_statement(tmp_path, sample):
+    """Each sample has main and the chain, and no other ref: the landing keeps its own evidence."""
     server = Git.init(tmp_path / "shop.git", "--bare", hooks=False)
-    server("fast-import", "--quiet", stdin=(STORED / "v1-landing.fast-export").read_text())
+    server("fast-import", "--quiet", stdin=(STORED / f"{sample}.fast-export").read_text())
     for days in (0, 3650):
         said = server.cli("verify", "--strict", env=days_later(tmp_path, days)).out
         assert said.endswith("1 update, 1 landing (1 verified): no errors\n")

@@ -5,8 +5,9 @@ import pytest
 from audits import MISSING, Audit
 from harness import Git, ssh_key
 from isolation import POLICY_LINE
+from plans import Plan
 from released import SECOND, THIRD, Released
-from teams import MAIN, POLICY, UNACCOUNTED, UNWITNESSED, Team
+from teams import MAIN, POLICY, STRAYED, UNACCOUNTED, UNWITNESSED, Team
 
 pytestmark = pytest.mark.slow
 
@@ -99,3 +100,58 @@ def test_what_landed_before_there_were_landings_verifies_after_the_upgrade_steps
     server.cli("install", "--server")
     server.cli("record")
     assert audit.faults("--strict", expect=0) == []
+
+
+def test_an_honest_history_of_the_last_release_verifies_and_a_commit_that_strayed_can_be_waived(
+    tmp_path, shop, server, plan
+):
+    shop.write("tests/limit.sh", "true\n")
+    old, team = Released(tmp_path / "old", "3b15518"), Team(shop, plan, tmp_path)
+    audit = Audit(team)
+    shop("config", "delegationAudit.witnessKey", tmp_path / "ci")
+    server.cli("uninstall", "--server")
+    old.cli("install", "--server", "--follow", server.path)
+
+    def land_task(*paths):
+        shop.commit(*paths, verify=False)
+        old.cli("submit", cwd=shop.path)
+        witness_with(old.cli, shop)
+        shop.push(MAIN)
+
+    tracked = Plan(shop.path, "PLAN_002_store_credit")
+    for approved in (False, True):
+        if approved:
+            old.cli("approve", tracked.name, "--yes", cwd=shop.path)
+        shop("add", "-f", tracked.dir)
+        shop.commit(verify=False)
+        shop.push(MAIN)
+    team.amend(["src/api/", "tests/"], ["src/", "tests/"])
+    audit.squash()
+    audit.signed_change()
+    shop.write("src/api/cards.py", "LIMIT = 5\n")
+    land_task("tests/limit.sh", "tests/new.sh")
+    honest = audit.tip()
+    shop.commit("deploy/run.sh", verify=False)
+    shop("revert", "--no-edit", "HEAD")
+    plan.start("T-web")
+    plan.gate("T-web")
+    land_task("src/web/app.js")
+
+    old.upgrade()
+    clone = audit.clone()
+    assert audit.verify(f"..{honest}", "--strict", clone=clone)["counts"] == {
+        "updates": 5,
+        "landings": 5,
+        "verified": 5,
+    }
+    (fault,) = audit.verify(expect=1, clone=clone)["findings"]
+    assert (fault["rule"], fault["commit"]) == (STRAYED, audit.tip())
+    shop.cli("fetch")
+    assert "matches nothing" not in shop.cli("waive", fault["fingerprint"], "--reason", "Read, and harmless").out
+    shop.commit(verify=False)
+    audit.behind_the_hook()
+    assert STRAYED in [rule for rule, _ in audit.faults()]
+    server("update-ref", "refs/heads/main", "main^")
+    team.signed("commit", "-q", "--amend", "--no-edit", "--no-verify")
+    shop.push(MAIN)
+    assert "Read, and harmless" in audit.verify("--strict")["updates"][-2]["exceptions"][0]
