@@ -49,7 +49,7 @@ bench:
 	build/bench/bin/python benchmarks/run.py $(ARGS)
 
 fuzz: .venv/installed-dev
-	$(if $(filter histories,$(ARGS)),,$(BIN)/pip install --quiet atheris)
+	$(if $(filter histories promise,$(ARGS)),,$(BIN)/pip install --quiet atheris)
 	$(BIN)/python tests/support/fuzz.py $(ARGS)
 
 mutate: .venv/installed-dev

@@ -8,7 +8,7 @@ import pytest
 
 from harness import PROJECT, run
 
-FIRST, SECOND, THIRD = "5ee07dc", "4050580", "59a8ab8"
+FIRST, SECOND, THIRD, FOURTH = "5ee07dc", "4050580", "59a8ab8", "3b15518"
 
 
 class Released:
