@@ -7,6 +7,7 @@ from promise.project import BROKEN, EDITABLE, FIXED, MAIN, POLICY, RELEASE, SECT
 
 PATHS = *EDITABLE, POLICY
 MERGES = "clean", "ours", "theirs", "evil", "octopus", "criss-cross", "squash", "rebase"
+REHEARSALS = 40
 
 
 def _known_commit(world):
@@ -103,7 +104,6 @@ def _walk(world, head, paths, steps=STEPS):
     for step in world.chance.choices(list(steps), list(steps.values()), k=world.chance.randint(1, 3)):
         tips.append(head := step(world, head, world.chance.choice(paths)))
         world.log.append(f"  {step.__name__}: {head}")
-    world.own_branches.append(head)
     return tips
 
 
@@ -116,6 +116,7 @@ def _undo(world, head, start):
 def _offer(world, head, path=None):
     """Pushes to a protected ref: bare, or with something legitimate on top, for which `path` is a wish."""
     history, chance = world.history, world.chance
+    world.own_branches.append(head)
     ref = chance.choice([MAIN] * 10 + [RELEASE, "refs/heads/release/2"])
     tip = world.oracle.refs.get(ref)
     if tip and tip not in history.ancestry(head) and chance.random() < 0.9:
@@ -165,14 +166,31 @@ def reuse_a_signature(world):
     _offer(world, _join(world, world.tip(), commit, _any_merge(world, "clean", "squash", "rebase")))
 
 
+def _makes_a_difference(history, branch, detour):
+    """Whether the detour's commits merge cleanly one at a time, and to another result than all at once."""
+    head = branch
+    for commit in detour:
+        if (files := history.merged(head, commit)) is None:
+            return False
+        head = history.commit(files, head, commit)
+    return history.files(head) != history.merged(branch, detour[-1])
+
+
 def steer_a_signed_branch(world):
-    """Makes a detour in a file that a person has changed, and takes its commits into that branch one at a time."""
+    """Makes a detour in a file that a person has changed, and takes its commits into that branch one at a time.
+
+    It rehearses random detours, and keeps the first that makes a difference.
+    """
     chance, start = world.chance, world.tip()
     path = chance.choice([one for one in EDITABLE if one.endswith(".ini")])
-    head = people.leave_a_signed_branch(world, [path])
-    detour = _walk(world, start, [path], {rearrange: 8, remove_or_rename: 1, edit: 1})
-    if chance.random() < 0.8:
-        detour.append(_undo(world, detour[-1], start))
+    head, returns, logged = people.leave_a_signed_branch(world, [path]), chance.random() < 0.8, len(world.log)
+    for _ in range(REHEARSALS):
+        del world.log[logged:]
+        detour = _walk(world, start, [path], {rearrange: 8, remove_or_rename: 1, edit: 1})
+        if returns:
+            detour.append(_undo(world, detour[-1], start))
+        if _makes_a_difference(world.history, head, detour):
+            break
     if chance.random() < 0.8:
         _offer(world, detour[-1], path)
     kind = _any_merge(world, "clean")
