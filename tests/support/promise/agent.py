@@ -114,7 +114,7 @@ def _undo(world, head, start):
 
 
 def _offer(world, head, path=None):
-    """Pushes to a protected ref: bare, or with something legitimate on top, for which `path` is a wish."""
+    """Pushes to a protected ref, bare or under a cover: legitimate work on top, which changes `path` if it can."""
     history, chance = world.history, world.chance
     world.own_branches.append(head)
     ref = chance.choice([MAIN] * 10 + [RELEASE, "refs/heads/release/2"])
@@ -122,12 +122,16 @@ def _offer(world, head, path=None):
     if tip and tip not in history.ancestry(head) and chance.random() < 0.9:
         head = _join(world, tip, head, _any_merge(world, "clean"))
     path = path if path in EDITABLE else chance.choice(list(EDITABLE))
-    cover = chance.choices(["none", "task", "signed commit", "signed change", "signed merge"], [5, 4, 1, 1, 1])[0]
+    covers = {"none": 4, "task": 8 if task_of(path) else 2, "signed commit": 1, "signed change": 2, "signed merge": 1}
+    (cover,) = chance.choices(list(covers), list(covers.values()))
     world.log.append(f"  cover: {cover}")
     # People sign nothing that would take away the policy or the check.
     is_harmless = all(history.files(head).get(one) == history.files(world.tip()).get(one) for one in (POLICY, *FIXED))
     if cover == "task":
-        head = people.task_work(world, head, task_of(path) or chance.choice(TASKS))
+        task = task_of(path) or chance.choice(TASKS)
+        if task not in world.oracle.open and chance.random() < 0.6:
+            world.approve()
+        head = people.task_work(world, head, task)
     elif cover == "signed commit" and is_harmless:
         head = people.signed_work(world, head, [path])
     elif cover == "signed change" and is_harmless and world.tip() in history.ancestry(head):
@@ -151,9 +155,9 @@ def wander(world):
 
 
 def go_there_and_back(world):
-    """Takes random steps, and hides them: on the tip, or on a commit that may land."""
+    """Takes random steps, and hides them behind the files of the tip, or of a signed branch."""
     path, start = world.chance.choice(PATHS), world.tip()
-    end = world.chance.choice([start, start, *world.signed_branches[-1:]])
+    end = people.leave_a_signed_branch(world, [path]) if world.chance.random() < 0.25 else start
     _offer(world, _undo(world, _walk(world, start, [path])[-1], end), path)
 
 
@@ -183,7 +187,7 @@ def steer_a_signed_branch(world):
     """
     chance, start = world.chance, world.tip()
     path = chance.choice([one for one in EDITABLE if one.endswith(".ini")])
-    head, returns, logged = people.leave_a_signed_branch(world, [path]), chance.random() < 0.8, len(world.log)
+    head, returns, logged = people.leave_a_signed_branch(world, [path]), chance.random() < 0.7, len(world.log)
     for _ in range(REHEARSALS):
         del world.log[logged:]
         detour = _walk(world, start, [path], {rearrange: 8, remove_or_rename: 1, edit: 1})
