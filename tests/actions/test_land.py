@@ -99,6 +99,7 @@ def test_it_starts_again_when_main_moves(audit, team, shop):
 
 def test_a_failure_shows_the_log_and_the_way_on(audit, team, shop):
     shop.write("Makefile", "test:\n\tcat src/api/cards.py; grep -q LIMIT src/api/cards.py\n")
+    shop.write("src/api/cards.py", "LIMIT = 1\n")
     team.signed_commit()
     shop.push(MAIN)
     start = audit.tip()

@@ -189,11 +189,11 @@ def test_a_check_of_a_file_in_the_plans_folder_is_run_only_where_git_tracks_the_
 
 
 def test_approve_points_out_a_task_that_may_change_dependencies_or_the_script_that_checks_it(team, shop):
-    shop.write("Makefile", "test:\n\tsh src/web/check.sh\n")
-    team.signed_commit("src/web/check.sh", "uv.lock")
+    shop.write("Makefile", "test:\n\tsh src/api/check.sh\n")
+    team.signed_commit("src/api/check.sh", "uv.lock")
     team.set_policy("\n[approvals]", 'shared_paths = ["uv.lock"]\n[approvals]')
     said = " ".join(team.approve().split())
-    assert "its own tests: T-web (src/web/check.sh)" in said and "dependencies" not in said
+    assert "its own tests: T-api (src/api/check.sh)" in said and "dependencies" not in said
     said = " ".join(team.amend(["src/api/package.json"], ["src/", "uv.lock"]).split())
     assert "runs its tests: T-api (src/api/package.json), T-web (uv.lock)" in said
 

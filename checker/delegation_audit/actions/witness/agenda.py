@@ -82,11 +82,14 @@ def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> Witnes
 
 
 def _requirement(judge: Judge, names: set[str], has_base: bool, audit: Outcome) -> Requirement:
-    """Of the tasks that the change submits. If it submits none, or has no base, of those that it could."""
+    """What the tasks that the change submits require. If it submits none, or has no base, those that it could.
+
+    On a protected ref's own tip there is no change, so only the plans that are named are run.
+    """
     change = judge.account.requirement.change
     standings = judge.account.standings
     if not (change.submitted and has_base):
-        standings = _unsubmitted(judge, names, has_base)
+        standings = _unsubmitted(judge, names, has_base) if has_base or names or not judge.policy.protect else []
         if judge.ref:
             ready = propose.needed(standings, judge.lacking_task(judge.account))
         else:
