@@ -143,6 +143,7 @@ def test_a_commit_that_was_signed_in_another_repository_does_not_land(team, shop
     assert "bot" in (shop.path / POLICY).read_text()
     shop.refused(STRAYED, MAIN)
     shop.refused(UNACCOUNTED, "HEAD:refs/heads/carrier", f"{as_one_commit(shop)}:main")
+    assert "nothing in common" in shop.refused(STRAYED, "foreign:refs/heads/release/9")
 
 
 def config(staging, prod):
@@ -236,6 +237,53 @@ def test_merges_with_several_bases_or_parents_and_a_cherry_pick_from_the_ref_lan
     assert audit.faults("--strict", expect=0) == []
 
 
+def test_a_clean_update_of_a_stack_changes_nothing_whatever_the_ref_does_later(team, shop):
+    def sign_readme(top, bottom):
+        shop.write("README.md", "".join(f"{line}\n" for line in (top, *range(20), bottom)))
+        team.signed_commit()
+
+    sign_readme("a", "b")
+    shop.push(MAIN)
+    team.afresh("lower")
+    sign_readme("A", "b")
+    team.afresh()
+    sign_readme("a", "B")
+    shop.push(MAIN)
+    shop("checkout", "-q", "-b", "upper", "lower")
+    shop.commit("src/api/first.py", verify=False)
+    merge(shop, "origin/main")
+    team.afresh()
+    merge(shop, "lower")
+    sign_readme("A", "B again")
+    shop.push(MAIN)
+    shop("checkout", "-q", "upper")
+    merge(shop, "origin/main")
+    team.work()
+    team.land()
+
+
+def test_a_committer_may_merge_main_into_a_release_though_a_task_there_was_reverted(audit, team, shop):
+    shop.push("HEAD:refs/heads/release/1")
+    before = audit.tip()
+    audit.task()
+    team.signed("revert", "--no-edit", f"{before}..HEAD")
+    audit.by_hand()
+    assert "would spend" in shop.refused(STRAYED, "HEAD:release/1")
+    shop("checkout", "-q", "-b", "release", before)
+    team.signed("merge", "-q", "--no-ff", "--no-edit", "--no-verify", "origin/main")
+    shop.push("HEAD:release/1")
+    assert audit.faults("--ref", "release/1", "--strict", expect=0) == []
+
+
+def test_a_branch_that_an_administrator_makes_opens_no_commit_between_two_tips_to_tags(audit, team, shop, server):
+    between = change_and_revert(shop, "src/api/draft.py")
+    audit.task()
+    server("branch", "release/1", "main")
+    shop.commit(verify=False)
+    shop.push("HEAD:release/1")
+    shop.refused("tag-unaccounted", f"{between}:refs/tags/v1")
+
+
 def test_a_conflict_may_be_resolved_inside_the_tasks_surface(audit, team, shop):
     team.branch("api", "LIMIT = 5")
     team.afresh()
@@ -284,6 +332,21 @@ def test_submit_drops_a_task_whose_work_has_left_the_branch(audit, team, shop, p
     assert "submitted T-web" in team.submit()
     team.land()
     assert audit.faults("--strict", expect=0) == []
+
+
+def test_a_task_is_dropped_though_another_could_have_had_its_paths_and_so_is_one_that_went_along(team, shop):
+    plan = Plan(shop.path, "PLAN_002_store_credit", surfaces={"api": ["src/"], "web": ["src/web/"], "last": ["src/"]})
+    team.approve(plan=plan)
+    for task in ("T-api", "T-web", "T-last"):
+        plan.start(task)
+        plan.gate(task)
+    shop.commit("src/api/cards.py", "src/web/app.js", verify=False)
+    assert "T-api, T-web, T-last" in team.submit(plan.name)
+    shop("rm", "-q", "src/web/app.js")
+    shop.commit(verify=False)
+    team.submit(plan.name, "--squash")
+    team.submit(plan.name)
+    assert [json.loads(file.read_text())["tasks"] for file in (shop.path / FOLDER).iterdir()] == [["T-api"]]
 
 
 def test_a_task_that_was_named_with_no_work_stays_and_one_that_a_rewrite_emptied_goes(team, shop, plan):

@@ -207,6 +207,12 @@ def test_nothing_is_run_for_a_branch_that_lacks_more_than_a_witness(team, shop):
     assert "passed" in serve_once(team)
 
 
+def test_a_branch_is_witnessed_where_a_missing_witness_only_warns(team):
+    team.set_policy("[approvals]", '[rules]\nwitness-missing = "warning"\n[approvals]')
+    team.branch("api", "LIMIT = 5")
+    assert "passed" in serve_once(team)
+
+
 def test_a_check_cannot_read_the_key(team, shop):
     shop.write("Makefile", f"test:\n\t! cat {team.folder / 'ci'}\n")
     team.signed_commit()

@@ -172,3 +172,14 @@ def test_a_report_is_masked_whoever_wrote_its_lines(shop, server, monkeypatch):
     assert not run_reports.publish(repo, "origin", at, lines, ["PLAIN"])
     assert server.text("show", f"{at.ref}:report.txt").endswith("1 failed")
     assert not holds(server) and not holds(server, "app:5")
+
+
+def test_a_purge_neither_loses_a_published_record_nor_passes_with_no_secret_found(team, shop, server, plan, tmp_path):
+    admin = server.clone(tmp_path / "admin")
+    admin.cli("restore", plan.name, "--from", "origin")
+    assert "no secret was found" in admin.cli("forget", plan.name, "--purge", expect=5).out
+    plan.observe(f"using {VALUE}")
+    shop.cli("publish")
+    admin.cli("fetch")
+    said = admin.cli("forget", plan.name, "--purge", env={"LEAKED_SECRET": VALUE}, expect=5).out
+    assert "has records that this copy lacks" in said

@@ -124,13 +124,16 @@ def test_land_finishes_a_plan_whose_work_has_all_landed(team, shop, plan):
     assert "nothing to land" in shop.cli("land").out
 
 
-@pytest.mark.parametrize("where", ["another branch", "uncommitted", "taken out", "squashed away"])
+@pytest.mark.parametrize(
+    "where", ["another branch", "uncommitted", "stashed", "another worktree", "taken out", "squashed away"]
+)
 def test_a_task_whose_work_is_elsewhere_is_not_spent_with_the_rest(team, shop, plan, where):
     with_final_review(team)
     plan.start("T-jobs")
     team.afresh("web")
     shop.commit("src/web/app.js", verify=False)
     if where == "another branch":
+        shop("branch", "-m", "web\u3000shop")
         team.afresh("api")
     elif where == "taken out":
         shop("revert", "--no-edit", "HEAD")
@@ -138,9 +141,11 @@ def test_a_task_whose_work_is_elsewhere_is_not_spent_with_the_rest(team, shop, p
         shop("reset", "-q", "--hard", "HEAD^")
     shop.write("src/api/cards.py", "LIMIT = 5\n")
     shop.commit(verify=False)
-    if where == "uncommitted":
+    if where in ("uncommitted", "stashed", "another worktree"):
         shop("reflog", "expire", "--expire=now", "--all")
-        shop.write("src/web/app.js")
+        (shop.worktree("other", plan=None) if where == "another worktree" else shop).write("src/web/app.js")
+    if where == "stashed":
+        shop("stash", "--include-untracked")
     said = team.submit("--squash")
     assert submitted(shop) == ["T-api"] and "T-web is complete and is not submitted, since src/web/app.js" in said
     assert "submitted T-web" not in team.submit()

@@ -14,7 +14,6 @@ from delegation_audit.actions.history.verify import Verification
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_LOG, SERVER_POLICY_FILE, Policy, Waiver
-from delegation_audit.journal.rules.protection import COMMIT_UNACCOUNTED
 from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
@@ -105,7 +104,7 @@ def _checks(repo: Repo | None, policy: Policy) -> Iterator[Callable[[], Outcome]
         for _ in verification.updates():
             pass
         outcome = Outcome(policy)
-        outcome.add(fault for fault in verification.outcome.findings if fault.rule == COMMIT_UNACCOUNTED.name)
+        outcome.add(verification.outcome.findings)
         return outcome
 
     yield secrets

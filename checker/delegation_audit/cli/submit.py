@@ -39,7 +39,7 @@ def submit(
     done = submitting.submit(checkout_here(), submitting.Request(plans or [], tasks or [], ref, squash))
     say(f"note: {warning}" for warning in (*done.warnings, *done.notes))
     say(signature_lines(done.signatures, done.publication.remote if done.publication else "the remote"))
-    say(f"dropped {task}, since its work has left this branch" for task in done.dropped)
+    say(f"dropped {task}, since this branch no longer has work of its own for it" for task in done.dropped)
     for path, submission in done.added.items():
         say([f"submitted {', '.join(submission.tasks)} of {submission.plan}: committed {path}"])
     if not done.added:

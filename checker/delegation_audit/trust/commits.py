@@ -5,7 +5,9 @@
   that the update delivers, or that had landed and whose submissions it carries. It may also repeat a signed commit's
   change, as a host's rebase does, or bring a file to what the ref has already.
 - Any other with no parent may change nothing, and no other may merge histories that have nothing in common.
-- A submission in any commit spends its tasks. So the update has to submit each of those, unless it is spent.
+  Nor may a new ref be such a history, whoever signed it: that may have been for another repository.
+- A submission in any commit spends its tasks. So the update has to submit each of those, unless it is spent, or a
+  committer merges that commit in from another protected ref.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -28,8 +30,9 @@ class NewCommit(NamedTuple):
     changes: Changes  # of a merge, how it differs from git's own merge of its parents
     is_persons: bool = False  # a committer signed it, and it has no Delegation trailer
     has_no_base: bool = False  # it merges histories that have nothing in common
-    combined: Mapping[str, PathChange] = {}  # of a merge, the paths that differ from every parent
+    combined: Mapping[str, PathChange] = {}  # of a merge, what differs from every parent and may have come by a rename
     repeated: Collection[str] = ()  # of a squash or a rebase, the paths on which it does what signed commits did
+    is_on_another_ref: bool = False  # a protected one. Only known where it has a submission that the new tree lacks
 
 
 class Carried(NamedTuple):
@@ -47,6 +50,7 @@ class NewCommits(NamedTuple):
     kinds: PathKinds = PathKinds()
     carried: Mapping[str, Carried] = {}  # by mode and object
     at_old_tip: Mapping[str, str] = {}  # the mode and object of each path that commits change, and the update does not
+    is_foreign: bool = False  # they make a new ref that has no history in common with the default branch
 
 
 class Stray(NamedTuple):
@@ -60,7 +64,8 @@ class Stray(NamedTuple):
 
 def strays(new: NewCommits, requirement: Requirement, refused: Collection[str], policy: Policy) -> Iterator[Stray]:
     """The commits that stray. `refused` are the paths that the end trees are refused for, and get no second word."""
-    unsigned = _unsigned(new.commits)
+    unvouched = _not_merged_by_people(new.commits)
+    unsigned = {commit.id for commit in new.commits if commit.id in unvouched and not commit.is_persons}
     by_people = {path for commit in new.commits if commit.id not in unsigned for path in commit.changes}
     changes = {commit.id: _answers_for(commit, by_people) for commit in new.commits}
     paths = {path for commit in unsigned for path in changes[commit]}
@@ -73,29 +78,24 @@ def strays(new: NewCommits, requirement: Requirement, refused: Collection[str], 
             if not is_among_submissions(path):
                 if is_unsigned and path not in allowed and not (path in commit.repeated and path in only_signed):
                     straying.append(path)
-            elif not sides.is_deleted:
+            elif not sides.is_deleted and (commit.id in unvouched or not commit.is_on_another_ref):
                 file = new.carried[sides.new]
                 spends += [task for task in file.tasks if task not in submitted and not _is_spent(file, task)]
                 if is_unsigned and not file.is_valid and path not in refused:
                     straying.append(path)
-        is_unrelated = is_unsigned and (commit.has_no_base or bool(commit.changes and not commit.parents))
+        starts_history = not commit.parents and (new.is_foreign or (is_unsigned and bool(commit.changes)))
+        is_unrelated = starts_history or (is_unsigned and commit.has_no_base)
         if straying or spends or is_unrelated:
             yield Stray(commit.id, sorted(straying), spends, is_unrelated)
 
 
-def _unsigned(commits: Sequence[NewCommit]) -> set[str]:
-    """The commits that no committer signed, less those that only a signed merge brings in."""
+def _not_merged_by_people(commits: Sequence[NewCommit]) -> set[str]:
+    """The ids of the commits, less those that only a committer's signed merge brings in."""
     reached = {commit.id for commit in commits[-1:]}
-    unsigned = set()
     for commit in reversed(commits):
-        if commit.id not in reached:
-            continue
-        if commit.is_persons:
-            reached.update(commit.parents[:1])
-        else:
-            reached.update(commit.parents)
-            unsigned.add(commit.id)
-    return unsigned
+        if commit.id in reached:
+            reached.update(commit.parents[:1] if commit.is_persons else commit.parents)
+    return reached
 
 
 def _answers_for(commit: NewCommit, by_people: Collection[str]) -> Changes:
@@ -106,7 +106,11 @@ def _answers_for(commit: NewCommit, by_people: Collection[str]) -> Changes:
 
 
 def _allowed(new: NewCommits, requirement: Requirement, policy: Policy, paths: set[str]) -> set[str]:
-    """The paths that any unsigned commit of the update may change."""
+    """The paths that any unsigned commit of the update may change.
+
+    A squash leaves no record of the commits behind it, so a stack cannot be told from any other branch that carries a
+    spent task's submission. Between two tips, that task's paths are open to both.
+    """
     allowed = {*requirement.approvers, *by_policy(paths, new.kinds, policy)}
     work = work_among({*paths, *requirement.work}, new.kinds)
     for file in new.carried.values():

@@ -202,7 +202,7 @@ def stray_lines(strays: Sequence[Stray]) -> list[str]:
 
 def _how_it_strays(stray: Stray) -> str:
     if stray.is_unrelated:
-        return "is unsigned, and starts or merges a history that has nothing in common with the ref's"
+        return "starts or merges a history that has nothing in common with this repository's"
     faults = []
     if stray.paths:
         faults.append(f"is unsigned, and changes {listed(stray.paths)}")

@@ -32,13 +32,14 @@ from delegation_audit.journal.records.landing import LATE, NOT_ENFORCED, Landing
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.journal.records.statement import Statement
-from delegation_audit.journal.rules.protection import COMMIT_UNACCOUNTED
+from delegation_audit.journal.rules.protection import CHANGE_UNACCOUNTED, COMMIT_UNACCOUNTED
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.refs import RefView
 from delegation_audit.system import ssh
 from delegation_audit.system.clock import utc_day
 from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust import refusal
+from delegation_audit.trust.decide import Account
 from delegation_audit.trust.evidence import ApprovalFile
 
 UNSIGNED_STATEMENT, UNSIGNED_TIME, UNSIGNED_START = "statement", "time", "start"
@@ -246,16 +247,19 @@ class Rejudge:
         auditor, new = Context(self._repo, terms.policy).auditor, commit_named(self._repo, step.new)
         judge = Judge(self._past.merges, auditor, sources, self._ref, step.old, new)
         findings = list(refusal.findings(judge.account, terms.policy))
-        outcome = _outcome(terms._replace(policy=self._with_later_waivers(terms.policy, findings)))
+        outcome = _outcome(terms._replace(policy=self._with_later_waivers(terms.policy, findings, judge.account)))
         outcome.add(findings, step.new)
         return Verdict(step, outcome, judge)
 
-    def _with_later_waivers(self, policy: Policy, findings: Sequence[Finding]) -> Policy:
-        """The policy, with the waivers of commits that strayed which a committer has added since.
+    def _with_later_waivers(self, policy: Policy, findings: Sequence[Finding], account: Account) -> Policy:
+        """The policy, with the waivers that a committer has added since for what release 0.3.0 let land.
 
-        Release 0.3.0 let such commits land, so nobody could have waived them in time.
+        That is a commit that strayed, and the records of a plan with no approval. Nobody could waive those in time.
         """
-        strayed = [fault.fingerprint for fault in findings if fault.rule == COMMIT_UNACCOUNTED.name]
+        rules = {COMMIT_UNACCOUNTED.name}
+        if all(path in account.requirement.change.kinds.misplaced for path in account.unaccounted):
+            rules.add(CHANGE_UNACCOUNTED.name)
+        strayed = [fault.fingerprint for fault in findings if fault.rule in rules]
         if not strayed or self._past.given:
             return policy
         latest = self._past.policies(self._ref, self._past.tip(self._ref)).trusted[-1:]

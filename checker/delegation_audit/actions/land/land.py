@@ -107,7 +107,7 @@ class _Attempt:
     def _refusal_of_submit(self) -> Result | None:
         done = submit(self._repo(), Request(ref=self.ref))
         for task in done.dropped:
-            self._say(f"dropped {task} from the submission, since its work has left this branch")
+            self._say(f"dropped {task} from the submission, since this branch no longer has work of its own for it")
         for submission in done.added.values():
             self._say(f"submitted {', '.join(submission.tasks)} of {submission.plan}")
         for note in done.notes:
@@ -128,7 +128,7 @@ class _Attempt:
         judge = self._judge(head)
         if left_out := _in_surfaces(judge, uncommitted(self._repo())):
             return _not_committed(left_out)
-        if not judge.only_lacks_witness:
+        if not _only_waits(judge):
             return self._conclude(judge, run, listed)
         if not self._policy.lines_of(WITNESS):
             way_on = (
@@ -158,7 +158,7 @@ class _Attempt:
             if listed.get(statement_ref) != judged:
                 judged = listed.get(statement_ref)
                 judge = self._judge(head)
-                if not judge.only_lacks_witness:
+                if not _only_waits(judge):
                     return listed if judge.account.lands else self._with_report(run, statement_ref)
             if time.monotonic() > self._deadline:
                 raise CannotCheck(
@@ -202,7 +202,7 @@ class _Attempt:
         if failures := judge.account.failures:
             way_on = f"{remedy_for(failures)}. Then {_AGAIN}"
             return Result(False, lines or ["the log is with the job that signed"], outcome, way_on)
-        if judge.only_lacks_witness:
+        if _only_waits(judge):
             way_on = f"if the cause is in this branch, mend it, {_AGAIN}. Otherwise ask a person to look at the witness"
             return Result(False, lines, None, way_on)
         return Result(False, lines, outcome, f"do what the hint says, {_AGAIN}")
@@ -233,3 +233,8 @@ def _not_committed(paths: list[str]) -> Result:
     return Result(
         False, lines, way_on="commit that, or `git stash --include-untracked` if it is not to land; land again"
     )
+
+
+def _only_waits(judge: Judge) -> bool:
+    """Whether the change is refused, and a witness is all that it lacks."""
+    return judge.only_lacks_witness and bool(judge.outcome().errors)

@@ -85,6 +85,7 @@ class Grants:
         return any(plan_id(other) == plan_id(place) and self._is_approved_in(other, place.root) for other in others)
 
     def _is_approved_in(self, copy: Place, root: str) -> bool:
+        """Whether a copy has an approval of that root whose base this ref has, or for the past, this clone."""
         tips = [tip for tip in (self._old, self._default_tip) if tip]
         for approval, _, _ in self._auditor.replay(copy).signatures.revisions:
             bases = [opening.base for opening in approval.openings if self._repo.commit(opening.base)]

@@ -11,7 +11,7 @@ from functools import cached_property
 from delegation_audit.actions.protect import plans, squashes
 from delegation_audit.actions.protect.committers import CommitReader
 from delegation_audit.actions.protect.grants import Grants
-from delegation_audit.actions.protect.new_commits import describe_commits
+from delegation_audit.actions.protect.new_commits import among_other_refs, describe_commits
 from delegation_audit.actions.protect.paths import kinds_of
 from delegation_audit.actions.protect.plan_index import Copy, touches
 from delegation_audit.actions.protect.sources import EvidenceSources
@@ -82,6 +82,7 @@ class Judge:
         new = describe_commits(
             self.repo, self._reader, self.grants, self.update, self._commits, repeated, self._kinds_for
         )
+        new = among_other_refs(new, self.repo, self._sources, self.update, is_new=self.old is None)
         return with_commits(account, new, self.policy)
 
     def decide(self, change: Change) -> Account:
@@ -101,9 +102,10 @@ class Judge:
 
     @property
     def only_lacks_witness(self) -> bool:
-        """Whether the update is refused, no check of it has failed, and a passing statement would let it land."""
-        refused = grade(refusal.findings(self.account, self.policy), self.policy).errors
-        return {finding.rule for finding in refused} == {WITNESS_MISSING.name} and not self.account.failures
+        """Whether the update lacks a statement, no check of it has failed, and nothing else would stop it."""
+        findings = list(refusal.findings(self.account, self.policy))
+        others = [finding for finding in findings if finding.rule != WITNESS_MISSING.name]
+        return len(others) < len(findings) and not self.account.failures and not grade(others, self.policy).errors
 
     @cached_property
     def explained(self) -> Account:

@@ -1,13 +1,17 @@
 """Gathering what `trust.commits` has to know of the commits that an update brings."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 
 from delegation_audit.actions.protect.committers import CommitReader
 from delegation_audit.actions.protect.grants import Grants
 from delegation_audit.actions.protect.own_changes import entries_of
 from delegation_audit.actions.protect.paths import judge_paths, policy_paths
+from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.actions.protect.submissions import read_submission, tasks_spent_by
 from delegation_audit.journal.records.changes import LINK_MODE, Changes, PathChange
+from delegation_audit.store.landings.chain import protected_ref
+from delegation_audit.store.refs import LANDINGS
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.trust.commits import Carried, NewCommit, NewCommits
 from delegation_audit.trust.evidence import PathKinds, Update
@@ -50,10 +54,13 @@ def describe_commits(
 
 
 def _describe(reader: CommitReader, commit: Commit, repeated: Collection[str]) -> NewCommit:
-    combined: Changes = {}
+    combined: dict[str, PathChange] = {}
     if len(commit.parents) > 1:
         first, *others = reader.changes.against_parents(commit)
-        combined = {path: sides for path, sides in first.items() if all(path in other for other in others)}
+        for path in set(first).intersection(*others):
+            # Git follows a rename only to a path that one side lacks. No merge of two submissions is honest.
+            if is_among_submissions(path) or any(changes[path].is_added for changes in (first, *others)):
+                combined[path] = first[path]
     return NewCommit(
         commit.id,
         commit.parents,
@@ -78,3 +85,24 @@ def _carried(repo: Repo, grants: Grants, path: str, sides: PathChange) -> Carrie
         return Carried(tasks, True, grants.for_submission(read_submission(repo, path, sides)))
     except ValueError:
         return Carried(tasks, False, None)
+
+
+def among_other_refs(new: NewCommits, repo: Repo, sources: EvidenceSources, update: Update, is_new: bool) -> NewCommits:
+    """Adds how the commits stand to the other protected refs. `is_new` says whether the update makes its ref."""
+    default_tip = sources.default_tip
+    is_foreign = bool(is_new and default_tip and new.commits and not repo.merge_base(default_tip, new.commits[-1].id))
+
+    @cache
+    def other_tips() -> list[str]:
+        """A chain of landings has each tip that its ref has had."""
+        chains = (tip for chain, tip in sources.refs.tips(LANDINGS) if protected_ref(chain) != update.ref)
+        return [*filter(None, [default_tip]), *chains]
+
+    def is_on_another_ref(commit: NewCommit) -> bool:
+        passing = (
+            path for path, sides in commit.changes.items() if path not in update.changes and not sides.is_deleted
+        )
+        return any(map(is_among_submissions, passing)) and repo.reaches(other_tips(), commit.id)
+
+    commits = [commit._replace(is_on_another_ref=is_on_another_ref(commit)) for commit in new.commits]
+    return new._replace(commits=commits, is_foreign=is_foreign)

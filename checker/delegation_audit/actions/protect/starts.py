@@ -46,15 +46,19 @@ def past_tips(repo: Repo, protect: Protect, default_ref: str) -> tuple[set[str],
     starts, first = read_tips(repo)
     had = {commit for commit, start in starts.items() if commit == start}
     began: dict[str, str | None] = {}
+    judged: set[str | None] = set()  # a branch that an administrator makes at one of these begins nothing
     for landing in _judged_landings(repo):
         if protect.covers(landing.ref) and not landing.ref.startswith("refs/tags/"):
             had.update(filter(None, (landing.old, landing.new)))
             is_first_push = landing.ref == default_ref and landing.start is None
             began.setdefault(landing.ref, landing.new if is_first_push else landing.old)
+            judged.add(landing.new if landing.start not in (None, landing.new) else None)
     for ref, tip in repo.refs("refs/heads/").items():
         if protect.covers(ref) and tip not in had:
             began.setdefault(ref, tip)
-    return had, [commit for commit in (*first, *began.values()) if commit and repo.commit(commit)]
+    return had, [
+        commit for commit in (*first, *began.values()) if commit and commit not in judged and repo.commit(commit)
+    ]
 
 
 def _judged_landings(repo: Repo) -> list[Landing]:

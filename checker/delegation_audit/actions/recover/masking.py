@@ -12,6 +12,7 @@ from delegation_audit.actions.recover.events import dropped, lines_of
 from delegation_audit.actions.recover.repair import Repair
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.audit import Secret
+from delegation_audit.journal.model.signatures import approval_files
 from delegation_audit.journal.records import journal, layout
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import Place, is_inside
@@ -77,8 +78,11 @@ def purge(named: Named) -> Masked:
     plan = _Plan(named)
     with lock.locked(path_of(plan.place)):
         search = UnsentSecrets(plan.repo, None)
-        found = plan.secrets(search)
-        plan.go_back(plan.kept().own, None)
+        found, own, published = plan.secrets(search), plan.kept().own, _published(plan.repo, plan.place)
+        _refuse_if_behind(plan, published)
+        if not found and not any(any(search.in_history(copy)) for copy in (own, published) if copy):
+            raise Refused(f"nothing was purged: no secret was found in {plan.place.name}. Is LEAKED_SECRET exported?")
+        plan.go_back(own, None)
         changed = plan.mask(search, found)
         kept, judged = plan.kept(), plan.judged()
         draft = kept.draft(judged, adopt=True)
@@ -149,6 +153,18 @@ def _published(repo: Repo, place: Place) -> Checkpoint | None:
     views = [*([RefView.of_remote(repo, remote)] if remote else []), RefView(repo, (f"{FETCHED}*/",))]
     copies = (copy for view in views for copy in checkpoint_refs.checkpoints_of(view, [place.name]))
     return next((copy for copy in copies if copy.tail == tail), None)
+
+
+def _refuse_if_behind(plan: _Plan, published: Checkpoint | None) -> None:
+    """A purged checkpoint replaces the published one, so it must have all of that one's events and signatures."""
+    ours, theirs = afresh(plan.place), checkpoint_refs.open_checkpoint(plan.repo, published) if published else None
+    if theirs is None:
+        return
+    if len(lines_of(ours)) < len(lines_of(theirs)) or approval_files(theirs).keys() - approval_files(ours).keys():
+        raise Refused(
+            f"nothing was purged: the published {ours.name} has records that this copy lacks. "
+            "Bring them in with `delegation-audit restore PLAN --from REMOTE`, and run this again"
+        )
 
 
 def _refuse_to_lose(plan: _Plan, own: Checkpoint | None, base: str | None) -> None:

@@ -49,24 +49,35 @@ def _named(judge: Judge, standings: list[TaskStanding], task: str) -> Delivery:
 
 
 def tasks_to_drop(judge: Judge, named: Sequence[str]) -> list[Delivery]:
-    """The submitted tasks whose work has since left the branch. Landing would spend them for nothing."""
+    """The submitted tasks whose work has since left the branch. Landing would spend them for nothing.
+
+    Their plan then cannot finish, so the tasks that only went along to finish it are dropped too.
+    """
     kept = [delivery for delivery in judge.account.requirement.deliveries if delivery.gap is not Gap.LANDED]
     taken_out = paths_taken_out(judge, {delivery.submission for delivery in kept if delivery.submission})
-    dropped = []
-    for delivery in list(kept):
-        gone = taken_out.get(delivery.submission or "")
-        if not gone or delivery.task.id in named:
-            continue
-        others = [other for other in kept if other is not delivery]
-        paths = sorted([*gone, *delivery.paths, *delivery.shared])
-        by_others = {path for other in others for path in covered(other, judge, paths)}
-        is_needed = not by_others.issuperset(delivery.paths + delivery.shared) or delivery.name in prerequisites_of(
-            others
-        )
-        if not is_needed and not by_others.issuperset(covered(delivery, judge, gone)):
-            dropped.append(delivery)
-            kept = others
+    dropped: list[Delivery] = []
+
+    def has_lost_its_work(delivery: Delivery, others: list[Delivery]) -> bool:
+        gone = covered(delivery, judge, taken_out.get(delivery.submission or "", []))
+        of_others = {path for other in others for path in covered(other, judge, sorted(gone))}
+        return bool(gone) and (not delivery.paths or not of_others.issuperset(gone))
+
+    def went_along(delivery: Delivery, _: list[Delivery]) -> bool:
+        return delivery.grant.is_complete and any(other.grant.plan == delivery.grant.plan for other in dropped)
+
+    for is_spare in (has_lost_its_work, went_along):
+        for delivery in sorted(kept, key=lambda delivery: not delivery.is_checked)[::-1]:  # the last, unchecked first
+            others = [other for other in kept if other is not delivery]
+            if delivery.task.id not in named and not _is_needed(delivery, others) and is_spare(delivery, others):
+                dropped.append(delivery)
+                kept = others
     return dropped
+
+
+def _is_needed(delivery: Delivery, others: Sequence[Delivery]) -> bool:
+    """Whether a task has a path that none of the others has, or one of them can land only with it."""
+    of_others = {path for other in others for path in other.paths + other.shared}
+    return not of_others.issuperset(delivery.paths + delivery.shared) or delivery.name in prerequisites_of(others)
 
 
 def covered(delivery: Delivery, judge: Judge, paths: list[str]) -> list[str]:

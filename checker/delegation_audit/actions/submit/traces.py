@@ -1,6 +1,7 @@
 """What a clone remembers of work that the checked-out branch does not have."""
 
 import math
+import os
 import re
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.system.git import pathspecs
 from delegation_audit.system.git.current_branch import uncommitted
 from delegation_audit.system.git.repo import Commit, Repo, sides_in
+from delegation_audit.system.git.worktrees import list_worktrees
 from delegation_audit.trust.require import Delivery, is_among_submissions
 
 _MOST_REFLOG_ENTRIES = 1000
@@ -52,7 +54,7 @@ def find_traces(judge: Judge, of_own_tasks: Callable[[list[str]], Collection[str
     `of_own_tasks` gives those of some sorted paths that the tasks of the change have.
     """
     repo, target, changes = judge.repo, judge.old or "HEAD", judge.update.changes
-    traces = [Trace(math.inf, path, "has changes that are not committed") for path in uncommitted(repo)]
+    traces = list(_not_committed(repo))
     # What this very branch has put back counts whatever its date.
     history = _traces_in(repo, repo.commits(["HEAD", f"^{target}"], "--no-merges"))
     put_back = sorted({trace.path for trace in history} - changes.keys())
@@ -81,11 +83,29 @@ def _traces_in(repo: Repo, commits: Sequence[Commit], unless: Mapping[str, str] 
 
 
 def _other_tips(repo: Repo, target: str) -> set[str]:
-    """The tips of the stash and of the branches that the target and HEAD lack, but for this branch's pushed copies."""
+    """The tips of the branches and worktrees that the target and HEAD lack, but for this branch's pushed copies."""
     options = f"--no-merged={target}", "--no-merged=HEAD", "--format=%(objectname) %(refname)"
-    rows = repo.text("for-each-ref", *options, "refs/heads/", "refs/remotes/", "refs/stash").splitlines()
+    rows = (
+        row.partition(" ") for row in repo.text("for-each-ref", *options, "refs/heads/", "refs/remotes/").split("\n")
+    )
     pushed_copy = re.compile("refs/remotes/[^/]+/" + re.escape(repo.branch.removeprefix("refs/heads/")))
-    return {tip for tip, ref in map(str.split, rows) if not pushed_copy.fullmatch(ref)}
+    detached = {worktree.head for worktree in list_worktrees(repo) if worktree.head and not worktree.branch}
+    return detached | {tip for tip, _, ref in rows if tip and not pushed_copy.fullmatch(ref)}
+
+
+def _not_committed(repo: Repo) -> Iterator[Trace]:
+    """The changes in each worktree, and in the stash."""
+    for worktree in list_worktrees(repo):
+        for path in uncommitted(Repo(worktree.path)):
+            file = f"{worktree.path}/{path}"
+            changed_at = os.lstat(file).st_ctime if os.path.lexists(file) else math.inf
+            yield Trace(changed_at, path, f"has changes that are not committed, in {worktree.path}")
+    entries = repo.text("rev-list", "--walk-reflogs", "refs/stash", "--").split() if repo.resolve("refs/stash") else []
+    for stash in filter(None, map(repo.commit, entries)):
+        # Its first parent is the commit that it was made on, and a third holds the untracked files.
+        paths = list(repo.path_changes(repo.tree(next(iter(stash.parents), None)).id, stash.tree))
+        paths += [path for untracked in stash.parents[2:] for path in repo.files_in(untracked)]
+        yield from (Trace(repo.objects.committed_at(stash.id), path, "has changes in the stash") for path in paths)
 
 
 def _started(replay: Replay, task: str) -> float:

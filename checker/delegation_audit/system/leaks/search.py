@@ -44,7 +44,7 @@ class LeakSearch:
     def __init__(self, variables: Collection[str] = (), public: bytes = b"") -> None:
         """`variables` are secret whatever their names. A secret that the text `public` has is none."""
         self._values = own_values(variables)
-        self._public: set[bytes] = set()
+        self._public: set[bytes] = set()  # `_spans` leaves these out, so there are none while it finds them
         self._public = {public[start:end] for start, end, _ in self._spans(public)}
 
     def scan(self, chunks: Iterable[bytes], seen: set[int] | None = None) -> Iterator[Secret]:
