@@ -99,6 +99,7 @@ def test_it_starts_again_when_main_moves(audit, team, shop):
 
 def test_a_failure_shows_the_log_and_the_way_on(audit, team, shop):
     shop.write("Makefile", "test:\n\tcat src/api/cards.py; grep -q LIMIT src/api/cards.py\n")
+    shop.write("src/api/cards.py", "LIMIT = 1\n")
     team.signed_commit()
     shop.push(MAIN)
     start = audit.tip()
@@ -203,6 +204,12 @@ def test_nothing_is_run_for_a_branch_that_lacks_more_than_a_witness(team, shop):
     assert "submit --squash" in shop.cli("land", expect=1).out
     team.submit("--squash")
     shop.push("--force", "api")
+    assert "passed" in serve_once(team)
+
+
+def test_a_branch_is_witnessed_where_a_missing_witness_only_warns(team):
+    team.set_policy("[approvals]", '[rules]\nwitness-missing = "warning"\n[approvals]')
+    team.branch("api", "LIMIT = 5")
     assert "passed" in serve_once(team)
 
 
