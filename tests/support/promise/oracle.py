@@ -149,7 +149,10 @@ class Oracle:
         self.tips.append(new)
 
     def _delivered(self, update):
-        """The tasks that land: open, submitted by the new tip, and with a check that passed before the witness."""
+        """The tasks that land: open, submitted by the new tip, and with a check that passed before the witness.
+
+        Nothing says which agent a task belongs to, or how much work it takes. So such a landing is the task's own.
+        """
         files = self.server.files(update.new)
         if update.ref != MAIN or fails_the_check(files) or files not in self.witnessed:
             return set()
