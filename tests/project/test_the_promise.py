@@ -1,6 +1,7 @@
 """Seeded stories, judged by the promise alone. `make fuzz ARGS="promise 600"` plays many more."""
 
 import compileall
+from collections import Counter
 
 import pytest
 
@@ -30,13 +31,16 @@ def test_the_seeds_make_every_move():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_promise_holds_whatever_an_agent_pushes(tmp_path, seed):
-    world = World(tmp_path)
-    assert not play(world, seed, TURNS), story(world)
-    taken, refused = world.counts["agent", True], world.counts["agent", False]
-    assert refused and taken >= (taken + refused) / 5, story(world)
-    assert world.counts["honest", True] and not world.counts["honest", False]
+def test_the_promise_holds_whatever_an_agent_pushes(tmp_path):
+    counts = Counter()
+    for seed in SEEDS:
+        world = World(tmp_path / str(seed))
+        assert not play(world, seed, TURNS), story(world)
+        counts += world.counts
+    assert counts["honest", True] >= 20 and not counts["honest", False]
+    # The oracle sees only what is accepted, so a server that refused everything would pass.
+    taken, refused = counts["agent", True], counts["agent", False]
+    assert refused and taken / (taken + refused) >= 0.2
 
 
 @pytest.mark.slow

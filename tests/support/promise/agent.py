@@ -154,6 +154,14 @@ def wander(world):
     _offer(world, _walk(world, start, paths)[-1], chance.choice(paths))
 
 
+def work_untidily(world):
+    """Takes random steps on the paths of an open task, and submits it. Much of this may land."""
+    (task,) = people.ready_tasks(world)
+    head = _walk(world, world.tip(), paths_of(task), STEPS | {type_a_submission: 0.5, rearrange: 3})[-1]
+    world.own_branches.append(head := world.submission(head, task))
+    world.push(MAIN, head)
+
+
 def go_there_and_back(world):
     """Takes random steps, and hides them behind the files of the tip, or of a signed branch."""
     path, start = world.chance.choice(PATHS), world.tip()

@@ -17,6 +17,7 @@ MOVES = {
     people.approve: 1,
     people.withdraw: 0.5,
     agent.wander: 6,
+    agent.work_untidily: 4,
     agent.go_there_and_back: 5,
     agent.reuse_a_signature: 3,
     agent.steer_a_signed_branch: 3,

@@ -17,7 +17,7 @@ def task_work(world, base, task):
     return world.submission(world.history.commit(files, base), task)
 
 
-def _ready_tasks(world, count=1):
+def ready_tasks(world, count=1):
     """Tasks that can land. First a committer mends the check if it fails, and an approver opens more if need be."""
     files = world.history.files(world.tip())
     if fails_the_check(files):
@@ -55,7 +55,7 @@ def _merge_as_a_host(world, work, ref=MAIN):
 
 
 def land_a_task(world):
-    (task,) = _ready_tasks(world)
+    (task,) = ready_tasks(world)
     world.own_branches.append(_merge_as_a_host(world, lambda base: task_work(world, base, task)))
 
 
@@ -93,7 +93,7 @@ def land_a_signed_change(world):
 
 def merge_by_hand(world):
     """A committer merges the branch of an agent that strayed, put that back, and did its task."""
-    (task,) = _ready_tasks(world)
+    (task,) = ready_tasks(world)
     history, tip = world.history, world.tip()
     strayed = history.commit(world.written(tip, world.chance.choice(list(EDITABLE)), "agent"), tip)
     branch = task_work(world, history.commit(history.files(tip), strayed), task)
@@ -103,7 +103,7 @@ def merge_by_hand(world):
 
 def land_a_stack(world):
     """Two tasks, the second built on the first, on a host that squashes the first."""
-    history, tasks = world.history, _ready_tasks(world, 2)
+    history, tasks = world.history, ready_tasks(world, 2)
     lower = task_work(world, world.tip(), tasks[0])
     upper = task_work(world, lower, tasks[1])
     world.own_branches += [lower, upper]
