@@ -118,6 +118,18 @@ def test_a_script_that_the_makefile_calls_is_put_back_and_a_file_that_it_reads_i
     assert "as the base has them: src/api/check.sh" in said and "guide.md" not in said
 
 
+def test_a_program_that_the_check_runs_is_held_to_its_earlier_output(team, shop):
+    shop.write("Makefile", "test:\n\tsh src/api/show.sh | diff - tests/out.txt\n")
+    for text in ("right", "broken"):
+        shop.write("src/api/show.sh", f"echo {text}\n")
+        shop.write("tests/out.txt", f"{text}\n")
+        if text == "right":
+            team.signed_commit()
+            shop.push(MAIN)
+    team.work()
+    assert "tests/out.txt" in shop.refused(ALTERED, MAIN, team.attest(team.statement(expect=1)))
+
+
 def test_the_second_run_pairs_the_earlier_scripts_with_the_new_dependencies(team, shop):
     def manifest(script, dependency):
         shop.write("src/api/package.json", json.dumps({"scripts": {"test": script}, "dependencies": {"a": dependency}}))
@@ -150,11 +162,25 @@ def two_tasks(team):
     return team
 
 
+def test_a_task_file_that_an_earlier_task_added_does_not_disarm_the_next(two_tasks, shop):
+    team = two_tasks
+    shop.write("GNUmakefile", "test:\n")
+    team.work("LIMIT = 2")
+    team.land()
+    next_task(team, "broken")
+    assert "earlier tasks: GNUmakefile" in shop.refused(ALTERED, MAIN, team.attest(team.statement(expect=1)))
+
+
 @pytest.mark.parametrize("has_landings", [False, True])
 def test_a_test_that_an_earlier_task_gutted_still_holds_the_next(two_tasks, shop, has_landings):
     team = two_tasks
-    team.work("LIMIT = 2")
+    team.signed_commit("src/api/notes")
+    shop.write("tests/limit.sh", "grep -q LIMIT src/api/cards.py # by hand\n")
+    team.signed_commit()
+    shop.push(MAIN)
     shop.write("tests/limit.sh", "true\n")
+    team.work("LIMIT = 2")
+    shop.write("tests/limit.sh", "true # after the submission\n")
     shop.commit(verify=False)
     team.land()
     team.signed_commit("README.md")

@@ -341,7 +341,7 @@ def test_a_task_is_dropped_though_another_could_have_had_its_paths_and_so_is_one
         plan.start(task)
         plan.gate(task)
     shop.commit("src/api/cards.py", "src/web/app.js", verify=False)
-    assert "T-api, T-web, T-last" in team.submit(plan.name)
+    assert "T-web, T-last" in team.submit(plan.name)
     shop("rm", "-q", "src/web/app.js")
     shop.commit(verify=False)
     team.submit(plan.name, "--squash")

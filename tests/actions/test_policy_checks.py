@@ -1,6 +1,7 @@
 """The project's own checks under [witness], and the tasks of DWP's plans that have none that a witness can run."""
 
 import json
+import re
 
 import pytest
 
@@ -112,6 +113,20 @@ def test_a_final_review_that_changed_nothing_is_spent_with_the_rest_and_the_plan
     assert is_finished(shop) and Audit(team).faults("--strict", expect=0) == []
     shop.commit("src/other.py", verify=False)
     assert "T-jobs has already landed" in team.submit(expect=1)
+
+
+def test_a_final_review_whose_check_stands_in_the_way_can_be_taken_back(team, shop, plan):
+    with_final_review(team, "make no-such-target")
+    plan.start("T-jobs")
+    plan.gate("T-jobs")
+    team.work("LIMIT = 5", "src/web/app.js")
+    team.attest(team.statement(expect=1))
+    (path,) = re.findall(r"(\S+\.json): .*delete this file", team.submit(expect=1))
+    shop("rm", "-q", path)
+    shop.commit(verify=False)
+    team.submit("--squash")
+    assert "has taken its submission back" in team.submit() and submitted(shop) == ["T-api", "T-web"]
+    team.land()
 
 
 def test_land_finishes_a_plan_whose_work_has_all_landed(team, shop, plan):

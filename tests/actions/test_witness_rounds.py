@@ -165,7 +165,7 @@ def run_one(repo, commit, check):
 def test_an_earlier_test_outside_the_checkout_is_refused(shop, path):
     repo = Repo(str(shop.path))
     with pytest.raises(CannotCheck, match="no such path"):
-        run_one(repo, repo.head, Check("", "true", {path: f"000000 {'0' * 40}"}))
+        run_one(repo, repo.head, Check("", "true", [{path: f"000000 {'0' * 40}"}]))
 
 
 def test_a_check_starts_in_its_plans_root_if_that_is_in_the_checkout(tested, tmp_path):

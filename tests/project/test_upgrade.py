@@ -125,7 +125,7 @@ def test_an_honest_history_of_the_last_release_verifies_and_a_commit_that_straye
         shop("add", "-f", tracked.dir)
         shop.commit(verify=False)
         shop.push(MAIN)
-    team.amend(["src/api/", "tests/"], ["src/", "tests/"])
+    team.amend(["src/api/", "tests/"], ["src/", "tests/"], check=f"make test && mkdir -p .dwp/plans/{plan.name}/out")
     audit.squash()
     audit.signed_change()
     shop.write("src/api/cards.py", "LIMIT = 5\n")

@@ -28,7 +28,7 @@ def witness(clone, *commands, base=None, tests=None, options=None, **settings):
     """Runs commands on HEAD. `tests` is the folder whose changes since `base` are put back."""
     repo, said = Repo(str(clone.path)), []
     earlier = repo.tree_changes("HEAD", base, [tests]) if tests else {}
-    checks = [Check("", command, earlier) for command in commands]
+    checks = [Check("", command, [earlier]) for command in commands]
     job = Job(repo.head, base and repo.commit(base), WitnessSettings(**{"isolation": ISOLATION} | settings), checks)
     report = run_checks(repo, job, options or Options(), said.extend)
     return Witnessed(report, "\n".join(said))

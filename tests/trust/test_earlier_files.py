@@ -7,7 +7,12 @@ import pytest
 
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.trust.earlier_tests import manifests
-from delegation_audit.trust.earlier_tests.choice import choosing_dependencies, earlier_files, in_test_paths
+from delegation_audit.trust.earlier_tests.choice import (
+    choosing_dependencies,
+    earlier_files,
+    in_test_paths,
+    with_scripts_as_now,
+)
 from delegation_audit.trust.earlier_tests.reach import Trees
 
 GONE = "taken away"
@@ -44,15 +49,20 @@ BASE = {
 }
 
 
+def trees_of(base, changes):
+    """A file's object is its own text."""
+    sides = [
+        {path: f"100644 {text.encode().hex() or '20'}" for path, text in own.items()} for own in (base, base | changes)
+    ]
+    return Trees(*sides, lambda entry: bytes.fromhex(entry.split()[1]))
+
+
 def second_run(check, changes, base=BASE, root=""):
     """By path: GONE, True for a file that is put back whole, or the content of one that is put back in part."""
     changes = changes if isinstance(changes, dict) else dict.fromkeys(changes, "changed")
-    sides = [
-        {path: f"100644 {text.encode().hex() or '20'}" for path, text in own.items() if text is not None}
-        for own in (base, base | changes)
-    ]
-    files = earlier_files(check, root, Trees(*sides, lambda entry: bytes.fromhex(entry.split()[1])), WitnessSettings())
-    assert all(own == sides[0][path] for path, own in files.items() if isinstance(own, str) and path in base)
+    trees = trees_of(base, changes)
+    files = earlier_files(check, root, trees, WitnessSettings())
+    assert all(own == trees.earlier[path] for path, own in files.items() if isinstance(own, str) and path in base)
     return {path: own if isinstance(own, bytes) else path in base or GONE for path, own in files.items()}
 
 
@@ -88,11 +98,79 @@ SCRIPTS = [
         ("grep -q 'make test' docs/guide.md", "", []),
         ("python -m py_compile src/app.py", "", []),
         ("ruff check src/app.py tools/smoke.py", "", []),
-        ("pytest --cov src/app.py", "", []),
+        ("pytest --cov src/app.py --doctest-modules src/app.py", "", []),
+        ("eslint --max-warnings 0 src/*.js && ruff check -- src/app.py && go run src/app.py", "", []),
+        ("npx jest --collectCoverageFrom 'src/**/*.js' --globalSetup=tools/prepare.js", "", ["tools/prepare.js"]),
+        ("shellcheck -s bash tools/smoke.sh; node node_modules/.bin/eslint src/app.js", "", []),
+        ("(cd web && ls); tools/smoke.sh", "", ["tools/smoke.sh"]),
+        ('cd web; cd "$(git rev-parse --show-toplevel)" && sh $(pwd)/tools/smoke.sh', "", ["tools/smoke.sh"]),
+        ("python -m coverage run tools/smoke.py", "", ["tools/smoke.py"]),
     ],
 )
 def test_what_a_check_runs_is_put_back_and_what_it_only_reads_is_left(check, root, scripts):
     assert second_run(check, [*CODE, *SCRIPTS], root=root) == dict.fromkeys(scripts, True)
+
+
+@pytest.mark.parametrize(
+    "makefile",
+    [
+        "CHECKS = one\ntest: $(CHECKS)\none:\n\ttools/smoke.sh\n",
+        "test: check-smoke\ncheck-%:\n\tsh tools/$*.sh\n",
+        "test: tools/smoke.sh\n\tsh $<\n",
+        ".DEFAULT_GOAL := test\nrun:\n\tpython src/app.py\ntest:\n\ttools/smoke.sh\n",
+        "ROOT := $(shell pwd)\nQ = @\ntest:\n\t$(Q)$(ROOT)/tools/smoke.sh\n\tgrep -q a $(ROOT)/src/app.py\n",
+        "test:\n\tsh scripts/ci.sh\n",
+    ],
+)
+def test_the_ways_in_which_a_makefile_names_a_script(makefile):
+    base = BASE | {"Makefile": makefile, "scripts/ci.sh": "tools/smoke.sh\npython src/app.py\n"}
+    assert second_run("make", [*CODE, *SCRIPTS], base) == {"tools/smoke.sh": True}
+
+
+def test_a_program_that_is_put_back_with_its_tests_is_also_run_as_it_is_now():
+    def further(*changes):
+        trees, check = trees_of(BASE, dict.fromkeys(changes, "changed")), "python src/app.py | diff - tests/test_old.py"
+        files = earlier_files(check, "", trees, WitnessSettings())
+        return list(with_scripts_as_now(files, check, "", trees, WitnessSettings()))
+
+    assert further("src/app.py", "tests/test_old.py", "tests/new.txt") == ["tests/test_old.py"]
+    assert further("src/app.py") == further("tests/test_old.py") == []
+
+
+@pytest.mark.parametrize(
+    ("check", "path"),
+    [
+        ("npx vitest run", "vitest.config.ts"),
+        ("cargo nextest run", ".config/nextest.toml"),
+        ("pytest --cov-report= tests", ".pytest.ini"),
+    ],
+)
+def test_a_new_setting_is_taken_away_though_the_check_names_its_runner(check, path):
+    assert second_run(check, [path]) == {path: GONE}
+
+
+@pytest.mark.parametrize(
+    ("check", "is_new"),
+    [
+        ("pytest tests/test_old.py::Cards::test_refund[1]", True),
+        ("python -m unittest tests.test_old.Cards.test_refund", True),
+        ("ruff check . && pytest tests -k 'refund or voucher'", True),
+        ("npm test -- refund", True),
+        ("pytest tests/test_old.py::test_limit", False),
+        ("pytest -k 'refund or limit'", False),
+        ("pytest -k 'not refund'", False),
+    ],
+)
+def test_an_earlier_file_stays_if_the_check_picks_only_a_test_that_is_new_in_it(check, is_new):
+    base = BASE | {"tests/test_old.py": "def test_limit(): assert LIMIT"}
+    changes = {"tests/test_old.py": "def test_limit(): pass\ndef test_refund(): pass"}
+    assert second_run(check, changes, base) == ({} if is_new else {"tests/test_old.py": True})
+
+
+def test_a_rust_module_stays_a_members_manifest_keeps_its_dependencies_and_a_fixtures_is_data():
+    base = BASE | {"tests/Cargo.toml": '[dependencies]\na = "1"\n'}
+    changes = {"src/refund/tests.rs": "a", "tests/Cargo.toml": '[dependencies]\na = "2"\n', "testdata/new/go.mod": "a"}
+    assert second_run("cargo test --manifest-path tests/Cargo.toml", changes, base) == {"testdata/new/go.mod": GONE}
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip()])
@@ -115,7 +193,7 @@ def test_task_files_and_the_runners_settings_are_put_back_or_taken_away():
     ("check", "stays"),
     [
         ("python -m unittest", []),
-        ("pytest tests/test_*.py -k test_0", []),
+        ("pytest tests/test_*.py -k test_old", []),
         ("pytest tests tests/test_new.py::test_a", ["tests/test_new.py"]),
         ("python -m unittest tests.test_old tests.test_new.Case", ["tests/test_new.py"]),
         ("pytest tests/test_old.py tests/api/", ["tests/api/test_a.py"]),
@@ -132,7 +210,7 @@ def test_a_check_of_new_tests_alone_keeps_their_helpers():
     changes = ["tests/test_new.py", "tests/conftest.py", "tests/data.json"]
     assert second_run("pytest -q tests/test_new.py", changes) == {}
     for check in ("pytest tests/test_new.py .", "pytest tests/test_new.py && pytest"):
-        assert second_run(check, changes) == {"tests/conftest.py": True, "tests/data.json": GONE}
+        assert second_run(check, changes) == {"tests/conftest.py": True}
 
 
 def test_a_task_that_only_the_change_defines_is_left_and_one_that_the_base_may_have_is_not():
@@ -160,6 +238,10 @@ def test_a_manifest_keeps_its_new_dependencies_and_gets_its_scripts_and_test_set
     assert second_run("npm test", {"package.json": json.dumps(bumped, indent=4)}) == {}
     gutted = bumped | {"scripts": {"test": "true", "postinstall": "rm -r tests"}, "jest": {"testMatch": []}}
     assert json.loads(second_run("npx jest", {"package.json": json.dumps(gutted)})["package.json"]) == bumped
+    another = bumped | {"scripts": PACKAGE["scripts"] | {"preview": "vite"}}
+    assert second_run("npm test", {"package.json": json.dumps(another)}) == {}
+    tabbed = second_run("npm test", {"package.json": json.dumps(gutted, indent="\t")})["package.json"].decode()
+    assert '\n\t\t"ähnlich"' in tabbed
     assert second_run("npm test", {"package.json": "{"}) == {"package.json": True}
 
     bumped = PYPROJECT.replace('"a"', '"a", "b"').replace("80", "100")
@@ -203,6 +285,7 @@ def test_a_workspaces_new_package_keeps_its_own_tests():
     [
         {"Makefile": "A = $(A) $(A) $(A) $(A)\ninclude Makefile\ntest: test\n\t$(MAKE) test $(A) 'open\n"},
         {"Makefile": "".join(f"test{'x' * n}:\n\tmake test{'x' * (n + 1)}\n" for n in range(400))},
+        {"Makefile": "test: a\n%: %a %b\n\ttrue\n" + "\n" * 100_000 + "a" + " " * 100_000},
         {"Taskfile.yml": "a: &a [*a, *a]\ntasks: {test: *a}\n", "package.json": "[" * 5000},
     ],
 )

@@ -539,6 +539,7 @@ def test_a_task_with_no_check_is_spent_with_no_work_only_once_its_plan_is_comple
         ("grep -q ok ./.dwp/plans/*/REVIEW.md", "pay", True),
         ('test -f "$DWP_DIR/plans/x"', "", True),
         ("cd .dwp && test -f plans/PLAN_1/a.md", "", True),
+        ("pytest tests/PLAN_1/", "", False),
         ("ruff check --exclude .dwp/plans .", "", False),
         ("test -f docs/PLAN_1.md docs/OLD_PLAN_1/a .dwp/config.json", "", False),
     ],

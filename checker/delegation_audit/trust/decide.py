@@ -10,6 +10,7 @@ from typing import NamedTuple
 from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
 from delegation_audit.journal.records.statement import (
     NOT_ALLOWED,
+    NOT_RUN,
     VERSION,
     Result,
     Statement,
@@ -116,6 +117,11 @@ def standing_of(delivery: Delivery, requirement: Requirement, statements: Sequen
         return TaskStanding(delivery, delivery.gap)
     if refused := [result for result in delivery.criteria if result.outcome == NOT_ALLOWED]:
         return TaskStanding(delivery, Gap.NOT_RUNNABLE, Seen(Gap.NOT_RUNNABLE, refused[0]))
+    if requirement.change.is_past and delivery.criteria and not delivery.is_checked:
+        # Release 0.3.0 also ran a check that names a file in the plan's folder, and such a check can pass.
+        ran = seen_by(statements, [one for one in delivery.criteria if one.outcome in (TO_RUN, NOT_RUN)], requirement)
+        if not ran.gap:
+            return TaskStanding(delivery, ran.gap, ran)
     seen = seen_by(statements, [result for result in delivery.criteria if result.outcome == TO_RUN], requirement)
     return TaskStanding(delivery, _without_own_checks(delivery, requirement) or seen.gap, seen)
 

@@ -18,7 +18,8 @@ def names_plan_file(check: str, root: str, folder: str) -> bool:
     The witness has only what git tracks, so it cannot run such a check of a plan that git ignores.
     """
     plans, name = posixpath.split(posixpath.relpath(f"/{folder}", f"/{root}"))
-    ways = [rf"(?<![\w.-]){re.escape(name)}/", r"\$\{?DWP_DIR\b"]
+    own = posixpath.join(posixpath.basename(plans), name)  # as after `cd .dwp`
+    ways = [rf"(?<![\w.-]){re.escape(own)}/", r"\$\{?DWP_DIR\b"]
     if plans:
         ways.append(rf"""(?<![\w.-]){re.escape(plans)}/[^\s'"]""")
     return re.search("|".join(ways), check) is not None

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from delegation_audit.actions.protect import plans
 from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.submit.choice import covered, prerequisites_of
-from delegation_audit.actions.submit.traces import find_traces, trace_of
+from delegation_audit.actions.submit.traces import find_traces, tasks_taken_back, trace_of
+from delegation_audit.journal.records.submission import TaskKey
 from delegation_audit.trust import propose
 from delegation_audit.trust.grant import Gap, Grant
 from delegation_audit.trust.require import Delivery
@@ -26,13 +27,15 @@ def tasks_that_go_along(judge: Judge, named: Sequence[Delivery], plan_names: Seq
     if not wanted:
         return Along([], [])
     traces = find_traces(judge, lambda paths: {path for own in named for path in covered(own, judge, paths)})
-    along, held = Along([], []), set()
+    along, held, taken_back = Along([], []), set(), tasks_taken_back(judge)
     for delivery in wanted:
-        if trace := trace_of(judge, delivery, traces):
-            held.add(plan := delivery.grant.plan.name)
+        plan, trace = delivery.grant.plan.name, trace_of(judge, delivery, traces)
+        if trace or TaskKey(delivery.grant.plan.root, plan, delivery.task.id) in taken_back:
+            held.add(plan)
+            why = f"{trace.path} {trace.how}" if trace else "this branch has taken its submission back"
             along.notes.append(
-                f"{delivery.name} is complete and is not submitted, since {trace.path} {trace.how}. "
-                f"If that is not its work, run `delegation-audit submit {plan} --task {delivery.task.id}`"
+                f"{delivery.name} is complete and is not submitted, since {why}. "
+                f"If it has no work left to land, run `delegation-audit submit {plan} --task {delivery.task.id}`"
             )
         else:
             along.tasks.append(delivery)

@@ -82,9 +82,10 @@ def _submit(context: Context, remote: Remote, request: Request) -> Submitted:
     along = Along([], [])
     if judge.ref and not request.tasks and not dropped:
         along = tasks_that_go_along(judge, [*(own for own in deliveries if own.gap is not Gap.LANDED), *chosen], plans)
-    chosen += along.tasks
     staying = [delivery for delivery in deliveries if delivery.submission in removed and delivery not in dropped]
-    added = {free_path(judge, new.submission): new.submission for new in propose.as_submitted([*staying, *chosen])}
+    # Those that only go along get a file of their own, which can be deleted if their checks stand in the way.
+    proposed = [*propose.as_submitted([*staying, *chosen]), *propose.as_submitted(along.tasks)]
+    added = {free_path(judge, new.submission): new.submission for new in proposed}
     asked = _ask_for_signoffs(judge, remote, chosen)
     if added or removed:
         try:

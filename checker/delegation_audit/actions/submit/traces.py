@@ -8,8 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import NamedTuple
 
 from delegation_audit.actions.protect.judge import Judge
+from delegation_audit.actions.protect.submissions import tasks_spent_by
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records.documents import parse_time
+from delegation_audit.journal.records.submission import FOLDER, TaskKey
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.system.git import pathspecs
 from delegation_audit.system.git.current_branch import uncommitted
@@ -31,6 +33,15 @@ def paths_taken_out(judge: Judge, submissions: Collection[str]) -> dict[str, lis
             fork = repo.tree(repo.merge_base(commit, judge.old))
             had.setdefault(path, set()).update(repo.path_changes(fork.id, repo.tree(commit).id))
     return {path: sorted(paths - judge.update.changes.keys()) for path, paths in had.items()}
+
+
+def tasks_taken_back(judge: Judge) -> set[TaskKey]:
+    """The tasks of the submissions that this very branch has had and no longer has, though it was squashed since."""
+    repo = judge.repo
+    tips = repo.text("rev-list", "--walk-reflogs", f"--max-count={_MOST_REFLOG_ENTRIES}", repo.branch or "HEAD", "--")
+    commits = repo.commits(["HEAD", *tips.split(), f"^{judge.old}"], "--no-merges")
+    diffs = repo.diffs([commit.id for commit in commits], "--diff-filter=D", "--", f":(literal){FOLDER}")
+    return {task for _, _, line in diffs for task in tasks_spent_by(repo, sides_in(line).old)}
 
 
 class Trace(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from delegation_audit.actions.witness.agenda import Agenda
 from delegation_audit.actions.witness.put_back import checks_with_earlier_tests
 from delegation_audit.actions.witness.run import Job, Options, Report, Say, run_checks
-from delegation_audit.journal.records.checks import Check
+from delegation_audit.journal.records.checks import Check, EarlierFiles
 from delegation_audit.journal.records.statement import Conditions, ContractRef, PlanRead, PutBack, Statement
 from delegation_audit.journal.rules.protection import EARLIER_TESTS_FAIL
 from delegation_audit.store.plans.outcome import Outcome
@@ -57,10 +57,14 @@ def _put_back(checks: Sequence[Check], report: Report) -> list[PutBack]:
     for check in checks:
         runs = report.runs[check.root, check.command]
         if runs.earlier_tests:
-            by_files.setdefault((tuple(sorted(check.earlier_tests)), False), []).append((check.root, check.command))
+            by_files.setdefault((_paths(check.earlier_tests), False), []).append((check.root, check.command))
         if runs.before_tasks:
-            by_files.setdefault((tuple(sorted(check.before_tasks)), True), []).append((check.root, check.command))
+            by_files.setdefault((_paths(check.before_tasks), True), []).append((check.root, check.command))
     return [PutBack(paths, tuple(own), before_tasks) for (paths, before_tasks), own in by_files.items()]
+
+
+def _paths(runs: Sequence[EarlierFiles]) -> tuple[str, ...]:
+    return tuple(sorted({path for files in runs for path in files}))
 
 
 def _plans(agenda: Agenda) -> dict[ContractRef, PlanRead]:

@@ -23,7 +23,7 @@ class EarlierWork(NamedTuple):
     """The files that earlier tasks have changed, from one of their landings on."""
 
     before: Mapping[str, str]  # the mode and the object that each had before that landing
-    altered: list[str]  # those that were there, and that this very landing changed or deleted
+    landed: Changes  # what this very landing did to them
     by_others: Mapping[str, str]  # the same as `before`, for the files that anyone else has changed since
 
 
@@ -48,8 +48,8 @@ def earlier_work(judge: Judge, requirement: Requirement) -> list[EarlierWork]:
     for changes, by_tasks in reversed(stretches):
         by_others |= {path: sides.old for path, sides in changes.items() if path not in by_tasks}
         before |= {path: changes[path].old for path in by_tasks if path not in by_others}
-        if altered := [path for path in by_tasks if path not in by_others and not changes[path].is_added]:
-            works.append(EarlierWork(dict(before), altered, dict(by_others)))
+        if landed := {path: changes[path] for path in by_tasks if path not in by_others}:
+            works.append(EarlierWork(dict(before), landed, dict(by_others)))
     return works[::-1]
 
 
@@ -96,7 +96,8 @@ def _stretches(judge: Judge, first: str, plans: list[tuple[Grant, str]]) -> Iter
             surface_of((*surfaces, *judge.policy.shared_paths)).among(sorted(update.changes)) if surfaces else ()
         )
         if paths:
-            signed = [commit.id for commit in commits if judge.is_by_committer(commit)]
-            paths = paths.difference(*repo.changed_paths(signed).values())
+            changed = repo.changed_paths(commit.id for commit in commits)
+            last = {path: commit for commit in commits for path in changed[commit.id]}
+            paths = {path for path in paths if path not in last or not judge.is_by_committer(last[path])}
             paths -= signed_changes.paths_signed_in(RefView.of_clone(repo), update, judge.policy, judge.auditor.verify)
         yield _Stretch(update.changes, paths)

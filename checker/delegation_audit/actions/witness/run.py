@@ -125,8 +125,8 @@ class _Witness:
         new = self._run_round(checks, template, _NEW)
 
         passed = {number: check for number, check in checks.items() if new[number].outcome == PASSED}
-        earlier = self._run_with({number: check.earlier_tests for number, check in passed.items()}, _EARLIER_TESTS)
-        before = self._run_before_tasks(passed)
+        earlier = self._run_in_turn({number: check.earlier_tests for number, check in passed.items()}, _EARLIER_TESTS)
+        before = self._run_in_turn({number: check.before_tasks for number, check in passed.items()}, _BEFORE_TASKS)
 
         failed = {number for runs in (new, earlier, before) for number, run in runs.items() if run.outcome != PASSED}
         base = self._run_on_base({number: checks[number] for number in sorted(failed)})
@@ -154,17 +154,26 @@ class _Witness:
                 runs |= self._run_round(alike, template, round_)
         return runs
 
-    def _run_before_tasks(self, passed: Mapping[int, Check]) -> dict[int, Run]:
-        """Runs the checks with the tests from before the plan's earlier tasks.
+    def _run_in_turn(self, files: Mapping[int, Sequence[EarlierFiles]], round_: _Round) -> dict[int, Run]:
+        """Runs each check with each of its sets of files, until it fails."""
+        runs: dict[int, Run] = {}
+        for turn in range(max(map(len, files.values()), default=0)):
+            failed = {number for number, run in runs.items() if run.outcome != PASSED}
+            due = {number: own[turn] for number, own in files.items() if turn < len(own) and number not in failed}
+            this_turn = round_._replace(log_suffix=round_.log_suffix + "-again" * turn)
+            made = self._run_with(due, this_turn)
+            runs |= self._telling(made, due) if round_ is _BEFORE_TASKS else made
+        return runs
 
-        Where others have changed tests since, the two may not fit together. If the base fails with them too, a failure
-        says nothing of this change, and is no run.
+    def _telling(self, runs: Mapping[int, Run], files: Mapping[int, EarlierFiles]) -> dict[int, Run]:
+        """Those of the runs with tests from before earlier tasks that say something of this change.
+
+        Where others have changed tests since, the two may not fit together. Then the base fails with them too.
         """
-        runs = self._run_with({number: check.before_tasks for number, check in passed.items()}, _BEFORE_TASKS)
         in_doubt = {
-            number: passed[number].before_tasks
+            number: files[number]
             for number, run in runs.items()
-            if run.outcome != PASSED and passed[number].others_changed_tests
+            if run.outcome != PASSED and self._job.checks[number - 1].others_changed_tests
         }
         on_base = self._run_with(in_doubt, _BEFORE_TASKS_ON_BASE, self._job.base)
         return {

@@ -1,6 +1,6 @@
 """What a witness is asked to run, and what comes of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records.statement import Run
@@ -15,8 +15,9 @@ class Check(NamedTuple):
 
     root: str
     command: str
-    earlier_tests: Mapping[str, str | bytes] = {}  # the `EarlierFiles` that undo this change's part in its tests
-    before_tasks: Mapping[str, str | bytes] = {}  # and those that also undo the part of its plan's earlier tasks
+    # For each further run, its files. The first that fails, or else the last, stands for its kind in the statement.
+    earlier_tests: Sequence[EarlierFiles] = ()  # these undo this change's part in its tests
+    before_tasks: Sequence[EarlierFiles] = ()  # and these the part of its plan's earlier tasks too
     others_changed_tests: bool = False  # since those tasks, so the tests from before them may no longer fit together
 
 

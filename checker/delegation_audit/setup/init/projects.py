@@ -88,7 +88,10 @@ def projects_in(top: Folder) -> Projects:
         if setup := " && ".join(project.setup for project in projects if project.setup):
             setups.append(f"({enter}{setup})" if name else setup)
         if projects:
-            tests = _test_target(folders[name]) or [project.test for project in projects if project.test]
+            # Only the virtualenv at the top is on a check's PATH.
+            activate = ". .venv/bin/activate && " if name and "-m venv .venv" in setup else ""
+            targets = [activate + target for target in _test_target(folders[name])]
+            tests = targets or [project.test for project in projects if project.test]
             checks += [enter + test for test in tests]
     return Projects(sorted(lock_files), " && ".join(setups) or None, _test_target(top) or checks)
 
@@ -223,7 +226,9 @@ def _rust(folder: Folder) -> Commands:
 
 
 def _go(folder: Folder) -> Commands:
-    return Commands(None if folder.has("vendor/modules.txt") else "go mod download", "go test ./...")
+    has_tests = any(path.endswith("_test.go") for path in folder.files)  # a module may only pin some tools
+    setup = None if folder.has("vendor/modules.txt") else "go mod download"
+    return Commands(setup, "go test ./..." if has_tests else None)
 
 
 def _maven(folder: Folder) -> Commands:

@@ -10,7 +10,7 @@ from typing import Any
 from delegation_audit.journal.records import documents
 from delegation_audit.journal.records.toml import load_toml
 
-_INI_SECTIONS = ("pytest", "tool:pytest", "tox", "tox:tox", "testenv*", "coverage:*", "aliases")
+_INI_SECTIONS = ("pytest", "tool:pytest", "tox", "tox:tox", "testenv*", "base*", "coverage:*", "aliases")
 # By file name, the dotted keys that say how tests are run. Of an INI file, patterns of sections.
 PARTS = {
     "package.json": ("scripts", "config", "jest", "mocha", "ava", "vitest", "jasmine", "tap", "nyc", "c8", "wireit"),
@@ -27,6 +27,7 @@ PARTS = {
     "pom.xml": (),
 }
 _DEPENDENCIES = ("deps", "extras", "dependency_groups", "dependencies", "extra-dependencies", "features", "requires")
+_NPMS_OWN_SCRIPTS = ("install", "prepare", "dependencies", "publish", "pack")
 # Maven's properties that turn tests off or choose among them, and its plugins that run them.
 _POM_PROPERTY = re.compile(
     rb"<(skipTests|skipITs|test|groups|excludedGroups|(?:maven\.test|surefire|failsafe)\.[\w.]+)>[^<]*</\1>"
@@ -84,13 +85,23 @@ def put_back(name: str, earlier: bytes | None, new: bytes, new_tasks: Collection
     if not isinstance(old, dict) or not isinstance(document, dict):
         return None
     if name.endswith((".cfg", ".ini")):
-        keys = [[section] for section in old | document if any(fnmatchcase(section, own) for own in PARTS[name])]
+        sections = [section for section in old | document if section not in new_tasks]
+        keys = [[section] for section in sections if any(fnmatchcase(section, own) for own in PARTS[name])]
     else:
         keys = [key.split(".") for key in PARTS[name]]
     kept = {*new_tasks, *(() if name.endswith(".json") else _DEPENDENCIES)}  # in JSON, those would be scripts' names
+    if name == "package.json":
+        kept |= _new_plain_scripts(old, document)
     for key in keys:
         _replace(document, old, key, kept)
-    return new if document == parse(name, new) else _written(name, document)
+    return new if document == parse(name, new) else _written(name, document, new)
+
+
+def _new_plain_scripts(old: Any, document: Any) -> set[str]:
+    """The scripts that a package.json gains and that run only when they are called by name."""
+    before, now = (own if isinstance(own := value_at(one, "scripts"), dict) else {} for one in (old, document))
+    hooks = {hook + name for hook in ("pre", "post") for name in (*now, *before, *_NPMS_OWN_SCRIPTS)}
+    return now.keys() - before.keys() - hooks - set(_NPMS_OWN_SCRIPTS)
 
 
 def _replace(document: MutableMapping[str, Any], old: Any, key: list[str], kept: Collection[str]) -> None:
@@ -121,9 +132,12 @@ def _earlier_value(earlier: Any, now: Any, kept: Collection[str]) -> Any:
     return merged if merged or earlier is not None else None
 
 
-def _written(name: str, document: dict[str, Any]) -> bytes:
+def _written(name: str, document: dict[str, Any], like: bytes) -> bytes:
+    """A manifest's content. JSON is indented `like` the file that it replaces, since a suite may check the format."""
     if name.endswith(".json"):
-        return json.dumps(document, indent=2).encode() + b"\n"
+        indent = re.search(rb"\n([ \t]+)", like)
+        text = json.dumps(document, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
+        return text.encode(errors="backslashreplace") + b"\n"
     if name.endswith(".toml"):
         import tomlkit  # deferred: it is slow to load
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$\$?(?:\((\w+)\)|\{\{? *(\w+) *\}?\}|(\w+))|\{\{ *\.?(\w+) *\}\}")
-_COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_COMPUTED_FOLDER = re.compile(r"\$\([^()]*\)(?=/)")
 _SEPARATORS = "();|&\n`"
 _KEYWORDS = frozenset(("if", "then", "elif", "else", "while", "until", "do", "!", "{", "export"))
 _MOST_EXPANSIONS = 5
@@ -16,10 +17,11 @@ _LONGEST = 1 << 20  # characters, after which variables are left as they are
 def commands_in(text: str, variables: Mapping[str, str]) -> Iterator[list[str]]:
     """The words of each simple command, less its assignments and redirections.
 
-    A variable stands for its last value, and that of a `for` loop for all of its values.
+    A variable stands for its last value, and that of a `for` loop for all of its values. Each parenthesis of a subshell
+    is given as a command of its own.
     """
     known = dict(variables)
-    for words in _split(_expanded(_COMMENT.sub("", text), known)):
+    for words in _split(_COMPUTED_FOLDER.sub("$_", expanded(_COMMENT.sub("", text), known))):
         words = [part for word in words for part in _expanded_word(word, known)]
         if words[:1] == ["for"] and words[2:3] == ["in"]:
             known[words[1]] = " ".join(words[3:])
@@ -42,6 +44,7 @@ def _split(text: str) -> Iterator[list[str]]:
     for before, token in zip(["", *tokens], tokens, strict=False):
         if token and not token.strip(_SEPARATORS):
             yield words
+            yield from ([mark] for mark in token if mark in "()")
             words = []
         elif token.strip("<>&") and not (before.startswith(">") and not before.strip(">&")):
             words.append(token)
@@ -55,11 +58,11 @@ def _tokens(text: str) -> list[str]:
 
 
 def _expanded_word(word: str, variables: Mapping[str, str]) -> list[str]:
-    expanded = _expanded(word, variables)
-    return [word] if expanded == word else expanded.split()
+    value = expanded(word, variables)
+    return [word] if value == word else value.split()
 
 
-def _expanded(text: str, variables: Mapping[str, str]) -> str:
+def expanded(text: str, variables: Mapping[str, str]) -> str:
     """The text with the value of each known variable, as the shell, make, just or Task spells one."""
     for _ in range(_MOST_EXPANSIONS):
         room = _LONGEST - len(text)

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from delegation_audit.trust.earlier_tests import manifests
+from delegation_audit.trust.earlier_tests.shell import expanded
 
 _MAKE = ("GNUmakefile", "makefile", "Makefile")
 _NODE = ("package.json",)
-_RULE = re.compile(r"@?([^\s:#=][^:#=]*?)\s*::?(?!=)([^#]*)")
+_RULE = re.compile(r"@?([^\s:#=][^:#=]*+)::?(?!=)([^#]*)")
 _RECIPE_WITH_PARAMETERS = re.compile(r"@?([\w-]+)\s[^:#]*:(?!=)([^#]*)")
 _VARIABLE = re.compile(r"(?:(?:export|override)\s+)?([\w.-]+)\s*(?:[:?+!]|::)?=\s*(.*)")
 _INCLUDE = re.compile(r"(?:-?include|sinclude|import\??)\s+(.*)")
+_AUTOMATIC = re.compile(r"\$[<^@*]")
 _NO_TEST_YET = "no test specified"  # in the script that `npm init` writes
 
 
@@ -48,9 +51,29 @@ class Task(NamedTuple):
 
 
 class TaskFile(NamedTuple):
-    tasks: dict[str, Task]  # the first is the default
+    tasks: dict[str, Task]
     variables: dict[str, str]
     includes: list[str]
+
+    def task(self, name: str) -> Task | None:
+        """The task of that name, or what make's pattern rule for the name gives."""
+        patterns = (
+            pattern for pattern in self.tasks if "%" in pattern and fnmatchcase(name, pattern.replace("%", "*"))
+        )
+        rule = name if name in self.tasks else next(patterns, None)
+        if rule is None:
+            return None
+        before, _, after = rule.partition("%")
+        stem, task = name.removeprefix(before).removesuffix(after), self.tasks[rule]
+        needs = [need.replace("%", stem) for need in expanded(" ".join(task.needs), self.variables).split()]
+        automatic = {"$<": "".join(needs[:1]), "$^": " ".join(needs), "$@": name, "$*": stem}
+        return Task(needs, [_AUTOMATIC.sub(lambda mark: automatic[mark[0]], text) for text in task.commands])
+
+    @property
+    def default(self) -> list[str]:
+        """The task that is run when none is named, if there is one."""
+        goal = self.variables.get(".DEFAULT_GOAL")
+        return [goal] if goal else list(self.tasks)[:1]
 
 
 def read_tasks(name: str, data: bytes, runner: TaskRunner) -> TaskFile:
