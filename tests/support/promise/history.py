@@ -18,7 +18,7 @@ class History:
         self._clock = itertools.count(int(time.time()) - 10_000)
 
     def refs(self):
-        return {ref.name: str(ref.resolve().target) for ref in self.repo.references.iterator()}
+        return {name: str(self.repo.references[name].resolve().target) for name in sorted(self.repo.references)}
 
     def peel(self, name):
         return str(self.repo[name].peel(pygit2.Commit).id)
