@@ -31,8 +31,8 @@ def sign_tag(team, name, *target, key="dev"):
 
 
 def waive(server, said):
-    (fingerprint,) = set(re.findall(r"\b[0-9a-f]{16}\b", said))
-    server.cli("waive", fingerprint, "--reason", "Published by mistake")
+    for fingerprint in set(re.findall(r"\b[0-9a-f]{16}\b", said)):
+        server.cli("waive", fingerprint, "--reason", "Published by mistake")
 
 
 def hook(server, *lines, expect):

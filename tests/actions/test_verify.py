@@ -200,8 +200,7 @@ def test_a_side_with_a_policy_of_its_own_does_not_become_the_start(audit, team, 
     shop("commit", "-q", "--no-verify", "-m", "Side")
     merge = shop.text("commit-tree", "-m", "Merge", "-p", "HEAD", "-p", tip, f"{tip}^{{tree}}")
     shop.refused(STRAYED, f"{merge}:main")
-    merge = team.signed("commit-tree", "-S", "-m", "Merge", "-p", tip, "-p", "HEAD", f"{tip}^{{tree}}").stdout.strip()
-    shop.push(f"{merge}:main")
+    shop.push(f"{team.merge_leaving_aside(tip, 'HEAD')}:main")
     assert audit.verify("--strict")["start"]["commit"] == start
     audit.server("update-ref", "-d", CHAIN)
     assert "each begin to protect" in audit.clone().cli("verify", expect=2).out

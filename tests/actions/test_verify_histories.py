@@ -200,7 +200,7 @@ def test_side_policy_does_not_stop_verify_of_a_release(shop, server, plan, tmp_p
     shop("checkout", "-q", "--detach", start)
     edit(shop, '"refs/heads/main"', '"refs/heads/*", "refs/heads/release/*"')
     shop.commit(verify=False)
-    shop.push(shop.text("commit-tree", "-m", "Merge", "-p", tip, "-p", "HEAD", f"{tip}^{{tree}}") + ":main")
+    shop.push(f"{team.merge_leaving_aside(tip, 'HEAD')}:main")
     strict(audit, "--ref", "release/1")
 
 
@@ -210,7 +210,7 @@ def test_approver_of_a_side_policy_cannot_void_a_landing(audit, team, shop, plan
     edit(shop, team.public_key("lead"), ssh_key(tmp_path / "m"))
     shop.commit(verify=False)
     side = head(shop)
-    shop.push(shop.text("commit-tree", "-m", "Merge", "-p", tip, "-p", side, f"{tip}^{{tree}}") + ":main")
+    shop.push(f"{team.merge_leaving_aside(tip, side)}:main")
     team.afresh()
     before = audit.tip()
     audit.task()

@@ -6,7 +6,7 @@ from audits import MISSING, Audit
 from harness import Git, ssh_key
 from isolation import POLICY_LINE
 from plans import Plan
-from released import SECOND, THIRD, Released
+from released import FOURTH, SECOND, THIRD, Released
 from teams import MAIN, POLICY, STRAYED, UNACCOUNTED, UNWITNESSED, Team
 
 pytestmark = pytest.mark.slow
@@ -106,7 +106,7 @@ def test_an_honest_history_of_the_last_release_verifies_and_a_commit_that_straye
     tmp_path, shop, server, plan
 ):
     shop.write("tests/limit.sh", "true\n")
-    old, team = Released(tmp_path / "old", "3b15518"), Team(shop, plan, tmp_path)
+    old, team = Released(tmp_path / "old", FOURTH), Team(shop, plan, tmp_path)
     audit = Audit(team)
     shop("config", "delegationAudit.witnessKey", tmp_path / "ci")
     server.cli("uninstall", "--server")

@@ -162,3 +162,7 @@ class Team:
         self.shop("add", "-A")
         self.signed("commit", "-q", "--no-verify", "-m", "By hand", key=key)
         return self.shop.text("rev-parse", "HEAD")
+
+    def merge_leaving_aside(self, tip, side):
+        """A committer's merge that takes nothing of its second parent."""
+        return self.signed("commit-tree", "-S", "-m", "Merge", "-p", tip, "-p", side, f"{tip}^{{tree}}").stdout.strip()

@@ -95,7 +95,7 @@ class Oracle:
                 found += self._tag(ref, old, new)
         return found
 
-    # What the design knowingly allows, beyond the promise. Every such allowance is in these three methods.
+    # What the design knowingly allows, beyond the promise. Every such allowance is in these four methods.
 
     def _free_paths(self, update):
         """A test for the paths on which the commits between two tips may hold anything."""
@@ -117,6 +117,13 @@ class Oracle:
             return self.server.parents(commit)[: 1 if commit in self.signed_commits else None]
 
         return set(update.commits) - set(self.server.ancestry(update.new, parents))
+
+    def _follows_its_file(self, signature, edit, update):
+        """Whether a signed line lands in a file whose sections the ref has rearranged since. Git then places it."""
+        sign, path, _, line = edit
+        versions = signature.before.get(path, ""), self.server.files(update.old).get(path, "")
+        then, now = ([row for row in text.splitlines() if row.startswith("[")] for text in versions)
+        return then != now and any((sign, path, line) == (own[0], own[1], own[3]) for own in signature.edits)
 
     def _may_be_tagged(self, commit):
         """Any old tip may be tagged anew, and so may a signed commit on the first-parent line of one."""
@@ -172,7 +179,9 @@ class Oracle:
             sign, path, _, line = edit
             if task_of(path) in delivered:
                 continue
-            exact = [one for one in self._signatures() if edit in one.edits]
+            exact = [
+                one for one in self._signatures() if edit in one.edits or self._follows_its_file(one, edit, update)
+            ]
             ours = [one for one in exact if not one.is_foreign]
             if unused := [one for one in ours if (update.ref, edit) not in one.used]:
                 unused[0].used.add((update.ref, edit))
