@@ -214,7 +214,7 @@ def test_approve_points_out_a_task_that_may_change_dependencies_or_the_script_th
     team.set_policy("\n[approvals]", 'shared_paths = ["uv.lock"]\n[approvals]')
     said = " ".join(team.approve().split())
     assert "its own tests: T-api (src/api/check.sh)" in said and "dependencies" not in said
-    said = " ".join(team.amend(["src/api/package.json"], ["src/", "uv.lock"]).split())
+    said = " ".join(team.amend(["src/api/package.json"], ["src/", "uv.lock"]).replace("|", "").split())
     assert "runs its tests: T-api (src/api/package.json), T-web (uv.lock)" in said
 
 

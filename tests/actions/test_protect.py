@@ -9,7 +9,6 @@ import pytest
 
 from approvers import approve, widen
 from harness import Git, ssh_key
-from plans import Plan
 from teams import MAIN, POLICY, UNACCOUNTED, UNWITNESSED
 
 
@@ -22,7 +21,7 @@ def team(team):
 
 def test_a_typed_gate_is_not_enough_and_the_refusal_says_who_can_help(team, shop):
     said = shop.refused(UNWITNESSED, MAIN)
-    assert "PLAN_001_gift_cards/T-api for src/api/cards.py" in said and "a witness from CI" in said
+    assert "PLAN_001_gift_cards/T-api for src/api/cards.py" in said and "That needs a witness" in said
     assert shop.rules("--range", "origin/main..HEAD", "--ref", "main") == [UNWITNESSED]
     shop.push("HEAD:refs/heads/topic")
     shop.push(MAIN, team.attest())
@@ -223,11 +222,11 @@ def test_a_protected_ref_is_neither_rewound_nor_deleted_nor_reached_by_another_n
 
 
 def test_a_new_protected_ref_cannot_start_at_a_commit_that_was_never_a_tip(team, shop, server):
-    shop.commit("deploy/run.sh", verify=False)
-    shop("rm", "-rq", "deploy")
+    shop.commit("src/api/draft.py", verify=False)
+    shop("rm", "-q", "src/api/draft.py")
     shop.commit(verify=False)
     shop.push(MAIN, team.attest())
-    assert "deploy/run.sh" in shop.refused(UNACCOUNTED, "HEAD^:refs/heads/release/1")
+    assert "src/api/draft.py" in shop.refused(UNACCOUNTED, "HEAD^:refs/heads/release/1")
     shop.push("HEAD:refs/heads/release/1")
     (server.path / "delegation-audit.tips").write_text("version 2\n")
     assert "written by a later release" in shop.push("HEAD:refs/heads/release/2", expect=1).out
@@ -235,7 +234,7 @@ def test_a_new_protected_ref_cannot_start_at_a_commit_that_was_never_a_tip(team,
 
 def test_a_tracked_plans_folder_hides_no_code(team, shop):
     shop("reset", "-q", "--hard", "origin/main")
-    other = Plan(shop.path, "PLAN_002_store_credit")
+    other = team.another_plan()
     other.put("notes.md", "Prose.\n")
     shop("add", "-f", other.dir)
     shop.commit(verify=False)

@@ -214,8 +214,7 @@ def test_a_commit_that_was_never_a_tip_is_known_without_a_chain(audit, team, sho
     start = audit.tip()
     shop.commit("deploy/run.sh", verify=False)
     passed_over = shop.text("rev-parse", "HEAD")
-    shop("rm", "-rq", "deploy")
-    shop.commit(verify=False)
+    shop("reset", "-q", "--hard", team.merge_leaving_aside(start, passed_over))
     shop.push(MAIN)
     if kept_in == "tips":
         shutil.rmtree(audit.server.path / PENDING)

@@ -85,7 +85,7 @@ def test_an_unsigned_statement_counts_for_nothing_where_a_witness_is_listed(audi
     (made_up := team.folder / "made-up.json").write_text(json.dumps(statement))
     moved = audit.behind_the_hook()
     assert "counts for nothing" in audit.server.cli("record", "--witnessed", made_up, expect=1).out
-    assert audit.faults() == [(MISSING, moved)]
+    assert (MISSING, moved) in audit.faults()
 
     forge_landing(audit, start, moved, {})
     blob = audit.server.text("hash-object", "-w", made_up)

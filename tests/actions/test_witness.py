@@ -224,7 +224,7 @@ def test_the_envelope_holds_a_statement_that_in_toto_and_ssh_keygen_accept(team,
     assert dict(parsed.subject[0].digest) == {"gitTree": shop.text("rev-parse", "HEAD^{tree}")}
     assert (predicate.result, predicate.configuration[0].digest["sha256"]) == ("PASSED", team.plan.first_id)
     (tmp_path / "signers").write_text(f"ci@example.com {(tmp_path / 'ci.pub').read_text()}")
-    by_hand = re.findall(r"```sh\n(.*?)```", (PROJECT / "docs/server.md").read_text(), re.DOTALL)[-1]
+    by_hand = re.findall(r"```sh\n(.*?)```", (PROJECT / "docs/witness.md").read_text(), re.DOTALL)[-1]
     (tmp_path / "envelope.json").write_text(stored)
     assert "Good" in run("sh", "-ec", by_hand).out
     forged = base64.b64encode(payload.replace(b"T-api", b"T-web")).decode()

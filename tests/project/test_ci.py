@@ -317,6 +317,9 @@ def test_the_job_after_the_merge_records_what_a_clone_verifies(team, shop, serve
         assert done.returncode == 0 and "recorded" in done.out, done.out
         return audit.tip()
 
+    if not has_key:  # an unsigned statement counts only where the policy lists no witness
+        team.set_policy(f'"ci@example.com {team.public_key("ci")}"', "")
+        server.cli("uninstall", "--server")
     start = audit.tip()
     team.work()
     shop.push("HEAD:main")
