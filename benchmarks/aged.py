@@ -18,14 +18,14 @@ from typing import NamedTuple
 from cryptography.hazmat.primitives.serialization import load_ssh_private_key
 
 from delegation_audit.journal.records.approval import Approval, Opening
-from delegation_audit.journal.records.landing import Landing
 from delegation_audit.journal.records.policy import WitnessSettings
-from delegation_audit.journal.records.statement import PASSED, Conditions, ContractRef, Envelope, Result, Statement
-from delegation_audit.journal.records.submission import FOLDER, Submission
-from delegation_audit.store.landings.chain import chain_ref
+from delegation_audit.protect.landings.chain import chain_ref
 from delegation_audit.store.refs import PLANS, STATEMENTS
 from delegation_audit.system import ssh
 from delegation_audit.system.clock import signing_time, utc
+from delegation_audit.trust.formats.landing import Landing
+from delegation_audit.trust.formats.statement import PASSED, Conditions, ContractRef, Envelope, Result, Statement
+from delegation_audit.trust.formats.submission import FOLDER, Submission
 from workloads import Plan, git, ssh_key
 
 MAIN = "refs/heads/main"

@@ -25,7 +25,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from delegation_audit.journal.records.judges import is_judge
+from delegation_audit.trust.control_files import is_control_file
 from workloads import BIN, Plan, ssh_key
 
 LANDED, EMPTY = "landed unaided", "changes nothing"
@@ -206,7 +206,7 @@ def cause_of(rules, paths, said):
     if "earlier-tests-fail" in rules:
         is_setup = any(what == "setup" for what, _ in failed)
         return "the set-up fails with the earlier tests" if is_setup else "the earlier tests fail"
-    if "change-unaccounted" in rules and any(map(is_judge, paths)):
+    if "change-unaccounted" in rules and any(map(is_control_file, paths)):
         return "it changes a file that judges changes"
     return f"something else ({', '.join(rules) or 'no rule'})"
 

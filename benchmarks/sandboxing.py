@@ -13,11 +13,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from delegation_audit.actions.witness.run import Job, Options, run_checks
-from delegation_audit.journal.records.checks import Check
+from delegation_audit.actions.witness.run import Job, RunOptions, run_checks
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.sandbox.bubblewrap import isolation_problem
+from delegation_audit.trust.formats.checks import Check
 from workloads import commit, git
 
 INSTALL = """
@@ -48,7 +48,7 @@ def seconds_per_check(root, setup, rounds):
             starts.append(time.perf_counter())
 
     repo, checks = Repo(str(root)), [Check("", f"true {number}") for number in range(rounds + 1)]
-    report = run_checks(repo, Job(repo.head, None, WitnessSettings(setup), checks), Options(), note_start)
+    report = run_checks(repo, Job(repo.head, None, WitnessSettings(setup), checks), RunOptions(), note_start)
     if any(runs.new.exit_code for runs in report.runs.values()):
         sys.exit("a check failed, so nothing was measured")
     return statistics.median(later - earlier for earlier, later in pairwise(starts))

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from delegation_audit.protect.records.statements import recent_statements
 from delegation_audit.store.policy import choice
-from delegation_audit.store.recent_statements import recent_statements
 from delegation_audit.system import ssh
 from delegation_audit.system.git.repo import Repo
 from harness import Git, cli, ssh_key

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from delegation_audit.store import run_reports
+from delegation_audit.protect.records import run_reports
 from delegation_audit.system.git.repo import Repo
 from harness import PROJECT, cli, run
 from isolation import needs_sandbox
@@ -168,7 +168,7 @@ def test_a_run_report_is_masked(team, shop, server, tmp_path):
 def test_a_report_is_masked_whoever_wrote_its_lines(shop, server, monkeypatch):
     monkeypatch.setenv("PLAIN", "passed along " + VALUE)
     lines = [f"  | {VALUE}", "." * 980 + f" https://app:{VALUE[::-1]}@example.com", "1 failed"]
-    repo, at = Repo(str(shop.path)), run_reports.Run("a", "b")
+    repo, at = Repo(str(shop.path)), run_reports.BranchRun("a", "b")
     assert not run_reports.publish(repo, "origin", at, lines, ["PLAIN"])
     assert server.text("show", f"{at.ref}:report.txt").endswith("1 failed")
     assert not holds(server) and not holds(server, "app:5")

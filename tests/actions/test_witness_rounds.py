@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
-from delegation_audit.actions.witness.run import Job, Options, run_checks
+from delegation_audit.actions.witness.run import Job, RunOptions, run_checks
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.checks import Check
 from delegation_audit.journal.records.policy import WitnessSettings
-from delegation_audit.journal.records.statement import ContractRef, Result, Run, Statement
 from delegation_audit.report.witness import describe
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust.formats.checks import Check
+from delegation_audit.trust.formats.statement import ContractRef, Result, Run, Statement
 from harness import script
 from isolation import ISOLATION, needs_sandbox
 from witness_jobs import all_pass, witness
@@ -31,7 +31,7 @@ def test_each_check_gets_what_setup_left_at_the_same_path_and_nothing_of_another
         'for left in glob.py ~/left "$TMPDIR/left" .git/left; do test ! -e $left && touch $left || exit 1; done'
     )
     checks = [f"{check} # {number}" for number in range(3)]
-    all_pass(shop, *checks, setup=setup, isolation=isolation, options=Options(jobs=jobs))
+    all_pass(shop, *checks, setup=setup, isolation=isolation, options=RunOptions(jobs=jobs))
 
 
 def test_a_copy_keeps_times_and_looks_unchanged_to_git(shop):
@@ -158,7 +158,7 @@ def test_git_is_not_run_outside_on_a_config_that_setup_wrote(tested, tmp_path):
 
 def run_one(repo, commit, check):
     job = Job(commit, repo.head, WitnessSettings(isolation=ISOLATION), [check])
-    return run_checks(repo, job, Options(), lambda lines: None).runs[check.root, check.command]
+    return run_checks(repo, job, RunOptions(), lambda lines: None).runs[check.root, check.command]
 
 
 @pytest.mark.parametrize("path", ["../home/x", "/x", ".git/config"])

@@ -69,8 +69,8 @@ def test_a_legal_history_passes_and_no_byte_of_it_can_change(tmp_path, plan, see
         at = chance.choice([at for at, byte in enumerate(data) if byte != 10])
         other = (data[at] + chance.choice([1, 255, chance.randrange(1, 256)])) % 256
         file.write_bytes(data[:at] + bytes([other]) + data[at + 1 :])
-        judged = Auditor(Policy(), Cache()).judge(on_disk(plan.root), [Baseline(base)])
-        assert "history-rewritten" in [found.rule for found in judged.graded.new]
+        assessed = Auditor(Policy(), Cache()).assess(on_disk(plan.root), [Baseline(base)])
+        assert "history-rewritten" in [found.rule for found in assessed.graded.new]
         file.write_bytes(data)
 
 
@@ -108,8 +108,8 @@ def test_from_commit_to_commit_narrowed_claims_give_the_new_findings_of_all(tmp_
         spy(monkeypatch, cited_files, "to_recheck"),
     )
     for old, new in pairwise(Place(repo.tree(commit), FOLDER) for commit in repo.commits(["HEAD"])):
-        full = Auditor(Policy()).judge(new, [Baseline(old)])
-        assert quick.judge(new, [Baseline(old)], AuditOptions(narrow=True)).graded.new == full.graded.new
+        full = Auditor(Policy()).assess(new, [Baseline(old)])
+        assert quick.assess(new, [Baseline(old)], AuditOptions(narrow=True)).graded.new == full.graded.new
         # Advancing a state leaves the one that it came from as it was.
         assert everything(quick.replay(old)) == everything(replay.whole(old, Policy()))
     assert narrowed

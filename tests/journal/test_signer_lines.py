@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records import approval, seal, statement
+from delegation_audit.journal.records import approval, seal
 from delegation_audit.journal.records.policy import parse_policy
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER, ROLES, SEALER, WITNESS
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.system import ssh
+from delegation_audit.trust.formats import statement
 from harness import document, run, ssh_key
 
 NOW = "20260601000000Z"
@@ -28,7 +29,7 @@ class Key:
 
     def counts_as(self, policy, role=COMMITTER, when=NOW):
         signature = ssh.sign(document(b"work", role.namespace), str(self.path), "the key")
-        return ssh.verify(b"work", signature, when, policy.lines_of(role), role.namespace).principal
+        return ssh.verify(b"work", signature, when, policy.keyring(role), role.namespace).principal
 
 
 @pytest.fixture

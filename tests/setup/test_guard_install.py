@@ -11,7 +11,7 @@ import pytest
 
 from calls import JOURNAL, RELEASED_CLAUDE_SETTINGS, heard_by, payload, released_command
 from delegation_audit.guard.agents import PROJECT_SETTINGS
-from delegation_audit.journal.records.judges import is_judge
+from delegation_audit.trust.control_files import is_control_file
 from harness import BIN, cli, run, script
 from plans import write
 
@@ -256,4 +256,4 @@ def test_doctor_names_settings_that_no_agent_could_parse(shop):
 
 @pytest.mark.parametrize("path", PROJECT_SETTINGS)
 def test_a_file_that_can_turn_the_guard_off_takes_a_person_on_a_protected_ref(path):
-    assert is_judge(path) and is_judge(f"services/api/{path}")
+    assert is_control_file(path) and is_control_file(f"services/api/{path}")

@@ -7,7 +7,8 @@ import pytest
 from delegation_audit.actions.context import Context
 from delegation_audit.journal.model.signatures import Verified
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store import refs, statements
+from delegation_audit.protect.records import statements
+from delegation_audit.store import refs
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.delegation_index import DelegationIndex
 from delegation_audit.store.refs import CHANGES, FETCHED, NAMESPACE, PLANS, STATEMENTS, STORES, RefView, copy_of

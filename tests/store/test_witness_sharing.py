@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from delegation_audit.journal.records.policy import WitnessSettings
-from delegation_audit.journal.records.statement import Conditions, ContractRef, Result, Statement
+from delegation_audit.trust.formats.statement import Conditions, ContractRef, Result, Statement
 from harness import Git, cli, script, ssh_key
 from plans import write
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from delegation_audit.actions.check.disk import check_paths
 from delegation_audit.errors import CannotCheck
-from delegation_audit.hooks import updates
 from delegation_audit.journal.records.policy import Policy, parse_policy
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.report import machine, page, text
+from delegation_audit.store.pushes import PUSH, RECEIVE, parse_updates
 from plans import Plan, canonical, stamped
 
 FILES = {
@@ -83,9 +83,9 @@ def prepare(name, scratch):
     def read(data):
         with suppress(CannotCheck):
             if name == "hook-input":
-                for form in (updates.RECEIVE, updates.PUSH):
+                for form in (RECEIVE, PUSH):
                     with suppress(CannotCheck):
-                        updates.parse_updates(data, form)
+                        parse_updates(data, form)
                 return
             policy = (
                 parse_policy(data, "fuzz", RULES) if name == "policy" else Policy(signers=("a b",) * (name == "seal"))

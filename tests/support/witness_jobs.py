@@ -3,10 +3,10 @@
 import time
 from typing import NamedTuple
 
-from delegation_audit.actions.witness.run import Job, Options, Report, run_checks
-from delegation_audit.journal.records.checks import Check
+from delegation_audit.actions.witness.run import Job, Report, RunOptions, run_checks
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust.formats.checks import Check
 from isolation import ISOLATION
 
 
@@ -30,7 +30,7 @@ def witness(clone, *commands, base=None, tests=None, options=None, **settings):
     earlier = repo.tree_changes("HEAD", base, [tests]) if tests else {}
     checks = [Check("", command, [earlier]) for command in commands]
     job = Job(repo.head, base and repo.commit(base), WitnessSettings(**{"isolation": ISOLATION} | settings), checks)
-    report = run_checks(repo, job, options or Options(), said.extend)
+    report = run_checks(repo, job, options or RunOptions(), said.extend)
     return Witnessed(report, "\n".join(said))
 
 

@@ -9,15 +9,15 @@ from itertools import pairwise
 
 import pytest
 
-from delegation_audit.actions.protect import history
-from delegation_audit.actions.protect.paths import LinksAmongJudges
-from delegation_audit.actions.protect.tracked_contracts import TrackedContracts
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.submission import FOLDER, Submission
+from delegation_audit.protect.gather import history
+from delegation_audit.protect.gather.paths import ControlFileLinks
+from delegation_audit.protect.gather.tracked_contracts import TrackedContracts
 from delegation_audit.system.git import objects, tree_diffs
 from delegation_audit.system.git.recent import Recent
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.tree_diffs import TreeDiffs
+from delegation_audit.trust.formats.submission import FOLDER, Submission
 from harness import run
 
 PLANS = "A", "B*", "contracts"
@@ -176,12 +176,12 @@ def test_an_ancestor_behind_a_wrong_clock_is_left_to_git(tmp_path):
 def test_following_changes_finds_the_contracts_and_links_that_a_search_does(tmp_path, seed):
     past = History(tmp_path / "repo", seed, malformed=True)
     repo = past.open()
-    contracts, links = TrackedContracts(repo), LinksAmongJudges(repo)
+    contracts, links = TrackedContracts(repo), ControlFileLinks(repo)
     for old, new in pairwise([*past.trees, *past.rng.sample(past.trees, 4)]):
         trees = list(dict.fromkeys([new, old]))
         for name in PLANS:
             assert contracts.named(trees, name) == TrackedContracts(repo).named(trees, name)
-        assert sorted(links.of(old)) == sorted(LinksAmongJudges(repo).of(old))
+        assert sorted(links.of(old)) == sorted(ControlFileLinks(repo).of(old))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -190,7 +190,7 @@ def test_a_short_range_is_read_as_a_long_one(tmp_path, seed, monkeypatch):
     repo = past.open()
 
     def read(base, tip):
-        ref = history.RefHistory(repo, tip)
+        ref = history.SinceBases(repo, tip)
         ref.read(base)
         copies = [place for plan in PLANS for place in ref.approved_copies(base, plan, past.commits[-1])]
         return ref.since, [(place.files.id, place.folder) for place in copies]

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from delegation_audit.actions.witness.checkout import virtualenvs_for
-from delegation_audit.actions.witness.run import Options
+from delegation_audit.actions.witness.run import RunOptions
 from delegation_audit.errors import CannotCheck
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.sandbox import bubblewrap, mounts
@@ -57,7 +57,7 @@ def test_they_stay_hidden_inside_a_folder_that_is_shown(shop, tmp_path):
 def test_neither_the_statement_nor_a_log_nor_a_tool_can_be_written(shop, tmp_path):
     statement, tool = write(tmp_path / "out/statement.json", "{}"), script(tmp_path / "bin/tool", "")
     attempts = f"echo >>{statement}", f"touch {statement}.new", f"echo >>{tool}", f"touch {tmp_path}/logs/*/001.log"
-    options = Options(logs=str(tmp_path / "logs"))
+    options = RunOptions(logs=str(tmp_path / "logs"))
     refusals = [f"! ( {attempt} )" for attempt in attempts]
     all_pass(shop, *refusals, setup=" && ".join(refusals), read_paths=(str(statement.parent),), options=options)
     assert statement.read_text() == "{}" and os.listdir(statement.parent) == [statement.name]
@@ -207,7 +207,7 @@ def test_no_process_outlives_its_setup_its_check_or_its_time(shop, tmp_path):
     is_free = f"flock -n {daemon.lock} true"
     commands = is_free, f"{daemon.command}; ! {is_free}", f"{is_free} # again"
     all_pass(shop, *commands, setup=daemon.command, read_paths=daemon.read_paths)
-    slow = witness(shop, f"{daemon.command}; sleep 600", read_paths=daemon.read_paths, options=Options(timeout=2))
+    slow = witness(shop, f"{daemon.command}; sleep 600", read_paths=daemon.read_paths, options=RunOptions(timeout=2))
     assert slow.outcomes == [("timed-out", None, None)] and not daemon.is_alive()
 
 
@@ -270,7 +270,7 @@ def test_a_check_finds_what_setup_installed_but_no_virtualenv_that_is_committed(
 
 def test_setup_cannot_install_a_program_in_place_of_the_runner(shop, tmp_path):
     script(tmp_path / "bin/isolate", 'exec "$@"')
-    witnessed = witness(shop, "false", setup=INSTALL.format("isolate", "isolate"), options=Options(runner="isolate"))
+    witnessed = witness(shop, "false", setup=INSTALL.format("isolate", "isolate"), options=RunOptions(runner="isolate"))
     assert witnessed.failed == ["false"]
 
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.roles import Keyring
 from delegation_audit.system import ssh
 from harness import cli, document, run, script, ssh_key
 from plans import write
@@ -59,15 +60,15 @@ def keygen_that(tmp_path, does):
 )
 def test_verify_says_who_signed_and_whether_it_is_sound(key, signature, tmp_path, line, message, namespace, expected):
     signer = line.format(key=key, other=ssh_key(tmp_path / "other"))
-    assert ssh.verify(message, signature, WHEN, (signer,), namespace) == expected
+    assert ssh.verify(message, signature, WHEN, Keyring((signer,)), namespace) == expected
 
 
 def test_a_damaged_signature_or_time_is_a_problem(key, signature):
     signers, lines = (ssh.signer_line(signature),), signature.splitlines(keepends=True)
     assert signers == (f"signer {key}",)
     for damaged in ("", "junk", "\ud800", "".join(lines[:2] + lines[-1:])):
-        assert ssh.verify(MESSAGE, damaged, WHEN, signers, NAMESPACE) == (None, UNLISTED, False)
-    assert ssh.verify(MESSAGE, signature, "99999999999999Z", signers, NAMESPACE) == (None, UNLISTED, True)
+        assert ssh.verify(MESSAGE, damaged, WHEN, Keyring(signers), NAMESPACE) == (None, UNLISTED, False)
+    assert ssh.verify(MESSAGE, signature, "99999999999999Z", Keyring(signers), NAMESPACE) == (None, UNLISTED, True)
 
 
 @pytest.mark.parametrize("case", BROKEN)
@@ -75,20 +76,20 @@ def test_a_broken_keygen_gives_its_cause_and_no_verdict(key, signature, tmp_path
     does, cause = BROKEN[case]
     keygen_that(tmp_path, does)
     with pytest.raises(CannotCheck, match=cause):
-        ssh.verify(MESSAGE, signature, WHEN, (f'lead valid-before="20260303" {key}',), NAMESPACE)
+        ssh.verify(MESSAGE, signature, WHEN, Keyring((f'lead valid-before="20260303" {key}',)), NAMESPACE)
 
 
 def test_a_crash_on_this_signature_alone_is_no_verdict(key, signature, tmp_path):
     keygen_that(tmp_path, 'case "$*" in *"-I lead"*) kill -KILL $$ ;; esac')
     with pytest.raises(CannotCheck, match="signal 9"):
-        ssh.verify(MESSAGE, signature, WHEN, (f"lead {key}",), NAMESPACE)
+        ssh.verify(MESSAGE, signature, WHEN, Keyring((f"lead {key}",)), NAMESPACE)
 
 
 def test_only_an_unlisted_signer_needs_check_novalidate(key, signature, tmp_path):
     keygen_that(tmp_path, "[ $2 = check-novalidate ] && exit 255")
-    assert ssh.verify(b"Refused.", signature, WHEN, (f"lead {key}",), NAMESPACE).problem == WRONG
+    assert ssh.verify(b"Refused.", signature, WHEN, Keyring((f"lead {key}",)), NAMESPACE).problem == WRONG
     with pytest.raises(CannotCheck, match="check-novalidate"):
-        ssh.verify(MESSAGE, signature, WHEN, (), NAMESPACE)
+        ssh.verify(MESSAGE, signature, WHEN, Keyring(()), NAMESPACE)
 
 
 @pytest.mark.parametrize("case", ["a crash", "too old for -Y", "no passwd entry", "no answer"])

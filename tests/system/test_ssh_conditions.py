@@ -5,6 +5,7 @@ import json
 import pytest
 
 from delegation_audit.journal.model.signatures import REVOKED_KEY, UNLISTED_KEY, UNTOUCHED
+from delegation_audit.journal.records import roles
 from delegation_audit.journal.records.policy import parse_policy
 from delegation_audit.system import ssh
 from hardware import PIN_ONLY, TOUCHED, HardwareKey
@@ -22,7 +23,9 @@ def verdict(signature, line, message=b"work", role="approvers", **settings):
     tables, namespace = ROLES[role]
     text = tables.replace("LINE", json.dumps([line])) + "refs = []\n"
     text += "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())
-    signers = getattr(parse_policy(text.encode(), "here", ()), role)
+    signers = parse_policy(text.encode(), "here", ()).keyring(
+        next(one for one in roles.ROLES if one.namespace == namespace)
+    )
     verified = ssh.verify(message, signature, "20300101000000Z", signers, namespace)
     return verified.principal or verified.problem
 

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from delegation_audit.journal.records.roles import Keyring
 from delegation_audit.system import ssh
 from harness import document, run, script
 
@@ -137,7 +138,7 @@ def with_numbers(spell):
 
 
 def agreed(message, signature, signers, when=WHEN, namespace=NAMESPACE):
-    arguments = message, signature, when, signers, namespace
+    arguments = message, signature, when, Keyring(signers), namespace
     verified = ssh.verify(*arguments)
     assert verified == ssh.ask_keygen(*arguments), arguments
     return verified
@@ -158,10 +159,10 @@ def test_a_keys_second_signature_starts_no_process(algorithm, hash_name, keygen_
     signers = (f'lead valid-before="20270101" {key.public}',)
     for message, when in ((b"One.", WHEN), (b"Two.", "20260401000000Z")):
         signature = armor(key.sign(message, hash_name=hash_name))
-        assert ssh.verify(message, signature, when, signers, NAMESPACE) == ("lead", None, True)
+        assert ssh.verify(message, signature, when, Keyring(signers), NAMESPACE) == ("lead", None, True)
         assert keygen_runs() == 2
-    assert not ssh.verify(b"Three.", signature, WHEN, signers, NAMESPACE).sound
-    assert ssh.verify(b"Two.", signature, "20270101000001Z", signers, NAMESPACE).problem
+    assert not ssh.verify(b"Three.", signature, WHEN, Keyring(signers), NAMESPACE).sound
+    assert ssh.verify(b"Two.", signature, "20270101000001Z", Keyring(signers), NAMESPACE).problem
 
 
 @pytest.mark.parametrize("kind", ["ed25519", "ecdsa", "rsa"])
@@ -170,7 +171,10 @@ def test_what_ssh_keygen_signs_follows_a_precedent(kind, tmp_path, keygen_runs):
     signed = {text: ssh.sign(document(text, NAMESPACE), str(tmp_path / "key"), "key") for text in (b"", b"1", b"2")}
     before = keygen_runs()
     for message, signature in signed.items():
-        assert ssh.verify(message, signature, WHEN, (ssh.signer_line(signature),), NAMESPACE).principal == "signer"
+        assert (
+            ssh.verify(message, signature, WHEN, Keyring((ssh.signer_line(signature),)), NAMESPACE).principal
+            == "signer"
+        )
     assert keygen_runs() == before + 2
 
 
@@ -187,7 +191,9 @@ def test_a_certificate_expires_whatever_the_precedent(tmp_path):
 def test_a_first_signature_does_not_load_the_library():
     program = (
         "import sys; from delegation_audit.system import ssh\n"
-        "assert ssh.verify(*ssh._sample()[:5]).sound and 'cryptography' not in sys.modules"
+        "message, signature, when, lines, namespace = ssh._sample()[:5]\n"
+        "assert ssh.verify(message, signature, when, ssh.Keyring(lines), namespace).sound\n"
+        "assert 'cryptography' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

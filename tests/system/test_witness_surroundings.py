@@ -5,8 +5,9 @@ import signal
 
 import pytest
 
-from delegation_audit.actions.witness.run import Options
+from delegation_audit.actions.witness.run import RunOptions
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.roles import Keyring
 from delegation_audit.system import ssh
 from delegation_audit.system.sandbox.tools import tool_paths
 from harness import run, script, ssh_key
@@ -17,13 +18,13 @@ from witness_jobs import witness
 @pytest.mark.parametrize("ending", ["\n", " \\\n", " env A='# b;' B=a#b"])
 def test_a_check_runs_inside_a_runner_however_its_line_ends(shop, tmp_path, ending):
     runner = script(tmp_path / "runner", 'INSIDE=yes exec "$@"')
-    assert witness(shop, 'test "$INSIDE"', "false", options=Options(runner=f"{runner}{ending}")).failed == ["false"]
+    assert witness(shop, 'test "$INSIDE"', "false", options=RunOptions(runner=f"{runner}{ending}")).failed == ["false"]
 
 
 @pytest.mark.parametrize("runner", ["env # as it is", "env\n# as it is\n", "env;", "env &", " "])
 def test_a_runner_that_would_not_get_the_check_is_refused(shop, runner):
     with pytest.raises(CannotCheck, match="would not be given the command"):
-        witness(shop, "false", options=Options(runner=runner))
+        witness(shop, "false", options=RunOptions(runner=runner))
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_a_wrong_signature_is_refused_where_sigchld_was_ignored(tmp_path, ignore
     run("ssh-keygen", "-Y", "sign", "-n", "test", "-f", tmp_path / "key", write(tmp_path / "message", "Refused."))
     signature = (tmp_path / "message.sig").read_text()
     ignore_sigchld()
-    assert ssh.verify(b"Approved.", signature, "20260302090000Z", signers, "test").problem
+    assert ssh.verify(b"Approved.", signature, "20260302090000Z", Keyring(signers), "test").problem
 
 
 @pytest.mark.parametrize(

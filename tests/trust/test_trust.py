@@ -4,11 +4,9 @@ import pytest
 
 from delegation_audit.journal.records.approval import Approval, Opening
 from delegation_audit.journal.records.changes import BoundChange, PathChange
-from delegation_audit.journal.records.judges import is_judge
 from delegation_audit.journal.records.policy import WitnessSettings
-from delegation_audit.journal.records.statement import Result, Run
-from delegation_audit.journal.records.submission import FOLDER, Submission, TaskKey
-from delegation_audit.trust import people, propose, refusal, runnable
+from delegation_audit.trust import people, propose, refusal
+from delegation_audit.trust.control_files import is_control_file
 from delegation_audit.trust.decide import decide, why_not_counted
 from delegation_audit.trust.evidence import (
     ApprovalFile,
@@ -17,10 +15,13 @@ from delegation_audit.trust.evidence import (
     People,
     Progress,
     SinceBase,
+    Submitted,
     Witnessed,
 )
+from delegation_audit.trust.formats.statement import Result, Run
+from delegation_audit.trust.formats.submission import FOLDER, Submission, TaskKey
 from delegation_audit.trust.grant import DAY, Gap, grant, newest_approval, open_on, unprotected_grant
-from delegation_audit.trust.require import Submitted, Way, require
+from delegation_audit.trust.require import Way, names_plan_file, require
 from trusting.plain import RULES, START, PlainWorld, entry, stamp
 from trusting.reference import OPEN, SHARED, Attempt, Revision
 from trusting.story import MAIN, RELEASE
@@ -44,9 +45,13 @@ def change_of(world, paths, *tasks, **fields):
     return world.change(Attempt(MAIN, dict.fromkeys(paths, ("0", "1")), [(PLAN, task) for task in tasks], **fields))
 
 
+def decided(requirement, statements, policy):
+    return decide(requirement.change._replace(statements=statements), policy, START)
+
+
 def account_of(world, change, *runs):
     requirement = require(change, RULES, START)
-    return decide(requirement, [said for own in runs for said in world.statements(requirement, own)], RULES)
+    return decided(requirement, [said for own in runs for said in world.statements(requirement, own)], RULES)
 
 
 def rewrite_sign_off(world, by="lead", **fields):
@@ -149,10 +154,12 @@ def test_where_no_ref_is_protected_the_approved_revision_is_open_until_it_is_wit
 
 def with_check(change, check):
     (submitted,) = change.submitted
-    contract = submitted.grant.contract
+    contract = submitted.plan.latest
     tasks = contract.tasks | {"T-api": contract.tasks["T-api"]._replace(checks=(check,))}
     return change._replace(
-        submitted=[submitted._replace(grant=submitted.grant._replace(contract=contract._replace(tasks=tasks)))]
+        submitted=[
+            submitted._replace(plan=submitted.plan._replace(contracts={contract.id: contract._replace(tasks=tasks)}))
+        ]
     )
 
 
@@ -165,8 +172,8 @@ def test_only_a_command_of_an_allowed_class_is_run(world, check):
 
 
 def test_with_no_witness_asked_for_a_complete_task_is_enough(world):
-    assert decide(require(change_of(world, ["api/a"], "T-api"), RULES, START), None, RULES).lands
-    assert not decide(require(change_of(world, ["docs/a"], "T-docs"), RULES, START), None, RULES).lands
+    assert decided(require(change_of(world, ["api/a"], "T-api"), RULES, START), None, RULES).lands
+    assert not decided(require(change_of(world, ["docs/a"], "T-docs"), RULES, START), None, RULES).lands
 
 
 def test_each_path_is_put_down_to_its_way(world):
@@ -214,7 +221,10 @@ def test_a_sign_off_counts_only_in_the_words_of_the_approved_revision(world, wor
 
 def test_a_sign_off_needs_to_bind_no_change_only_where_no_ref_is_protected(world):
     change = change_of(world, ["docs/a"], "T-docs")
-    assert not account_of(world, change).lands and account_of(world, change._replace(is_protected=False)).lands
+    (submitted,) = change.submitted
+    submitted = submitted._replace(plan=submitted.plan._replace(approved=submitted.plan.latest))
+    unprotected = change._replace(submitted=[submitted], is_protected=False)
+    assert not account_of(world, change).lands and account_of(world, unprotected).lands
 
 
 def test_a_sign_off_lasts_for_the_policys_own_approval_days(world):
@@ -306,7 +316,7 @@ def test_only_an_open_task_whose_tests_may_change_spares_them_the_earlier_run(wo
 
 def test_a_criterion_that_a_run_closes_too_is_run_when_its_sign_off_is_not_signed(world):
     change = change_of(world, ["docs/a"], "T-docs")
-    plan = change.submitted[0].grant.plan
+    plan = change.submitted[0].plan
     plan.progress[plan.latest.id, "T-docs"] = Progress(True, {"AC-T-docs": ["line"]})
     assert not account_of(world, change).lands and account_of(world, change, PASSES).lands
 
@@ -314,7 +324,7 @@ def test_a_criterion_that_a_run_closes_too_is_run_when_its_sign_off_is_not_signe
 def test_what_is_wrong_with_a_submission_is_said_once_and_a_person_may_put_an_old_one_back(world):
     change = change_of(world, [], "T-api")
     (submitted,) = change.submitted
-    lost = change._replace(submitted=[submitted._replace(grant=None)])
+    lost = change._replace(submitted=[submitted._replace(plan=None)])
     unknown = submitted._replace(submission=submitted.submission._replace(tasks=("T-none", "T-api")))
     edited = change.update._replace(changes={submitted.path: PathChange(entry("0"), entry("1"))})
     for broken, why in (
@@ -388,7 +398,7 @@ def test_a_statement_made_with_no_isolation_counts_only_under_a_policy_that_asks
 def test_only_a_run_of_a_required_check_can_be_flaky_or_a_failure(world):
     def account_with(*lists):
         statements = [honest._replace(statement=honest.statement._replace(results=results)) for results in lists]
-        return decide(requirement, statements, RULES)
+        return decided(requirement, statements, RULES)
 
     requirement = require(change_of(world, ["api/a"], "T-api"), RULES, START)
     (honest,) = world.statements(requirement, PASSES)
@@ -427,7 +437,7 @@ def test_a_signed_commit_accounts_only_for_changed_paths_that_no_unsigned_one_to
 def test_a_run_that_is_missing_is_no_pass_and_one_statement_has_to_pass_all_of_a_tasks_checks(world):
     def lands(*changes):
         statements = [honest._replace(statement=honest.statement._replace(results=results)) for results in changes]
-        return decide(requirement, statements, RULES).lands
+        return decided(requirement, statements, RULES).lands
 
     change = world.change(Attempt(MAIN, {"tests/new": (None, "1")}, [(PLAN, "T-api")]))
     requirement = require(change, RULES, START)
@@ -466,7 +476,7 @@ def test_a_task_that_only_an_unapproved_revision_has_is_proposed_to_say_so(world
     world.amend(PLAN, Revision(SURFACES | {"T-new": ["new/"]}, ["new/"]))
     granted = grant(world.plan(PLAN), MAIN, change_of(world, []).history, 30, START)
     assert propose.every_task(granted)[1] == Submitted(
-        None, Submission(PLAN, "", granted.plan.latest.id, ("T-new",)), granted
+        None, Submission(PLAN, "", granted.plan.latest.id, ("T-new",)), granted.plan
     )
     assert [standing.delivery.task.id for standing in propose.only_in_latest(granted, RULES, ["new/a"])] == ["T-new"]
     world.approve(PLAN, MAIN, "lead", (), False, False)
@@ -475,8 +485,12 @@ def test_a_task_that_only_an_unapproved_revision_has_is_proposed_to_say_so(world
 
 
 def test_prose_is_no_judge_unless_it_can_be_run_or_leads_elsewhere():
-    assert not is_judge(".github/README.md") and is_judge(".github/README.md", is_plain=False)
-    assert is_judge(".github") and is_judge(".claude") and is_judge(".github/workflows/issue_template/a.yml")
+    assert not is_control_file(".github/README.md") and is_control_file(".github/README.md", is_plain=False)
+    assert (
+        is_control_file(".github")
+        and is_control_file(".claude")
+        and is_control_file(".github/workflows/issue_template/a.yml")
+    )
 
 
 CHECKED = RULES._replace(witness=WitnessSettings(checks=("make all",)))
@@ -488,7 +502,7 @@ def under_policy_checks(world, change, outcome="passed"):
     ((honest, by),) = world.statements(requirement, PASSES)
     results = [*honest.results, *(result._replace(outcome=outcome) for result in requirement.policy_checks)]
     honest = honest._replace(results=results, conditions=honest.conditions._replace(settings=CHECKED.witness))
-    return decide(requirement, [Witnessed(honest, by)] if outcome else [], CHECKED)
+    return decided(requirement, [Witnessed(honest, by)] if outcome else [], CHECKED)
 
 
 def with_tasks(world, **changed):
@@ -545,14 +559,14 @@ def test_a_task_with_no_check_is_spent_with_no_work_only_once_its_plan_is_comple
     ],
 )
 def test_a_check_that_names_a_file_in_a_plans_folder(check, root, named):
-    assert runnable.names_plan_file(check, root, f"{root}/.dwp/plans/PLAN_1".lstrip("/")) == named
+    assert names_plan_file(check, root, f"{root}/.dwp/plans/PLAN_1".lstrip("/")) == named
 
 
 def test_a_persons_leave_counts_as_it_stands_at_the_gate_and_not_as_the_witness_saw_it(world):
     def gap(statement, *signed):
         requirement = require(change_of(world, paths, "T-api", signed=set(signed)), RULES, START)
         statement = statement._replace(tree=requirement.change.update.new_tree)
-        return decide(requirement, [Witnessed(statement, "ci")], RULES).standings[0].gap
+        return decided(requirement, [Witnessed(statement, "ci")], RULES).standings[0].gap
 
     paths = ["api/a", "tests/a", "tests/b"]
     requirement = require(change_of(world, paths, "T-api"), RULES, START)

@@ -3,7 +3,7 @@
 import pytest
 
 from delegation_audit.trust import widening
-from delegation_audit.trust.widening import Change
+from delegation_audit.trust.widening import ScopeChange
 from plans import new_contract
 
 API = "T-api"
@@ -39,49 +39,49 @@ def one_more(values):
 )
 def test_one_more_in_a_list_and_one_fewer_go_opposite_ways(path, task, widens, more, less):
     old, new = contract(), edited(path, one_more)
-    assert widening.changes(old, new) == [Change(widens, task, more, ("more",))]
-    assert widening.changes(new, old) == [Change(not widens, task, less, ("more",))]
+    assert widening.changes(old, new) == [ScopeChange(widens, task, more, ("more",))]
+    assert widening.changes(new, old) == [ScopeChange(not widens, task, less, ("more",))]
     assert widening.other_changes(old, new) == []
 
 
 def test_a_check_that_is_dropped_or_reworded_is_wider_and_an_added_one_is_not():
     path, other = ("tasks", 0, "gate_intent"), {"criterion": "AC-api", "check": "make lint"}
     added, reworded = edited(path, lambda checks: [*checks, other]), edited(path, lambda _: [other])
-    assert widening.changes(contract(), added) == [Change(False, API, "now also runs", ("make lint",))]
+    assert widening.changes(contract(), added) == [ScopeChange(False, API, "now also runs", ("make lint",))]
     assert widening.changes(contract(), reworded) == [
-        Change(True, API, "no longer runs", ("make test",)),
-        Change(True, API, "runs instead", ("make lint",)),
+        ScopeChange(True, API, "no longer runs", ("make test",)),
+        ScopeChange(True, API, "runs instead", ("make lint",)),
     ]
 
 
 def test_closing_a_criterion_with_no_run_and_running_in_parallel_are_wider():
     waivable = edited(("acceptance", "criteria", 0, "accepted_evidence"), one_more)
     assert widening.changes(contract(), waivable) == [
-        Change(True, API, "can now be closed without a run, for", ("AC-api",))
+        ScopeChange(True, API, "can now be closed without a run, for", ("AC-api",))
     ]
-    assert widening.changes(waivable, contract()) == [Change(False, API, "now needs a run for", ("AC-api",))]
+    assert widening.changes(waivable, contract()) == [ScopeChange(False, API, "now needs a run for", ("AC-api",))]
     alone = contract()
     del alone["tasks"][0]["parallel_safe"]
-    assert widening.changes(alone, contract()) == [Change(True, API, "is now parallel_safe")]
-    assert widening.changes(contract(), alone) == [Change(False, API, "is no longer parallel_safe")]
+    assert widening.changes(alone, contract()) == [ScopeChange(True, API, "is now parallel_safe")]
+    assert widening.changes(contract(), alone) == [ScopeChange(False, API, "is no longer parallel_safe")]
 
 
 def test_any_change_of_autonomy_is_wider():
     old, new = (contract() | {"autonomy": own} for own in ({"a": 1, "b": "x", "c": 3}, {"a": 1, "b": "y", "d": ["z"]}))
     assert widening.changes(old, new) == [
-        Change(True, None, "sets autonomy.b to", ("y",)),
-        Change(True, None, "no longer sets autonomy.c"),
-        Change(True, None, "sets autonomy.d to", ("z",)),
+        ScopeChange(True, None, "sets autonomy.b to", ("y",)),
+        ScopeChange(True, None, "no longer sets autonomy.c"),
+        ScopeChange(True, None, "sets autonomy.d to", ("z",)),
     ]
 
 
 def test_a_new_task_is_wider_and_is_mentioned_once():
     fewer = edited(("tasks",), lambda tasks: tasks[1:])
     del fewer["acceptance"]["criteria"][0]
-    assert widening.changes(fewer, contract()) == [Change(True, API, widening.NEW_TASK)]
-    assert widening.changes(contract(), fewer) == [Change(False, API, "is removed")]
+    assert widening.changes(fewer, contract()) == [ScopeChange(True, API, widening.NEW_TASK)]
+    assert widening.changes(contract(), fewer) == [ScopeChange(False, API, "is removed")]
     assert widening.other_changes(fewer, contract()) == widening.other_changes(contract(), fewer) == []
-    assert Change(True, API, widening.NEW_TASK) in widening.changes(None, contract())
+    assert ScopeChange(True, API, widening.NEW_TASK) in widening.changes(None, contract())
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,13 @@
-"""What an action works with. It is built here, and nowhere else."""
+"""What an action works with: a repository, a policy, and an auditor under that. Each action builds its own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 
 from delegation_audit.journal.engine.replay import ProgressCallback, no_progress
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.plans.auditor import Auditor, FinishedPlans
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.worktree_index import WorktreeIndex
@@ -23,7 +23,7 @@ class PlanContext:
         """With no cache, no replay is kept, not even in memory. `progress` is told of each journal that is read."""
         self.repo = repo
         self.policy = policy
-        self.auditor = Auditor(policy, cache, progress, repo)
+        self.auditor = Auditor(policy, cache, progress, partial(_finished_plans, repo) if repo else None)
 
     @cached_property
     def worktrees(self) -> WorktreeIndex:
@@ -51,3 +51,10 @@ def with_stored_cache(repo: Repo, policy: Policy) -> Iterator[Context]:
     """For the hooks and the guard, which keep replays in the git directory. A plain check trusts none of those."""
     with Cache(repo.common_dir) as cache:
         yield Context(repo, policy, cache)
+
+
+def _finished_plans(repo: Repo, auditor: Auditor) -> FinishedPlans:
+    """The one way from a commit hook into `protect`. Few commits ask whether a plan is finished, so it loads late."""
+    from delegation_audit.protect.finishing.finished import Finishes
+
+    return Finishes(repo, auditor)

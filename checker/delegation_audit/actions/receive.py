@@ -4,19 +4,20 @@ import time
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from delegation_audit.actions.check.moves import Destination, Push, Update
-from delegation_audit.actions.check.whole_push import check_push
+from delegation_audit.actions.check.push import check_pushed_commits
+from delegation_audit.actions.check.record_refs import check_record_refs
 from delegation_audit.actions.context import with_stored_cache
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.globs import is_glob
-from delegation_audit.journal.records.landing import NOT_ENFORCED, PASSED
 from delegation_audit.journal.records.policy import Policy, Protect
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import hazards, server_policy
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_of_server
 from delegation_audit.store.policy.server_policy import OwnPolicy
+from delegation_audit.store.pushes import Destination, Push, RefUpdate
 from delegation_audit.store.refs import LANDINGS, NAMESPACE, RefView
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust.formats.landing import NOT_ENFORCED, PASSED
 
 if TYPE_CHECKING:
     from delegation_audit.trust.basis import Basis
@@ -28,7 +29,7 @@ class Received(NamedTuple):
     accounts: "dict[str, Basis]"  # by protected ref, what its update rests on
 
 
-def receive(repo: Repo, updates: list[Update], given: Policy | None) -> Received:
+def receive(repo: Repo, updates: list[RefUpdate], given: Policy | None) -> Received:
     own = server_policy.own_policy(repo, given)
     # Only branches and tags vouch for a commit. Hosts write refs/pull and the like without running hooks.
     refs, aliases = _listed(repo, "refs/heads/", "refs/tags/")
@@ -44,7 +45,7 @@ def _listed(repo: Repo, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]
     return {ref: tip for ref, tip, _ in rows}, {ref: target for ref, _, target in rows if target}
 
 
-def _require_objects(repo: Repo, updates: list[Update]) -> None:
+def _require_objects(repo: Repo, updates: list[RefUpdate]) -> None:
     listed = "".join(oid + "\n" for update in updates for oid in (update.old, update.new) if oid)
     for line in repo.text("cat-file", "--batch-check", stdin=listed).split("\n"):
         if line.endswith(" missing"):
@@ -52,7 +53,7 @@ def _require_objects(repo: Repo, updates: list[Update]) -> None:
 
 
 def _check(
-    repo: Repo, own: OwnPolicy, updates: list[Update], refs: dict[str, str], aliases: dict[str, str]
+    repo: Repo, own: OwnPolicy, updates: list[RefUpdate], refs: dict[str, str], aliases: dict[str, str]
 ) -> "tuple[Outcome, dict[str, Basis]]":
     """Most pushes bring neither a landing nor a protected ref, so the code for those is imported late."""
     began = time.time_ns()
@@ -75,34 +76,38 @@ def _check(
     default = branch if branch.tip or branch.ref in governing else DefaultBranch("refs/heads/main", None)
     push = Push(updates, Destination(list(refs.values()), branches, default, RefView.of_server(repo)))
     with with_stored_cache(repo, policy) as context:
-        outcome, judges = check_push(context, push, governing, existing)
+        outcome, judgements = Outcome(policy), []
+        check_record_refs(context.auditor, push, outcome)
+        if governing:
+            from delegation_audit.protect import pushes
+
+            judgements = pushes.check_protected_refs(context.auditor, push, governing, existing, outcome)
+        check_pushed_commits(context, push, push.parents_tips, outcome)
         if protecting.protect:
-            from delegation_audit.actions.check.ref_names import check_received
+            from delegation_audit.protect.ref_names import check_received
 
             outcome.merge(check_received(push, protecting, existing))
         for update in updates:
             if own.follows and update.ref == branch.ref and update.new:
-                outcome.add([server_policy.check_still_followable(repo, branch, update.new)], update.new)
+                outcome.add([pushes.check_still_followable(repo, branch, update.new)], update.new)
             if update.ref.startswith(LANDINGS.local):
-                from delegation_audit.actions.history import pushed
+                from delegation_audit.protect.history import pushed
 
                 outcome.add(pushed.check_move(repo, update, protecting))
         if not governing or outcome.exit_code():
             return outcome, {}
-        from delegation_audit.actions.protect.noting import note_updates
-
         protected = [update for update in updates if update.ref in governing]
-        note_updates(repo, protected, judges, branch, NOT_ENFORCED if outcome.errors else PASSED, began)
-        return outcome, {judge.update.ref: judge.basis for judge in judges}
+        pushes.note_updates(repo, protected, judgements, branch, NOT_ENFORCED if outcome.errors else PASSED, began)
+        return outcome, {judgement.update.ref: judgement.basis for judgement in judgements}
 
 
-def _moves(repo: Repo, updates: list[Update], ref: str) -> bool:
+def _moves(repo: Repo, updates: list[RefUpdate], ref: str) -> bool:
     """Whether the push moves the ref, by its own name or another."""
     return any(update.ref == ref or repo.target_of(update.ref) == ref for update in updates)
 
 
 def _warnings(
-    repo: Repo, own: OwnPolicy, updates: list[Update], refs: dict[str, str], passed: bool
+    repo: Repo, own: OwnPolicy, updates: list[RefUpdate], refs: dict[str, str], passed: bool
 ) -> list[hazards.Hazard]:
     """About the policy, as things will stand after the push. One that brings only records gets none."""
     if all(update.ref.startswith(NAMESPACE) for update in updates):
@@ -121,7 +126,9 @@ def _other_prefixes(protect: Protect) -> set[str]:
     return {"/".join(takewhile(lambda part: not is_glob(part), pattern.split("/"))) or "refs" for pattern in patterns}
 
 
-def _through_aliases(repo: Repo, protect: Protect, updates: list[Update], aliases: dict[str, str]) -> list[Update]:
+def _through_aliases(
+    repo: Repo, protect: Protect, updates: list[RefUpdate], aliases: dict[str, str]
+) -> list[RefUpdate]:
     """A push to a symbolic ref moves the ref that it names, and with that every other that names it."""
     named = [update._replace(ref=target) for update in updates if (target := repo.target_of(update.ref))]
     naming = [

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from delegation_audit.actions.check.delegates import check_delegates
 from delegation_audit.actions.check.ignored import CheckpointOptions, check_and_checkpoint
-from delegation_audit.actions.check.moves import Destination, Push, Update
-from delegation_audit.actions.check.parents import checkpoint_parents
-from delegation_audit.actions.check.ref_names import check_sent
-from delegation_audit.actions.check.whole_push import check_push
+from delegation_audit.actions.check.push import check_pushed_commits
+from delegation_audit.actions.check.record_refs import check_record_refs
+from delegation_audit.actions.checkpoint import checkpoint_parents
 from delegation_audit.actions.context import Context, with_stored_cache
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import ERROR, OFF, Finding
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
+from delegation_audit.protect.ref_names import check_sent
 from delegation_audit.store.checkpoints import share
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.sync import SyncState
@@ -22,6 +22,7 @@ from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import DefaultBranch
+from delegation_audit.store.pushes import Destination, Push, RefUpdate
 from delegation_audit.store.refs import CHANGES, NAMESPACE, PLANS, STATEMENTS, RefView, fetch_listed
 from delegation_audit.store.worktree_index import branch_delegation
 from delegation_audit.system.git.repo import Repo
@@ -33,7 +34,7 @@ class Sending(NamedTuple):
     refusal: list[str]  # what the remote said, if it refused a checkpoint that was published on the way
 
 
-def check_before_sending(repo: Repo, remote: str, updates: list[Update], given: Policy | None) -> Sending:
+def check_before_sending(repo: Repo, remote: str, updates: list[RefUpdate], given: Policy | None) -> Sending:
     """`remote` is empty if it is not known."""
     publishes = bool(remote) and repo.config("delegationAudit.autoPublish", "bool") == "true"
     with with_stored_cache(repo, choice.at_head(repo, given)) as context:
@@ -57,7 +58,12 @@ def check_before_sending(repo: Repo, remote: str, updates: list[Update], given: 
         if remote and (protected_tips := [new for ref, _, new in updates if new and ref in governing]):
             _fetch_evidence(repo, remote, protected_tips)
         own_tips = [tip for ref, tip in repo.refs("refs/heads/").items() if not branch_delegation(ref)]
-        outcome.merge(check_push(context, push, governing, theirs, own_tips)[0])
+        check_record_refs(context.auditor, push, outcome)
+        if governing:
+            from delegation_audit.protect.pushes import check_protected_refs  # deferred: most pushes are to other refs
+
+            check_protected_refs(context.auditor, push, governing, theirs, outcome)
+        check_pushed_commits(context, push, [*push.parents_tips, *own_tips], outcome)
         if context.policy.rules.get(SECRET_IN_RECORD.name) != OFF:
             outcome.add(_secrets_in_checkpoints(repo, updates))
         outcome.merge(check_sent(push, choice.for_other_refs(repo, default.tip, given), theirs, remote))
@@ -68,7 +74,7 @@ def check_before_sending(repo: Repo, remote: str, updates: list[Update], given: 
     return Sending(outcome, refusal)
 
 
-def _secrets_in_checkpoints(repo: Repo, updates: list[Update]) -> Iterator[Finding]:
+def _secrets_in_checkpoints(repo: Repo, updates: list[RefUpdate]) -> Iterator[Finding]:
     """For checkpoints that git itself pushes, as with --mirror."""
     for ref, old, new in updates:
         if new and ref.startswith(PLANS.local) and (ours := repo.commit(new)):

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from delegation_audit.actions.approve.carry import Offered, take_signatures
 from delegation_audit.actions.check.ignored import CheckpointOptions, Saved
 from delegation_audit.actions.checkpoint import checkpoint_plans
 from delegation_audit.actions.context import Context, with_stored_cache
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store import signed_changes, statement_sharing
+from delegation_audit.protect.records import signed_changes, statement_sharing
 from delegation_audit.store.checkpoints import share
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.checkpoints.signatures import Offered, take_signatures
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice

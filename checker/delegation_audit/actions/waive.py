@@ -10,15 +10,15 @@ from typing import NamedTuple
 from delegation_audit.actions.check.disk import check_paths
 from delegation_audit.actions.check.index import check_commit
 from delegation_audit.actions.check.revisions import check_checkpoints, check_range, check_revision
-from delegation_audit.actions.history.verify import Verification
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_LOG, SERVER_POLICY_FILE, Policy, Waiver
+from delegation_audit.protect.history.verify import Verification
 from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import policies
-from delegation_audit.store.policy.waivers import add_waiver
+from delegation_audit.store.policy.editing import add_waiver
 from delegation_audit.system.clock import utc, utc_day
 from delegation_audit.system.git.repo import Repo, identity
 

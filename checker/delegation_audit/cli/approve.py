@@ -20,7 +20,7 @@ from delegation_audit.actions.approve.approve import (
 )
 from delegation_audit.actions.approve.inbox import Waiting, read_inbox
 from delegation_audit.actions.approve.lines import Line, quoted
-from delegation_audit.actions.approve.proposals import Asked, Clone
+from delegation_audit.actions.approve.proposals import ApproversClone, Asked
 from delegation_audit.actions.approve.signing import approval_key
 from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, Refused
@@ -114,7 +114,7 @@ def _inbox(only_list: bool) -> None:
     raise typer.Exit(0 if 0 in codes else Refused.exit_code)
 
 
-def _answer(clone: Clone, item: Waiting, is_first: bool) -> int:
+def _answer(clone: ApproversClone, item: Waiting, is_first: bool) -> int:
     """Returns an exit code. What fails or is turned down holds up nothing after it."""
     print()
     confirm = partial(_confirm, yes=False, follows_another=not is_first)

@@ -69,7 +69,7 @@ def check(
             outcome = revisions.check_revision(repo, rev, override, progress)
         elif span is not None:
             vouched = None if witnessed is None else [read_statement(witnessed).statement]
-            ranged = revisions.judge_range(repo, span, override, progress, ref, vouched)
+            ranged = revisions.examine_range(repo, span, override, progress, ref, vouched)
             outcome = ranged.outcome
             if form is Format.markdown:
                 raise typer.Exit(finish(outcome, form, strict, review(repo, ranged, span.partition("..")[0], vouched)))

@@ -17,8 +17,8 @@ from delegation_audit.errors import CannotCheck, InvalidRequest
 from delegation_audit.journal.records import documents, limits
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.routing import Receipt, Request
-from delegation_audit.report.events import event_line
 from delegation_audit.report.machine import dumps
+from delegation_audit.report.text import event_line
 
 T = TypeVar("T")
 

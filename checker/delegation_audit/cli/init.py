@@ -10,7 +10,7 @@ from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, Refused, describe
 from delegation_audit.report import text
 from delegation_audit.setup.init import steps
-from delegation_audit.setup.init.proposal import Wishes, Write, propose
+from delegation_audit.setup.init.proposal import PlannedWrite, Wishes, propose
 from delegation_audit.setup.init.survey import Survey, survey
 from delegation_audit.setup.install import open_repository
 from delegation_audit.store.policy import choice
@@ -86,13 +86,13 @@ def _wants_protection(found: Survey) -> bool:
     return _ask(f"Protect {found.default_branch}, with {found.key} as the key that approves and commits?", False)
 
 
-def _show(writes: list[Write]) -> None:
+def _show(writes: list[PlannedWrite]) -> None:
     say(["This will write:" if writes else "There is nothing to write."])
     for write in writes:
         say([f"  {write.target}", *(f"      {what}" for what in write.what)])
 
 
-def _agreed(writes: list[Write], asks: bool) -> list[Write]:
+def _agreed(writes: list[PlannedWrite], asks: bool) -> list[PlannedWrite]:
     if not asks:
         raise Refused("nothing was written: there is no terminal to ask on. To write this, add --yes")
     chosen = [write for write in writes if write.question is None or _ask(write.question, True)]
@@ -108,7 +108,7 @@ def _ask(question: str, default: bool) -> bool:
     return default if line == "\n" else line.strip().lower() in ("y", "yes")
 
 
-def _write(write: Write) -> bool:
+def _write(write: PlannedWrite) -> bool:
     """One that fails does not stop the others."""
     try:
         say(write.do())

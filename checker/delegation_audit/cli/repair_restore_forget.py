@@ -15,8 +15,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.journal.rules.catalog import RULES
-from delegation_audit.report.events import event_line
-from delegation_audit.report.text import show_in_full
+from delegation_audit.report.text import event_line, show_in_full
 from delegation_audit.store.checkpoints import sync
 from delegation_audit.store.plans.advice import plan_word
 from delegation_audit.store.plans.find import path_of
@@ -60,15 +59,15 @@ def repair(
     named = named_plan(plan)
     if secrets:
         raise typer.Exit(_repair_secrets(named))
-    (judged, put_back, dropped, lost_to), aside, adopted, notes = mend(named, remote)
-    changed, outcome = bool(aside.folder or put_back), Outcome(judged.replay.policy)
-    repaired = f"repaired {named.place.label}, keeping {count(judged.replay.lines, 'event')}"
+    (assessed, put_back, dropped, lost_to), aside, adopted, notes = mend(named, remote)
+    changed, outcome = bool(aside.folder or put_back), Outcome(assessed.replay.policy)
+    repaired = f"repaired {named.place.label}, keeping {count(assessed.replay.lines, 'event')}"
     say([repaired if changed else "nothing was changed", *(f"put back {path}" for path in put_back)])
     _report(aside, dropped)
     if lost_to:
         say([f"state.json had seen events up to seq {lost_to}, which no copy of the journal has: do that work again"])
-    outcome.count(judged.audit)
-    outcome.take(judged.graded)
+    outcome.count(assessed.audit)
+    outcome.take(assessed.graded)
     outcome.notes += notes
     if command := staging_command(named):
         outcome.notes.append(f"stage the plan again: `{command}`")
@@ -95,9 +94,9 @@ def _report_masked(done: Masked) -> Outcome:
     """Says what was changed, and returns how the plan now stands."""
     say(f"took a secret out of {path}" for path in done.changed)
     _report(done.aside, done.dropped)
-    outcome = Outcome(done.judged.replay.policy)
-    outcome.count(done.judged.audit)
-    outcome.take(done.judged.graded)
+    outcome = Outcome(done.assessed.replay.policy)
+    outcome.count(done.assessed.audit)
+    outcome.take(done.assessed.graded)
     return outcome
 
 

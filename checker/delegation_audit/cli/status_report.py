@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.actions.check.checkpointed import check_checkpointed, only_fetched
 from delegation_audit.actions.check.disk import Checked, check_paths
-from delegation_audit.actions.check.waiting import picked_up_signatures
+from delegation_audit.actions.check.for_status import check_checkpointed, only_fetched, picked_up_signatures
 from delegation_audit.cli.options import Paths, PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, progress_bar, say, tell
 from delegation_audit.errors import CannotCheck

@@ -36,7 +36,7 @@ def submit(
       delegation-audit submit
       delegation-audit submit PLAN_001_refunds --task T-api --ref release/2
     """
-    done = submitting.submit(checkout_here(), submitting.Request(plans or [], tasks or [], ref, squash))
+    done = submitting.submit(checkout_here(), submitting.SubmitOptions(plans or [], tasks or [], ref, squash))
     say(f"note: {warning}" for warning in (*done.warnings, *done.notes))
     say(signature_lines(done.signatures, done.publication.remote if done.publication else "the remote"))
     say(f"dropped {task}, since this branch no longer has work of its own for it" for task in done.dropped)

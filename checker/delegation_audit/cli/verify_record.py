@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.actions.history import record as recording
-from delegation_audit.actions.history.tally import Landed
-from delegation_audit.actions.history.verify import Verification
 from delegation_audit.actions.witness.signing import read_statement
 from delegation_audit.cli.options import PolicyFile
 from delegation_audit.cli.output import given_policy, say
+from delegation_audit.protect.history import record as recording
+from delegation_audit.protect.history.tally import VerifiedUpdate
+from delegation_audit.protect.history.verify import Verification
 from delegation_audit.report import text
 from delegation_audit.report.history import formats, page, words
 from delegation_audit.system.git.repo import Repo
@@ -24,7 +24,7 @@ Span = Annotated[
 Ref = Annotated[str | None, typer.Option("--ref", metavar="REF", help="Default: the default branch.")]
 
 
-class Format(StrEnum):
+class VerifyFormat(StrEnum):
     text = "text"
     json = "json"
     markdown = "markdown"
@@ -38,7 +38,9 @@ def verify(
     ref: Ref = None,
     policy: PolicyFile = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for what is only claimed, too.")] = False,
-    form: Annotated[Format, typer.Option("--format", help="The exit code is the same in each.")] = Format.text,
+    form: Annotated[
+        VerifyFormat, typer.Option("--format", help="The exit code is the same in each.")
+    ] = VerifyFormat.text,
 ) -> None:
     """Verify a protected ref's history.
 
@@ -52,9 +54,9 @@ def verify(
     """
     verification = Verification(Repo.here(), span, ref, given_policy(policy))
     updates = _with_progress(verification)
-    if form is Format.json:
+    if form is VerifyFormat.json:
         lines = formats.as_json(verification, updates, strict)
-    elif form is Format.markdown:
+    elif form is VerifyFormat.markdown:
         lines = formats.as_markdown(verification, updates)
     else:
         lines = formats.as_text(verification, updates, text.painter(sys.stdout))
@@ -70,7 +72,7 @@ def write_page(repo: Repo, span: str, ref: str | None, policy: str | None, outpu
     say([f"wrote {output}", words.result(verification)])
 
 
-def _with_progress(verification: Verification) -> Iterator[Landed]:
+def _with_progress(verification: Verification) -> Iterator[VerifiedUpdate]:
     """The bar shows on a terminal only."""
     if not sys.stderr.isatty():
         yield from verification.updates()
@@ -102,7 +104,7 @@ def record(
     Example:
       delegation-audit record "$BEFORE..$AFTER" --ref main
     """
-    request = recording.Request(span, ref, read_statement(witnessed) if witnessed else None, given_policy(policy))
+    request = recording.RecordOptions(span, ref, read_statement(witnessed) if witnessed else None, given_policy(policy))
     done = recording.record(Repo.here(), request)
     if not done.refusal:
         say(f"recorded {words.short(new.start)}..{words.short(new.new)} on {new.ref}" for new in done.landings)

@@ -9,7 +9,7 @@ import typer
 
 from delegation_audit.actions.witness.agenda import agenda_for
 from delegation_audit.actions.witness.attest import run_agenda
-from delegation_audit.actions.witness.run import Options
+from delegation_audit.actions.witness.run import RunOptions
 from delegation_audit.actions.witness.signing import sign_statement, statements_about
 from delegation_audit.cli.options import PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, say
@@ -70,7 +70,7 @@ def run(
     agenda = agenda_for(repo, plans or [], rev, base, ref, given_policy(policy))
     if agenda.audit.findings or agenda.audit.notes:
         text.show_in_full(agenda.audit)
-    statement, altered = run_agenda(agenda, Options(setup, runner, timeout, jobs, env or (), logs), _progress)
+    statement, altered = run_agenda(agenda, RunOptions(setup, runner, timeout, jobs, env or (), logs), _progress)
     say(text.findings(altered.findings))
     if output:
         replace_file(output, statement.to_bytes())
@@ -144,4 +144,4 @@ def serve(
     """
     from delegation_audit.actions.land import serve as serving  # deferred: `witness run` does not need it
 
-    serving.serve(url, once, Options(timeout=timeout, jobs=jobs, env=env or ()), _progress)
+    serving.serve(url, once, RunOptions(timeout=timeout, jobs=jobs, env=env or ()), _progress)

@@ -78,13 +78,13 @@ def _audit(context: CheckoutContext, cache: stat_cache.StatCache | None) -> tupl
     for place in checkout.tracked:
         baselines = _baselines(context, place, local)
         if place.has_records and (baselines or journal.size(place)):
-            tracked.append(ignored.judge_on_disk(worktrees.auditor, place, baselines, AuditOptions(), notes))
+            tracked.append(ignored.assess_on_disk(worktrees.auditor, place, baselines, AuditOptions(), notes))
     # A draft is not checkpointed, since its contract may still change.
     begun = [place for place in checkout.untracked if place.name in local or journal.size(place)]
     outcome, replays, _ = ignored.check_and_checkpoint(repo, worktrees, begun, tracked)
     outcome.notes += notes
     outcome.add([*checkout.odd, *_removed(context), *_vanished(context, local, cache)])
-    return outcome, replays + [judged.replay for judged in tracked]
+    return outcome, replays + [assessed.replay for assessed in tracked]
 
 
 def _baselines(context: CheckoutContext, place: Place, local: Local) -> list[Baseline]:

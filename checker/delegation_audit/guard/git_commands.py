@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from delegation_audit.errors import CannotCheck
 from delegation_audit.guard import git_signing, prefilter
 from delegation_audit.guard.call import CheckoutChange, Effect
-from delegation_audit.guard.options import UNKNOWN, Command, Options, parse
+from delegation_audit.guard.options import UNKNOWN, Command, ParsedOptions, parse
 
 _OURS = "refs/delegation-audit/"
 _HOOKED = ("commit", "merge", "push", "pull", "am", "rebase", "cherry-pick", "revert")
@@ -74,7 +74,7 @@ def scripts_run_by(command: Command) -> list[Command]:
     return [shell._replace(words=["sh", "-c", script]) for script in options.values("-x", "--exec")]
 
 
-def _parsed(command: Command) -> tuple[str, Options, Options]:
+def _parsed(command: Command) -> tuple[str, ParsedOptions, ParsedOptions]:
     """The subcommand, its options, and git's own."""
     git_options = parse(command.words[1:], _GLOBAL, in_order=True)
     name, *words = git_options.operands or [""]
@@ -82,7 +82,7 @@ def _parsed(command: Command) -> tuple[str, Options, Options]:
     return name, parse(words, _VALUED.get(name, "").split(), attached), git_options
 
 
-def _settings(command: Command, git_options: Options) -> dict[str, str]:
+def _settings(command: Command, git_options: ParsedOptions) -> dict[str, str]:
     """What the command line sets, by names in lower case."""
     variables, settings = command.variables, {}
     stated = variables.get("GIT_CONFIG_COUNT", "0")
@@ -99,7 +99,7 @@ def _settings(command: Command, git_options: Options) -> dict[str, str]:
     return settings
 
 
-def _changes_checkout(name: str, options: Options) -> bool:
+def _changes_checkout(name: str, options: ParsedOptions) -> bool:
     if name == "stash":
         return options.operands[:1] not in (["list"], ["show"])
     if name == "apply":
@@ -107,7 +107,7 @@ def _changes_checkout(name: str, options: Options) -> bool:
     return name in prefilter.CHANGES_CHECKOUT
 
 
-def _skipping_switch(name: str, options: Options) -> str | None:
+def _skipping_switch(name: str, options: ParsedOptions) -> str | None:
     """The switch that skips the hooks, in words. Git takes abbreviations, and the last of two opposites."""
     off = ["--no-verify", "--no-verif", "--no-veri"]
     if name in ("commit", "am"):
@@ -134,7 +134,7 @@ def _is_about_hooks(key: str) -> bool:
     return key.lower() == "core.hookspath" or key.lower().startswith("hook.delegation-audit")
 
 
-def _changes_hooks(options: Options) -> bool:
+def _changes_hooks(options: ParsedOptions) -> bool:
     action, *rest = options.operands or [""]
     if action in ("set", "unset", "remove-section", "rename-section"):
         return any(map(_is_about_hooks, rest[:1]))
@@ -143,7 +143,7 @@ def _changes_hooks(options: Options) -> bool:
     return _is_about_hooks(action) and (removes or (bool(rest) and not reads))
 
 
-def _moves_our_refs(name: str, options: Options, stdin: str) -> bool:
+def _moves_our_refs(name: str, options: ParsedOptions, stdin: str) -> bool:
     operands = options.operands
     if name == "update-ref" or (name == "symbolic-ref" and len(operands) > 1):
         return _OURS in (operands[0] if operands else stdin)
@@ -156,7 +156,7 @@ def _moves_our_refs(name: str, options: Options, stdin: str) -> bool:
     return any(forced or spec[0] in "+:" for spec in pushed)
 
 
-def _removals(name: str, options: Options, command: Command) -> Iterable[Effect]:
+def _removals(name: str, options: ParsedOptions, command: Command) -> Iterable[Effect]:
     """What `git rm`, `mv` and `clean` remove. A whole plan may be moved: the hooks follow a tracked plan."""
     if name == "mv" or (name == "rm" and not options.has("--cached")):
         return command.unlinks(options.operands, tree=options.has("-r"))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from delegation_audit.guard.call import Signing
-from delegation_audit.guard.options import Command, Options
+from delegation_audit.guard.options import Command, ParsedOptions
 
 _MAKES_NO_COMMIT = ("--abort", "--quit", "--edit-todo", "--show-current-patch")
 _RESUMES = ("--continue", "--skip")
@@ -12,7 +12,7 @@ _MAKES_NO_TAG = ("-l", "--list", "-d", "--delete", "-v", "--verify", "-n", "--po
 _FILTERS_TAGS = ("--contains", "--no-contains", "--merged", "--no-merged")
 
 
-def effects(name: str, options: Options, command: Command, settings: dict[str, str]) -> Iterable[Signing]:
+def effects(name: str, options: ParsedOptions, command: Command, settings: dict[str, str]) -> Iterable[Signing]:
     """The signing that `git NAME` may do. `settings` are those that the command line gives to git."""
     if not command.knows("."):
         return []
@@ -30,7 +30,7 @@ def effects(name: str, options: Options, command: Command, settings: dict[str, s
     return [] if name == "commit-tree" else [signing._replace(only_if=("commit.gpgSign",))]
 
 
-def _makes_no_commit(name: str, options: Options) -> bool:
+def _makes_no_commit(name: str, options: ParsedOptions) -> bool:
     if options.has(*_MAKES_NO_COMMIT):
         return True
     if name == "subtree":
@@ -43,7 +43,7 @@ def _makes_no_commit(name: str, options: Options) -> bool:
     return name in ("cherry-pick", "revert") and options.last("--commit", "--no-commit", "-n") in ("--no-commit", "-n")
 
 
-def _for_tag(signing: Signing, options: Options) -> Iterable[Signing]:
+def _for_tag(signing: Signing, options: ParsedOptions) -> Iterable[Signing]:
     if not options.operands or options.has(*_MAKES_NO_TAG, *_FILTERS_TAGS):
         return []
     if keys := options.values("-u", "--local-user"):

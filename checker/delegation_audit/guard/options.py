@@ -53,7 +53,7 @@ class Command(NamedTuple):
         return [Forbidden(os.path.realpath(self.cwd), Denial(what, instead))] if exists else []
 
 
-class Options(NamedTuple):
+class ParsedOptions(NamedTuple):
     given: list[tuple[str, str]]  # each switch, with its value if it has one
     operands: list[str]
 
@@ -73,13 +73,15 @@ class Options(NamedTuple):
         return values[-1] if values else default
 
 
-def parse(words: Iterable[str], valued: Collection[str] = (), attached: str = "", in_order: bool = False) -> Options:
+def parse(
+    words: Iterable[str], valued: Collection[str] = (), attached: str = "", in_order: bool = False
+) -> ParsedOptions:
     """Sorts words into options and operands. Unlike getopt, this needs no list of all the switches.
 
     `valued` switches take a value; `attached` letters take one only in the same word. `in_order` ends the options at
     the first operand.
     """
-    options, rest = Options([], []), iter(words)
+    options, rest = ParsedOptions([], []), iter(words)
     for word in rest:
         if word == "--":
             options.operands.extend(rest)

@@ -1,7 +1,7 @@
 """The hook after a push, on a server."""
 
 from delegation_audit.errors import CannotCheck, describe
-from delegation_audit.store.landings.recorder import record_noted
+from delegation_audit.protect.landings.recorder import record_noted
 from delegation_audit.store.refs import pack_if_many_loose
 from delegation_audit.system.git.repo import Repo
 

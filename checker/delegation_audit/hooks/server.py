@@ -3,15 +3,14 @@
 import os
 import sys
 
-from delegation_audit.actions.check.moves import Update
 from delegation_audit.actions.receive import receive
 from delegation_audit.errors import describe
-from delegation_audit.hooks.updates import RECEIVE, parse_updates
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.protect.records import server_log
 from delegation_audit.report import text
-from delegation_audit.store import server_log
 from delegation_audit.store.policy.hazards import NOT_RECORDING
+from delegation_audit.store.pushes import RECEIVE, RefUpdate, parse_updates
 from delegation_audit.system.git.repo import Repo
 
 _MOST_SHOWN = 10
@@ -42,15 +41,15 @@ def on_receive(hook: str, arguments: list[str], policy: Policy | None, prefix: s
 
 def _is_recording(repo: Repo, is_gitlab: bool) -> bool:
     """GitLab's hooks for all repositories cannot be seen from here, so there only a pile of notes shows one missing."""
+    from delegation_audit.protect.landings import notes
     from delegation_audit.setup.active import server_hook  # deferred: only a protected push asks
-    from delegation_audit.store.landings import notes
 
     if is_gitlab:
         return sum(map(len, notes.by_ref(repo).values())) < _PILE
     return server_hook(repo, "post-receive").fix is None
 
 
-def _log(repo: Repo, updates: list[Update], verdict: Json) -> None:
+def _log(repo: Repo, updates: list[RefUpdate], verdict: Json) -> None:
     try:
         server_log.append(repo, [update._asdict() for update in updates], verdict)
     except OSError as error:

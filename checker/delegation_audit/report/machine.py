@@ -9,8 +9,7 @@ from urllib.parse import quote
 from delegation_audit.journal.model.finding import ERROR, Finding, Rule
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.rules.catalog import GROUPS, RULES
-from delegation_audit.report import exceptions
-from delegation_audit.report.text import inert, location, summary
+from delegation_audit.report.text import describe, inert, location, summary
 from delegation_audit.store.plans.outcome import Outcome
 
 _FIELDS = ("rule", "severity", "plan", "path", "line", "seq", "commit", "message", "hint", "fingerprint")
@@ -54,7 +53,7 @@ def as_github(outcome: Outcome) -> Iterator[str]:
         what = f"{data(location(finding))}: [{finding.rule}] {data(finding.message)}"
         body = f"{what}%0Ahint: {data(finding.hint)}%0Afingerprint: {finding.fingerprint}{commit}"
         yield f"::{finding.severity} {','.join(properties)}::{body}"
-    yield from (inert(exceptions.describe(exception)) for exception in outcome.exceptions)
+    yield from (inert(describe(exception)) for exception in outcome.exceptions)
     yield summary(outcome)
 
 

@@ -10,8 +10,7 @@ from delegation_audit.actions.review.change import Review, TaskRow
 from delegation_audit.actions.review.facts import witness_result
 from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.records.documents import clip, count
-from delegation_audit.report import exceptions
-from delegation_audit.report.text import inert, location, summary
+from delegation_audit.report.text import describe, inert, location, summary
 from delegation_audit.store.plans.outcome import GrantedException, Outcome
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Way
@@ -82,7 +81,7 @@ def _finding(finding: Finding) -> str:
 
 
 def _exception(exception: GrantedException) -> str:
-    return f"**Exception** {code(exceptions.describe(exception), 240)}"
+    return f"**Exception** {code(describe(exception), 240)}"
 
 
 def _attention(review: Review) -> Iterator[str]:
@@ -105,8 +104,8 @@ def _attention(review: Review) -> Iterator[str]:
         f"**File that a check names** {code(path)}, in {code(check)}" for path, check in review.named_by_checks.items()
     ]
     yield from _capped(named, "such files")
-    if review.judges:
-        yield f"**CI or the policy changed** {_some(review.judges, _ITEMS)}"
+    if review.control_files:
+        yield f"**CI or the policy changed** {_some(review.control_files, _ITEMS)}"
 
 
 def _unaccounted(review: Review) -> Iterator[str]:

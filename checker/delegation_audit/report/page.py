@@ -15,7 +15,8 @@ from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import journal, limits
 from delegation_audit.journal.records.documents import Json, count
-from delegation_audit.report import exceptions, status, text
+from delegation_audit.report import status, text
+from delegation_audit.report.text import describe
 from delegation_audit.store.plans.outcome import GrantedException
 
 _ROWS_SHOWN_OPEN = 25
@@ -218,7 +219,7 @@ def _finding_marks(findings: list[Finding]) -> list[_Mark]:
 
 def _exception_marks(plan: Json, last: int) -> Iterator[_Mark]:
     for exception in plan["exceptions"]:
-        yield _Mark(exception["seq"] or last, "exception", exceptions.describe(GrantedException(**exception)))
+        yield _Mark(exception["seq"] or last, "exception", describe(GrantedException(**exception)))
 
 
 def _witness_mark(witness: Json, seq: int) -> _Mark:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from delegation_audit.actions.approve.carry import Offered
 from delegation_audit.actions.check.ignored import Saved
 from delegation_audit.actions.sharing import Fetched, Publication
 from delegation_audit.journal.records.documents import count
 from delegation_audit.journal.rules.approvals import APPROVAL_INVALID
+from delegation_audit.store.checkpoints.signatures import Offered
 from delegation_audit.store.refs import CHANGES, LANDINGS, PLANS, STATEMENTS, copy_of
 
 _MOST_LISTED = 20  # a new clone fetches every checkpoint that there has been

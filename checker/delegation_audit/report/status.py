@@ -12,15 +12,15 @@ from delegation_audit.journal.model.finding import ERROR
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records.documents import Json, count, parse_time
+from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.journal.rules.approvals import is_signed, signed_signoffs
-from delegation_audit.report import exceptions
-from delegation_audit.report.text import Paint, inert
-from delegation_audit.store import statements
+from delegation_audit.protect.records import statements
+from delegation_audit.protect.records.statements import recent_statements
+from delegation_audit.report.text import Paint, describe, inert
 from delegation_audit.store.checkpoints import sync
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
-from delegation_audit.store.plans.auditor import Judged
+from delegation_audit.store.plans.auditor import Assessment
 from delegation_audit.store.plans.outcome import GrantedException
-from delegation_audit.store.recent_statements import recent_statements
 
 COLUMNS = ("id", "task", "transport", "worktree", "age", "outcome", "digest", "sealed", "result")
 
@@ -31,8 +31,8 @@ def without_finished(checked: Checked, named: Iterable[str] = ()) -> tuple[Check
     faulty = {finding.plan for finding in checked.outcome.findings if finding.severity == ERROR}
 
     def is_listed(plan: CheckedPlan) -> bool:
-        place = plan.judged.place
-        if not plan.judged.finished or place.name in faulty:
+        place = plan.assessed.place
+        if not plan.assessed.finished or place.name in faulty:
             return True
         top = place.files.location or (plan.repo.top if plan.repo else "")
         return bool(wanted) and os.path.realpath(os.path.join(top, place.folder)) in wanted
@@ -45,35 +45,35 @@ def finished_line(number: int) -> str:
     return f"{count(number, 'finished plan')}; `delegation-audit status --all` lists {'it' if number == 1 else 'them'}"
 
 
-def statuses(checked: Checked, now: float) -> list[tuple[Judged, Json]]:
+def statuses(checked: Checked, now: float) -> list[tuple[Assessment, Json]]:
     """Each plan that was replayed, with what `status --format json` says of it."""
-    replayed = [plan for plan in checked.plans if not plan.judged.replay.skipped]
+    replayed = [plan for plan in checked.plans if not plan.assessed.replay.skipped]
     excepted: dict[str | None, list[Json]] = {}
     for exception in checked.outcome.exceptions:
         excepted.setdefault(exception.plan, []).append(exception._asdict())
     results = []
     for repo, group in groupby(replayed, lambda plan: plan.repo):
         plans = list(group)
-        auditor = PlanContext(repo, plans[0].judged.replay.policy).auditor
-        ignored = [plan.judged.place for plan in plans if not plan.tracked]
+        auditor = PlanContext(repo, plans[0].assessed.replay.policy).auditor
+        ignored = [plan.assessed.place for plan in plans if not plan.tracked]
         synced = sync.of_plans(repo, auditor, ignored) if repo else {}
-        witnesses = auditor.policy.witnesses
-        stored = recent_statements(repo, witnesses, auditor.verify) if repo and witnesses else []
-        for judged, _, _ in plans:
-            shared = synced.get(judged.place)
+        witnesses = auditor.policy.keyring(WITNESS)
+        stored = recent_statements(repo, witnesses, auditor.verify) if repo and witnesses.lines else []
+        for assessed, _, _ in plans:
+            shared = synced.get(assessed.place)
             from_repository = {
-                "witnessed": _witnessed(judged.replay, stored),
-                "exceptions": excepted.get(judged.place.name, []),
+                "witnessed": _witnessed(assessed.replay, stored),
+                "exceptions": excepted.get(assessed.place.name, []),
                 "sync": str(shared.state) if shared else None,
                 "lacks_signatures": bool(shared and shared.by_signatures),
                 "unsent_signatures": bool(shared and shared.unsent),
                 "remote": shared.remote if shared else None,
             }
-            results.append((judged, _plan(judged, now) | from_repository))
+            results.append((assessed, _plan(assessed, now) | from_repository))
     return results
 
 
-def _witnessed(replay: Replay, stored: list[statements.Stored]) -> list[Json]:
+def _witnessed(replay: Replay, stored: list[statements.StoredStatement]) -> list[Json]:
     """For each task, the latest that a listed witness has said."""
     signed = [(entry.statement, entry.by) for entry in stored if entry.statement and entry.by]
     witnessed = []
@@ -84,20 +84,22 @@ def _witnessed(replay: Replay, stored: list[statements.Stored]) -> list[Json]:
     return witnessed
 
 
-def _plan(judged: Judged, now: float) -> Json:
-    replay = judged.replay
+def _plan(assessed: Assessment, now: float) -> Json:
+    replay = assessed.replay
     return {
         "plan": replay.place.name,
         "path": replay.place.label,
         "events": replay.lines,
-        "finished": judged.finished,
+        "finished": assessed.finished,
         "approvals": approvals(replay),
         "withdrawals": _withdrawals(replay),
         "needs_new_approval": _needs_new_approval(replay),
         "unsigned_revision": _unsigned_revision(replay),
         "unsigned_signoffs": _unsigned_signoffs(replay),
-        "errors": len(judged.graded.errors),
-        "delegations": [_delegation(judged.audit, delegation, now) for delegation in replay.state.delegations.values()],
+        "errors": len(assessed.graded.errors),
+        "delegations": [
+            _delegation(assessed.audit, delegation, now) for delegation in replay.state.delegations.values()
+        ],
         "owners": list(_owners(replay)),
     }
 
@@ -195,7 +197,7 @@ def remarks(plan: Json) -> Iterator[str]:
     if plan["sync"] and not (plan["finished"] and plan["sync"] == SyncState.behind):
         shared = Sync(SyncState(plan["sync"]), plan["remote"], plan["lacks_signatures"], plan["unsent_signatures"])
         yield shared.describe(plan["plan"])
-    yield from (exceptions.describe(GrantedException(**exception)) for exception in plan["exceptions"])
+    yield from (describe(GrantedException(**exception)) for exception in plan["exceptions"])
 
 
 def cells(delegation: Json) -> list[str]:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
 from delegation_audit.journal.model.finding import ERROR, Finding
-from delegation_audit.journal.records.documents import count, printable
-from delegation_audit.report import exceptions
-from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.journal.records.documents import Json, clip, count, printable
+from delegation_audit.store.plans.outcome import GrantedException, Outcome
 
 _MOST_SHOWN = 20
 _CODES = {"error": "1;31", "warning": "1;33", "bold": "1", "dim": "2", "good": "32"}
 Paint = Callable[[str, str], str]
+_SHOWN = "seq", "ts", "type", "task", "delegation_id", "state", "via", "worktree", "result_path", "criterion", "action"
 
 
 def inert(text: object) -> str:
@@ -75,7 +75,7 @@ def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[
     if len(shown) < len(every):
         yield f"... and {len(every) - len(shown)} more; `delegation-audit check`, or `check --range`, lists all"
     if most is None:
-        yield from (inert(exceptions.describe(exception)) for exception in outcome.exceptions)
+        yield from (inert(describe(exception)) for exception in outcome.exceptions)
     yield from notes(outcome)
     yield summary(outcome)
 
@@ -88,3 +88,21 @@ def show_briefly(outcome: Outcome) -> int:
     """Prints the first findings, for a hook, and returns the hook's exit code."""
     print(*render(outcome, painter(sys.stdout), _MOST_SHOWN), sep="\n")
     return outcome.exit_code()
+
+
+def event_line(event: Json) -> str:
+    said = [clip(event[name], 60) for name in ("statement", "command") if name in event]
+    return "  ".join([*(clip(event[name]) for name in _SHOWN if name in event), *said])
+
+
+def describe(exception: GrantedException) -> str:
+    who = f"by {exception.by or 'someone who is not on record'}"
+    if exception.at:
+        who += f" at {exception.at}"
+    what = ", ".join(exception.rules) or "its changes"
+    if exception.plan:
+        what += f" in {exception.plan}"
+    if exception.fingerprint is None:
+        return f"adopted: {what} at seq {exception.seq}, {who}"
+    until = f", until {exception.until}" if exception.until else ""
+    return f"waived: {what} ({exception.fingerprint}), {who}{until}: {exception.reason}"

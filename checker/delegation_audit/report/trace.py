@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from delegation_audit.actions.review.facts import Approver, Witness, witness_result
-from delegation_audit.actions.review.links import SUBMISSION, SURFACE, TRAILER, WITNESS, Link
+from delegation_audit.actions.review.facts import Approver, WitnessRun, witness_result
+from delegation_audit.actions.review.links import SUBMISSION, SURFACE, TRAILER, WITNESS, TaskLink
 from delegation_audit.actions.review.trace import LandedIn, Traced
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.report.machine import plain
@@ -67,14 +67,14 @@ def _approver(approver: Approver | None) -> str:
     return f"revision {approver.revision}, {signed} by {approver.by} at {approver.at}"
 
 
-def _witness(witness: Witness) -> str:
+def _witness(witness: WitnessRun) -> str:
     signer = witness.by or "no listed witness"
     result = witness_result(witness.passed, witness.checks)
     said = f"{result} on tree {witness.tree[:12]} at {witness.at}, signed by {signer}"
     return f"{said}: {clip(', '.join(witness.checks))}" if witness.checks else said
 
 
-def _link(link: Link) -> Iterator[str]:
+def _link(link: TaskLink) -> Iterator[str]:
     yield from _field("task", [f"{link.plan}/{link.task}: {clip(link.title)}", f"({_BASIS[link.basis]})"])
     if link.paths:
         yield from _field("paths", [_some(link.paths)])

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from delegation_audit.journal.records.documents import Json, clip, count
 from delegation_audit.journal.records.policy import NO_ISOLATION, SANDBOX
-from delegation_audit.journal.records.statement import (
+from delegation_audit.protect.records.statements import StoredStatement
+from delegation_audit.trust.formats.statement import (
     NOT_ALLOWED,
     NOT_RUN,
     PASSED,
@@ -17,7 +18,6 @@ from delegation_audit.journal.records.statement import (
     Run,
     Statement,
 )
-from delegation_audit.store.statements import Stored
 
 _OUTCOMES = {
     NOT_ALLOWED: "not run, since it is no command of an allowed class",
@@ -96,12 +96,12 @@ def _result(statement: Statement) -> str:
     return "FAILED its audit"
 
 
-def _in_time_order(statements: list[Stored]) -> list[Stored]:
+def _in_time_order(statements: list[StoredStatement]) -> list[StoredStatement]:
     """The oldest first, after any that cannot be read."""
     return sorted(statements, key=lambda stored: stored.statement.finished if stored.statement else "")
 
 
-def as_text(tree: str, statements: list[Stored]) -> Iterator[str]:
+def as_text(tree: str, statements: list[StoredStatement]) -> Iterator[str]:
     for stored in _in_time_order(statements):
         heading = f"witnessed by {stored.by}" if stored.by else f"this counts for nothing: it {stored.problem}"
         if stored.statement is None:
@@ -115,11 +115,11 @@ def as_text(tree: str, statements: list[Stored]) -> Iterator[str]:
         yield f"tree {tree[:12]} has no witness statement here; `delegation-audit fetch` gets the published ones"
 
 
-def as_json(tree: str, statements: list[Stored]) -> Json:
+def as_json(tree: str, statements: list[StoredStatement]) -> Json:
     return {"version": 1, "tree": tree, "statements": list(map(_stored_as_json, _in_time_order(statements)))}
 
 
-def _stored_as_json(stored: Stored) -> Json:
+def _stored_as_json(stored: StoredStatement) -> Json:
     signer: Json = {"witness": stored.by, "problem": stored.problem}
     statement = stored.statement
     if statement is None:

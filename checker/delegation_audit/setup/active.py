@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from delegation_audit.setup import git_config, lefthook, manual_setup, pre_commit
+from delegation_audit.setup import lefthook, manual_setup, pre_commit
 from delegation_audit.setup.hook_locations import CLIENT_HOOKS, hooks_folder, husky_folder, server_layout
 from delegation_audit.setup.pre_commit import LEGACY, Runner, runner_in, runner_of
 from delegation_audit.setup.script import KEPT, calls_us, needs_path, read_script, text_of
@@ -21,9 +21,10 @@ _HOOK_IDS = {
 }
 _OPTIONAL = "commit-msg"
 _INSTALL = "run `delegation-audit install`"
+_UNKNOWN_SUBCOMMAND = 129
 
 
-class Line(NamedTuple):
+class DoctorLine(NamedTuple):
     """One line of what `doctor` prints."""
 
     section: str
@@ -31,7 +32,7 @@ class Line(NamedTuple):
     fix: str | None = None  # only a hazard has one
 
 
-class _Way(NamedTuple):
+class _Installation(NamedTuple):
     """One way in which a hook has been set up, whether or not it works."""
 
     runs: bool
@@ -39,13 +40,15 @@ class _Way(NamedTuple):
     fix: str | None = None
 
 
-def client_hooks(repo: Repo) -> dict[str, Line]:
+def client_hooks(repo: Repo) -> dict[str, DoctorLine]:
     """A line for each hook of a clone, and one under "lasting" if they will be turned off or miss a worktree."""
     folder = hooks_folder(repo)
     ways = {hook: _best(repo, folder, hook) for hook in CLIENT_HOOKS}
-    lines = {hook: Line("Hooks", f"{hook}: {way.text}", way.fix) for hook, way in ways.items()}
+    lines = {hook: DoctorLine("Hooks", f"{hook}: {way.text}", way.fix) for hook, way in ways.items()}
     if ways[_OPTIONAL].text.startswith("not active"):
-        lines[_OPTIONAL] = Line("Hooks", f"{_OPTIONAL}: not active, and optional; to add it, {ways[_OPTIONAL].fix}")
+        lines[_OPTIONAL] = DoctorLine(
+            "Hooks", f"{_OPTIONAL}: not active, and optional; to add it, {ways[_OPTIONAL].fix}"
+        )
     if any(way.runs for way in ways.values()) and (hazard := _lasting(repo)):
         lines["lasting"] = hazard
     return lines
@@ -61,14 +64,16 @@ def is_active(repo: Repo, hook: str) -> bool:
 
 def is_set_in_config(repo: Repo, hook: str) -> bool:
     """Whether git's config runs this hook of ours. No hook manager touches that, and every worktree shares it."""
-    return any(calls_us(command, hook) for command in git_config.commands(repo, hook))
+    return any(calls_us(command, hook) for command in commands(repo, hook))
 
 
-def server_hook(repo: Repo, hook: str = "pre-receive") -> Line:
+def server_hook(repo: Repo, hook: str = "pre-receive") -> DoctorLine:
     host, path = server_layout(repo, hook)
     ways = [*_in_script(path, hook, host), *_in_git_config(repo, hook)]
-    way = max(ways, key=_priority, default=_Way(False, "not active", "run `delegation-audit install --server`"))
-    return Line("Hooks", f"{hook}: {way.text}", way.fix)
+    way = max(
+        ways, key=_priority, default=_Installation(False, "not active", "run `delegation-audit install --server`")
+    )
+    return DoctorLine("Hooks", f"{hook}: {way.text}", way.fix)
 
 
 def stashes(repo: Repo) -> bool:
@@ -76,26 +81,26 @@ def stashes(repo: Repo) -> bool:
     script = f"{hooks_folder(repo)}/pre-commit"
     if runner_in(script) or (read_script(script, "pre-commit") and runner_in(script + KEPT)):
         return True
-    return any(runner_of(command, "pre-commit") for command in git_config.commands(repo, "pre-commit"))
+    return any(runner_of(command, "pre-commit") for command in commands(repo, "pre-commit"))
 
 
-def _priority(way: _Way) -> tuple[bool, bool]:
+def _priority(way: _Installation) -> tuple[bool, bool]:
     """Which way to show. A script that fails comes first, since it stops the commit whatever else runs."""
     return not way.runs and not way.text.startswith("not active"), way.runs
 
 
-def _best(repo: Repo, folder: str, hook: str) -> _Way:
+def _best(repo: Repo, folder: str, hook: str) -> _Installation:
     if ways := list(_ways(repo, folder, hook)):
         return max(ways, key=_priority)
     framework, wanted = read_framework(repo.top), _HOOK_IDS[hook]
     if not framework.runs(wanted, hook):
-        return _Way(False, "not active", f"{_INSTALL}, or add the hook {wanted} to {framework.file}")
+        return _Installation(False, "not active", f"{_INSTALL}, or add the hook {wanted} to {framework.file}")
     name = "prek" if framework.file.endswith(".toml") else "pre-commit"
     fix = f"run `{name} install -t {hook}`, and list the stage under default_install_hook_types"
-    return _Way(False, f"not active; it is configured, but {name} has not installed this stage", fix)
+    return _Installation(False, f"not active; it is configured, but {name} has not installed this stage", fix)
 
 
-def _ways(repo: Repo, folder: str, hook: str) -> Iterator[_Way]:
+def _ways(repo: Repo, folder: str, hook: str) -> Iterator[_Installation]:
     """Each way in which a hook is set up, with the cheapest to find first."""
     path = f"{folder}/{hook}"
     yield from _in_script(path, hook, "native")
@@ -110,77 +115,94 @@ def _ways(repo: Repo, folder: str, hook: str) -> Iterator[_Way]:
     yield from _in_git_config(repo, hook)
 
 
-def _in_script(path: str, hook: str, how: str) -> Iterator[_Way]:
+def _in_script(path: str, hook: str, how: str) -> Iterator[_Installation]:
     script, kept = read_script(path, hook), f"{os.path.dirname(path)}/{hook}{KEPT}"
     if script is None:
         if os.access(path, os.X_OK):
             yield from _in_call(text_of(path), hook, "your own script")
     elif not script.can_run:
-        yield _Way(False, "installed, but it or its Python cannot be run", "install the hooks again")
+        yield _Installation(False, "installed, but it or its Python cannot be run", "install the hooks again")
     elif not (runner := runner_in(kept)):
-        yield _Way(True, f"active ({how})")
+        yield _Installation(True, f"active ({how})")
     elif path.endswith(LEGACY):
-        yield _Way(False, f"it and {runner.name} run each other, so it always fails", _INSTALL)
+        yield _Installation(False, f"it and {runner.name} run each other, so it always fails", _INSTALL)
     else:
-        yield _Way(True, f"active ({how}), but the next `{runner.name} install` will break it", _INSTALL)
+        yield _Installation(True, f"active ({how}), but the next `{runner.name} install` will break it", _INSTALL)
 
 
-def _in_call(text: str, hook: str, through: str, switch: str | None = None) -> Iterator[_Way]:
+def _in_call(text: str, hook: str, through: str, switch: str | None = None) -> Iterator[_Installation]:
     if not calls_us(text, hook):
         return
     if switch and os.environ.get(switch) == "0":
-        yield _Way(False, f"not active; {switch}=0 turns it off", f"unset {switch}")
+        yield _Installation(False, f"not active; {switch}=0 turns it off", f"unset {switch}")
     elif needs_path(text) and not shutil.which("delegation-audit-hook"):
-        yield _Way(False, f"{through} runs delegation-audit-hook, which is not on PATH", "add its folder to PATH")
+        yield _Installation(
+            False, f"{through} runs delegation-audit-hook, which is not on PATH", "add its folder to PATH"
+        )
     else:
-        yield _Way(True, f"active (through {through})")
+        yield _Installation(True, f"active (through {through})")
 
 
-def _in_legacy(path: str, hook: str) -> Iterator[_Way]:
+def _in_legacy(path: str, hook: str) -> Iterator[_Installation]:
     for way in _in_script(path + LEGACY, hook, "native"):
         if pre_commit.skips_legacy(path):
-            yield _Way(False, f"not active; prek never runs {hook}{LEGACY}", pre_commit.UPGRADE_PREK)
+            yield _Installation(False, f"not active; prek never runs {hook}{LEGACY}", pre_commit.UPGRADE_PREK)
         else:
             yield way
 
 
-def _in_framework(repo: Repo, runner: Runner, hook: str) -> Iterator[_Way]:
+def _in_framework(repo: Repo, runner: Runner, hook: str) -> Iterator[_Installation]:
     wanted = _HOOK_IDS.get(hook)
     if not wanted or not read_framework(repo.top, runner.config).runs(wanted, hook):
         return
     switches = ["SKIP", "PREK_SKIP"] if runner.name == "prek" else ["SKIP"]
     for switch in switches:
         if wanted in map(str.strip, os.environ.get(switch, "").split(",")):
-            yield _Way(False, f"not active; {switch} names it", f"unset {switch}")
+            yield _Installation(False, f"not active; {switch} names it", f"unset {switch}")
             return
-    yield _Way(True, f"active (through {runner.name})")
+    yield _Installation(True, f"active (through {runner.name})")
 
 
-def _in_husky(folder: str, hook: str) -> Iterator[_Way]:
+def _in_husky(folder: str, hook: str) -> Iterator[_Installation]:
     yield from _in_call(text_of(f"{os.path.dirname(folder)}/{hook}"), hook, "husky", "HUSKY")
 
 
-def _in_lefthook(repo: Repo, hook: str) -> Iterator[_Way]:
+def _in_lefthook(repo: Repo, hook: str) -> Iterator[_Installation]:
     documents = lefthook.configs(repo.top, lefthook.find_config(repo.top), lefthook.find_config(repo.top, "-local"))
     if command := lefthook.our_command(documents, hook):
         yield from _in_call(command, hook, "lefthook", "LEFTHOOK")
 
 
-def _in_git_config(repo: Repo, hook: str) -> Iterator[_Way]:
-    for command in git_config.commands(repo, hook):
+def _in_git_config(repo: Repo, hook: str) -> Iterator[_Installation]:
+    for command in commands(repo, hook):
         yield from _in_call(command, hook, "git's config")
         if runner := runner_of(command, hook):
             yield from _in_framework(repo, runner, hook)
 
 
-def _lasting(repo: Repo) -> Line | None:
+def _lasting(repo: Repo) -> DoctorLine | None:
     """The hazard, if any, that a hook manager will turn the hooks off or that a worktree lacks them."""
     needed = [hook for hook in CLIENT_HOOKS if hook != _OPTIONAL and not is_set_in_config(repo, hook)]
     manual = manual_setup.needed_for(repo, needed) if needed else None
     if manual is None:
         return None
     if manual.steps:
-        return Line("Hooks", f"they may not last, or reach a delegate: {manual.reason}", f"{_INSTALL} for the steps")
+        return DoctorLine(
+            "Hooks", f"they may not last, or reach a delegate: {manual.reason}", f"{_INSTALL} for the steps"
+        )
     if manual.is_in_use and (behind := manual_setup.worktrees_without(repo, manual.needed_files)):
-        return Line("Hooks", f"they do not run in {', '.join(behind)}", "there, merge the commit that added them")
+        return DoctorLine("Hooks", f"they do not run in {', '.join(behind)}", "there, merge the commit that added them")
     return None
+
+
+def commands(repo: Repo, hook: str) -> list[str]:
+    """The configured commands that git runs for a hook.
+
+    Git is asked, since it knows what is disabled, and a git before 2.54 runs none.
+    """
+    settings = repo.fields("config", "-z", "--get-regexp", r"^hook\..*\.command$", allow=(1,))
+    if not settings:
+        return []
+    command_of = {key: command for key, _, command in (setting.partition("\n") for setting in settings)}
+    keys = (f"hook.{name}.command" for name in repo.fields("hook", "list", "-z", hook, allow=(1, _UNKNOWN_SUBCOMMAND)))
+    return [command_of[key] for key in keys if key in command_of]

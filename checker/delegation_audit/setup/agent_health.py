@@ -8,7 +8,7 @@ from typing import Any
 from delegation_audit.guard.agents import AGENTS
 from delegation_audit.journal.records.files import FILE, Place, read
 from delegation_audit.setup import agent_entries, codex_trust
-from delegation_audit.setup.active import Line
+from delegation_audit.setup.active import DoctorLine
 from delegation_audit.setup.agent_entries import PROGRAM, has_guard, has_outdated
 from delegation_audit.setup.agent_files import MOST_BYTES, field, listed, parse_loosely, read_loosely, read_text
 from delegation_audit.setup.agents import ON_PATH, how_to_commit, user_command
@@ -23,12 +23,14 @@ _OUTDATED = {
 }
 
 
-def examine(repo: Repo) -> Iterator[Line]:
+def examine(repo: Repo) -> Iterator[DoctorLine]:
     lines = [line for name in AGENTS for line in _of_agent(repo, name)]
-    yield from lines or [Line(_SECTION, "not installed for any agent; to add it, give `install` the option --agent")]
+    yield from lines or [
+        DoctorLine(_SECTION, "not installed for any agent; to add it, give `install` the option --agent")
+    ]
 
 
-def _of_agent(repo: Repo, name: str) -> Iterator[Line]:
+def _of_agent(repo: Repo, name: str) -> Iterator[DoctorLine]:
     agent = AGENTS[name]
     project_path = f"{repo.top}/{agent.settings}"
     yield from _unreadable(project_path, agent.user_path)
@@ -44,25 +46,25 @@ def _of_agent(repo: Repo, name: str) -> Iterator[Line]:
         hazards += _of_entries(name, user, agent.user_path, user_command(name))
         if name == "codex" and not codex_trust.is_trusted(codex_trust.user_hooks_path(), user):
             text = f"Codex does not trust the guard in {agent.user_path}, and `codex exec` skips it in silence"
-            hazards.append(Line(_SECTION, text, f"run `{user_command(name)}`, or trust it in Codex with /hooks"))
+            hazards.append(DoctorLine(_SECTION, text, f"run `{user_command(name)}`, or trust it in Codex with /hooks"))
     if hazards:
         yield from hazards
     elif for_user:
-        yield Line(_SECTION, f"{agent.title} runs it in every folder, by {agent.user_path}")
+        yield DoctorLine(_SECTION, f"{agent.title} runs it in every folder, by {agent.user_path}")
     else:
         trust = f", once you {agent.to_trust}" if agent.to_trust else ""
-        yield Line(_SECTION, f"{agent.title} runs it, by {agent.settings}{trust}")
+        yield DoctorLine(_SECTION, f"{agent.title} runs it, by {agent.settings}{trust}")
     if not for_user and not (name == "codex" and _codex_trusts_project(repo)):
         yield _gap(name)
 
 
-def _gap(name: str) -> Line:
+def _gap(name: str) -> DoctorLine:
     """Says when an agent skips a project's hooks. That is a hazard only if the user has the agent's folder."""
     agent, fix = AGENTS[name], f"run `{user_command(name)}`"
     text = f"{agent.title} skips a project's hooks {agent.gap}"
     if os.path.isdir(agent.user_folder.path):
-        return Line(_SECTION, text, fix)
-    return Line(_SECTION, f"{text}; if you use it, {fix}")
+        return DoctorLine(_SECTION, text, fix)
+    return DoctorLine(_SECTION, f"{text}; if you use it, {fix}")
 
 
 def _codex_trusts_project(repo: Repo) -> bool:
@@ -75,42 +77,48 @@ def _codex_trusts_project(repo: Repo) -> bool:
     )
 
 
-def _unreadable(*paths: str) -> Iterator[Line]:
+def _unreadable(*paths: str) -> Iterator[DoctorLine]:
     """Lines for the settings files that cannot be read. An agent loads no hook from one that it cannot parse."""
     for path in paths:
         try:
             text = read_text(path)
         except (ValueError, OSError) as error:
-            yield Line(_SECTION, f"{path} was not read: {error}")
+            yield DoctorLine(_SECTION, f"{path} was not read: {error}")
             continue
         if PROGRAM in text and parse_loosely(path, text) is None:
-            yield Line(_SECTION, f"{path} names the guard, and is not valid JSON", "ask a person to mend that file")
+            yield DoctorLine(
+                _SECTION, f"{path} names the guard, and is not valid JSON", "ask a person to mend that file"
+            )
 
 
-def _in_every_place(repo: Repo, name: str) -> Iterator[Line]:
+def _in_every_place(repo: Repo, name: str) -> Iterator[DoctorLine]:
     if not shutil.which(PROGRAM):
-        yield Line(_SECTION, f"{PROGRAM} is not on PATH, so {AGENTS[name].title} carries on without the guard", ON_PATH)
+        yield DoctorLine(
+            _SECTION, f"{PROGRAM} is not on PATH, so {AGENTS[name].title} carries on without the guard", ON_PATH
+        )
     if switch := _turned_off_by(repo, name):
-        yield Line(_SECTION, f"{switch} turns it off", "ask a person to take that setting out")
+        yield DoctorLine(_SECTION, f"{switch} turns it off", "ask a person to take that setting out")
 
 
-def _of_entries(name: str, settings: Any, shown: str, command: str) -> Iterator[Line]:
+def _of_entries(name: str, settings: Any, shown: str, command: str) -> Iterator[DoctorLine]:
     if missing := agent_entries.missing_events(name, settings):
-        yield Line(_SECTION, f"{AGENTS[name].title} does not run it at {', '.join(missing)}", f"run `{command}`")
+        yield DoctorLine(_SECTION, f"{AGENTS[name].title} does not run it at {', '.join(missing)}", f"run `{command}`")
     if has_outdated(name, settings):
-        yield Line(_SECTION, f"the entry in {shown} is an earlier release's: {_OUTDATED[name]}", f"run `{command}`")
+        yield DoctorLine(
+            _SECTION, f"the entry in {shown} is an earlier release's: {_OUTDATED[name]}", f"run `{command}`"
+        )
 
 
-def _uncommitted(repo: Repo, name: str, on_disk: Any) -> Iterator[Line]:
+def _uncommitted(repo: Repo, name: str, on_disk: Any) -> Iterator[DoctorLine]:
     path, head, committed = AGENTS[name].settings, repo.tree(repo.head), None
     file = Place(head, "").follow(path)
     if file and file.entry.kind == FILE and head.size(file.entry) <= MOST_BYTES:
         committed = parse_loosely(path, read(head, file.entry).decode(errors="replace"))
     if not has_guard(name, committed):
         text = f"HEAD's {path} lacks it, so delegates' worktrees and other clones do too"
-        yield Line(_SECTION, text, how_to_commit(repo, path))
+        yield DoctorLine(_SECTION, text, how_to_commit(repo, path))
     elif has_outdated(name, committed) and not has_outdated(name, on_disk):
-        yield Line(_SECTION, f"HEAD's {path} has an earlier release's entry", how_to_commit(repo, path))
+        yield DoctorLine(_SECTION, f"HEAD's {path} has an earlier release's entry", how_to_commit(repo, path))
 
 
 def _turned_off_by(repo: Repo, name: str) -> str | None:

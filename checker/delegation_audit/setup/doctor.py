@@ -12,36 +12,39 @@ from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.digests import ATTRIBUTES_LINE
 from delegation_audit.journal.records.documents import count
 from delegation_audit.journal.records.files import Place, lookup
-from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.journal.records.policy import NO_ISOLATION, POLICY_FILE, Policy
 from delegation_audit.journal.rules.commits import writers
 from delegation_audit.journal.rules.ownership import cancel_command
-from delegation_audit.report import exceptions
 from delegation_audit.report.status import finished_line
-from delegation_audit.setup import agent_health, policy_checks, witness_health
-from delegation_audit.setup.active import Line, client_hooks, is_active, server_hook, stashes
+from delegation_audit.report.text import describe
+from delegation_audit.setup import agent_health, policy_checks
+from delegation_audit.setup.active import DoctorLine, client_hooks, is_active, server_hook, stashes
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.adoptions import adoptions
-from delegation_audit.store.plans.auditor import Auditor, Judged
+from delegation_audit.store.plans.auditor import Assessment, Auditor
 from delegation_audit.store.plans.find import Checkout, read_checkout
 from delegation_audit.store.policy import choice, hazards
 from delegation_audit.store.policy.default_branch import default_branch_of_server
+from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote
 from delegation_audit.system.pre_commit_config import Framework, read_framework
+from delegation_audit.system.sandbox.bubblewrap import isolation_problem
 from delegation_audit.trust.shadows import HEADS, TAGS, RefNames, shadows
 
 _ASK_TO_ENFORCE = "ask a person whether it is time to block"
+_SECTION = "Witness"
 
 
-def examine(repo: Repo) -> Iterator[Line]:
+def examine(repo: Repo) -> Iterator[DoctorLine]:
     """The lines that `doctor` prints, for a clone or a server."""
     if not repo.has_work_tree:
         yield server_hook(repo)
         yield from policy_checks.recording(repo)
         if not choice.of_server(repo).enforce:
-            yield Line("Hooks", "the server's policy has enforce = false", _ASK_TO_ENFORCE)
-        yield from witness_health.examine(repo, choice.of_server(repo))
+            yield DoctorLine("Hooks", "the server's policy has enforce = false", _ASK_TO_ENFORCE)
+        yield from _witness_lines(repo, choice.of_server(repo))
         yield from policy_checks.on_server(repo)
         yield from _shadows(repo, choice.of_server(repo))
         return
@@ -55,7 +58,7 @@ def examine(repo: Repo) -> Iterator[Line]:
     listed = [place for place in checkout.places if place.label not in finished or finished[place.label].graded.errors]
     yield from _plans(repo, auditor, checkout, listed, finished)
     yield from _delegations(repo, context.worktrees, listed)
-    yield from witness_health.examine(repo, auditor.policy)
+    yield from _witness_lines(repo, auditor.policy)
     yield from _policy(repo, auditor.policy)
     yield from policy_checks.in_clone(repo, auditor.policy)
     yield from _shadows(repo, auditor.policy)
@@ -65,7 +68,7 @@ def examine(repo: Repo) -> Iterator[Line]:
     for place in [*(place for place in checkout.tracked if place.label not in finished), *samples.values()]:
         yield from _tracked_hazards(repo, place, framework)
     if checkout.tracked and stashes(repo):
-        yield Line(
+        yield DoctorLine(
             "Hazards",
             "plans are tracked and pre-commit is installed: it stashes unstaged changes during a commit, and "
             "can discard an event that an agent appends meanwhile",
@@ -73,15 +76,15 @@ def examine(repo: Repo) -> Iterator[Line]:
         )
 
 
-def _finished(context: Context) -> dict[str, Judged]:
+def _finished(context: Context) -> dict[str, Assessment]:
     """By label."""
     plans = check_checkout(context).plans if context.policy.protect else []
-    return {plan.judged.place.label: plan.judged for plan in plans if plan.judged.finished}
+    return {plan.assessed.place.label: plan.assessed for plan in plans if plan.assessed.finished}
 
 
 def _plans(
-    repo: Repo, auditor: Auditor, checkout: Checkout, listed: list[Place], finished: Mapping[str, Judged]
-) -> Iterator[Line]:
+    repo: Repo, auditor: Auditor, checkout: Checkout, listed: list[Place], finished: Mapping[str, Assessment]
+) -> Iterator[DoctorLine]:
     checkpoints = {checkpoint.ref: checkpoint for checkpoint in checkpoint_refs.list_checkpoints(repo)}
     is_hooked = is_active(repo, "pre-commit")
     under_way = [place for place in checkout.untracked if place.has_records and place.label not in finished]
@@ -89,9 +92,9 @@ def _plans(
     for place in listed:
         if not place.has_records:
             continue
-        if judged := finished.get(place.label):
-            errors = count(len(judged.graded.errors), "error")
-            yield Line("Plans", f"{place.label}: finished, with {errors}", "run `delegation-audit check`")
+        if assessed := finished.get(place.label):
+            errors = count(len(assessed.graded.errors), "error")
+            yield DoctorLine("Plans", f"{place.label}: finished, with {errors}", "run `delegation-audit check`")
             continue
         checkpoint = checkpoints.get(checkpoint_refs.ref_for(place))
         if place.folder in checkout.in_index:
@@ -103,16 +106,16 @@ def _plans(
         text = f"{place.label}: {kind}; {', '.join(_protections(auditor, place, baseline))}"
         if not is_hooked:
             text += "; no hook runs these"
-        yield Line("Plans", text) if baseline else Line("Plans", f"{text}; it has no baseline yet", fix)
+        yield DoctorLine("Plans", text) if baseline else DoctorLine("Plans", f"{text}; it has no baseline yet", fix)
         if shared := synced.get(place):
             stuck = shared.state in (sync.SyncState.behind, sync.SyncState.diverged)
-            yield Line("Plans", f"{place.name} {shared}", shared.way_on(place.name) if stuck else None)
+            yield DoctorLine("Plans", f"{place.name} {shared}", shared.way_on(place.name) if stuck else None)
         for adoption in adoptions(repo, [checkpoint] if checkpoint else []):
-            yield Line("Plans", exceptions.describe(adoption))
+            yield DoctorLine("Plans", describe(adoption))
     if unlisted := len(checkout.places) - len(listed):
-        yield Line("Plans", finished_line(unlisted))
+        yield DoctorLine("Plans", finished_line(unlisted))
     if not checkout.places:
-        yield Line("Plans", "none found")
+        yield DoctorLine("Plans", "none found")
 
 
 def _protections(auditor: Auditor, place: Place, baseline: str | None) -> Iterator[str]:
@@ -125,32 +128,36 @@ def _protections(auditor: Auditor, place: Place, baseline: str | None) -> Iterat
         yield "approval"
 
 
-def _delegations(repo: Repo, worktrees: WorktreeIndex, places: list[Place]) -> Iterator[Line]:
+def _delegations(repo: Repo, worktrees: WorktreeIndex, places: list[Place]) -> Iterator[DoctorLine]:
     branches = set(map(branch_delegation, repo.refs("refs/heads/", "refs/remotes/")))
     for writer in writers(map(worktrees.auditor.replay, places)):
         if (path := worktrees.location(writer)) and not os.path.lexists(path) and writer.name not in branches:
             cancel = cancel_command(writer.replay.place.label, writer.delegation)
             fix = f"unless it is about to start or works in another clone, run {cancel}"
-            yield Line("Plans", f"{writer.describe()} is open, and its worktree and its branch are both gone", fix)
+            yield DoctorLine(
+                "Plans", f"{writer.describe()} is open, and its worktree and its branch are both gone", fix
+            )
     if worktrees.lacks_main:
-        yield Line("Plans", "git keeps no trace of the main checkout", "run `delegation-audit checkpoint` there once")
+        yield DoctorLine(
+            "Plans", "git keeps no trace of the main checkout", "run `delegation-audit checkpoint` there once"
+        )
 
 
-def _policy(repo: Repo, policy: Policy) -> Iterator[Line]:
+def _policy(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
     if policy != choice.at_commit(repo, repo.head.id if repo.head else None, "at HEAD"):
-        yield Line(
+        yield DoctorLine(
             "Hazards", f"{POLICY_FILE} differs from HEAD's, which is the one that hooks obey", "commit it by itself"
         )
     if not policy.enforce:
-        yield Line("Hazards", "the policy has enforce = false, so nothing is blocked", _ASK_TO_ENFORCE)
+        yield DoctorLine("Hazards", "the policy has enforce = false, so nothing is blocked", _ASK_TO_ENFORCE)
     if policy.signers and not shutil.which("ssh-keygen"):
-        yield Line("Hazards", "the policy lists signers, and ssh-keygen is not on PATH", "install OpenSSH")
+        yield DoctorLine("Hazards", "the policy lists signers, and ssh-keygen is not on PATH", "install OpenSSH")
     if policy.signers and not repo.config("delegationAudit.signingKey"):
         fix = "in the parent's checkout, run `git config delegationAudit.signingKey PATH`"
-        yield Line("Hazards", "the policy lists signers, and the writer here has no key", fix)
+        yield DoctorLine("Hazards", "the policy lists signers, and the writer here has no key", fix)
 
 
-def _shadows(repo: Repo, policy: Policy) -> Iterator[Line]:
+def _shadows(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
     """The refs that git could read in place of a protected one. A clone has the remote's branches and the tags."""
     if repo.has_work_tree:
         tracking = f"refs/remotes/{default_remote(repo)}/"
@@ -161,26 +168,26 @@ def _shadows(repo: Repo, policy: Policy) -> Iterator[Line]:
     else:
         tip = default_branch_of_server(repo).tip
         refs = hazards.shown_refs(repo.refs())
-        protect = policy.protect or (choice.last_sound(repo, tip).protect if tip else None)
+        protect = policy.protect or (PolicyTimeline(repo, tip).last_sound().protect if tip else None)
     if protect is None:
         return
     names = RefNames(protect, refs)
     for ref in refs:
         if (ref.startswith(TAGS) or not protect.covers(ref)) and (shadowed := names.shadowed_by(ref)):
             fix = "for a person: delete that ref, on the server and in each clone"
-            yield Line("Hazards", shadows(ref, shadowed).message, fix)
+            yield DoctorLine("Hazards", shadows(ref, shadowed).message, fix)
 
 
-def _keys(repo: Repo, policy: Policy) -> Iterator[Line]:
-    yield from (Line("Hazards", key.text, key.fix) for key in custody.usable_keys(repo, policy))
+def _keys(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
+    yield from (DoctorLine("Hazards", key.text, key.fix) for key in custody.usable_keys(repo, policy))
     if repo.config("delegationAudit.witnessKey") and "CI" not in os.environ:
         fix = "for a person: keep that key in CI alone"
-        yield Line(
+        yield DoctorLine(
             "Hazards", "delegationAudit.witnessKey is set here, so an agent may be able to witness its own work", fix
         )
 
 
-def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator[Line]:
+def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator[DoctorLine]:
     """What would leave out or rewrite a tracked plan's files, tried on names that it has or will have."""
     names = [
         layout.JOURNAL,
@@ -193,7 +200,7 @@ def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator
     paths = [f"{place.folder}/{name}" for name in names]
     listed = "".join(path + "\0" for path in paths)
     for rule in ignore_rules(repo, paths):
-        yield Line("Hazards", f"{rule} would leave a tracked plan's files out of commits", UNIGNORE)
+        yield DoctorLine("Hazards", f"{rule} would leave a tracked plan's files out of commits", UNIGNORE)
     # Three fields for each attribute of each path: the path, the attribute and its value.
     said = repo.fields("check-attr", "-z", "--stdin", "text", "eol", "filter", stdin=listed)
     automatic = repo.config("core.autocrlf", "bool-or-str") in ("true", "input")
@@ -201,9 +208,31 @@ def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator
         converts = text != "unset" and (automatic or text != "unspecified" or eol in ("lf", "crlf"))
         if converts or filtered not in ("unspecified", "unset"):
             cause = "core.autocrlf or a text attribute" if converts else f"the filter {filtered}"
-            yield Line(
+            yield DoctorLine(
                 "Hazards", f"{cause} would change a tracked plan's bytes", f"add `{ATTRIBUTES_LINE}` to .gitattributes"
             )
     for fixer in framework.fixers(paths):
         fix = f"add `exclude: (^|/)\\.dwp/` to that hook in {framework.file}"
-        yield Line("Hazards", f"the hook {fixer} would rewrite a tracked plan's files", fix)
+        yield DoctorLine("Hazards", f"the hook {fixer} would rewrite a tracked plan's files", fix)
+
+
+def _witness_lines(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
+    """The lines on the witness. Most clones never run it, so no sandbox is a hazard only where its key is."""
+    wants_sandbox = policy.witness.isolation != NO_ISOLATION
+    problem = isolation_problem()
+    if problem is None:
+        yield DoctorLine(_SECTION, "this machine can isolate checks, with bubblewrap")
+    elif wants_sandbox and repo.config("delegationAudit.witnessKey"):
+        yield DoctorLine(_SECTION, f"this machine cannot isolate checks: {problem.cause}", problem.fix)
+    else:
+        yield DoctorLine(
+            _SECTION,
+            f"this machine cannot isolate checks, which only `witness run` needs: {problem.cause}. "
+            f"To isolate them here, {problem.fix}",
+        )
+    if policy.protect and not wants_sandbox:
+        yield DoctorLine(
+            _SECTION,
+            'the policy has isolation = "none", so a check could write its own statement',
+            "ask a person whether that line can go",
+        )

@@ -17,7 +17,7 @@ from delegation_audit.system.git.repo import Repo
 _SHARE_INPUT = 'refs=$(mktemp); cat >"$refs"; exec <"$refs" 3<"$refs"; rm "$refs"'
 
 
-class Step(NamedTuple):
+class ManualStep(NamedTuple):
     what: str
     lines: list[str]
 
@@ -26,7 +26,7 @@ class ManualSetup(NamedTuple):
     """Why our own scripts will not do, and what the user has to do instead."""
 
     reason: str
-    steps: list[Step]  # those that are still to do
+    steps: list[ManualStep]  # those that are still to do
     is_in_use: bool  # if not, the manager is configured, but this clone has not installed it yet
     needed_files: Sequence[str] = ()  # the files that a worktree needs in order to run the hooks
 
@@ -68,7 +68,7 @@ def _for_lefthook(repo: Repo, hooks: Sequence[str], folder: str, config: str) ->
     needed_files = [name for name in documents if name == config or "delegation-audit" in str(documents[name])]
     steps = []
     if not all(lefthook.our_command(documents, hook) for hook in hooks):
-        steps = [Step(f"Write {lefthook.OUR_CONFIG}", list(lefthook.our_config()))]
+        steps = [ManualStep(f"Write {lefthook.OUR_CONFIG}", list(lefthook.our_config()))]
         if lefthook.OUR_CONFIG not in documents:
             steps.append(_extend(config, "extends" in documents[config]))
         needed_files = list(dict.fromkeys([*needed_files, lefthook.OUR_CONFIG]))
@@ -82,15 +82,15 @@ def _for_lefthook(repo: Repo, hooks: Sequence[str], folder: str, config: str) ->
     return ManualSetup(reason, steps + _run(*commands), any(installed), needed_files)
 
 
-def _extend(config: str, has_list: bool) -> Step:
+def _extend(config: str, has_list: bool) -> ManualStep:
     name = f'"{lefthook.OUR_CONFIG}"'
     if has_list:
-        return Step(f"Add to {config}, in the list named extends", [name])
+        return ManualStep(f"Add to {config}, in the list named extends", [name])
     if config.endswith(".toml"):
-        return Step(f"Add to {config}, at the start", [f"extends = [{name}]"])
+        return ManualStep(f"Add to {config}, at the start", [f"extends = [{name}]"])
     if config.endswith((".json", ".jsonc")):
-        return Step(f"Add to {config}, after the first brace", [f'"extends": [{name}],'])
-    return Step(f"Add to {config}, at the end", [f"extends: [{name}]"])
+        return ManualStep(f"Add to {config}, after the first brace", [f'"extends": [{name}],'])
+    return ManualStep(f"Add to {config}, at the end", [f"extends: [{name}]"])
 
 
 def _for_shared_folder(repo: Repo, hooks: Sequence[str], folder: str) -> ManualSetup:
@@ -117,7 +117,7 @@ def _has_our_scripts(folder: str, hooks: Sequence[str]) -> bool:
     return any(read_script(f"{folder}/{hook}{ending}", hook) for hook in hooks for ending in ("", pre_commit.LEGACY))
 
 
-def _call_from(repo: Repo, script: str, hook: str, by_sh: bool) -> Iterator[Step]:
+def _call_from(repo: Repo, script: str, hook: str, by_sh: bool) -> Iterator[ManualStep]:
     """The step that makes a user's script call our hook, unless it already does.
 
     Ours goes first, since a script may end early, and what follows it must still get the refs of a push.
@@ -130,11 +130,13 @@ def _call_from(repo: Repo, script: str, hook: str, by_sh: bool) -> Iterator[Step
     if os.path.islink(path):  # other hooks may be links to the same file
         lines = [f'if [ "${{0##*/}}" = {hook} ]; then {"; ".join(lines)}; fi']
     if not text:
-        yield Step(f"Write {script}", lines if by_sh else ["#!/bin/sh", *lines])
+        yield ManualStep(f"Write {script}", lines if by_sh else ["#!/bin/sh", *lines])
     elif by_sh or not text.startswith("#!") or re.match(r"#!.*\b(ba|da|k|z)?sh\b", text):
-        yield Step(f"Add to {script}, before its first command", lines)
+        yield ManualStep(f"Add to {script}, before its first command", lines)
     else:
-        yield Step(f"Make {script} run this first, with its own arguments and input, and fail if this fails", [call])
+        yield ManualStep(
+            f"Make {script} run this first, with its own arguments and input, and fail if this fails", [call]
+        )
 
 
 def _commit(repo: Repo, needed_files: Sequence[str], changed: bool, paths: Sequence[str]) -> list[str]:
@@ -167,15 +169,15 @@ def _has_all(repo: Repo, needed_files: Sequence[str], versions: Iterator[str]) -
     )
 
 
-def _run(*commands: str) -> list[Step]:
-    return [Step("Run", list(commands))] if commands else []
+def _run(*commands: str) -> list[ManualStep]:
+    return [ManualStep("Run", list(commands))] if commands else []
 
 
 def _shown(repo: Repo, path: str) -> str:
     return path.removeprefix(f"{repo.top}/")
 
 
-def render(steps: list[Step]) -> Iterator[str]:
+def render(steps: list[ManualStep]) -> Iterator[str]:
     """The steps as lines. Nothing is indented, so that a line can be copied as it stands."""
     for step in steps:
         yield from (f"# {step.what}:", *step.lines, "")

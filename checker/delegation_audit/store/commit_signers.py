@@ -2,13 +2,14 @@
 
 from delegation_audit.journal.model.signatures import UNTOUCHED, Verified, Verify
 from delegation_audit.journal.records.policy import Protect
+from delegation_audit.journal.records.roles import COMMITTER
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git import signed_commits
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.signed_commits import Signature
+from delegation_audit.system.git.signed_commits import GitSignature
 
 
-def signature_of(repo: Repo, commit: str, protect: Protect) -> Signature | None:
+def signature_of(repo: Repo, commit: str, protect: Protect) -> GitSignature | None:
     """A host signs most of its merges with OpenPGP. Where no such key is listed, they are as good as unsigned."""
     signed = signed_commits.signature_of(repo, commit) if protect.lists_committers else None
     return None if signed and signed.is_pgp and not protect.pgp_committers else signed
@@ -28,10 +29,11 @@ def verify_tag(repo: Repo, object_id: str, protect: Protect, verify: Verify, at:
     return (signed[0], _verified(signed[1], protect, verify, at)) if signed else None
 
 
-def _verified(signed: Signature, protect: Protect, verify: Verify, when: float) -> Verified:
+def _verified(signed: GitSignature, protect: Protect, verify: Verify, when: float) -> Verified:
     if not signed.is_pgp:
         namespace = signed_commits.NAMESPACE
-        return verify(signed.message, signed.signature, signing_time(when), protect.committers, namespace)
+        keyring = protect.keyring(COMMITTER, protect.committers)
+        return verify(signed.message, signed.signature, signing_time(when), keyring, namespace)
     if protect.require_touch:  # an OpenPGP signature does not say where its key is
         return Verified(None, UNTOUCHED, False)
     from delegation_audit.system import gpg

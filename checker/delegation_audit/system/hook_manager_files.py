@@ -24,8 +24,10 @@ def read_settings(top: str, name: str) -> Any:
         if name.endswith(".toml"):
             return _from_toml(data.decode())
         if name.endswith((".json", ".jsonc")):
-            return yaml.load(re.sub(_JSON_COMMENT, r"\1", data.decode(), flags=re.DOTALL).expandtabs(1), _Loader)
-        return yaml.load(data, _Loader)
+            return yaml.load(
+                re.sub(_JSON_COMMENT, r"\1", data.decode(), flags=re.DOTALL).expandtabs(1), _BoundedYamlLoader
+            )
+        return yaml.load(data, _BoundedYamlLoader)
     except RecursionError:
         raise CannotCheck(f"{name} {limits.too_deep()}") from None
     except limits.LimitExceeded as error:
@@ -50,7 +52,7 @@ def _from_toml(text: str) -> Any:
     return document
 
 
-class _Loader(yaml.SafeLoader):
+class _BoundedYamlLoader(yaml.SafeLoader):
     """Counts what each alias stands for, before anything is built from it."""
 
     def __init__(self, stream: str | bytes) -> None:
@@ -78,4 +80,4 @@ class _Loader(yaml.SafeLoader):
 
 # No setting that we read is a number, and one in base 60 takes time in the square of its length.
 for _tag in ("int", "float"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: str(node.value))
+    _BoundedYamlLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: str(node.value))

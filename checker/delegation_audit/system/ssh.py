@@ -3,16 +3,18 @@
 ssh-keygen exits with 255 both for a bad signature and for troubles of its own. So a refusal counts only if
 the same operation accepts a sample that is known to be good.
 
-Only ssh-keygen judges a key and reads signer lines. For a sound signature its answer rests on nothing else but the
-time, so it holds for the key's next sound signature too, and that one's soundness is worked out in this process.
+Only ssh-keygen says whether a signer line admits a key. For a sound signature its answer rests on nothing but the
+keyring and the time. So it holds for the key's next sound signature too, whose soundness is worked out in this process.
 """
 
 import base64
 import hashlib
 import os
+import re
 import signal
 import subprocess
 import tempfile
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -25,11 +27,10 @@ from delegation_audit.journal.model.signatures import (
     SignedDocument,
     Verified,
 )
-from delegation_audit.journal.records.conditions import conditions_in, without_conditions
+from delegation_audit.journal.records.roles import Keyring
 from delegation_audit.journal.records.signers import key_line
 from delegation_audit.system import sshsig
 from delegation_audit.system.programs import run_program
-from delegation_audit.system.ssh_periods import period_of
 
 _SECONDS_TO_SIGN = 60  # long enough to touch a hardware key
 _REFUSED = 255
@@ -45,11 +46,15 @@ NTE5AAAAQMw9Q/a5NR3e5XNvHYAW6KrSX9esNT6Bh9UbPWyB7XYFmGwITo34g18qxSAMlu
 _MOST_PRECEDENTS = 1024
 
 _Done = subprocess.CompletedProcess[bytes]
-# What ssh-keygen said of a sound signature, by how it was made, the signer lines with their conditions, and the period.
-_precedents: dict[tuple[sshsig.Method, tuple[str, ...], object], Verified] = {}
+# What ssh-keygen said of a sound signature, by how it was made, the keyring, and the period.
+_precedents: dict[tuple[sshsig.Method, Keyring, object], Verified] = {}
+_LIMIT = re.compile(r'valid-(?:after|before)="([0-9]{8}|[0-9]{12}|[0-9]{14})"')
+_TIME = re.compile(r"[0-9]{14}Z")
+# ssh-keygen reads no time up to the first, and on some systems none after the second.
+_ENDS_OF_TIME = "19700101000000", "20380119031407"
 
 
-class _Signed(NamedTuple):
+class _Question(NamedTuple):
     message: bytes
     signature: str
     signed_at: str
@@ -125,13 +130,13 @@ def signer_line(signature: str) -> str:
     return f"signer {_public_key(signature)}"
 
 
-def _sample() -> _Signed:
+def _sample() -> _Question:
     """Its key expired long ago, so an ssh-keygen that passes over verify-time refuses it."""
     signer = f'sample valid-before="20200102" {_public_key(_SAMPLE_SIGNATURE)}'
-    return _Signed(b"sample", _SAMPLE_SIGNATURE, "20200101000000Z", (signer,), "sample", "sample")
+    return _Question(b"sample", _SAMPLE_SIGNATURE, "20200101000000Z", (signer,), "sample", "sample")
 
 
-def _run(operation: str, signed: _Signed) -> _Done:
+def _run(operation: str, signed: _Question) -> _Done:
     with tempfile.TemporaryDirectory() as folder:
         when = f"-Overify-time={signed.signed_at.removesuffix('Z')}"  # OpenSSH knows the Z only from 9.1
         listed = "-f", _put(folder, "signers", "\n".join(signed.signers) + "\n"), when
@@ -147,7 +152,7 @@ def _run(operation: str, signed: _Signed) -> _Done:
         return _keygen(operation, "-s", signature, *options[operation], message=signed.message)
 
 
-def _answer(operation: str, signed: _Signed) -> str:
+def _answer(operation: str, signed: _Question) -> str:
     """What ssh-keygen prints if it accepts, and nothing if it refuses."""
     done = _run(operation, signed)
     if _succeeded(done):
@@ -163,19 +168,15 @@ def _answer(operation: str, signed: _Signed) -> str:
 
 
 @lru_cache(maxsize=256)
-def verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
-    """Verifies a signature.
-
-    `signers` are allowed_signers lines, with the conditions that their policy has added. `signed_at` is the time, as
-    YYYYMMDDHHMMSSZ, at which they apply.
-    """
+def verify(message: bytes, signature: str, signed_at: str, keyring: Keyring, namespace: str) -> Verified:
+    """Verifies a signature. `signed_at` is the time, as YYYYMMDDHHMMSSZ, at which the keyring's lines apply."""
     parsed = sshsig.parse(signature)
     if parsed is None or parsed.method.namespace != os.fsencode(namespace):
-        return ask_keygen(message, signature, signed_at, signers, namespace)
-    case = parsed.method, signers, period_of(signed_at, signers)
+        return ask_keygen(message, signature, signed_at, keyring, namespace)
+    case = parsed.method, keyring, period_of(signed_at, keyring.lines)
     if (precedent := _precedents.get(case)) and _is_surely_sound(parsed, message):
         return precedent
-    verified = ask_keygen(message, signature, signed_at, signers, namespace)
+    verified = ask_keygen(message, signature, signed_at, keyring, namespace)
     # A certificate has times of its own, but is never surely sound, so its precedent is never followed.
     if verified.sound:
         if len(_precedents) >= _MOST_PRECEDENTS:
@@ -186,11 +187,11 @@ def verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, .
 
 def is_sound(message: bytes, signature: str, namespace: str) -> bool:
     """Whether it is right for the message, whoever made it, and is written as ssh-keygen writes one."""
-    signed = _Signed(message, signature, "", (), namespace)
+    signed = _Question(message, signature, "", (), namespace)
     return sshsig.parse(signature) is not None and bool(_answer("check-novalidate", signed))
 
 
-def _is_surely_sound(signature: sshsig.Signature, message: bytes) -> bool:
+def _is_surely_sound(signature: sshsig.SshSignature, message: bytes) -> bool:
     try:
         from delegation_audit.system import ssh_arithmetic  # takes almost as long to load as ssh-keygen to verify
     except ImportError:
@@ -198,22 +199,50 @@ def _is_surely_sound(signature: sshsig.Signature, message: bytes) -> bool:
     return ssh_arithmetic.is_surely_sound(signature, message)
 
 
-def ask_keygen(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
+def ask_keygen(message: bytes, signature: str, signed_at: str, keyring: Keyring, namespace: str) -> Verified:
     """The same as `verify`, with no short cut."""
-    signed = _Signed(message, signature, signed_at, without_conditions(signers), namespace)
-    conditions = conditions_in(signers)
+    signed = _Question(message, signature, signed_at, keyring.lines, namespace)
     principals = _answer("find-principals", signed).splitlines()
     for principal in principals:
         as_principal = signed._replace(principal=principal)
-        if _answer("verify", as_principal._replace(revoked=conditions.revoked)):
-            if conditions.touch and not sshsig.shows_touch(signature):
+        if _answer("verify", as_principal._replace(revoked=keyring.revoked)):
+            if keyring.needs_touch and not sshsig.shows_touch(signature):
                 return Verified(None, UNTOUCHED, True)
             return Verified(principal, None, True)
-        if conditions.revoked and _answer("verify", as_principal):
+        if keyring.revoked and _answer("verify", as_principal):
             return Verified(None, REVOKED_KEY, True)
     # find-principals also finds a key that is listed only for other namespaces.
-    maybe_unlisted = not principals or any("namespaces=" in line.lower() for line in signers)
+    maybe_unlisted = not principals or any("namespaces=" in line.lower() for line in keyring.lines)
     sound = maybe_unlisted and bool(_answer("check-novalidate", signed))
     if principals:
         return Verified(None, BAD_SIGNATURE, sound)
     return Verified(None, UNLISTED_KEY, sound)
+
+
+def period_of(signed_at: str, signers: tuple[str, ...]) -> tuple[int, int] | str:
+    """The same for two times only if no line's validity starts or ends between them, or at one of them.
+
+    Where that is not plain to see, a time is a period of its own.
+    """
+    limits, digits = _limits(signers), signed_at.removesuffix("Z")
+    if limits is None or not _TIME.fullmatch(signed_at) or not _is_on_the_calendar(digits):
+        return signed_at
+    return sum(limit < digits for limit in limits), sum(limit <= digits for limit in limits)
+
+
+@lru_cache(maxsize=16)
+def _limits(signers: tuple[str, ...]) -> list[str] | None:
+    text = "\n".join(signers)
+    limits = [digits.ljust(14, "0") for digits in _LIMIT.findall(text)]
+    if len(limits) != text.lower().count("valid-") or not all(map(_is_on_the_calendar, limits)):
+        return None
+    return [*limits, *_ENDS_OF_TIME]
+
+
+def _is_on_the_calendar(digits: str) -> bool:
+    """ssh-keygen takes 30 February for a day in March, which would sort wrongly."""
+    try:
+        datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}")
+    except ValueError:
+        return False
+    return digits[8:10] != "24"

@@ -6,7 +6,7 @@ from cryptography.exceptions import InternalError, InvalidSignature, Unsupported
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 
-from delegation_audit.system.sshsig import Signature, number, strings
+from delegation_audit.system.sshsig import SshSignature, number, strings
 
 _RSA_HASHES = {b"rsa-sha2-256": hashes.SHA256(), b"rsa-sha2-512": hashes.SHA512()}
 _CURVES = {
@@ -21,7 +21,7 @@ _HARDWARE = {
 }
 
 
-def is_surely_sound(signature: Signature, message: bytes) -> bool:
+def is_surely_sound(signature: SshSignature, message: bytes) -> bool:
     """False is no verdict. It is also the answer for a certificate, and for any type of key that is unknown here."""
     try:
         _verify(signature, signature.signed_data(message))
@@ -30,7 +30,7 @@ def is_surely_sound(signature: Signature, message: bytes) -> bool:
     return True
 
 
-def _verify(signature: Signature, data: bytes) -> None:
+def _verify(signature: SshSignature, data: bytes) -> None:
     method = signature.method
     kind, *key = strings(method.key)
     if kind == b"ssh-rsa" and method.algorithm in _RSA_HASHES:

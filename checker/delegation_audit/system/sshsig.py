@@ -23,7 +23,7 @@ class Method(NamedTuple):
     flags: bytes  # of a hardware key: whether it was touched
 
 
-class Signature(NamedTuple):
+class SshSignature(NamedTuple):
     method: Method
     value: bytes
     counter: bytes  # of a hardware key
@@ -34,7 +34,7 @@ class Signature(NamedTuple):
         return _MAGIC + b"".join(len(field).to_bytes(4) + field for field in fields)
 
 
-def parse(armored: str) -> Signature | None:
+def parse(armored: str) -> SshSignature | None:
     """None for anything unusual, which ssh-keygen may yet accept."""
     match = _ARMORED.fullmatch(armored)
     if match is None:
@@ -58,7 +58,7 @@ def shows_touch(armored: str) -> bool:
     return signature is not None and bool(int.from_bytes(signature.method.flags) & _USER_PRESENT)
 
 
-def _parse(encoded: str) -> Signature:
+def _parse(encoded: str) -> SshSignature:
     blob = binascii.a2b_base64(encoded)
     if binascii.b2a_base64(blob, newline=False).decode() != encoded or not blob.startswith(_START):
         raise ValueError("it is not version 1, in canonical base64")
@@ -69,7 +69,7 @@ def _parse(encoded: str) -> Signature:
     if key.startswith(b"sk-", 4):
         inner, ending = inner[:-_FLAGS_AND_COUNTER], inner[-_FLAGS_AND_COUNTER:]
     algorithm, value = strings(inner)
-    return Signature(Method(key, namespace, hash_name, algorithm, ending[:1]), value, ending[1:])
+    return SshSignature(Method(key, namespace, hash_name, algorithm, ending[:1]), value, ending[1:])
 
 
 def strings(data: bytes) -> list[bytes]:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import SIGNED_OFF, Result
 from delegation_audit.trust.decide import Account, why_not_counted
 from delegation_audit.trust.evidence import Witnessed
+from delegation_audit.trust.formats.statement import SIGNED_OFF, Result
 from delegation_audit.trust.require import TO_RUN, Delivery, Way
 from delegation_audit.trust.runs import seen_by
 
@@ -47,9 +47,9 @@ class Basis(NamedTuple):
         return any(task.is_unsigned for task in self.tasks) or (bool(self.checks) and self.witness is None)
 
 
-def basis_of(account: Account, statements: Sequence[Witnessed] | None, policy: Policy) -> Basis:
-    """`statements` is None where no witness is asked for."""
-    requirement, ways = account.requirement, account.ways
+def basis_of(account: Account, policy: Policy) -> Basis:
+    """Sums an account up by task and by person."""
+    requirement, ways, statements = account.requirement, account.ways, account.requirement.change.statements
     counted = [said for said in statements or () if not why_not_counted(said.statement, requirement.change, policy)]
     tasks = [
         _task(account, standing.delivery, counted) for standing in account.standings if not standing.as_submitted.gap

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from delegation_audit.journal.model.finding import Finding, at_file, finding
 from delegation_audit.journal.records.documents import clip, printable
-from delegation_audit.journal.records.statement import PASSED, Result
 from delegation_audit.journal.rules.protection import EARLIER_TESTS_FAIL, WITNESS_MISSING
 from delegation_audit.trust.decide import Account
+from delegation_audit.trust.formats.statement import PASSED, Result
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Delivery
 from delegation_audit.trust.runs import Seen

@@ -13,44 +13,13 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from delegation_audit.journal.records.changes import Changes, PathChange
+from delegation_audit.journal.records.changes import Changes
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.submission import TaskKey
 from delegation_audit.trust import people
-from delegation_audit.trust.evidence import PathKinds
-from delegation_audit.trust.grant import Gap, Grant
+from delegation_audit.trust.evidence import NewCommit, NewCommits
+from delegation_audit.trust.formats.submission import TaskKey
+from delegation_audit.trust.grant import Gap, Grant, grant_for
 from delegation_audit.trust.require import Requirement, by_policy, is_among_submissions, paths_of, work_among
-
-
-class NewCommit(NamedTuple):
-    """One commit that an update brings."""
-
-    id: str
-    parents: Sequence[str]
-    changes: Changes  # of a merge, how it differs from git's own merge of its parents
-    is_persons: bool = False  # a committer signed it, and it has no Delegation trailer
-    has_no_base: bool = False  # it merges histories that have nothing in common
-    combined: Mapping[str, PathChange] = {}  # of a merge, what differs from every parent and may have come by a rename
-    repeated: Collection[str] = ()  # of a squash or a rebase, the paths on which it does what signed commits did
-    is_on_another_ref: bool = False  # a protected one. Only known where it has a submission that the new tree lacks
-
-
-class Carried(NamedTuple):
-    """A file that some commit puts among the submissions."""
-
-    tasks: Sequence[TaskKey]  # that it would spend
-    is_valid: bool
-    grant: Grant | None
-
-
-class NewCommits(NamedTuple):
-    """The commits that an update brings, parents first, and what is known of the files that they change."""
-
-    commits: Sequence[NewCommit] = ()
-    kinds: PathKinds = PathKinds()
-    carried: Mapping[str, Carried] = {}  # by mode and object
-    at_old_tip: Mapping[str, str] = {}  # the mode and object of each path that commits change, and the update does not
-    is_foreign: bool = False  # they make a new ref that has no history in common with the default branch
 
 
 class Stray(NamedTuple):
@@ -62,14 +31,16 @@ class Stray(NamedTuple):
     is_unrelated: bool = False  # it starts a history, or merges one in
 
 
-def strays(new: NewCommits, requirement: Requirement, refused: Collection[str], policy: Policy) -> Iterator[Stray]:
+def strays(requirement: Requirement, refused: Collection[str], policy: Policy, now: float) -> Iterator[Stray]:
     """The commits that stray. `refused` are the paths that the end trees are refused for, and get no second word."""
+    change, new = requirement.change, requirement.change.commits
+    grants = {entry: grant_for(change, file.plan, policy, now) for entry, file in new.carried.items() if file.plan}
     unvouched = _not_merged_by_people(new.commits)
     unsigned = {commit.id for commit in new.commits if commit.id in unvouched and not commit.is_persons}
     by_people = {path for commit in new.commits if commit.id not in unsigned for path in commit.changes}
     changes = {commit.id: _answers_for(commit, by_people) for commit in new.commits}
     paths = {path for commit in unsigned for path in changes[commit]}
-    allowed = {*refused, *_allowed(new, requirement, policy, paths), *_as_at_old_tip(new, changes, by_people)}
+    allowed = {*refused, *_allowed(requirement, grants, policy, paths), *_as_at_old_tip(new, changes, by_people)}
     only_signed = people.only_signed_paths(requirement.change.people)
     submitted = set(_submitted(new, requirement))
     for commit in new.commits:
@@ -79,8 +50,8 @@ def strays(new: NewCommits, requirement: Requirement, refused: Collection[str], 
                 if is_unsigned and path not in allowed and not (path in commit.repeated and path in only_signed):
                     straying.append(path)
             elif not sides.is_deleted and (commit.id in unvouched or not commit.is_on_another_ref):
-                file = new.carried[sides.new]
-                spends += [task for task in file.tasks if task not in submitted and not _is_spent(file, task)]
+                file, spent = new.carried[sides.new], grants[sides.new].landed if sides.new in grants else {}
+                spends += [key for key in file.tasks if key not in submitted and key.task not in spent]
                 if is_unsigned and not file.is_valid and path not in refused:
                     straying.append(path)
         starts_history = not commit.parents and (new.is_foreign or (is_unsigned and bool(commit.changes)))
@@ -105,20 +76,20 @@ def _answers_for(commit: NewCommit, by_people: Collection[str]) -> Changes:
     return {**own, **commit.changes}
 
 
-def _allowed(new: NewCommits, requirement: Requirement, policy: Policy, paths: set[str]) -> set[str]:
-    """The paths that any unsigned commit of the update may change.
+def _allowed(requirement: Requirement, grants: Mapping[str, Grant], policy: Policy, paths: set[str]) -> set[str]:
+    """The paths that any unsigned commit of the update may change. `grants` are of the submissions that they carry.
 
     A squash leaves no record of the commits behind it, so a stack cannot be told from any other branch that carries a
     spent task's submission. Between two tips, that task's paths are open to both.
     """
+    new = requirement.change.commits
     allowed = {*requirement.approvers, *by_policy(paths, new.kinds, policy)}
     work = work_among({*paths, *requirement.work}, new.kinds)
-    for file in new.carried.values():
-        grant = file.grant
+    for entry, grant in grants.items():
         # A withdrawal vouches for no revision, so the surfaces that it leaves are nobody's word.
-        if grant is None or grant.closed not in (Gap.NONE, Gap.EXPIRED):
+        if grant.closed not in (Gap.NONE, Gap.EXPIRED):
             continue
-        for key in file.tasks:
+        for key in new.carried[entry].tasks:
             if key.task in grant.contract.tasks and grant.gap(key.task) in (Gap.NONE, Gap.LANDED):
                 own, _, shared = paths_of(grant.contract.tasks[key.task], grant.contract, key.root, policy, work)
                 allowed.update(own, shared)
@@ -141,7 +112,3 @@ def _submitted(new: NewCommits, requirement: Requirement) -> Iterator[TaskKey]:
     for path, sides in requirement.change.update.changes.items():
         if is_among_submissions(path) and sides.new in new.carried:
             yield from new.carried[sides.new].tasks
-
-
-def _is_spent(file: Carried, task: TaskKey) -> bool:
-    return file.grant is not None and task.task in file.grant.landed

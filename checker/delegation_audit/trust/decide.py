@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
-from delegation_audit.journal.records.statement import (
+from delegation_audit.trust.commits import Stray, strays
+from delegation_audit.trust.evidence import Change
+from delegation_audit.trust.formats.statement import (
     NOT_ALLOWED,
     NOT_RUN,
     VERSION,
     Result,
     Statement,
 )
-from delegation_audit.trust.commits import NewCommits, Stray, strays
-from delegation_audit.trust.evidence import Witnessed
 from delegation_audit.trust.grant import Gap
-from delegation_audit.trust.require import TO_RUN, Change, Delivery, Requirement, Way
+from delegation_audit.trust.require import TO_RUN, Delivery, Requirement, Way, require
 from delegation_audit.trust.runs import Seen, flaky, seen_by
 
 
@@ -48,11 +48,17 @@ class Account(NamedTuple):
     flaky: list[Result]
     passed_over: list[str]  # why each statement that does not count does not
     policy_checks: Seen  # how those stand
-    strays: Sequence[Stray] = ()  # see `with_commits`
+    strays: list[Stray]  # the commits that do what nothing accounts for
 
     @property
     def lands(self) -> bool:
         return not (self.unaccounted or self.requirement.invalid or self.strays or self.policy_checks.gap)
+
+    @property
+    def lacking_task(self) -> list[str]:
+        """The paths that need a task, and for which no submitted one comes as far as a witness."""
+        ready = {path for path, standing in self.nearest.items() if standing.gap < Gap.NOT_SUBMITTED}
+        return sorted(set(self.requirement.for_tasks).intersection(self.unaccounted) - ready)
 
     @property
     def failures(self) -> list[Result]:
@@ -61,10 +67,10 @@ class Account(NamedTuple):
         return [one.result for one in seen if one and one.result and one.gap is Gap.FAILED]
 
 
-def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, policy: Policy) -> Account:
-    """Accounts for each path of a change. `statements` is None where no witness is asked for."""
-    update = requirement.change.update
-    reasons = [why_not_counted(statement, requirement.change, policy) for statement, _ in statements or ()]
+def decide(change: Change, policy: Policy, now: float) -> Account:
+    """Accounts for each path and each commit of a change. `Account.lands` is the verdict."""
+    requirement, update, statements = require(change, policy, now), change.update, change.statements
+    reasons = [why_not_counted(statement, change, policy) for statement, _ in statements or ()]
     counted = [said.statement for said, why in zip(statements or (), reasons, strict=True) if why is None]
     standings = [
         TaskStanding(delivery, delivery.gap) if statements is None else standing_of(delivery, requirement, counted)
@@ -84,13 +90,13 @@ def decide(requirement: Requirement, statements: Sequence[Witnessed] | None, pol
         list(flaky(requirement, counted)),
         list(dict.fromkeys(filter(None, reasons))),
         seen_by(counted, requirement.policy_checks, requirement),
+        list(strays(requirement, {*unaccounted, *requirement.invalid}, policy, now)),
     )
 
 
-def with_commits(account: Account, new: NewCommits, policy: Policy) -> Account:
-    """Adds to an account of the two end trees what the commits between them answer for."""
-    refused = {*account.unaccounted, *account.requirement.invalid}
-    return account._replace(strays=list(strays(new, account.requirement, refused, policy)))
+def paths_lacking_account(change: Change, policy: Policy, now: float) -> set[str]:
+    """The changed paths that the evidence so far leaves open, for a gatherer that could search for more."""
+    return change.update.changes.keys() & decide(change, policy, now).unaccounted
 
 
 def why_not_counted(statement: Statement, change: Change, policy: Policy) -> str | None:
@@ -171,8 +177,8 @@ def _ways(requirement: Requirement, standings: Sequence[TaskStanding]) -> dict[s
     ways |= {path: Way.SHARED for delivery in passing for path in delivery.shared if path not in ways}
     ways |= {path: Way.TASK for delivery in passing for path in delivery.paths}
     unsound = {standing.delivery.submission for standing in standings if not _leaves_submission_sound(standing)}
-    for path, _, grant in requirement.change.submitted:
-        if path and grant and path not in unsound and path not in requirement.invalid:
+    for path, _, plan in requirement.change.submitted:
+        if path and plan and path not in unsound and path not in requirement.invalid:
             ways[path] = Way.SUBMISSION
     return ways
 

@@ -1,13 +1,17 @@
 """What a decision is made from."""
 
 from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from delegation_audit.journal.records.approval import Approval
-from delegation_audit.journal.records.changes import Changes, SignedChange
+from delegation_audit.journal.records.changes import Changes, PathChange
 from delegation_audit.journal.records.contract import Contract
-from delegation_audit.journal.records.statement import Statement
-from delegation_audit.journal.records.submission import TaskKey
+from delegation_audit.trust.formats.signed_change import SignedChange
+from delegation_audit.trust.formats.statement import (
+    Statement,
+)
+from delegation_audit.trust.formats.submission import Submission, TaskKey
 
 
 class Update(NamedTuple):
@@ -54,6 +58,7 @@ class Plan(NamedTuple):
     problems: Mapping[str, str] = {}  # by signature, why an approval does not count
     folder: str = ""  # from the top of the repository
     is_tracked: bool = False  # the ref has that folder, before the update or after it
+    approved: Contract | None = None  # only where no ref is protected: the revision whose tasks count
 
     @property
     def latest(self) -> Contract:
@@ -99,7 +104,7 @@ class PathKinds(NamedTuple):
     """The changed paths that are special because of where they lie."""
 
     policy: Collection[str] = ()
-    judges: Collection[str] = ()  # they decide how a change is judged
+    control: Collection[str] = ()  # the control files, which decide how a change is judged
     records: Collection[str] = ()  # a plan's own folder accounts for them
     misplaced: Mapping[str, str] = {}  # why a plan's folder does not account for a path in it
 
@@ -107,3 +112,62 @@ class PathKinds(NamedTuple):
 class Witnessed(NamedTuple):
     statement: Statement
     by: str | None  # None where the caller vouches for it
+
+
+class NewCommit(NamedTuple):
+    """One commit that an update brings."""
+
+    id: str
+    parents: Sequence[str]
+    changes: Changes  # of a merge, how it differs from git's own merge of its parents
+    is_persons: bool = False  # a committer signed it, and it has no Delegation trailer
+    has_no_base: bool = False  # it merges histories that have nothing in common
+    combined: Mapping[str, PathChange] = {}  # of a merge, what differs from every parent and may have come by a rename
+    repeated: Collection[str] = ()  # of a squash or a rebase, the paths on which it does what signed commits did
+    is_on_another_ref: bool = False  # a protected one. Only known where it has a submission that the new tree lacks
+
+
+class Carried(NamedTuple):
+    """A file that some commit puts among the submissions."""
+
+    tasks: Sequence[TaskKey]  # that it would spend
+    is_valid: bool
+    plan: Plan | None  # None if the plan or the contract cannot be found
+
+
+class NewCommits(NamedTuple):
+    """The commits that an update brings, parents first, and what is known of the files that they change."""
+
+    commits: Sequence[NewCommit] = ()
+    kinds: PathKinds = PathKinds()
+    carried: Mapping[str, Carried] = {}  # by mode and object
+    at_old_tip: Mapping[str, str] = {}  # the mode and object of each path that commits change, and the update does not
+    is_foreign: bool = False  # they make a new ref that has no history in common with the default branch
+
+
+class Submitted(NamedTuple):
+    """A submission that the change adds, with the plan that it names."""
+
+    path: str | None  # None for one that is only proposed
+    submission: Submission
+    plan: Plan | None  # None if the plan or the contract cannot be found
+
+
+class Change(NamedTuple):
+    """All that is known of an update. With the policy and the time, it is all that `decide` is given."""
+
+    update: Update
+    kinds: PathKinds = PathKinds()
+    submitted: Sequence[Submitted] = ()
+    malformed: Mapping[str, str] = MappingProxyType({})  # why each other file that was added as a submission is none
+    people: People = People()
+    history: History = MappingProxyType({})
+    is_protected: bool = True  # otherwise nothing is bound to a ref, and the account is only for a reader
+    is_past: bool = False  # it has landed, maybe under an earlier release
+    statements: Sequence[Witnessed] | None = None  # None where no witness is asked for
+    commits: NewCommits = NewCommits()
+
+    @property
+    def plans(self) -> list[Plan]:
+        """The plans that the change's submissions name."""
+        return [submitted.plan for submitted in self.submitted if submitted.plan]

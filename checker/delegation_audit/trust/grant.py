@@ -14,8 +14,9 @@ from typing import NamedTuple
 from delegation_audit.journal.records.approval import Approval, Opening
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.documents import seconds_of
-from delegation_audit.journal.records.submission import TaskKey
-from delegation_audit.trust.evidence import ApprovalFile, History, Plan
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.trust.evidence import ApprovalFile, Change, History, Plan
+from delegation_audit.trust.formats.submission import TaskKey
 
 DAY = 86400
 _CLOCKS_DIFFER = DAY  # enough for a clock that is set to local time
@@ -88,6 +89,13 @@ class Grant(NamedTuple):
         if task not in self.contract.tasks:
             return Gap.UNSIGNED
         return Gap.NONE if task in self.tasks else Gap.NOT_OPENED
+
+
+def grant_for(change: Change, plan: Plan, policy: Policy, now: float) -> Grant:
+    """What a plan grants for a change."""
+    if not change.is_protected:
+        return unprotected_grant(plan, plan.approved)
+    return grant(plan, change.update.ref, change.history, policy.approval_days, now)
 
 
 def grant(plan: Plan, ref: str, history: History, approval_days: int, now: float) -> Grant:

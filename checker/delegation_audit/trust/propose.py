@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.submission import Submission
 from delegation_audit.trust.decide import TaskStanding
+from delegation_audit.trust.evidence import Submitted
+from delegation_audit.trust.formats.submission import Submission
 from delegation_audit.trust.grant import Gap, Grant
-from delegation_audit.trust.require import Delivery, Submitted, paths_of
+from delegation_audit.trust.require import Delivery, paths_of
 
 
 def every_task(grant: Grant) -> list[Submitted]:
@@ -15,7 +16,7 @@ def every_task(grant: Grant) -> list[Submitted]:
     unapproved = tuple(task for task in plan.latest.tasks if task not in grant.contract.tasks)
     proposals = [(grant.contract, tuple(grant.contract.tasks)), (plan.latest, unapproved)]
     return [
-        Submitted(None, Submission(plan.name, plan.root, contract.id, tasks), grant)
+        Submitted(None, Submission(plan.name, plan.root, contract.id, tasks), plan)
         for contract, tasks in proposals
         if tasks
     ]
@@ -68,5 +69,7 @@ def as_submitted(deliveries: Sequence[Delivery]) -> list[Submitted]:
     proposed = []
     for (root, contract_id), own in by_contract.items():
         tasks = tuple(delivery.task.id for delivery in own)
-        proposed.append(Submitted(None, Submission(own[0].grant.plan.name, root, contract_id, tasks), own[0].grant))
+        proposed.append(
+            Submitted(None, Submission(own[0].grant.plan.name, root, contract_id, tasks), own[0].grant.plan)
+        )
     return proposed

@@ -135,7 +135,7 @@ def _reason(account: Account, policy: Policy, path: str) -> str:
             f"an unsigned commit puts back what the signed commit {requirement.disturbed[path][:12]} made of it, "
             "and a signed commit lands whole"
         )
-    if path in kinds.judges:
+    if path in kinds.control:
         return "it decides how changes are judged, so it needs a person, whatever a task or open_paths allows"
     if standing := account.nearest.get(path):
         if path == standing.delivery.submission:

@@ -6,16 +6,20 @@
 - A change that rests on a task or on a signed change has to pass the policy's own checks too.
 """
 
+import posixpath
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from types import MappingProxyType
 from typing import NamedTuple
 
 from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import (
+from delegation_audit.journal.records.surface import surface_of
+from delegation_audit.trust import people
+from delegation_audit.trust.evidence import Change, PathKinds, Submitted, Update
+from delegation_audit.trust.formats.statement import (
     NOT_ALLOWED,
     NOT_RUN,
     POLICY,
@@ -24,11 +28,8 @@ from delegation_audit.journal.records.statement import (
     ContractRef,
     Result,
 )
-from delegation_audit.journal.records.submission import FOLDER, Submission
-from delegation_audit.journal.records.surface import surface_of
-from delegation_audit.trust import people, runnable
-from delegation_audit.trust.evidence import History, PathKinds, People, Update
-from delegation_audit.trust.grant import Gap, Grant, lapse
+from delegation_audit.trust.formats.submission import FOLDER
+from delegation_audit.trust.grant import Gap, Grant, grant_for, lapse
 
 TO_RUN = ""  # in place of an outcome
 
@@ -43,27 +44,6 @@ class Way(Enum):
     OPEN = "open_paths"
     RECORDS = "a plan's own folder"
     SUBMISSION = "the folder of submissions"
-
-
-class Submitted(NamedTuple):
-    """A submission that the change adds, with what its plan grants."""
-
-    path: str | None  # None for one that is only proposed
-    submission: Submission
-    grant: Grant | None  # None if the plan or the contract cannot be found
-
-
-class Change(NamedTuple):
-    """All that is known of an update."""
-
-    update: Update
-    kinds: PathKinds = PathKinds()
-    submitted: Sequence[Submitted] = ()
-    malformed: Mapping[str, str] = MappingProxyType({})  # why each other file that was added as a submission is none
-    people: People = People()
-    history: History = MappingProxyType({})
-    is_protected: bool = True  # otherwise nothing is bound to a ref, and the account is only for a reader
-    is_past: bool = False  # it has landed, maybe under an earlier release
 
 
 class TaskPaths(NamedTuple):
@@ -110,6 +90,11 @@ class Requirement(NamedTuple):
 
     def has_person(self, path: str | None) -> bool:
         return path in self.committers or path in self.approvers
+
+    @property
+    def grants(self) -> list[Grant]:
+        """What the plan of each submission grants."""
+        return list({delivery.submission: delivery.grant for delivery in self.deliveries}.values())
 
     @property
     def for_tasks(self) -> list[str]:
@@ -198,7 +183,7 @@ def paths_of(task: Task, contract: Contract, root: str, policy: Policy, work: li
 
 
 def _is_open_to_tasks(path: str, kinds: PathKinds) -> bool:
-    return path not in kinds.policy and path not in kinds.judges and not is_among_submissions(path)
+    return path not in kinds.policy and path not in kinds.control and not is_among_submissions(path)
 
 
 def by_policy(paths: Iterable[str], kinds: PathKinds, policy: Policy) -> dict[str, Way]:
@@ -233,9 +218,9 @@ def _invalid(requirement: Requirement) -> Iterator[tuple[str, str]]:
 
 def _not_found(submitted: Submitted) -> str | None:
     plan, _, contract_id, tasks = submitted.submission
-    if submitted.grant is None:
+    if submitted.plan is None:
         return f"names {plan} with the contract {contract_id[:12]}, which is neither published nor tracked at that root"
-    known = submitted.grant.plan.contracts[contract_id].tasks
+    known = submitted.plan.contracts[contract_id].tasks
     if unknown := [task for task in tasks if task not in known]:
         return f"names the task {unknown[0][:100]}, which that contract of {plan} does not have"
     return None
@@ -244,9 +229,9 @@ def _not_found(submitted: Submitted) -> str | None:
 def _deliveries(
     change: Change, policy: Policy, submitted: Submitted, paths: list[str], now: float
 ) -> Iterator[Delivery]:
-    grant = submitted.grant
-    if grant is None:
+    if submitted.plan is None:
         return
+    grant = grant_for(change, submitted.plan, policy, now)
     named, root = grant.plan.contracts[submitted.submission.contract_id], grant.plan.root
     days = policy.approval_days
     current = [approval for approval, by in grant.plan.approvals if by and not lapse(approval.signed_at, days, now)]
@@ -323,9 +308,9 @@ def _signed_off(
 
 def _how_run(check: str, grant: Grant) -> str:
     plan = grant.plan
-    if not plan.is_tracked and runnable.names_plan_file(check, plan.root, plan.folder):
+    if not plan.is_tracked and names_plan_file(check, plan.root, plan.folder):
         return NOT_RUN
-    return TO_RUN if runnable.is_allowed(check, grant.contract) else NOT_ALLOWED
+    return TO_RUN if _is_allowed(check, grant.contract) else NOT_ALLOWED
 
 
 def policy_checks(policy: Policy) -> list[Result]:
@@ -340,3 +325,22 @@ def _needs_policy_checks(requirement: Requirement) -> bool:
     return any(
         path not in requirement.by_policy and path not in requirement.committers for path in requirement.approvers
     )
+
+
+def _is_allowed(check: str, contract: Contract) -> bool:
+    """Whether a check is a command of a class that its contract allows."""
+    program = (check.split(maxsplit=1) or [""])[0].rpartition("/")[2]
+    return program in contract.commands and "\0" not in check and check.encode(errors="replace").decode() == check
+
+
+def names_plan_file(check: str, root: str, folder: str) -> bool:
+    """Whether a check names something in the plan's folder, or in that of a plan beside it.
+
+    The witness has only what git tracks, so it cannot run such a check of a plan that git ignores.
+    """
+    plans, name = posixpath.split(posixpath.relpath(f"/{folder}", f"/{root}"))
+    own = posixpath.join(posixpath.basename(plans), name)  # as after `cd .dwp`
+    ways = [rf"(?<![\w.-]){re.escape(own)}/", r"\$\{?DWP_DIR\b"]
+    if plans:
+        ways.append(rf"""(?<![\w.-]){re.escape(plans)}/[^\s'"]""")
+    return re.search("|".join(ways), check) is not None

@@ -12,7 +12,7 @@ the verdict on a landing.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.journal.records.statement import FAILED, PASSED, TIMED_OUT, PutBack, Result, Statement
+from delegation_audit.trust.formats.statement import FAILED, PASSED, TIMED_OUT, PutBack, Result, Statement
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Requirement
 

@@ -13,7 +13,7 @@ from functools import cached_property
 from delegation_audit.journal.model.finding import Finding, at_file, finding
 from delegation_audit.journal.records.globs import is_glob
 from delegation_audit.journal.records.policy import Protect
-from delegation_audit.journal.rules.tags import REF_SHADOWS
+from delegation_audit.journal.rules.protection import REF_SHADOWS
 
 HEADS, TAGS = "refs/heads/", "refs/tags/"
 _SEARCHED = ("", "refs/", TAGS, HEADS, "refs/remotes/")

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from delegation_audit.journal.model.finding import Finding, at_file, finding
 from delegation_audit.journal.records.documents import clip
-from delegation_audit.journal.rules.tags import TAG_UNACCOUNTED
+from delegation_audit.journal.rules.protection import TAG_UNACCOUNTED
 from delegation_audit.trust.shadows import TAGS, RefNames
 
 
-class Standing(Enum):
+class TagPosition(Enum):
     """Where the object that a tag names lies, once every tag object is peeled."""
 
     LANDED = auto()  # a tip that a protected ref has had, an older commit than its protection, or a committer's on it
@@ -32,7 +32,7 @@ class NewTag(NamedTuple):
     ref: str  # or the id of a commit, where `verify` is given no tag
     object_id: str
     commit: str | None
-    standing: Standing
+    standing: TagPosition
     signature: TagSignature | None = None  # of the outermost tag object
 
     @property
@@ -42,12 +42,12 @@ class NewTag(NamedTuple):
 
 
 def judge_new(tag: NewTag) -> Finding | None:
-    if tag.standing is Standing.LANDED or tag.signer:
+    if tag.standing is TagPosition.LANDED or tag.signer:
         return None
     what = {
-        Standing.PASSED_OVER: "was never the tip of a protected ref, and no committer's commit on its line",
-        Standing.OUTSIDE: "has not landed on a protected ref",
-        Standing.NO_COMMIT: "is not a commit",
+        TagPosition.PASSED_OVER: "was never the tip of a protected ref, and no committer's commit on its line",
+        TagPosition.OUTSIDE: "has not landed on a protected ref",
+        TagPosition.NO_COMMIT: "is not a commit",
     }[tag.standing]
     named = (tag.commit or tag.object_id)[:12]
     message = f"{tag.ref} names {named}, which {what}" if tag.ref.startswith(TAGS) else f"{named} {what}"

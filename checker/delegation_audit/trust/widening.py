@@ -10,7 +10,7 @@ NEW_TASK = "is new"
 _BOOKKEEPING = ("revision", "contract_id", "parent_contract_id", "created_at")
 
 
-class Change(NamedTuple):
+class ScopeChange(NamedTuple):
     widens: bool
     task: str | None
     what: str  # our words
@@ -36,7 +36,7 @@ def tasks_of(document: Json) -> dict[str, TaskScope]:
     return scopes
 
 
-def changes(old: Json | None, new: Json) -> list[Change]:
+def changes(old: Json | None, new: Json) -> list[ScopeChange]:
     """How a revision differs from `old` in what it allows; with no `old`, all that it allows.
 
     A check that is only reworded may be weaker, so it counts as wider.
@@ -44,8 +44,10 @@ def changes(old: Json | None, new: Json) -> list[Change]:
     before, after = tasks_of(old) if old else {}, tasks_of(new)
     differences = [*_plan_changes(old, new), *_autonomy_changes(old, new)]
     for name, scope in after.items():
-        differences += _task_changes(name, before[name], scope) if name in before else [Change(True, name, NEW_TASK)]
-    return differences + [Change(False, name, "is removed") for name in before if name not in after]
+        differences += (
+            _task_changes(name, before[name], scope) if name in before else [ScopeChange(True, name, NEW_TASK)]
+        )
+    return differences + [ScopeChange(False, name, "is removed") for name in before if name not in after]
 
 
 def _lacking(these: Iterable[str], those: Iterable[str]) -> tuple[str, ...]:
@@ -53,7 +55,7 @@ def _lacking(these: Iterable[str], those: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(value for value in these if value not in had))
 
 
-def _plan_changes(old: Json | None, new: Json) -> Iterator[Change]:
+def _plan_changes(old: Json | None, new: Json) -> Iterator[ScopeChange]:
     for part, key, more, less, more_widens in (
         ("permissions", "granted", "grants", "no longer grants", True),
         ("scope", "allowed_paths", "allows the paths", "no longer allows the paths", True),
@@ -66,21 +68,21 @@ def _plan_changes(old: Json | None, new: Json) -> Iterator[Change]:
             (not more_widens, less, _lacking(was, now)),
         ):
             if values:
-                yield Change(widens, None, what, values)
+                yield ScopeChange(widens, None, what, values)
 
 
-def _autonomy_changes(old: Json | None, new: Json) -> Iterator[Change]:
+def _autonomy_changes(old: Json | None, new: Json) -> Iterator[ScopeChange]:
     """Any change counts as wider: a setting that is left out falls back on a default that we do not know."""
     was, now = (old or {}).get("autonomy", {}), new.get("autonomy", {})
     for key in sorted(was.keys() | now.keys()):
         if key not in now:
-            yield Change(True, None, f"no longer sets autonomy.{key}")
+            yield ScopeChange(True, None, f"no longer sets autonomy.{key}")
         elif now[key] != was.get(key):
             values = now[key] if isinstance(now[key], list) else [json.dumps(now[key]).strip('"')]
-            yield Change(True, None, f"sets autonomy.{key} to", tuple(values))
+            yield ScopeChange(True, None, f"sets autonomy.{key} to", tuple(values))
 
 
-def _task_changes(name: str, old: TaskScope, new: TaskScope) -> Iterator[Change]:
+def _task_changes(name: str, old: TaskScope, new: TaskScope) -> Iterator[ScopeChange]:
     dropped = tuple(check for criterion, check in old.checks if (criterion, check) not in new.checks)
     added = tuple(check for criterion, check in new.checks if (criterion, check) not in old.checks)
     for widens, what, values in (
@@ -92,9 +94,9 @@ def _task_changes(name: str, old: TaskScope, new: TaskScope) -> Iterator[Change]
         (False, "now needs a run for", _lacking(old.waivable, new.waivable)),
     ):
         if values:
-            yield Change(widens, name, what, values)
+            yield ScopeChange(widens, name, what, values)
     if old.parallel_safe != new.parallel_safe:
-        yield Change(new.parallel_safe, name, f"is {'now' if new.parallel_safe else 'no longer'} parallel_safe")
+        yield ScopeChange(new.parallel_safe, name, f"is {'now' if new.parallel_safe else 'no longer'} parallel_safe")
 
 
 def other_changes(old: Json, new: Json) -> list[str]:

@@ -8,30 +8,35 @@ from collections import Counter
 from typing import NamedTuple
 
 from delegation_audit.journal.records.approval import Approval
-from delegation_audit.journal.records.changes import BoundChange, PathChange, SignedChange
+from delegation_audit.journal.records.changes import BoundChange, PathChange
 from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.policy import Policy, Protect
-from delegation_audit.journal.records.statement import Conditions, PutBack, Run, Statement
-from delegation_audit.journal.records.submission import FOLDER, Submission, TaskKey
 from delegation_audit.trust import refusal
-from delegation_audit.trust.commits import Carried, NewCommit, NewCommits
-from delegation_audit.trust.decide import decide, with_commits
+from delegation_audit.trust.decide import decide
 from delegation_audit.trust.earlier_tests.choice import earlier_files
 from delegation_audit.trust.earlier_tests.reach import Trees
 from delegation_audit.trust.evidence import (
     ApprovalFile,
+    Carried,
+    Change,
     ChangeApproval,
     CommitChange,
+    NewCommit,
+    NewCommits,
     PathKinds,
     People,
     Plan,
     Progress,
     SinceBase,
+    Submitted,
     Update,
     Witnessed,
 )
-from delegation_audit.trust.grant import grant, open_on
-from delegation_audit.trust.require import TO_RUN, Change, Submitted, require
+from delegation_audit.trust.formats.signed_change import SignedChange
+from delegation_audit.trust.formats.statement import Conditions, PutBack, Run, Statement
+from delegation_audit.trust.formats.submission import FOLDER, Submission, TaskKey
+from delegation_audit.trust.grant import open_on
+from delegation_audit.trust.require import TO_RUN, require
 from trusting.reference import APPROVAL_DAYS, JUDGE, OPEN, POLICY, SHARED
 from trusting.story import APPROVERS, FIRST_TREE, MAIN, RELEASE
 
@@ -144,8 +149,8 @@ class PlainWorld:
                 [t for _, t in attempt.tasks],
             )
             named = [contract for contract in self.contracts[name] if contract.tasks.keys() >= set(tasks)]
-            granted = grant(self.plan(name), attempt.ref, history, APPROVAL_DAYS, self.now)
-            submitted = [Submitted(path, Submission(name, "", self.chance.choice(named).id, tuple(tasks)), granted)]
+            plan = self.plan(name)
+            submitted = [Submitted(path, Submission(name, "", self.chance.choice(named).id, tuple(tasks)), plan)]
             changes[path] = PathChange(entry(None), entry(path))
             signed |= {path} if "submission" in signed else set()
         unchanged = {path: entry(tree.get(path)) for path in attempt.put_back}
@@ -182,10 +187,8 @@ class PlainWorld:
             for own, parent in ((persons, "0" * 40), (agents, persons.id))
         ]
         carried = {
-            change.update.changes[path].new: Carried(
-                [TaskKey("", said.plan, task) for task in said.tasks], True, granted
-            )
-            for path, said, granted in change.submitted
+            change.update.changes[path].new: Carried([TaskKey("", said.plan, task) for task in said.tasks], True, plan)
+            for path, said, plan in change.submitted
         }
         return NewCommits([] if attempt.is_squashed else commits, change.kinds, carried, change.people.unchanged)
 
@@ -219,8 +222,8 @@ class PlainWorld:
 
     def attempt(self, attempt, how):
         requirement = require(self.change(attempt), RULES, self.now)
-        account = decide(requirement, self.statements(requirement, attempt.runs), RULES)
-        account = with_commits(account, self.new_commits(attempt, requirement.change), RULES)
+        statements, commits = self.statements(requirement, attempt.runs), self.new_commits(attempt, requirement.change)
+        account = decide(requirement.change._replace(statements=statements, commits=commits), RULES, self.now)
         findings = list(refusal.findings(account, RULES))
         assert account.lands == (not findings)
         self.gaps.update(standing.gap for standing in account.standings)

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from delegation_audit.actions.approve import current, custody, proposals, published, signing
 from delegation_audit.actions.approve.lines import Line
-from delegation_audit.actions.approve.proposals import Asked, Clone, Proposal
+from delegation_audit.actions.approve.proposals import ApproversClone, Asked, Proposal
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.delegate.plan import find_plan
-from delegation_audit.actions.protect.remote import Remote
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.contract import plan_id
-from delegation_audit.store import signoff_requests
+from delegation_audit.protect.records import signoff_requests
+from delegation_audit.protect.records.signoff_requests import SignOffRequest
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.find import afresh, read_checkout
 from delegation_audit.store.policy import choice
-from delegation_audit.store.signoff_requests import SignOffRequest
+from delegation_audit.store.remote import Remote
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote
 
@@ -43,10 +43,10 @@ class ApprovedChanges(NamedTuple):
     notes: list[str]
 
 
-def approvers_clone(repo: Repo) -> Clone:
+def approvers_clone(repo: Repo) -> ApproversClone:
     """It has just fetched, and goes by the policy that the remote has now."""
     remote = Remote(repo, choice.or_defaults(lambda: choice.committed(repo)))
-    return Clone(Context(repo, remote.policy_for(remote.default_ref, remote.default_tip), Cache()), remote)
+    return ApproversClone(Context(repo, remote.policy_for(remote.default_ref, remote.default_tip), Cache()), remote)
 
 
 def approve_plan(plan: str, asked: Asked, width: int, confirm: Confirm) -> Approved:
@@ -71,7 +71,7 @@ def _agreed(proposal: Proposal, warnings: list[str], confirm: Confirm) -> Approv
 
 
 def approve_published(
-    clone: Clone,
+    clone: ApproversClone,
     checkpoint: Checkpoint,
     asked: Asked,
     width: int,
@@ -98,7 +98,7 @@ def approve_published(
     unsigned = _agreed(
         proposal, [*clone.remote.warnings, *map(str, custody.usable_keys(repo, auditor.policy))], confirm
     )
-    signed = signing.signed_approval(unsigned, key, auditor.policy.approvers)
+    signed = signing.signed_approval(unsigned, key, auditor.policy)
     ref = published.publish_signature(repo, remote, checkpoint, signed, proposal.revision)
     signoff_requests.withdraw(repo, remote, [request] if request else [])
     notes = [_NOT_ASKED_FOR] if auditor.policy.approvers is None else []
@@ -111,7 +111,7 @@ def approve_on_disk(plan: str, asked: Asked, width: int, confirm: Confirm) -> Ap
         key, clone = signing.approval_key(repo), None
         warnings: list[str] = []
         if repo:
-            clone = Clone(Context(repo, auditor.policy), Remote(repo, auditor.policy))
+            clone = ApproversClone(Context(repo, auditor.policy), Remote(repo, auditor.policy))
             warnings += clone.remote.warnings
             if clone.remote.name and not folder.tracked:
                 warnings += current.catch_up(repo, auditor, folder.place, clone.remote.name)
@@ -119,7 +119,7 @@ def approve_on_disk(plan: str, asked: Asked, width: int, confirm: Confirm) -> Ap
         replay = auditor.replay(afresh(folder.place))
         proposal = proposals.propose(clone, replay, asked, width)
         unsigned = _agreed(proposal, warnings + current.unfinished_amendment(replay), confirm)
-        path = signing.sign_approval(unsigned, proposal.revision, key, auditor.policy.approvers, folder.path)
+        path = signing.sign_approval(unsigned, proposal.revision, key, auditor.policy, folder.path)
         folder.checkpoint()
         latest = auditor.replay(afresh(folder.place)).chain.final[-1:]
     notes = []
@@ -138,9 +138,9 @@ def approve_change(repo: Repo, revision: str, refs: Sequence[str], width: int, c
     remote = Remote(repo, policy)
     warnings = remote.warnings + remote.refresh(revision)
     warnings += map(str, custody.usable_keys(repo, policy))
-    lines, changes = proposals.propose_change(Clone(Context(repo, policy), remote), revision, refs, width)
+    lines, changes = proposals.propose_change(ApproversClone(Context(repo, policy), remote), revision, refs, width)
     confirm(lines, warnings, False)
-    signers = remote.policy_for(changes[0].ref, repo.commit(changes[0].base)).approvers
-    stored = signing.sign_changes(repo, changes, key, signers)
+    governing = remote.policy_for(changes[0].ref, repo.commit(changes[0].base))
+    stored = signing.sign_changes(repo, changes, key, governing)
     by_ref = {change.ref: ref for change, ref in zip(changes, stored, strict=True)}
-    return ApprovedChanges(by_ref, [_NOT_ASKED_FOR] if signers is None else [])
+    return ApprovedChanges(by_ref, [_NOT_ASKED_FOR] if governing.approvers is None else [])

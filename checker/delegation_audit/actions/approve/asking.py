@@ -4,23 +4,23 @@ import shlex
 import time
 from collections.abc import Iterable, Iterator
 
-from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.journal.model.replay import Replay
-from delegation_audit.journal.records.statement import UNSIGNED
 from delegation_audit.journal.rules.approvals import line_digest
-from delegation_audit.store import signoff_requests
+from delegation_audit.protect.judge import Judgement
+from delegation_audit.protect.records import signoff_requests
+from delegation_audit.protect.records.signoff_requests import SignOffRequest
 from delegation_audit.store.checkpoints import checkpoint_refs
-from delegation_audit.store.signoff_requests import SignOffRequest
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.leaks.search import LeakSearch
+from delegation_audit.trust.formats.statement import UNSIGNED
 from delegation_audit.trust.require import Delivery
 
 
-def ask_for_signoffs(judge: Judge, remote: str, deliveries: Iterable[Delivery], work: str) -> Iterator[str]:
+def ask_for_signoffs(judgement: Judgement, remote: str, deliveries: Iterable[Delivery], work: str) -> Iterator[str]:
     """Sends each with the work, for a plan that is published. Yields what there is to say."""
     for delivery in deliveries:
-        replay = judge.grants.copy_of(delivery).replay
-        if not any(copy.checkpoint for copy in judge.grants.copies_of(delivery)):
+        replay = judgement.copy_of(delivery).replay
+        if not judgement.checkpoints_of(delivery.grant.plan):
             continue
         plan = checkpoint_refs.tail_of(replay.place)
         for ordinal in _waiting(replay, delivery):
@@ -29,8 +29,8 @@ def ask_for_signoffs(judge: Judge, remote: str, deliveries: Iterable[Delivery], 
                 repair = f"`delegation-audit repair {shlex.quote(replay.place.name)} --secrets`"
                 yield f"{what} may hold a credential, so it was not sent. Run {repair}, and record it again without"
                 continue
-            request = SignOffRequest(plan, line.decode(), judge.update.ref, work, signing_time(time.time()))
-            refusal = signoff_requests.send(judge.repo, remote, request)
+            request = SignOffRequest(plan, line.decode(), judgement.update.ref, work, signing_time(time.time()))
+            refusal = signoff_requests.send(judgement.repo, remote, request)
             yield from refusal or [f"{what} waits on {remote}, with this commit, for a person to sign it"]
 
 

@@ -9,7 +9,7 @@ from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.trust.earlier_tests.choice import choosing_dependencies, in_test_paths, running_the_check
 from delegation_audit.trust.earlier_tests.reach import Trees
-from delegation_audit.trust.runnable import names_plan_file
+from delegation_audit.trust.require import names_plan_file
 
 _ANY_FILE = "/a"
 

@@ -1,17 +1,17 @@
 """Making sure that the plan which a person is shown is the one that stands now."""
 
-from delegation_audit.actions.approve.carry import take_signatures
-from delegation_audit.actions.protect import plans
-from delegation_audit.actions.protect.plan_index import Copy, PlanIndex
-from delegation_audit.actions.protect.plans import Replayed
-from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.actions.recover.restore import restore
 from delegation_audit.errors import Refused
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place
+from delegation_audit.protect.gather import plans
+from delegation_audit.protect.gather.plan_index import Copy, PlanIndex
+from delegation_audit.protect.gather.plans import Replayed
+from delegation_audit.protect.gather.sources import EvidenceSources
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
+from delegation_audit.store.checkpoints.signatures import take_signatures
 from delegation_audit.store.checkpoints.sync import SyncState
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.find import afresh

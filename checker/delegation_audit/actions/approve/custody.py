@@ -5,14 +5,19 @@ An agent runs as the same user, so what this process can use without asking, it 
 
 import glob
 import os
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
 from typing import NamedTuple
 
-from delegation_audit.actions.approve.pgp_custody import Kept, kept_here
-from delegation_audit.journal.records.policy import Policy
+from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.pgp_keys import PgpKey
+from delegation_audit.journal.records.policy import Policy, Protect
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER
 from delegation_audit.store.policy import keys
 from delegation_audit.store.policy.keys import PublicKey
+from delegation_audit.system import gpg
 from delegation_audit.system.git.repo import Repo
 
 _APPROVAL_KEY, _COMMIT_KEY = "delegationAudit.approvalKey", "user.signingKey"
@@ -84,10 +89,10 @@ def _pgp_keys(policy: Policy) -> Iterator[UsableKey]:
         return
     for key, kept in kept_here(policy.protect):
         name = f"the OpenPGP key of {key.name}"
-        if kept is Kept.IN_THE_CLEAR:
+        if kept is KeyStorage.IN_THE_CLEAR:
             fix = f"for a person: give it one with `gpg --change-passphrase {key.fingerprint}`"
             yield UsableKey(f"{name} has no passphrase, so an agent can {_LAND_ANYTHING}", fix)
-        elif kept is Kept.WITH_PASSPHRASE:
+        elif kept is KeyStorage.WITH_PASSPHRASE:
             yield UsableKey(f"{name} is here: while gpg-agent remembers its passphrase, an agent can {_LAND_ANYTHING}")
         else:
             yield UsableKey(f"{name} is on a card: unless that asks each time, an agent can {_LAND_ANYTHING}")
@@ -112,3 +117,34 @@ def _power(policy: Policy, key: PublicKey, name: str) -> str:
     if key in keys.of_role(policy, COMMITTER):
         powers.append(_LAND_ANYTHING)
     return ", and ".join(powers)
+
+
+class KeyStorage(Enum):
+    """By how gpg-agent's file for the key begins. See GnuPG's agent/keyformat.txt."""
+
+    IN_THE_CLEAR = b"private-key"
+    WITH_PASSPHRASE = b"protected-private-key"
+    ON_A_CARD = b"shadowed-private-key"
+
+
+def kept_here(protect: Protect) -> Iterator[tuple[PgpKey, KeyStorage]]:
+    """For each signing key and subkey that is not revoked. Without a gpg that works, an agent cannot sign either."""
+    folder = os.path.expanduser(os.environ.get("GNUPGHOME") or "~/.gnupg") + "/private-keys-v1.d"
+    revoked = protect.revoked_fingerprints
+    keys = [key for key in protect.pgp_committers if key.fingerprint not in revoked]
+    try:
+        grips = gpg.signing_grips(keys) if os.path.isdir(folder) else {}
+    except CannotCheck:
+        return
+    for key in keys:
+        for fingerprint in sorted((grips.keys() & key.fingerprints) - revoked):
+            if kept := _how_kept(f"{folder}/{grips[fingerprint]}.key"):
+                yield key, kept
+
+
+def _how_kept(path: str) -> KeyStorage | None:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            if match := re.search(rb"\((?:\d+:)?((?:protected-|shadowed-)?private-key)", file.read(1 << 16)):
+                return KeyStorage(match[1])
+    return None

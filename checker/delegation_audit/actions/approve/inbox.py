@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 from delegation_audit.actions.approve import approved_words
 from delegation_audit.actions.approve.lines import quoted
-from delegation_audit.actions.approve.proposals import Asked, Clone
+from delegation_audit.actions.approve.proposals import ApproversClone, Asked
 from delegation_audit.actions.approve.published import open_published
-from delegation_audit.actions.protect import plans
-from delegation_audit.actions.protect.history import RefHistory
-from delegation_audit.actions.protect.plans import Replayed
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records.documents import Json, clip, count, seconds_of
 from delegation_audit.journal.rules.approvals import line_digest
 from delegation_audit.journal.rules.chain import revision_documents
-from delegation_audit.store import signoff_requests
+from delegation_audit.protect.gather import plans
+from delegation_audit.protect.gather.history import SinceBases
+from delegation_audit.protect.gather.plans import Replayed
+from delegation_audit.protect.records import signoff_requests
+from delegation_audit.protect.records.signoff_requests import SignOffRequest
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.plans.find import path_of, read_checkout
 from delegation_audit.store.refs import PLANS
-from delegation_audit.store.signoff_requests import SignOffRequest
 from delegation_audit.system.clock import utc_day
 from delegation_audit.trust.evidence import Plan
 from delegation_audit.trust.grant import DAY, Gap, Grant, grant, newest_approval
@@ -51,7 +51,7 @@ class _Copies(NamedTuple):
     folder: str | None = None
 
 
-def read_inbox(clone: Clone) -> Inbox:
+def read_inbox(clone: ApproversClone) -> Inbox:
     """A plan that cannot be read holds up no other."""
     inbox, remote = Inbox([], list(clone.remote.warnings)), clone.remote.name
     requests = signoff_requests.fetch(clone.repo, remote) if remote and not clone.remote.is_unreachable else []
@@ -96,7 +96,7 @@ def _as_approved(replay: Replay, plan: Plan, ref: str, event: Json, state: str) 
     return "", f"{why}: no revision is approved"
 
 
-def _plans(clone: Clone, inbox: Inbox, wanted: set[str]) -> dict[str, _Copies]:
+def _plans(clone: ApproversClone, inbox: Inbox, wanted: set[str]) -> dict[str, _Copies]:
     """By name and id. Of the published ones, those that have been idle for long are left out, unless `wanted`."""
     repo, auditor, by_tail = clone.repo, clone.context.auditor, {}
     on_disk = read_checkout(repo, auditor.policy).places if repo.has_work_tree else []
@@ -125,7 +125,7 @@ def _plans(clone: Clone, inbox: Inbox, wanted: set[str]) -> dict[str, _Copies]:
     return by_tail
 
 
-def _approvals_due(clone: Clone, plan: Plan) -> Iterator[tuple[str, Asked]]:
+def _approvals_due(clone: ApproversClone, plan: Plan) -> Iterator[tuple[str, Asked]]:
     """A renewal is for the refs and the tests of the approval that it renews."""
     policy = clone.context.policy
     signed = [file for file in plan.approvals if file.by and not file.approval.signoff]
@@ -149,9 +149,9 @@ def _approvals_due(clone: Clone, plan: Plan) -> Iterator[tuple[str, Asked]]:
             yield why, Asked([ref], tests_may_change=may_change)
 
 
-def _grant(clone: Clone, plan: Plan, ref: str) -> Grant:
+def _grant(clone: ApproversClone, plan: Plan, ref: str) -> Grant:
     tip, newest = clone.remote.tip(ref), newest_approval(plan.approvals, ref)
-    history = RefHistory(clone.repo, tip.id if tip else None)
+    history = SinceBases(clone.repo, tip.id if tip else None)
     if newest and (opening := newest.approval.opening(ref)):
         history.read(opening.base)
     return grant(plan, ref, history.since, clone.context.policy.approval_days, time.time())

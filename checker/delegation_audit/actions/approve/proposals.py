@@ -8,12 +8,6 @@ from delegation_audit.actions.approve import approved_words, check_cautions, cur
 from delegation_audit.actions.approve.change_view import change_view
 from delegation_audit.actions.approve.lines import Line, item, quoted, section
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.protect import plans, targets
-from delegation_audit.actions.protect.history import landed_in
-from delegation_audit.actions.protect.judge import Judge
-from delegation_audit.actions.protect.refs import judge_for_branch
-from delegation_audit.actions.protect.remote import Remote
-from delegation_audit.actions.protect.sources import EvidenceSources
 from delegation_audit.actions.witness.put_back import trees_of
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.replay import Replay
@@ -25,8 +19,14 @@ from delegation_audit.journal.records.digests import has_digest
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE
 from delegation_audit.journal.rules.approvals import line_digest
+from delegation_audit.protect import targets
+from delegation_audit.protect.gather import plans
+from delegation_audit.protect.gather.history import landed_in
+from delegation_audit.protect.gather.sources import EvidenceSources
+from delegation_audit.protect.judge import Judgement, judge_branch
+from delegation_audit.protect.records.signoff_requests import SignOffRequest
 from delegation_audit.store.refs import RefView
-from delegation_audit.store.signoff_requests import SignOffRequest
+from delegation_audit.store.remote import Remote
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, is_shallow, new_commits
 from delegation_audit.trust import grant, refusal
@@ -52,7 +52,7 @@ class Proposal(NamedTuple):
     offers_tests: bool = False  # a task holds its own tests, and the approval does not let it change them
 
 
-class Clone(NamedTuple):
+class ApproversClone(NamedTuple):
     """The repository in which a person signs. Outside git there is none, and an approval names no ref."""
 
     context: Context
@@ -77,17 +77,17 @@ class Clone(NamedTuple):
                 tips[ref] = tip
         return tips
 
-    def judge(self, ref: str, tip: Commit, revision: str) -> Judge:
+    def judgement(self, ref: str, tip: Commit, revision: str) -> Judgement:
         """Of the change that merging a revision into a ref would make."""
         context = self.context.under(self.remote.policy_for(ref, tip))
         branch = commit_named(self.repo, revision)
-        if judge := judge_for_branch(context, EvidenceSources(RefView.of_clone(self.repo)), ref, tip, branch):
-            return judge
+        if judgement := judge_branch(context.auditor, EvidenceSources(RefView.of_clone(self.repo)), ref, tip, branch):
+            return judgement
         raise Refused(f"nothing was signed: {revision} does not merge cleanly into {ref}. Bring it up to date first")
 
 
 def propose(
-    clone: Clone | None, replay: Replay, asked: Asked, width: int, request: SignOffRequest | None = None
+    clone: ApproversClone | None, replay: Replay, asked: Asked, width: int, request: SignOffRequest | None = None
 ) -> Proposal:
     """`request` brings a sign-off that the plan here does not have yet."""
     if replay.chain.fault or not replay.chain.final:
@@ -139,7 +139,7 @@ def _compared_with(replay: Replay, newest: list[ApprovalFile | None]) -> Signed 
     return signed[-1] if signed else None
 
 
-def _openings(clone: Clone, replay: Replay, asked: Asked) -> tuple[Plan, list[Opening]]:
+def _openings(clone: ApproversClone, replay: Replay, asked: Asked) -> tuple[Plan, list[Opening]]:
     repo, remote, tips = clone.repo, clone.remote, clone.tips(asked.refs)
     around = [remote.default_tip, remote.tip(repo.branch) if repo.branch else None]
     if asked.withdraw and not asked.refs:
@@ -202,7 +202,9 @@ def _recorded(replay: Replay, seq: int) -> _SignOff:
     return _SignOff(replay.event(ordinals[seq]), line_digest(replay, ordinals[seq]), _evidence(replay, ordinals[seq]))
 
 
-def _propose_signoff(clone: Clone | None, replay: Replay, signoff: _SignOff, asked: Asked, width: int) -> Proposal:
+def _propose_signoff(
+    clone: ApproversClone | None, replay: Replay, signoff: _SignOff, asked: Asked, width: int
+) -> Proposal:
     place, (event, digest, evidence) = replay.place, signoff
     if event["plan"] != replay.chain.plan:
         raise Refused(f"nothing was signed: the sign-off names another plan than {place.name}")
@@ -215,15 +217,15 @@ def _propose_signoff(clone: Clone | None, replay: Replay, signoff: _SignOff, ask
     lines, changes = list(view.signoff_view(event, contract, bool(approved), cited, evidence, width)), []
     if clone:
         for ref, tip in tips.items():
-            judge = clone.judge(ref, tip, asked.change or "HEAD")
-            for bound in _work_of(judge, replay, event["task"]):
+            judgement = clone.judgement(ref, tip, asked.change or "HEAD")
+            for bound in _work_of(judgement, replay, event["task"]):
                 changes.append(bound)
-                lines += change_view(judge.repo, bound, width)
+                lines += change_view(judgement.repo, bound, width)
     unsigned = Approval(place.name, place.root, contract.id, "", (int(event["seq"]), digest), changes=tuple(changes))
     return Proposal(lines, unsigned, contract.revision)
 
 
-def _approved_revisions(clone: Clone | None, replay: Replay, tips: dict[str, Commit]) -> list[Contract]:
+def _approved_revisions(clone: ApproversClone | None, replay: Replay, tips: dict[str, Commit]) -> list[Contract]:
     """The revisions that are in force on the refs, by every copy of the plan. The copy here must have them."""
     copies = [plans.Replayed(replay, None)]
     if clone:
@@ -235,21 +237,21 @@ def _approved_revisions(clone: Clone | None, replay: Replay, tips: dict[str, Com
     return approved
 
 
-def _work_of(judge: Judge, replay: Replay, task: str) -> Iterator[BoundChange]:
+def _work_of(judgement: Judgement, replay: Replay, task: str) -> Iterator[BoundChange]:
     """The changes in a task's surface. Shared paths are bound apart, since another task may go on to change those."""
-    update, own, shared = judge.update, set[str](), set[str]()
-    work = work_among(update.changes, judge.kinds)
+    update, own, shared = judgement.update, set[str](), set[str]()
+    work = work_among(update.changes, judgement.change.kinds)
     # The revision that is approved when the task lands may be the last, or the last that is signed now.
     for contract in replay.chain.final[max(replay.signatures.covered - 1, 0) :]:
         if task in contract.tasks:
-            paths = paths_of(contract.tasks[task], contract, replay.place.root, judge.policy, work)
+            paths = paths_of(contract.tasks[task], contract, replay.place.root, judgement.policy, work)
             own.update(paths.own)
             shared.update(paths.shared)
     groups = [own]
     if only_shared := shared - own:
         groups.append(only_shared)
     for group in groups:
-        yield BoundChange(update.ref, judge.old or "", {path: update.changes[path] for path in sorted(group)})
+        yield BoundChange(update.ref, judgement.old or "", {path: update.changes[path] for path in sorted(group)})
 
 
 def _evidence(replay: Replay, ordinal: int) -> str:
@@ -267,26 +269,26 @@ def _evidence(replay: Replay, ordinal: int) -> str:
 
 
 def propose_change(
-    clone: Clone, revision: str, refs: Sequence[str], width: int
+    clone: ApproversClone, revision: str, refs: Sequence[str], width: int
 ) -> tuple[list[Line], list[BoundChange]]:
     """For each ref, the change that merging a revision into it would make."""
     lines, changes = list[Line](), list[BoundChange]()
     for ref, tip in clone.tips(refs or [clone.remote.default_ref]).items():
-        judge = clone.judge(ref, tip, revision)
-        if not judge.update.changes:
+        judgement = clone.judgement(ref, tip, revision)
+        if not judgement.update.changes:
             raise Refused(f"nothing was signed: merging {revision} into {ref} would change nothing")
-        changes.append(BoundChange(ref, tip.id, judge.update.changes))
+        changes.append(BoundChange(ref, tip.id, judgement.update.changes))
         lines += item(f"Merging {quoted(revision)} into {quoted(ref)}", width, "bold", "")
-        lines += change_view(judge.repo, changes[-1], width)
-        cautions = [f"{quoted(path)} is the policy, which takes a committer" for path in judge.kinds.policy]
+        lines += change_view(judgement.repo, changes[-1], width)
+        cautions = [f"{quoted(path)} is the policy, which takes a committer" for path in judgement.change.kinds.policy]
         cautions += [
             f"{quoted(path)} decides how changes are judged"
-            for path in set(judge.kinds.judges) - set(judge.kinds.policy)
+            for path in set(judgement.change.kinds.control) - set(judgement.change.kinds.policy)
         ]
-        if judge.account.strays:
-            strays = "; ".join(refusal.stray_lines(judge.account.strays))
+        if judgement.account.strays:
+            strays = "; ".join(refusal.stray_lines(judgement.account.strays))
             cautions.append(f"a signature covers the patch above, and will not land these commits: {strays}")
         lines += section("Look twice", sorted(cautions), width, "warning")
-        still_due = [quoted(check) for check in judge.policy.witness.checks]
+        still_due = [quoted(check) for check in judgement.policy.witness.checks]
         lines += section("The witness must still see the policy's checks pass", still_due, width)
     return lines, changes

@@ -6,7 +6,7 @@ from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.files import Place
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
-from delegation_audit.store.checkpoints.write import Draft, write_commits
+from delegation_audit.store.checkpoints.write import CheckpointDraft, write_commits
 from delegation_audit.store.refs import PLANS, RefView, write_blob
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import push_refs
@@ -42,7 +42,7 @@ def publish_signature(repo: Repo, remote: str, checkpoint: Checkpoint, signed: A
         subject, *rest = checkpoint.message.split("\n")
         kept = [line for line in rest if line.startswith(("Accepted: ", "Head: "))]
         message = "\n".join([f"Sign {subject.partition(' ')[2]}", "", *kept])
-        (commit,) = write_commits(repo, [Draft(ref, [checkpoint.commit], message, blobs, place.files, {})])
+        (commit,) = write_commits(repo, [CheckpointDraft(ref, [checkpoint.commit], message, blobs, place.files, {})])
         taken, said = push_refs(repo, remote, {ref: commit})
         if taken:
             PLANS.note_published(repo, remote, {ref: commit})

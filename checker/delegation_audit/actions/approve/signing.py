@@ -9,12 +9,15 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.signatures import REVOKED_KEY, UNTOUCHED, SignedDocument, verify_document
 from delegation_audit.journal.records import approval, layout, limits
 from delegation_audit.journal.records.approval import Approval
-from delegation_audit.journal.records.changes import BoundChange, SignedChange
-from delegation_audit.store import signed_changes
+from delegation_audit.journal.records.changes import BoundChange
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.roles import APPROVER
+from delegation_audit.protect.records import signed_changes
 from delegation_audit.system import ssh, ssh_program
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo, setting
 from delegation_audit.system.writing import write_whole
+from delegation_audit.trust.formats.signed_change import SignedChange
 
 APPROVAL_KEY = "delegationAudit.approvalKey"
 
@@ -46,19 +49,17 @@ def _program(repo: Repo | None) -> str | None:
     return program or None
 
 
-def signed_approval(unsigned: Approval, key: ApprovalKey, signers: tuple[str, ...] | None) -> Approval:
+def signed_approval(unsigned: Approval, key: ApprovalKey, policy: Policy) -> Approval:
     dated = unsigned._replace(signed_at=signing_time(time.time()))
     signed = dated._replace(signature=key.sign(dated))
-    _check_listed(signed, signers)
+    _check_listed(signed, policy)
     _check_size(signed.to_bytes(), approval.LARGEST)
     return signed
 
 
-def sign_approval(
-    unsigned: Approval, revision: int, key: ApprovalKey, signers: tuple[str, ...] | None, plan: str
-) -> str:
+def sign_approval(unsigned: Approval, revision: int, key: ApprovalKey, policy: Policy, plan: str) -> str:
     """Returns the new file. It needs no lock, since no other file changes and no writer knows its name."""
-    signed = signed_approval(unsigned, key, signers)
+    signed = signed_approval(unsigned, key, policy)
     folder = f"{plan}/{layout.APPROVALS}"
     if os.path.islink(folder) or os.path.isfile(folder):
         raise CannotCheck(f"nothing was written: {folder} is not a real folder. Move it away")
@@ -67,21 +68,21 @@ def sign_approval(
     return path
 
 
-def sign_changes(
-    repo: Repo, bound: Sequence[BoundChange], key: ApprovalKey, signers: tuple[str, ...] | None
-) -> list[str]:
+def sign_changes(repo: Repo, bound: Sequence[BoundChange], key: ApprovalKey, policy: Policy) -> list[str]:
     """Returns their refs."""
     signed = []
     for change in bound:
         dated = SignedChange(change, signing_time(time.time()))
         signed.append(dated._replace(signature=key.sign(dated)))
-        _check_listed(signed[-1], signers)
+        _check_listed(signed[-1], policy)
         _check_size(signed[-1].to_bytes(), limits.DOCUMENT)
     return [signed_changes.add(repo, change) for change in signed]
 
 
-def _check_listed(signed: SignedDocument, signers: tuple[str, ...] | None) -> None:
-    problem = None if signers is None else verify_document(signed, signers, ssh.verify).problem
+def _check_listed(signed: SignedDocument, policy: Policy) -> None:
+    problem = (
+        None if policy.approvers is None else verify_document(signed, policy.keyring(APPROVER), ssh.verify).problem
+    )
     if problem in (REVOKED_KEY, UNTOUCHED):
         raise CannotCheck(f"nothing was written: with {APPROVAL_KEY} ({ssh.key_id(signed.signature)}) it {problem}")
     if problem:

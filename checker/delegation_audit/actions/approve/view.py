@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 
 from delegation_audit.actions.approve.lines import Line, item, quoted, section
-from delegation_audit.actions.approve.purpose import purpose, tasks_in_words
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import Signed
 from delegation_audit.journal.records.contract import Contract, compute_id
 from delegation_audit.journal.records.documents import Json, clip, count
 from delegation_audit.journal.records.files import join
-from delegation_audit.journal.records.judges import JUDGES
 from delegation_audit.journal.records.surface import Surface, surface_of
 from delegation_audit.journal.rules.chain import revision_documents
 from delegation_audit.trust import widening
-from delegation_audit.trust.widening import Change, TaskScope
+from delegation_audit.trust.control_files import CONTROL_FILES
+from delegation_audit.trust.widening import ScopeChange, TaskScope
 
 _NAME_COLUMN = 24
 # Many tasks have docs/, and a caution that is usual goes unread.
-_JUDGES = tuple(pattern for pattern in JUDGES if not pattern.startswith("docs/"))
+_CONTROL_FILES = tuple(pattern for pattern in CONTROL_FILES if not pattern.startswith("docs/"))
+_LONGEST = 2000  # characters of one statement, so that none can scroll the rest away
 
 
-def _change(change: Change) -> str:
+def _change(change: ScopeChange) -> str:
     return " ".join(filter(None, [change.task, change.what, ", ".join(map(quoted, change.values))]))
 
 
@@ -38,7 +38,7 @@ def _paths(task: TaskScope) -> str:
     return ", ".join(map(quoted, task.surface)) or "no path"
 
 
-def _in_a_line(change: Change, tasks: dict[str, TaskScope]) -> str:
+def _in_a_line(change: ScopeChange, tasks: dict[str, TaskScope]) -> str:
     if change.task and change.what == widening.NEW_TASK:
         task = tasks[change.task]
         parallel = " (parallel)" if task.parallel_safe else ""
@@ -62,11 +62,13 @@ def _cautions(document: Json, root: str) -> Iterator[str]:
     tasks = widening.tasks_of(document)
     surfaces = {name: Surface(task.surface, root) for name, task in tasks.items()}
     whole = [name for name, surface in surfaces.items() if surface.covers(join(root, "any/path/at.all"))]
-    judges = (name for name, surface in surfaces.items() if surface.overlap(surface_of(_JUDGES), surface_of(())))
+    controlling = (
+        name for name, surface in surfaces.items() if surface.overlap(surface_of(_CONTROL_FILES), surface_of(()))
+    )
     for what, names in (
         ("no check, so complete once started", [name for name, task in tasks.items() if not task.checks]),
         ("may change any path that the plan allows", whole),
-        ("may change CI or the policy", [name for name in judges if name not in whole]),
+        ("may change CI or the policy", [name for name in controlling if name not in whole]),
     ):
         if names:
             yield f"{what}: {', '.join(names)}"
@@ -162,3 +164,27 @@ def signoff_view(
     if cited.statements.get(event["criterion"]) != statement:
         other = f"the sign-off was recorded under revision {cited.revision}, which words it DIFFERENTLY"
         yield from item(f"{other}. You sign for the words above", width, "warning")
+
+
+def _words(text: object) -> str:
+    whole = str(text)
+    if len(whole) <= _LONGEST:
+        return quoted(whole)
+    return f"{quoted(whole[:_LONGEST])} and {len(whole) - _LONGEST:,} more characters that are NOT SHOWN"
+
+
+def purpose(document: Json, width: int) -> Iterator[Line]:
+    outcome = document.get("outcome", {})
+    lines = [_words(outcome["statement"])] if outcome.get("statement") else []
+    if outcome.get("success_definition"):
+        lines.append(f"done when: {_words(outcome['success_definition'])}")
+    lines += [f"not for: {_words(what)}" for what in outcome.get("out_of_scope", ())]
+    yield from section("What it is for", lines, width)
+
+
+def tasks_in_words(contract: Contract, width: int) -> Iterator[Line]:
+    yield from (Line(""), Line("Tasks", "bold"))
+    for task in contract.tasks.values():
+        yield from item(f"{task.id}  {_words(task.title)}", width)
+        for criterion in task.criteria:
+            yield from item(f"- {_words(contract.statements.get(criterion, criterion))}", width, indent="    ")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from delegation_audit.actions.check.moves import Push
 from delegation_audit.actions.ownership.made import check_commits
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.rules.commits import not_completed
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.delegation_index import DelegationIndex
 from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.pushes import Push
 from delegation_audit.store.worktree_index import branch_delegation
 from delegation_audit.system.git.repo import Commit
 

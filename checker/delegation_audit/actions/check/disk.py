@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from delegation_audit.actions.check.ignored import gone_from_disk, judge_on_disk, lost_to_git
+from delegation_audit.actions.check.ignored import assess_on_disk, gone_from_disk, lost_to_git
 from delegation_audit.actions.context import Context, PlanContext
 from delegation_audit.actions.ownership.clashes import with_clashes
 from delegation_audit.actions.ownership.made import check_open_branches
@@ -15,7 +15,7 @@ from delegation_audit.journal.rules.records import leftovers
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, checkpoints_of, list_checkpoints
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline, Judged
+from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.find import Checkout, places_in
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.plans.target import Target, find_plans, target_of
@@ -30,7 +30,7 @@ _EVERYTHING = AuditOptions(everything=True)
 
 
 class CheckedPlan(NamedTuple):
-    judged: Judged
+    assessed: Assessment
     repo: Repo | None
     tracked: bool
 
@@ -70,35 +70,35 @@ def _check(context: PlanContext, target: Target, whole: bool, missing: bool) -> 
         names = {place.name for place in checkout.places} | {folder.rpartition("/")[2] for folder in checkout.sparse}
         own = RefView(repo, (NAMESPACE,))
         local = by_plan(list_checkpoints(repo) if whole and missing else checkpoints_of(own, names))
-        judged = list(_in_git(repo, auditor, outcome, checkout, "" if whole else target.folder, local))
-        rewritten = {plan.place.name for plan in judged if plan.graded.errors}
+        assessed = list(_in_git(repo, auditor, outcome, checkout, "" if whole else target.folder, local))
+        rewritten = {plan.place.name for plan in assessed if plan.graded.errors}
         lost = lost_to_git(repo, auditor, checkout.tracked, local)
         outcome.add(finding for finding in lost if finding.plan not in rewritten)
         if whole and missing:
             outcome.add(gone_from_disk(worktrees, checkout, local))
         checkpoints: list[Checkpoint] = []
-        for name in {plan.place.name for plan in judged}:
+        for name in {plan.place.name for plan in assessed}:
             checkpoints += local.get(name, ())
         outcome.exceptions |= dict.fromkeys(adoptions(repo, checkpoints))
     else:
-        judged = [judge_on_disk(auditor, place, [], _EVERYTHING, outcome.notes) for place in checkout.untracked]
-    judged = sorted(with_clashes(worktrees, judged, everything=True), key=lambda plan: plan.place.label)
-    for plan in judged:
+        assessed = [assess_on_disk(auditor, place, [], _EVERYTHING, outcome.notes) for place in checkout.untracked]
+    assessed = sorted(with_clashes(worktrees, assessed, everything=True), key=lambda plan: plan.place.label)
+    for plan in assessed:
         outcome.count(plan.audit, f"{target.top}/{plan.place.folder}")
         outcome.take(plan.graded, under=plan.replay.policy)
     if repo:
-        for finding in check_open_branches(repo, worktrees, [plan.replay for plan in judged]):
+        for finding in check_open_branches(repo, worktrees, [plan.replay for plan in assessed]):
             outcome.add([finding], finding.commit)
     outcome.require_plans(outcome.checked["plans"] > 0)
     if whole:
         for mark in sorted(policy.waivers.keys() - outcome.waived):
             outcome.notes.append(f"the waiver {mark} matches nothing here; a push or a range may still need it")
-    return Checked(outcome, [CheckedPlan(plan, repo, plan.place.folder in checkout.in_index) for plan in judged])
+    return Checked(outcome, [CheckedPlan(plan, repo, plan.place.folder in checkout.in_index) for plan in assessed])
 
 
 def _in_git(
     repo: Repo, auditor: Auditor, outcome: Outcome, checkout: Checkout, below: str, local: dict[str, list[Checkpoint]]
-) -> Iterator[Judged]:
+) -> Iterator[Assessment]:
     head, index = repo.tree(repo.head), read_index(repo).tree
     outcome.add(places_in(Disk(repo.top), checkout.in_index)[1])
     outcome.add(finding for folder in sorted(checkout.in_index) for finding in leftovers(Place(index, folder)))
@@ -118,12 +118,12 @@ def _in_git(
         return Kept(repo, place, local).baselines() or moved[:1]
 
     for place in checkout.places:
-        yield judge_on_disk(
+        yield assess_on_disk(
             auditor, place, baselines(place, place.folder in checkout.in_index), _EVERYTHING, outcome.notes
         )
     for folder in sorted(checkout.sparse):
         place = Place(index, folder)
-        yield auditor.judge_in_its_time(place, baselines(place, tracked=True), _EVERYTHING)
+        yield auditor.assess_in_its_time(place, baselines(place, tracked=True), _EVERYTHING)
     names = {folder.rpartition("/")[2] for folder in here}
     for old in gone:
         if old.name not in names:

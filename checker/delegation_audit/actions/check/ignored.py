@@ -14,10 +14,10 @@ from delegation_audit.journal.rules import history
 from delegation_audit.journal.rules.approvals import APPROVAL_UNSIGNED
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
+from delegation_audit.store.checkpoints.finished import finished_among
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.checkpoints.write import Draft, write_checkpoints
-from delegation_audit.store.finishing.checkpoints import finished_among
-from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline, Judged
+from delegation_audit.store.checkpoints.write import CheckpointDraft, write_checkpoints
+from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.consistent_read import read_consistently
 from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, all_afresh, read_checkout
@@ -46,18 +46,18 @@ class CheckpointOptions(NamedTuple):
     with_head: bool = False  # the parent's HEAD is noted even if nothing else is new
 
 
-def judge_on_disk(
+def assess_on_disk(
     auditor: Auditor, place: Place, baselines: list[Baseline], options: AuditOptions, notes: list[str]
-) -> Judged:
-    judge = partial(auditor.judge_in_its_time, baselines=baselines if place.has_records else [], options=options)
-    return read_consistently(place, judge, notes)
+) -> Assessment:
+    assess = partial(auditor.assess_in_its_time, baselines=baselines if place.has_records else [], options=options)
+    return read_consistently(place, assess, notes)
 
 
 def check_and_checkpoint(
     repo: Repo,
     worktrees: WorktreeIndex,
     places: list[Place],
-    tracked: Sequence[Judged] = (),
+    tracked: Sequence[Assessment] = (),
     beside: Sequence[Replay] = (),
     options: CheckpointOptions = CheckpointOptions(),
 ) -> Checkpointed:
@@ -81,7 +81,7 @@ def _picked_up_signatures(repo: Repo, auditor: Auditor, places: list[Place], out
     unsigned = {finding.plan for finding in outcome.findings if finding.rule == APPROVAL_UNSIGNED.name}
     if not unsigned:
         return False
-    from delegation_audit.actions.approve.carry import pick_up  # deferred: most commits wait for nothing
+    from delegation_audit.store.checkpoints.signatures import pick_up  # deferred: most commits wait for nothing
 
     return pick_up(repo, auditor, [place for place in places if place.name in unsigned])
 
@@ -90,14 +90,14 @@ def _try_once(
     repo: Repo,
     worktrees: WorktreeIndex,
     places: list[Place],
-    tracked: Sequence[Judged],
+    tracked: Sequence[Assessment],
     beside: Sequence[Replay],
     options: CheckpointOptions,
 ) -> Checkpointed:
     auditor, local = worktrees.auditor, by_plan(checkpoint_refs.list_checkpoints(repo) if places else ())
     done = Checkpointed(Outcome(auditor.policy), [], [])
     due: list[Kept] = []
-    judged: list[Judged] = []
+    assessed: list[Assessment] = []
     for place in places:
         kept = Kept(repo, place, local)
         if replay := _unchanged(auditor, kept, place):
@@ -105,10 +105,12 @@ def _try_once(
             done.replays.append(replay)
         else:
             due.append(kept)
-            judged.append(judge_on_disk(auditor, place, kept.baselines(), AuditOptions(), done.outcome.notes))
-    judged = with_clashes(worktrees, [*judged, *tracked], beside)
-    drafts = dict[str, Draft | None]()  # two copies of one plan have one ref: both are judged by it, the first is kept
-    for kept, plan in zip(due, judged, strict=False):
+            assessed.append(assess_on_disk(auditor, place, kept.baselines(), AuditOptions(), done.outcome.notes))
+    assessed = with_clashes(worktrees, [*assessed, *tracked], beside)
+    drafts = dict[
+        str, CheckpointDraft | None
+    ]()  # two copies of one plan have one ref: both are judged by it, the first is kept
+    for kept, plan in zip(due, assessed, strict=False):
         done.replays.append(plan.replay)
         if kept.ref in drafts:
             continue
@@ -118,7 +120,7 @@ def _try_once(
             errors = sum(finding.severity == ERROR for finding in plan.graded.new + plan.graded.old)
             done.saved.append(Saved(plan.place.name, kept.ref, plan.replay.seq, errors))
     write_checkpoints(repo, list(filter(None, drafts.values())))
-    for plan in judged:
+    for plan in assessed:
         done.outcome.count(plan.audit)
         graded = plan.graded
         if options.adopt:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from delegation_audit.actions.check import ignored
-from delegation_audit.actions.check.steps import judge_tree, with_unchanged
+from delegation_audit.actions.check.steps import assess_tree, with_unchanged
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.ownership import staged as ownership
 from delegation_audit.actions.ownership.clashes import with_clashes
@@ -16,7 +16,7 @@ from delegation_audit.journal.records.files import FOLDER, Place, join, lookup
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Judged
+from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, read_checkout
@@ -77,23 +77,23 @@ def _check_plans(
     """Returns the plans as they are on disk, which ownership follows: a journal may be ahead of the index."""
     repo, auditor = pending.repo, worktrees.auditor
     local = by_plan(checkpoint_refs.list_checkpoints(repo))
-    judged = _check_index(auditor, outcome, pending, checkout, local, hook)
+    assessed = _check_index(auditor, outcome, pending, checkout, local, hook)
     on_disk = []
     for place in checkout.tracked:
         live = Place(pending.tree, place.folder) if place.folder in checkout.as_staged else place
         if live.has_records:
             on_disk.append(auditor.replay(live))
-    staged = {plan.place.folder for plan in judged}
+    staged = {plan.place.folder for plan in assessed}
     beside = [replay for replay in on_disk if replay.place.folder not in staged]
     rewritten = {finding.plan for finding in outcome.findings}
     lost = ignored.lost_to_git(repo, auditor, checkout.tracked, local)
     outcome.add(finding for finding in lost if finding.plan not in rewritten)
     if not hook:
-        for plan in with_clashes(worktrees, judged, everything=True):
+        for plan in with_clashes(worktrees, assessed, everything=True):
             outcome.take(plan.graded, under=plan.replay.policy)
         return on_disk + [auditor.replay(place) for place in checkout.untracked if place.has_records]
     outcome.add([*checkout.odd, *ignored.gone_from_disk(worktrees, checkout, local)])
-    checkpointed = ignored.check_and_checkpoint(repo, worktrees, checkout.untracked, judged, beside)
+    checkpointed = ignored.check_and_checkpoint(repo, worktrees, checkout.untracked, assessed, beside)
     outcome.merge(checkpointed.outcome)
     return on_disk + checkpointed.replays
 
@@ -105,7 +105,7 @@ def _check_index(
     checkout: Checkout,
     local: dict[str, list[checkpoint_refs.Checkpoint]],
     hook: bool,
-) -> list[Judged]:
+) -> list[Assessment]:
     repo, tree, head = pending.repo, pending.tree, pending.repo.tree(pending.repo.head)
     parents = [repo.head.id, *pending.merging] if repo.head else []
     pairing = Lineage(repo, auditor.policy, parents, auditor.cache).pair(tree, parents)
@@ -122,10 +122,10 @@ def _check_index(
     if not hook:
         pairing = with_unchanged(pairing, tree, checkout.in_index)
     of_index = Outcome(auditor.policy)
-    judged = judge_tree(auditor, of_index, tree, pairing, AuditOptions(everything=not hook))
+    assessed = assess_tree(auditor, of_index, tree, pairing, AuditOptions(everything=not hook))
     of_index.reword(lambda finding: _with_cause(repo, finding))
     outcome.merge(of_index)
-    return judged
+    return assessed
 
 
 def _with_cause(repo: Repo, finding: Finding) -> Finding:
@@ -138,8 +138,8 @@ def _with_cause(repo: Repo, finding: Finding) -> Finding:
 def _check_incoming(context: Context, head: str, merging: list[str]) -> Outcome:
     """A merge answers for the commits that it brings in, unless a remote already has them."""
     # Imported late for the hook's start-up time: most commits are no merge.
-    from delegation_audit.actions.check.moves import Destination, Push, Update
     from delegation_audit.actions.check.push import check_pushed_commits
+    from delegation_audit.store.pushes import Destination, Push, RefUpdate
 
     repo = context.repo
     lenient = context.under(context.policy._replace(require_plans=False, require_published=False))
@@ -147,5 +147,5 @@ def _check_incoming(context: Context, head: str, merging: list[str]) -> Outcome:
     on_disk = partial(context.plans_on_disk, tracked=True)
     destination = Destination(had, [head], DefaultBranch("HEAD", head), RefView.of_clone(repo), on_disk)
     outcome = Outcome(lenient.policy)
-    check_pushed_commits(lenient, Push([Update("", None, tip) for tip in merging], destination), [], outcome)
+    check_pushed_commits(lenient, Push([RefUpdate("", None, tip) for tip in merging], destination), [], outcome)
     return outcome

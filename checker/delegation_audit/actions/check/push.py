@@ -4,14 +4,13 @@
 - Each ref's new tip, with its old one, unless the new commits lead all the way from the one to the other.
 - A delegate's commits, with the record of the delegation.
 
-Our own refs are checked in `record_refs`, and protected ones in `actions.protect.pushes`.
+Our own refs are checked in `record_refs`, and protected ones in `protect.pushes`.
 """
 
 from collections.abc import Sequence
 
 from delegation_audit.actions.check.delegates import check_delegates, check_unfinished
-from delegation_audit.actions.check.moves import Push
-from delegation_audit.actions.check.steps import judge_tree
+from delegation_audit.actions.check.steps import assess_tree
 from delegation_audit.actions.context import Context
 from delegation_audit.journal.records.files import Place
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, has_checkpoint
@@ -19,6 +18,7 @@ from delegation_audit.store.plans.advice import Stage
 from delegation_audit.store.plans.auditor import AuditOptions, Auditor
 from delegation_audit.store.plans.lineage import Lineage
 from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.pushes import Push
 from delegation_audit.store.refs import is_record_ref
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.objects import Tree
@@ -48,7 +48,7 @@ def _check_bare_trees(push: Push, auditor: Auditor, outcome: Outcome) -> None:
     for ref, _, new in push.updates:
         if new and ref not in moved and not is_record_ref(ref) and (tree_id := repo.resolve(new + "^{tree}")):
             tree = Tree(repo.objects, tree_id)
-            judge_tree(auditor, outcome, tree, Lineage(repo, auditor.policy, []).pair(tree, []), AuditOptions())
+            assess_tree(auditor, outcome, tree, Lineage(repo, auditor.policy, []).pair(tree, []), AuditOptions())
 
 
 def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
@@ -58,7 +58,7 @@ def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
     judged = {commit.id: commit.parents for commit in commits}
     for commit in commits:
         tree, stage = repo.tree(commit), Stage.of_commit(commit.parents)
-        judge_tree(
+        assess_tree(
             auditor, outcome, tree, lineage.pair(tree, commit.parents), AuditOptions(stage, commit.id, narrow=True)
         )
     for _, old, new in moves:
@@ -71,7 +71,7 @@ def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
             if forward:
                 # Whether a delegation was open when its plan went is for the commit that removed it to say.
                 pairing = pairing._replace(gone=[])
-            judge_tree(auditor, outcome, tree, pairing, AuditOptions(Stage.TIP, new.id, narrow=True))
+            assess_tree(auditor, outcome, tree, pairing, AuditOptions(Stage.TIP, new.id, narrow=True))
     # Only for a single tip: with several, a finding may come from a commit that the sealed tip does not reach.
     if len({move.new.id for move in moves}) == 1:
         for folder in outcome.forgivable():

@@ -4,20 +4,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from delegation_audit.actions.check.delegates import check_delegates
-from delegation_audit.actions.check.moves import Destination, Push, Update
 from delegation_audit.actions.check.push import check_pushed_commits
-from delegation_audit.actions.check.steps import judge_tree, with_unchanged
+from delegation_audit.actions.check.steps import assess_tree, with_unchanged
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.history.release import check_new_tag
-from delegation_audit.actions.protect import targets
-from delegation_audit.actions.protect.judge import Judge
-from delegation_audit.actions.protect.refs import judge_branch
-from delegation_audit.actions.protect.sources import sources_in_clone
+from delegation_audit.actions.judging import judge_in_clone
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.replay import ProgressCallback, no_progress
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import Statement
+from delegation_audit.protect import targets
+from delegation_audit.protect.explaining import findings_of
+from delegation_audit.protect.history.release import check_new_tag
+from delegation_audit.protect.judge import Judgement, checkpoints_relied_on
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.verify import check_whole
@@ -28,11 +26,14 @@ from delegation_audit.store.plans.lineage import Lineage, Pairing
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_seen_from
+from delegation_audit.store.pushes import Destination, Push, RefUpdate
 from delegation_audit.store.refs import FETCHED, NAMESPACE, RefView
 from delegation_audit.store.worktree_index import branch_delegation
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import UNSHALLOW, commit_named, new_commits
+from delegation_audit.trust import refusal
+from delegation_audit.trust.formats.statement import Statement
 
 
 class Ranged(NamedTuple):
@@ -42,7 +43,7 @@ class Ranged(NamedTuple):
     fork: str | None
     tip: Commit
     commits: list[Commit]
-    judge: Judge | None  # if the range was judged as an update of a protected ref
+    judgement: Judgement | None  # if the range was judged as an update of a protected ref
 
 
 def check_checkpoints(
@@ -82,23 +83,23 @@ def check_revision(
     outcome, pairing = Outcome(auditor.policy), Lineage(repo, auditor.policy, commit.parents).pair(tree, commit.parents)
     options = AuditOptions(Stage.of_commit(commit.parents), commit.id, everything=True)
     plans = trees.matching_folders(tree, auditor.policy.globs)
-    judge_tree(auditor, outcome, tree, with_unchanged(pairing, tree, plans), options)
+    assess_tree(auditor, outcome, tree, with_unchanged(pairing, tree, plans), options)
     outcome.require_plans(outcome.checked["plans"] > 0)
     if commit.delegations:
         branches = list(repo.refs("refs/heads/", "refs/remotes/").values())
         destination = Destination(
             [], branches, DefaultBranch("HEAD", None), RefView.of_clone(repo), context.plans_on_disk
         )
-        push = Push([Update("", None, commit.id)], destination)
+        push = Push([RefUpdate("", None, commit.id)], destination)
         outcome.add(check_delegates(push, auditor, [commit], [])[0], commit.id)
     return outcome
 
 
 def check_range(repo: Repo, span: str, override: Policy | None) -> Outcome:
-    return judge_range(repo, span, override).outcome
+    return examine_range(repo, span, override).outcome
 
 
-def judge_range(
+def examine_range(
     repo: Repo,
     span: str,
     override: Policy | None,
@@ -124,31 +125,34 @@ def judge_range(
     context = Context(repo, policy, Cache(), progress)
     auditor = context.auditor
     refs = repo.refs("refs/heads/dwp/", "refs/remotes/")
-    updates = [Update(name or "", fork, tip.id)]
-    updates += [Update(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
+    updates = [RefUpdate(name or "", fork, tip.id)]
+    updates += [RefUpdate(branch, None, at) for branch, at in refs.items() if branch_delegation(branch) and at in ids]
     onto = DefaultBranch(name or "", target.id)
     push = Push(updates, Destination([target.id], [target.id], onto, RefView.of_clone(repo), context.plans_on_disk))
-    outcome, judge = Outcome(policy), None
+    outcome, judgement = Outcome(policy), None
     # The ref has not really moved, so its new tip makes no commit the parent's.
     consulted = check_pushed_commits(context, push, [], outcome)
     if name and policy.protects(name):
-        findings, judge = judge_branch(context, sources_in_clone(context, name, vouched), name, target, tip)
-        outcome.add(findings, tip.id)
-        if judge:
-            consulted += judge.relied_on
+        if tip.id != target.id and repo.reaches([target.id], tip.id):
+            outcome.add([refusal.not_forward(name, target.id, tip.id)], tip.id)
+        elif judgement := judge_in_clone(context, name, target, tip, vouched):
+            outcome.add(findings_of(judgement), tip.id)
+            consulted += checkpoints_relied_on(judgement)
+        else:
+            outcome.add([refusal.no_clean_merge(name, target.id, tip.id)], tip.id)
     elif name and not (policy.protect and name.startswith("refs/tags/")):
         outcome.notes.append(f"the policy does not protect {name}, so its paths need no account")
     if name and name.startswith("refs/tags/") and policy.protect:
         outcome.merge(check_new_tag(repo, name, end.removeprefix(".") or "HEAD", override))
     if policy != own:
         outcome.notes.append(f"the default branch's policy governs {name}, so that was used and not the one at {start}")
-    if judge and judge.new != tip:
+    if judgement and judgement.new != tip:
         outcome.notes.append(f"{end or 'HEAD'} is behind {start}, so its clean merge into that was judged")
     if ids and fork != target.id:
         _check_returns(repo, auditor, outcome, target, tip, fork)
     # No server has judged what was fetched from a host without hooks.
     _check_each(repo, auditor, outcome, (checkpoint for checkpoint in consulted if checkpoint.ref.startswith(FETCHED)))
-    return Ranged(outcome, context, target, fork, tip, commits, judge)
+    return Ranged(outcome, context, target, fork, tip, commits, judgement)
 
 
 def _check_returns(
@@ -162,4 +166,4 @@ def _check_returns(
         is_new = is_plan and place.has_records and not any(old.has_records for old in earlier)
         if is_new and (removed := lineage.origins(place, [target.id], [tip.id])):
             returning.baselines[folder] = list(map(Baseline, removed))
-    judge_tree(auditor, outcome, tree, returning, AuditOptions(Stage.TIP, tip.id, narrow=True))
+    assess_tree(auditor, outcome, tree, returning, AuditOptions(Stage.TIP, tip.id, narrow=True))

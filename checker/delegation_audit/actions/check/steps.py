@@ -6,13 +6,15 @@ from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.rules import history
 from delegation_audit.journal.rules.records import leftovers
-from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline, Judged
+from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.lineage import Pairing
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git.objects import Tree
 
 
-def judge_tree(auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, options: AuditOptions) -> list[Judged]:
+def assess_tree(
+    auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, options: AuditOptions
+) -> list[Assessment]:
     """Judges each plan of the pairing, and adds what is found to the outcome."""
     outcome.add(pairing.odd, options.commit)
     for last in map(auditor.replay, pairing.gone):
@@ -20,11 +22,11 @@ def judge_tree(auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing,
             outcome.add([history.removed(last)], options.commit)
     plans = []
     for folder, baselines in pairing.baselines.items():
-        judged = auditor.judge_in_its_time(Place(tree, folder), baselines, options)
-        plans.append(judged)
-        outcome.count(judged.audit)
-        outcome.take(judged.graded, options.commit, judged.replay.policy)
-        outcome.add(_new_leftovers(judged.place, [] if options.everything else baselines), options.commit)
+        assessed = auditor.assess_in_its_time(Place(tree, folder), baselines, options)
+        plans.append(assessed)
+        outcome.count(assessed.audit)
+        outcome.take(assessed.graded, options.commit, assessed.replay.policy)
+        outcome.add(_new_leftovers(assessed.place, [] if options.everything else baselines), options.commit)
     return plans
 
 

@@ -5,8 +5,7 @@ import os
 import time
 from dataclasses import dataclass, field, replace
 
-from delegation_audit.actions.approve.carry import lacks_signature, pick_up
-from delegation_audit.actions.check.ignored import judge_on_disk
+from delegation_audit.actions.check.ignored import assess_on_disk
 from delegation_audit.actions.delegate import addons, read_only, sealing
 from delegation_audit.actions.delegate.gate import Gate
 from delegation_audit.actions.delegate.plan import Clock, OpenPlan, PlanFolder, fault_line
@@ -22,6 +21,7 @@ from delegation_audit.journal.rules import launch as conditions
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.journal.rules.commits import writers
 from delegation_audit.journal.rules.routing import TREE_CHANGED_NOTE
+from delegation_audit.store.checkpoints.signatures import lacks_signature, pick_up
 from delegation_audit.store.plans.auditor import AuditOptions
 from delegation_audit.store.worktree_index import WorktreeIndex, open_worktree
 from delegation_audit.system import lock
@@ -62,19 +62,19 @@ def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.
 
 
 def observe(folder: PlanFolder, task: str | None) -> list[Json]:
-    judged = judge_on_disk(folder.auditor, folder.place, [], AuditOptions(), folder.notes)
-    for finding in judged.graded.new:
+    assessed = assess_on_disk(folder.auditor, folder.place, [], AuditOptions(), folder.notes)
+    for finding in assessed.graded.new:
         if finding.halts and not RULES[finding.rule].about_seal:
             raise CannotCheck(fault_line(finding))
-    if judged.replay.skipped:
+    if assessed.replay.skipped:
         raise CannotCheck("this plan is older than journals")
     rows = []
-    for delegation in judged.replay.state.delegations.values():
+    for delegation in assessed.replay.state.delegations.values():
         if task is not None and delegation.task != task:
             continue
-        event = judged.replay.event((delegation.end or delegation).ordinal)
+        event = assessed.replay.event((delegation.end or delegation).ordinal)
         row = {name: event.get(name) for name in _OBSERVED}
-        if outcome_of(judged.replay, delegation) == "refused":
+        if outcome_of(assessed.replay, delegation) == "refused":
             row["outcome"] = "refused"
         rows.append(row)
     return rows

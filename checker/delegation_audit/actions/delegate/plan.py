@@ -111,10 +111,10 @@ class OpenPlan:
         self.folder, self.clock = folder, clock
         self.place = place = afresh(folder.place)
         self.scratch = f"{folder.path}/{layout.LOCK}"
-        self.judged = folder.auditor.judge(
+        self.assessed = folder.auditor.assess(
             place, folder.baselines(place), AuditOptions(cited_files=bool(folder.key or folder.auditor.policy.signers))
         )
-        self.replay = self.judged.replay
+        self.replay = self.assessed.replay
         if fault := next(self._blocking_faults(), None):
             raise CannotCheck(f"nothing was written. {self.explained(fault)}")
         if self.replay.stopped or not self.replay.chain.final or layout.JOURNAL not in place.listing():
@@ -131,13 +131,13 @@ class OpenPlan:
 
     def _blocking_faults(self) -> Iterator[Finding]:
         """The faults past which no event can be added. What is wrong with the seal is for the sealing to say."""
-        findings = self.judged.audit.findings
+        findings = self.assessed.audit.findings
         halting = [finding for finding in findings if finding.halts and not RULES[finding.rule].about_seal]
         yield from grade(halting, self.replay.policy).new
         for finding in findings:
             if finding.rule == TORN_TAIL.name:
                 yield finding
-        for finding in self.judged.graded.errors:
+        for finding in self.assessed.graded.errors:
             if finding.rule == HISTORY_REWRITTEN.name and not self.is_about_seal(finding):
                 yield finding
 
@@ -146,7 +146,7 @@ class OpenPlan:
 
     def explained(self, finding: Finding) -> str:
         """As a line, with the hint that a hook would give."""
-        for new in self.judged.graded.new:
+        for new in self.assessed.graded.new:
             if new.fingerprint == finding.fingerprint:
                 return fault_line(new)
         return fault_line(advise(finding, Situation(self.place, Stage.WORKING, None, True), old=True))

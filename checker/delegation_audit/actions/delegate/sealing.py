@@ -11,6 +11,7 @@ from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.signatures import verify_document
 from delegation_audit.journal.records import journal, layout
 from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.roles import SEALER, Keyring
 from delegation_audit.journal.records.seal import Seal, events_digest
 from delegation_audit.journal.rules import seals
 from delegation_audit.journal.rules.catalog import RULES
@@ -24,8 +25,8 @@ _NO_KEY = "nothing was written: sealing needs a key, and delegationAudit.signing
 def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
     unsigned = Seal(plan.place.name, seq, count, digest, utc(plan.clock(), "%Y%m%d%H%M%SZ"))
     seal = unsigned._replace(signature=ssh.sign(unsigned, key, SIGNING_KEY))
-    signers = plan.replay.policy.signers
-    if signers and verify_document(seal, signers, ssh.verify).problem:
+    policy = plan.replay.policy
+    if policy.signers and verify_document(seal, policy.keyring(SEALER), ssh.verify).problem:
         raise CannotCheck(
             "nothing was written: the committed policy does not list delegationAudit.signingKey as a signer"
         )
@@ -34,7 +35,7 @@ def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
 
 def _unsound(plan: OpenPlan) -> str | None:
     """A new fault in the journal, which a seal would vouch for."""
-    for finding in plan.judged.graded.errors:
+    for finding in plan.assessed.graded.errors:
         if finding.ordinal and not RULES[finding.rule].sealable:
             return plan.explained(finding)
     return None
@@ -43,14 +44,14 @@ def _unsound(plan: OpenPlan) -> str | None:
 def require_sound_seal(plan: OpenPlan) -> None:
     """So that the next honest write never seals a forgery."""
     if plan.replay.policy.signers:
-        about_seal = filter(plan.is_about_seal, (*plan.judged.audit.findings, *plan.judged.graded.errors))
+        about_seal = filter(plan.is_about_seal, (*plan.assessed.audit.findings, *plan.assessed.graded.errors))
         if fault := next(map(plan.explained, about_seal), None) or _unsound(plan):
             raise Refused(f"nothing was written. {fault}")
 
 
 def next_seal(plan: OpenPlan) -> Seal | None:
     """The seal for the plan with its pending events. With a key and no signers, it goes on from the key's own."""
-    key, replay, before = plan.folder.key, plan.replay, plan.judged.audit.sealing
+    key, replay, before = plan.folder.key, plan.replay, plan.assessed.audit.sealing
     if key is None:
         if replay.policy.signers:
             raise CannotCheck(_NO_KEY)
@@ -58,7 +59,7 @@ def next_seal(plan: OpenPlan) -> Seal | None:
     digest = events_digest(plan.place, replay.lines, plan.pending_bytes())
     seal = _sign(plan, key, plan.pending[-1]["seq"], replay.lines + len(plan.pending), digest)
     if not replay.policy.signers:
-        before = seals.sealing(replay, (ssh.signer_line(seal.signature),))
+        before = seals.sealing(replay, Keyring((ssh.signer_line(seal.signature),)))
         if before.problem or any(replay.ordinals("delegation", after=before.events)) or _unsound(plan):
             plan.folder.notes.append(
                 "earlier events are not sealed with this key, so this one is not; a person can seal them"
@@ -93,7 +94,7 @@ def seal_plan(folder: PlanFolder, confirm: Callable[[list[Json]], bool]) -> int 
         if fault := _unsound(plan):
             raise Refused(f"nothing was sealed. {fault}")
         count, digest = plan.replay.lines, events_digest(plan.place, plan.replay.lines)
-        unsealed_lines = islice(journal.lines(plan.place), plan.judged.audit.sealing.events, None)
+        unsealed_lines = islice(journal.lines(plan.place), plan.assessed.audit.sealing.events, None)
         past = list(filter(None, map(journal.as_event, unsealed_lines)))
     if not past:
         return None
@@ -102,7 +103,7 @@ def seal_plan(folder: PlanFolder, confirm: Callable[[list[Json]], bool]) -> int 
     seal = _sign(plan, key, plan.replay.seq, count, digest)
     with lock.locked(folder.path):
         now = OpenPlan(folder, time.time)
-        if now.judged.audit.sealing.events > count or events_digest(now.place, count) != digest:
+        if now.assessed.audit.sealing.events > count or events_digest(now.place, count) != digest:
             raise CannotCheck("nothing was sealed: the plan changed meanwhile. Run this again")
         write_whole(f"{folder.path}/{layout.SEAL}", [seal.to_bytes()], now.scratch)
         with suppress(FileNotFoundError):

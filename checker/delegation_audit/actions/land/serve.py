@@ -12,26 +12,28 @@ from typing import NamedTuple
 from delegation_audit.actions.land.workplace import REMOTE, Workplace
 from delegation_audit.actions.witness.agenda import Agenda, agenda_for
 from delegation_audit.actions.witness.attest import run_agenda
-from delegation_audit.actions.witness.run import Options
+from delegation_audit.actions.witness.run import RunOptions
 from delegation_audit.actions.witness.signing import WITNESS_KEY, signed_envelope
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.journal.model.signatures import verify_document
 from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
-from delegation_audit.journal.records.statement import Envelope, Statement
-from delegation_audit.journal.records.submission import FOLDER
-from delegation_audit.store import run_reports, statement_sharing, statements
-from delegation_audit.store.policy import choice
+from delegation_audit.journal.records.roles import WITNESS
+from delegation_audit.protect.explaining import only_lacks_witness
+from delegation_audit.protect.records import run_reports, statement_sharing, statements
+from delegation_audit.protect.records.run_reports import BranchRun
+from delegation_audit.protect.records.signed_changes import recent_paths
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
+from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.store.refs import CHANGES, PLANS, RefView, fetch_listed, is_record_ref
-from delegation_audit.store.run_reports import Run
-from delegation_audit.store.signed_changes import recent_paths
 from delegation_audit.system import ssh
 from delegation_audit.system.cleanup import AT_EXIT
 from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo, setting
 from delegation_audit.system.git.transfer import Rewound, remote_refs
 from delegation_audit.system.sandbox.bubblewrap import isolation_problem
+from delegation_audit.trust.formats.statement import Envelope, Statement
+from delegation_audit.trust.formats.submission import FOLDER
 
 Say = Callable[[Sequence[str]], None]
 _HEADS = "refs/heads/"
@@ -46,10 +48,10 @@ class Unfit(CannotCheck):
 class _Branch(NamedTuple):
     name: str
     ref: str  # the protected one that it may be for
-    run: Run
+    run: BranchRun
 
 
-def serve(url: str, once: bool, options: Options, say: Say) -> None:
+def serve(url: str, once: bool, options: RunOptions, say: Say) -> None:
     """Returns only with `once`. Whatever goes wrong is tried again, unless the witness is unfit from the start."""
     if problem := isolation_problem():
         fix = problem.fix.partition(", or give `witness run`")[0]
@@ -79,7 +81,7 @@ def _key() -> str:
 
 
 class _Server:
-    def __init__(self, workplace: Workplace, options: Options, say: Say) -> None:
+    def __init__(self, workplace: Workplace, options: RunOptions, say: Say) -> None:
         self._workplace, self._options, self._say = workplace, options, say
         self._listed: Mapping[str, str] | None = None  # the server's refs, when there last was nothing to do
         self._passed_over: set[_Branch] = set()  # until a plan or a signed change arrives
@@ -130,21 +132,23 @@ class _Server:
             self._passed_over.clear()
         self._say(statement_sharing.publish(repo, REMOTE)[1])
         default = default_branch_seen_from(repo)
-        policy = choice.last_sound(repo, default.tip) if default and default.tip else Policy()
+        policy = PolicyTimeline(repo, default.tip).last_sound() if default and default.tip else Policy()
         if policy != self._fit_for:
             _require_fit(repo, policy)
             self._fit_for = policy
         tips = {_HEADS + ref.removeprefix(tracking): tip for ref, tip in repo.refs(tracking).items()}
         return policy, {ref: tip for ref, tip in tips.items() if ref != f"{_HEADS}HEAD"}
 
-    def _branches(self, repo: Repo, policy: Policy, tips: Mapping[str, str], reported: list[Run]) -> Iterator[_Branch]:
+    def _branches(
+        self, repo: Repo, policy: Policy, tips: Mapping[str, str], reported: list[BranchRun]
+    ) -> Iterator[_Branch]:
         """Those that are up to date come first, since `land` waits for such. One that is behind is run once."""
         behind = []
         for ref, base in tips.items():
             if not policy.protects(ref):
                 continue
             for name, tip in tips.items():
-                branch = _Branch(name.removeprefix(_HEADS), ref, Run(tip, base))
+                branch = _Branch(name.removeprefix(_HEADS), ref, BranchRun(tip, base))
                 if branch.run in reported or policy.protects(name) or branch in self._passed_over:
                     continue
                 if repo.reaches([tip], base):
@@ -180,7 +184,7 @@ class _Server:
         return True
 
     def _run(self, repo: Repo, agenda: Agenda, say: Say) -> None:
-        _require_isolation(agenda.judge.policy)
+        _require_isolation(agenda.judgement.policy)
         say([f"error[{fault.rule}] {fault.location}: {fault.message}" for fault in agenda.audit.findings])
         statement, _ = run_agenda(agenda, self._options, say)
         if not statement.results:
@@ -201,7 +205,7 @@ def _agenda(repo: Repo, branch: _Branch, signed_paths: set[str]) -> Agenda | Non
     if not is_submitted and signed_paths.isdisjoint(changes):
         return None
     agenda = agenda_for(repo, [], tip, base, branch.ref, None)
-    return agenda if agenda.judge.only_lacks_witness else None
+    return agenda if only_lacks_witness(agenda.judgement) else None
 
 
 def _leads_to(repo: Repo, commit: str, later: str) -> bool:
@@ -228,7 +232,7 @@ def _require_fit(repo: Repo, policy: Policy) -> None:
         trial = signed_envelope(repo, Envelope(b"a trial of the key", nothing))
     except CannotCheck as error:
         raise Unfit(str(error)) from None
-    if verify_document(trial, policy.witnesses, ssh.verify).problem:
+    if verify_document(trial, policy.keyring(WITNESS), ssh.verify).problem:
         raise Unfit(
             f"the default branch's policy does not list {WITNESS_KEY} ({ssh.key_id(trial.signature)}) under [witness]: "
             "a committer adds it with `delegation-audit people add NAME --role witness --key FILE`"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from delegation_audit.actions.witness.signing import WITNESS_KEY
-from delegation_audit.store.run_reports import Run
+from delegation_audit.protect.records.run_reports import BranchRun
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import clone_without_checkout
 
@@ -53,7 +53,7 @@ class Workplace:
         self._is_ready = False
 
     @contextmanager
-    def attempt(self, run: Run) -> Iterator[int]:
+    def attempt(self, run: BranchRun) -> Iterator[int]:
         """Gives the number of earlier attempts that never ended, as when a branch has the witness killed."""
         path = f"{self.folder}/attempts/{run.tip}-{run.base}"
         with open(path, "ab", buffering=0) as file:

@@ -11,7 +11,7 @@ from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.rules import ownership
 from delegation_audit.journal.rules.commits import Recorded, writers
 from delegation_audit.journal.rules.ownership import Clash, Holder
-from delegation_audit.store.plans.auditor import Judged
+from delegation_audit.store.plans.auditor import Assessment
 from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegation, open_worktree
 
 
@@ -56,13 +56,13 @@ def _is_another_clones(worktrees: WorktreeIndex, recorded: Recorded, path: str) 
 
 
 def with_clashes(
-    worktrees: WorktreeIndex, judged: list[Judged], beside: Sequence[Replay] = (), everything: bool = False
-) -> list[Judged]:
+    worktrees: WorktreeIndex, assessed: list[Assessment], beside: Sequence[Replay] = (), everything: bool = False
+) -> list[Assessment]:
     """A clash is old if a baseline has each of its launches. The plans `beside` have no launch that is new."""
-    by_replay = {plan.replay: plan for plan in judged}
+    by_replay = {plan.replay: plan for plan in assessed}
     policy = worktrees.auditor.policy
     if not writers(by_replay):
-        return judged
+        return assessed
     blamed: dict[Replay, list[Clash]] = {}
 
     def is_new(holder: Holder) -> bool:

@@ -103,10 +103,10 @@ def check_commits(
                 continue
             own = on_branch(delegations.repo, owner, tip, stops)
             authors += [(commit.id, owners, _BY_BRANCH) for commit in own if commit.delegations != (name,)]
-    return findings + list(_judge(delegations.repo, authors))
+    return findings + list(_faults_of(delegations.repo, authors))
 
 
-def _judge(repo: Repo, authors: list[Authorship]) -> Iterator[Finding]:
+def _faults_of(repo: Repo, authors: list[Authorship]) -> Iterator[Finding]:
     changes = repo.changed_paths(commit for commit, _, _ in authors)
     for commit, recorded, hint in authors:
         may_lag = all(author.replay.place.files.location is None for author in recorded)
@@ -136,4 +136,4 @@ def check_open_branches(repo: Repo, worktrees: WorktreeIndex, replays: list[Repl
             for commit in on_branch(repo, recorded, tip, [head, *others]):
                 if commit not in with_trailer:
                     authors.append((commit.id, [recorded], _BY_BRANCH))
-    return list(_judge(repo, authors))
+    return list(_faults_of(repo, authors))

@@ -1,4 +1,4 @@
-"""The commands with which a person commits a change of the policy, or of the files that judge a change.
+"""The commands with which a person commits a change of the policy, or of the files that policy_in_force a change.
 
 A key is named on the command line and never in git's config, where it would sign an agent's commits too.
 """
@@ -11,25 +11,26 @@ from collections.abc import Iterator, Sequence
 from delegation_audit.actions.approve.signing import APPROVAL_KEY
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import COMMITTER
-from delegation_audit.store.policy import choice, keys
+from delegation_audit.store.policy import keys
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
+from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.system.git.repo import Repo
 
 
 def in_force(repo: Repo) -> Policy:
-    """The policy that will judge the commit: the default branch's, or else HEAD's."""
+    """The policy that will policy_in_force the commit: the default branch's, or else HEAD's."""
     branch = default_branch_seen_from(repo)
     tips = [branch.tip if branch else None, repo.head.id if repo.head else None]
-    policies = (choice.last_sound(repo, tip) for tip in tips if tip)
+    policies = (PolicyTimeline(repo, tip).last_sound() for tip in tips if tip)
     return next((policy for policy in policies if policy.protect), Policy())
 
 
 def commit_commands(repo: Repo, paths: Sequence[str], message: str, hints: Sequence[str] = ()) -> list[str]:
     """They work in this folder, and commit these paths and no others. `hints` are files that may hold the key."""
-    judge = in_force(repo)
+    policy_in_force = in_force(repo)
     commands, commit = [shlex.join([*git_add(repo, paths), "--", *paths])], ["commit"]
-    if judge.protect:
-        settings = _signing_settings(repo, judge, hints)
+    if policy_in_force.protect:
+        settings = _signing_settings(repo, policy_in_force, hints)
         if settings is None:
             commands.append("# No key of a committer was found here. Git signs with gpg.format and user.signingKey.")
         commit = [*(settings or ()), "commit", "-S"]
@@ -67,16 +68,16 @@ def with_links(repo: Repo, path: str) -> list[str]:
     return [os.path.relpath(found, repo.top) for found in inside]
 
 
-def _signing_settings(repo: Repo, judge: Policy, hints: Sequence[str]) -> list[str] | None:
+def _signing_settings(repo: Repo, policy_in_force: Policy, hints: Sequence[str]) -> list[str] | None:
     """Empty where git's own settings will do, and None where no committer's key is found."""
-    listed = keys.of_role(judge, COMMITTER)
+    listed = keys.of_role(policy_in_force, COMMITTER)
     own = repo.config("user.signingKey")
     if own and repo.config("gpg.format") == "ssh" and keys.find_listed(own, listed, repo.top):
         return []
     for setting in _candidates(repo, hints):
         if keys.find_listed(setting, listed, repo.top):
             return ["-c", "gpg.format=ssh", "-c", f"user.signingKey={setting}"]
-    return [] if judge.pgp_committers and repo.config("gpg.format") in (None, "openpgp") else None
+    return [] if policy_in_force.pgp_committers and repo.config("gpg.format") in (None, "openpgp") else None
 
 
 def _candidates(repo: Repo, hints: Sequence[str]) -> Iterator[str]:

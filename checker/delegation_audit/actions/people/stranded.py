@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.protect.remote import Remote
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import verify_document
@@ -13,8 +12,10 @@ from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.roles import APPROVER, Keyring
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.refs import RefView
+from delegation_audit.store.remote import Remote
 from delegation_audit.system import ssh
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.trust.evidence import ApprovalFile
@@ -41,7 +42,7 @@ def stranded_plans(repo: Repo, before: Policy, after: Policy) -> Search:
         copies[place.name, plan_id(place)].append(context.auditor.replay(place))
     plans = []
     for (name, _), replays in sorted(copies.items()):
-        refs = _lost_refs(replays, after.approvers or ())
+        refs = _lost_refs(replays, after.keyring(APPROVER))
         if refs is not None and not all(map(context.auditor.finish_of, replays)):
             plans.append(Stranded(name, refs))
     return Search(plans, remote.default_ref, warnings)
@@ -57,7 +58,7 @@ def _places(context: Context, warnings: list[str]) -> Iterator[Place]:
             warnings.append(f"{checkpoint.plan} may need approving again: {error}")
 
 
-def _lost_refs(replays: list[Replay], approvers: tuple[str, ...]) -> tuple[str, ...] | None:
+def _lost_refs(replays: list[Replay], approvers: Keyring) -> tuple[str, ...] | None:
     """The refs whose newest approval these approvers did not sign. None if the plan needs no new approval."""
 
     def still_counts(approval: Approval) -> bool:

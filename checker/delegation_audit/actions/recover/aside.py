@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from delegation_audit.journal.records import journal, layout, limits
+from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.files import Place
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.write import is_read_only
 from delegation_audit.store.refs import ref_part
@@ -133,3 +135,24 @@ def _is_plain(path: str) -> bool:
 def _chunks(path: str) -> Iterator[bytes]:
     with open(path, "rb") as file:
         yield from iter(lambda: file.read(1 << 20), b"")
+
+
+def lines_of(place: Place) -> list[bytes]:
+    """As far as they can be read."""
+    lines: list[bytes] = []
+    with suppress(limits.LimitExceeded):
+        for batch in journal.line_lists(place):
+            lines += batch
+    return lines
+
+
+def dropped(before: Iterable[bytes], after: Iterable[bytes]) -> list[Json]:
+    kept = set(after)
+    lines = (line.removeprefix(b"\xef\xbb\xbf") for line in before)
+    events = []
+    for line in dict.fromkeys(lines):
+        if line in kept:
+            continue
+        if event := journal.as_event(line):
+            events.append(event)
+    return events

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from delegation_audit.actions.context import PlanContext
-from delegation_audit.actions.recover.aside import Aside
-from delegation_audit.actions.recover.events import dropped, lines_of
+from delegation_audit.actions.recover.aside import Aside, dropped, lines_of
 from delegation_audit.actions.recover.repair import Repair
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.audit import Secret
@@ -25,7 +24,7 @@ from delegation_audit.store.checkpoints.contents import contents, files_of
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.checkpoints.unsent_secrets import UnsentSecrets
 from delegation_audit.store.checkpoints.write import is_read_only, write_checkpoints
-from delegation_audit.store.plans.auditor import Auditor, Judged
+from delegation_audit.store.plans.auditor import Assessment, Auditor
 from delegation_audit.store.plans.find import afresh, disk_of, path_of
 from delegation_audit.store.plans.target import Named
 from delegation_audit.store.policy import choice
@@ -38,7 +37,7 @@ _Found = dict[str, list[Secret]]  # by path
 
 
 class Masked(NamedTuple):
-    judged: Judged  # as the plan now stands
+    assessed: Assessment  # as the plan now stands
     ref: str
     aside: Aside
     changed: list[str]  # the files that were masked, or set aside whole
@@ -50,7 +49,7 @@ def mask_unpublished(named: Named) -> Masked:
 
     No event is ever edited. One that holds a secret, or the digest of a file that does, is set aside with the rest.
     """
-    plan = _Plan(named)
+    plan = _PlanOnDisk(named)
     repo, place = plan.repo, plan.place
     with lock.locked(path_of(place)):
         own, published = plan.kept().own, _published(repo, place)
@@ -60,14 +59,14 @@ def mask_unpublished(named: Named) -> Masked:
         if not found and not (own and any(search.in_history(own))):
             return plan.checkpointed([], [])
         _refuse_to_lose(plan, own, base)
-        before, old_lines = plan.judged(), lines_of(afresh(place))
+        before, old_lines = plan.assessed(), lines_of(afresh(place))
         plan.go_back(own, base)
         changed = plan.mask(search, {path: found[path] for path in found if not plan.is_journal(path)})
         repair = Repair(plan.auditor, place, next(iter(plan.kept().baselines()), None), plan.aside)
         if first := _first_event_among(afresh(place), found):
             repair.cut_from(first)
         known = {finding.fingerprint for finding in before.audit.findings}
-        if any(error.fingerprint not in known for error in plan.judged().graded.errors):
+        if any(error.fingerprint not in known for error in plan.assessed().graded.errors):
             repair.run()
         gone = dropped(old_lines, lines_of(afresh(place)))
         return plan.checkpointed(changed, [_masked_event(search, event) for event in gone])
@@ -75,7 +74,7 @@ def mask_unpublished(named: Named) -> Masked:
 
 def purge(named: Named) -> Masked:
     """Masks every secret, published or not, and starts the checkpoints anew. It adopts the faults that this makes."""
-    plan = _Plan(named)
+    plan = _PlanOnDisk(named)
     with lock.locked(path_of(plan.place)):
         search = UnsentSecrets(plan.repo, None)
         found, own, published = plan.secrets(search), plan.kept().own, _published(plan.repo, plan.place)
@@ -84,15 +83,15 @@ def purge(named: Named) -> Masked:
             raise Refused(f"nothing was purged: no secret was found in {plan.place.name}. Is LEAKED_SECRET exported?")
         plan.go_back(own, None)
         changed = plan.mask(search, found)
-        kept, judged = plan.kept(), plan.judged()
-        draft = kept.draft(judged, adopt=True)
+        kept, assessed = plan.kept(), plan.assessed()
+        draft = kept.draft(assessed, adopt=True)
         if draft is None:
             raise CannotCheck(f"{plan.place.label} has no records to checkpoint")
         write_checkpoints(plan.repo, [draft._replace(message=f"{draft.message}\n{PURGED}{identity(plan.repo)}")])
-        return Masked(judged, kept.ref, plan.aside, changed, [])
+        return Masked(assessed, kept.ref, plan.aside, changed, [])
 
 
-class _Plan:
+class _PlanOnDisk:
     """An ignored plan on disk, read afresh at each step."""
 
     def __init__(self, named: Named) -> None:
@@ -107,9 +106,9 @@ class _Plan:
     def kept(self) -> Kept:
         return Kept(self.repo, afresh(self.place), by_plan(checkpoint_refs.list_checkpoints(self.repo)))
 
-    def judged(self) -> Judged:
+    def assessed(self) -> Assessment:
         kept = self.kept()
-        return self.auditor.judge(afresh(self.place), kept.baselines() if kept.own else [])
+        return self.auditor.assess(afresh(self.place), kept.baselines() if kept.own else [])
 
     def is_journal(self, path: str) -> bool:
         return bool(layout.journal_files([path.removeprefix(self.place.folder + "/")]))
@@ -141,10 +140,10 @@ class _Plan:
         return [place.shown(path) for path in found]
 
     def checkpointed(self, changed: list[str], events: list[Json]) -> Masked:
-        kept, judged = self.kept(), self.judged()
-        if not judged.graded.errors:
-            write_checkpoints(self.repo, list(filter(None, [kept.draft(judged)])))
-        return Masked(judged, kept.ref, self.aside, changed, events)
+        kept, assessed = self.kept(), self.assessed()
+        if not assessed.graded.errors:
+            write_checkpoints(self.repo, list(filter(None, [kept.draft(assessed)])))
+        return Masked(assessed, kept.ref, self.aside, changed, events)
 
 
 def _published(repo: Repo, place: Place) -> Checkpoint | None:
@@ -155,7 +154,7 @@ def _published(repo: Repo, place: Place) -> Checkpoint | None:
     return next((copy for copy in copies if copy.tail == tail), None)
 
 
-def _refuse_if_behind(plan: _Plan, published: Checkpoint | None) -> None:
+def _refuse_if_behind(plan: _PlanOnDisk, published: Checkpoint | None) -> None:
     """A purged checkpoint replaces the published one, so it must have all of that one's events and signatures."""
     ours, theirs = afresh(plan.place), checkpoint_refs.open_checkpoint(plan.repo, published) if published else None
     if theirs is None:
@@ -167,9 +166,9 @@ def _refuse_if_behind(plan: _Plan, published: Checkpoint | None) -> None:
         )
 
 
-def _refuse_to_lose(plan: _Plan, own: Checkpoint | None, base: str | None) -> None:
+def _refuse_to_lose(plan: _PlanOnDisk, own: Checkpoint | None, base: str | None) -> None:
     """Dropping checkpoints must hide neither a rewrite that they would show, nor a person's adoption."""
-    errors = plan.judged().graded.errors
+    errors = plan.assessed().graded.errors
     if any(error.rule == HISTORY_REWRITTEN.name for error in errors):
         raise Refused(f"nothing was changed: run `delegation-audit repair {plan.place.name}` first, then this again")
     if own:

@@ -42,12 +42,12 @@ def mend(named: Named, remote: str | None) -> Mended:
         if repo is None or named.tracked:
             return Mended(repaired, aside, False, [])
         if published and baseline:
-            follow(repo, aside, published, sound=not auditor.judge(baseline.place).graded.errors)
-        kept = Kept(repo, repaired.judged.place, by_plan(checkpoint_refs.list_checkpoints(repo)))
-        judged = auditor.judge(repaired.judged.place, kept.baselines())
-        if not judged.graded.errors and (aside.folder or published):
+            follow(repo, aside, published, sound=not auditor.assess(baseline.place).graded.errors)
+        kept = Kept(repo, repaired.assessed.place, by_plan(checkpoint_refs.list_checkpoints(repo)))
+        assessed = auditor.assess(repaired.assessed.place, kept.baselines())
+        if not assessed.graded.errors and (aside.folder or published):
             try:
-                write_checkpoints(repo, list(filter(None, [kept.draft(judged)])))
+                write_checkpoints(repo, list(filter(None, [kept.draft(assessed)])))
             except ReadOnlyRepository as error:
                 notes.append(str(error))
     return Mended(repaired, aside, not remote and any(adoptions(repo, [kept.own] if kept.own else [])), notes)

@@ -10,8 +10,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from delegation_audit.actions.recover.aside import Aside
-from delegation_audit.actions.recover.events import dropped, lines_of
+from delegation_audit.actions.recover.aside import Aside, dropped, lines_of
 from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records import journal, layout, limits
 from delegation_audit.journal.records.contract import plan_id
@@ -22,7 +21,7 @@ from delegation_audit.journal.rules.chain import read_json
 from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
 from delegation_audit.journal.rules.records import BROKEN_SEQUENCE
 from delegation_audit.store.checkpoints.contents import is_gits
-from delegation_audit.store.plans.auditor import Auditor, Baseline, Judged
+from delegation_audit.store.plans.auditor import Assessment, Auditor, Baseline
 from delegation_audit.store.plans.find import afresh, path_of
 
 _MOST_ROUNDS = 50
@@ -30,7 +29,7 @@ _NAMED = re.compile(rb'"(?:evidence_path|log|delegation_id|contract_id)":"([^"]*
 
 
 class Repaired(NamedTuple):
-    judged: Judged  # as the plan now stands
+    assessed: Assessment  # as the plan now stands
     put_back: list[str]
     dropped: list[Json]
     lost_to: int | None  # the last seq that the snapshot had seen, if no copy of the journal has it
@@ -50,28 +49,28 @@ class Repair:
         place = afresh(self._place)
         old_lines = [*self._aside.journal_lines(place.folder), *lines_of(place)]
         snapshot_seq = _snapshot_position(place)
-        judged = first = self._judge()
+        assessed = first = self._assess()
         for _ in range(_MOST_ROUNDS):
-            faults = [finding for finding in judged.graded.errors if RULES[finding.rule].repairable]
+            faults = [finding for finding in assessed.graded.errors if RULES[finding.rule].repairable]
             steps = self._records_back, self._files_back, self._cut, self._files_aside
-            if not faults or not any(step(judged, faults) for step in steps):
+            if not faults or not any(step(assessed, faults) for step in steps):
                 break
-            judged = self._judge()
-        lost = snapshot_seq > max(first.replay.seq, judged.replay.seq) and judged is not first
+            assessed = self._assess()
+        lost = snapshot_seq > max(first.replay.seq, assessed.replay.seq) and assessed is not first
         return Repaired(
-            judged, self._put_back, dropped(old_lines, lines_of(judged.place)), snapshot_seq if lost else None
+            assessed, self._put_back, dropped(old_lines, lines_of(assessed.place)), snapshot_seq if lost else None
         )
 
-    def _judge(self) -> Judged:
-        return self._auditor.judge(afresh(self._place), list(filter(None, [self._baseline])))
+    def _assess(self) -> Assessment:
+        return self._auditor.assess(afresh(self._place), list(filter(None, [self._baseline])))
 
-    def _records_back(self, judged: Judged, faults: list[Finding]) -> bool:
+    def _records_back(self, assessed: Assessment, faults: list[Finding]) -> bool:
         """Where the baseline's events are no longer the start of the journal, all its records come back."""
         if self._baseline is None:
             return False
-        place, base = judged.place, self._baseline.place
+        place, base = assessed.place, self._baseline.place
         rewrites = [fault for fault in faults if fault.rule == HISTORY_REWRITTEN.name]
-        among_old = any(0 < fault.ordinal <= judged.recorded and fault.halts for fault in faults)
+        among_old = any(0 < fault.ordinal <= assessed.recorded and fault.halts for fault in faults)
         replaced = rewrites and plan_id(place) != plan_id(base)
         if not (among_old or replaced or any(_inner(place, fault) == layout.JOURNAL for fault in rewrites)):
             return False
@@ -79,17 +78,17 @@ class Repair:
         changed = self._put(
             place,
             {f"{place.folder}/{inner}": entry for inner, entry in records.items()},
-            self._dependents(judged, lines_of(base)),
+            self._dependents(assessed, lines_of(base)),
         )
         extra = [name for name, _ in layout.journal_files(place.listing()) if name not in records]
         for name in extra:
             self._aside.remove(f"{place.folder}/{name}")
         return changed or bool(extra)
 
-    def _files_back(self, judged: Judged, faults: list[Finding]) -> bool:
+    def _files_back(self, assessed: Assessment, faults: list[Finding]) -> bool:
         if self._baseline is None:
             return False
-        place, base = judged.place, self._baseline.place
+        place, base = assessed.place, self._baseline.place
         files: dict[str, Entry] = {}
         for inner in dict.fromkeys(_inner(place, fault) for fault in faults):
             if not inner or layout.journal_files([inner]) or is_gits(inner):
@@ -118,20 +117,20 @@ class Repair:
 
     def cut_from(self, ordinal: int) -> None:
         """Sets aside the events from one on, whether or not it is at fault."""
-        self._cut_at(self._judge(), ordinal, set())
+        self._cut_at(self._assess(), ordinal, set())
 
-    def _cut(self, judged: Judged, faults: list[Finding]) -> bool:
-        place = judged.place
-        blamed = (_blamed(judged, fault) for fault in faults)
-        first = min((ordinal for ordinal in blamed if ordinal > judged.recorded), default=None)
+    def _cut(self, assessed: Assessment, faults: list[Finding]) -> bool:
+        place = assessed.place
+        blamed = (_blamed(assessed, fault) for fault in faults)
+        first = min((ordinal for ordinal in blamed if ordinal > assessed.recorded), default=None)
         misnamed = {
             _inner(place, fault) for fault in faults if not fault.ordinal and fault.rule == BROKEN_SEQUENCE.name
         }
-        return self._cut_at(judged, first, misnamed)
+        return self._cut_at(assessed, first, misnamed)
 
-    def _cut_at(self, judged: Judged, first: int | None, misnamed: set[str]) -> bool:
+    def _cut_at(self, assessed: Assessment, first: int | None, misnamed: set[str]) -> bool:
         """The file that holds the event `first`, or is misnamed, becomes the live journal, up to the line before."""
-        place = judged.place
+        place = assessed.place
         files = journal.files(place)
         kept: list[bytes] = []
         for at, (name, entry) in enumerate(files):
@@ -139,15 +138,15 @@ class Repair:
             kept += own
             if name in misnamed or not whole:
                 live = {f"{place.folder}/{layout.JOURNAL}": (line + b"\n" for line in own)}
-                self._aside.change(live, self._scratch, removing=self._dependents(judged, kept))
+                self._aside.change(live, self._scratch, removing=self._dependents(assessed, kept))
                 for archive in reversed([name for name, _ in files[at:] if name != layout.JOURNAL]):
                     self._aside.remove(f"{place.folder}/{archive}")
                 return True
         return False
 
-    def _files_aside(self, judged: Judged, faults: list[Finding]) -> bool:
+    def _files_aside(self, assessed: Assessment, faults: list[Finding]) -> bool:
         """Those that the baseline never had, and that no new event depends on."""
-        place = judged.place
+        place = assessed.place
         base = self._baseline.place if self._baseline else None
         moved = False
         for inner in sorted({_inner(place, fault) for fault in faults} - {""}):
@@ -157,9 +156,9 @@ class Repair:
                 moved = True
         return moved
 
-    def _dependents(self, judged: Judged, kept: list[bytes]) -> list[str]:
+    def _dependents(self, assessed: Assessment, kept: list[bytes]) -> list[str]:
         """What only the dropped events made. The writer would overwrite it, or answer from it."""
-        place = judged.place
+        place = assessed.place
         gone = dropped(lines_of(place), kept)
         if not gone:
             return []
@@ -168,7 +167,7 @@ class Repair:
             still_named.update(name.decode(errors="replace") for name in _NAMED.findall(line))
         made = [layout.GATE_CACHE]
         for event in gone:
-            made += _made_by(judged, event, still_named)
+            made += _made_by(assessed, event, still_named)
         paths = [f"{place.folder}/{inner}" for inner in made]
         return [path for path in paths if lookup(place.files, path)]
 
@@ -198,8 +197,8 @@ def _lines_in(place: Place, entry: Entry, most: int | None) -> tuple[list[bytes]
     return lines, most is None
 
 
-def _made_by(judged: Judged, event: Json, still_named: set[str]) -> Iterator[str]:
-    replay = judged.replay
+def _made_by(assessed: Assessment, event: Json, still_named: set[str]) -> Iterator[str]:
+    replay = assessed.replay
     logs = [str(event.get("evidence_path"))]
     for leg in (event.get("old_leg"), event.get("new_leg")):
         if isinstance(leg, dict):
@@ -210,7 +209,7 @@ def _made_by(judged: Judged, event: Json, still_named: set[str]) -> Iterator[str
     if delegation := replay.state.delegations.get(str(event.get("delegation_id"))):
         if delegation.id not in still_named:
             yield delegation.folder
-        elif delegation.end and delegation.end.seq == event.get("seq") and delegation.end.ordinal > judged.recorded:
+        elif delegation.end and delegation.end.seq == event.get("seq") and delegation.end.ordinal > assessed.recorded:
             yield f"{delegation.folder}/{layout.RECEIPT}"
     contract = replay.chain.by_id.get(str(event.get("contract_id")))
     if contract and contract.revision > 1 and contract.id not in still_named:
@@ -227,10 +226,10 @@ def _inner(place: Place, finding: Finding) -> str:
     return ""
 
 
-def _blamed(judged: Judged, finding: Finding) -> int:
+def _blamed(assessed: Assessment, finding: Finding) -> int:
     """The event at fault. A request stands or falls with its launch, and a receipt with its end."""
-    folder, _, name = _inner(judged.place, finding).rpartition("/")
-    delegation = judged.replay.state.delegations.get(folder.removeprefix(layout.DELEGATIONS + "/"))
+    folder, _, name = _inner(assessed.place, finding).rpartition("/")
+    delegation = assessed.replay.state.delegations.get(folder.removeprefix(layout.DELEGATIONS + "/"))
     if finding.ordinal or delegation is None:
         return finding.ordinal
     ends = delegation.end.ordinal if delegation.end else 0

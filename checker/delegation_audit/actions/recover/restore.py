@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.recover.aside import Aside
-from delegation_audit.actions.recover.events import dropped, lines_of
+from delegation_audit.actions.recover.aside import Aside, dropped, lines_of
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import approval_files
@@ -61,9 +60,9 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
     source = checkpoint_refs.open_checkpoint(repo, checkpoint)
     if source is None:
         raise CannotCheck(f"{checkpoint.ref} does not hold the plan that it names")
-    judged = auditor.judge(source)
+    assessed = auditor.assess(source)
     top, folder = _destination(repo, auditor.policy, source, here)
-    files = files_of(contents(judged.replay))
+    files = files_of(contents(assessed.replay))
     aside = Aside(repo, top, source.name, source.root).resume()
     aside.make_folder(folder)
     with lock.locked(os.path.join(top, folder)):
@@ -71,19 +70,21 @@ def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None
         old_lines = [*aside.journal_lines(folder), *lines_of(place)]
         due, extra = _differences(place, source, files)
         if approval_files(place):
-            extra += _orphaned_signatures(auditor.replay(place), judged.replay)
+            extra += _orphaned_signatures(auditor.replay(place), assessed.replay)
         missing = [path for path in files if not is_inside(path, source.folder) and _has_room(repo, place, path)]
         for path in _stored_here(repo, checkpoint, {path: files[path] for path in missing}):
             due[path] = files[path]
         new = {path: source.files.chunks(entry) for path, entry in due.items()}
         aside.change(new, f"{top}/{folder}/{layout.LOCK}", removing=extra)
         # With no ref of its own, a plan goes by the fetched checkpoint until one can be written.
-        if remote or not (judged.graded.errors or is_read_only(repo)):
-            follow(repo, aside, checkpoint, sound=not judged.graded.errors)
+        if remote or not (assessed.graded.errors or is_read_only(repo)):
+            follow(repo, aside, checkpoint, sound=not assessed.graded.errors)
     lines = lines_of(source)
     ts = next(filter(None, map(journal.as_event, reversed(lines))), {}).get("ts")
     withheld = [path for path in missing if path not in due]
-    return Restored(checkpoint.ref, place, judged.replay.seq, ts, len(due), aside, dropped(old_lines, lines), withheld)
+    return Restored(
+        checkpoint.ref, place, assessed.replay.seq, ts, len(due), aside, dropped(old_lines, lines), withheld
+    )
 
 
 def _differences(place: Place, source: Place, files: dict[str, Entry]) -> tuple[dict[str, Entry], list[str]]:

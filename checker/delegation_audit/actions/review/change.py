@@ -5,19 +5,18 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from delegation_audit.actions.check.revisions import Ranged
-from delegation_audit.actions.protect import targets
-from delegation_audit.actions.protect.judge import Judge
-from delegation_audit.actions.protect.paths import judge_paths
-from delegation_audit.actions.protect.refs import judge_for_branch
-from delegation_audit.actions.protect.sources import sources_in_clone
+from delegation_audit.actions.judging import judge_in_clone, judge_unprotected
 from delegation_audit.actions.review import facts
 from delegation_audit.actions.witness.put_back import trees_of, with_earlier
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.files import Place
-from delegation_audit.journal.records.statement import Statement
 from delegation_audit.journal.rules.chain import revision_documents
 from delegation_audit.journal.rules.commits import Recorded
+from delegation_audit.protect import proposing, targets
+from delegation_audit.protect.explaining import with_nearest_tasks
+from delegation_audit.protect.gather.paths import control_paths
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.delegation_index import DelegationIndex
@@ -29,6 +28,7 @@ from delegation_audit.system.git.repo import Repo
 from delegation_audit.trust import propose, widening
 from delegation_audit.trust.decide import Account
 from delegation_audit.trust.earlier_tests.choice import running_the_check
+from delegation_audit.trust.formats.statement import Statement
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Delivery, Way
 
@@ -39,15 +39,15 @@ class TaskRow(NamedTuple):
     paths: list[str]
     delegations: list[tuple[str, str]]  # each with its outcome
     approver: facts.Approver | None
-    gates: list[facts.Gate]
-    witnesses: list[facts.Witness]
+    gates: list[facts.GateRun]
+    witnesses: list[facts.WitnessRun]
 
 
 class Widening(NamedTuple):
     plan: str
     revision: int
     signed: bool
-    changes: list[widening.Change]
+    changes: list[widening.ScopeChange]
 
 
 class Review(NamedTuple):
@@ -60,7 +60,7 @@ class Review(NamedTuple):
     widened: list[Widening]
     exceptions: list[GrantedException]
     named_by_checks: dict[str, str]  # by path, the check
-    judges: list[str]  # changes to CI or the policy
+    control_files: list[str]  # changes to CI or the policy
 
 
 def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Review:
@@ -70,12 +70,12 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
     for commit in commits:
         for name in dict.fromkeys(commit.delegations):
             commits_of.setdefault(name, []).append(commit.id)
-    judge = ranged.judge or _judge(repo, ranged, start, vouched)
+    judgement = ranged.judgement or _judgement(repo, ranged, start, vouched)
     likely = {name.partition("/")[0] for name in commits_of} | ranged.outcome.plan_names
-    account = judge.explained if judge.ref else _unprotected_account(judge, likely)
-    statements = [(stored.statement, stored.by) for stored in judge.stored if stored.statement]
-    statements += [(statement, None) for statement in vouched or () if statement.tree == judge.new.tree]
-    rows = list(_rows(judge, account, statements))
+    account = with_nearest_tasks(judgement) if judgement.ref else _unprotected_account(judgement, likely)
+    statements = [(stored.statement, stored.by) for stored in judgement.stored if stored.statement]
+    statements += [(statement, None) for statement in vouched or () if statement.tree == judgement.new.tree]
+    rows = list(_rows(judgement, account, statements))
     delegations = DelegationIndex(view, auditor, [ranged.tip.id], ranged.context.plans_on_disk())
     by_trailer: dict[str, Recorded] = {}
     for name in commits_of:
@@ -84,8 +84,8 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
     plans = {row.replay.place.name: row.replay for row in rows}
     involved = plans.keys() | {recorded.replay.place.name for recorded in by_trailer.values()}
     checkpoints = sorted(checkpoint_refs.checkpoints_of(view, involved), key=lambda checkpoint: checkpoint.plan)
-    changes = judge.update.changes
-    trees = judge.repo.tree(judge.old), judge.repo.tree(judge.new)
+    changes = judgement.update.changes
+    trees = judgement.repo.tree(judgement.old), judgement.repo.tree(judgement.new)
 
     unfinished = {}
     for name, recorded in by_trailer.items():
@@ -108,46 +108,44 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
         unobserved,
         widened,
         exceptions,
-        _named_by_checks(judge, rows),
-        sorted({*judge_paths(changes, *trees), *account.requirement.change.kinds.policy}),
+        _named_by_checks(judgement, rows),
+        sorted({*control_paths(changes, *trees), *account.requirement.change.kinds.policy}),
     )
 
 
-def _named_by_checks(judge: Judge, rows: list[TaskRow]) -> dict[str, str]:
+def _named_by_checks(judgement: Judgement, rows: list[TaskRow]) -> dict[str, str]:
     """By changed path, a check that runs it."""
-    changes = judge.update.changes
+    changes = judgement.update.changes
     checks = dict.fromkeys((row.replay.place.root, check) for row in rows for check in row.delivery.task.checks)
-    checks |= dict.fromkeys(("", check) for check in judge.policy.witness.checks)
+    checks |= dict.fromkeys(("", check) for check in judgement.policy.witness.checks)
     if not checks:
         return {}
-    trees = with_earlier(trees_of(judge.repo, judge.new.tree), {path: sides.old for path, sides in changes.items()})
+    trees = with_earlier(
+        trees_of(judgement.repo, judgement.new.tree), {path: sides.old for path, sides in changes.items()}
+    )
     return {path: check for root, check in checks for path in running_the_check(check, root, changes, trees)}
 
 
-def _judge(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Judge:
+def _judgement(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Judgement:
     """With no --ref, a range that starts at a protected ref's tip is still read as a change to that ref."""
     context, target, default = ranged.context, ranged.target, default_branch_seen_from(repo)
     for ref in targets.refs_at(repo, start or "HEAD", target, default):
         policy = choice.governing(repo, ref, context.policy, default)
-        if policy.protects(ref):
-            governed = context.under(policy)
-            if judge := judge_for_branch(governed, sources_in_clone(context, ref, vouched), ref, target, ranged.tip):
-                return judge
-    judge = judge_for_branch(context, sources_in_clone(context, None, vouched), None, target, ranged.tip)
-    assert judge is not None
-    return judge
+        governed = context.under(policy)
+        if policy.protects(ref) and (judgement := judge_in_clone(governed, ref, target, ranged.tip, vouched)):
+            return judgement
+    return judge_unprotected(context, target, ranged.tip, vouched)
 
 
-def _unprotected_account(judge: Judge, likely: set[str]) -> Account:
+def _unprotected_account(judgement: Judgement, likely: set[str]) -> Account:
     """Nothing has to be submitted there, so each path goes to the first plan that has it."""
-    account = judge.account
-    standings = judge.unsubmitted(judge.lacking_task(account), likely, enough=max(Gap))
+    account = judgement.account
+    standings = proposing.tasks_near(judgement, account.lacking_task, likely, enough=max(Gap))
     proposed = propose.as_submitted([standing.delivery for standing in standings])
-    change = account.requirement.change
-    return judge.decide(change._replace(submitted=[*change.submitted, *proposed]))
+    return proposing.as_if_submitted(judgement, [*judgement.change.submitted, *proposed])
 
 
-def _rows(judge: Judge, account: Account, statements: list[tuple[Statement, str | None]]) -> Iterator[TaskRow]:
+def _rows(judgement: Judgement, account: Account, statements: list[tuple[Statement, str | None]]) -> Iterator[TaskRow]:
     by_task: dict[tuple[str, str], list[str]] = {}
     for path in sorted(account.nearest):
         delivery = account.nearest[path].delivery
@@ -155,9 +153,9 @@ def _rows(judge: Judge, account: Account, statements: list[tuple[Statement, str 
             by_task.setdefault((delivery.name, delivery.contract.id), []).append(path)
     for _, paths in sorted(by_task.items()):
         delivery = account.nearest[paths[0]].delivery
-        replay, task = judge.grants.copy_of(delivery).replay, delivery.task.id
+        replay, task = judgement.copy_of(delivery).replay, delivery.task.id
         newest = delivery.grant.newest
-        if judge.ref and newest and newest.by and not delivery.grant.closed:
+        if judgement.ref and newest and newest.by and not delivery.grant.closed:
             approver: facts.Approver | None = facts.Approver(
                 delivery.grant.contract.revision, newest.by, newest.approval.when, True
             )

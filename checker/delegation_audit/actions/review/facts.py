@@ -7,8 +7,8 @@ from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import Contract
-from delegation_audit.journal.records.statement import NOT_RUN, SIGNED_OFF, ContractRef, Statement
 from delegation_audit.journal.rules.chain import read_json
+from delegation_audit.trust.formats.statement import NOT_RUN, SIGNED_OFF, ContractRef, Statement
 
 
 class Approver(NamedTuple):
@@ -18,7 +18,7 @@ class Approver(NamedTuple):
     signed: bool
 
 
-class Gate(NamedTuple):
+class GateRun(NamedTuple):
     """The last run of a criterion, on the journal's word."""
 
     criterion: str
@@ -29,7 +29,7 @@ class Gate(NamedTuple):
     at: str
 
 
-class Witness(NamedTuple):
+class WitnessRun(NamedTuple):
     tree: str
     by: str | None  # None where nobody listed has signed it
     at: str
@@ -56,11 +56,11 @@ def approver_of(replay: Replay, contract: Contract) -> Approver | None:
     return None
 
 
-def gates_of(replay: Replay, task: str) -> list[Gate]:
+def gates_of(replay: Replay, task: str) -> list[GateRun]:
     runs = (event for event in map(replay.event, replay.ordinals("gate_run")) if event["task"] == task)
     last = {event["criterion"]: event for event in runs}
     return [
-        Gate(name, run["command"], int(run["exit_code"]), run["trust"], int(run["seq"]), run["ts"])
+        GateRun(name, run["command"], int(run["exit_code"]), run["trust"], int(run["seq"]), run["ts"])
         for name, run in last.items()
     ]
 
@@ -69,12 +69,12 @@ def delegations_of(replay: Replay, task: str) -> list[Delegation]:
     return [delegation for delegation in replay.state.delegations.values() if delegation.task == task]
 
 
-def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement, str | None]]) -> Iterator[Witness]:
+def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement, str | None]]) -> Iterator[WitnessRun]:
     for statement, by in statements:
         results = [result for result in statement.results if result.task == task and is_about(result.contract, replay)]
         if results:
             checks = [result.check for result in results if result.outcome not in (SIGNED_OFF, NOT_RUN)]
-            yield Witness(statement.tree, by, statement.finished, all(result.is_good for result in results), checks)
+            yield WitnessRun(statement.tree, by, statement.finished, all(result.is_good for result in results), checks)
 
 
 def is_about(contract: ContractRef, replay: Replay) -> bool:

@@ -9,8 +9,8 @@ from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import layout, limits
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.files import read
-from delegation_audit.journal.records.statement import Statement
 from delegation_audit.journal.rules.digests import is_prompt, own_files
+from delegation_audit.trust.formats.statement import Statement
 
 TRAILER, SUBMISSION, WITNESS, SURFACE = "trailer", "submission", "witness", "surface"
 Seen = list[tuple[Statement, str | None]]  # statements, each with the listed witness that signed it
@@ -24,7 +24,7 @@ class Delegate(NamedTuple):
     prompt: str | None  # only if it is kept and matches the digest
 
 
-class Link(NamedTuple):
+class TaskLink(NamedTuple):
     """A commit's tie to one task."""
 
     basis: str
@@ -35,8 +35,8 @@ class Link(NamedTuple):
     paths: list[str]
     delegates: list[Delegate]  # without a trailer, all of the task's that could write
     approver: facts.Approver | None
-    gates: list[facts.Gate]
-    witnesses: list[facts.Witness]
+    gates: list[facts.GateRun]
+    witnesses: list[facts.WitnessRun]
 
 
 def link_to(
@@ -47,7 +47,7 @@ def link_to(
     paths: list[str],
     delegations: list[Delegation],
     seen: Seen,
-) -> Link:
+) -> TaskLink:
     delegates = []
     for delegation in delegations:
         outcome = facts.outcome_of(replay, delegation)
@@ -56,7 +56,7 @@ def link_to(
     title = contract.tasks[task].title if task in contract.tasks else ""
     approver = facts.approver_of(replay, contract)
     witnesses = list(islice(facts.witnesses_of(replay, task, seen), 3))
-    return Link(
+    return TaskLink(
         basis,
         replay.place.name,
         task,

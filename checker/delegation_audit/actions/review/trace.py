@@ -5,25 +5,25 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.history.lookup import LandingLookup
-from delegation_audit.actions.history.past import Past
-from delegation_audit.actions.history.policies import policy_at
-from delegation_audit.actions.history.rejudge import Verdict
-from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.review import facts
-from delegation_audit.actions.review.links import SUBMISSION, TRAILER, Link, Seen, link_to
+from delegation_audit.actions.review.links import SUBMISSION, TRAILER, Seen, TaskLink, link_to
 from delegation_audit.actions.review.unlanded import Unlanded
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.documents import spelled_time
 from delegation_audit.journal.records.files import is_inside
-from delegation_audit.journal.records.landing import Landing
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.protect.history.lookup import LandingLookup
+from delegation_audit.protect.history.past import Past
+from delegation_audit.protect.history.rejudge import Verdict
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.store.commit_signers import signer_of
 from delegation_audit.store.delegation_index import DelegationIndex
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.policy import choice
+from delegation_audit.store.policy.timeline import policy_at
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, new_commits
+from delegation_audit.trust.formats.landing import Landing
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Way
 
@@ -47,7 +47,7 @@ class Traced(NamedTuple):
     commit: str
     subject: str
     committer: str | None  # the listed committer who signed it
-    links: list[Link]
+    links: list[TaskLink]
     unrecorded: list[str]  # trailers with no record here
     untraced: list[str]  # paths
     landing: LandedIn | None
@@ -98,13 +98,16 @@ class Tracer:
         )
         tips = [commit.id, repo.head.id] if repo.head else [commit.id]
         landing, verdict = self._landings.find(commit.id) or (None, None)
-        if verdict and verdict.judge:
-            policy, seen = verdict.judge.policy, [(said.statement, said.by) for said in verdict.judge.witnessed or ()]
-            submitted = list(_submitted(verdict.judge, paths, seen))
+        if verdict and verdict.judgement:
+            policy, seen = (
+                verdict.judgement.policy,
+                [(said.statement, said.by) for said in verdict.judgement.change.statements or ()],
+            )
+            submitted = list(_submitted(verdict.judgement, paths, seen))
         else:
             policy, seen = self._past.given or policy_at(repo, parent), self._unlanded.statements_after(commit)
-            judge = self._unlanded.submitting(commit)
-            submitted = list(_submitted(judge, paths, seen)) if judge else []
+            judgement = self._unlanded.submitting(commit)
+            submitted = list(_submitted(judgement, paths, seen)) if judgement else []
         links, unrecorded = self._by_trailers(commit, tips, paths, seen, submitted)
         links = links or submitted
         if not links and verdict is None:
@@ -117,8 +120,8 @@ class Tracer:
         return Traced(commit.id, subject, signer, links, unrecorded, untraced, landed)
 
     def _by_trailers(
-        self, commit: Commit, tips: list[str], paths: list[str], seen: Seen, submitted: list[Link]
-    ) -> tuple[list[Link], list[str]]:
+        self, commit: Commit, tips: list[str], paths: list[str], seen: Seen, submitted: list[TaskLink]
+    ) -> tuple[list[TaskLink], list[str]]:
         """The links, and the trailers that are on no record. A submitted task keeps the approver of its time."""
         delegations = DelegationIndex(self._past.refs, self._auditor, tips, self._live)
         approvers = {(link.plan, link.task): link.approver for link in submitted}
@@ -134,17 +137,17 @@ class Tracer:
         return links, unrecorded
 
 
-def _submitted(judge: Judge, paths: list[str], seen: Seen) -> Iterator[Link]:
+def _submitted(judgement: Judgement, paths: list[str], seen: Seen) -> Iterator[TaskLink]:
     """A link to each task that the change submits, and that has some of the paths or is submitted by one."""
-    for standing in judge.account.standings:
+    for standing in judgement.account.standings:
         delivery, newest = standing.delivery, standing.delivery.grant.newest
         own = sorted({*delivery.paths, *delivery.shared, delivery.submission or ""}.intersection(paths))
         if not own or standing.gap is Gap.LANDED:
             continue
-        replay = judge.grants.copy_of(delivery).replay
+        replay = judgement.copy_of(delivery).replay
         writers = [delegation for delegation in facts.delegations_of(replay, delivery.task.id) if delegation.writes]
         link = link_to(SUBMISSION, replay, delivery.contract, delivery.task.id, own, writers, seen)
-        if judge.ref and newest and newest.by and not standing.gap:
+        if judgement.ref and newest and newest.by and not standing.gap:
             approver = facts.Approver(delivery.contract.revision, newest.by, newest.approval.when, signed=True)
             link = link._replace(approver=approver)
         yield link
@@ -152,9 +155,9 @@ def _submitted(judge: Judge, paths: list[str], seen: Seen) -> Iterator[Link]:
 
 def _landed_in(landing: Landing, verdict: Verdict, paths: list[str]) -> LandedIn:
     landed = LandedIn(landing.ref, landing.old, landing.new, spelled_time(landing.time), verdict.passes, [], [], [])
-    if verdict.judge is None:
+    if verdict.judgement is None:
         return landed
-    requirement, ways = verdict.judge.account.requirement, verdict.judge.account.ways
+    requirement, ways = verdict.judgement.account.requirement, verdict.judgement.account.ways
     return landed._replace(
         committers=sorted({requirement.committers[path] for path in paths if ways.get(path) is Way.COMMITTER}),
         approvers=sorted({requirement.approvers[path] for path in paths if ways.get(path) is Way.APPROVER}),

@@ -4,23 +4,24 @@ from functools import cached_property
 from itertools import islice
 
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.protect import plans
-from delegation_audit.actions.protect.judge import Judge
-from delegation_audit.actions.protect.plan_index import PlanIndex
-from delegation_audit.actions.protect.sources import EvidenceSources, sources_in_clone
+from delegation_audit.actions.judging import sources_in_clone
 from delegation_audit.actions.review import facts
-from delegation_audit.actions.review.links import SURFACE, WITNESS, Link, Seen, link_to
+from delegation_audit.actions.review.links import SURFACE, WITNESS, Seen, TaskLink, link_to
 from delegation_audit.journal.model.replay import Replay
-from delegation_audit.journal.records import documents
+from delegation_audit.journal.records import documents, roles
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.files import Place
-from delegation_audit.journal.records.statement import Statement
-from delegation_audit.journal.records.submission import FOLDER
-from delegation_audit.store import statements
+from delegation_audit.protect.gather import plans
+from delegation_audit.protect.gather.plan_index import PlanIndex
+from delegation_audit.protect.gather.sources import EvidenceSources
+from delegation_audit.protect.judge import Judgement, judge
+from delegation_audit.protect.records import statements
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
-from delegation_audit.store.refs import FETCHED, RefView
+from delegation_audit.store.refs import FETCHED, STATEMENTS, RefView
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit
+from delegation_audit.trust.formats.statement import Statement
+from delegation_audit.trust.formats.submission import FOLDER
 
 _MOST_PLANS, _MOST_TREES = 50, 20
 
@@ -30,26 +31,28 @@ class Unlanded:
         """`live` are the plans on disk."""
         self._context, self._repo, self._auditor, self._live = context, context.repo, context.auditor, live
 
-    def submitting(self, commit: Commit) -> Judge | None:
+    def submitting(self, commit: Commit) -> Judgement | None:
         """The judge of the change that submits a commit's tasks: the commit itself, or HEAD's branch."""
         repo, parent = self._repo, next(iter(commit.parents), None)
         added = repo.path_changes(repo.tree(parent).id, commit.tree, [f":(top,literal){FOLDER}"])
         if any(change.is_added for change in added.values()):
-            return Judge(Merges(repo), self._auditor, sources_in_clone(self._context, None), None, parent, commit)
+            return judge(Merges(repo), self._auditor, sources_in_clone(self._context, None), None, parent, commit)
         branch = self._branch
         is_on_branch = branch and repo.reaches([branch.new.id], commit.id)
         return branch if branch and is_on_branch and not repo.reaches([branch.old or ""], commit.id) else None
 
     @cached_property
-    def _branch(self) -> Judge | None:
+    def _branch(self) -> Judgement | None:
         repo, default = self._repo, default_branch_seen_from(self._repo)
         target = repo.commit(default.tip) if default and default.tip else None
         fork = repo.merge_base(target.id, repo.head.id) if target and repo.head else None
         if fork is None or repo.head is None or fork == repo.head.id:
             return None
-        return Judge(Merges(repo), self._auditor, sources_in_clone(self._context, None), None, fork, repo.head)
+        return judge(Merges(repo), self._auditor, sources_in_clone(self._context, None), None, fork, repo.head)
 
-    def by_surface(self, commit: Commit, tips: list[str], paths: list[str], seen: Seen, may_guess: bool) -> list[Link]:
+    def by_surface(
+        self, commit: Commit, tips: list[str], paths: list[str], seen: Seen, may_guess: bool
+    ) -> list[TaskLink]:
         """Each path goes to a task that a witness ran for this commit; else, as a guess, to the last to start."""
         trees = [self._repo.tree(tip).id for tip in tips]
         index = PlanIndex(
@@ -70,7 +73,7 @@ class Unlanded:
                     for path in replay.surface(task.surface).among(paths):
                         if path not in best or rank > best[path][0]:
                             best[path] = rank, replay, contract, task.id
-        links: dict[tuple[str, str], Link] = {}
+        links: dict[tuple[str, str], TaskLink] = {}
         for path, ((witnessed, _), replay, contract, name) in sorted(best.items(), key=lambda item: item[0]):
             writers = [delegation for delegation in facts.delegations_of(replay, name) if delegation.writes]
             if (contract.id, name) not in links:
@@ -89,12 +92,12 @@ class Unlanded:
 
     @cached_property
     def _witnessed_trees(self) -> set[str]:
-        refs = self._repo.refs(statements.WITNESS, f"{FETCHED}*/witness/*")
+        refs = self._repo.refs(STATEMENTS.local, f"{FETCHED}*/witness/*")
         return {ref.rpartition("/")[2] for ref in refs}
 
     def statements_after(self, commit: Commit) -> Seen:
         """A witness runs on a branch's tip, so those of the trees from this commit to HEAD, the earliest first."""
-        repo, signers = self._repo, self._auditor.policy.witnesses or ()
+        repo, signers = self._repo, self._auditor.policy.keyring(roles.WITNESS)
         commits = [commit]
         if repo.head and self._witnessed_trees:
             commits += repo.commits([repo.head.id, f"^{commit.id}"], "--ancestry-path")

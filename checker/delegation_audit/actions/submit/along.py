@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions.protect import plans
-from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.submit.choice import covered, prerequisites_of
 from delegation_audit.actions.submit.traces import find_traces, tasks_taken_back, trace_of
-from delegation_audit.journal.records.submission import TaskKey
-from delegation_audit.trust import propose
+from delegation_audit.protect import proposing
+from delegation_audit.protect.judge import Judgement
+from delegation_audit.trust.formats.submission import TaskKey
 from delegation_audit.trust.grant import Gap, Grant
 from delegation_audit.trust.require import Delivery
 
@@ -18,18 +17,20 @@ class Along(NamedTuple):
     notes: list[str]  # why each other such task is not named
 
 
-def tasks_that_go_along(judge: Judge, named: Sequence[Delivery], plan_names: Sequence[str]) -> Along:
+def tasks_that_go_along(judgement: Judgement, named: Sequence[Delivery], plan_names: Sequence[str]) -> Along:
     """`named` are the tasks that the branch delivers without these, and `plan_names` the plans that were asked for.
 
     Naming a task spends it. So none is named whose work may be on another branch, or was taken out of this one.
     """
-    wanted = [delivery for grant in _grants(judge, named, plan_names) for delivery in _wanted(judge, grant, named)]
+    wanted = [
+        delivery for grant in _grants(judgement, named, plan_names) for delivery in _wanted(judgement, grant, named)
+    ]
     if not wanted:
         return Along([], [])
-    traces = find_traces(judge, lambda paths: {path for own in named for path in covered(own, judge, paths)})
-    along, held, taken_back = Along([], []), set(), tasks_taken_back(judge)
+    traces = find_traces(judgement, lambda paths: {path for own in named for path in covered(own, judgement, paths)})
+    along, held, taken_back = Along([], []), set(), tasks_taken_back(judgement)
     for delivery in wanted:
-        plan, trace = delivery.grant.plan.name, trace_of(judge, delivery, traces)
+        plan, trace = delivery.grant.plan.name, trace_of(judgement, delivery, traces)
         if trace or TaskKey(delivery.grant.plan.root, plan, delivery.task.id) in taken_back:
             held.add(plan)
             why = f"{trace.path} {trace.how}" if trace else "this branch has taken its submission back"
@@ -44,28 +45,24 @@ def tasks_that_go_along(judge: Judge, named: Sequence[Delivery], plan_names: Seq
     return along._replace(tasks=[one for one in along.tasks if one.grant.plan.name not in held or one.name in needed])
 
 
-def _grants(judge: Judge, named: Sequence[Delivery], plan_names: Sequence[str]) -> list[Grant]:
+def _grants(judgement: Judgement, named: Sequence[Delivery], plan_names: Sequence[str]) -> list[Grant]:
     """The plans of the change. With no change at all, those here that have begun to land, whose end may be empty."""
-    index, grants = judge.grants.index, [delivery.grant for delivery in named]
-    for copies in (copies for name in plan_names for copies in index.named(name)):
-        grants += judge.grants.for_copies(copies)
-    if not grants and not judge.account.requirement.work:
-        current = (
-            name for name, copies in index.here().items() if plans.may_be_current(copies, judge.policy, judge.now)
-        )
-        for copies in (copies for name in current for copies in index.named(name)):
-            grants += [grant for grant in judge.grants.for_copies(copies) if grant.landed]
+    grants = [delivery.grant for delivery in named]
+    for name in plan_names:
+        grants += proposing.grants_named(judgement, name)
+    if not grants and not judgement.account.requirement.work:
+        for name in proposing.current_plans(judgement):
+            grants += [grant for grant in proposing.grants_named(judgement, name) if grant.landed]
     return list({(grant.plan.root, grant.plan.name): grant for grant in grants}.values())
 
 
-def _wanted(judge: Judge, grant: Grant, named: Sequence[Delivery]) -> Iterator[Delivery]:
+def _wanted(judgement: Judgement, grant: Grant, named: Sequence[Delivery]) -> Iterator[Delivery]:
     """A plan's tasks that could land with the change: all if it is complete, else those that a named one needs."""
     own = [delivery for delivery in named if delivery.grant.plan.root == grant.plan.root]
     needed, taken = prerequisites_of(own), {delivery.name for delivery in own}
     if not (grant.is_complete or needed):
         return
-    change = judge.account.requirement.change._replace(submitted=propose.every_task(grant))
-    for standing in judge.decide(change).standings:
+    for standing in proposing.standings_under(judgement, [grant]):
         name = standing.delivery.name
         if standing.as_submitted.gap <= Gap.UNWITNESSED and name not in taken and (grant.is_complete or name in needed):
             yield standing.delivery

@@ -5,20 +5,20 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.files import lookup
-from delegation_audit.journal.records.submission import FOLDER, Submission
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.system.git.repo import GitFailed, Repo
 from delegation_audit.system.writing import write_whole
+from delegation_audit.trust.formats.submission import FOLDER, Submission
 
 
-def free_path(judge: Judge, submission: Submission) -> str:
+def free_path(judgement: Judgement, submission: Submission) -> str:
     """A path for a new submission. No two branches add the same one, and a reopened task's is not the earlier one."""
-    trees = judge.repo.tree(judge.old), judge.repo.tree(judge.new)
+    trees = judgement.repo.tree(judgement.old), judgement.repo.tree(judgement.new)
     number = 0
     while True:
-        digest = hashlib.sha256(submission.to_bytes() + f"{judge.old} {number}".encode()).hexdigest()
+        digest = hashlib.sha256(submission.to_bytes() + f"{judgement.old} {number}".encode()).hexdigest()
         path = f"{FOLDER}/{submission.plan}-{digest[:12]}.json"
         if not any(lookup(tree, path) for tree in trees):
             return path

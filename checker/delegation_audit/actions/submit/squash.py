@@ -1,11 +1,11 @@
 """`submit --squash`: one commit in place of a branch's own, so that what was put back does not join the ref."""
 
 from delegation_audit.actions.check.revisions import check_range
-from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.errors import Refused
 from delegation_audit.journal.model.finding import ERROR
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.rules.catalog import GROUPS
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.system.git.current_branch import bring_up_to_date, unfinished_operation
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, new_commits
@@ -13,18 +13,18 @@ from delegation_audit.system.git.walks import commit_named, new_commits
 _MOST_SUBJECTS = 100
 
 
-def require_squashable(judge: Judge, tip: Commit) -> None:
+def require_squashable(judgement: Judgement, tip: Commit) -> None:
     """Refuses a branch of which one commit would lose a person's signature, or hide what a delegate did."""
-    repo = judge.repo
+    repo = judgement.repo
     if operation := unfinished_operation(repo):
         raise Refused(f"nothing was squashed: a {operation} is under way here. Finish it first")
     commits = new_commits(repo, ["HEAD"], [tip.id])
-    if signed := [commit for commit in commits if judge.is_by_committer(commit)]:
+    if signed := [commit for commit in commits if judgement.is_by_committer(commit)]:
         raise Refused(
             f"nothing was squashed: a committer has signed {signed[-1].id[:12]}, and the signature would be lost. "
             "Commit your own work afresh on a new branch from the ref's tip, and leave that commit to its signer"
         )
-    for fault in check_range(repo, f"{tip.id}..HEAD", judge.policy).findings:
+    for fault in check_range(repo, f"{tip.id}..HEAD", judgement.policy).findings:
         if fault.severity == ERROR and GROUPS[fault.rule] == "Ownership":
             raise Refused(
                 f"nothing was squashed, since one commit would hide {fault.rule} in {(fault.commit or '')[:12]}: "

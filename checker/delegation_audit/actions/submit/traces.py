@@ -7,39 +7,39 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions.protect.judge import Judge
-from delegation_audit.actions.protect.submissions import tasks_spent_by
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records.documents import parse_time
-from delegation_audit.journal.records.submission import FOLDER, TaskKey
 from delegation_audit.journal.records.surface import surface_of
+from delegation_audit.protect.gather.history import tasks_spent_by
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.system.git import pathspecs
 from delegation_audit.system.git.current_branch import uncommitted
 from delegation_audit.system.git.repo import Commit, Repo, sides_in
 from delegation_audit.system.git.worktrees import list_worktrees
+from delegation_audit.trust.formats.submission import FOLDER, TaskKey
 from delegation_audit.trust.require import Delivery, is_among_submissions
 
 _MOST_REFLOG_ENTRIES = 1000
 
 
-def paths_taken_out(judge: Judge, submissions: Collection[str]) -> dict[str, list[str]]:
+def paths_taken_out(judgement: Judgement, submissions: Collection[str]) -> dict[str, list[str]]:
     """By submission, the sorted paths that the branch changed when that file was committed, and changes no longer."""
-    if not submissions or judge.old is None:
+    if not submissions or judgement.old is None:
         return {}
-    repo, had = judge.repo, dict[str, set[str]]()
-    commits = [commit.id for commit in _own_commits(repo, judge.old)]
+    repo, had = judgement.repo, dict[str, set[str]]()
+    commits = [commit.id for commit in _own_commits(repo, judgement.old)]
     for commit, path, line in repo.diffs(commits, "--", *pathspecs.at_least(submissions)):
         if path in submissions and sides_in(line).is_added:
-            fork = repo.tree(repo.merge_base(commit, judge.old))
+            fork = repo.tree(repo.merge_base(commit, judgement.old))
             had.setdefault(path, set()).update(repo.path_changes(fork.id, repo.tree(commit).id))
-    return {path: sorted(paths - judge.update.changes.keys()) for path, paths in had.items()}
+    return {path: sorted(paths - judgement.update.changes.keys()) for path, paths in had.items()}
 
 
-def tasks_taken_back(judge: Judge) -> set[TaskKey]:
+def tasks_taken_back(judgement: Judgement) -> set[TaskKey]:
     """The tasks of the submissions that this very branch has had and no longer has, though it was squashed since."""
-    repo = judge.repo
+    repo = judgement.repo
     tips = repo.text("rev-list", "--walk-reflogs", f"--max-count={_MOST_REFLOG_ENTRIES}", repo.branch or "HEAD", "--")
-    commits = repo.commits(["HEAD", *tips.split(), f"^{judge.old}"], "--no-merges")
+    commits = repo.commits(["HEAD", *tips.split(), f"^{judgement.old}"], "--no-merges")
     diffs = repo.diffs([commit.id for commit in commits], "--diff-filter=D", "--", f":(literal){FOLDER}")
     return {task for _, _, line in diffs for task in tasks_spent_by(repo, sides_in(line).old)}
 
@@ -52,19 +52,19 @@ class Trace(NamedTuple):
     how: str  # completes a sentence that starts with the path
 
 
-def trace_of(judge: Judge, delivery: Delivery, traces: Iterable[Trace]) -> Trace | None:
+def trace_of(judgement: Judgement, delivery: Delivery, traces: Iterable[Trace]) -> Trace | None:
     """A change in a task's surface since the task started. With none, its work is all in the branch, if it has any."""
     surface = surface_of(delivery.task.surface, delivery.grant.plan.root)
-    started = _started(judge.grants.copy_of(delivery).replay, delivery.task.id)
+    started = _started(judgement.copy_of(delivery).replay, delivery.task.id)
     return next((trace for trace in traces if trace.time >= started and surface.covers(trace.path)), None)
 
 
-def find_traces(judge: Judge, of_own_tasks: Callable[[list[str]], Collection[str]]) -> list[Trace]:
+def find_traces(judgement: Judgement, of_own_tasks: Callable[[list[str]], Collection[str]]) -> list[Trace]:
     """All work that the clone knows of and that the change lacks.
 
     `of_own_tasks` gives those of some sorted paths that the tasks of the change have.
     """
-    repo, target, changes = judge.repo, judge.old or "HEAD", judge.update.changes
+    repo, target, changes = judgement.repo, judgement.old or "HEAD", judgement.update.changes
     traces = list(_not_committed(repo))
     # What this very branch has put back counts whatever its date.
     history = _traces_in(repo, repo.commits(["HEAD", f"^{target}"], "--no-merges"))
@@ -72,14 +72,14 @@ def find_traces(judge: Judge, of_own_tasks: Callable[[list[str]], Collection[str
     traces += [
         Trace(math.inf, path, "was changed here and put back") for path in {*put_back} - {*of_own_tasks(put_back)}
     ]
-    present = repo.tree_changes("", judge.new.tree)
+    present = repo.tree_changes("", judgement.new.tree)
     rewritten = _traces_in(repo, _own_commits(repo, target), unless=present)
     traces += [trace for trace in rewritten if trace.path not in changes]
     for tip in _other_tips(repo, target):
-        differing = repo.path_changes(judge.new.tree, repo.tree(tip).id)
+        differing = repo.path_changes(judgement.new.tree, repo.tree(tip).id)
         theirs = _traces_in(repo, repo.commits([tip, "^HEAD", f"^{target}"], "--no-merges"))
         traces += [trace for trace in theirs if trace.path in differing]
-    in_plan = judge.policy.globs.enclosing
+    in_plan = judgement.policy.globs.enclosing
     return sorted(
         one for one in traces if not is_among_submissions(one.path) and not in_plan(one.path.rpartition("/")[0])
     )

@@ -5,26 +5,26 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.protect import targets
-from delegation_audit.actions.protect.judge import Judge
-from delegation_audit.actions.protect.plans import Replayed
-from delegation_audit.actions.protect.refs import judge_for_branch
-from delegation_audit.actions.protect.sources import sources_in_clone
+from delegation_audit.actions.judging import judge_in_clone, judge_unprotected
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.grading import grade
 from delegation_audit.journal.records.policy import Policy, WitnessSettings
-from delegation_audit.journal.records.statement import Result
 from delegation_audit.journal.rules.catalog import RULES
+from delegation_audit.protect import proposing, targets
+from delegation_audit.protect.gather.plans import Replayed
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.store.plans.advice import Stage
 from delegation_audit.store.plans.auditor import AuditOptions, Auditor
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
+from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust import propose, refusal
 from delegation_audit.trust.decide import TaskStanding
+from delegation_audit.trust.formats.statement import Result
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Requirement, policy_checks
 
@@ -32,7 +32,7 @@ _MOST_NOTES = 5
 
 
 class Agenda(NamedTuple):
-    judge: Judge  # its `new` is what the checks run on, which may be a clean merge
+    judgement: Judgement  # its `new` is what the checks run on, which may be a clean merge
     commit: Commit  # the one that was asked for
     base: Commit | None
     settings: WitnessSettings
@@ -47,29 +47,29 @@ def agenda_for(
 ) -> Agenda:
     """`plans` narrows the run to those plans. Nothing is run for a plan whose audit has errors."""
     commit = commit_named(repo, rev)
-    judge = _choose_judge(repo, commit, base, ref, override)
-    has_base = base is not None or judge.ref is not None
+    judgement = _choose_judgement(repo, commit, base, ref, override)
+    has_base = base is not None or judgement.ref is not None
     names = {os.path.basename(os.path.abspath(plan)) for plan in plans}
-    if unknown := [name for name in sorted(names) if not judge.grants.index.named(name)]:
+    if unknown := [name for name in sorted(names) if not proposing.has_plan(judgement, name)]:
         raise CannotCheck(f"there is no plan {unknown[0]} here; `delegation-audit fetch` gets the published ones")
 
-    audit = Outcome(judge.policy._replace(enforce=True))
-    if judge.new != commit:
+    audit = Outcome(judgement.policy._replace(enforce=True))
+    if judgement.new != commit:
         audit.notes.append(f"{rev} is behind its base, so the checks run on its clean merge into that")
-    settings = judge.policy.witness
+    settings = judgement.policy.witness
     if not has_base and override is None:
         settings = _within_the_default_branchs(repo, settings)
-    if settings != judge.policy.witness:
+    if settings != judgement.policy.witness:
         audit.notes.append(
             "`isolation`, `network` and `read_paths` are the default branch's, since a change cannot choose its own"
         )
-    requirement = _requirement(judge, names, has_base, audit)
-    criteria = _criteria_of_sound_plans(judge, requirement, names, audit)
+    requirement = _requirement(judgement, names, has_base, audit)
+    criteria = _criteria_of_sound_plans(judgement, requirement, names, audit)
     # CI names the base, and must not hold a person's signed commits to checks that the gate does not ask of them.
-    is_trial = not (criteria or requirement.policy_checks or audit.errors) and not (base and judge.update.changes)
-    criteria += policy_checks(judge.policy) if is_trial else requirement.policy_checks
-    base_commit = repo.commit(judge.old) if has_base and judge.old else None
-    return Agenda(judge, commit, base_commit, settings, requirement, criteria, audit, is_trial)
+    is_trial = not (criteria or requirement.policy_checks or audit.errors) and not (base and judgement.update.changes)
+    criteria += policy_checks(judgement.policy) if is_trial else requirement.policy_checks
+    base_commit = repo.commit(judgement.old) if has_base and judgement.old else None
+    return Agenda(judgement, commit, base_commit, settings, requirement, criteria, audit, is_trial)
 
 
 def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> WitnessSettings:
@@ -77,62 +77,63 @@ def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> Witnes
     default = default_branch_seen_from(repo)
     if default is None or default.tip is None:
         return settings
-    trusted = choice.last_sound(repo, default.tip).witness
+    trusted = PolicyTimeline(repo, default.tip).last_sound().witness
     return settings._replace(isolation=trusted.isolation, network=trusted.network, read_paths=trusted.read_paths)
 
 
-def _requirement(judge: Judge, names: set[str], has_base: bool, audit: Outcome) -> Requirement:
+def _requirement(judgement: Judgement, names: set[str], has_base: bool, audit: Outcome) -> Requirement:
     """What the tasks that the change submits require. If it submits none, or has no base, those that it could.
 
     On a protected ref's own tip there is no change, so only the plans that are named are run.
     """
-    change = judge.account.requirement.change
-    standings = judge.account.standings
-    if not (change.submitted and has_base):
-        standings = _unsubmitted(judge, names, has_base) if has_base or names or not judge.policy.protect else []
-        if judge.ref:
-            ready = propose.needed(standings, judge.lacking_task(judge.account))
+    requirement, standings = judgement.account.requirement, judgement.account.standings
+    if not (judgement.change.submitted and has_base):
+        standings = (
+            _unsubmitted(judgement, names, has_base) if has_base or names or not judgement.policy.protect else []
+        )
+        if judgement.ref:
+            ready = propose.needed(standings, judgement.account.lacking_task)
         else:
             ready = [standing.delivery for standing in standings if standing.gap.is_open_and_complete]
-        if judge.ref and ready:
+        if judgement.ref and ready:
             named = ", ".join(delivery.name for delivery in ready)
             audit.notes.append(
                 f"the change has no submission, so this runs what `delegation-audit submit` would name: {named}. "
                 "It lands only once that is submitted, and witnessed again"
             )
-        change = change._replace(submitted=propose.as_submitted(ready))
-    requirement = judge.decide(change).requirement
-    audit.notes += _passed_over(judge, standings, requirement, names)
+        requirement = proposing.as_if_submitted(judgement, propose.as_submitted(ready)).requirement
+    audit.notes += _passed_over(judgement, standings, requirement, names)
     return requirement
 
 
-def _criteria_of_sound_plans(judge: Judge, requirement: Requirement, names: set[str], audit: Outcome) -> list[Result]:
+def _criteria_of_sound_plans(
+    judgement: Judgement, requirement: Requirement, names: set[str], audit: Outcome
+) -> list[Result]:
     """Audits each plan that has a task due. A broken plan is audited too, where it may be why a task is missing."""
-    if not judge.ref or judge.account.requirement.invalid:
-        for copy in judge.grants.broken:
+    if not judgement.ref or judgement.account.requirement.invalid:
+        for copy in judgement.broken_plans:
             if not names or copy.replay.place.name in names:
-                _audit_plan(judge.auditor, copy, audit)
+                _audit_plan(judgement.auditor, copy, audit)
     due = [delivery for delivery in requirement.due if not names or delivery.grant.plan.name in names]
-    copies = dict.fromkeys(map(judge.grants.copy_of, due))
-    sound = [copy for copy in copies if _audit_plan(judge.auditor, copy, audit)]
-    return [result for delivery in due if judge.grants.copy_of(delivery) in sound for result in delivery.criteria]
+    copies = dict.fromkeys(map(judgement.copy_of, due))
+    sound = [copy for copy in copies if _audit_plan(judgement.auditor, copy, audit)]
+    return [result for delivery in due if judgement.copy_of(delivery) in sound for result in delivery.criteria]
 
 
-def _choose_judge(repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None) -> Judge:
+def _choose_judgement(
+    repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None
+) -> Judgement:
     """With no base, the change is from a protected ref's tip. If there is none such, every complete task is run."""
     start, refs = _start_and_refs(repo, commit, base, ref)
     policy = override or choice.for_witness(repo, start.id, commit.id, refs)
-    judges = list(_judges_of_protected_refs(repo, start, commit, refs, policy, override))
-    if judges:
+    judgements = list(_for_protected_refs(repo, start, commit, refs, policy, override))
+    if judgements:
         # Several refs may be at one commit. The approvals say which is meant.
-        return max(judges, key=_count_ready_tasks)
+        return max(judgements, key=_count_ready_tasks)
     if base is None:
         start = commit
         policy = override or choice.at_commit(repo, commit.id)
-    context = Context(repo, policy, Cache())
-    judge = judge_for_branch(context, sources_in_clone(context, None, vouched=[]), None, start, commit)
-    assert judge is not None  # only a protected ref needs a clean merge
-    return judge
+    return judge_unprotected(Context(repo, policy, Cache()), start, commit, vouched=[])
 
 
 def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | None) -> tuple[Commit, list[str]]:
@@ -152,49 +153,50 @@ def _start_and_refs(repo: Repo, commit: Commit, base: str | None, ref: str | Non
     return commit, []
 
 
-def _count_ready_tasks(judge: Judge) -> int:
-    return sum(standing.gap.is_open_and_complete for standing in judge.account.standings)
+def _count_ready_tasks(judgement: Judgement) -> int:
+    return sum(standing.gap.is_open_and_complete for standing in judgement.account.standings)
 
 
-def _judges_of_protected_refs(
+def _for_protected_refs(
     repo: Repo, start: Commit, commit: Commit, refs: list[str], of_base: Policy, override: Policy | None
-) -> Iterator[Judge]:
+) -> Iterator[Judgement]:
     for ref in refs:
         policy = override or choice.governing(repo, ref, of_base, default_branch_seen_from(repo))
         if policy.protects(ref):
             context = Context(repo, policy, Cache())
-            judge = judge_for_branch(context, sources_in_clone(context, ref, vouched=[]), ref, start, commit)
-            if judge is None:
+            judgement = judge_in_clone(context, ref, start, commit, vouched=[])
+            if judgement is None:
                 raise CannotCheck(
                     f"nothing was run: {commit.id[:12]} does not merge cleanly into {ref}. Merge that into it"
                 )
-            yield judge
+            yield judgement
 
 
-def _unsubmitted(judge: Judge, names: set[str], has_base: bool) -> list[TaskStanding]:
+def _unsubmitted(judgement: Judgement, names: set[str], has_base: bool) -> list[TaskStanding]:
     """The tasks that have a path of the change. With no base, every task."""
-    account, index = judge.account, judge.grants.index
     if has_base:
-        enough = Gap.UNWITNESSED if judge.ref and not names else None
-        standings = list(judge.unsubmitted(judge.lacking_task(account), names, enough))
+        enough = Gap.UNWITNESSED if judgement.ref and not names else None
+        standings = list(proposing.tasks_near(judgement, judgement.account.lacking_task, names, enough))
     else:
-        every = [copies for name in sorted(names) for copies in index.named(name)] if names else index.near(None)
-        standings = [
-            standing for copies in every for standing in judge.standings_in(copies, account.requirement.change)
-        ]
+        named = [grant for name in sorted(names) for grant in proposing.grants_named(judgement, name)]
+        standings = proposing.standings_under(judgement, named if names else proposing.every_grant(judgement))
     return [standing for standing in standings if not names or standing.delivery.grant.plan.name in names]
 
 
-def _passed_over(judge: Judge, standings: list[TaskStanding], requirement: Requirement, names: set[str]) -> list[str]:
+def _passed_over(
+    judgement: Judgement, standings: list[TaskStanding], requirement: Requirement, names: set[str]
+) -> list[str]:
     """Why nothing is run for the tasks that were submitted, or that have paths for which no other is run."""
     covered = {path for delivery in requirement.due for path in delivery.paths}
     notes: dict[str, str] = {}
     for standing in standings:
         delivery, plan = standing.delivery, standing.delivery.grant.plan.name
-        is_wanted = delivery.submission or not judge.ref or not covered.issuperset(delivery.paths)
+        is_wanted = delivery.submission or not judgement.ref or not covered.issuperset(delivery.paths)
         if not standing.gap.is_open_and_complete and is_wanted and (not names or plan in names):
-            if judge.ref:
-                notes[delivery.name] = f"nothing is run for {delivery.name}: {refusal.why_short(standing, judge.ref)}"
+            if judgement.ref:
+                notes[delivery.name] = (
+                    f"nothing is run for {delivery.name}: {refusal.why_short(standing, judgement.ref)}"
+                )
             elif delivery.grant.closed:
                 notes[plan] = f"with no current signature of a listed person, nothing is run for {plan}"
     shown = list(notes.values())[:_MOST_NOTES]
@@ -207,10 +209,10 @@ def _audit_plan(auditor: Auditor, copy: Replayed, outcome: Outcome) -> bool:
     What still waits for a signature is no fault here: nothing of it is run, and nothing rests on it.
     """
     stage = Stage.CHECKPOINT if copy.checkpoint else Stage.WORKING
-    judged = auditor.judge(copy.replay.place, options=AuditOptions(stage, everything=True))
-    advised = {finding.fingerprint: finding for finding in judged.graded.new}
-    faults = (finding for finding in judged.audit.findings if not RULES[finding.rule].awaits_signature)
+    assessed = auditor.assess(copy.replay.place, options=AuditOptions(stage, everything=True))
+    advised = {finding.fingerprint: finding for finding in assessed.graded.new}
+    faults = (finding for finding in assessed.audit.findings if not RULES[finding.rule].awaits_signature)
     graded = grade((advised.get(finding.fingerprint, finding) for finding in faults), auditor.policy)
-    outcome.count(judged.audit)
+    outcome.count(assessed.audit)
     outcome.take(graded._replace(new=graded.errors))
     return not graded.errors

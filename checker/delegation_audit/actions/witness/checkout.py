@@ -11,40 +11,41 @@ from contextlib import suppress
 from itertools import accumulate
 from typing import IO, NamedTuple, cast
 
-from delegation_audit.actions.witness.clone import Clone
-from delegation_audit.actions.witness.earlier_tests import amend_with
+from delegation_audit.actions.witness.clone import ScratchClone, amend_with
 from delegation_audit.actions.witness.large_files import fill_large_files
 from delegation_audit.actions.witness.remotes import (
-    Remote,
+    FetchSource,
     anonymous,
     credentials_env,
     resolve_url,
     without_credentials,
 )
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.checks import EarlierFiles
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import FOLDER, Files, join, lookup
 from delegation_audit.system.git.repo import Commit, GitFailed, Repo
+from delegation_audit.trust.formats.checks import EarlierFiles
 
 _ORIGIN = "refs/remotes/origin/"
 _MOST_NESTED = 8
 _FETCH = ("fetch", "--quiet", "--no-write-fetch-head", "--no-recurse-submodules", "--update-shallow")
 
 
-class _Project(NamedTuple):
+class _Repository(NamedTuple):
     """The top repository or a submodule, once its objects are there."""
 
-    clone: Clone
+    clone: ScratchClone
     commit: str
     base: str | None  # the commit whose .gitmodules and .lfsconfig are trusted
-    remote: Remote
+    remote: FetchSource
     local_git_dir: str | None  # the witness's own copy
     depth: int = 0
     put_back: Collection[str] = ()  # the paths that are as the base had them
 
 
-def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone, earlier_tests: EarlierFiles) -> None:
+def check_out(
+    repo: Repo, commit: Commit, base: Commit | None, clone: ScratchClone, earlier_tests: EarlierFiles
+) -> None:
     """It has no way back to the witness's clone, and none of that one's config, hooks or own refs."""
     clone.init()
     refs = _refs_of_a_clone(repo)
@@ -58,9 +59,11 @@ def check_out(repo: Repo, commit: Commit, base: Commit | None, clone: Clone, ear
     if url and ":" not in url:
         url = os.path.normpath(os.path.join(repo.top, url))
     credentials = credentials_env(repo)
-    remote = Remote(url or repo.top, credentials)
+    remote = FetchSource(url or repo.top, credentials)
     head = amend_with(clone, commit.id, earlier_tests) if earlier_tests else commit.id
-    project = _Project(clone, head, base.id if base else None, remote, repo.common_dir, put_back=earlier_tests.keys())
+    project = _Repository(
+        clone, head, base.id if base else None, remote, repo.common_dir, put_back=earlier_tests.keys()
+    )
     _complete(project, credentials)
 
 
@@ -89,7 +92,7 @@ def _refs_of_a_clone(repo: Repo) -> dict[str, str]:
     return repo.refs("refs/tags/") | branches
 
 
-def _copy_objects(repo: Repo, wanted: list[str], clone: Clone) -> None:
+def _copy_objects(repo: Repo, wanted: list[str], clone: ScratchClone) -> None:
     with suppress(FileNotFoundError):
         shutil.copyfile(f"{repo.common_dir}/shallow", f"{clone.folder}/.git/shallow")
     options = "--quiet", "--revs", "--window=0", "--delta-base-offset", "--stdout"
@@ -104,7 +107,7 @@ def _copy_objects(repo: Repo, wanted: list[str], clone: Clone) -> None:
             raise CannotCheck(f"could not copy the history: {without_credentials(said) or error}") from None
 
 
-def _complete(project: _Project, credentials: Mapping[str, str]) -> None:
+def _complete(project: _Repository, credentials: Mapping[str, str]) -> None:
     """Checks out the files, and then each submodule."""
     clone = project.clone
     if project.remote.url:
@@ -124,7 +127,7 @@ def _complete(project: _Project, credentials: Mapping[str, str]) -> None:
         if not url or path not in gitlinks or settings.get("update") == "none":
             continue
         resolved = resolve_url(url, project.remote.url or "")
-        remote = Remote(resolved, credentials) if url in trusted_urls else anonymous(resolved)
+        remote = FetchSource(resolved, credentials) if url in trusted_urls else anonymous(resolved)
         submodule = _submodule(project, name, path, gitlinks.pop(path), remote)
         try:
             _fetch_submodule(submodule, credentials)
@@ -135,7 +138,7 @@ def _complete(project: _Project, credentials: Mapping[str, str]) -> None:
         _complete(submodule._replace(base=base and submodule.clone.resolve(f"{base}^{{commit}}")), credentials)
 
 
-def _submodules_of(clone: Clone, commit: str | None) -> dict[str, dict[str, str]]:
+def _submodules_of(clone: ScratchClone, commit: str | None) -> dict[str, dict[str, str]]:
     """The settings in a commit's .gitmodules, by submodule."""
     submodules: dict[str, dict[str, str]] = {}
     if commit and (blob := clone.resolve(f"{commit}:.gitmodules")):
@@ -147,7 +150,7 @@ def _submodules_of(clone: Clone, commit: str | None) -> dict[str, dict[str, str]
     return submodules
 
 
-def _gitlinks_of(clone: Clone, commit: str | None) -> dict[str, str]:
+def _gitlinks_of(clone: ScratchClone, commit: str | None) -> dict[str, str]:
     """The commit of each submodule, by its path."""
     if commit is None:
         return {}
@@ -155,7 +158,7 @@ def _gitlinks_of(clone: Clone, commit: str | None) -> dict[str, str]:
     return {path: facts.split()[2] for facts, _, path in rows if facts.startswith("160000 ")}
 
 
-def _submodule(parent: _Project, name: str, path: str, commit: str, remote: Remote) -> _Project:
+def _submodule(parent: _Repository, name: str, path: str, commit: str, remote: FetchSource) -> _Repository:
     folder = f"{parent.clone.folder}/{path}"
     if os.path.realpath(folder) != folder or os.listdir(folder):
         raise CannotCheck(f"could not make a checkout: something else lies where the submodule {clip(path)} belongs")
@@ -164,10 +167,10 @@ def _submodule(parent: _Project, name: str, path: str, commit: str, remote: Remo
     local_git_dir = None
     if parent.local_git_dir and ".." not in name.split("/"):
         local_git_dir = f"{parent.local_git_dir}/modules/{name}"
-    return _Project(parent.clone._replace(folder=folder), commit, None, remote, local_git_dir, parent.depth + 1)
+    return _Repository(parent.clone._replace(folder=folder), commit, None, remote, local_git_dir, parent.depth + 1)
 
 
-def _fetch_submodule(submodule: _Project, credentials: Mapping[str, str]) -> None:
+def _fetch_submodule(submodule: _Repository, credentials: Mapping[str, str]) -> None:
     """From the witness's own clone where that has the commit, and else from the remote."""
     clone, commit, remote = submodule.clone, submodule.commit, submodule.remote
     clone.init()

@@ -11,9 +11,11 @@ from typing import IO, NamedTuple
 
 from delegation_audit.actions.witness.remotes import plain_env, without_credentials
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.changes import PLAIN_MODE
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.system.git.repo import GitFailed
 from delegation_audit.system.sandbox.scratch import Scratch
+from delegation_audit.trust.formats.checks import EarlierFiles
 
 # A reflog would keep the URL of a fetch, with any token in it. Maintenance would go on in the background.
 _SETTINGS = ("-c", "core.logAllRefUpdates=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
@@ -21,7 +23,7 @@ _SETTINGS = ("-c", "core.logAllRefUpdates=false", "-c", "gc.auto=0", "-c", "main
 _CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustCtime = false\n"
 
 
-class Clone(NamedTuple):
+class ScratchClone(NamedTuple):
     folder: str
     hash_name: str
     scratch: Scratch
@@ -68,3 +70,29 @@ class Clone(NamedTuple):
             said = without_credentials(" ".join(done.stderr.decode(errors="replace").split()))
             raise GitFailed(f"git {arguments[0]} failed in the witness's checkout: {clip(said, 400)}")
         return os.fsdecode(done.stdout)
+
+
+def amend_with(clone: ScratchClone, commit: str, tests: EarlierFiles) -> str:
+    """A commit that differs from `commit` only in those files."""
+    for path in tests:
+        if any(part.lower() in ("", ".", "..", ".git") for part in path.split("/")):
+            raise CannotCheck(f"the test {clip(path)} cannot be put back, since a checkout can have no such path")
+    # All go before any comes back, since a file may have become a folder, or a folder a file. Mode 0 removes a path.
+    removals = [f"0 {'0' * len(commit)}\t{path}\0" for path in tests]
+    earlier = [f"{_entry(clone, file)}\t{path}\0" for path, file in tests.items()]
+    clone.git("read-tree", commit)
+    clone.git("update-index", "-z", "--index-info", text="".join(removals + earlier))
+    tree = clone.git("write-tree").strip()
+    clone.git("read-tree", "--empty")
+
+    _, _, after_the_tree = clone.git("cat-file", "commit", commit).partition("\n")
+    amended = f"tree {tree}\n{after_the_tree}"
+    return clone.git("hash-object", "-t", "commit", "-w", "--literally", "--stdin", text=amended).strip()
+
+
+def _entry(clone: ScratchClone, file: str | bytes) -> str:
+    """The mode and the object of a file that is put back. Content that no commit has is stored in the clone."""
+    if isinstance(file, str):
+        return file
+    blob = clone.git("hash-object", "-w", "--no-filters", "--stdin", text=os.fsdecode(file)).strip()
+    return f"{PLAIN_MODE} {blob}"

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from delegation_audit.actions.history.route import entries_of, line_between
-from delegation_audit.actions.protect.history import landed_in
-from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.journal.records.changes import Changes
 from delegation_audit.journal.records.surface import surface_of
-from delegation_audit.store import signed_changes
-from delegation_audit.store.landings import chain
+from delegation_audit.protect.gather.history import landed_in
+from delegation_audit.protect.history.route import entries_of, line_between
+from delegation_audit.protect.judge import Judgement
+from delegation_audit.protect.landings import chain
+from delegation_audit.protect.records import signed_changes
 from delegation_audit.store.refs import RefView
 from delegation_audit.system.git.transfer import default_remote
 from delegation_audit.system.git.walks import new_commits
@@ -27,21 +27,21 @@ class EarlierWork(NamedTuple):
     by_others: Mapping[str, str]  # the same as `before`, for the files that anyone else has changed since
 
 
-class _Stretch(NamedTuple):
+class _PastUpdate(NamedTuple):
     """One update of the ref, as far as can be told."""
 
     changes: Changes
     by_tasks: set[str]  # the paths that the plans' tasks changed with no person's leave
 
 
-def earlier_work(judge: Judge, requirement: Requirement) -> list[EarlierWork]:
+def earlier_work(judgement: Judgement, requirement: Requirement) -> list[EarlierWork]:
     """For each landing of a due task's plan, oldest first. A file that another has changed since is left out."""
     grants = {(own.grant.plan.root, own.grant.plan.name): own.grant for own in requirement.due if own.grant.landed}
-    starts = {key: start for key, grant in grants.items() if (start := _start(judge, grant))}
+    starts = {key: start for key, grant in grants.items() if (start := _start(judgement, grant))}
     if not starts:
         return []
-    first = judge.repo.merge_base(*starts.values()) or next(iter(starts.values()))
-    stretches = list(_stretches(judge, first, [(grants[key], start) for key, start in starts.items()]))
+    first = judgement.repo.merge_base(*starts.values()) or next(iter(starts.values()))
+    stretches = list(_stretches(judgement, first, [(grants[key], start) for key, start in starts.items()]))
     works: list[EarlierWork] = []
     before: dict[str, str] = {}
     by_others: dict[str, str] = {}
@@ -53,25 +53,25 @@ def earlier_work(judge: Judge, requirement: Requirement) -> list[EarlierWork]:
     return works[::-1]
 
 
-def _start(judge: Judge, grant: Grant) -> str | None:
+def _start(judgement: Judgement, grant: Grant) -> str | None:
     """The base of the plan's first approval for the ref since one last let its tests change."""
     start = None
     approvals = sorted((file.approval for file in grant.plan.approvals if file.by), key=lambda one: one.signed_at)
-    for approval in approvals if judge.old and not grant.tests_may_change else ():
-        opening = approval.opening(judge.update.ref)
+    for approval in approvals if judgement.old and not grant.tests_may_change else ():
+        opening = approval.opening(judgement.update.ref)
         if opening and approval.tests_may_change:
             start = None
-        elif opening and not start and judge.repo.commit(opening.base):
-            start = opening.base if judge.repo.reaches([judge.old or ""], opening.base) else None
+        elif opening and not start and judgement.repo.commit(opening.base):
+            start = opening.base if judgement.repo.reaches([judgement.old or ""], opening.base) else None
     if start is None and grant.newest and not grant.tests_may_change:  # two were signed in one second
-        opening = grant.newest.approval.opening(judge.update.ref)
+        opening = grant.newest.approval.opening(judgement.update.ref)
         return opening.base if opening else None
     return start
 
 
-def _stretches(judge: Judge, first: str, plans: list[tuple[Grant, str]]) -> Iterator[_Stretch]:
+def _stretches(judgement: Judgement, first: str, plans: list[tuple[Grant, str]]) -> Iterator[_PastUpdate]:
     """The ref's updates since a commit. Where its landings are not all here, each submission is taken to end one."""
-    repo, ref, old = judge.repo, judge.update.ref, judge.old
+    repo, ref, old = judgement.repo, judgement.update.ref, judgement.old
     assert old is not None
     tips = {entry.new for entry in entries_of(repo, ref, chain.chain_tips(repo, default_remote(repo)).get(ref))}
     is_known = old in tips
@@ -93,11 +93,13 @@ def _stretches(judge: Judge, first: str, plans: list[tuple[Grant, str]]) -> Iter
                 for pattern in surface_of(grant.contract.tasks[task].surface, grant.plan.root).entries
             ]
         paths = set(
-            surface_of((*surfaces, *judge.policy.shared_paths)).among(sorted(update.changes)) if surfaces else ()
+            surface_of((*surfaces, *judgement.policy.shared_paths)).among(sorted(update.changes)) if surfaces else ()
         )
         if paths:
             changed = repo.changed_paths(commit.id for commit in commits)
             last = {path: commit for commit in commits for path in changed[commit.id]}
-            paths = {path for path in paths if path not in last or not judge.is_by_committer(last[path])}
-            paths -= signed_changes.paths_signed_in(RefView.of_clone(repo), update, judge.policy, judge.auditor.verify)
-        yield _Stretch(update.changes, paths)
+            paths = {path for path in paths if path not in last or not judgement.is_by_committer(last[path])}
+            paths -= signed_changes.paths_signed_in(
+                RefView.of_clone(repo), update, judgement.policy, judgement.auditor.verify
+            )
+        yield _PastUpdate(update.changes, paths)

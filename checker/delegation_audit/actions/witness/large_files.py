@@ -4,14 +4,16 @@ import os
 import re
 import shutil
 
-from delegation_audit.actions.witness.clone import Clone
-from delegation_audit.actions.witness.remotes import Remote
+from delegation_audit.actions.witness.clone import ScratchClone
+from delegation_audit.actions.witness.remotes import FetchSource
 from delegation_audit.errors import CannotCheck
 
 _LISTED_OBJECT = re.compile(r"^([0-9a-f]{64}) ", re.MULTILINE)
 
 
-def fill_large_files(clone: Clone, commit: str, base: str | None, local_git_dir: str | None, remote: Remote) -> None:
+def fill_large_files(
+    clone: ScratchClone, commit: str, base: str | None, local_git_dir: str | None, remote: FetchSource
+) -> None:
     """From the witness's own clone where it has them, and else from the remote."""
     if not clone.git("ls-files", "--", ":(attr:filter=lfs)"):
         return
@@ -34,7 +36,7 @@ def _copy_object(oid: str, source_git_dir: str | None, target_git_dir: str) -> b
     return True
 
 
-def _fetch(clone: Clone, commit: str, base: str | None, remote: Remote) -> None:
+def _fetch(clone: ScratchClone, commit: str, base: str | None, remote: FetchSource) -> None:
     """A .lfsconfig says where the server is. So this runs in an empty repository, which has the base's or none."""
     if remote.url is None:
         raise CannotCheck("could not make a checkout: files in Git LFS are missing. Run `git lfs fetch` in this clone")

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
-from delegation_audit.actions.protect.judge import Judge
 from delegation_audit.actions.witness.earlier_tasks import EarlierWork, earlier_work
 from delegation_audit.journal.records import limits
 from delegation_audit.journal.records.changes import ABSENT_MODE
-from delegation_audit.journal.records.checks import Check, EarlierFiles
 from delegation_audit.journal.records.files import FILE, Entry, read
 from delegation_audit.journal.records.policy import WitnessSettings
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.trust.earlier_tests.choice import (
     earlier_files,
@@ -19,6 +18,7 @@ from delegation_audit.trust.earlier_tests.choice import (
     with_scripts_as_now,
 )
 from delegation_audit.trust.earlier_tests.reach import Trees
+from delegation_audit.trust.formats.checks import Check, EarlierFiles
 from delegation_audit.trust.require import Requirement
 
 
@@ -43,21 +43,21 @@ def with_earlier(trees: Trees, entries: Mapping[str, str]) -> Trees:
 
 
 def checks_with_earlier_tests(
-    judge: Judge, requirement: Requirement, commands: Iterable[tuple[str, str]]
+    judgement: Judgement, requirement: Requirement, commands: Iterable[tuple[str, str]]
 ) -> tuple[list[Check], list[str]]:
     """Each check with the files of its further runs; and the paths that only a person's leave keeps out of those.
 
     `commands` has the root and the command of each check.
     """
     checks = [Check(root, command) for root, command in commands]
-    changes, settings = judge.update.changes, judge.policy.witness
+    changes, settings = judgement.update.changes, judgement.policy.witness
     if not checks or not changes:
         return checks, []
-    without_leave, unchanged = requirement.without_leave, trees_of(judge.repo, judge.update.new_tree)
+    without_leave, unchanged = requirement.without_leave, trees_of(judgement.repo, judgement.update.new_tree)
     with_leave = set(requirement.work) - without_leave
     trees = with_earlier(unchanged, {path: changes[path].old for path in without_leave})
     as_base = with_earlier(trees, {path: changes[path].old for path in with_leave})
-    earlier_tasks = earlier_work(judge, requirement)
+    earlier_tasks = earlier_work(judgement, requirement)
 
     before_tasks = [
         (work, with_earlier(trees, {path: entry for path, entry in work.before.items() if path not in with_leave}))

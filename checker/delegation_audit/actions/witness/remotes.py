@@ -14,7 +14,7 @@ _ANONYMOUS_VARIABLES = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DI
 _USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 
-class Remote(NamedTuple):
+class FetchSource(NamedTuple):
     url: str | None  # None where there is nothing that we may ask
     env: Mapping[str, str]
 
@@ -46,11 +46,11 @@ def credentials_env(repo: Repo) -> dict[str, str]:
     return env | {"GIT_CONFIG_COUNT": str(len(settings))}
 
 
-def anonymous(url: str) -> Remote:
+def anonymous(url: str) -> FetchSource:
     """For a URL that the change chose. SSH would offer the witness's keys, and a path would read its disk."""
     env = {name: value for name, value in os.environ.items() if _ANONYMOUS_VARIABLES.fullmatch(name)}
     env |= plain_env() | {"GIT_ALLOW_PROTOCOL": "http:https"}
-    return Remote(without_credentials(url) if url.startswith(("http://", "https://")) else None, env)
+    return FetchSource(without_credentials(url) if url.startswith(("http://", "https://")) else None, env)
 
 
 def without_credentials(text: str) -> str:

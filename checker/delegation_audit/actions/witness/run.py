@@ -14,21 +14,19 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from delegation_audit.actions.witness.checkout import check_out, virtualenvs_for
-from delegation_audit.actions.witness.clone import Clone
+from delegation_audit.actions.witness.clone import ScratchClone
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.checks import Check, EarlierFiles, Runs
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import NO_ISOLATION, SANDBOX, WitnessSettings
-from delegation_audit.journal.records.statement import FAILED, PASSED, RUNNER, TIMED_OUT, Run
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.leaks.search import LeakSearch
 from delegation_audit.system.sandbox.environment import passed_on
 from delegation_audit.system.sandbox.hints import hints_for
 from delegation_audit.system.sandbox.isolation import (
-    Command,
     Sandbox,
     SandboxFailed,
+    ShellCommand,
     Unconfined,
     committed_paths,
     private_paths,
@@ -36,13 +34,15 @@ from delegation_audit.system.sandbox.isolation import (
 from delegation_audit.system.sandbox.logs import Log, new_log_folder
 from delegation_audit.system.sandbox.processes import Exit, Launch, Processes
 from delegation_audit.system.sandbox.scratch import Scratch, scratch_folder
+from delegation_audit.trust.formats.checks import Check, EarlierFiles, Runs
+from delegation_audit.trust.formats.statement import FAILED, PASSED, RUNNER, TIMED_OUT, Run
 
 Say = Callable[[Sequence[str]], None]  # is given lines that belong together
 _SHOWN_BYTES, _SHOWN_LINES, _HINT_BYTES = 8192, 30, 1 << 16
 _NOT_FOUND = 127  # as the shell has it
 
 
-class Options(NamedTuple):
+class RunOptions(NamedTuple):
     setup: str | None = None
     runner: str | None = None
     timeout: float = 600
@@ -77,7 +77,7 @@ _BEFORE_TASKS_ON_BASE = _Round(_BEFORE_TASKS.label + ", on the base", "-before-t
 _BASE = _Round(" on the base", "-base")
 
 
-def run_checks(repo: Repo, job: Job, options: Options, say: Say) -> Report:
+def run_checks(repo: Repo, job: Job, options: RunOptions, say: Say) -> Report:
     """Runs a job. If that has nothing to run, the report has the isolation that would have been needed."""
     isolation = RUNNER if options.runner else job.settings.isolation
     if not job.checks and not (job.is_trial and (options.setup or job.settings.setup)):
@@ -89,15 +89,15 @@ def run_checks(repo: Repo, job: Job, options: Options, say: Say) -> Report:
         say(["checks run one at a time: with no sandbox, only one copy can be at the path where set-up ran"])
         options = options._replace(jobs=1)
     with scratch_folder() as scratch:
-        runs = _Witness(repo, job, options, isolation == SANDBOX, scratch, say).run()
+        runs = _CheckRunner(repo, job, options, isolation == SANDBOX, scratch, say).run()
     setup = options.setup
     if setup and setup != job.settings.setup:  # the statement is published, and the policy's set-up already is
         setup = "\n".join(LeakSearch(options.env).masked_excerpt(setup.split("\n")))
     return Report(runs, setup, isolation)
 
 
-class _Witness:
-    def __init__(self, repo: Repo, job: Job, options: Options, sandboxed: bool, scratch: Scratch, say: Say) -> None:
+class _CheckRunner:
+    def __init__(self, repo: Repo, job: Job, options: RunOptions, sandboxed: bool, scratch: Scratch, say: Say) -> None:
         self._repo = repo
         self._job = job
         self._options = options
@@ -196,7 +196,7 @@ class _Witness:
         """A workspace that is checked out and set up, and the run of its set-up if there is one."""
         template = self._scratch.new_path("workspace")
         os.makedirs(f"{template}/home")
-        clone = Clone(f"{template}/checkout", self._repo.hash_name, self._scratch, self._options.timeout)
+        clone = ScratchClone(f"{template}/checkout", self._repo.hash_name, self._scratch, self._options.timeout)
         check_out(self._repo, commit, self._job.base, clone, earlier_tests)
         if not self._options.setup:
             return template, None
@@ -276,7 +276,7 @@ class _Witness:
         temporary = self._scratch.new_path("tmp")
         os.mkdir(temporary)
         root = os.path.relpath(folder, checkout)
-        command = Command(check.command, workspace, root, temporary, network, self._virtualenvs.get(check.root))
+        command = ShellCommand(check.command, workspace, root, temporary, network, self._virtualenvs.get(check.root))
         try:
             ended = self._isolation.run(command, start)
         except SandboxFailed as error:

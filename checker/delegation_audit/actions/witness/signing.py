@@ -3,14 +3,15 @@
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import limits
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.statement import Envelope, Statement, parse_statement
-from delegation_audit.store import statements
+from delegation_audit.journal.records.roles import WITNESS
+from delegation_audit.protect.records import statements
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import RefView
 from delegation_audit.system import ssh
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named
+from delegation_audit.trust.formats.statement import Envelope, Statement, parse_statement
 
 WITNESS_KEY = "delegationAudit.witnessKey"
 
@@ -45,10 +46,10 @@ def signed_envelope(repo: Repo, unsigned: Envelope) -> Envelope:
     return unsigned._replace(signature=ssh.sign(unsigned, key, WITNESS_KEY))
 
 
-def statements_about(repo: Repo, revision: str, given: Policy | None) -> tuple[str, list[statements.Stored]]:
+def statements_about(repo: Repo, revision: str, given: Policy | None) -> tuple[str, list[statements.StoredStatement]]:
     """A commit's tree, and the statements for it."""
-    tree, signers = commit_named(repo, revision).tree, choice.of_repository(repo, given).witnesses
-    return tree, statements.for_tree(RefView.of_clone(repo), tree, signers or (), ssh.verify)
+    tree, signers = commit_named(repo, revision).tree, choice.of_repository(repo, given).keyring(WITNESS)
+    return tree, statements.for_tree(RefView.of_clone(repo), tree, signers, ssh.verify)
 
 
 def _is_about(repo: Repo, statement: Statement, commit: Commit) -> bool:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from delegation_audit.journal.model.audit import Probes
-from delegation_audit.journal.model.inspection import Inspection
+from delegation_audit.journal.model.audit import Inspection, Probes
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation, State
 from delegation_audit.journal.records import layout

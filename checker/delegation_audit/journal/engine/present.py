@@ -3,6 +3,7 @@
 from delegation_audit.journal.engine.cited_files import CitedFiles, check_cited_files
 from delegation_audit.journal.model.audit import Audit, Probes, Sealing
 from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.records.roles import SEALER
 from delegation_audit.journal.rules import approvals, conditions, evidence, launch, ownership, seals, snapshot
 
 
@@ -14,8 +15,8 @@ def audit(replay: Replay, probes: Probes, only: CitedFiles | None = None) -> Aud
     findings = [*replay.state.findings.values(), *inspection.findings]
     if not replay.stopped:
         findings += [*ownership.check_open(replay), *launch.disabled_addons(replay), *snapshot.check_snapshot(replay)]
-        if signers := replay.policy.signers:
-            sealed = seals.sealing(replay, signers)
+        if replay.policy.signers:
+            sealed = seals.sealing(replay, replay.policy.keyring(SEALER))
             findings += seals.check_seal(replay, sealed)
         if replay.policy.approvers is not None:
             findings += approvals.check_approvals(replay)

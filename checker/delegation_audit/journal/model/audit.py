@@ -1,9 +1,9 @@
 """The result of auditing one version of a plan, with no baseline."""
 
 from collections.abc import Callable, Collection, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from delegation_audit.journal.model.finding import Finding
+from delegation_audit.journal.model.finding import At, Finding, Rule, finding
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records.files import Found, Place
 
@@ -40,3 +40,16 @@ class Audit(NamedTuple):
     @property
     def place(self) -> Place:
         return self.replay.place
+
+
+class Inspection:
+    def __init__(self, replay: Replay, probes: Probes) -> None:
+        self.replay = replay
+        self.place = replay.place
+        self.probes = probes
+        self.findings: list[Finding] = []
+        self.digests = 0
+        self.verified: set[str] = set()
+
+    def report(self, rule: Rule, at: At, message: str, **options: Any) -> None:
+        self.findings.append(finding(rule, self.place.name, at, message, **options))

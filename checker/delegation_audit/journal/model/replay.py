@@ -14,6 +14,7 @@ from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.roles import APPROVER
 from delegation_audit.journal.records.surface import PatternIndex, Surface, surface_of
 
 
@@ -106,7 +107,7 @@ class Replay:
         Where the chain is broken, an id says nothing of a revision's content, so no signature counts.
         """
         final = [] if self.chain.fault else self.chain.final
-        return read_signatures(self.place, final, self.policy.approvers or (), self.verify)
+        return read_signatures(self.place, final, self.policy.keyring(APPROVER), self.verify)
 
     def live_contract(self) -> Contract | None:
         """The highest revision that has an approval: one dropped into the folder by hand widens nothing."""

@@ -9,6 +9,7 @@ from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import FILE, FOLDER, KIND_CODES, Entry, Place, read
+from delegation_audit.journal.records.roles import Keyring
 
 # What can be wrong with a signature. Each completes a sentence about the signed document.
 BAD_SIGNATURE = "has a signature that does not verify"
@@ -40,8 +41,8 @@ class Verified(NamedTuple):
     sound: bool  # the signature is right for the message, whoever made it
 
 
-# Given a message, its signature, the time of signing, the allowed signers and the namespace.
-Verify = Callable[[bytes, str, str, tuple[str, ...], str], Verified]
+# Given a message, its signature, the time of signing, the keyring and the namespace.
+Verify = Callable[[bytes, str, str, Keyring, str], Verified]
 
 
 def cannot_verify(*_: object) -> Verified:
@@ -64,24 +65,20 @@ class SignedDocument(Protocol):
 
 
 def verify_document(
-    document: SignedDocument, signers: tuple[str, ...], verify: Verify, still_at: str | None = None
+    document: SignedDocument, keyring: Keyring, verify: Verify, still_at: str | None = None
 ) -> Verified:
-    """Who of the signers signed a document, at the time that it states.
+    """Who of a keyring signed a document, at the time that it states.
 
     That time is the signer's own word, so a key that has expired could date its signature back. With `still_at`, the
     key has to be valid then as well.
     """
     message, signature, namespace = document.message(), document.signature, document.namespace
-    verified = verify(message, signature, document.signed_at, signers, namespace)
-    if verified.problem or still_at is None or not may_expire(signers):
+    verified = verify(message, signature, document.signed_at, keyring, namespace)
+    if verified.problem or still_at is None or not keyring.may_expire:
         return verified
-    if verify(message, signature, still_at, signers, namespace).problem:
+    if verify(message, signature, still_at, keyring, namespace).problem:
         return Verified(None, EXPIRED_KEY, True)
     return verified
-
-
-def may_expire(signers: tuple[str, ...]) -> bool:
-    return any(option in line.lower() for line in signers for option in ("valid-before", "cert-authority"))
 
 
 class Signed(NamedTuple):
@@ -142,10 +139,10 @@ def approval_files(place: Place) -> dict[str, Entry]:
     return {name: entry for name, entry in sorted(place.listing(layout.APPROVALS).items()) if name[0] != "."}
 
 
-def read_signatures(place: Place, final: list[Contract], signers: tuple[str, ...], verify: Verify) -> Signatures:
+def read_signatures(place: Place, final: list[Contract], keyring: Keyring, verify: Verify) -> Signatures:
     """Reads and verifies each file under approvals/. `final` has the plan's revisions."""
     signatures, revisions = Signatures([], {}, [], []), {contract.id: contract for contract in final}
-    for file in _read_folder(place, revisions, signers, verify):
+    for file in _read_folder(place, revisions, keyring, verify):
         if isinstance(file, Rejected):
             signatures.rejected.append(file)
             continue
@@ -164,7 +161,7 @@ def read_signatures(place: Place, final: list[Contract], signers: tuple[str, ...
 
 
 def _read_folder(
-    place: Place, revisions: dict[str, Contract], signers: tuple[str, ...], verify: Verify
+    place: Place, revisions: dict[str, Contract], keyring: Keyring, verify: Verify
 ) -> Iterator[Signed | Rejected]:
     files, folder = approval_files(place), place.listing().get(layout.APPROVALS)
     if folder and folder.kind != FOLDER:
@@ -173,11 +170,11 @@ def _read_folder(
         yield Rejected("", f"holds more than {approval.MOST:,} files, so none of them counts", "too many")
         return
     for name, entry in files.items():
-        yield _read_file(place, name, entry, revisions, signers, verify)
+        yield _read_file(place, name, entry, revisions, keyring, verify)
 
 
 def _read_file(
-    place: Place, name: str, entry: Entry, revisions: dict[str, Contract], signers: tuple[str, ...], verify: Verify
+    place: Place, name: str, entry: Entry, revisions: dict[str, Contract], keyring: Keyring, verify: Verify
 ) -> Signed | Rejected:
     if entry.kind != FILE:
         return Rejected(name, f"is a {entry.kind}, not a file", KIND_CODES[entry.kind])
@@ -195,7 +192,7 @@ def _read_file(
     if stated.contract_id not in revisions:
         problem = f"was made for the contract {stated.contract_id[:12]}, which this plan does not have"
         return Rejected(name, problem, mark, approval=stated)
-    verified = verify_document(stated, signers, verify)
+    verified = verify_document(stated, keyring, verify)
     if verified.problem is None:
         return Signed(stated, revisions[stated.contract_id], verified.principal or "")
     problem = verified.problem if verified.sound else BAD_SIGNATURE

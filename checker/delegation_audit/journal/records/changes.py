@@ -1,14 +1,10 @@
 """What a change does to each path, and a person's signature on one."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from delegation_audit.journal.records import documents, schemas
 from delegation_audit.journal.records.documents import Json
 
-VERSION = 1
-NAMESPACE = "delegation-audit-change"
 PLAIN_MODE, LINK_MODE, ABSENT_MODE = "100644", "120000", "000000"
 
 
@@ -58,39 +54,3 @@ class BoundChange(NamedTuple):
     def from_json(document: Json) -> "BoundChange":
         paths = {path: PathChange(sides["old"], sides["new"]) for path, sides in document["paths"].items()}
         return BoundChange(document["ref"], document["base"], paths)
-
-
-class SignedChange(NamedTuple):
-    """What `approve --change` stores."""
-
-    change: BoundChange
-    signed_at: str  # as ssh-keygen takes a time
-    signature: str = ""
-
-    def _signed(self) -> Json:
-        return {"version": VERSION, "change": self.change.to_json(), "signed_at": self.signed_at}
-
-    @property
-    def namespace(self) -> str:
-        return NAMESPACE
-
-    def message(self) -> bytes:
-        """The bytes that are signed."""
-        return documents.canonical(self._signed())
-
-    def to_bytes(self) -> bytes:
-        return documents.pretty(self._signed() | {"signature": self.signature})
-
-    @property
-    def name(self) -> str:
-        """It starts with the time, so that one that has expired need not be opened."""
-        return f"{self.signed_at}-{hashlib.sha256(self.to_bytes()).hexdigest()[:16]}"
-
-
-def parse_signed_change(data: bytes) -> SignedChange:
-    """Raises ValueError."""
-    document = documents.parse(data)
-    if problem := schemas.problem("change", document):
-        raise ValueError(problem)
-    documents.seconds_of(document["signed_at"])
-    return SignedChange(BoundChange.from_json(document["change"]), document["signed_at"], document["signature"])

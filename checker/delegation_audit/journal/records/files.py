@@ -181,22 +181,33 @@ class Place:
     def follow(self, path: str) -> Found | None:
         """The entry at a path, through links that stay inside the root. Any other link is returned as it is."""
         folder, _, name = path.rpartition("/")
-        entry, link, asked = self.files.listing(folder).get(name), None, path
+        entry, link = self.files.listing(folder).get(name), None
         if entry and entry.kind == FILE:
             return Found(path, entry)
+        for _, at, entry in self._steps(path):
+            if entry is None:
+                break
+            if entry.kind != LINK:
+                return Found(at, entry, path if link else None)
+            link = link or Found(at, entry)
+        return link
+
+    def way_to(self, path: str) -> set[str]:
+        """The paths on which `follow` depends: the one that is given, each link on the way, and each link's target."""
+        return {step for asked, at, _ in self._steps(path) for step in (asked, at)}
+
+    def _steps(self, path: str) -> Iterator[tuple[str, str, Entry | None]]:
+        """The path and then each link's target, each with its first obstacle."""
         for _ in range(_MOST_LINKS):
             at, entry = self._first_obstacle(path)
-            if entry is None:
-                return link
-            if entry.kind != LINK:
-                return Found(at, entry, asked if link else None)
-            link = link or Found(at, entry)
+            yield path, at, entry
+            if entry is None or entry.kind != LINK:
+                return
             target = next(self.files.chunks(entry), b"").decode(errors="surrogateescape") + path[len(at) :]
             inside = self._from_top(posixpath.normpath(target)) if target.startswith("/") else join(at, "..", target)
             if not inside or inside.startswith("../") or not is_inside(inside, self.root):
-                break
+                return
             path = inside
-        return link
 
     def _first_obstacle(self, path: str) -> tuple[str, Entry | None]:
         """The entry at a path, or the link or submodule that stands in for a folder above it."""

@@ -9,12 +9,17 @@ from typing import Any, NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import layout, pattern_limits, schemas
-from delegation_audit.journal.records.conditions import Conditions, is_pgp_fingerprint, read_revoked, without_conditions
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.globs import Globs
 from delegation_audit.journal.records.pgp_keys import PgpKey, read_pgp_keys
-from delegation_audit.journal.records.roles import APPROVER, COMMITTER, PEOPLE, ROLES, SEALER, WITNESS, Role
-from delegation_audit.journal.records.signers import Signer, may_be_hardware, read_signer
+from delegation_audit.journal.records.roles import APPROVER, COMMITTER, PEOPLE, ROLES, SEALER, WITNESS, Keyring, Role
+from delegation_audit.journal.records.signers import (
+    Signer,
+    is_pgp_fingerprint,
+    may_be_hardware,
+    read_revoked,
+    read_signer,
+)
 from delegation_audit.journal.records.toml import load_toml
 
 POLICY_FILE = ".delegation-audit.toml"
@@ -75,9 +80,10 @@ class Protect(NamedTuple):
             return False
         return not self.require_touch or may_be_hardware(person)
 
-    def conditions_for(self, role: Role) -> Conditions:
-        revoked = [key for key in self.revoked_keys if not is_pgp_fingerprint(key)]
-        return Conditions(tuple(revoked), self.require_touch and role in PEOPLE)
+    def keyring(self, role: Role, lines: tuple[str, ...]) -> Keyring:
+        """Some signer lines of a role, with the revocations and the touch that this table asks for."""
+        revoked = tuple(key for key in self.revoked_keys if not is_pgp_fingerprint(key))
+        return Keyring(lines, revoked, self.require_touch and role in PEOPLE)
 
     def covers(self, ref: str) -> bool:
         """Whether a ref is protected. As in a refspec, `*` spans slashes. Our own refs have rules of their own."""
@@ -96,7 +102,7 @@ class WitnessSettings(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """Each role's signer lines end with its conditions, and are for verifying. `lines_of` gives them as listed."""
+    """What a policy file says. A role's signer lines are as listed: verify under `keyring`, which adds the rest."""
 
     plans: tuple[str, ...] = layout.PLANS
     enforce: bool = True
@@ -151,14 +157,12 @@ class Policy(NamedTuple):
     def lines_of(self, role: Role) -> tuple[str, ...]:
         committers = self.protect.committers if self.protect else None
         lines = {SEALER: self.signers, APPROVER: self.approvers, WITNESS: self.witnesses, COMMITTER: committers}
-        return without_conditions(lines[role] or ())
+        return lines[role] or ()
 
     def with_lines(self, role: Role, lines: tuple[str, ...]) -> "Policy":
         """With other signers in a role. Seals that were required stay so with none, by a line that lists nobody."""
         if role == SEALER and self.signers and not lines:
             lines = (NOBODY,)
-        if self.protect:
-            lines = self.protect.conditions_for(role).added_to(lines)
         if role == SEALER:
             return self._replace(signers=lines)
         if role == APPROVER:
@@ -167,13 +171,9 @@ class Policy(NamedTuple):
             return self._replace(witnesses=lines)
         return self._replace(protect=self.protect._replace(committers=lines)) if self.protect else self
 
-    def with_protect(self, protect: Protect) -> "Policy":
-        """With another [protect], whose conditions then hold for every role."""
-        policy = self._replace(protect=protect)
-        for role in ROLES:
-            if lines := policy.lines_of(role):
-                policy = policy.with_lines(role, lines)
-        return policy
+    def keyring(self, role: Role) -> Keyring:
+        """Whose signatures count in a role."""
+        return (self.protect or Protect(())).keyring(role, self.lines_of(role))
 
 
 _globs = cache(Globs)
@@ -311,7 +311,7 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
         unusable_signers=(*unusable_signers, *unusable_blocks),
     )
     _check_roles(policy)
-    return policy.with_protect(policy.protect) if policy.protect else policy
+    return policy
 
 
 def _pgp_keys(entries: Iterable[str]) -> tuple[tuple[PgpKey, ...], list[str]]:

@@ -1,4 +1,4 @@
-"""The four roles in which a policy lists keys."""
+"""The four roles in which a policy lists keys, and the keyring of one."""
 
 from typing import NamedTuple
 
@@ -28,3 +28,16 @@ WITNESS = Role("witness", "witness", "allowed_signers", "delegation-audit-witnes
 COMMITTER = Role("committer", "protect", "committers", "git")
 ROLES = (COMMITTER, APPROVER, WITNESS, SEALER)
 PEOPLE = (COMMITTER, APPROVER)
+
+
+class Keyring(NamedTuple):
+    """Whose SSH signatures count in one role. A verdict on a signature needs no more, so caches key on this."""
+
+    lines: tuple[str, ...] = ()  # as in an allowed_signers file
+    revoked: tuple[str, ...] = ()  # keys, in base64 with no padding
+    needs_touch: bool = False  # only a hardware key counts, and only if it was touched
+
+    @property
+    def may_expire(self) -> bool:
+        """Whether some key may be valid at one time and not at another."""
+        return any(option in line.lower() for line in self.lines for option in ("valid-before", "cert-authority"))

@@ -36,6 +36,7 @@ _ADDRESSED = re.compile(r"\w[^<>]*+<([^\s<>]++)>")
 _LIKE_AN_OPTION = re.compile(r'[a-z]++[-_][a-z_-]++\Z|[^="@]*+[="@]')
 _TIME = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:[T ]?(\d\d):?(\d\d)(?::?(\d\d))?)?(?:Z|UTC)?", re.ASCII | re.IGNORECASE)
 _MOST_WORDS = 64  # before the key
+_FINGERPRINT = "[0-9A-F]{40}|[0-9A-F]{64}"
 
 
 class Signer(NamedTuple):
@@ -215,3 +216,23 @@ def _matches(pattern: str, namespace: str) -> bool:
     if "*" not in pattern and "?" not in pattern:
         return pattern == namespace
     return "[" not in pattern and len(pattern) <= 2 * len(namespace) + 1 and fnmatchcase(namespace, pattern)
+
+
+def is_pgp_fingerprint(key: str) -> bool:
+    return re.fullmatch(_FINGERPRINT, key) is not None
+
+
+def read_revoked(entry: str) -> str:
+    """An entry of `revoked_keys`, as an OpenPGP fingerprint or an SSH key's base64. A certificate revokes its key.
+
+    Raises ValueError, with words that complete "the line ...".
+    """
+    digits = "".join(entry.split()).upper().removeprefix("0X")
+    if is_pgp_fingerprint(digits):
+        return digits
+    if "BEGIN PGP" in entry or re.fullmatch("[0-9A-F]+", digits):
+        raise ValueError("is no whole OpenPGP fingerprint: paste the one that `gpg --fingerprint` shows")
+    signer = read_signer(entry)
+    if signer.problem or signer.key is None:
+        raise ValueError(signer.problem or "is a comment, and revokes nothing")
+    return plain_key(signer.key)

@@ -3,9 +3,8 @@
 import shlex
 from functools import lru_cache
 
-from delegation_audit.journal.model.audit import Secret
+from delegation_audit.journal.model.audit import Inspection, Secret
 from delegation_audit.journal.model.finding import WARNING, Finding, Rule, at_file, finding
-from delegation_audit.journal.model.inspection import Inspection
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import layout, limits
 from delegation_audit.journal.records.digests import lfs_digest

@@ -18,9 +18,9 @@ from delegation_audit.journal.rules import (
     routing,
     seals,
     snapshot,
-    tags,
     transitions,
 )
+from delegation_audit.journal.rules.protection import REF_SHADOWS, TAG_UNACCOUNTED
 
 _LISTED = {
     "Records": (
@@ -100,8 +100,8 @@ _LISTED = {
         protection.WITNESS_INVALID,
         protection.EARLIER_TESTS_FAIL,
         protection.WITNESS_FLAKY,
-        tags.TAG_UNACCOUNTED,
-        tags.REF_SHADOWS,
+        TAG_UNACCOUNTED,
+        REF_SHADOWS,
     ),
     "Landings": (protection.LANDING_MISSING, protection.LANDING_INVALID, protection.LANDING_CLAIMED),
 }

@@ -35,7 +35,7 @@ def load_chain(place: Place) -> tuple[Chain | None, list[Finding]]:
 
     The chain is None for a plan that is older than journals, or a folder with no records.
     """
-    loader = _Loader(place)
+    loader = _ChainLoader(place)
     return loader.load(), loader.findings
 
 
@@ -60,7 +60,7 @@ def revision_documents(replay: Replay) -> list[Json]:
     return revisions
 
 
-class _Loader:
+class _ChainLoader:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.listing = place.listing()

@@ -2,8 +2,8 @@
 
 from itertools import chain
 
+from delegation_audit.journal.model.audit import Inspection
 from delegation_audit.journal.model.finding import ERROR, WARNING, At, Rule, encode
-from delegation_audit.journal.model.inspection import Inspection
 from delegation_audit.journal.model.state import Delegation, End
 from delegation_audit.journal.records import layout, limits
 from delegation_audit.journal.records.digests import ATTRIBUTES_LINE, digest_of, has_digest, sha256, with_crlf, with_lf

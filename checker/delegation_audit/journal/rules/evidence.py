@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from delegation_audit.journal.model.audit import Inspection
 from delegation_audit.journal.model.finding import WARNING, At, FaultKey, Finding, Rule, encode, finding
-from delegation_audit.journal.model.inspection import Inspection
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Cited
 from delegation_audit.journal.records import layout

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from delegation_audit.journal.model.audit import Inspection
 from delegation_audit.journal.model.finding import FaultKey, Rule, at_file, former_content
-from delegation_audit.journal.model.inspection import Inspection
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import documents, layout

@@ -7,6 +7,7 @@ from delegation_audit.journal.model.signatures import PROBLEM_CODES, verify_docu
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import FILE, KIND_CODES, Place, read
+from delegation_audit.journal.records.roles import Keyring
 from delegation_audit.journal.records.seal import Seal, events_digest, parse_seal
 
 _UNREADABLE = "seal-unreadable"
@@ -45,16 +46,16 @@ def read_seal(place: Place, name: str) -> Seal | None:
     return parse_seal(read(place.files, entry)) if entry else None
 
 
-def sealing(replay: Replay, signers: tuple[str, ...]) -> Sealing:
+def sealing(replay: Replay, keyring: Keyring) -> Sealing:
     """Verifies a plan's seal.
 
     A pending seal that verifies counts: the writer stopped after the event, before it renamed the seal.
     """
-    final, pending = (_verify(replay, name, signers) for name in (layout.SEAL, layout.PENDING_SEAL))
+    final, pending = (_verify(replay, name, keyring) for name in (layout.SEAL, layout.PENDING_SEAL))
     return pending if pending.events > final.events and not final.problem else final
 
 
-def _verify(replay: Replay, name: str, signers: tuple[str, ...]) -> Sealing:
+def _verify(replay: Replay, name: str, keyring: Keyring) -> Sealing:
     try:
         seal = read_seal(replay.place, name)
     except ValueError as error:
@@ -69,7 +70,7 @@ def _verify(replay: Replay, name: str, signers: tuple[str, ...]) -> Sealing:
     if seal.sha256 != events_digest(replay.place, seal.events):
         mismatch = f"does not match the events up to seq {seal.seq}"
         return Sealing(problem=mismatch, code="seal-digest", values=(seal.seq,))
-    if problem := verify_document(seal, signers, replay.verify).problem:
+    if problem := verify_document(seal, keyring, replay.verify).problem:
         return Sealing(problem=problem, code=f"seal-{PROBLEM_CODES[problem]}")
     return Sealing(seal.events, name)
 

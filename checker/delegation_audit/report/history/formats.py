@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
-from delegation_audit.actions.history.tally import Landed, keys_of
-from delegation_audit.actions.history.verify import Verification
 from delegation_audit.journal.model.finding import ERROR, Finding
+from delegation_audit.protect.history.tally import VerifiedUpdate, keys_of
+from delegation_audit.protect.history.verify import Verification
 from delegation_audit.report import text
 from delegation_audit.report.history import words
 from delegation_audit.report.machine import dumps, finding_json, plain
@@ -19,7 +19,7 @@ from delegation_audit.system.cleanup import AT_EXIT
 MOST_FINDINGS = 100  # in any format but JSON
 
 
-def spooled(updates: Iterable[Landed], line_of: Callable[[Landed], str]) -> Iterator[str]:
+def spooled(updates: Iterable[VerifiedUpdate], line_of: Callable[[VerifiedUpdate], str]) -> Iterator[str]:
     """Does all the work before it returns."""
     file: IO[str] = AT_EXIT.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))  # noqa: SIM115
     file.writelines(line_of(landed) + "\n" for landed in updates)
@@ -34,7 +34,7 @@ def shown_findings(verification: Verification) -> tuple[list[Finding], str | Non
     return every[:MOST_FINDINGS], rest if len(every) > MOST_FINDINGS else None
 
 
-def as_text(verification: Verification, updates: Iterable[Landed], paint: text.Paint) -> Iterator[str]:
+def as_text(verification: Verification, updates: Iterable[VerifiedUpdate], paint: text.Paint) -> Iterator[str]:
     rows = spooled(updates, _text_row)
     yield words.start(verification, text.inert)
     yield from rows
@@ -50,13 +50,13 @@ def as_text(verification: Verification, updates: Iterable[Landed], paint: text.P
     yield words.result(verification)
 
 
-def _text_row(landed: Landed) -> str:
+def _text_row(landed: VerifiedUpdate) -> str:
     first, *others = words.rests_on(landed, text.inert) or ["see below"]
     head = f"  {words.short(landed.new):12}  {landed.time[:10]}  {landed.verdict:8}  "
     return "\n".join([head + first, *(" " * len(head) + line for line in others)])
 
 
-def as_json(verification: Verification, updates: Iterable[Landed], strict: bool) -> Iterator[str]:
+def as_json(verification: Verification, updates: Iterable[VerifiedUpdate], strict: bool) -> Iterator[str]:
     """One object, with an update to a line."""
     rows = spooled(updates, lambda landed: dumps(plain(landed), indent=None))
     start, tally = verification.start, verification.tally
@@ -83,7 +83,7 @@ def as_json(verification: Verification, updates: Iterable[Landed], strict: bool)
     yield "  ]\n}"
 
 
-def as_markdown(verification: Verification, updates: Iterable[Landed]) -> Iterator[str]:
+def as_markdown(verification: Verification, updates: Iterable[VerifiedUpdate]) -> Iterator[str]:
     rows = spooled(updates, _markdown_row)
     yield from (f"## delegation-audit: {words.result(verification)}", "", f"{words.start(verification, code)}.", "")
     findings, rest = shown_findings(verification)
@@ -105,7 +105,7 @@ def as_markdown(verification: Verification, updates: Iterable[Landed]) -> Iterat
     yield words.LIMITS
 
 
-def _markdown_row(landed: Landed) -> str:
+def _markdown_row(landed: VerifiedUpdate) -> str:
     time = landed.time if landed.is_time_signed else f"*{landed.time}*"
     rests_on = "<br>".join(words.rests_on(landed, code))
     return f"| {words.short(landed.new)} {code(landed.subject, 60)} | {time} | {landed.verdict} | {rests_on} |"

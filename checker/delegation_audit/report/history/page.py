@@ -4,9 +4,9 @@ import html
 import pkgutil
 from collections.abc import Iterable, Iterator
 
-from delegation_audit.actions.history.tally import Landed
-from delegation_audit.actions.history.verify import Verification
 from delegation_audit.journal.records.documents import clip
+from delegation_audit.protect.history.tally import VerifiedUpdate
+from delegation_audit.protect.history.verify import Verification
 from delegation_audit.report import text
 from delegation_audit.report.history import words
 from delegation_audit.report.history.formats import shown_findings, spooled
@@ -22,7 +22,7 @@ def _code(value: str) -> str:
     return f"<code>{_safe(value)}</code>"
 
 
-def render(verification: Verification, updates: Iterable[Landed]) -> Iterator[str]:
+def render(verification: Verification, updates: Iterable[VerifiedUpdate]) -> Iterator[str]:
     rows = spooled(updates, _row)
     style = "".join((pkgutil.get_data(*file) or b"").decode() for file in _STYLES)
     title = f"History of {_safe(verification.ref.removeprefix('refs/heads/'))}"
@@ -57,7 +57,7 @@ def _findings(verification: Verification) -> Iterator[str]:
     yield f'<p class="quiet">{_safe(rest)}</p></section>' if rest else "</section>"
 
 
-def _row(landed: Landed) -> str:
+def _row(landed: VerifiedUpdate) -> str:
     when = landed.time.replace("T", " ")[:16]
     lines = [f"<li>{line}</li>" for line in words.rests_on(landed, _code)]
     lines += [f'<li class="keys">{words.key_change(change, _code)}</li>' for change in landed.keys]

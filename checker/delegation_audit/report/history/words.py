@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from delegation_audit.actions.history import spans
-from delegation_audit.actions.history.tally import CLAIMED, FAILED, VERIFIED, Key, KeyChange, Landed, keys_of
-from delegation_audit.actions.history.verify import Verification
 from delegation_audit.journal.records.documents import count
+from delegation_audit.protect.history import spans
+from delegation_audit.protect.history.tally import CLAIMED, FAILED, VERIFIED, Key, KeyChange, VerifiedUpdate, keys_of
+from delegation_audit.protect.history.verify import Verification
 from delegation_audit.trust.basis import TaskBasis
 
 Quote = Callable[[str], str]
@@ -93,7 +93,7 @@ def sections(verification: Verification, quote: Quote) -> dict[str, list[str]]:
     }
 
 
-def rests_on(landed: Landed, quote: Quote) -> list[str]:
+def rests_on(landed: VerifiedUpdate, quote: Quote) -> list[str]:
     basis = landed.basis
     lines = [task_line(task, quote) for task in basis.tasks]
     lines += [f"commits signed by {quote(name)}" for name in basis.committers]

@@ -46,15 +46,15 @@ class Wishes(NamedTuple):
     checks: Sequence[str] | None = None
 
 
-class Write(NamedTuple):
+class PlannedWrite(NamedTuple):
     target: str
     what: Sequence[str]
     do: Callable[[], Iterable[str]]  # yields the lines to print
     question: str | None = None  # if a person may turn down this alone
 
 
-class Proposal(NamedTuple):
-    writes: list[Write]
+class InitProposal(NamedTuple):
+    writes: list[PlannedWrite]
     policy: Policy  # as it will be
     lead: Lead | None
     agents: Sequence[str]
@@ -64,7 +64,7 @@ class Proposal(NamedTuple):
     notes: list[str]
 
 
-def propose(repo: Repo, survey: Survey, wishes: Wishes) -> Proposal:
+def propose(repo: Repo, survey: Survey, wishes: Wishes) -> InitProposal:
     lead, host = _lead(repo, survey, wishes), wishes.ci or survey.host
     names = list(dict.fromkeys(wishes.agents or survey.agents))
     policy, policy_write = _policy(repo, survey, lead, wishes)
@@ -75,7 +75,7 @@ def propose(repo: Repo, survey: Survey, wishes: Wishes) -> Proposal:
         has_witness, protects = policy.witnesses is not None, policy.protect is not None
         ci = hosts.ci_files(repo, host, survey.default_branch, survey.email, has_witness, protects)
         for path, text in ci.files.items():
-            writes.append(Write(path, [f"for {_HOSTS[host]}"], partial(text_files.create, repo, path, text)))
+            writes.append(PlannedWrite(path, [f"for {_HOSTS[host]}"], partial(text_files.create, repo, path, text)))
         host_steps = ci.steps
     writes.append(_agents_md(repo, policy, host))
     writes.append(_ignore_for_prettier(repo, survey, own_files(names, host)))
@@ -87,7 +87,7 @@ def propose(repo: Repo, survey: Survey, wishes: Wishes) -> Proposal:
             kept.append(write)
         else:
             notes.append(f"{write.target} leads out of the repository's files, and is left as it is")
-    return Proposal(kept, policy, lead, names, host, manual, host_steps, notes)
+    return InitProposal(kept, policy, lead, names, host, manual, host_steps, notes)
 
 
 def own_files(agent_names: Sequence[str], host: str | None) -> list[str]:
@@ -115,7 +115,7 @@ def _lead(repo: Repo, survey: Survey, wishes: Wishes) -> Lead | None:
     return lead
 
 
-def _policy(repo: Repo, survey: Survey, lead: Lead | None, wishes: Wishes) -> tuple[Policy, Write | None]:
+def _policy(repo: Repo, survey: Survey, lead: Lead | None, wishes: Wishes) -> tuple[Policy, PlannedWrite | None]:
     for option, commands in (("--setup", [wishes.setup or ""]), ("--check", wishes.checks or ())):
         if not all(command.isprintable() for command in commands):
             raise CannotCheck(f"{option} takes one line of text")
@@ -132,7 +132,7 @@ def _policy(repo: Repo, survey: Survey, lead: Lead | None, wishes: Wishes) -> tu
     before = editing.read(path)
     after = editing.edited(before, change, _ORIGIN)
     policy = policies.from_bytes(after, _ORIGIN)
-    return policy, Write(POLICY_FILE, list(gains) or ["the default rules"], write) if after != before else None
+    return policy, PlannedWrite(POLICY_FILE, list(gains) or ["the default rules"], write) if after != before else None
 
 
 def _not_found(repo: Repo, policy: Policy, survey: Survey, wishes: Wishes) -> Iterator[str]:
@@ -175,7 +175,7 @@ def _not_taken(policy: Policy, lead: Lead | None, wishes: Wishes) -> Iterator[st
             yield f"a key of {lead.name} counts for nothing as {listing.role}: it {listing.problem}"
 
 
-def _hooks(repo: Repo) -> tuple[ManualSetup | None, Write | None]:
+def _hooks(repo: Repo) -> tuple[ManualSetup | None, PlannedWrite | None]:
     needed = [hook for hook in CLIENT_HOOKS if not active.is_set_in_config(repo, hook)]
     manual = manual_setup.needed_for(repo, needed) if needed else None
     if manual and manual.steps:
@@ -183,17 +183,17 @@ def _hooks(repo: Repo) -> tuple[ManualSetup | None, Write | None]:
     if (manual and manual.is_in_use) or all(active.is_active(repo, hook) for hook in needed):
         return None, None
     what = ["check each commit and push. A hook that is already there is kept, and runs first"]
-    return None, Write("git's hooks", what, partial(install.install, repo, server=False, policy=None))
+    return None, PlannedWrite("git's hooks", what, partial(install.install, repo, server=False, policy=None))
 
 
-def _guard(repo: Repo, name: str) -> Write | None:
+def _guard(repo: Repo, name: str) -> PlannedWrite | None:
     agent = agent_named(name)
     if agents.is_in_project(repo, name):
         return None
-    return Write(agent.settings, [f"the guard, for {agent.title}"], partial(agents.add_to_project, repo, name))
+    return PlannedWrite(agent.settings, [f"the guard, for {agent.title}"], partial(agents.add_to_project, repo, name))
 
 
-def _ignore_plans(repo: Repo, policy: Policy) -> Write | None:
+def _ignore_plans(repo: Repo, policy: Policy) -> PlannedWrite | None:
     """Unless the team has said, one way or the other, whether git is to track them."""
     if (
         ".dwp" in text_files.text_in(repo, IGNORE_FILE)
@@ -202,25 +202,25 @@ def _ignore_plans(repo: Repo, policy: Policy) -> Write | None:
     ):
         return None
     what = ["git ignores plans, and `publish` shares them"]
-    return Write(IGNORE_FILE, what, partial(text_files.append, repo, IGNORE_FILE, _IGNORE_PLANS))
+    return PlannedWrite(IGNORE_FILE, what, partial(text_files.append, repo, IGNORE_FILE, _IGNORE_PLANS))
 
 
-def _ignore_for_prettier(repo: Repo, survey: Survey, paths: list[str]) -> Write | None:
+def _ignore_for_prettier(repo: Repo, survey: Survey, paths: list[str]) -> PlannedWrite | None:
     lines = prettier.lines_to_add(text_files.text_in(repo, prettier.IGNORE_FILE), paths)
     if not survey.uses_prettier or not lines:
         return None
     what = ["Prettier leaves plans, submissions and these files as they are"]
-    return Write(prettier.IGNORE_FILE, what, partial(text_files.append, repo, prettier.IGNORE_FILE, lines))
+    return PlannedWrite(prettier.IGNORE_FILE, what, partial(text_files.append, repo, prettier.IGNORE_FILE, lines))
 
 
-def _agents_md(repo: Repo, policy: Policy, host: str | None) -> Write | None:
+def _agents_md(repo: Repo, policy: Policy, host: str | None) -> PlannedWrite | None:
     text = text_files.text_in(repo, agents_md.FILE)
     block = agents_md.block(policy.approvers is not None, policy.protect is not None, host)
     question = f"Tell agents their part in {agents_md.FILE}?"
     if agents_md.MARK not in text:
         add = partial(text_files.append, repo, agents_md.FILE, block)
-        return Write(agents_md.FILE, ["a short block that tells an agent its part"], add, question)
+        return PlannedWrite(agents_md.FILE, ["a short block that tells an agent its part"], add, question)
     if old := agents_md.outdated_block(text.replace("\r\n", "\n"), block):
         renew = partial(text_files.replace, repo, agents_md.FILE, old, block)
-        return Write(agents_md.FILE, ["the block that init wrote, for the new settings"], renew, question)
+        return PlannedWrite(agents_md.FILE, ["the block that init wrote, for the new settings"], renew, question)
     return None

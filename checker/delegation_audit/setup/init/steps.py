@@ -14,10 +14,10 @@ from delegation_audit.guard.call import is_within
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.setup.init import agents_md, prettier
-from delegation_audit.setup.init.proposal import IGNORE_FILE, Proposal, own_files
+from delegation_audit.setup.init.proposal import IGNORE_FILE, InitProposal, own_files
 from delegation_audit.setup.init.survey import Survey
 from delegation_audit.setup.init.text_files import text_in
-from delegation_audit.setup.manual_setup import Step
+from delegation_audit.setup.manual_setup import ManualStep
 from delegation_audit.setup.script import text_of
 from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.policy import choice, keys
@@ -28,40 +28,40 @@ _WITNESS_KEY_FILE = "~/delegation-audit-witness"
 _MOST_PLANS = 20
 
 
-def steps_left(repo: Repo, survey: Survey, proposal: Proposal, written: list[str]) -> Iterator[Step]:
+def steps_left(repo: Repo, survey: Survey, proposal: InitProposal, written: list[str]) -> Iterator[ManualStep]:
     """In the order in which to take them. `written` has the targets of this run."""
     if manual := proposal.manual_hooks:
         if os.path.realpath(".") != repo.top:
-            yield Step("Go to the top of the repository", [shlex.join(["cd", repo.top])])
-        yield Step(f"The hooks are not active until you take the next steps, since {manual.reason}.", [])
+            yield ManualStep("Go to the top of the repository", [shlex.join(["cd", repo.top])])
+        yield ManualStep(f"The hooks are not active until you take the next steps, since {manual.reason}.", [])
         yield from manual.steps
     starts_approvals = proposal.policy.approvers is not None and _committed(repo).approvers is None
     plans = read_checkout(repo, proposal.policy)
     files, policy = _commits(repo, proposal, written)
     if files and proposal.host_steps:
-        yield Step("Some of the last steps below edit the CI files. Take those before you commit", [])
+        yield ManualStep("Some of the last steps below edit the CI files. Take those before you commit", [])
     if files:
-        yield Step("Commit the files", files)
+        yield ManualStep("Commit the files", files)
     if policy and starts_approvals and plans.in_index:
-        yield Step("Push first, since the new policy refuses unsigned plans in a push", _push(repo, survey).lines)
+        yield ManualStep("Push first, since the new policy refuses unsigned plans in a push", _push(repo, survey).lines)
     if policy:
-        yield Step("Commit the policy, by itself", policy)
+        yield ManualStep("Commit the policy, by itself", policy)
     if files or policy:
         yield _push(repo, survey)
     if proposal.lead and not repo.config(APPROVAL_KEY):
         what = "In the clone where you approve, name your key. It is safest where no agent works"
-        yield Step(what, [shlex.join(["git", "config", APPROVAL_KEY, _signing_key(proposal)])])
+        yield ManualStep(what, [shlex.join(["git", "config", APPROVAL_KEY, _signing_key(proposal)])])
     if starts_approvals and plans.places:
         names = sorted({place.name for place in plans.places})
         commands = [shlex.join(["delegation-audit", "approve", name]) for name in names[:_MOST_PLANS]]
-        yield Step("Work on a plan now needs its approval. Sign each that is under way", commands)
+        yield ManualStep("Work on a plan now needs its approval. Sign each that is under way", commands)
     if proposal.host:
-        yield from (Step(step, []) for step in proposal.host_steps)
+        yield from (ManualStep(step, []) for step in proposal.host_steps)
     else:
         yield from _plain_server(survey, proposal, is_new=bool(files or policy))
 
 
-def warnings(repo: Repo, proposal: Proposal) -> Iterator[str]:
+def warnings(repo: Repo, proposal: InitProposal) -> Iterator[str]:
     for agent in map(agent_named, proposal.agents):
         if agent.to_trust:
             yield f"{agent.title} runs the guard only once you {agent.to_trust}"
@@ -81,7 +81,7 @@ def warnings(repo: Repo, proposal: Proposal) -> Iterator[str]:
         yield f"{path} is a private key inside the checkout, where it can be committed: move it out"
 
 
-def _signing_key(proposal: Proposal) -> str:
+def _signing_key(proposal: InitProposal) -> str:
     """As git's config names it: the private half if that is here, or else the public one, for ssh-agent to match."""
     if proposal.lead is None:
         return ""
@@ -94,7 +94,7 @@ def _signing_key(proposal: Proposal) -> str:
     return f"key::{(held or given)[0].line}" if given else file.path
 
 
-def _commits(repo: Repo, proposal: Proposal, written: list[str]) -> tuple[list[str], list[str]]:
+def _commits(repo: Repo, proposal: InitProposal, written: list[str]) -> tuple[list[str], list[str]]:
     """The commands for the files, and those for the policy.
 
     The policy goes last and alone: the hook passes such a commit even if a plan does not meet the new rules yet.
@@ -115,39 +115,39 @@ def _committed(repo: Repo) -> Policy:
     return choice.or_defaults(lambda: choice.at_head(repo))
 
 
-def _push(repo: Repo, survey: Survey) -> Step:
+def _push(repo: Repo, survey: Survey) -> ManualStep:
     remote = default_remote(repo)
     if remote is None or not repo.branch:
-        return Step(f"Bring that to {survey.default_branch} on the server", [])
+        return ManualStep(f"Bring that to {survey.default_branch} on the server", [])
     command = shlex.join(["git", "push", "-u", remote, repo.branch.removeprefix("refs/heads/")])
     is_default = repo.branch == survey.default_ref
-    return Step("Push" if is_default else f"Push, and then merge that into {survey.default_branch}", [command])
+    return ManualStep("Push" if is_default else f"Push, and then merge that into {survey.default_branch}", [command])
 
 
-def _plain_server(survey: Survey, proposal: Proposal, is_new: bool) -> Iterator[Step]:
+def _plain_server(survey: Survey, proposal: InitProposal, is_new: bool) -> Iterator[ManualStep]:
     url = survey.url
     policy = proposal.policy
     lacks_witness = policy.protect is not None and policy.witnesses is not None and not policy.lines_of(WITNESS)
     if is_new or lacks_witness:
         what = f"On the server, once {survey.default_branch} has the policy"
         if url is None:
-            yield Step(f"{what}, in the bare repository", ["delegation-audit install --server"])
+            yield ManualStep(f"{what}, in the bare repository", ["delegation-audit install --server"])
         else:
-            yield Step(what, [shlex.join(["delegation-audit", "install", "--server", _path_in(url)])])
+            yield ManualStep(what, [shlex.join(["delegation-audit", "install", "--server", _path_in(url)])])
     if lacks_witness:
-        yield Step(
+        yield ManualStep(
             "On the witness's machine, as a user that no agent runs as, make its key",
             [
                 f"ssh-keygen -q -t ed25519 -N '' -C witness -f {_WITNESS_KEY_FILE}",
                 f"git config --global {WITNESS_KEY} {_WITNESS_KEY_FILE}",
             ],
         )
-        yield Step(
+        yield ManualStep(
             "Copy the .pub file here, list it, and commit and push as this then says",
             [f"delegation-audit people add witness --role witness --key {_WITNESS_KEY_FILE}.pub"],
         )
         serve = f"delegation-audit witness serve {shlex.quote(url) if url else 'URL'}"
-        yield Step("On the witness's machine, keep this running", [serve])
+        yield ManualStep("On the witness's machine, keep this running", [serve])
 
 
 def _path_in(url: str) -> str:

@@ -10,8 +10,8 @@ from delegation_audit.journal.rules.commits import writers
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.contents import contents, files_of, may_hold
-from delegation_audit.store.checkpoints.write import Draft, tree_id
-from delegation_audit.store.plans.auditor import Baseline, Judged
+from delegation_audit.store.checkpoints.write import CheckpointDraft, tree_id
+from delegation_audit.store.plans.auditor import Assessment, Baseline
 from delegation_audit.system.git.repo import Repo, identity
 
 
@@ -66,10 +66,10 @@ class Kept:
     def _is_saved(self, blobs: Mapping[str, str]) -> bool:
         return self.own is not None and self.own.tree == tree_id(self._repo.hash_name, blobs)
 
-    def draft(self, judged: Judged, adopt: bool = False, with_head: bool = False) -> Draft | None:
+    def draft(self, assessed: Assessment, adopt: bool = False, with_head: bool = False) -> CheckpointDraft | None:
         """None if the checkpoint already has it all, and if asked, the parent's HEAD too."""
-        replay, disk = judged.replay, judged.place.files
-        if replay.skipped or not judged.place.has_records:
+        replay, disk = assessed.replay, assessed.place.files
+        if replay.skipped or not assessed.place.has_records:
             return None
         files = files_of(contents(replay))
         base = self.checkpointed if self.own else None
@@ -77,13 +77,13 @@ class Kept:
         stored = self._repo.files_in(self.own.tree) if self.own and base else {}
         if base and base.place.folder == self._folder:
             blobs = _carried(stored, replay) | blobs
-        adopted = judged.graded.errors if adopt else []
+        adopted = assessed.graded.errors if adopt else []
         is_parents = writers([replay]) and not self._repo.branch.startswith("refs/heads/dwp/PLAN_")
         head = f"Head: {self._repo.head.id}" if is_parents and self._repo.head else ""
         if self._is_saved(blobs) and self.own and not adopted and (head in self.own.message or not with_head):
             return None
-        lines = [f"{'Adopt' if adopted else 'Checkpoint'} {ascii(judged.place.name)[1:-1]} at seq {replay.seq}", ""]
-        for finding in graded(judged.audit.findings, replay.policy):
+        lines = [f"{'Adopt' if adopted else 'Checkpoint'} {ascii(assessed.place.name)[1:-1]} at seq {replay.seq}", ""]
+        for finding in graded(assessed.audit.findings, replay.policy):
             lines.append(f"Accepted: {finding.fingerprint} {finding.severity} {finding.rule} seq {finding.seq or '-'}")
         lines += [f"Adopted: {finding.fingerprint} {finding.rule}" for finding in adopted]
         if adopted:
@@ -91,7 +91,7 @@ class Kept:
         if head:
             lines.append(head)
         unstored = {path: entry for path, entry in files.items() if stored.get(path) != blobs[path]}
-        return Draft(self.ref, [self.own.commit] if self.own else [], "\n".join(lines), blobs, disk, unstored)
+        return CheckpointDraft(self.ref, [self.own.commit] if self.own else [], "\n".join(lines), blobs, disk, unstored)
 
 
 def _carried(stored: Mapping[str, str], replay: Replay) -> dict[str, str]:

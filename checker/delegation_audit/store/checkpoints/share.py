@@ -10,7 +10,7 @@ from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
-from delegation_audit.store.checkpoints.write import Draft, write_checkpoints
+from delegation_audit.store.checkpoints.write import CheckpointDraft, write_checkpoints
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.refs import NAMESPACE, PLANS, RefView, fetch_listed
@@ -98,7 +98,7 @@ def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
     blobs = {path: entry.key for path, entry in walk(tree, "") if entry.kind == FILE}
     kept = (line for line in ours.message.split("\n") if line.startswith(("Accepted: ", "Head: ")))
     message = "\n".join([f"Join {ascii(ours.plan)[1:-1]} to its published history", "", *kept])
-    write_checkpoints(repo, [Draft(ours.ref, [ours.commit, theirs.commit], message, blobs, tree, {})], "Join")
+    write_checkpoints(repo, [CheckpointDraft(ours.ref, [ours.commit, theirs.commit], message, blobs, tree, {})], "Join")
     return checkpoint_refs.list_checkpoints(repo, ours.ref)[0]
 
 

@@ -17,7 +17,7 @@ from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.contents import BESIDE_CORE, is_gits, may_hold
 from delegation_audit.store.plans.advice import Stage
-from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline, Judged
+from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.repo import Commit, Repo
@@ -56,10 +56,10 @@ def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str
 
 def check_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> Outcome:
     """Every finding at the tip, and any rewrite or stray path on the way there."""
-    return judge_whole(repo, auditor, checkpoint)[0]
+    return assess_whole(repo, auditor, checkpoint)[0]
 
 
-def judge_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> tuple[Outcome, Judged | None]:
+def assess_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> tuple[Outcome, Assessment | None]:
     """`check_whole`, and the plan at the tip, if it has one."""
     commits = _history(repo, checkpoint.commit)
     place = checkpoint_refs.open_checkpoint(repo, checkpoint) if auditor.finishes else None
@@ -77,10 +77,10 @@ def judge_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> tuple[O
         outcome.exceptions |= dict.fromkeys(adoptions(repo, [checkpoint]))
     if tip is None:
         return outcome, None
-    judged = auditor.judge(tip, [], AuditOptions(Stage.CHECKPOINT, everything=True))
-    outcome.count(judged.audit, f"{checkpoint.plan}/{checkpoint.short_id}")
-    outcome.take(judged.graded, checkpoint.commit)
-    return outcome, judged._replace(finished=finish is not None)
+    assessed = auditor.assess(tip, [], AuditOptions(Stage.CHECKPOINT, everything=True))
+    outcome.count(assessed.audit, f"{checkpoint.plan}/{checkpoint.short_id}")
+    outcome.take(assessed.graded, checkpoint.commit)
+    return outcome, assessed._replace(finished=finish is not None)
 
 
 def _history(repo: Repo, tip: str) -> list[Commit]:
@@ -120,13 +120,13 @@ def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, com
         parents = repo.objects.header(commit.id, "parent")
         earlier = (places.pop(parent, None) or checkpoint_refs.locate(repo.tree(parent), name) for parent in parents)
         baselines = [Baseline(version) for version in earlier if version]
-        judged = auditor.judge_in_its_time(place, baselines, AuditOptions(Stage.CHECKPOINT, narrow=True))
-        if judged.replay.skipped:
+        assessed = auditor.assess_in_its_time(place, baselines, AuditOptions(Stage.CHECKPOINT, narrow=True))
+        if assessed.replay.skipped:
             message = f"the checkpoint holds no contract or journal of {name}"
             outcome.add([_misnamed(ref, FaultKey("checkpoint-empty", name), message)], commit.id)
-        outcome.count(judged.audit, f"{name}/{short_id}")
-        outcome.take(judged.graded, commit.id, judged.replay.policy)
-        outcome.add(_strays(repo, commit, parents, judged.replay), commit.id)
+        outcome.count(assessed.audit, f"{name}/{short_id}")
+        outcome.take(assessed.graded, commit.id, assessed.replay.policy)
+        outcome.add(_strays(repo, commit, parents, assessed.replay), commit.id)
     if place and outcome.forgivable():
         outcome.forgive(auditor.audit(auditor.replay(place), scanned=place))
     return place

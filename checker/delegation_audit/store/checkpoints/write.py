@@ -28,7 +28,7 @@ class ReadOnlyRepository(CannotCheck):
         )
 
 
-class Draft(NamedTuple):
+class CheckpointDraft(NamedTuple):
     ref: str
     parents: list[str]  # the first is where the ref is now
     message: str
@@ -66,7 +66,7 @@ def tree_id(hash_name: str, blobs: Mapping[str, str]) -> str:
     return oid
 
 
-def write_checkpoints(repo: Repo, drafts: Sequence[Draft], reason: str = MADE_HERE[0]) -> None:
+def write_checkpoints(repo: Repo, drafts: Sequence[CheckpointDraft], reason: str = MADE_HERE[0]) -> None:
     """All or none. Raises Moved if a file or a ref has changed since its draft was made."""
     if not drafts:
         return
@@ -77,7 +77,7 @@ def write_checkpoints(repo: Repo, drafts: Sequence[Draft], reason: str = MADE_HE
     move_refs(repo, moves, reason)
 
 
-def write_commits(repo: Repo, drafts: Sequence[Draft]) -> list[str]:
+def write_commits(repo: Repo, drafts: Sequence[CheckpointDraft]) -> list[str]:
     """No ref is moved."""
     if is_read_only(repo):
         raise ReadOnlyRepository
@@ -90,7 +90,7 @@ def write_commits(repo: Repo, drafts: Sequence[Draft]) -> list[str]:
     return answers[::2]
 
 
-def _commit(draft: Draft) -> Iterator[bytes]:
+def _commit(draft: CheckpointDraft) -> Iterator[bytes]:
     """fast-import needs no index, identity or filter. It gets a scratch ref, which it drops before it writes any."""
     text = f"{draft.message}\nCheckpoint-Format: {FORMAT}\n".encode(errors="backslashreplace")
     yield f"commit {_SCRATCH_REF}\nmark :1\n".encode()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from delegation_audit.journal.engine import cited_files, present
 from delegation_audit.journal.engine.grading import Graded, Known, grade, is_known, severities
@@ -15,6 +15,7 @@ from delegation_audit.journal.records import journal, layout
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import FILE, Entry, Found, Place, lookup
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.roles import Keyring
 from delegation_audit.journal.rules import history
 from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
 from delegation_audit.store.plans.advice import Situation, Stage, advise
@@ -22,10 +23,9 @@ from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.replays import Replays
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.objects import Tree
-from delegation_audit.system.git.repo import Repo
 
 if TYPE_CHECKING:
-    from delegation_audit.store.finishing.finished import Finish, Finishes
+    from delegation_audit.store.plans.terms import Finish
 
 
 class Baseline(NamedTuple):
@@ -44,7 +44,7 @@ class AuditOptions(NamedTuple):
     cited_files: bool = True  # a caller that asks only about the journal and its history can do without them
 
 
-class Judged(NamedTuple):
+class Assessment(NamedTuple):
     audit: Audit
     graded: Graded
     recorded: int = 0  # how many of its lines a baseline has
@@ -59,20 +59,36 @@ class Judged(NamedTuple):
         return self.audit.place
 
 
+class FinishedPlans(Protocol):
+    """Knows which plans have landed whole. Only a protected ref can tell, so `protect.finishing` supplies it."""
+
+    @property
+    def tips(self) -> Mapping[str, str]:
+        """The tips of the protected refs that the answers go by."""
+
+    def published_commit(self, tail: str) -> str | None:
+        """The shared checkpoint that the answer for a plan goes by. `tail` is how its ref ends."""
+
+    def of(self, version: Replay) -> "Finish | None":
+        """The terms of a version of a plan, or None unless it is finished."""
+
+
 class Auditor:
+    """Replays plans under one policy, audits them, and assesses each against its earlier versions."""
+
     def __init__(
         self,
         policy: Policy,
         cache: Cache | None = None,
         progress: ProgressCallback = no_progress,
-        repo: Repo | None = None,
+        finished_plans: "Callable[[Auditor], FinishedPlans] | None" = None,
         verify: Verify | None = None,
     ) -> None:
-        """With no repository, no plan is finished."""
+        """`finished_plans` is called once a plan may be finished. Without it, none is."""
         self.policy = policy
         self.cache = cache
         self.verify = verify or _verify
-        self._repo = repo
+        self._finished_plans = finished_plans
         self._progress = progress
         self._replays = Replays(policy, cache, progress, self.verify)
         self._secrets: dict[Entry, list[Secret]] = {}
@@ -80,15 +96,14 @@ class Auditor:
     def replay(self, place: Place) -> Replay:
         return self._replays.of(place)
 
-    @cached_property
-    def finishes(self) -> "Finishes | None":
-        """None where nothing can land. Most commits never ask, so the code is imported late."""
-        if self._repo is None or self.policy.protect is None:
-            return None
-        from delegation_audit.store.finishing.finished import Finishes
-        from delegation_audit.store.finishing.terms import Terms
+    def under(self, policy: Policy) -> "Auditor":
+        """An auditor with the same cache, for another policy."""
+        return self if policy == self.policy else Auditor(policy, self.cache, finished_plans=self._finished_plans)
 
-        return Finishes(self._repo, Terms(self.policy, self.verify), self.replay)
+    @cached_property
+    def finishes(self) -> FinishedPlans | None:
+        """What knows the finished plans, or None where nothing can land."""
+        return self._finished_plans(self) if self._finished_plans and self.policy.protect else None
 
     def finish_of(self, replay: Replay) -> "Finish | None":
         return self.finishes.of(replay) if self.finishes else None
@@ -127,33 +142,35 @@ class Auditor:
         before, replay = self._replays.after(old, new)
         return history.compare(old, replay, before.lines if before else None, flat=True)[0]
 
-    def judge(self, place: Place, baselines: Sequence[Baseline] = (), options: AuditOptions = AuditOptions()) -> Judged:
-        """A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about."""
-        return self._judge(*self._replay_after(baselines, place), baselines, options)
-
-    def judge_in_its_time(
+    def assess(
         self, place: Place, baselines: Sequence[Baseline] = (), options: AuditOptions = AuditOptions()
-    ) -> Judged:
-        """As `judge`, but a finished plan goes by its own terms. It is for checks, and never for adding to a plan.
+    ) -> Assessment:
+        """A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about."""
+        return self._assess(*self._replay_after(baselines, place), baselines, options)
+
+    def assess_in_its_time(
+        self, place: Place, baselines: Sequence[Baseline] = (), options: AuditOptions = AuditOptions()
+    ) -> Assessment:
+        """As `assess`, but a finished plan goes by its own terms. It is for checks, and never for adding to a plan.
 
         Those terms only take findings away. So unless everything is wanted, a plan with none is not asked about.
         """
         before, replay = self._replay_after(baselines, place)
-        today = None if options.everything else self._judge(before, replay, baselines, options)
+        today = None if options.everything else self._assess(before, replay, baselines, options)
         if today and not (today.graded.new or today.graded.old):
             return today
         finish = self.finish_of(replay)
         if finish is None:
-            return today or self._judge(before, replay, baselines, options)
+            return today or self._assess(before, replay, baselines, options)
         before = finish.terms.applied_to(before) if before else None
-        return self.as_of(finish)._judge(before, finish.view_of(replay), baselines, options)._replace(finished=True)
+        return self.as_of(finish)._assess(before, finish.view_of(replay), baselines, options)._replace(finished=True)
 
     def _replay_after(self, baselines: Sequence[Baseline], place: Place) -> tuple[Replay | None, Replay]:
         return self._replays.after(baselines[0].place, place) if baselines else (None, self.replay(place))
 
-    def _judge(
+    def _assess(
         self, before: Replay | None, replay: Replay, baselines: Sequence[Baseline], options: AuditOptions
-    ) -> Judged:
+    ) -> Assessment:
         place, first = replay.place, baselines[0].place if baselines else None
         asked = None if options.cited_files else cited_files.CitedFiles((), ())
         only = _files_to_recheck(before, replay) if before and options.narrow and options.cited_files else asked
@@ -182,7 +199,7 @@ class Auditor:
         advised = [
             advise(finding, where, is_known(finding, known)) for finding in sorted(graded.new, key=_mending_order)
         ]
-        return Judged(audit, graded._replace(new=advised), recorded)
+        return Assessment(audit, graded._replace(new=advised), recorded)
 
     def _known(self, audit: Audit, baselines: Sequence[Baseline], audit_of: Callable[[Place], Audit]) -> Known:
         """What the baselines had, as far as it takes to explain the audit's findings."""
@@ -203,10 +220,10 @@ def _has_same(other: Place, place: Place, file: Found) -> bool:
     return bool(entry and entry.kind == FILE and other.files.content_id(entry) == place.files.content_id(file.entry))
 
 
-def _verify(message: bytes, signature: str, signed_at: str, signers: tuple[str, ...], namespace: str) -> Verified:
+def _verify(message: bytes, signature: str, signed_at: str, keyring: Keyring, namespace: str) -> Verified:
     from delegation_audit.system import ssh
 
-    return ssh.verify(message, signature, signed_at, signers, namespace)
+    return ssh.verify(message, signature, signed_at, keyring, namespace)
 
 
 def _files_to_recheck(before: Replay, after: Replay) -> cited_files.CitedFiles | None:

@@ -39,7 +39,7 @@ class Cursor(NamedTuple):
         return ".".join(map(str, self))
 
 
-class Stored(NamedTuple):
+class StoredReplay(NamedTuple):
     chain: Chain
     state: State
 
@@ -49,7 +49,7 @@ class Cache:
         """With no git directory, it lasts as long as the command, and holds only what that has worked out itself."""
         self._git_dir = git_dir
         self._folder = git_dir and f"{git_dir}/delegation-audit/cache"
-        self._recent: dict[str, dict[Cursor, Stored]] = {}
+        self._recent: dict[str, dict[Cursor, StoredReplay]] = {}
         self._due: dict[str, list[Cursor]] = {}  # of each key the last two: a version, and its baseline
         self._lines = 0
         self._grown = False
@@ -73,20 +73,20 @@ class Cache:
         """The furthest first."""
         return sorted({*self._recent.get(key, ()), *self._on_disk.get(key, ())}, reverse=True)
 
-    def get(self, cursor: Cursor) -> Stored | None:
+    def get(self, cursor: Cursor) -> StoredReplay | None:
         """The state is shared: copy it before you advance it."""
         if stored := self._recent.get(cursor.key, {}).get(cursor):
             return stored
         with suppress(OSError, ValueError, TypeError, LookupError, AttributeError, StopIteration, RecursionError):
             lines = self._read(cursor.name)
-            return self._remember(cursor, Stored(_unpack_chain(next(lines)), State.unpack(lines)))
+            return self._remember(cursor, StoredReplay(_unpack_chain(next(lines)), State.unpack(lines)))
         return None
 
-    def put(self, cursor: Cursor, stored: Stored) -> None:
+    def put(self, cursor: Cursor, stored: StoredReplay) -> None:
         self._due[cursor.key] = [*self._due.get(cursor.key, [])[-1:], cursor]
         self._remember(cursor, stored)
 
-    def _remember(self, cursor: Cursor, stored: Stored) -> Stored:
+    def _remember(self, cursor: Cursor, stored: StoredReplay) -> StoredReplay:
         own = self._recent[cursor.key] = self._recent.pop(cursor.key, {})
         if cursor not in own:
             self._lines += stored.state.intake.lines

@@ -10,7 +10,7 @@ from delegation_audit.journal.records import journal, layout, limits
 from delegation_audit.journal.records.files import FILE, Place
 from delegation_audit.journal.rules.records import BROKEN_SEQUENCE, RECORDS_MISSING
 from delegation_audit.journal.rules.snapshot import SNAPSHOT_AHEAD
-from delegation_audit.store.plans.auditor import Judged
+from delegation_audit.store.plans.auditor import Assessment
 from delegation_audit.store.plans.find import afresh, disk_of, path_of
 from delegation_audit.system.lock import live_owner
 
@@ -18,31 +18,31 @@ _TRIES = 5
 _MID_ROLL = (BROKEN_SEQUENCE.name, RECORDS_MISSING.name)
 
 
-def read_consistently(place: Place, judge: Callable[[Place], Judged], notes: list[str]) -> Judged:
+def read_consistently(place: Place, assess: Callable[[Place], Assessment], notes: list[str]) -> Assessment:
     """The lock can be held for as long as a gate runs, so we do not wait for it: we read again if the plan moved."""
     for _ in range(_TRIES - 1):
         with suppress(FileNotFoundError, Moved):
-            judged, left_out, doubtful = _try(place, judge)
+            assessed, left_out, doubtful = _try(place, assess)
             if not doubtful:
                 break
         time.sleep(0.05)
         place = afresh(place)
     else:
-        judged, left_out, _ = _try(place, judge)
+        assessed, left_out, _ = _try(place, assess)
     notes += [f"{place.label} is being written, so {what} was not judged" for what in left_out]
-    return judged
+    return assessed
 
 
-def _try(place: Place, judge: Callable[[Place], Judged]) -> tuple[Judged, list[str], bool]:
+def _try(place: Place, assess: Callable[[Place], Assessment]) -> tuple[Assessment, list[str], bool]:
     busy = layout.LOCK in place.listing() and live_owner(path_of(place)) is not None
     left_out = _pin_files(place, busy)
-    judged = judge(place)
-    errors = {finding.rule for finding in judged.audit.findings if finding.severity == ERROR}
+    assessed = assess(place)
+    errors = {finding.rule for finding in assessed.audit.findings if finding.severity == ERROR}
     if busy and SNAPSHOT_AHEAD.name in errors:
         disk_of(place).leave_out(place.folder, layout.SNAPSHOT)
-        judged, left_out = judge(place), [*left_out, layout.SNAPSHOT]
+        assessed, left_out = assess(place), [*left_out, layout.SNAPSHOT]
     mid_roll = busy and bool(errors.intersection(_MID_ROLL))
-    return judged, left_out, mid_roll or (bool(errors or judged.graded.errors) and _has_moved(place))
+    return assessed, left_out, mid_roll or (bool(errors or assessed.graded.errors) and _has_moved(place))
 
 
 def _pin_files(place: Place, busy: bool) -> list[str]:

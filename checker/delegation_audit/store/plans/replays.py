@@ -11,7 +11,7 @@ from delegation_audit.journal.model.signatures import Verify, cannot_verify
 from delegation_audit.journal.records import journal, layout, limits
 from delegation_audit.journal.records.files import FILE, Entry, Place
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.store.plans.cache import Cache, Cursor, Stored
+from delegation_audit.store.plans.cache import Cache, Cursor, StoredReplay
 
 
 class _Reached(NamedTuple):
@@ -107,13 +107,13 @@ class Replays:
             return _Reached(replay, None, start)
         blob = place.files.content_id(place.listing()[layout.JOURNAL])
         cursor = Cursor(key, source.size, source.digest.hexdigest(), blob)
-        self._cache.put(cursor, Stored(replay.chain, replay.state))
+        self._cache.put(cursor, StoredReplay(replay.chain, replay.state))
         return _Reached(replay, cursor, start)
 
 
 def _furthest(
     cache: Cache, key: str, place: Place, first: Cursor | None
-) -> tuple[Cursor | None, Stored | None, _Hashed | None]:
+) -> tuple[Cursor | None, StoredReplay | None, _Hashed | None]:
     """The stored state to start from, if there is one, and what is left of the live journal, if anything is."""
     entry, cursors = place.listing()[layout.JOURNAL], dict.fromkeys(filter(None, [first, *cache.cursors(key)]))
     to_match = [first] if first else cursors

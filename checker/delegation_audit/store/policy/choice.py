@@ -4,13 +4,13 @@
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.store.policy import policies, removed_keys, server_policy
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_of_server
+from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Commit, Repo
 
@@ -65,7 +65,12 @@ def for_writing(repo: Repo | None, top: str) -> Policy:
         return policy
     head = at_head(repo)
     approvers = policy.approvers if head.approvers is None else head.approvers
-    return policy._replace(signers=head.signers or policy.signers, approvers=approvers)
+    protect = policy.protect
+    if head.protect:
+        protect = (protect or head.protect)._replace(
+            revoked_keys=head.protect.revoked_keys, require_touch=head.protect.require_touch
+        )
+    return policy._replace(signers=head.signers or policy.signers, approvers=approvers, protect=protect)
 
 
 def at_commit(repo: Repo, commit: str | None, where: str | None = None) -> Policy:
@@ -88,7 +93,7 @@ def for_range(repo: Repo, target: str, tip: str, commits: Iterable[str], ref: st
         if {path for paths in repo.changed_paths(commits).values() for path in paths} != {POLICY_FILE}:
             raise
         at_commit(repo, tip)
-        before = last_sound(repo, target)
+        before = PolicyTimeline(repo, target).last_sound()
         return before if before.protects(ref) else Policy()
 
 
@@ -97,7 +102,7 @@ def for_witness(repo: Repo, base: str, commit: str, refs: Sequence[str]) -> Poli
     try:
         return at_commit(repo, base)
     except CannotCheck:
-        before = last_sound(repo, base)
+        before = PolicyTimeline(repo, base).last_sound()
         if base == commit or not any(map(before.protects, refs)):
             raise
         return before
@@ -112,7 +117,7 @@ def governing(repo: Repo, ref: str, own: Policy, default: DefaultBranch | None) 
         return own
     if own.protects(ref) and not (default.is_certain or own.protects(default.ref)):
         return own
-    policy = last_sound(repo, default.tip)
+    policy = PolicyTimeline(repo, default.tip).last_sound()
     return policy if policy.protects(ref) else own
 
 
@@ -137,13 +142,3 @@ def for_pushed_refs(
 def for_other_refs(repo: Repo, default_tip: str | None, given: Policy | None) -> Policy:
     """For the tags and the names in a push to a remote: the policy of its default branch."""
     return given or or_defaults(lambda: at_commit(repo, default_tip))
-
-
-def last_sound(repo: Repo, tip: str) -> Policy:
-    """The latest policy that can be read, along a commit's first parents."""
-    with suppress(CannotCheck):
-        return at_commit(repo, tip)
-    for commit in repo.text("rev-list", "--first-parent", tip, "--", POLICY_FILE).split():
-        with suppress(CannotCheck):
-            return at_commit(repo, commit)
-    return Policy()

@@ -11,8 +11,9 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array, InlineTable, String
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.policy import Waiver
 from delegation_audit.journal.records.toml import load_toml
-from delegation_audit.store.policy import policies
+from delegation_audit.store.policy import editing, policies
 from delegation_audit.system.lock import folder_lock
 from delegation_audit.system.writing import replace_file
 
@@ -79,3 +80,17 @@ def append(document: TOMLDocument, table: str, key: str, entry: str) -> None:
 
 def as_entry(text: str) -> String:
     return tomlkit.string(text, literal="\n" in text, multiline="\n" in text)
+
+
+def add_waiver(path: str, fingerprint: str, waiver: Waiver) -> None:
+    def change(document: tomlkit.TOMLDocument) -> None:
+        waivers = document.setdefault("waivers", tomlkit.aot())
+        fields = {name: value for name, value in waiver._asdict().items() if value is not None}
+        same = [entry for entry in waivers if entry["fingerprint"].lower() == fingerprint]
+        for entry in same:
+            entry.pop("until", None)
+            entry.update(fields)
+        if not same:
+            waivers.append({"fingerprint": fingerprint, **fields})
+
+    editing.edit(path, change, "with this waiver")

@@ -11,6 +11,7 @@ from delegation_audit.journal.records.roles import ROLES
 from delegation_audit.store.policy import key_hazards, policies, removed_keys
 from delegation_audit.store.policy.default_branch import DefaultBranch
 from delegation_audit.store.policy.server_policy import OwnPolicy, asking_for_protection, followed
+from delegation_audit.store.policy.timeline import policy_bytes
 from delegation_audit.system.git.repo import Repo
 
 _INSTALL = (
@@ -101,7 +102,7 @@ def _against_branch(repo: Repo, pinned: Policy, branch: DefaultBranch) -> Iterat
             yield Hazard(f"removed from the policy on {branch.name}, and so no longer counted: {names}", _INSTALL)
         if pinned.has_committer and not keys.applied_to(pinned).has_committer:
             yield Hazard("no committer is left, so no push can change the policy", _INSTALL)
-    data = removed_keys.policy_bytes(repo.tree(branch.tip))
+    data = policy_bytes(repo.tree(branch.tip))
     if data and (settings := differences(pinned, policies.from_bytes(data, f"on {branch.name}"))):
         yield Hazard(f"the server's policy differs from the one on {branch.name} in {_some(settings)}", _INSTALL)
 

@@ -1,6 +1,7 @@
 """Reading a policy from a file or a tree. `choice` says which one applies."""
 
 import time
+from functools import lru_cache
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import limits
@@ -17,7 +18,13 @@ def bytes_of(path: str) -> bytes:
 
 
 def from_bytes(data: bytes, origin: str) -> Policy:
-    return parse_policy(data, origin, RULES).on_day(utc_day(time.time()))
+    return _parsed(data, origin).on_day(utc_day(time.time()))
+
+
+@lru_cache(maxsize=16)
+def _parsed(data: bytes, origin: str) -> Policy:
+    """`verify` asks for the same few policies once for each update."""
+    return parse_policy(data, origin, RULES)
 
 
 def from_file(path: str) -> Policy:

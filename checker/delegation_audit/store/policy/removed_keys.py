@@ -14,15 +14,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records import limits
-from delegation_audit.journal.records.conditions import is_pgp_fingerprint, read_revoked
 from delegation_audit.journal.records.documents import Json
-from delegation_audit.journal.records.files import FILE, Files, Place, read
+from delegation_audit.journal.records.files import Files
 from delegation_audit.journal.records.pgp_keys import read_pgp_keys
-from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import COMMITTER, ROLES, Role
-from delegation_audit.journal.records.signers import Signer, read_signer
+from delegation_audit.journal.records.signers import Signer, is_pgp_fingerprint, read_revoked, read_signer
 from delegation_audit.journal.records.toml import load_toml
+from delegation_audit.store.policy.timeline import PolicyTimeline, policy_bytes
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.lock import folder_lock
 from delegation_audit.system.writing import write_whole
@@ -78,7 +77,7 @@ class BranchKeys(NamedTuple):
         kept = tuple(key for key in protect.pgp_committers if key.fingerprint not in gone)
         subkeys = {subkey for key in kept for subkey in key.subkeys if subkey in gone}
         revoked = tuple(sorted({*protect.revoked_keys, *self.revoked, *subkeys}))
-        return policy.with_protect(protect._replace(pgp_committers=kept, revoked_keys=revoked))
+        return policy._replace(protect=protect._replace(pgp_committers=kept, revoked_keys=revoked))
 
 
 def at_tip(repo: Repo, tip: str) -> BranchKeys:
@@ -107,15 +106,6 @@ def start_afresh(repo: Repo, tip: str | None) -> None:
     else:
         with suppress(FileNotFoundError):
             os.unlink(_path(repo))
-
-
-def policy_bytes(tree: Files) -> bytes:
-    """Empty where the tree has no policy that is a file within the limit."""
-    file = Place(tree, "").follow(POLICY_FILE)
-    with suppress(limits.LimitExceeded):
-        if file and file.entry.kind == FILE:
-            return read(tree, file.entry)
-    return b""
 
 
 def _listed_in(tree: Files, before: Listing) -> Listing:
@@ -152,10 +142,8 @@ def _under_protect(document: Json, before: Listing) -> Iterator[tuple[str, str]]
 
 
 def _from_history(repo: Repo, tip: str) -> BranchKeys:
-    target = Place(repo.tree(tip), "").follow(POLICY_FILE)
-    paths = [f":(top,literal){path}" for path in {POLICY_FILE, target.path if target else POLICY_FILE}]
     keys = BranchKeys()
-    for commit in repo.text("rev-list", "--full-history", "--topo-order", "--reverse", tip, "--", *paths).split():
+    for commit in PolicyTimeline(repo, tip).graph:
         keys = keys.after(repo.tree(commit))
     return keys
 

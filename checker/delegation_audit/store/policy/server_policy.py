@@ -6,19 +6,16 @@
   updates as well. It can only add demands, so a policy that an agent pushed frees nothing.
 """
 
-import hashlib
 import os
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.model.finding import Finding, at_file, finding
-from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_POLICY_FILE, Policy
+from delegation_audit.journal.records.policy import SERVER_POLICY_FILE, Policy
 from delegation_audit.journal.records.toml import load_toml
-from delegation_audit.journal.rules.protection import CHANGE_UNACCOUNTED
 from delegation_audit.store.policy import policies, removed_keys
 from delegation_audit.store.policy.default_branch import DefaultBranch
+from delegation_audit.store.policy.timeline import PolicyTimeline, policy_bytes
 from delegation_audit.system.git.repo import Repo
 
 FOLLOW_FILE, FOLLOW_TEXT = "delegation-audit.follow", b"version 1\n"
@@ -62,42 +59,13 @@ def _follows(repo: Repo) -> bool:
 
 def followed(repo: Repo, own: Policy, branch: DefaultBranch) -> Policy:
     """The branch's last policy that protects it. That is its tip's, unless it was moved past the hook."""
-    for commit in _tip_and_changes(repo, branch.tip):
-        with suppress(CannotCheck):
-            policy = policies.from_tree(repo.tree(commit), f"on {branch.name}")
-            if policy.protects(branch.ref):
-                waivers, expired = {**policy.waivers, **own.waivers}, {**policy.expired, **own.expired}
-                return policy._replace(enforce=own.enforce, waivers=waivers, expired=expired)
+    if branch.tip and (policy := PolicyTimeline(repo, branch.tip).last_protecting(branch.ref)):
+        waivers, expired = {**policy.waivers, **own.waivers}, {**policy.expired, **own.expired}
+        return policy._replace(enforce=own.enforce, waivers=waivers, expired=expired)
     raise CannotCheck(
         f"the server follows the policy on {branch.name}, which has none that protects it: "
         "ask the server's administrator to point HEAD at the right branch, or to install a policy"
     )
-
-
-def _tip_and_changes(repo: Repo, tip: str | None) -> Iterator[str]:
-    if tip is None:
-        return
-    yield tip
-    yield from repo.text("rev-list", "--first-parent", tip, "--", POLICY_FILE).split()
-
-
-def check_still_followable(repo: Repo, branch: DefaultBranch, new: str) -> Finding | None:
-    """Of a push to the branch. A policy that nobody could change again, or that leaves it open, is refused."""
-    commit = repo.commit(new)
-    before, after = (removed_keys.policy_bytes(repo.tree(side)) for side in (branch.tip, commit))
-    if commit is None or before == after:
-        return None
-    try:
-        policy = policies.from_bytes(after, "that it brings")
-        if policy.protects(branch.ref) and policy.has_committer:
-            return None
-        problem = "with no committer" if policy.protects(branch.ref) else "unprotected"
-    except CannotCheck as error:
-        problem = f"unprotected: {error}"
-    message = f"the server follows the policy on {branch.name}, and this push would leave that branch {problem}"
-    at = at_file(POLICY_FILE, f"{branch.ref} {hashlib.sha256(after).hexdigest()}")
-    hint = f"leave the policy as it is. If it has to change so, {CHANGE_UNACCOUNTED.ask}"
-    return finding(CHANGE_UNACCOUNTED, None, at, message, hint=hint)
 
 
 def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, needs_policy: Callable[[], bool]) -> ServerPolicy:
@@ -123,7 +91,7 @@ def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, needs_policy: Call
 
 def asking_for_protection(repo: Repo, branch: DefaultBranch) -> Policy | None:
     """The branch's policy, if it has [protect]. Raises CannotCheck for one that may have, and is not valid."""
-    data = removed_keys.policy_bytes(repo.tree(branch.tip))
+    data = policy_bytes(repo.tree(branch.tip))
     if not any(b"protect" in line.partition(b"#")[0] for line in data.split(b"\n")):
         return None
     policy = policies.from_bytes(data, f"on {branch.name}")

@@ -31,7 +31,7 @@ class Patch(NamedTuple):
     hidden: str = ""  # why the new content is not among the lines
 
 
-class _Version(NamedTuple):
+class _Side(NamedTuple):
     text: bytes = b""
     kind: str = ""  # what it is, if it is no plain text
     is_readable: bool = True
@@ -51,32 +51,32 @@ def patch_of(repo: Repo, change: PathChange) -> Patch:
     return Patch(_hunks(repo, old.text, new.text), notes)
 
 
-def _read(repo: Repo, entry: str, as_text: bool = False) -> _Version:
+def _read(repo: Repo, entry: str, as_text: bool = False) -> _Side:
     mode, oid = entry.split()
     if mode == ABSENT_MODE:
-        return _Version()
+        return _Side()
     if mode == _SUBMODULE_MODE:
-        return _Version(b"", f"a submodule at commit {oid}, whose files are in another repository", False)
+        return _Side(b"", f"a submodule at commit {oid}, whose files are in another repository", False)
     size = repo.objects.size(oid)
     if size > LARGEST:
-        return _Version(b"", f"a file of {size:,} bytes, too large to show", False)
+        return _Side(b"", f"a file of {size:,} bytes, too large to show", False)
     data = b"".join(repo.objects.chunks(oid))
     if wide := _from_utf16(data):
         return wide
     controls = size - len(data.translate(None, _CONTROLS))
     if not as_text and controls > max(_FEW_CONTROLS, size // 20) and not data.startswith(b"#!"):
-        return _Version(b"", f"a binary file of {size:,} bytes", False)
+        return _Side(b"", f"a binary file of {size:,} bytes", False)
     if data.startswith(_LFS_POINTER):
-        return _Version(data, "a Git LFS pointer, and the file that it stands for is NOT SHOWN")
-    return _Version(data, "" if data else "empty")
+        return _Side(data, "a Git LFS pointer, and the file that it stands for is NOT SHOWN")
+    return _Side(data, "" if data else "empty")
 
 
-def _from_utf16(data: bytes) -> _Version | None:
+def _from_utf16(data: bytes) -> _Side | None:
     """None unless the bytes are UTF-16 and nothing else: a run of ASCII in them would be shown as other letters."""
     for mark, encoding in ((codecs.BOM_UTF16_LE, "UTF-16LE"), (codecs.BOM_UTF16_BE, "UTF-16BE")):
         if data.startswith(mark) and not re.search(rb"[\t\n -~]{4}", data):
             with suppress(UnicodeDecodeError):
-                return _Version(data[len(mark) :].decode(encoding).encode(), f"text in {encoding}")
+                return _Side(data[len(mark) :].decode(encoding).encode(), f"text in {encoding}")
     return None
 
 

@@ -14,7 +14,7 @@ _LARGEST_TAG = 16 << 20
 _TAG_HEADER = rb"object [0-9a-f]+\ntype [a-z]+\ntag ([^\n]+)\n"
 
 
-class Signature(NamedTuple):
+class GitSignature(NamedTuple):
     message: bytes  # what is signed
     signature: str
     committed_at: int = 0  # of a commit, by the committer's own word
@@ -24,7 +24,7 @@ class Signature(NamedTuple):
         return self.signature.startswith(_PGP)
 
 
-def signature_of(repo: Repo, commit: str) -> Signature | None:
+def signature_of(repo: Repo, commit: str) -> GitSignature | None:
     header, gap, message = b"".join(repo.objects.chunks(commit)).partition(b"\n\n")
     own = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256"
     name = b""
@@ -44,10 +44,10 @@ def signature_of(repo: Repo, commit: str) -> Signature | None:
     text = b"\n".join([*signature, b""]).decode(errors="replace")
     if not text.startswith((_SSH, _PGP)) or not times or not times[0].isdigit() or len(times[0]) > 12:
         return None
-    return Signature(b"\n".join(rest) + gap + message, text, min(int(times[0]), _LAST_SECOND))
+    return GitSignature(b"\n".join(rest) + gap + message, text, min(int(times[0]), _LAST_SECOND))
 
 
-def tag_signature_of(repo: Repo, object_id: str) -> tuple[str, Signature] | None:
+def tag_signature_of(repo: Repo, object_id: str) -> tuple[str, GitSignature] | None:
     """The name in a signed tag object, and its signature. As in git, that is the last one, and ends the object."""
     if repo.objects.size(object_id) > _LARGEST_TAG:
         return None
@@ -57,4 +57,4 @@ def tag_signature_of(repo: Repo, object_id: str) -> tuple[str, Signature] | None
     # A blob can hold the bytes of a signed tag.
     if header is None or hashlib.new(repo.hash_name, b"tag %d\0" % len(data) + data).hexdigest() != object_id:
         return None
-    return os.fsdecode(header[1]), Signature(data[:start], data[start:].decode(errors="replace"))
+    return os.fsdecode(header[1]), GitSignature(data[:start], data[start:].decode(errors="replace"))

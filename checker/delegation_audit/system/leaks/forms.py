@@ -11,7 +11,7 @@ from typing import NamedTuple
 from delegation_audit.system.leaks.names import could_be_secret, is_secret_name, looks_generated
 
 
-class Span(NamedTuple):
+class SecretSpan(NamedTuple):
     """Where a secret's value stands."""
 
     start: int
@@ -79,26 +79,26 @@ _FORMS = [
 _COOKIES = re.compile(rb"cookie(?:%b)?(?::| =>) ?(?:\[ ?)?(?:%b)?(?P<value>[\w.-]{1,99}+=[^\n']*+)" % (_QUOTE, _QUOTE))
 
 
-def printed_secrets(text: bytes) -> Iterator[Span]:
+def printed_secrets(text: bytes) -> Iterator[SecretSpan]:
     """Finds the secrets in lines that have no colour codes. Spans come in no order, and may overlap."""
     lower = text.lower()
     for pattern in _NAMED:
         yield from _named_values(pattern, text, lower)
     for kind, pattern, is_secret in _FORMS:
         for match in pattern.finditer(lower):
-            if is_secret(_judged(text, *match.span("value"))):
-                yield Span(*match.span("value"), kind)
+            if is_secret(_weighed(text, *match.span("value"))):
+                yield SecretSpan(*match.span("value"), kind)
     for header in _COOKIES.finditer(lower):
         for match in _COOKIE_VALUE.finditer(text, *header.span("value")):
-            if looks_generated(_judged(text, *match.span(1))):
-                yield Span(*match.span(1), "Cookie")
+            if looks_generated(_weighed(text, *match.span(1))):
+                yield SecretSpan(*match.span(1), "Cookie")
 
 
-def _judged(text: bytes, start: int, end: int) -> str:
+def _weighed(text: bytes, start: int, end: int) -> str:
     return text[start : min(end, start + _LONGEST_JUDGED)].decode(errors="replace")
 
 
-def _named_values(pattern: re.Pattern[bytes], text: bytes, lower: bytes) -> Iterator[Span]:
+def _named_values(pattern: re.Pattern[bytes], text: bytes, lower: bytes) -> Iterator[SecretSpan]:
     """The values that follow a secret's name: of a variable, a field, a header, an element or an option."""
     at = 0
     while match := pattern.search(lower, at):
@@ -120,9 +120,9 @@ def _named_values(pattern: re.Pattern[bytes], text: bytes, lower: bytes) -> Iter
         group = 2 if read is _QUOTED else 0
         is_sure = is_variable and (is_assigned or read is _QUOTED or match["separator"].startswith(b":"))
         is_sure = is_sure or (name.startswith("--") and is_assigned)
-        if _is_secret_value(name, _judged(text, *value.span(group)), is_sure):
+        if _is_secret_value(name, _weighed(text, *value.span(group)), is_sure):
             whole = read.match(text, at) or value
-            yield Span(*whole.span(group), f"Value of {name[-40:]}")
+            yield SecretSpan(*whole.span(group), f"Value of {name[-40:]}")
             at = whole.end()
 
 

@@ -1,15 +1,19 @@
 """One search for all three kinds of secret: known forms, printed forms, and the values of our own variables."""
 
+import base64
 import hashlib
+import json
+import os
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate
+from urllib.parse import quote
 
 from delegation_audit.journal.model.audit import Secret
 from delegation_audit.system import secrets
-from delegation_audit.system.leaks.forms import Span, printed_secrets
-from delegation_audit.system.leaks.own_values import SHORTEST, own_values
+from delegation_audit.system.leaks.forms import SecretSpan, printed_secrets
+from delegation_audit.system.leaks.names import could_be_secret, is_secret_name
 
 MASK = b"***"
 _COLOUR = re.compile(rb"(?:\x1b|\\u001[bB]|\\x1b|\\033)(?:\[[0-9;:?]{0,40}[A-Za-z]|\(B)")
@@ -20,6 +24,9 @@ _KEY_STARTS = re.compile(
 _KEY_ENDS = re.compile(rb"END [A-Z0-9 ]{0,20}PRIVATE KEY|Private-MAC")
 _KEY_LINE = re.compile(rb"[A-Za-z0-9+/=]{16,}")
 _LONGEST_KEY = 200  # lines
+SHORTEST = 8  # a shorter value would be found in any log, by chance
+_SHORTEST_PART = 16
+_URL_PASSWORD = re.compile(r"[\w+:]+://[^/:@]*:([^/]+)@")
 
 
 def _plain(text: bytes) -> bytes:
@@ -72,14 +79,14 @@ class LeakSearch:
         long_enough = {number: line for number, line in lines.items() if len(line) >= 16}
         return kinds | {found.line: found.kind for found in (secrets.secrets_among(long_enough) if long_enough else ())}
 
-    def _spans(self, text: bytes) -> Iterator[Span]:
+    def _spans(self, text: bytes) -> Iterator[SecretSpan]:
         spans = list(printed_secrets(text))
         for value, name in self._values.items():
             kind = f"Value of the variable {name}"
-            spans += [Span(at, at + len(value), kind) for at in _places(text, value)]
+            spans += [SecretSpan(at, at + len(value), kind) for at in _places(text, value)]
             if b"..." in text:  # as where pytest shortens a long repr
                 cut = (piece for piece in _pieces(text, value) if _touches_dots(text, *piece))
-                spans += [Span(start, end, kind) for start, end in cut]
+                spans += [SecretSpan(start, end, kind) for start, end in cut]
         return (span for span in spans if text[span.start : span.end] not in self._public)
 
     def masked(self, lines: Sequence[bytes]) -> list[bytes]:
@@ -91,7 +98,7 @@ class LeakSearch:
         for at in self._kinds(dict(enumerate(done))):
             words = list(_WORD.finditer(done[at]))
             found = self._kinds({index: word[0] for index, word in enumerate(words)})
-            done[at] = _with_masks(done[at], (Span(*words[index].span(), "") for index in found))
+            done[at] = _with_masks(done[at], (SecretSpan(*words[index].span(), "") for index in found))
         for at in self._kinds(dict(enumerate(done))):
             done[at] = MASK
         return done
@@ -100,7 +107,7 @@ class LeakSearch:
         """As `masked`, for lines that were cut out of a log: the start or the end of one of our values goes too."""
         done = self.masked([line.encode(errors="replace") for line in lines])
         for at, line in enumerate(done):
-            pieces = (Span(*piece, "") for value in self._values for piece in _pieces(line, value))
+            pieces = (SecretSpan(*piece, "") for value in self._values for piece in _pieces(line, value))
             done[at] = _with_masks(line, pieces)
         return [line.decode(errors="replace") for line in done]
 
@@ -131,7 +138,7 @@ def _shared(one: bytes, other: bytes) -> int:
     return next((at for at, (ours, theirs) in pairs if ours != theirs), min(len(one), len(other)))
 
 
-def _with_masks(line: bytes, spans: Iterable[Span]) -> bytes:
+def _with_masks(line: bytes, spans: Iterable[SecretSpan]) -> bytes:
     parts, at = [], 0
     for start, end, _ in sorted(spans):
         if start >= at:
@@ -158,3 +165,32 @@ def _without_private_keys(lines: Sequence[bytes]) -> list[bytes]:
     for at in body:
         done[at] = _KEY_LINE.sub(MASK, done[at])
     return done
+
+
+def own_values(also: Collection[str] = ()) -> dict[bytes, str]:
+    """Each spelling of each secret value, with its variable's name. Those named in `also` count whatever they hold."""
+    spellings: dict[bytes, str] = {}
+    for name, value in sorted(os.environ.items()):
+        if name in also or (is_secret_name(name) and could_be_secret(value)):
+            spellings |= dict.fromkeys(_spellings(value.strip()), name)
+        elif (url := _URL_PASSWORD.match(value)) and could_be_secret(url[1]):
+            spellings |= dict.fromkeys(_spellings(url[1]), name)
+    return spellings
+
+
+def _spellings(value: str) -> Iterator[bytes]:
+    """A value of several lines is sought line by line."""
+    data = os.fsencode(value)
+    if len(data) < SHORTEST:
+        return
+    if b"\n" in data:
+        lines = (line.strip() for line in data.splitlines())
+        yield from (line for line in lines if len(line) >= _SHORTEST_PART and not line.startswith(b"-----"))
+    else:
+        yield from (data, quote(data, safe="").encode(), repr(data)[2:-1].encode())
+    yield json.dumps(value)[1:-1].encode()
+    # Base64 spells it in one of three ways, by what stands before it. The ends depend on the neighbours.
+    for skipped in range(3):
+        whole_groups = data[skipped : len(data) - (len(data) - skipped) % 3]
+        if len(whole_groups) >= SHORTEST:
+            yield base64.b64encode(whole_groups)

@@ -30,7 +30,7 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _ENDS_THE_COMMAND = re.compile(r"(?:\A|[;&|])\s*\Z|(?:\A|[\s;&|])#[^\n]*\Z")
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """A line for the shell, which is how DWP runs a gate."""
 
     line: str
@@ -52,7 +52,7 @@ class Unconfined:
         self._env = env
         self._runner = _as_prefix(runner) if runner else None
 
-    def run(self, command: Command, start: Start) -> Exit:
+    def run(self, command: ShellCommand, start: Start) -> Exit:
         words = ["sh", "-c", command.line]
         if self._runner:
             words = ["sh", "-c", f'{self._runner} "$@"', "sh", *words]
@@ -94,7 +94,7 @@ class Sandbox:
         self.mounts = Mounts(tool_paths(env, committed), settings.read_paths, private)
         self._mount_arguments = [*self.mounts.arguments(), *_same_uv(env)]
 
-    def run(self, command: Command, start: Start) -> Exit:
+    def run(self, command: ShellCommand, start: Start) -> Exit:
         """Runs a command in a sandbox of its own. Raises SandboxFailed if that does not start.
 
         Before 0.12, bwrap follows a link on the way to a mount point. So no mount point lies in a folder that an
@@ -148,7 +148,7 @@ def _own_user(temporary: str) -> list[str]:
     return ["--ro-bind", f"{temporary}/passwd", os.path.realpath("/etc/passwd")]
 
 
-def _variables(env: Mapping[str, str], command: Command, workspace: str) -> Mapping[str, str]:
+def _variables(env: Mapping[str, str], command: ShellCommand, workspace: str) -> Mapping[str, str]:
     if command.virtualenvs is None:
         return env
     return with_installed(env, f"{workspace}/home", [f"{workspace}/checkout/{path}" for path in command.virtualenvs])

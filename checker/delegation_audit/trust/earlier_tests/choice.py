@@ -12,13 +12,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from delegation_audit.journal.records.changes import ABSENT_MODE
-from delegation_audit.journal.records.checks import EarlierFiles
 from delegation_audit.journal.records.files import join
 from delegation_audit.journal.records.policy import WitnessSettings
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.trust.earlier_tests import manifests
 from delegation_audit.trust.earlier_tests.reach import Reach, Trees
 from delegation_audit.trust.earlier_tests.selection import Selection
+from delegation_audit.trust.formats.checks import EarlierFiles
 
 _TEST_NAMES = (
     "**/{test,tests,conftest}.*",

@@ -51,7 +51,7 @@ class Trees(NamedTuple):
     read: Callable[[str], bytes]  # the content of a mode and object. Empty for a submodule, or what is too large
 
 
-class Command(NamedTuple):
+class ReachedCommand(NamedTuple):
     folder: str
     words: list[str]
     runs_tests: bool  # as far as can be told. A linter or a text tool does not
@@ -61,7 +61,7 @@ class Reach:
     """The files that one check runs, from a folder."""
 
     def __init__(self, check: str, root: str, trees: Trees) -> None:
-        self.own: list[Command] = []  # the simple commands of the check itself
+        self.own: list[ReachedCommand] = []  # the simple commands of the check itself
         self.executed: set[str] = set()  # files that are run by name, as programs or as tests
         self.loaded: set[str] = set()  # files that are run if they are there: by a pattern, an include or a lookup
         self.only_read: set[str] = set()  # what tools such as grep are given
@@ -95,7 +95,7 @@ class Reach:
                 before = self._runs
                 self._run_command(folder, [words[0].lstrip("@"), *words[1:]])
                 if self._depth == 1:
-                    self.own.append(Command(folder, words, self._runs > before or "test" in words[1:]))
+                    self.own.append(ReachedCommand(folder, words, self._runs > before or "test" in words[1:]))
         self._depth -= 1
 
     def _run_command(self, folder: str, words: list[str]) -> None:

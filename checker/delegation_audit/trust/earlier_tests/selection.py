@@ -8,7 +8,7 @@ from itertools import pairwise
 from delegation_audit.journal.records.files import is_inside, join
 from delegation_audit.journal.records.globs import is_glob
 from delegation_audit.journal.records.surface import surface_of
-from delegation_audit.trust.earlier_tests.reach import TEST_RUNNERS, Command, Reach, Trees
+from delegation_audit.trust.earlier_tests.reach import TEST_RUNNERS, Reach, ReachedCommand, Trees
 
 # What follows one of these chooses tests by their names.
 _FILTERS = ("-k", "-t", "-g", "--grep", "-run", "--filter", "--test-name-pattern", "--testNamePattern", "--")
@@ -55,7 +55,7 @@ class Selection:
         commands = [command for command in self._reach.own if command.runs_tests]
         return bool(commands) and not (self._reach.task_files or scripts) and all(map(self._is_only_new, commands))
 
-    def _is_only_new(self, command: Command) -> bool:
+    def _is_only_new(self, command: ReachedCommand) -> bool:
         if self._by_new_filter(command):
             return True
         with_new_member = self._by_new_member(command)
@@ -64,7 +64,7 @@ class Selection:
             return False
         return bool(with_new_member) or any(is_inside(test, path) for test in self._tests for path in named)
 
-    def _operands(self, command: Command) -> Iterator[str]:
+    def _operands(self, command: ReachedCommand) -> Iterator[str]:
         """Each path that a command's words may name: as they stand, as a dotted module, or by a pattern."""
         for word in (word.rpartition("=")[2].partition("::")[0] for word in command.words[1:]):
             if not word or word.startswith("-"):
@@ -76,7 +76,7 @@ class Selection:
             elif _DOTTED_NAME.fullmatch(word) and word not in _NO_TESTS_NAME:
                 yield from _modules(command.folder, word)
 
-    def _by_new_member(self, command: Command) -> set[str]:
+    def _by_new_member(self, command: ReachedCommand) -> set[str]:
         """The earlier test files of which a command names a test that they lacked, as in `a.py::test_new`."""
         files = set()
         for word in command.words:
@@ -90,7 +90,7 @@ class Selection:
                     files.add(file)
         return files
 
-    def _by_new_filter(self, command: Command) -> set[str]:
+    def _by_new_filter(self, command: ReachedCommand) -> set[str]:
         """The changed tests that a command's filter picks, if it picks no earlier one, as in `-k refund`."""
         names = [name.strip("^$ ").lower() for given in _filters(command) for name in re.split(r"\|| or ", given)]
         picked = {path for path in self._tests if path in self._trees.new and self._has(path, self._trees.new, names)}
@@ -111,7 +111,7 @@ class Selection:
                 yield posixpath.dirname(path)
 
 
-def _filters(command: Command) -> Iterator[str]:
+def _filters(command: ReachedCommand) -> Iterator[str]:
     """The words by which a command picks tests: an option's value, or a bare name after the runner's own."""
     words = [part for word in command.words for part in (word.split("=", 1) if word.startswith("-") else [word])]
     for before, word in pairwise(words if command.runs_tests else ()):
@@ -121,7 +121,7 @@ def _filters(command: Command) -> Iterator[str]:
             yield word
 
 
-def _stems(command: Command) -> Iterator[str]:
+def _stems(command: ReachedCommand) -> Iterator[str]:
     """The words that may be a test file's name without its ending, as for cargo or Maven."""
     for before, word in pairwise(command.words):
         if before not in ("-k", "-m") and command.runs_tests:

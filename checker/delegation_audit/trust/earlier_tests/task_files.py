@@ -45,17 +45,17 @@ TASK_RUNNERS = {
 }
 
 
-class Task(NamedTuple):
+class Recipe(NamedTuple):
     needs: list[str]  # other tasks, or files
     commands: list[str]  # each is shell text
 
 
 class TaskFile(NamedTuple):
-    tasks: dict[str, Task]
+    tasks: dict[str, Recipe]
     variables: dict[str, str]
     includes: list[str]
 
-    def task(self, name: str) -> Task | None:
+    def task(self, name: str) -> Recipe | None:
         """The task of that name, or what make's pattern rule for the name gives."""
         patterns = (
             pattern for pattern in self.tasks if "%" in pattern and fnmatchcase(name, pattern.replace("%", "*"))
@@ -67,7 +67,7 @@ class TaskFile(NamedTuple):
         stem, task = name.removeprefix(before).removesuffix(after), self.tasks[rule]
         needs = [need.replace("%", stem) for need in expanded(" ".join(task.needs), self.variables).split()]
         automatic = {"$<": "".join(needs[:1]), "$^": " ".join(needs), "$@": name, "$*": stem}
-        return Task(needs, [_AUTOMATIC.sub(lambda mark: automatic[mark[0]], text) for text in task.commands])
+        return Recipe(needs, [_AUTOMATIC.sub(lambda mark: automatic[mark[0]], text) for text in task.commands])
 
     @property
     def default(self) -> list[str]:
@@ -87,7 +87,7 @@ def read_tasks(name: str, data: bytes, runner: TaskRunner) -> TaskFile:
     texts = {task: list(_texts(body)) for task, body in tasks.items()}
     return TaskFile(
         {
-            task: Task([text for text in own if text in tasks and text != task], own)
+            task: Recipe([text for text in own if text in tasks and text != task], own)
             for task, own in texts.items()
             if not any(_NO_TEST_YET in text for text in own)
         },
@@ -115,7 +115,7 @@ def _make_like(text: str, name: str) -> TaskFile:
     """Reads make's rules, and just's recipes, which look the same."""
     file = TaskFile({}, {"MAKE": "make", "CURDIR": ".", "PWD": "."}, [])
     is_just = "just" in name.lower()
-    current: list[Task] = []
+    current: list[Recipe] = []
     for line in text.replace("\r\n", "\n").replace("\\\n", " ").split("\n"):
         if current and line.startswith(("\t", " ") if is_just else "\t"):
             for task in current:
@@ -126,7 +126,7 @@ def _make_like(text: str, name: str) -> TaskFile:
             file.variables[variable[1]] = variable[2].strip("'\"")
         elif rule := (is_just and _RECIPE_WITH_PARAMETERS.match(line)) or _RULE.match(line):
             needs, _, command = rule[2].partition(";")
-            current = [file.tasks.setdefault(target, Task([], [])) for target in rule[1].split() if target[0] != "."]
+            current = [file.tasks.setdefault(target, Recipe([], [])) for target in rule[1].split() if target[0] != "."]
             for task in current:
                 task.needs.extend(needs.split())
                 task.commands.append(command)

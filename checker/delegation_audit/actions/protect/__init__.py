@@ -1,1 +1,0 @@
-"""Gathering from git what `trust` decides on."""

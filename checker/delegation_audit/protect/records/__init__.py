@@ -1,0 +1,1 @@
+"""The records under our refs that bear on a protected one: statements, signed changes and requests."""

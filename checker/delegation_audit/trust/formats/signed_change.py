@@ -1,0 +1,47 @@
+"""A signed change: an approver's signature on what an update does to some paths."""
+
+import hashlib
+from typing import NamedTuple
+
+from delegation_audit.journal.records import documents, schemas
+from delegation_audit.journal.records.changes import BoundChange
+from delegation_audit.journal.records.documents import Json
+
+VERSION = 1
+NAMESPACE = "delegation-audit-change"
+
+
+class SignedChange(NamedTuple):
+    """What `approve --change` stores."""
+
+    change: BoundChange
+    signed_at: str  # as ssh-keygen takes a time
+    signature: str = ""
+
+    def _signed(self) -> Json:
+        return {"version": VERSION, "change": self.change.to_json(), "signed_at": self.signed_at}
+
+    @property
+    def namespace(self) -> str:
+        return NAMESPACE
+
+    def message(self) -> bytes:
+        """The bytes that are signed."""
+        return documents.canonical(self._signed())
+
+    def to_bytes(self) -> bytes:
+        return documents.pretty(self._signed() | {"signature": self.signature})
+
+    @property
+    def name(self) -> str:
+        """It starts with the time, so that one that has expired need not be opened."""
+        return f"{self.signed_at}-{hashlib.sha256(self.to_bytes()).hexdigest()[:16]}"
+
+
+def parse_signed_change(data: bytes) -> SignedChange:
+    """Raises ValueError."""
+    document = documents.parse(data)
+    if problem := schemas.problem("change", document):
+        raise ValueError(problem)
+    documents.seconds_of(document["signed_at"])
+    return SignedChange(BoundChange.from_json(document["change"]), document["signed_at"], document["signature"])
