@@ -18,7 +18,7 @@ from delegation_audit.trust.evidence import (
     Submitted,
     Witnessed,
 )
-from delegation_audit.trust.formats.statement import Result, Run
+from delegation_audit.trust.formats.statement import Run
 from delegation_audit.trust.formats.submission import FOLDER, Submission, TaskKey
 from delegation_audit.trust.grant import DAY, Gap, grant, newest_approval, open_on, unprotected_grant
 from delegation_audit.trust.require import Way, names_plan_file, require
@@ -43,6 +43,12 @@ def world():
 
 def change_of(world, paths, *tasks, **fields):
     return world.change(Attempt(MAIN, dict.fromkeys(paths, ("0", "1")), [(PLAN, task) for task in tasks], **fields))
+
+
+def unprotected(change):
+    (submitted,) = change.submitted
+    submitted = submitted._replace(plan=submitted.plan._replace(approved=submitted.plan.latest))
+    return change._replace(submitted=[submitted], is_protected=False)
 
 
 def decided(requirement, statements, policy):
@@ -221,10 +227,7 @@ def test_a_sign_off_counts_only_in_the_words_of_the_approved_revision(world, wor
 
 def test_a_sign_off_needs_to_bind_no_change_only_where_no_ref_is_protected(world):
     change = change_of(world, ["docs/a"], "T-docs")
-    (submitted,) = change.submitted
-    submitted = submitted._replace(plan=submitted.plan._replace(approved=submitted.plan.latest))
-    unprotected = change._replace(submitted=[submitted], is_protected=False)
-    assert not account_of(world, change).lands and account_of(world, unprotected).lands
+    assert not account_of(world, change).lands and account_of(world, unprotected(change)).lands
 
 
 def test_a_sign_off_lasts_for_the_policys_own_approval_days(world):
@@ -237,7 +240,7 @@ def test_a_sign_off_lasts_for_the_policys_own_approval_days(world):
 
 
 def test_a_check_that_nobody_signed_off_is_run_where_no_ref_is_protected_too(world):
-    change = change_of(world, ["api/a"], "T-api")._replace(is_protected=False)
+    change = unprotected(change_of(world, ["api/a"], "T-api"))
     assert not account_of(world, change).lands and account_of(world, change, PASSES).lands
 
 
@@ -446,9 +449,8 @@ def test_a_run_that_is_missing_is_no_pass_and_one_statement_has_to_pass_all_of_a
     assert lands([result]) and not lands([result._replace(earlier_tests=None)])
     failed = Run("failed", 1, "")
     assert not lands([result._replace(earlier_tests=failed, base=failed)])
-    (delivery,) = requirement.deliveries
-    second = Result(result.contract, "T-api", "AC-more", result.check, "")
-    requirement = requirement._replace(deliveries=[delivery._replace(criteria=[*delivery.criteria, second])])
+    tasks = change.submitted[0].plan.latest.tasks
+    tasks["T-api"] = tasks["T-api"]._replace(criteria=(result.criterion, "AC-more"), checks=(result.check,) * 2)
     passed = result._replace(criterion="AC-more", earlier_tests=Run("passed", 0, ""))
     assert lands([result, passed]) and not lands([result], [passed])
 
