@@ -7,7 +7,7 @@ import pytest
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.pgp_keys import read_pgp_keys
-from delegation_audit.journal.records.policy import parse_policy
+from delegation_audit.journal.records.policy_file import has_committer, parse_policy
 from harness import ssh_key
 
 # Without its second line of digits, some of what is left looks like the start of a private key.
@@ -61,8 +61,8 @@ def test_block_that_cannot_be_read_is_named_and_the_others_count(gpg):
         policy = policy_with(pgp_committers=[block, text])
         (problem,) = policy.unusable_signers
         assert problem.startswith(f"entry 2 of protect.pgp_committers {why}")
-        assert policy.has_committer
-        assert not policy_with(pgp_committers=[text]).has_committer
+        assert has_committer(policy)
+        assert not has_committer(policy_with(pgp_committers=[text]))
 
 
 @pytest.mark.parametrize("lost", range(2, 7))
@@ -76,13 +76,13 @@ def test_block_that_lost_a_line_is_called_damaged(lost):
 def test_key_that_cannot_count_is_no_committer(gpg, tmp_path):
     key, line = gpg.key(), f"dev {ssh_key(tmp_path / 'dev')}"
     block = gpg.export(key)
-    assert policy_with(committers=[line], revoked_keys=[key]).has_committer
-    assert not policy_with(committers=[line], revoked_keys=[line]).has_committer
-    assert not policy_with(pgp_committers=[block], revoked_keys=[f"0x{key[:20].lower()} {key[20:]}"]).has_committer
-    assert not policy_with(committers=[line], pgp_committers=[block], require_touch=True).has_committer
-    assert policy_with(committers=[line.replace(" ", " cert-authority ", 1)], require_touch=True).has_committer
+    assert has_committer(policy_with(committers=[line], revoked_keys=[key]))
+    assert not has_committer(policy_with(committers=[line], revoked_keys=[line]))
+    assert not has_committer(policy_with(pgp_committers=[block], revoked_keys=[f"0x{key[:20].lower()} {key[20:]}"]))
+    assert not has_committer(policy_with(committers=[line], pgp_committers=[block], require_touch=True))
+    assert has_committer(policy_with(committers=[line.replace(" ", " cert-authority ", 1)], require_touch=True))
     gpg.revoke(key)
-    assert not policy_with(pgp_committers=[block, gpg.export(key)]).has_committer
+    assert not has_committer(policy_with(pgp_committers=[block, gpg.export(key)]))
 
 
 @pytest.mark.parametrize("entry", ["", "# Pat", "4AEE18F83AFDEB23", "SHA256:abc", "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AA"])

@@ -3,7 +3,8 @@
 import pytest
 
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.policy import Waiver, parse_policy
+from delegation_audit.journal.records.policy import Waiver
+from delegation_audit.journal.records.policy_file import parse_policy
 from delegation_audit.journal.rules.catalog import RULES
 from harness import cli, errors, run, ssh_key, warnings
 

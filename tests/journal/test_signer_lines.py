@@ -7,7 +7,7 @@ import pytest
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import approval, seal
-from delegation_audit.journal.records.policy import parse_policy
+from delegation_audit.journal.records.policy_file import parse_policy
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER, ROLES, SEALER, WITNESS
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.system import ssh

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from delegation_audit.journal.records.policy import Policy, parse_policy
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.policy_file import parse_policy
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.report.explain import markdown_table
 from delegation_audit.setup.init import agents_md

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from delegation_audit.actions.check.disk import check_paths
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.records.policy import Policy, parse_policy
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.policy_file import parse_policy
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.report import machine, page, text
 from delegation_audit.store.pushes import PUSH, RECEIVE, parse_updates

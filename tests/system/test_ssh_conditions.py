@@ -6,7 +6,7 @@ import pytest
 
 from delegation_audit.journal.model.signatures import REVOKED_KEY, UNLISTED_KEY, UNTOUCHED
 from delegation_audit.journal.records import roles
-from delegation_audit.journal.records.policy import parse_policy
+from delegation_audit.journal.records.policy_file import parse_policy
 from delegation_audit.system import ssh
 from hardware import PIN_ONLY, TOUCHED, HardwareKey
 from harness import run, ssh_key

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import Finding, at_file, finding
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
+from delegation_audit.journal.records.policy_file import has_committer
 from delegation_audit.journal.rules.protection import CHANGE_UNACCOUNTED
 from delegation_audit.protect.explaining import findings_of
 from delegation_audit.protect.gather.sources import EvidenceSources
@@ -113,7 +114,7 @@ def check_still_followable(repo: Repo, branch: DefaultBranch, new: str) -> Findi
         return None
     try:
         policy = policies.from_bytes(after, "that it brings")
-        if policy.protects(branch.ref) and policy.has_committer:
+        if policy.protects(branch.ref) and has_committer(policy):
             return None
         problem = "with no committer" if policy.protects(branch.ref) else "unprotected"
     except CannotCheck as error:

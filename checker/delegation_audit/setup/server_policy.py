@@ -9,6 +9,7 @@ import tomlkit
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.globs import is_glob
 from delegation_audit.journal.records.policy import SERVER_POLICY_FILE, Policy, Protect
+from delegation_audit.journal.records.policy_file import has_committer
 from delegation_audit.journal.records.roles import COMMITTER, ROLES
 from delegation_audit.journal.records.signers import read_signer
 from delegation_audit.journal.records.toml import load_toml
@@ -58,7 +59,7 @@ def follow(repo: Repo, asked: bool) -> Iterator[str]:
     write_whole(f"{repo.common_dir}/{FOLLOW_FILE}", [FOLLOW_TEXT], repo.common_dir, 0o644)
     yield from _unpin(repo)
     yield f"follows the policy on {branch.name}: each push is judged by the one that it had before"
-    if not policy.has_committer:
+    if not has_committer(policy):
         yield "warning: it lists no committer, so no push can change it"
 
 

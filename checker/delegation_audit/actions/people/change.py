@@ -10,6 +10,7 @@ from delegation_audit.actions.people import openpgp
 from delegation_audit.actions.people.roster import Listing, roster, ssh_listing
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.policy import NOBODY, POLICY_FILE, Policy
+from delegation_audit.journal.records.policy_file import has_committer
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER, ROLES, SEALER, WITNESS, Role
 from delegation_audit.store.policy import choice, editing, key_files, policies
 from delegation_audit.store.policy.key_files import KeyFile
@@ -79,7 +80,7 @@ def remove_person(repo: Repo, name: str) -> Changed:
         for role in ROLES:
             removed.extend(_remove_keys(document, name, role))
         removed.extend(openpgp.remove_keys(document, name))
-        if before.has_committer and any(listing.role == COMMITTER.name for listing in removed):
+        if has_committer(before) and any(listing.role == COMMITTER.name for listing in removed):
             _require_committer(policies.from_bytes(document.as_string().encode(), f"without {name}"), name)
 
     editing.edit(f"{repo.top}/{POLICY_FILE}", change, f"without {name}")
@@ -108,7 +109,7 @@ def _remove_keys(document: TOMLDocument, name: str, role: Role) -> list[Listing]
 
 
 def _require_committer(policy: Policy, name: str) -> None:
-    if not policy.has_committer:
+    if not has_committer(policy):
         raise CannotCheck(
             f"{name} is the last committer, and without one nobody could change the policy again. "
             "Add another first: `delegation-audit people add NAME --role committer --key FILE`"

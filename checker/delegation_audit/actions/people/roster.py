@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from delegation_audit.journal.records.pgp_keys import PgpKey
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.policy_file import could_count
 from delegation_audit.journal.records.roles import COMMITTER, PEOPLE, ROLES, Role
 from delegation_audit.journal.records.signers import read_signer
 from delegation_audit.store.policy.keys import PublicKey
@@ -55,7 +56,7 @@ def _why_void(policy: Policy, role: Role, line: str) -> str | None:
     signer = read_signer(line, role.namespace)
     if policy.protect and signer.key in policy.protect.revoked_keys:
         return _REVOKED
-    if policy.protect and role in PEOPLE and not policy.protect.could_count(signer):
+    if policy.protect and role in PEOPLE and not could_count(policy.protect, signer):
         return _NO_TOUCH
     return None
 

@@ -1,8 +1,11 @@
 """The four roles in which a policy lists keys, and the keyring of one."""
 
+import re
 from typing import NamedTuple
 
 from delegation_audit.journal.records.documents import Json
+
+_FINGERPRINT = "[0-9A-F]{40}|[0-9A-F]{64}"
 
 
 class Role(NamedTuple):
@@ -41,3 +44,7 @@ class Keyring(NamedTuple):
     def may_expire(self) -> bool:
         """Whether some key may be valid at one time and not at another."""
         return any(option in line.lower() for line in self.lines for option in ("valid-before", "cert-authority"))
+
+
+def is_pgp_fingerprint(key: str) -> bool:
+    return re.fullmatch(_FINGERPRINT, key) is not None

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from delegation_audit.journal.records.documents import clip
+from delegation_audit.journal.records.roles import is_pgp_fingerprint
 
 # How many length-prefixed fields follow a key's type. See RFC 4253, and OpenSSH's PROTOCOL.u2f.
 _FIELDS = {
@@ -36,7 +37,6 @@ _ADDRESSED = re.compile(r"\w[^<>]*+<([^\s<>]++)>")
 _LIKE_AN_OPTION = re.compile(r'[a-z]++[-_][a-z_-]++\Z|[^="@]*+[="@]')
 _TIME = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?:[T ]?(\d\d):?(\d\d)(?::?(\d\d))?)?(?:Z|UTC)?", re.ASCII | re.IGNORECASE)
 _MOST_WORDS = 64  # before the key
-_FINGERPRINT = "[0-9A-F]{40}|[0-9A-F]{64}"
 
 
 class Signer(NamedTuple):
@@ -216,10 +216,6 @@ def _matches(pattern: str, namespace: str) -> bool:
     if "*" not in pattern and "?" not in pattern:
         return pattern == namespace
     return "[" not in pattern and len(pattern) <= 2 * len(namespace) + 1 and fnmatchcase(namespace, pattern)
-
-
-def is_pgp_fingerprint(key: str) -> bool:
-    return re.fullmatch(_FINGERPRINT, key) is not None
 
 
 def read_revoked(entry: str) -> str:

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from delegation_audit.journal.records.policy import Policy, Protect
-from delegation_audit.journal.records.roles import COMMITTER, ROLES
-from delegation_audit.journal.records.signers import is_pgp_fingerprint, key_line, read_signer
+from delegation_audit.journal.records.roles import COMMITTER, ROLES, is_pgp_fingerprint
+from delegation_audit.journal.records.signers import key_line, read_signer
 from delegation_audit.store.policy.keys import public_keys
 from delegation_audit.trust.basis import Basis
 

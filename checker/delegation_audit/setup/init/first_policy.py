@@ -7,7 +7,7 @@ import tomlkit
 from tomlkit import TOMLDocument
 
 from delegation_audit.actions.people.change import add_keys
-from delegation_audit.journal.records.policy import VERSION
+from delegation_audit.journal.records.policy_file import VERSION
 from delegation_audit.journal.records.roles import APPROVER, COMMITTER, WITNESS
 from delegation_audit.setup.init.survey import Survey
 from delegation_audit.store.policy import editing

@@ -7,6 +7,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.globs import is_glob
 from delegation_audit.journal.records.policy import Policy, Protect
+from delegation_audit.journal.records.policy_file import has_committer
 from delegation_audit.journal.records.roles import ROLES
 from delegation_audit.store.policy import key_hazards, policies, removed_keys
 from delegation_audit.store.policy.default_branch import DefaultBranch
@@ -100,7 +101,7 @@ def _against_branch(repo: Repo, pinned: Policy, branch: DefaultBranch) -> Iterat
         if lost := keys.lost(pinned):
             names = _some([f"{signer.name} as {role.name}" for role, signer in lost])
             yield Hazard(f"removed from the policy on {branch.name}, and so no longer counted: {names}", _INSTALL)
-        if pinned.has_committer and not keys.applied_to(pinned).has_committer:
+        if has_committer(pinned) and not has_committer(keys.applied_to(pinned)):
             yield Hazard("no committer is left, so no push can change the policy", _INSTALL)
     data = policy_bytes(repo.tree(branch.tip))
     if data and (settings := differences(pinned, policies.from_bytes(data, f"on {branch.name}"))):

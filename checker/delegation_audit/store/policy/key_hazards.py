@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from delegation_audit.journal.records.pgp_keys import PgpKey
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.journal.records.policy_file import could_count
 from delegation_audit.journal.records.roles import COMMITTER, PEOPLE
 from delegation_audit.journal.records.signers import may_be_hardware, read_signer
 
@@ -25,7 +26,7 @@ def hosts_keys(policy: Policy) -> Iterator[str]:
     revoked = policy.protect.revoked_fingerprints
     hosts = [(key.name, _host_of(key)) for key in policy.pgp_committers if key.fingerprint not in revoked]
     signers = map(read_signer, policy.lines_of(COMMITTER))
-    hosts += [(signer.name, _host_named(signer.name)) for signer in signers if policy.protect.could_count(signer)]
+    hosts += [(signer.name, _host_named(signer.name)) for signer in signers if could_count(policy.protect, signer)]
     for name, host in dict.fromkeys(hosts):
         if host:
             yield (

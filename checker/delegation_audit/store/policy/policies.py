@@ -6,7 +6,7 @@ from functools import lru_cache
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import limits
 from delegation_audit.journal.records.files import FILE, Files, Place, read
-from delegation_audit.journal.records.policy import POLICY_FILE, Policy, parse_policy
+from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.system.clock import utc_day
 
@@ -24,6 +24,8 @@ def from_bytes(data: bytes, origin: str) -> Policy:
 @lru_cache(maxsize=16)
 def _parsed(data: bytes, origin: str) -> Policy:
     """`verify` asks for the same few policies once for each update."""
+    from delegation_audit.journal.records.policy_file import parse_policy  # a repository may have no policy
+
     return parse_policy(data, origin, RULES)
 
 

@@ -18,8 +18,8 @@ from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import Files
 from delegation_audit.journal.records.pgp_keys import read_pgp_keys
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.records.roles import COMMITTER, ROLES, Role
-from delegation_audit.journal.records.signers import Signer, is_pgp_fingerprint, read_revoked, read_signer
+from delegation_audit.journal.records.roles import COMMITTER, ROLES, Role, is_pgp_fingerprint
+from delegation_audit.journal.records.signers import Signer, read_revoked, read_signer
 from delegation_audit.journal.records.toml import load_toml
 from delegation_audit.store.policy.timeline import PolicyTimeline, policy_bytes
 from delegation_audit.system.git.repo import Repo
