@@ -119,6 +119,24 @@ def test_finished_plan_outlives_its_approver_and_its_seal_key(host):
     assert findings(host.shop) == []
 
 
+@pytest.mark.parametrize("moves", [False, True], ids=["in place", "to another file"])
+def test_finished_plan_outlives_its_keys_where_the_policy_is_a_symbolic_link(host, moves):
+    def link_policy_to(target):
+        link = host.shop.path / POLICY
+        host.shop.write(target, link.read_text())
+        link.unlink()
+        link.symlink_to(target)
+
+    link_policy_to("config/audit.toml")
+    host.signed_commit()
+    host.deliver()
+    if moves:
+        link_policy_to("config/policy.toml")
+    host.replace_keys("lead", "seal")
+    assert (host.shop.path / POLICY).is_symlink()
+    assert findings(host.shop) == [] and is_finished(host)
+
+
 @slow
 def test_leavers_approval_that_was_replaced_is_a_warning_only_until_the_plan_is_finished(host):
     host.replace_keys("lead")

@@ -24,12 +24,15 @@ if TYPE_CHECKING:
 
 
 class Received(NamedTuple):
+    """A server's answer to a push."""
+
     outcome: Outcome
     warnings: list[hazards.Hazard]  # about the server's policy
     accounts: "dict[str, Basis]"  # by protected ref, what its update rests on
 
 
 def receive(repo: Repo, updates: list[RefUpdate], given: Policy | None) -> Received:
+    """Checks a push, and notes the updates of protected refs if it passes."""
     own = server_policy.own_policy(repo, given)
     # Only branches and tags vouch for a commit. Hosts write refs/pull and the like without running hooks.
     refs, aliases = _listed(repo, "refs/heads/", "refs/tags/")
@@ -55,7 +58,10 @@ def _require_objects(repo: Repo, updates: list[RefUpdate]) -> None:
 def _check(
     repo: Repo, own: OwnPolicy, updates: list[RefUpdate], refs: dict[str, str], aliases: dict[str, str]
 ) -> "tuple[Outcome, dict[str, Basis]]":
-    """Most pushes bring neither a landing nor a protected ref, so the code for those is imported late."""
+    """The outcome of a push, and what each protected update rests on.
+
+    Most pushes bring neither a landing nor a protected ref, so the code for those is imported late.
+    """
     began = time.time_ns()
     branch = default_branch_of_server(repo, refs)
     has_tag = any(update.ref.startswith("refs/tags/") for update in updates)
@@ -109,7 +115,10 @@ def _moves(repo: Repo, updates: list[RefUpdate], ref: str) -> bool:
 def _warnings(
     repo: Repo, own: OwnPolicy, updates: list[RefUpdate], refs: dict[str, str], passed: bool
 ) -> list[hazards.Hazard]:
-    """About the policy, as things will stand after the push. One that brings only records gets none."""
+    """The warnings about the server's policy, as things will stand after the push.
+
+    One that brings only records gets none.
+    """
     if all(update.ref.startswith(NAMESPACE) for update in updates):
         return []
     after = dict(refs)
@@ -129,7 +138,10 @@ def _other_prefixes(protect: Protect) -> set[str]:
 def _through_aliases(
     repo: Repo, protect: Protect, updates: list[RefUpdate], aliases: dict[str, str]
 ) -> list[RefUpdate]:
-    """A push to a symbolic ref moves the ref that it names, and with that every other that names it."""
+    """The updates, with those that they cause through symbolic refs.
+
+    A push to a symbolic ref moves the ref that it names, and with that every other that names it.
+    """
     named = [update._replace(ref=target) for update in updates if (target := repo.target_of(update.ref))]
     naming = [
         update._replace(ref=name)

@@ -30,12 +30,14 @@ from delegation_audit.system.git.transfer import remote_refs
 
 
 class Sending(NamedTuple):
+    """The push hook's answer."""
+
     outcome: Outcome
     refusal: list[str]  # what the remote said, if it refused a checkpoint that was published on the way
 
 
 def check_before_sending(repo: Repo, remote: str, updates: list[RefUpdate], given: Policy | None) -> Sending:
-    """`remote` is empty if it is not known."""
+    """Checks a push as the remote will, and checkpoints the plans here. `remote` is empty if it is not known."""
     publishes = bool(remote) and repo.config("delegationAudit.autoPublish", "bool") == "true"
     with with_stored_cache(repo, choice.at_head(repo, given)) as context:
         outcome, worktrees = Outcome(context.policy), context.worktrees
@@ -75,7 +77,7 @@ def check_before_sending(repo: Repo, remote: str, updates: list[RefUpdate], give
 
 
 def _secrets_in_checkpoints(repo: Repo, updates: list[RefUpdate]) -> Iterator[Finding]:
-    """For checkpoints that git itself pushes, as with --mirror."""
+    """The secrets in checkpoints that git itself pushes, as with --mirror."""
     for ref, old, new in updates:
         if new and ref.startswith(PLANS.local) and (ours := repo.commit(new)):
             theirs = repo.commit(old) if old else None
@@ -84,7 +86,7 @@ def _secrets_in_checkpoints(repo: Repo, updates: list[RefUpdate]) -> Iterator[Fi
 
 
 def _branches_of(remote: str, fetched: Mapping[str, str]) -> dict[str, str]:
-    """By the names that the remote has for them."""
+    """A remote's fetched branches, by the names that the remote has for them."""
     prefix = f"refs/remotes/{remote}/"
     return {f"refs/heads/{ref.removeprefix(prefix)}": tip for ref, tip in fetched.items() if ref.startswith(prefix)}
 
@@ -97,14 +99,20 @@ def _default_among(branches: Mapping[str, str]) -> DefaultBranch:
 
 
 def _fetch_evidence(repo: Repo, remote: str, tips: list[str]) -> None:
-    """A person signs and CI witnesses elsewhere. If the remote cannot be asked, what is here has to do."""
+    """Fetches the approvals, signed changes and statements for some tips.
+
+    A person signs and CI witnesses elsewhere. If the remote cannot be asked, what is here has to do.
+    """
     statements = {STATEMENTS.local + commit.tree for commit in map(repo.commit, tips) if commit}
     with suppress(CannotCheck):
         fetch_listed(repo, remote, remote_refs(repo, remote, PLANS.local, CHANGES.local, *statements))
 
 
 def _publish(context: Context, remote: str, outcome: Outcome) -> list[str]:
-    """Returns the remote's refusal. A delegate publishes its parent's plans, and answers for none."""
+    """Publishes the plans along with the push, and returns the remote's refusal.
+
+    A delegate publishes its parent's plans, and answers for none.
+    """
     outcome.notes += checkpoint_parents(context.worktrees)
     published = share.publish(context.repo, context.auditor, remote)
     outcome.notes += [f"published {checkpoint.ref}" for checkpoint in published.sent]
@@ -116,7 +124,7 @@ def _publish(context: Context, remote: str, outcome: Outcome) -> list[str]:
 
 
 def _check_by_the_remotes_record(context: Context, remote: str, push: Push, outcome: Outcome) -> None:
-    """It has neither our plans on disk nor our other branches to tell whose a commit is."""
+    """Checks delegates' commits by what the remote has on record, which is neither our disk nor our other branches."""
     view = RefView.of_remote(context.repo, remote)
     as_received = Push(push.updates, push.destination._replace(refs=view, plans_on_disk=list))
 

@@ -19,6 +19,8 @@ from delegation_audit.system.git.transfer import named_or_default_remote
 
 
 class Publication(NamedTuple):
+    """What `publish` sent, and what it held back."""
+
     remote: str
     outcome: Outcome
     saved: list[Saved]  # the checkpoints that were made first
@@ -34,12 +36,15 @@ class Publication(NamedTuple):
 
 
 class Fetched(NamedTuple):
+    """What `fetch` brought."""
+
     remote: str
     refs: list[str]  # those that were new or had moved, by the remote's names
     signatures: list[Offered]
 
 
 def publish(repo: Repo, named: str | None, given: Policy | None = None) -> Publication:
+    """Checkpoints the plans here, and sends every record that the remote lacks."""
     remote = named_or_default_remote(repo, named)
     with with_stored_cache(repo, choice.of_repository(repo, given)) as context:
         done = _publish_plans(context, remote)
@@ -72,6 +77,7 @@ def _publish_plans(context: Context, remote: str) -> Publication:
 
 
 def fetch(repo: Repo, named: str | None) -> Fetched:
+    """Fetches every record, and adds new signatures to the plans on disk."""
     remote = named_or_default_remote(repo, named)
     refs = fetch_all(repo, remote)
     context = Context(repo, choice.or_defaults(lambda: choice.of_repository(repo)))

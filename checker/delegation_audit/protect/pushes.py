@@ -71,7 +71,10 @@ def note_updates(
     verdict: str,
     began: int,
 ) -> None:
-    """`began` is when the hook did, in nanoseconds. A rewind or a deletion has no judge."""
+    """Notes each update for its landing.
+
+    `began` is the hook's start, in nanoseconds. A rewind or a deletion has no judgement.
+    """
     by_ref = {judgement.ref: judgement for judgement in judgements}
     for ref, stated, pushed in updates:
         old, new = (commit.id if commit else None for commit in (repo.commit(ref), pushed and repo.commit(pushed)))
@@ -94,9 +97,10 @@ def note_updates(
 
 
 def _starts_at(repo: Repo, ref: str, stated: str | None, tip: str | None) -> bool:
-    """The old tip is the client's own word. Git turns down a push that states one which the ref has left.
+    """Whether the old tip that the client states is the ref's.
 
-    One that states a tip which the ref has yet to reach could land in a race, and would then have no note.
+    Git turns down a push that states one which the ref has left. One that states a tip which the ref has yet to reach
+    could land in a race with no note, so that raises.
     """
     commit = repo.commit(stated) if stated else None
     if (commit.id if commit else None) == tip:
@@ -107,7 +111,7 @@ def _starts_at(repo: Repo, ref: str, stated: str | None, tip: str | None) -> boo
 
 
 def check_still_followable(repo: Repo, branch: DefaultBranch, new: str) -> Finding | None:
-    """Of a push to the branch. A policy that nobody could change again, or that leaves it open, is refused."""
+    """The finding for a push that leaves the followed branch unprotected, or with no committer to change its policy."""
     commit = repo.commit(new)
     before, after = (policy_bytes(repo.tree(side)) for side in (branch.tip, commit))
     if commit is None or before == after:

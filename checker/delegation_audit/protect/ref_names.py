@@ -17,7 +17,10 @@ from delegation_audit.trust import shadows
 
 
 def check_received(push: Push, policy: Policy, existing: Mapping[str, str]) -> Outcome:
-    """On a server. `existing` has its branches, its tags and its protected refs."""
+    """Holds a push to the rules for tags and names, on a server.
+
+    `existing` has its branches, its tags and its protected refs.
+    """
     outcome = Outcome(policy)
     if protect := policy.protect:
         if any(new and ref not in existing and protect.covers(ref) for ref, _, new in push.updates):
@@ -27,7 +30,7 @@ def check_received(push: Push, policy: Policy, existing: Mapping[str, str]) -> O
 
 
 def check_sent(push: Push, policy: Policy, fetched: Mapping[str, str], remote: str) -> Outcome:
-    """In a clone, which refuses only what the server is sure to, and warns of the rest.
+    """Holds a push to those rules in a clone, which refuses only what the server is sure to, and warns of the rest.
 
     `fetched` has the remote's branches as they were last fetched, and `policy` is its default branch's then. So a
     refusal first asks the remote for its refs. A tag that moves or goes may have the administrator's waiver.

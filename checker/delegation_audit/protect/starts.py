@@ -19,7 +19,10 @@ _VERSION, _NOTHING = "1", "-"
 
 
 def start_of(repo: Repo, tip: str, policy: Policy, protected_tips: Sequence[str]) -> str | None:
-    """`protected_tips` are the tips of the protected refs that exist."""
+    """The commit that a new protected ref is compared with, or None if it shares no history with another.
+
+    `protected_tips` are the tips of the protected refs that exist.
+    """
     tips = [commit.id for commit in map(repo.commit, protected_tips) if commit]
     landings = [landing for landing in _judged_landings(repo) if policy.protects(landing.ref)]
     starts, first_tips = read_tips(repo)
@@ -67,7 +70,7 @@ def past_tips(repo: Repo, protect: Protect, default_ref: str) -> tuple[set[str],
 
 
 def _judged_landings(repo: Repo) -> list[Landing]:
-    """Of every ref, oldest first, with those that are only noted so far."""
+    """The landings of every ref that were enforced, oldest first, with those that are only noted so far."""
     landings: list[Landing] = []
     for ref, tip in chain.chain_tips(repo, None).items():
         landings += reversed([link.landing for link in chain.links_from(repo, ref, tip) if link.landing])
@@ -89,7 +92,10 @@ def _tip_before(repo: Repo, commit: str, landings: Sequence[Landing]) -> str | N
 
 
 def _first_parents(repo: Repo, tip: str, start: str | None) -> list[str]:
-    """Newest first. A commit that was only merged before, and is now on the line, is among them."""
+    """The first-parent line of a tip since a start, newest first.
+
+    A commit that was only merged before, and is now on the line, is among them.
+    """
     options = "--first-parent", "--exclude-first-parent-only"
     return repo.text("rev-list", *options, tip, *([f"^{start}"] if start else []), "--").split()
 
@@ -106,12 +112,17 @@ def last_shared(repo: Repo, tip: str, protected_tips: Iterable[str]) -> str | No
 
 
 class NotedTips(NamedTuple):
+    """What `delegation-audit.tips` says, in which a server noted its tips before it had landings."""
+
     starts: dict[str, str | None]  # by commit, the judged tip that stands for it. Once a tip, always a tip
     first_tips: list[str]  # where a ref stood when its first push was judged
 
 
 def read_tips(repo: Repo) -> NotedTips:
-    """A push's rows end with its start and its tip, each standing for itself. A start with no row before is first."""
+    """Reads that file, which is no longer written.
+
+    A push's rows end with its start and its tip, each standing for itself. A start with no row before is first.
+    """
     noted, new_tip = NotedTips({}, []), None
     with suppress(FileNotFoundError), open(f"{repo.common_dir}/{_FILE}", errors="replace") as file:
         for line in file:

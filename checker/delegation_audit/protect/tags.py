@@ -20,7 +20,7 @@ Positions = Callable[[Collection[str]], Mapping[str, TagPosition]]  # of commits
 def check_tags(
     push: Push, updates: Sequence[RefUpdate], protect: Protect, existing: Mapping[str, str], on_server: bool
 ) -> Iterator[Finding | None]:
-    """For the push's updates of tags that are not open. `existing` has the receiving side's refs."""
+    """The findings for a push's updates of tags that are not open. `existing` has the receiving side's refs."""
     repo, names, created = push.repo, RefNames(protect, existing), {}
     for ref, stated, new in updates:
         # The old value is the client's word. Git deletes whatever that is, and it may come true in a race.
@@ -45,7 +45,10 @@ def check_tags(
 
 
 def new_tags(repo: Repo, protect: Protect, objects: Mapping[str, str], standings: Positions) -> Iterator[NewTag]:
-    """`objects` has each tag's, by its ref. A signature is verified only where it is needed."""
+    """Describes some new tags for `trust.tags`.
+
+    `objects` has each tag's, by its ref. A signature is verified only where it is needed.
+    """
     commits = _peeled(repo, objects.values())
     by_commit, now = standings(set(commits.values())), time.time()
     for ref, object_id in objects.items():
@@ -58,6 +61,7 @@ def new_tags(repo: Repo, protect: Protect, objects: Mapping[str, str], standings
 
 
 def first_parent_lines(repo: Repo, tips: Iterable[str]) -> set[str]:
+    """The commits on the first-parent line of any of some tips."""
     return set(repo.text("rev-list", "--first-parent", "--stdin", stdin=_lines(tips)).split())
 
 
@@ -67,7 +71,10 @@ def is_committers(repo: Repo, commit: str, protect: Protect, at: float | None) -
 
 
 def _is_protected_branch(ref: str, protect: Protect) -> bool:
-    """A tag vouches for no other, even under protect.refs: it may be older than these rules."""
+    """Whether a ref is protected and no tag.
+
+    A tag vouches for no other, even under protect.refs: it may be older than these rules.
+    """
     return protect.covers(ref) and not ref.startswith(TAGS)
 
 
@@ -91,7 +98,10 @@ def _arriving(push: Push, protect: Protect, existing: Mapping[str, str]) -> dict
 def _on_server(
     push: Push, protect: Protect, tips: Sequence[str], arriving: Mapping[str, str], commits: Collection[str]
 ) -> dict[str, TagPosition]:
-    """The usual tag is on a present tip, and then no landing is read."""
+    """Where each commit lies among a server's protected branches.
+
+    The usual tag is on a present tip, and then no landing is read.
+    """
     repo, default, now = push.repo, push.destination.default, time.time()
     standings = dict.fromkeys(commits, TagPosition.LANDED)
     present = [*tips, *arriving.values()]
@@ -120,6 +130,7 @@ def _peeled(repo: Repo, objects: Iterable[str]) -> dict[str, str]:
 
 
 def _not_reached(repo: Repo, commits: Collection[str], tips: Iterable[str]) -> set[str]:
+    """Those of some commits that none of the tips has."""
     if not commits:
         return set()
     listed = repo.text("rev-list", "--stdin", stdin=_lines([*commits, *(f"^{tip}" for tip in tips)]))

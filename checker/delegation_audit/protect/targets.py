@@ -11,7 +11,10 @@ _RULES = ["refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}", "refs/r
 
 
 def full_name(repo: Repo, ref: str) -> str:
-    """As the remote calls it. `origin/main` is main, or a check of it would find nothing protected, and pass."""
+    """A ref's full name, as the remote calls it.
+
+    `origin/main` is main, or a check of it would find nothing protected, and pass.
+    """
     remote, _, branch = ref.removeprefix("refs/remotes/").partition("/")
     if branch and not ref.startswith(_HEADS) and remote in repo.text("remote").split():
         named = repo.target_of(f"refs/remotes/{remote}/HEAD") if branch == "HEAD" else None
@@ -55,6 +58,7 @@ def refs_at(repo: Repo, revision: str, commit: Commit, default: DefaultBranch | 
 
 
 def _branch_name(ref: str) -> str | None:
+    """The remote's name for a local or remote-tracking branch. None for any other ref."""
     if ref.startswith(_HEADS):
         return ref
     if ref.startswith("refs/remotes/") and not ref.endswith("/HEAD"):

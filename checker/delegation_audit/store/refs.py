@@ -36,11 +36,14 @@ class RefStore(NamedTuple):
         return copy_of(self.local, remote)
 
     def fetch(self, repo: Repo, remote: str, start: str = "") -> None:
-        """The refs whose names start so. One that the remote has rewound is an error, and ours stays."""
+        """Fetches the refs whose names begin with `start`.
+
+        One that the remote has rewound is an error, and ours stays.
+        """
         fetch_listed(repo, remote, remote_refs(repo, remote, self.local + start))
 
     def note_published(self, repo: Repo, remote: str, tips: Mapping[str, str]) -> None:
-        """Of local refs that the remote has just taken, so that they need no fetch.
+        """Moves the fetched copies of local refs that the remote has just taken, so that they need no fetch.
 
         As in a fetch, a copy only moves forward: it may hold what the remote has since lost.
         """
@@ -76,12 +79,12 @@ def copy_of(ref: str, remote: str) -> str:
 
 
 def _local_name(ref: str) -> str:
-    """The reverse of `copy_of`."""
+    """The name that a fetched ref has on the remote."""
     return NAMESPACE + ref.removeprefix(FETCHED).partition("/")[2] if ref.startswith(FETCHED) else ref
 
 
 def fetch_all(repo: Repo, remote: str) -> list[str]:
-    """Returns the refs that were new or had moved, by the remote's names."""
+    """Fetches every record, and returns the refs that were new or had moved, by the remote's names."""
     return fetch_listed(repo, remote, remote_refs(repo, remote, *_FOLDERS))
 
 
@@ -141,16 +144,19 @@ class RefView(NamedTuple):
 
     @staticmethod
     def of_server(repo: Repo) -> "RefView":
-        """No hook has judged what a server has fetched, so that does not count."""
+        """A server's view: its own refs. No hook has judged what a server has fetched, so that does not count."""
         return RefView(repo, (NAMESPACE,))
 
     @staticmethod
     def of_remote(repo: Repo, remote: str) -> "RefView":
-        """As it was last fetched."""
+        """A remote's refs, as they were last fetched."""
         return RefView(repo, (f"{FETCHED}{ref_part(remote)}/",))
 
     def patterns(self, store: RefStore, name: str = "") -> list[str]:
-        """For git. `name` is one ref's, or a folder's with its slash."""
+        """The patterns under which git lists a store's refs in this view.
+
+        `name` is one ref's, or a folder's with its slash.
+        """
         patterns = (root + store.folder + name for root in self.roots)
         return [pattern + "**" if pattern.endswith("/") and "*" in pattern else pattern for pattern in patterns]
 
@@ -166,7 +172,10 @@ class RefView(NamedTuple):
         return [(ref, tip) for ref, tip in (*self.arriving.items(), *nearby) if is_inside(ref, wanted)]
 
     def tips(self, store: RefStore, name: str = "") -> list[tuple[str, str]]:
-        """Each ref with its tip. Git may yet turn down one that arrives, so that never hides the one that is here."""
+        """Each ref of a store with its tip.
+
+        Git may yet turn down one that arrives, so that never hides the one that is here.
+        """
         here = self.repo.refs(*self.patterns(store, name)) if self.roots else {}
         return [*self.held_in(store, name), *here.items()]
 
@@ -197,9 +206,9 @@ def write_commit_of_tree(repo: Repo, tree: str, parents: Sequence[str], message:
 
 
 def move_refs(repo: Repo, moves: Sequence[tuple[str, str | None, str | None]], reason: str) -> None:
-    """Each ref to a new commit from an old one, by compare-and-swap. None is no ref.
+    """Moves each ref to a new commit from an old one, all or none, and raises Moved if one is not where it was.
 
-    Git is detached from us, so that killing a hook leaves no lock file behind.
+    None is no ref. Git is detached from us, so that killing a hook leaves no lock file behind.
     """
     options = "-c", "core.filesRefLockTimeout=2000", "-c", "user.name=delegation-audit", "-c", "user.email=none"
     zero = "0" * (40 if repo.hash_name == "sha1" else 64)

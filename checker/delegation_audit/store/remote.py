@@ -37,7 +37,7 @@ class Remote:
 
     @property
     def default_ref(self) -> str:
-        """Its name, even if it does not exist yet."""
+        """The default branch's name, even if it does not exist yet."""
         return self.default.ref if self.default else self._head or self._repo.branch or f"{_HEADS}main"
 
     @property
@@ -77,13 +77,13 @@ class Remote:
         return [f"{revision} had moved on {self.name}, and was fetched"] if before and before != now else []
 
     def policy_for(self, ref: str, tip: Commit | None) -> Policy:
-        """The one that will judge a change to a ref. If that protects nothing yet, the one here, which soon may."""
+        """The policy that will judge a change to a ref. If that protects nothing yet, the one here, which soon may."""
         own = choice.or_defaults(lambda: choice.at_commit(self._repo, tip.id if tip else None))
         governing = choice.governing(self._repo, ref, own, self.default)
         return governing if governing.protects(ref) else self._local_policy
 
     def _ask(self, name: str) -> None:
-        """One listing serves for the branches, the tags and the records."""
+        """Lists the remote's refs once, for its branches and tags, and fetches its plans and signed changes."""
         listed = self._repo.text("ls-remote", "--symref", "--", name)
         rows = [line.partition("\t") for line in listed.split("\n") if line]
         tips = {ref: tip for tip, _, ref in rows if not tip.startswith("ref: ") and not ref.endswith("^{}")}
@@ -96,6 +96,7 @@ class Remote:
         fetch_listed(self._repo, name, {ref: tip for ref, tip in tips.items() if ref.startswith(folders)})
 
     def _default(self) -> DefaultBranch | None:
+        """The default branch: as the remote names it, or else as this clone or its policy suggests."""
         if self._head and (tip := self.tip(self._head)):
             return DefaultBranch(self._head, tip.id)
         guessed = default_branch_seen_from(self._repo)

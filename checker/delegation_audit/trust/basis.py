@@ -13,6 +13,8 @@ from delegation_audit.trust.runs import seen_by
 
 
 class TaskBasis(NamedTuple):
+    """One task of an accepted change: who approved it, and who saw its checks pass."""
+
     plan: str
     root: str
     task: str
@@ -34,6 +36,8 @@ class TaskBasis(NamedTuple):
 
 
 class Basis(NamedTuple):
+    """The tasks, people and checks that a change rests on."""
+
     tasks: Sequence[TaskBasis] = ()
     committers: Sequence[str] = ()  # who signed commits
     approvers: Sequence[str] = ()  # who signed the change itself

@@ -70,7 +70,10 @@ def _not_merged_by_people(commits: Sequence[NewCommit]) -> set[str]:
 
 
 def _answers_for(commit: NewCommit, by_people: Collection[str]) -> Changes:
-    """A commit's changes. Git follows renames, so even a clean merge can put an edit into another file."""
+    """The changes that a commit answers for.
+
+    Git follows renames, so even a clean merge can put an edit into another file.
+    """
     combined = commit.combined.items()
     own = {path: sides for path, sides in combined if is_among_submissions(path) or path not in by_people}
     return {**own, **commit.changes}

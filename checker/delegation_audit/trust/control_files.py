@@ -1,4 +1,4 @@
-"""The files that decide how a change is judged: the policy, the hooks' config, agents' hooks, code owners and CI."""
+"""Control files, which decide how a change is judged: the policy, hooks' config, code owners and CI."""
 
 from itertools import accumulate
 
@@ -32,7 +32,10 @@ _AGENT_ENDINGS = tuple({f"/{path}" for entry in AGENT_SETTINGS for path in accum
 
 
 def is_control_file(path: str, is_plain: bool = True) -> bool:
-    """In any case, as a file system may read it. Only a plain file can be prose or a template."""
+    """Whether a path is a control file.
+
+    Letter case is ignored, since some file systems ignore it. Prose and templates are none, if they are plain files.
+    """
     folded = path.casefold()
     parts = folded.split("/")
     if f"/{folded}".endswith(_AGENT_ENDINGS):

@@ -151,6 +151,7 @@ def _without_own_checks(delivery: Delivery, requirement: Requirement) -> Gap:
 
 
 def _nearest(standings: Sequence[TaskStanding]) -> dict[str, TaskStanding]:
+    """For each path, the submitted task that accounts for it or comes nearest."""
     nearest: dict[str, TaskStanding] = {}
     for standing in standings:
         delivery = standing.delivery
@@ -184,5 +185,8 @@ def _ways(requirement: Requirement, standings: Sequence[TaskStanding]) -> dict[s
 
 
 def _rests_on_commits(requirement: Requirement, other_ways: dict[str, Way]) -> bool:
-    """Only then does it matter that an unsigned commit has put back a part of a signed one."""
+    """Whether some path rests on signed commits alone.
+
+    Only then does it matter that an unsigned commit has put back a part of a signed one.
+    """
     return any(path not in other_ways for path in requirement.committers)

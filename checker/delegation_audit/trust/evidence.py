@@ -35,6 +35,8 @@ History = Mapping[str, SinceBase]
 
 
 class ApprovalFile(NamedTuple):
+    """An approval or a sign-off, with its signer."""
+
     approval: Approval
     by: str | None  # None unless it verifies, with a key that is listed now
 
@@ -80,6 +82,8 @@ class CommitChange(NamedTuple):
 
 
 class ChangeApproval(NamedTuple):
+    """A signed change whose signature counts."""
+
     signed: SignedChange
     by: str  # an approver who is listed now
 
@@ -110,6 +114,8 @@ class PathKinds(NamedTuple):
 
 
 class Witnessed(NamedTuple):
+    """A statement, with the listed witness who signed it."""
+
     statement: Statement
     by: str | None  # None where the caller vouches for it
 

@@ -81,7 +81,7 @@ class Grant(NamedTuple):
         return [name for name in needed[1:] if name not in self.landed]
 
     def gap(self, task: str) -> Gap:
-        """NONE if the task is open and unspent."""
+        """Why a task is not open on this ref, or NONE if it is open and unspent."""
         if task in self.landed:
             return Gap.LANDED
         if self.closed:
@@ -99,6 +99,7 @@ def grant_for(change: Change, plan: Plan, policy: Policy, now: float) -> Grant:
 
 
 def grant(plan: Plan, ref: str, history: History, approval_days: int, now: float) -> Grant:
+    """What a plan's newest approval opens on a protected ref, and what has been spent since."""
     newest = newest_approval(plan.approvals, ref)
     opening = newest.approval.opening(ref) if newest else None
     if newest is None or opening is None:
@@ -117,7 +118,10 @@ def grant(plan: Plan, ref: str, history: History, approval_days: int, now: float
 
 
 def unprotected_grant(plan: Plan, contract: Contract | None) -> Grant:
-    """Where no ref is protected nothing is spent, so every task of the approved revision is open."""
+    """What a plan grants where no ref is protected.
+
+    Where no ref is protected nothing is spent, so every task of the approved revision is open.
+    """
     if contract is None:
         return Grant(plan, plan.latest, Gap.UNSIGNED)
     signed = [file for file in plan.approvals if file.by and not file.approval.signoff]
@@ -127,11 +131,15 @@ def unprotected_grant(plan: Plan, contract: Contract | None) -> Grant:
 
 
 def landed_tasks(plan: Plan, landed: Mapping[TaskKey, str]) -> dict[str, str]:
+    """Of the tasks that have landed, this plan's, each with its commit."""
     return {key.task: commit for key, commit in landed.items() if (key.root, key.plan) == (plan.root, plan.name)}
 
 
 def lapse(signed_at: str, approval_days: int, now: float) -> Gap:
-    """NONE while a signature of that time counts. One that is dated ahead would outlast approval_days."""
+    """Why a signature of that time does not count now, or NONE if it does.
+
+    One that is dated ahead would outlast approval_days.
+    """
     seconds = seconds_of(signed_at)
     if seconds > now + _CLOCKS_DIFFER:
         return Gap.POSTDATED
@@ -162,6 +170,7 @@ def _replaced(approval: Approval, ref: str) -> tuple[str, ...]:
 
 
 def _why_unapproved(plan: Plan) -> Gap:
+    """Why a plan has no approval for the ref."""
     signed = [file.approval for file in plan.approvals if file.by and not file.approval.signoff]
     if any(approval.version > 1 and not approval.withdraws for approval in signed):
         return Gap.OTHER_REF

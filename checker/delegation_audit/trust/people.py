@@ -9,6 +9,8 @@ from delegation_audit.trust.grant import lapse
 
 
 class Committed(NamedTuple):
+    """What the signed commits of an update account for."""
+
     signers: dict[str, str]  # by changed path, where every commit that changes it counts
     disturbed: dict[str, str]  # by path, a signed commit whose work on it an unsigned one has altered
 
@@ -19,7 +21,10 @@ def counts(commit: CommitChange) -> bool:
 
 
 def committed_paths(update: Update, people: People) -> Committed:
-    """A signed commit lands whole: one of its paths that an unsigned commit changes too needs another account."""
+    """The paths that signed commits account for.
+
+    A signed commit lands whole: one of its paths that an unsigned commit changes too needs another account.
+    """
     signed = [commit for commit in people.commits if counts(commit)]
     unsigned_paths = _unsigned_paths(people)
     committed = Committed({}, {})
@@ -60,7 +65,10 @@ def is_within(change: BoundChange, update: Update) -> bool:
 
 
 def holds(change: BoundChange, update: Update, history: History) -> bool:
-    """A signed change counts whole, and once: only while the ref has touched none of its paths since the base."""
+    """Whether a signed change or sign-off counts for an update.
+
+    A signed change counts whole, and once: only while the ref has touched none of its paths since the base.
+    """
     if change.base not in history or not is_within(change, update):
         return False
     return not any(path in history[change.base].touched for path in change.paths)

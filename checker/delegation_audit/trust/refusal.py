@@ -126,6 +126,7 @@ def reasons(account: Account, policy: Policy, paths: Sequence[str]) -> list[str]
 
 
 def _reason(account: Account, policy: Policy, path: str) -> str:
+    """Why nothing accounts for one path, and who can help."""
     requirement = account.requirement
     update, kinds = requirement.change.update, requirement.change.kinds
     if path in kinds.policy:
@@ -149,6 +150,7 @@ def _reason(account: Account, policy: Policy, path: str) -> str:
 
 
 def _unaccounted(account: Account, policy: Policy, paths: list[str], since: str) -> Finding:
+    """The one finding for all paths that nothing accounts for."""
     change = account.requirement.change
     ref, changes = change.update.ref, change.update.changes
     heading = f"{printable(ref)} is protected, and nothing accounts for {len(paths):,} of the paths that change{since}"
@@ -160,6 +162,7 @@ def _unaccounted(account: Account, policy: Policy, paths: list[str], since: str)
 
 
 def _void_signatures(commits: Sequence[CommitChange], paths: list[str]) -> Iterator[str]:
+    """A line for each signed commit that changes one of the paths, and does not count."""
     void = [
         commit
         for commit in commits
@@ -180,6 +183,7 @@ def _void_signatures(commits: Sequence[CommitChange], paths: list[str]) -> Itera
 
 
 def _misplacing(commits: Sequence[CommitChange], paths: list[str]) -> Iterator[str]:
+    """A line for each unsigned merge that has moved a signed change of one of the paths."""
     merges = [commit for commit in commits if not set(paths).isdisjoint(commit.misplaced)]
     for merge in merges[:_MOST_COMMITS]:
         yield (
@@ -213,6 +217,7 @@ def _how_it_strays(stray: Stray) -> str:
 
 
 def _strayed(account: Account) -> Finding:
+    """The one finding for all commits that stray."""
     ref, strays = account.requirement.change.update.ref, account.strays
     heading = (
         f"{printable(ref)} is protected, and nothing accounts for {len(strays):,} of the commits that it would gain"
@@ -223,11 +228,13 @@ def _strayed(account: Account) -> Finding:
 
 
 def no_commit(ref: str, new: str) -> Finding:
+    """The finding for a push of something other than a commit."""
     message = f"{ref} is protected, and {new[:12]} is not a commit"
     return finding(CHANGE_UNACCOUNTED, None, at_file(None, f"{ref} {new}"), message, hint="push a commit")
 
 
 def not_forward(ref: str, old: str, new: str | None) -> Finding:
+    """The finding for a ref that would be rewound or deleted."""
     if new is None:
         what, remedy = "would be deleted", "leave the ref"
     else:
@@ -239,6 +246,7 @@ def not_forward(ref: str, old: str, new: str | None) -> Finding:
 
 
 def no_clean_merge(ref: str, old: str, new: str) -> Finding:
+    """The finding for a branch that conflicts with the ref."""
     message = f"{ref} is protected and is at {old[:12]}, which {new[:12]} does not descend from or merge into cleanly"
     hint = "merge the ref into the branch, or rebase onto it, and resolve what conflicts"
     return finding(CHANGE_UNACCOUNTED, None, at_file(None, f"{ref} {old} {new}"), message, hint=hint)

@@ -2,7 +2,7 @@
 
 - A person answers for a path by signed commits or a signed change. The policy takes a committer.
 - The policy itself accounts for `open_paths`, for records in a plan's folder, and for deleting a submission.
-- Anything else takes a task that a submission of this change names. A file that judges changes never does.
+- Anything else takes a task that a submission of this change names. A control file never rests on one.
 - A change that rests on a task or on a signed change has to pass the policy's own checks too.
 """
 
@@ -47,6 +47,8 @@ class Way(Enum):
 
 
 class TaskPaths(NamedTuple):
+    """The changed paths that a task's contract bears on."""
+
     own: list[str]  # in its surface, and in allowed_paths
     not_allowed: list[str]  # in its surface alone
     shared: list[str]  # in shared_paths and in allowed_paths, which go along with its own
@@ -146,6 +148,7 @@ class Requirement(NamedTuple):
 
 
 def require(change: Change, policy: Policy, now: float) -> Requirement:
+    """Works out what each path of a change can rest on, and which checks that takes."""
     update, kinds = change.update, change.kinds
     committed = people.committed_paths(update, change.people)
     approved = people.approved_paths(update, change.people.approvals, change.history, policy.approval_days, now)
@@ -175,6 +178,7 @@ def work_among(paths: Iterable[str], kinds: PathKinds) -> list[str]:
 
 
 def paths_of(task: Task, contract: Contract, root: str, policy: Policy, work: list[str]) -> TaskPaths:
+    """Which of some sorted paths a task has."""
     allowed = surface_of(tuple(contract.allowed_paths), root)
     surface = surface_of(task.surface, root).among(work)
     own = [path for path in surface if allowed.covers(path)]
@@ -202,6 +206,7 @@ def _is_gone(path: str, update: Update) -> bool:
 
 
 def _invalid(requirement: Requirement) -> Iterator[tuple[str, str]]:
+    """Each file among the submissions that the change may not have, with the reason."""
     change = requirement.change
     for path, sides in change.update.changes.items():
         if not is_among_submissions(path) or sides.is_deleted:
@@ -217,6 +222,7 @@ def _invalid(requirement: Requirement) -> Iterator[tuple[str, str]]:
 
 
 def _not_found(submitted: Submitted) -> str | None:
+    """What a submission names that does not exist, if anything."""
     plan, _, contract_id, tasks = submitted.submission
     if submitted.plan is None:
         return f"names {plan} with the contract {contract_id[:12]}, which is neither published nor tracked at that root"
@@ -229,6 +235,7 @@ def _not_found(submitted: Submitted) -> str | None:
 def _deliveries(
     change: Change, policy: Policy, submitted: Submitted, paths: list[str], now: float
 ) -> Iterator[Delivery]:
+    """How each task that a submission names stands, before any statement is read."""
     if submitted.plan is None:
         return
     grant = grant_for(change, submitted.plan, policy, now)
@@ -307,6 +314,7 @@ def _signed_off(
 
 
 def _how_run(check: str, grant: Grant) -> str:
+    """Whether a witness is to run a check, and if not, why not."""
     plan = grant.plan
     if not plan.is_tracked and names_plan_file(check, plan.root, plan.folder):
         return NOT_RUN

@@ -43,6 +43,7 @@ def _identity(result: Result) -> tuple[object, ...]:
 
 
 def _seen(result: Result | None, statement: Statement, requirement: Requirement, without_leave: set[str]) -> Seen:
+    """How one criterion stands in one statement."""
     if result is None or not without_leave.isdisjoint(statement.left):
         return Seen(Gap.UNWITNESSED)
     if result.outcome != PASSED:
@@ -58,6 +59,7 @@ def _seen(result: Result | None, statement: Statement, requirement: Requirement,
 
 
 def _gap_with(files: PutBack, result: Result, requirement: Requirement, without_leave: set[str]) -> Gap:
+    """How a check stands by its further run with some files put back."""
     run = result.before_tasks if files.before_tasks else result.earlier_tests
     if run and run.outcome == PASSED:
         return Gap.NONE

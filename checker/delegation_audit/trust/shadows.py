@@ -86,9 +86,10 @@ class RefNames:
 def findings(
     protect: Protect, existing: Collection[str], pushed: Collection[str], hidden_commits: Mapping[str, str]
 ) -> Iterator[Finding]:
-    """For the refs that a push makes or moves. `hidden_commits` has, by ref, another commit whose id starts so.
+    """The findings for the refs that a push makes or moves.
 
-    A protected ref that exists can always move, and a new one is refused while another ref shadows it.
+    `hidden_commits` has, by ref, another commit whose id starts so. A protected ref that exists can always move, and a
+    new one is refused while another ref shadows it.
     """
     names = RefNames(protect, [*existing, *(ref for ref in pushed if ref not in existing)])
     for ref in pushed:
@@ -105,6 +106,7 @@ def findings(
 
 
 def shadows(ref: str, shadowed: str) -> Finding:
+    """The finding for a ref that git could read in place of something else."""
     return finding(REF_SHADOWS, None, at_file(None, ref), f"git could read {ref} in place of {shadowed}")
 
 

@@ -23,12 +23,16 @@ class TagPosition(Enum):
 
 
 class TagSignature(NamedTuple):
+    """The signature on a tag object."""
+
     name: str  # of the tag, as it was signed
     signer: str | None  # the committer, if the signature counts
     problem: str | None = None
 
 
 class NewTag(NamedTuple):
+    """A tag that is to be set, and where its commit lies."""
+
     ref: str  # or the id of a commit, where `verify` is given no tag
     object_id: str
     commit: str | None
@@ -42,6 +46,7 @@ class NewTag(NamedTuple):
 
 
 def judge_new(tag: NewTag) -> Finding | None:
+    """The finding for a new tag that may not be set, or None if it may."""
     if tag.standing is TagPosition.LANDED or tag.signer:
         return None
     what = {
@@ -59,7 +64,10 @@ def judge_new(tag: NewTag) -> Finding | None:
 
 
 def judge_change(ref: str, old: str | None, new: str | None, names: RefNames) -> Finding | None:
-    """A tag would move, or go. One that shadows anything but another tag may go. `names` are from before the push."""
+    """The finding for a tag that would move or go.
+
+    One that shadows anything but another tag may go. `names` are from before the push.
+    """
     if new is None and (shadowed := names.shadowed_by(ref)) and not shadowed.startswith(TAGS):
         return None
     what = f"move from {(old or '')[:12]} to {new[:12]}" if new else "be deleted"

@@ -11,6 +11,8 @@ _BOOKKEEPING = ("revision", "contract_id", "parent_contract_id", "created_at")
 
 
 class ScopeChange(NamedTuple):
+    """One way in which a revision allows more or less than another."""
+
     widens: bool
     task: str | None
     what: str  # our words
@@ -18,6 +20,8 @@ class ScopeChange(NamedTuple):
 
 
 class TaskScope(NamedTuple):
+    """What a contract allows one task."""
+
     surface: tuple[str, ...]
     checks: tuple[tuple[str, str], ...]  # each with its criterion
     parallel_safe: bool
@@ -25,6 +29,7 @@ class TaskScope(NamedTuple):
 
 
 def tasks_of(document: Json) -> dict[str, TaskScope]:
+    """The scope of each task of a contract, by the task's id."""
     accepted = {criterion["id"]: criterion["accepted_evidence"] for criterion in document["acceptance"]["criteria"]}
     scopes = {}
     for task in document["tasks"]:
@@ -72,7 +77,10 @@ def _plan_changes(old: Json | None, new: Json) -> Iterator[ScopeChange]:
 
 
 def _autonomy_changes(old: Json | None, new: Json) -> Iterator[ScopeChange]:
-    """Any change counts as wider: a setting that is left out falls back on a default that we do not know."""
+    """How the settings under `autonomy` differ.
+
+    Any change counts as wider: a setting that is left out falls back on a default that we do not know.
+    """
     was, now = (old or {}).get("autonomy", {}), new.get("autonomy", {})
     for key in sorted(was.keys() | now.keys()):
         if key not in now:

@@ -29,6 +29,8 @@ _NOT_ASKED_FOR = "the policy has no [approvals], so nothing here asks for it"
 
 
 class Approved(NamedTuple):
+    """Where a signature on a plan was stored."""
+
     plan: str
     revision: int
     path: str  # of the new file, or the ref of the published checkpoint that has it
@@ -44,13 +46,13 @@ class ApprovedChanges(NamedTuple):
 
 
 def approvers_clone(repo: Repo) -> ApproversClone:
-    """It has just fetched, and goes by the policy that the remote has now."""
+    """The clone in which a person signs. It has just fetched, and goes by the policy that the remote has now."""
     remote = Remote(repo, choice.or_defaults(lambda: choice.committed(repo)))
     return ApproversClone(Context(repo, remote.policy_for(remote.default_ref, remote.default_tip), Cache()), remote)
 
 
 def approve_plan(plan: str, asked: Asked, width: int, confirm: Confirm) -> Approved:
-    """One that is on disk, or else one that is published."""
+    """Shows and signs a plan that is on disk, or else one that is published."""
     repo = None if os.path.lexists(plan) else Repo.around()
     if repo and default_remote(repo) and not _is_on_disk(repo, plan):
         clone = approvers_clone(repo)
@@ -65,6 +67,7 @@ def _is_on_disk(repo: Repo, plan: str) -> bool:
 
 
 def _agreed(proposal: Proposal, warnings: list[str], confirm: Confirm) -> Approval:
+    """Shows a proposal, and returns the approval that the person agreed to."""
     if confirm(proposal.lines, warnings, proposal.offers_tests):
         return proposal.unsigned._replace(tests_may_change=True)
     return proposal.unsigned
@@ -78,7 +81,10 @@ def approve_published(
     confirm: Confirm,
     request: SignOffRequest | None = None,
 ) -> Approved:
-    """Nothing is written to the disk, so the signature is sent at once."""
+    """Shows and signs a plan by its published checkpoint.
+
+    Nothing is written to the disk, so the signature is sent at once.
+    """
     repo, auditor, remote = clone.repo, clone.context.auditor, clone.remote.name or ""
     key = signing.approval_key(repo)
     if clone.remote.is_unreachable:
@@ -106,6 +112,7 @@ def approve_published(
 
 
 def approve_on_disk(plan: str, asked: Asked, width: int, confirm: Confirm) -> Approved:
+    """Shows and signs a plan that is on disk."""
     with find_plan(plan, trust_cache=False) as folder:
         repo, auditor = folder.repo, folder.auditor
         key, clone = signing.approval_key(repo), None

@@ -48,7 +48,7 @@ def change_view(repo: Repo, change: BoundChange, width: int) -> Iterator[Line]:
 
 
 def _rows(patch: Patch, width: int) -> list[Line]:
-    """No more than it takes to know that there are too many."""
+    """A patch as lines on the screen, but no more than it takes to know that there are too many."""
     return list(islice((row for line in patch.lines for row in source_line(line, width)), _MOST_ROWS + 1))
 
 

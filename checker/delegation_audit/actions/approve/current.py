@@ -31,7 +31,7 @@ def catch_up(repo: Repo, auditor: Auditor, place: Place, remote: str) -> list[st
 
 
 def all_copies(repo: Repo, auditor: Auditor, replay: Replay, tips: list[Commit]) -> list[Replayed]:
-    """The plan here first, then in checkpoints and in the trees of some commits."""
+    """Every copy of a plan: the one here first, then those in checkpoints and in the trees of some commits."""
     place = replay.place
     index = PlanIndex(repo, auditor.policy, [tip.tree for tip in tips], EvidenceSources(RefView.of_clone(repo)))
     others: list[Copy] = []
@@ -41,7 +41,10 @@ def all_copies(repo: Repo, auditor: Auditor, replay: Replay, tips: list[Commit])
 
 
 def refuse_if_outdated(copies: list[Replayed]) -> None:
-    """An approval of an earlier revision would replace that of a later one, which may be narrower."""
+    """Refuses to go on if another copy has a later revision.
+
+    An approval of an earlier revision would replace that of a later one, which may be narrower.
+    """
     here = copies[0].replay
     for replay, checkpoint in copies[1:]:
         if not plans.is_usable(replay) or replay.chain.final[-1].id in here.chain.by_id:
@@ -57,6 +60,7 @@ def refuse_if_outdated(copies: list[Replayed]) -> None:
 
 
 def unfinished_amendment(replay: Replay) -> list[str]:
+    """A warning for each amendment that was begun and not finished."""
     pending = (layout.PENDING_REVISION.fullmatch(name) for name in replay.place.listing(layout.REVISIONS))
     later = [int(match[1]) for match in pending if match and int(match[1]) > replay.chain.final[-1].revision]
     return [f"an amendment to revision {number} is not finished, and is not what you sign" for number in later]

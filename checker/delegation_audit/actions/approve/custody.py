@@ -29,6 +29,8 @@ _LAND_ANYTHING = "sign a commit that lands anything on a protected ref"
 
 
 class UsableKey(NamedTuple):
+    """A warning about one key, and how to make it safe."""
+
     text: str
     fix: str | None = None  # None where it may be safe already, and nothing can tell
 
@@ -37,14 +39,14 @@ class UsableKey(NamedTuple):
 
 
 def usable_keys(repo: Repo, policy: Policy) -> list[UsableKey]:
-    """Under require_touch there is none: no signature then counts without a person."""
+    """A warning for each person's key that an agent could use here. Under require_touch there is none."""
     if policy.protect and policy.protect.require_touch:
         return []
     return _ssh_keys(repo, policy) + list(dict.fromkeys(_pgp_keys(policy)))
 
 
 def _ssh_keys(repo: Repo, policy: Policy) -> list[UsableKey]:
-    """The approval key, and each key of an approver or a committer that git's settings, ~/.ssh or ssh-agent has.
+    """The warnings for the approval key, and for people's keys that git's settings, ~/.ssh or ssh-agent has.
 
     Whether a hardware key waits for a touch is up to the program that asks it to sign.
     """
@@ -111,6 +113,7 @@ def _candidates(repo: Repo, search: bool) -> Iterator[tuple[str, str]]:
 
 
 def _power(policy: Policy, key: PublicKey, name: str) -> str:
+    """What an agent could do with a key, in words."""
     powers = []
     if name == _APPROVAL_KEY or key in keys.of_role(policy, APPROVER):
         powers.append("approve anything")
@@ -120,7 +123,7 @@ def _power(policy: Policy, key: PublicKey, name: str) -> str:
 
 
 class KeyStorage(Enum):
-    """By how gpg-agent's file for the key begins. See GnuPG's agent/keyformat.txt."""
+    """How gpg-agent keeps a private key, by how its file begins. See GnuPG's agent/keyformat.txt."""
 
     IN_THE_CLEAR = b"private-key"
     WITH_PASSPHRASE = b"protected-private-key"
@@ -128,7 +131,10 @@ class KeyStorage(Enum):
 
 
 def kept_here(protect: Protect) -> Iterator[tuple[PgpKey, KeyStorage]]:
-    """For each signing key and subkey that is not revoked. Without a gpg that works, an agent cannot sign either."""
+    """How each signing key and subkey that is not revoked is kept here.
+
+    Without a gpg that works, an agent cannot sign either.
+    """
     folder = os.path.expanduser(os.environ.get("GNUPGHOME") or "~/.gnupg") + "/private-keys-v1.d"
     revoked = protect.revoked_fingerprints
     keys = [key for key in protect.pgp_committers if key.fingerprint not in revoked]

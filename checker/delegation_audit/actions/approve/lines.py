@@ -21,11 +21,14 @@ _MOST_MARKS = 4  # on one letter; a tower of them would cover the line above
 
 
 class Line(NamedTuple):
+    """One line of the screen."""
+
     text: str
     style: str | None = None
 
 
 def quoted(value: object) -> str:
+    """A value from a record, whole, and in quotes unless it is one plain word."""
     text = str(value)
     if _WORD.fullmatch(text):
         return text
@@ -34,7 +37,7 @@ def quoted(value: object) -> str:
 
 
 def _spelled(text: str) -> Iterator[str]:
-    """Ordinary text of any script stays as it is: letters, and the marks and punctuation that go with them."""
+    """One piece for each character: itself if it is ordinary text of any script, and otherwise an escape."""
     letter, marks = "", 0
     for at, char in enumerate(text):
         category = unicodedata.category(char)
@@ -93,6 +96,7 @@ def _source_spelled(text: str) -> Iterator[str]:
 
 
 def item(text: str, width: int, style: str | None = None, indent: str = "  ") -> Iterator[Line]:
+    """Some text, wrapped so that no continuation can pass for a line of its own."""
     room = width if text.isascii() else width // 2  # a letter may be two columns wide
     rest = f"{indent}  | "
     for line in textwrap.wrap(
@@ -102,6 +106,7 @@ def item(text: str, width: int, style: str | None = None, indent: str = "  ") ->
 
 
 def section(title: str, lines: list[str], width: int, style: str = "bold") -> Iterator[Line]:
+    """A title with its items, or nothing if it has none."""
     if lines:
         yield from (Line(""), Line(title, style))
         for line in lines:

@@ -46,6 +46,8 @@ class Asked(NamedTuple):
 
 
 class Proposal(NamedTuple):
+    """What a person is shown, and what they would sign."""
+
     lines: list[Line]
     unsigned: Approval
     revision: int
@@ -78,7 +80,7 @@ class ApproversClone(NamedTuple):
         return tips
 
     def judgement(self, ref: str, tip: Commit, revision: str) -> Judgement:
-        """Of the change that merging a revision into a ref would make."""
+        """The judgement of the change that merging a revision into a ref would make."""
         context = self.context.under(self.remote.policy_for(ref, tip))
         branch = commit_named(self.repo, revision)
         if judgement := judge_branch(context.auditor, EvidenceSources(RefView.of_clone(self.repo)), ref, tip, branch):
@@ -89,7 +91,10 @@ class ApproversClone(NamedTuple):
 def propose(
     clone: ApproversClone | None, replay: Replay, asked: Asked, width: int, request: SignOffRequest | None = None
 ) -> Proposal:
-    """`request` brings a sign-off that the plan here does not have yet."""
+    """The approval, withdrawal or sign-off that the options ask for.
+
+    `request` brings a sign-off that the plan here does not have yet.
+    """
     if replay.chain.fault or not replay.chain.final:
         name = replay.place.name
         raise Refused(f"nothing was signed: the contract of {name} does not hold. Run `delegation-audit check`")
@@ -140,6 +145,7 @@ def _compared_with(replay: Replay, newest: list[ApprovalFile | None]) -> Signed 
 
 
 def _openings(clone: ApproversClone, replay: Replay, asked: Asked) -> tuple[Plan, list[Opening]]:
+    """The plan by all its copies, and what a new approval would open on each ref."""
     repo, remote, tips = clone.repo, clone.remote, clone.tips(asked.refs)
     around = [remote.default_tip, remote.tip(repo.branch) if repo.branch else None]
     if asked.withdraw and not asked.refs:
@@ -170,6 +176,7 @@ def _approved_refs(plan: Plan) -> list[str]:
 
 
 def _describe(plan: Plan, contract: Contract, openings: list[Opening]) -> Iterator[str]:
+    """Lines that say what an approval opens and leaves closed."""
     for opening in openings:
         yield f"on {quoted(opening.ref)}, from {opening.base[:12]}: {', '.join(opening.tasks) or 'NO TASK'}"
         for task in contract.tasks:
@@ -255,6 +262,7 @@ def _work_of(judgement: Judgement, replay: Replay, task: str) -> Iterator[BoundC
 
 
 def _evidence(replay: Replay, ordinal: int) -> str:
+    """How the file that a sign-off cites stands now, in words."""
     place, cited = replay.place, replay.state.citations.get(str(ordinal))
     if cited is None:
         return "it cites NO EVIDENCE"

@@ -15,7 +15,10 @@ _ATTEMPTS = 10  # each is lost only to a clone that has published meanwhile
 
 
 def find_published(repo: Repo, remote: str, wanted: str) -> Checkpoint | None:
-    """`wanted` is a plan's name, or that and the start of its id."""
+    """A plan's checkpoint as it was last fetched from a remote.
+
+    `wanted` is a plan's name, or that and the start of its id.
+    """
     name, _, short_id = wanted.partition("/")
     namesakes = checkpoint_refs.checkpoints_of(RefView.of_remote(repo, remote), [name])
     matches = [checkpoint for checkpoint in namesakes if short_id in ("", checkpoint.short_id)]
@@ -32,7 +35,10 @@ def open_published(repo: Repo, checkpoint: Checkpoint) -> Place:
 
 
 def publish_signature(repo: Repo, remote: str, checkpoint: Checkpoint, signed: Approval, revision: int) -> str:
-    """Returns the ref. If the plan has gone on meanwhile, the same signature is added to what it is now."""
+    """Adds a signature to a plan's published checkpoint, and returns that ref.
+
+    If the plan has gone on meanwhile, the same signature is added to what it is now.
+    """
     ref, blob = LOCAL + checkpoint.tail, write_blob(repo, signed.to_bytes())
     for _ in range(_ATTEMPTS):
         place = open_published(repo, checkpoint)

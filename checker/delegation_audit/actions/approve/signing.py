@@ -23,6 +23,8 @@ APPROVAL_KEY = "delegationAudit.approvalKey"
 
 
 class ApprovalKey(NamedTuple):
+    """The key that a person signs with."""
+
     key: str
     program: str | None  # which signs in place of ssh-keygen
 
@@ -42,7 +44,7 @@ def approval_key(repo: Repo | None) -> ApprovalKey:
 
 
 def _program(repo: Repo | None) -> str | None:
-    """Git runs it from the top of the checkout."""
+    """The program that git's config names for signing, if any. Git runs it from the top of the checkout."""
     program = os.path.expanduser(setting(repo, ssh_program.SETTING) or "")
     if repo and repo.has_work_tree and "/" in program:
         return os.path.join(repo.top, program)
@@ -58,7 +60,10 @@ def signed_approval(unsigned: Approval, key: ApprovalKey, policy: Policy) -> App
 
 
 def sign_approval(unsigned: Approval, revision: int, key: ApprovalKey, policy: Policy, plan: str) -> str:
-    """Returns the new file. It needs no lock, since no other file changes and no writer knows its name."""
+    """Signs an approval, writes it into the plan's folder, and returns the new file.
+
+    It needs no lock, since no other file changes and no writer knows its name.
+    """
     signed = signed_approval(unsigned, key, policy)
     folder = f"{plan}/{layout.APPROVALS}"
     if os.path.islink(folder) or os.path.isfile(folder):

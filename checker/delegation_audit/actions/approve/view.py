@@ -47,7 +47,7 @@ def _in_a_line(change: ScopeChange, tasks: dict[str, TaskScope]) -> str:
 
 
 def _new_tasks(tasks: dict[str, TaskScope], width: int) -> Iterator[Line]:
-    """What tasks have in common is said once, and the odd ones come first."""
+    """Lists the new tasks. What tasks have in common is said once, and the odd ones come first."""
     groups: dict[tuple[str, bool], list[str]] = {}
     for name, task in tasks.items():
         groups.setdefault((_checks(task), task.parallel_safe), []).append(name)
@@ -105,10 +105,10 @@ def _on_the_way(old: Json | None, between: list[Json], live: Json) -> Iterator[s
 def contract_view(
     replay: Replay, last: Signed | None, beyond: list[str], about_checks: list[str], refs: list[str], width: int
 ) -> Iterator[Line]:
-    """Of the plan's last revision.
+    """The screen for a plan's last revision.
 
-    `beyond` has what the approval widens beyond the contract, `about_checks` the cautions about its checks, and
-    `refs` what it opens on each ref.
+    `beyond` has what the approval widens beyond the contract, `about_checks` the cautions about its checks, and `refs`
+    what it opens on each ref.
     """
     revisions, root = revision_documents(replay), replay.place.root
     live = revisions[-1]
@@ -143,7 +143,10 @@ def contract_view(
 def signoff_view(
     event: Json, contract: Contract, is_approved: bool, cited: Contract, evidence: str, width: int
 ) -> Iterator[Line]:
-    """In the words of `contract`. Those of the revision that the event has `cited` are never shown in their place."""
+    """The screen for a sign-off, in the words of `contract`.
+
+    Those of the revision that the event has `cited` are never shown in their place.
+    """
     statement = contract.statements[event["criterion"]]
     yield from item(f"{quoted(event['plan'])}, the sign-off at seq {event['seq']}", width, "bold", "")
     for name, value in (
@@ -174,6 +177,7 @@ def _words(text: object) -> str:
 
 
 def purpose(document: Json, width: int) -> Iterator[Line]:
+    """The section that says what a plan is for."""
     outcome = document.get("outcome", {})
     lines = [_words(outcome["statement"])] if outcome.get("statement") else []
     if outcome.get("success_definition"):

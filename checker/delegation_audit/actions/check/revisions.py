@@ -37,6 +37,8 @@ from delegation_audit.trust.formats.statement import Statement
 
 
 class Ranged(NamedTuple):
+    """What `check --range` found, with what a summary of the range needs."""
+
     outcome: Outcome
     context: Context
     target: Commit
@@ -52,6 +54,7 @@ def check_checkpoints(
     progress: ProgressCallback = no_progress,
     chosen: list[Checkpoint] | None = None,
 ) -> Outcome:
+    """Audits the whole history of some checkpoints, or of all."""
     auditor = Context(repo, choice.of_repository(repo, override), Cache(), progress).auditor
     outcome = Outcome(auditor.policy)
     checkpoints = chosen or checkpoint_refs.list_checkpoints(repo, NAMESPACE)
@@ -69,7 +72,7 @@ def _check_each(repo: Repo, auditor: Auditor, outcome: Outcome, checkpoints: Ite
 def check_revision(
     repo: Repo, revision: str, override: Policy | None, progress: ProgressCallback = no_progress
 ) -> Outcome:
-    """Every plan in a commit, under the policy that its commit hook had."""
+    """Audits every plan in a commit, under the policy that its commit hook had."""
     commit = commit_named(repo, revision)
     checkpoints = checkpoint_refs.list_checkpoints(repo, NAMESPACE)
     at_tip = [checkpoint for checkpoint in checkpoints if checkpoint.commit == commit.id]
@@ -107,9 +110,10 @@ def examine_range(
     ref: str | None = None,
     vouched: list[Statement] | None = None,
 ) -> Ranged:
-    """What B brings that A lacks, under the policy at A. A may have moved on, so the tips meet at their merge base.
+    """Checks what B brings that A lacks, under the policy at A.
 
-    If `ref` is protected, B is also judged as an update of it while it is at A, under the policy that governs it.
+    A may have moved on, so the tips meet at their merge base. If `ref` is protected, B is also judged as an update of
+    it while it is at A, under the policy that governs it.
     """
     start, dots, end = span.partition("..")
     if not dots:
@@ -158,7 +162,7 @@ def examine_range(
 def _check_returns(
     repo: Repo, auditor: Auditor, outcome: Outcome, target: Commit, tip: Commit, fork: str | None
 ) -> None:
-    """A plan that B brings, and that A has removed since they forked, must extend A's last version as in a merge."""
+    """Checks each plan that B brings and that A has removed since they forked. It must extend A's last version."""
     tree, lineage, returning = repo.tree(tip), Lineage(repo, auditor.policy, [target.id]), Pairing({}, [], [])
     for (folder, _, _), is_plan in trees.differing_folders(repo.tree(fork), tree, auditor.policy.globs):
         place = Place(tree, folder)

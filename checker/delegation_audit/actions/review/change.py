@@ -34,6 +34,8 @@ from delegation_audit.trust.require import Delivery, Way
 
 
 class TaskRow(NamedTuple):
+    """One task of a range, as the summary shows it."""
+
     delivery: Delivery
     replay: Replay
     paths: list[str]
@@ -44,6 +46,8 @@ class TaskRow(NamedTuple):
 
 
 class Widening(NamedTuple):
+    """What an amendment allows beyond the revision before it."""
+
     plan: str
     revision: int
     signed: bool
@@ -51,6 +55,8 @@ class Widening(NamedTuple):
 
 
 class Review(NamedTuple):
+    """All that the summary of a range shows."""
+
     outcome: Outcome
     commits: int
     account: Account
@@ -64,7 +70,7 @@ class Review(NamedTuple):
 
 
 def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Review:
-    """`start` is the range's start, as the user named it."""
+    """Gathers the summary of a range. `start` is the range's start, as the user named it."""
     auditor, commits, view = ranged.context.auditor, ranged.commits, RefView.of_clone(repo)
     commits_of: dict[str, list[str]] = {}  # by the delegation that their trailers name
     for commit in commits:
@@ -127,7 +133,10 @@ def _named_by_checks(judgement: Judgement, rows: list[TaskRow]) -> dict[str, str
 
 
 def _judgement(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | None) -> Judgement:
-    """With no --ref, a range that starts at a protected ref's tip is still read as a change to that ref."""
+    """The judgement of a range that was checked for no ref.
+
+    With no --ref, a range that starts at a protected ref's tip is still read as a change to that ref.
+    """
     context, target, default = ranged.context, ranged.target, default_branch_seen_from(repo)
     for ref in targets.refs_at(repo, start or "HEAD", target, default):
         policy = choice.governing(repo, ref, context.policy, default)
@@ -138,7 +147,10 @@ def _judgement(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] 
 
 
 def _unprotected_account(judgement: Judgement, likely: set[str]) -> Account:
-    """Nothing has to be submitted there, so each path goes to the first plan that has it."""
+    """The account where no ref is protected.
+
+    Nothing has to be submitted, so each path goes to the first plan with it.
+    """
     account = judgement.account
     standings = proposing.tasks_near(judgement, account.lacking_task, likely, enough=max(Gap))
     proposed = propose.as_submitted([standing.delivery for standing in standings])
@@ -176,6 +188,7 @@ def _rows(judgement: Judgement, account: Account, statements: list[tuple[Stateme
 
 
 def _involved(rows: list[TaskRow], by_trailer: dict[str, Recorded]) -> list[Recorded]:
+    """The delegations of the rows' tasks, and those that trailers name."""
     by_name = dict(by_trailer)
     for row in rows:
         for delegation in facts.delegations_of(row.replay, row.delivery.task.id):

@@ -12,6 +12,8 @@ from delegation_audit.trust.formats.statement import NOT_RUN, SIGNED_OFF, Contra
 
 
 class Approver(NamedTuple):
+    """Who approved a revision, and whether that is signed or only on the journal's word."""
+
     revision: int
     by: str
     at: str
@@ -30,6 +32,8 @@ class GateRun(NamedTuple):
 
 
 class WitnessRun(NamedTuple):
+    """What one statement says of one task."""
+
     tree: str
     by: str | None  # None where nobody listed has signed it
     at: str
@@ -38,14 +42,14 @@ class WitnessRun(NamedTuple):
 
 
 def witness_result(passed: bool, checks: list[str]) -> str:
-    """Of a witness on a task. One that only saw a sign-off has run nothing."""
+    """A witness's result for a task, in words. One that only saw a sign-off has run nothing."""
     if not passed:
         return "FAILED"
     return "passed" if checks else "signed off, and not run"
 
 
 def approver_of(replay: Replay, contract: Contract) -> Approver | None:
-    """The first signature that covers the revision; else its approval event."""
+    """Who approved a revision: by the first signature that covers it, or else by its approval event."""
     if replay.policy.approvers is not None:
         signature = replay.signatures.covering(contract.revision, replay.place.root)
         if signature:
@@ -57,6 +61,7 @@ def approver_of(replay: Replay, contract: Contract) -> Approver | None:
 
 
 def gates_of(replay: Replay, task: str) -> list[GateRun]:
+    """The last run of each criterion of a task."""
     runs = (event for event in map(replay.event, replay.ordinals("gate_run")) if event["task"] == task)
     last = {event["criterion"]: event for event in runs}
     return [
@@ -70,6 +75,7 @@ def delegations_of(replay: Replay, task: str) -> list[Delegation]:
 
 
 def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement, str | None]]) -> Iterator[WitnessRun]:
+    """What each of some statements says of a task."""
     for statement, by in statements:
         results = [result for result in statement.results if result.task == task and is_about(result.contract, replay)]
         if results:
@@ -78,6 +84,7 @@ def witnesses_of(replay: Replay, task: str, statements: Iterable[tuple[Statement
 
 
 def is_about(contract: ContractRef, replay: Replay) -> bool:
+    """Whether a statement's contract is one of this plan's."""
     return contract.contract_id in replay.chain.by_id and (contract.plan, contract.root) == (
         replay.place.name,
         replay.place.root,
@@ -85,7 +92,7 @@ def is_about(contract: ContractRef, replay: Replay) -> bool:
 
 
 def outcome_of(replay: Replay, delegation: Delegation) -> str:
-    """The journal records a refusal as `failed`. The receipt tells them apart."""
+    """How a delegation ended, in a word. The journal records a refusal as `failed`. The receipt tells them apart."""
     if delegation.state != "failed":
         return delegation.state if delegation.end else "open"
     receipt = read_json(replay.place, f"{delegation.folder}/{layout.RECEIPT}")
@@ -93,7 +100,7 @@ def outcome_of(replay: Replay, delegation: Delegation) -> str:
 
 
 def trust_in(replay: Replay, delegation: Delegation) -> str:
-    """Observed once every criterion that a gate can observe has passed since the result came back."""
+    """`observed` once each criterion that a gate can observe has passed since the result came, else `asserted`."""
     known, since = replay.task_of(delegation), delegation.end.seq if delegation.end else 0
     if known is None:
         return "asserted"

@@ -17,6 +17,8 @@ Seen = list[tuple[Statement, str | None]]  # statements, each with the listed wi
 
 
 class Delegate(NamedTuple):
+    """A delegation behind a commit."""
+
     id: str
     via: str
     outcome: str
@@ -48,6 +50,7 @@ def link_to(
     delegations: list[Delegation],
     seen: Seen,
 ) -> TaskLink:
+    """Ties some paths to a task, with all that the plan's record says of it."""
     delegates = []
     for delegation in delegations:
         outcome = facts.outcome_of(replay, delegation)
@@ -71,6 +74,7 @@ def link_to(
 
 
 def _prompt(replay: Replay, delegation: Delegation) -> str | None:
+    """A delegate's prompt, if it is kept and matches its digest."""
     place = replay.place
     for name, file in own_files(place, delegation).items():
         if (

@@ -44,6 +44,8 @@ class LandedIn(NamedTuple):
 
 
 class Traced(NamedTuple):
+    """All that `trace` says of one commit."""
+
     commit: str
     subject: str
     committer: str | None  # the listed committer who signed it
@@ -75,7 +77,7 @@ def commits_for(repo: Repo, wanted: str) -> tuple[list[Commit], str | None]:
 
 
 def trace(repo: Repo, wanted: str, given: Policy | None) -> tuple[list[Traced], str | None]:
-    """Of a commit, a range, or the latest commits of a path. Also returns that path, from the top."""
+    """Traces a commit, a range, or the latest commits of a path. Also returns that path, from the top."""
     commits, path = commits_for(repo, wanted)
     tracer = Tracer(
         Context(repo, choice.of_repository(repo, given), Cache()), Past(repo, given, may_ask=False), commits
@@ -84,6 +86,8 @@ def trace(repo: Repo, wanted: str, given: Policy | None) -> tuple[list[Traced], 
 
 
 class Tracer:
+    """Traces some commits, and shares between them what it reads."""
+
     def __init__(self, context: Context, past: Past, commits: list[Commit]) -> None:
         self._repo, self._auditor, self._past = context.repo, context.auditor, past
         self._live = context.plans_on_disk(tracked=True)
@@ -91,6 +95,7 @@ class Tracer:
         self._unlanded = Unlanded(context, self._live)
 
     def trace(self, commit: Commit, below: str | None) -> Traced:
+        """Traces a commit's paths, or those `below` one path."""
         repo, parent = self._repo, next(iter(commit.parents), None)
         changes = repo.tree_changes(repo.tree(parent).id, commit.tree)
         paths = sorted(
@@ -122,7 +127,10 @@ class Tracer:
     def _by_trailers(
         self, commit: Commit, tips: list[str], paths: list[str], seen: Seen, submitted: list[TaskLink]
     ) -> tuple[list[TaskLink], list[str]]:
-        """The links, and the trailers that are on no record. A submitted task keeps the approver of its time."""
+        """The links that a commit's trailers give, and the trailers that are on no record.
+
+        A submitted task keeps the approver of its time.
+        """
         delegations = DelegationIndex(self._past.refs, self._auditor, tips, self._live)
         approvers = {(link.plan, link.task): link.approver for link in submitted}
         links, unrecorded = [], []

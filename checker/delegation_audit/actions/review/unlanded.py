@@ -27,12 +27,14 @@ _MOST_PLANS, _MOST_TREES = 50, 20
 
 
 class Unlanded:
+    """Finds the tasks and statements behind commits that have no landing."""
+
     def __init__(self, context: Context, live: list[Place]) -> None:
         """`live` are the plans on disk."""
         self._context, self._repo, self._auditor, self._live = context, context.repo, context.auditor, live
 
     def submitting(self, commit: Commit) -> Judgement | None:
-        """The judge of the change that submits a commit's tasks: the commit itself, or HEAD's branch."""
+        """The judgement of the change that submits a commit's tasks: the commit itself, or HEAD's branch."""
         repo, parent = self._repo, next(iter(commit.parents), None)
         added = repo.path_changes(repo.tree(parent).id, commit.tree, [f":(top,literal){FOLDER}"])
         if any(change.is_added for change in added.values()):
@@ -53,7 +55,7 @@ class Unlanded:
     def by_surface(
         self, commit: Commit, tips: list[str], paths: list[str], seen: Seen, may_guess: bool
     ) -> list[TaskLink]:
-        """Each path goes to a task that a witness ran for this commit; else, as a guess, to the last to start."""
+        """Ties each path to a task that a witness ran for this commit; else, as a guess, to the last task to start."""
         trees = [self._repo.tree(tip).id for tip in tips]
         index = PlanIndex(
             self._repo, self._auditor.policy, trees, EvidenceSources(RefView.of_clone(self._repo), lambda: self._live)
@@ -96,7 +98,10 @@ class Unlanded:
         return {ref.rpartition("/")[2] for ref in refs}
 
     def statements_after(self, commit: Commit) -> Seen:
-        """A witness runs on a branch's tip, so those of the trees from this commit to HEAD, the earliest first."""
+        """The statements about the trees from a commit to HEAD, the earliest first.
+
+        A witness runs on a branch's tip.
+        """
         repo, signers = self._repo, self._auditor.policy.keyring(roles.WITNESS)
         commits = [commit]
         if repo.head and self._witnessed_trees:

@@ -13,14 +13,17 @@ from delegation_audit.trust.require import Delivery
 
 
 class Along(NamedTuple):
+    """The tasks that go along with a change, and why others do not."""
+
     tasks: list[Delivery]
     notes: list[str]  # why each other such task is not named
 
 
 def tasks_that_go_along(judgement: Judgement, named: Sequence[Delivery], plan_names: Sequence[str]) -> Along:
-    """`named` are the tasks that the branch delivers without these, and `plan_names` the plans that were asked for.
+    """The complete tasks to name besides those that the change needs.
 
-    Naming a task spends it. So none is named whose work may be on another branch, or was taken out of this one.
+    `named` are the tasks that the branch delivers without these, and `plan_names` the plans that were asked for. Naming
+    a task spends it. So none is named whose work may be on another branch, or was taken out of this one.
     """
     wanted = [
         delivery for grant in _grants(judgement, named, plan_names) for delivery in _wanted(judgement, grant, named)

@@ -13,7 +13,7 @@ from delegation_audit.trust.require import Delivery, paths_of
 
 
 def tasks_to_add(judgement: Judgement, plans: list[str], tasks: Sequence[str]) -> list[Delivery]:
-    """The named `tasks`, or else as few as the change needs: of the named `plans`, or else of any."""
+    """The tasks to submit: the named `tasks`, or else as few as the change needs, of the named `plans` or of any."""
     account = judgement.account
     lacking = account.lacking_task
     submitted = {(delivery.grant.plan.root, delivery.name) for delivery in account.requirement.deliveries}
@@ -35,6 +35,7 @@ def tasks_to_add(judgement: Judgement, plans: list[str], tasks: Sequence[str]) -
 
 
 def _named(judgement: Judgement, standings: list[TaskStanding], task: str) -> Delivery:
+    """The one open, complete task with that id. Raises if there is none, or several."""
     namesakes = [standing for standing in standings if standing.delivery.task.id == task]
     if not namesakes:
         raise CannotCheck(f"nothing was submitted: found no task {task} for this change. Name its plan too")

@@ -27,6 +27,8 @@ from delegation_audit.trust.require import Delivery
 
 
 class SubmitResult(NamedTuple):
+    """What `submit` did, and what the branch still lacks."""
+
     ref: str
     is_protected: bool
     added: dict[str, Submission]  # by path

@@ -32,6 +32,8 @@ _MOST_NOTES = 5
 
 
 class Agenda(NamedTuple):
+    """What one run of the witness has to do."""
+
     judgement: Judgement  # its `new` is what the checks run on, which may be a clean merge
     commit: Commit  # the one that was asked for
     base: Commit | None
@@ -45,7 +47,10 @@ class Agenda(NamedTuple):
 def agenda_for(
     repo: Repo, plans: Sequence[str], rev: str, base: str | None, ref: str | None, override: Policy | None
 ) -> Agenda:
-    """`plans` narrows the run to those plans. Nothing is run for a plan whose audit has errors."""
+    """Works out the checks for a revision.
+
+    `plans` narrows the run to those plans. Nothing is run for a plan whose audit has errors.
+    """
     commit = commit_named(repo, rev)
     judgement = _choose_judgement(repo, commit, base, ref, override)
     has_base = base is not None or judgement.ref is not None
@@ -73,7 +78,7 @@ def agenda_for(
 
 
 def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> WitnessSettings:
-    """With no base, the policy is the commit's own. What its code may reach of this machine is not left to it."""
+    """The settings, with the default branch's limits on the sandbox. A commit's own policy does not choose those."""
     default = default_branch_seen_from(repo)
     if default is None or default.tip is None:
         return settings
@@ -123,7 +128,10 @@ def _criteria_of_sound_plans(
 def _choose_judgement(
     repo: Repo, commit: Commit, base: str | None, ref: str | None, override: Policy | None
 ) -> Judgement:
-    """With no base, the change is from a protected ref's tip. If there is none such, every complete task is run."""
+    """Judges the revision as a change to the ref that it is meant for.
+
+    With no base, the change is from a protected ref's tip. If there is none such, every complete task is run.
+    """
     start, refs = _start_and_refs(repo, commit, base, ref)
     policy = override or choice.for_witness(repo, start.id, commit.id, refs)
     judgements = list(_for_protected_refs(repo, start, commit, refs, policy, override))
@@ -160,6 +168,7 @@ def _count_ready_tasks(judgement: Judgement) -> int:
 def _for_protected_refs(
     repo: Repo, start: Commit, commit: Commit, refs: list[str], of_base: Policy, override: Policy | None
 ) -> Iterator[Judgement]:
+    """The judgement of the commit as a change to each of some refs that is protected."""
     for ref in refs:
         policy = override or choice.governing(repo, ref, of_base, default_branch_seen_from(repo))
         if policy.protects(ref):

@@ -18,7 +18,10 @@ from delegation_audit.trust.require import TO_RUN
 
 
 def run_agenda(agenda: Agenda, options: RunOptions, say: Say) -> tuple[Statement, Outcome]:
-    """The statement, and what a server would say of its earlier tests. `say` is told of the progress."""
+    """Runs the checks.
+
+    Returns the statement, and what a server would say of its earlier tests. `say` is told of the progress.
+    """
     judgement = agenda.judgement
     due = dict.fromkeys((result.contract.root, result.check) for result in agenda.criteria if result.outcome == TO_RUN)
     if agenda.is_trial:

@@ -35,7 +35,10 @@ class _PastUpdate(NamedTuple):
 
 
 def earlier_work(judgement: Judgement, requirement: Requirement) -> list[EarlierWork]:
-    """For each landing of a due task's plan, oldest first. A file that another has changed since is left out."""
+    """What each landing of a due task's plan changed, oldest first.
+
+    A file that another has changed since is left out.
+    """
     grants = {(own.grant.plan.root, own.grant.plan.name): own.grant for own in requirement.due if own.grant.landed}
     starts = {key: start for key, grant in grants.items() if (start := _start(judgement, grant))}
     if not starts:

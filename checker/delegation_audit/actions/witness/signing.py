@@ -17,7 +17,7 @@ WITNESS_KEY = "delegationAudit.witnessKey"
 
 
 def read_statement(path: str) -> Envelope:
-    """One that `witness run` wrote. It has no signature yet."""
+    """Reads a statement that `witness run` wrote. It has no signature yet."""
     with open(path, "rb") as file:
         data = file.read(limits.DOCUMENT // 2 + 1)
     try:
@@ -28,7 +28,7 @@ def read_statement(path: str) -> Envelope:
 
 
 def sign_statement(repo: Repo, path: str, revision: str | None) -> tuple[Statement, str]:
-    """Returns the statement, and the ref that now holds it."""
+    """Signs a statement and stores it. Returns the statement, and the ref that now holds it."""
     unsigned = read_statement(path)
     statement = unsigned.statement
     if revision is not None and not _is_about(repo, statement, commit_named(repo, revision)):

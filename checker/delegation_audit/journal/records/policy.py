@@ -30,6 +30,8 @@ SANDBOX, NO_ISOLATION = "sandbox", "none"
 
 
 class Addon(NamedTuple):
+    """What a DWP addon that runs delegates can do."""
+
     transport: str
     provides: tuple[str, ...] = ()
     max_goal_bytes: int = 0
@@ -43,6 +45,8 @@ ADDONS = {
 
 
 class Waiver(NamedTuple):
+    """A person's exception for one finding."""
+
     reason: str
     by: str | None = None
     at: str | None = None
@@ -53,6 +57,8 @@ class Waiver(NamedTuple):
 
 
 class Protect(NamedTuple):
+    """The policy's `[protect]` table."""
+
     refs: tuple[str, ...]
     committers: tuple[str, ...] = ()
     open_paths: tuple[str, ...] = ()
@@ -69,7 +75,7 @@ class Protect(NamedTuple):
 
     @property
     def revoked_fingerprints(self) -> frozenset[str]:
-        """Of OpenPGP keys and subkeys: by `revoked_keys`, or by a revocation in any listed copy of the key."""
+        """The OpenPGP keys and subkeys that are revoked: by `revoked_keys`, or in any listed copy of the key."""
         named = frozenset(filter(is_pgp_fingerprint, self.revoked_keys))
         return named.union(*(key.revoked for key in self.pgp_committers))
 
@@ -130,7 +136,7 @@ class Policy(NamedTuple):
         return self.protect.pgp_committers if self.protect else ()
 
     def on_day(self, today: str) -> "Policy":
-        """With the waivers that have run out by that day set apart."""
+        """The same policy, with the waivers that have run out by that day set apart."""
         every = {**self.expired, **self.waivers}
         expired = {mark: waiver for mark, waiver in every.items() if waiver.has_expired(today)}
         current = {mark: waiver for mark, waiver in every.items() if mark not in expired}
@@ -142,7 +148,10 @@ class Policy(NamedTuple):
         return lines[role] or ()
 
     def with_lines(self, role: Role, lines: tuple[str, ...]) -> "Policy":
-        """With other signers in a role. Seals that were required stay so with none, by a line that lists nobody."""
+        """The same policy, with other signers in a role.
+
+        Seals that were required stay so with none, by a line that lists nobody.
+        """
         if role == SEALER and self.signers and not lines:
             lines = (NOBODY,)
         if role == SEALER:

@@ -21,6 +21,7 @@ VERSION = 1
 
 
 def parse_policy(data: bytes, origin: str, rule_names: Collection[str]) -> Policy:
+    """Reads a policy, or raises CannotCheck with the cause. `origin` says where it is, for that message."""
     try:
         return _from_document(load_toml(data), rule_names)
     except UnicodeDecodeError:
@@ -76,12 +77,12 @@ def _waiver(reason: str, by: str | None = None, at: str | None = None, until: st
 
 
 def _longest_lasting(waivers: list[tuple[str, Waiver]]) -> dict[str, Waiver]:
-    """By fingerprint. Of two for one finding, one that has run out must not hide the other."""
+    """The waivers by fingerprint. Of two for one finding, one that has run out must not hide the other."""
     return dict(sorted(waivers, key=lambda pair: pair[1].until or "9999"))
 
 
 def _spell_dates(waivers: object) -> None:
-    """TOML has dates of its own, and the schema knows only text."""
+    """Turns the waivers' dates into text. TOML has dates of its own, and the schema knows only text."""
     if not isinstance(waivers, list):
         return
     for waiver in waivers:
@@ -167,7 +168,7 @@ def _pgp_keys(entries: Iterable[str]) -> tuple[tuple[PgpKey, ...], list[str]]:
 
 
 def _revoked_keys(entries: Iterable[str]) -> tuple[str, ...]:
-    """One that cannot be read makes the policy invalid. Passing over it would leave the key counting."""
+    """The entries of `revoked_keys`, sorted. One that cannot be read is an error, or its key would still count."""
     keys = set()
     for number, entry in enumerate(entries, 1):
         try:

@@ -34,6 +34,8 @@ _WORK = {schemas.TYPE_CODES[kind] for kind in (*_STARTS, "gate_run", "control_pa
 
 
 class Finishes:
+    """Tells which plans are finished, by the protected refs as this repository last saw them."""
+
     def __init__(self, repo: Repo, auditor: Auditor) -> None:
         self._repo = repo
         self._today = Terms(auditor.policy, auditor.verify)
@@ -50,6 +52,7 @@ class Finishes:
         return checkpoint.commit if checkpoint else None
 
     def of(self, version: Replay) -> Finish | None:
+        """The terms that a version of a plan goes by, or None unless it is finished."""
         plan = self._shared.plan(version.place) if is_at_rest(version) else None
         if plan is None:
             return None
@@ -76,7 +79,7 @@ class Finishes:
         return Finish(terms, shared)
 
     def _newest(self, approvals: list[Approval]) -> dict[str, Approval]:
-        """By protected ref, whoever signed it."""
+        """The newest approval for each protected ref, whoever signed it."""
         refs = {opening.ref for stated in approvals for opening in stated.openings}
         files = [ApprovalFile(stated, None) for stated in approvals]
         by_ref = {ref: newest_approval(files, ref) for ref in sorted(refs) if self._today.policy.protects(ref)}
@@ -85,7 +88,7 @@ class Finishes:
     def _landings(
         self, shared: Replay, approvals: list[Approval], newest: dict[str, Approval]
     ) -> list[tuple[str, LandedTask]]:
-        """Each with its ref. None at all, if a task has yet to land."""
+        """The landing of each task, with its ref. The list is empty if a task has yet to land."""
         waiting, landings = set(shared.chain.final[-1].tasks), []
         for ref, last in newest.items():
             landed = self._landed_under(last, ref, shared)
@@ -99,19 +102,24 @@ class Finishes:
         return [] if waiting else landings
 
     def _landed_under(self, stated: Approval, ref: str, shared: Replay) -> dict[str, LandedTask]:
+        """The tasks that have landed on a ref since an approval's base."""
         opening = stated.opening(ref)
         if opening is None or ref not in self.tips:
             return {}
         return self._history(ref).landed_since(opening.base, shared.place, {own.id for own in shared.chain.final})
 
     def _period(self, ref: str, landed: LandedTask) -> Period:
-        """The default branch's policy governs each ref that it protects."""
+        """The period of the policy under which a task landed.
+
+        The default branch's policy governs each ref that it protects.
+        """
         default = self._shared.default_ref
         if default and default != ref and self._history(default).present.policy.protects(ref):
             return self._history(default).period_at(landed.time)
         return self._history(ref).period_of(landed.commit)
 
     def _terms(self, plan: SharedPlan, shared: Replay, period: Period, finished_at: float) -> Terms:
+        """Today's policy with the waivers of the period, and with its keys for what was signed by its end."""
         today, then = self._today.policy, period.policy
         if then.protect is None:
             return self._today
@@ -136,11 +144,12 @@ def _counted(replay: Replay) -> set[str]:
 
 
 def is_at_rest(replay: Replay) -> bool:
-    """Whether it can be replayed, and has no delegation open."""
+    """Whether a plan can be replayed, and has no delegation open."""
     return bool(replay.chain.final) and not (replay.stopped or replay.chain.fault or replay.state.holdings.open)
 
 
 def is_complete(replay: Replay) -> bool:
+    """Whether a plan is at rest, and every task of its last revision is complete."""
     if not is_at_rest(replay):
         return False
     contract = replay.chain.final[-1]

@@ -20,11 +20,15 @@ _MOST_STRETCHES = 4  # after so many, the whole history is read once
 
 
 class LandedTask(NamedTuple):
+    """Where and when a task landed."""
+
     commit: str  # that added the submission
     time: int  # of the commit that brought it to the ref
 
 
 class RefHistory:
+    """Answers for many plans from one ref's history, which it reads only as far back as they need."""
+
     def __init__(self, repo: Repo, tip: str, verify: Verify) -> None:
         self._repo = repo
         self._tip = tip
@@ -46,7 +50,7 @@ class RefHistory:
         return landed
 
     def _stretch_from(self, base: str) -> Stretch | None:
-        """None if the base is not in the ref's history."""
+        """A stretch with every commit since a base. None if the base is not in the ref's history."""
         for stretch in reversed(self._stretches):
             if stretch.covers(base):
                 return stretch
@@ -67,14 +71,14 @@ class RefHistory:
         return Period(policy_at(self._repo, self._tip))
 
     def period_of(self, commit: str) -> Period:
-        """For a commit of this ref."""
+        """The period that a commit of this ref falls in."""
         floors = (stretch.floor for stretch in self._stretches if commit in stretch.parents)
         if any(floor and not self._has_changed_since(floor) for floor in floors):
             return self.present
         return self._past.get(self._ended_by.get(commit, ""), self.present)
 
     def period_at(self, time: int) -> Period:
-        """For a commit of another ref that this one's policy governs."""
+        """The period at a time, for a commit of another ref that this ref's policy governs."""
         return next((period for period in reversed(self._past.values()) if time < period.ended_at), self.present)
 
     @cached_property

@@ -20,11 +20,15 @@ _MOST_LOOKUPS = 8  # after so many, all checkpoints are listed once
 
 
 class SharedPlan(NamedTuple):
+    """A plan as others can see it."""
+
     place: Place
     checkpoint: Checkpoint | None = None  # none for a tracked plan
 
 
 class Shared:
+    """The protected refs and the plans as the remote had them at the last fetch."""
+
     def __init__(self, repo: Repo, policy: Policy) -> None:
         self._repo = repo
         self._policy = policy
@@ -36,7 +40,10 @@ class Shared:
 
     @cached_property
     def tips(self) -> dict[str, str]:
-        """Of the protected refs. An agent can move a local branch, so those count only where there is no remote."""
+        """The tip of each protected ref.
+
+        An agent can move a local branch, so those count only where there is no remote.
+        """
         if self._remote:
             prefix = f"refs/remotes/{self._remote}/"
             refs = {_HEADS + ref.removeprefix(prefix): tip for ref, tip in self._repo.refs(prefix).items()}
@@ -58,7 +65,7 @@ class Shared:
         return list(map(self._repo.tree, commits))
 
     def plan(self, place: Place) -> SharedPlan | None:
-        """As a protected ref tracks it; or else its published checkpoint, or with none seen, the one here."""
+        """A plan as a protected ref tracks it; or else its published checkpoint, or with none seen, the one here."""
         own_id = plan_id(place)
         for tree in self._trees:
             tracked = Place(tree, place.folder)
@@ -72,6 +79,7 @@ class Shared:
         return SharedPlan(opened, checkpoint) if opened and opened.root == place.root else None
 
     def checkpoint(self, tail: str) -> Checkpoint | None:
+        """The fetched checkpoint whose ref ends in `tail`, or else the local one."""
         self._lookups += 1
         return (self._listed(tail) if self._lookups <= _MOST_LOOKUPS else self._all).get(tail)
 

@@ -10,8 +10,9 @@ from delegation_audit.trust.formats.submission import Submission
 
 
 class Stretch:
+    """The commits that `tip` has and `floor` lacks. With no floor, the whole history."""
+
     def __init__(self, repo: Repo, tip: str, floor: str | None = None) -> None:
-        """The commits that `tip` has and `floor` lacks. With no floor, the whole history."""
         self._repo = repo
         self._tip = tip
         self.floor = floor
@@ -25,6 +26,7 @@ class Stretch:
 
     @cached_property
     def _above_floor(self) -> set[str | None]:
+        """The floor, and the commits that descend from it."""
         above = {self.floor}
         for commit, parents in self.parents.items():
             if self.floor is None or not above.isdisjoint(parents):

@@ -16,7 +16,7 @@ from delegation_audit.trust.evidence import CommitChange, People, Update
 
 
 class CommitReader:
-    """For the commits of one update, and of the branches that it may be a squash of."""
+    """Finds who has signed the commits of one update, and those of the branches that it may be a squash of."""
 
     def __init__(
         self,

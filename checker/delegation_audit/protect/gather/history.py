@@ -20,6 +20,8 @@ Parents = Mapping[str, Sequence[str]]  # of each of some commits, which come aft
 
 
 class SinceBases:
+    """What a ref has done since each base that it was asked about."""
+
     def __init__(self, repo: Repo, tip: str | None) -> None:
         self._repo = repo
         self._tip = tip
@@ -36,7 +38,7 @@ class SinceBases:
         self.since[base] = known._replace(touched={*known.touched, *(path for _, path, _ in changed)})
 
     def approved_copies(self, base: str, plan: str, also: str | None) -> list[Place]:
-        """A tracked plan, wherever it has gained an approval since the base, here or up to another tip.
+        """The copies of a tracked plan wherever it has gained an approval since the base, here or up to the tip `also`.
 
         The plan may have been removed since, and that must not take a withdrawal away.
         """
@@ -55,6 +57,7 @@ class SinceBases:
         return [Place(self._repo.tree(commit), folder) for commit, folder in folders]
 
     def _commits_since(self, base: str) -> list[Commit] | None:
+        """The commits since a base, or None if the ref does not descend from it."""
         if base not in self._commits:
             self._commits[base] = None
             if base == self._tip:

@@ -26,7 +26,10 @@ def describe_commits(
     repeated: Mapping[str, Collection[str]],
     kinds_of: Callable[[Changes], PathKinds],
 ) -> NewCommits:
-    """`repeated` is as `squashes.repeated_paths` gives it. `kinds_of` tells the kinds of paths in the end trees."""
+    """What each commit changes, with the kinds of those paths and the submissions among them.
+
+    `repeated` is as `squashes.repeated_paths` gives it. `kinds_of` tells the kinds of paths in the end trees.
+    """
     reader.changes.read(commits)
     described = [_describe(reader, commit, repeated.get(commit.id, ())) for commit in commits]
     changes: dict[str, PathChange] = {}  # for each path, the change that is hardest to account for
@@ -72,13 +75,17 @@ def _describe(reader: CommitReader, commit: Commit, repeated: Collection[str]) -
 
 
 def _rank(sides: PathChange) -> int:
-    """A script or a link is allowed in fewer places than a plain file, and that in fewer than a deletion."""
+    """How hard a change is to account for.
+
+    A script or a link is allowed in fewer places than a plain file, and that in fewer than a deletion.
+    """
     if sides.is_deleted:
         return 0
     return 1 if sides.is_plain else 2
 
 
 def _carried(repo: Repo, plans: PlanReader, path: str, sides: PathChange) -> Carried:
+    """Reads a file that a commit puts among the submissions."""
     tasks = tasks_spent_by(repo, sides.new)
     try:
         return Carried(tasks, True, plans.named_by(read_submission(repo, path, sides)))

@@ -39,7 +39,7 @@ class OwnChanges:
         self._changes |= {commit: self._of_merge(commit) for commit in unread if len(commit.parents) > 1}
 
     def _of_merge(self, merge: Commit) -> dict[str, PathChange]:
-        """A merge with no base answers for all that differs from any parent."""
+        """What a merge itself changes. A merge with no base answers for all that differs from any parent."""
         changes = self.beyond_merge(merge, merge.parents)
         if changes is not None:
             return changes

@@ -1,4 +1,4 @@
-"""The changed paths that are special because of where they lie: the policy, the judges, and plans' folders."""
+"""The changed paths that are special because of where they lie: the policy, control files, and plans' folders."""
 
 from collections.abc import Callable
 from functools import cache
@@ -69,7 +69,10 @@ def _outside_dwp(folder: str, policy: Policy) -> str:
 
 
 def _is_data(path: str, folder: str) -> bool:
-    """By name, since that is how a test runner or a build finds code. An event can cite any file."""
+    """Whether a file in a plan's folder is records, prose or data.
+
+    It goes by name, as a test runner or a build does.
+    """
     endings = _DATA + _VIEWS if is_inside(path, f"{folder}/views") else _DATA
     return path.lower().endswith(endings)
 
@@ -85,7 +88,7 @@ def policy_paths(changes: Changes, *trees: Tree) -> set[str]:
 
 
 def control_paths(changes: Changes, *trees: Tree) -> set[str]:
-    """The changed paths that are among the other files that decide how a change is judged, or that those link to."""
+    """The changed paths that are control files, or that those link to."""
     control = {path for path, change in changes.items() if is_control_file(path, _is_plain_or_gone(change))}
     links = cast(Repo, trees[0].objects.repo).kept(ControlFileLinks).of(trees[0].id)
     for name in {*(entry.rstrip("/") for entry in CONTROL_FILES), *links}:
@@ -101,7 +104,7 @@ def control_paths(changes: Changes, *trees: Tree) -> set[str]:
 
 
 class ControlFileLinks:
-    """Those inside a folder of judges, and among the settings of an agent that starts in a subfolder."""
+    """Finds the links in folders of control files, and among the settings of an agent that starts in a subfolder."""
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo
@@ -109,7 +112,10 @@ class ControlFileLinks:
         self._links: list[str] = []
 
     def of(self, tree: str) -> list[str]:
-        """Git searches the whole tree, so the last answer stands while no link differs."""
+        """The paths of such links in a tree.
+
+        Git searches the whole tree, so the last answer stands while no link differs.
+        """
         if not (self._tree and tree) or (tree != self._tree and self._a_link_differs(tree)):
             self._links = self._search(tree)
         self._tree = tree
@@ -130,6 +136,7 @@ def _is_plain_or_gone(change: PathChange) -> bool:
 
 
 def _links(changes: Changes, trees: tuple[Tree, ...]) -> set[str]:
+    """The changed paths that are a link in any of the trees."""
     links = set()
     for path in changes:
         for tree in trees:

@@ -19,12 +19,16 @@ from delegation_audit.system.git.repo import Repo
 
 
 class Copy(NamedTuple):
+    """One copy of a plan: in a tree, in a checkpoint or on disk."""
+
     place: Place
     checkpoint: Checkpoint | None = None
     contracts: Sequence[Entry] = ()  # each revision's file, if it was found by its surface
 
 
 class PlanIndex:
+    """Finds the copies of plans, by name or by the paths that their tasks may change."""
+
     def __init__(self, repo: Repo, policy: Policy, trees: Iterable[str], sources: EvidenceSources) -> None:
         self._repo = repo
         self._policy = policy
@@ -77,6 +81,7 @@ class PlanIndex:
         return _distinct(checkpoint_refs.visible_checkpoints(self._sources.refs))
 
     def _tracked(self, files: Iterable[tuple[str, str, str]]) -> list[Copy]:
+        """The copies that some contracts in trees belong to. Each file is a tree, a path and a blob."""
         copies = []
         for tree, by_folder in _by_folder(files).items():
             for folder, contracts in by_folder.items():
@@ -111,7 +116,7 @@ def _by_folder(files: Iterable[tuple[str, str, str]]) -> dict[str, dict[str, lis
 
 
 def _distinct(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
-    """Of refs at one commit, the first, which is the local one."""
+    """The checkpoints with one ref for each commit: the first, which is the local one."""
     first: dict[tuple[str, str], Checkpoint] = {}
     for checkpoint in checkpoints:
         first.setdefault((checkpoint.commit, checkpoint.plan), checkpoint)
@@ -128,7 +133,10 @@ def _contracts_of(place: Place) -> list[Entry]:
 
 
 def touches(copy: Copy, paths: list[str]) -> bool:
-    """Of a copy that `near` gave, and some sorted paths. A contract that cannot be read allows nothing."""
+    """Whether a copy that `near` gave has a task with one of some sorted paths.
+
+    A contract that cannot be read allows nothing.
+    """
     for entry in copy.contracts:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             tasks = documents.loose(read(copy.place.files, entry))["tasks"]
@@ -139,7 +147,7 @@ def touches(copy: Copy, paths: list[str]) -> bool:
 
 
 def _by_id(copies: list[Copy]) -> list[list[Copy]]:
-    """Two people's plans may share a name."""
+    """The copies, grouped by the plan's id. Two people's plans may share a name."""
     by_id: dict[str, list[Copy]] = {}
     for copy in copies:
         by_id.setdefault(plan_id(copy.place) if len(copies) > 1 else "", []).append(copy)

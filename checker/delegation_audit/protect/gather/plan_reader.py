@@ -109,7 +109,10 @@ class PlanReader:
         return plan
 
     def _later_copies(self, copies: list[Replayed]) -> list[Replayed]:
-        """They come last, so that how far a task had come is what the copies of that time say."""
+        """For an update of the past, the copies of the plan from after it.
+
+        They come last, so that how far a task had come is what the copies of that time say.
+        """
         if self._hindsight is None or not copies:
             return []
         known = copies[0].replay.place
@@ -122,6 +125,7 @@ class PlanReader:
         return plans.replay_copies(self._auditor, others)
 
     def _plan_of(self, copies: list[Replayed], root: str) -> Plan | None:
+        """What some copies say of the plan at one root. For the past, later approvals are left out."""
         plan = plans.plan_of(copies, root, self._now)
         if plan is None:
             return None
@@ -132,11 +136,12 @@ class PlanReader:
         return plan._replace(approvals=list(filter(self._hindsight.was_there, plan.approvals)))
 
     def _opening(self, plan: Plan) -> Opening | None:
-        """Of the newest approval, if a listed person has signed that."""
+        """What the newest approval opens on this ref, if a listed person has signed it."""
         newest = newest_approval(plan.approvals, self._update.ref)
         return newest.approval.opening(self._update.ref) if newest and newest.by else None
 
     def _copies_in_history(self, plan: Plan, known: list[Replayed]) -> list[Replayed]:
+        """The copies of a tracked plan that commits since its approval's base have, and the tip may lack."""
         opening = self._opening(plan)
         if opening is None:
             return []
@@ -146,7 +151,7 @@ class PlanReader:
         return plans.replay_copies(self._auditor, own)
 
     def _read_bases(self, plan: Plan) -> None:
-        """Of the newest approval, and of each sign-off whose work the update has."""
+        """Reads the ref's history since the newest approval, and since each sign-off whose work the update has."""
         if opening := self._opening(plan):
             self.history.read(opening.base)
         for approval, by in plan.approvals:

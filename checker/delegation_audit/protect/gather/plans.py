@@ -22,14 +22,17 @@ _TIME_IN_NAME = re.compile(r"-([0-9]{14}Z)-")
 
 
 class Replayed(NamedTuple):
-    """One copy of a plan."""
+    """One copy of a plan, replayed, with the checkpoint that holds it if one does."""
 
     replay: Replay
     checkpoint: Checkpoint | None
 
 
 def replay_copies(auditor: Auditor, copies: Iterable[Copy]) -> list[Replayed]:
-    """The one with most events first. Of copies that are the same folder of git's, one is enough."""
+    """Replays some copies of a plan, and puts the one with most events first.
+
+    Of copies that are the same folder of git's, one is enough.
+    """
     distinct: dict[object, Copy] = {}
     for copy in copies:
         if copy.checkpoint:
@@ -41,6 +44,7 @@ def replay_copies(auditor: Auditor, copies: Iterable[Copy]) -> list[Replayed]:
 
 
 def is_usable(replay: Replay) -> bool:
+    """Whether a journal could be replayed to its end, under contracts that hold."""
     return not replay.stopped and not replay.chain.fault and bool(replay.chain.final)
 
 
@@ -54,7 +58,10 @@ def copy_with(copies: Sequence[Replayed], root: str, contract_id: str) -> Replay
 
 
 def plan_of(copies: Sequence[Replayed], root: str, now: float) -> Plan | None:
-    """The approvals of every copy count, so that an old copy cannot bring a wider approval back."""
+    """All that some copies say of the plan at one root, or None if none is usable.
+
+    The approvals of every copy count, so that an old copy cannot bring a wider approval back.
+    """
     usable = [copy.replay for copy in copies if is_usable(copy.replay) and copy.replay.place.root == root]
     if not usable:
         return None
@@ -73,6 +80,7 @@ def plan_of(copies: Sequence[Replayed], root: str, now: float) -> Plan | None:
 
 
 def _approvals(replay: Replay, now: float) -> Iterator[ApprovalFile]:
+    """Each approval of a copy, with its signer if that key counts now."""
     keyring = replay.policy.keyring(APPROVER)
     if replay.policy.approvers is None:
         return
@@ -85,6 +93,7 @@ def _approvals(replay: Replay, now: float) -> Iterator[ApprovalFile]:
 
 
 def _progress(replay: Replay, contract: Contract, task: Task) -> Progress:
+    """Whether a task is complete, and which sign-offs close its criteria."""
     complete = replay.complete(contract, task, replay.seq)
     if not complete or not replay.state.tasks.signoffs:
         return Progress(complete)
@@ -104,7 +113,10 @@ def _progress(replay: Replay, contract: Contract, task: Task) -> Progress:
 
 
 def _is_about(replay: Replay, ordinal: int, contract: Contract, task: Task, criterion: str) -> bool:
-    """A repeated seq must not lend one criterion the sign-off of another."""
+    """Whether a sign-off names this very task and criterion.
+
+    A repeated seq must not lend one criterion the sign-off of another.
+    """
     event = replay.event(ordinal)
     return (event["task"], event["criterion"]) == (task.id, criterion) and "asserted" in contract.accepted[criterion]
 
@@ -125,7 +137,7 @@ def ever_complete(replay: Replay) -> list[str]:
 
 
 def approved_contract(copies: Sequence[Replayed], root: str) -> Contract | None:
-    """Where no ref is protected: the newest signed revision, or with no [approvals], the one that the journal says."""
+    """The revision that counts where no ref is protected: the newest signed, or with no [approvals], the journal's."""
     usable = [copy.replay for copy in copies if is_usable(copy.replay) and copy.replay.place.root == root]
     if usable[0].policy.approvers is None:
         return usable[0].live_contract()
@@ -134,7 +146,10 @@ def approved_contract(copies: Sequence[Replayed], root: str) -> Contract | None:
 
 
 def may_be_current(copies: Iterable[Copy], policy: Policy, now: float) -> bool:
-    """False if the names of the signatures say that all have expired. Most plans are old, and verifying is slow."""
+    """Whether some approval of a plan may not have expired, by the files' names alone.
+
+    Most plans are old, and verifying is slow.
+    """
     if policy.approvers is None:
         return True
     oldest = signing_time(max(now - policy.protect.approval_days * DAY, 0)) if policy.protect else ""

@@ -20,7 +20,7 @@ class Hindsight(NamedTuple):
 
 
 class EvidenceSources(NamedTuple):
-    """Besides the trees that are compared."""
+    """Where an update's evidence is looked for, besides the two trees that are compared."""
 
     refs: RefView
     plans_on_disk: Callable[[], list[Place]] = list

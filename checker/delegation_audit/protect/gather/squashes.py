@@ -36,7 +36,10 @@ def with_branches(
     wanted: Collection[str],
     branches: Iterable[str],
 ) -> Unsquashed:
-    """Replaces each squash where that brings the `wanted` paths nearer to a signer. `branches` are the tips to try."""
+    """The update's commits, with each squash replaced where that brings the `wanted` paths nearer to a signer.
+
+    `branches` are the tips to try.
+    """
     repo, best = merges.repo, Unsquashed(reader.people(update, commits), commits)
 
     def progress(trial: Unsquashed) -> tuple[int, int]:
@@ -86,7 +89,10 @@ def repeated_paths(
 
 
 def unmerged_branches(repo: Repo, old: str, landed: str | None = None) -> list[str]:
-    """The tips, newest first, that the ref lacks. With a commit that has `landed`, only those that lack it."""
+    """The tips of the branches that the ref lacks, newest first.
+
+    With a commit that has `landed`, only those that lack it.
+    """
     options = [f"--no-merged={old}", "--sort=-committerdate", "--format=%(objectname)"]
     if landed:
         options.append(f"--no-contains={landed}")

@@ -25,7 +25,10 @@ def contract_specs(folders: str) -> tuple[str, str]:
 
 
 class TrackedContracts:
-    """Git searches a whole tree for a name. So a long run lists one tree, and then follows the changes to the next."""
+    """Finds a plan's contracts in trees.
+
+    Git searches a whole tree for a name. So a long run lists one tree, and then follows the changes to the next.
+    """
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo
@@ -34,7 +37,7 @@ class TrackedContracts:
         self._latest: tuple[str, _Listing] | None = None  # the tree that was listed last
 
     def named(self, trees: list[str], name: str) -> list[tuple[str, str, str]]:
-        """The tree, path and id of each, in the order of the trees and then of the paths."""
+        """The tree, path and id of each contract of the plans of one name, in the order of the trees and the paths."""
         self._searches += 1
         files = self._search(trees, name) if self._searches <= _SEARCHES else self._follow(trees, name)
         return sorted(files, key=lambda file: (trees.index(file[0]), os.fsencode(file[1]), file[2]))
@@ -50,6 +53,7 @@ class TrackedContracts:
                 yield tree, path, oid
 
     def _list(self, tree: str) -> _Listing:
+        """Every contract of a tree, worked out from the tree that was listed last if there is one."""
         if self._latest is None:
             files = self._repo.files_matching([tree], contract_specs("**"))
             listing = _changed({}, ((path, oid, 1) for _, path, oid in files))

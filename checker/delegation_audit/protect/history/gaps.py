@@ -20,7 +20,10 @@ _WIDE_SEARCHES = 3  # in a row that find nothing. After that, a commit is only t
 
 
 def updates_in(past: Past, rejudge: Rejudge, gap: Step, evidence: RecordsAtHand) -> list[Step]:
-    """Oldest first. A commit that nothing accounts for is an update by itself."""
+    """Splits a gap into the updates that it most likely was, oldest first.
+
+    A commit that nothing accounts for is an update by itself.
+    """
     assert gap.new is not None
     repo = past.repo
     line: list[str | None] = [gap.old, *line_between(repo, gap.old, gap.new)]

@@ -16,7 +16,10 @@ _FEW = 100  # commits, for which it pays to find where the walk can stop
 
 
 class LandingLookup:
-    """For some commits. Git lists the chain and the history once, and only the landings that brought them are read."""
+    """Finds the landing of each of some commits.
+
+    Git lists the chain and the history once, and only the landings that brought them are read.
+    """
 
     def __init__(self, past: Past, commits: Sequence[Commit]) -> None:
         self._past = past
@@ -28,6 +31,7 @@ class LandingLookup:
         self._judged = lru_cache(maxsize=4)(self._judgement)
 
     def find(self, commit: str) -> tuple[Landing, Verdict] | None:
+        """The landing that brought a commit, and the verdict on it. None if no landing did."""
         repo = self._past.repo
         for ref, link in self._links.get(commit, ()):
             landing = next(chain.links_from(repo, ref, link)).landing

@@ -16,6 +16,8 @@ from delegation_audit.trust.formats.statement import Statement
 
 
 class Moment(NamedTuple):
+    """A signed statement about an update, and its time."""
+
     time: float
     statement: Statement
 
@@ -58,7 +60,7 @@ def moment_of(view: RefView, old: str | None, new: str, policy: Policy) -> Momen
 
 
 def overtaken(refusing: Judgement, passing: Judgement) -> Iterator[ApprovalFile]:
-    """The approvals, such as a withdrawal, by which one judge refuses an update and which the other did not have."""
+    """The approvals, such as a withdrawal, by which one judgement refuses an update and which the other lacked."""
     had = {file.approval.id for plan in passing.change.plans for file in plan.approvals}
     newest = {grant.newest.approval.id: grant.newest for grant in refusing.account.requirement.grants if grant.newest}
     return (file for name, file in newest.items() if name not in had)

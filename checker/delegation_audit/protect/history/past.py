@@ -28,7 +28,10 @@ _HEADS = "refs/heads/"
 
 
 def _asked_for_default(repo: Repo, remote: str, guessed: DefaultBranch | None) -> DefaultBranch | None:
-    """Anyone may push a branch that has a usual name. With no answer, a guess stands only if there is one such."""
+    """The default branch, as the remote names it.
+
+    Anyone may push a branch that has a usual name. With no answer, a guess stands only if there is one such.
+    """
     tracking = f"refs/remotes/{remote}/"
     with suppress(CannotCheck):
         for line in repo.text("ls-remote", "--symref", "--", remote, "HEAD").splitlines():
@@ -39,6 +42,8 @@ def _asked_for_default(repo: Repo, remote: str, guessed: DefaultBranch | None) -
 
 
 class Past:
+    """The past of a repository's protected refs. Each part is read when it is first asked for."""
+
     def __init__(
         self, repo: Repo, given: Policy | None, remote: str | None = None, published: bool = False, may_ask: bool = True
     ) -> None:
@@ -79,7 +84,7 @@ class Past:
         raise CannotCheck("the default branch is not known here: name the ref with --ref")
 
     def tip(self, ref: str) -> str:
-        """As the remote had it at the last fetch, if there is one."""
+        """A ref's tip: as the remote had it at the last fetch, if there is a remote."""
         names = [ref]
         if self.remote and ref.startswith(_HEADS):
             names.insert(0, f"refs/remotes/{self.remote}/{ref.removeprefix(_HEADS)}")
@@ -99,11 +104,11 @@ class Past:
         return self.given.protects(ref) if self.given else bool(self._of_default(ref).governing(ref))
 
     def policies(self, ref: str, end: str) -> TrustedPolicies:
-        """Those that have governed a ref up to a commit."""
+        """The policies that have governed a ref up to a commit."""
         return self._of_default(ref) if self.governed_by_default(ref) else self._history(ref, ref, end)
 
     def _of_default(self, ref: str) -> TrustedPolicies:
-        """Those that protect the default branch itself or, if none does, those that protect the ref."""
+        """The default branch's policies that protect that branch or, if none does, those that protect the ref."""
         assert self.default is not None and self.default.tip is not None
         own = self._history(self.default.ref, self.default.ref, self.default.tip)
         return own if own.versions else self._history(ref, self.default.ref, self.default.tip)
@@ -117,11 +122,14 @@ class Past:
 
     @cached_property
     def at_hand(self) -> RefView:
-        """Every record. An honest history that has its landings never asks for it."""
+        """A view of every record that this repository has.
+
+        An honest history that has its landings never asks for it.
+        """
         return self.refs.listed_once()
 
     def copies_of_plan(self, name: str, policy: Policy, tip: str) -> list[Place]:
-        """As the checkpoints have it now, and as it is tracked at a tip."""
+        """A plan as its checkpoints have it now, and as it is tracked at a tip."""
         places = [copy.place for copies in self._tracked(policy.plans, tip).named(name) for copy in copies]
         for ref, commit_id in self._checkpoints.get(name, ()):
             if commit := self.repo.commit(commit_id):
@@ -136,7 +144,7 @@ class Past:
 
     @cached_property
     def _checkpoints(self) -> dict[str, list[tuple[str, str]]]:
-        """Each ref with its tip, by the plan's name."""
+        """Each checkpoint's ref with its tip, by the plan's name."""
         by_plan: dict[str, list[tuple[str, str]]] = {}
         for ref, tip in self.refs.tips(PLANS):
             if parsed := checkpoint_refs.parse_ref(ref):

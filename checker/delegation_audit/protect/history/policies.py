@@ -23,7 +23,7 @@ _LONGEST_REQUEST = 20  # commits, of the pull request that brings the first poli
 
 
 class TrustedPolicies:
-    """The policies of one branch, up to a tip, that protect a ref."""
+    """Of a branch's timeline, the policies that protect a ref, and those of them that a committer signed."""
 
     def __init__(
         self, repo: Repo, ref: str, branch: str, tip: str, entries: Callable[[], Sequence[ChainEntry]]
@@ -35,11 +35,14 @@ class TrustedPolicies:
 
     @cached_property
     def versions(self) -> list[PolicyVersion]:
-        """Parents first. Anyone can merge in a side that has a policy of its own, so only `trusted` ones count."""
+        """The policies that protect the ref, parents first.
+
+        Anyone can merge in a side that has a policy of its own, so only `trusted` ones count.
+        """
         return [version for version in self._timeline.versions if version.policy.protects(self._ref)]
 
     def before(self, commit: str) -> Policy | None:
-        """The last that protected the ref, at a commit or before it."""
+        """The last policy that protected the ref, at a commit or before it."""
         if (policy := policy_at(self._repo, commit)).protects(self._ref):
             return policy
         earlier = (version for version in reversed(self.trusted) if self._repo.reaches([commit], version.commit))
@@ -49,11 +52,15 @@ class TrustedPolicies:
 
     @cached_property
     def first(self) -> PolicyVersion | None:
-        """Among all ancestors, since whoever makes a merge chooses which parent is first."""
+        """The policy with which the protection began, and the commit from which it holds.
+
+        It is sought among all ancestors, since whoever makes a merge chooses which parent is first.
+        """
         return self._as_merged(self._root) if self._root else None
 
     @cached_property
     def _root(self) -> PolicyVersion | None:
+        """The commit that first wrote a protecting policy, which may lie on a pull request's branch."""
         protecting, later = {version.commit: version for version in self.versions}, set[str]()
         roots = []
         for commit, earlier in self._timeline.graph.items():
@@ -67,6 +74,7 @@ class TrustedPolicies:
         return roots[0] if roots else None
 
     def _told_apart(self, roots: list[PolicyVersion]) -> list[PolicyVersion]:
+        """Narrows down several commits that each begin the protection. Raises if their policies still differ."""
         began = next((entry.start or entry.new for entry in self._entries() if entry.is_readable), None)
         if began and self._repo.commit(began):
             roots = [root for root in roots if self._repo.reaches([began], root.commit)] or roots
@@ -77,9 +85,10 @@ class TrustedPolicies:
         return [root for root in roots if root.commit in on_line] or roots
 
     def _as_merged(self, root: PolicyVersion) -> PolicyVersion:
-        """A policy that came by a pull request protects from its merge on, and not what the branch gained meanwhile.
+        """The first policy, at the merge that brought it if there is one.
 
-        Such a request is short, and nothing has landed on it. Otherwise a merge could pass real history off as one.
+        A policy that came by a pull request protects from its merge on, and not what the branch gained meanwhile. Such
+        a request is short, and nothing has landed on it. Otherwise a merge could pass real history off as one.
         """
         repo, tips = self._repo, {entry.new for entry in self._entries()}
         rows = repo.text("rev-list", "--parents", "--ancestry-path", self._tip, f"^{root.commit}", "--").splitlines()
@@ -102,7 +111,7 @@ class TrustedPolicies:
 
     @cached_property
     def trusted(self) -> list[PolicyVersion]:
-        """The first, and the later ones that a committer has signed, less any that a merge left aside."""
+        """The first policy, and the later ones that a committer has signed, less any that a merge left aside."""
         kept, wanted = [], policy_at(self._repo, self._tip)
         signed, _ = self._signed
         for number, version in reversed(list(enumerate(signed))):
@@ -114,10 +123,10 @@ class TrustedPolicies:
 
     @cached_property
     def _signed(self) -> tuple[list[PolicyVersion], list[PolicyVersion]]:
-        """Parents first; and those of them that no later one has replaced.
+        """The signed policies, parents first; and those of them that no later one has replaced.
 
-        A change has to be signed under each of the latest policies before it. So someone who was removed cannot go
-        back to a side on which they are still listed.
+        A change has to be signed under each of the latest policies before it. So someone who was removed cannot go back
+        to a side on which they are still listed.
         """
         if self.first is None or self._root is None:
             return [], []
@@ -137,6 +146,7 @@ class TrustedPolicies:
         return list(signed.values()), [signed[commit] for commit in latest[next(reversed(self._timeline.graph))]]
 
     def _is_signed(self, merges: Merges, policies_before: list[Policy], version: PolicyVersion) -> bool:
+        """Whether a commit's change of the policy is a committer's, under each of the policies before it."""
         repo, commit = self._repo, commit_named(self._repo, version.commit)
         if any(policy_at(repo, parent) == version.policy for parent in commit.parents):
             return False  # a merge, which only brings it along
@@ -179,17 +189,17 @@ class TrustedPolicies:
         return named.pop() if len(named) == 1 else None, note
 
     def approvers_up_to(self, commit: str) -> Keyring:
-        """Everyone who has been listed, whether or not they still are."""
+        """Every approver who has been listed up to a commit, whether or not they still are."""
         earlier = (version for version in self.trusted if self._repo.reaches([commit], version.commit))
         return Keyring(tuple(dict.fromkeys(line for version in earlier for line in version.policy.lines_of(APPROVER))))
 
     def governing(self, ref: str) -> list[PolicyVersion]:
-        """The trusted ones that protect another ref."""
+        """The trusted policies that protect another ref."""
         return [version for version in self.trusted if version.policy.protects(ref)]
 
 
 def in_force(repo: Repo, versions: Sequence[PolicyVersion], time: float | None, at_least: str | None) -> Policy:
-    """The last that was committed before a time, or that the commit `at_least` has. Failing both, the first."""
+    """The last policy that was committed before a time, or that the commit `at_least` has. Failing both, the first."""
     for version in reversed(versions):
         if time is not None and repo.objects.committed_at(version.commit) < time:
             return version.policy

@@ -24,7 +24,7 @@ _HINT = "push without that ref: `delegation-audit record` makes and sends landin
 
 
 def check_move(repo: Repo, update: RefUpdate, policy: Policy) -> Iterator[Finding]:
-    """`policy` says which refs the server protects."""
+    """The findings for a push to a chain of landings. `policy` says which refs the server protects."""
     name, _, new = update
     ref, old = chain.protected_ref(name), repo.resolve(name)
     if new is None or (old and not repo.reaches([new], old)):
@@ -37,6 +37,7 @@ def check_move(repo: Repo, update: RefUpdate, policy: Policy) -> Iterator[Findin
 
 
 def _problem(repo: Repo, name: str, ref: str, old: str | None, new: str) -> str | None:
+    """Why the server does not take the landings between two tips of a chain, or None if it does."""
     if name != chain.chain_ref(ref) or repo.resolve(new + "^{commit}") != new:
         return f"{name} is not a commit under the name of a protected ref"
     brought: list[Landing] = []
@@ -57,7 +58,7 @@ def _problem(repo: Repo, name: str, ref: str, old: str | None, new: str) -> str 
 
 
 def _is_like(repo: Repo, pushed: Landing, own: Landing) -> bool:
-    """In all that `verify` could not find again if it were wrong."""
+    """Whether a pushed landing is as the server's own, in all that `verify` could not find again if it were wrong."""
     if (pushed.start, set(pushed.squashed)) != (own.start, set(own.squashed)):
         return False
     if pushed.default_tip is None or own.default_tip is None:
@@ -67,7 +68,10 @@ def _is_like(repo: Repo, pushed: Landing, own: Landing) -> bool:
 
 
 def _due(repo: Repo, ref: str, brought: list[Landing]) -> dict[tuple[str | None, str | None], Landing]:
-    """By their tips. History is searched only if the hook's notes do not have them all."""
+    """The landings that this server would write, by old and new tip.
+
+    It searches history only if the hook's notes lack one.
+    """
     past, noted = Past(repo, None), notes.by_ref(repo).get(ref, [])
     recorded = {(entry.start, entry.new) for entry in past.entries(ref)}
     landings = [note.landing for note in recorder.landed(repo, ref, noted) if note.landing.verdict == PASSED]

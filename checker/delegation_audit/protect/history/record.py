@@ -36,6 +36,8 @@ _LISTS_A_WITNESS = (
 
 
 class RecordResult(NamedTuple):
+    """What `record` wrote, and what it could not."""
+
     landings: list[Landing]
     outcome: Outcome  # has what could not be recorded
     remote: str | None
@@ -47,6 +49,8 @@ class RecordResult(NamedTuple):
 
 
 class RecordOptions(NamedTuple):
+    """What the command was given."""
+
     span: str | None
     ref: str | None
     witnessed: Envelope | None = None
@@ -54,7 +58,10 @@ class RecordOptions(NamedTuple):
 
 
 def record(repo: Repo, request: RecordOptions) -> RecordResult:
-    """A clone fetches first, and publishes what it has recorded. A server also records what its hook has noted."""
+    """Writes the landings that a ref lacks.
+
+    A clone fetches first, and publishes what it has recorded. A server also records what its hook has noted.
+    """
     noted = recorder.record_noted(repo)
     remote = default_remote(repo) if repo.has_work_tree else None
     if remote is None:
@@ -72,6 +79,7 @@ def record(repo: Repo, request: RecordOptions) -> RecordResult:
 
 
 def _record_here(repo: Repo, request: RecordOptions, remote: str | None) -> RecordResult:
+    """Adds the missing landings to the local chain, and starts again if another process has moved that."""
     while True:
         past = Past(repo, request.policy, remote, published=True)
         ref = past.ref_named(request.ref, (request.span or "").partition("..")[2])
@@ -95,7 +103,10 @@ def _record_here(repo: Repo, request: RecordOptions, remote: str | None) -> Reco
 
 
 def missing_landings(past: Past, ref: str, request: RecordOptions, outcome: Outcome) -> Iterator[LandingDraft]:
-    """Those that can be written. What nothing accounts for is added to the outcome."""
+    """The landings that a ref lacks and that can still be written.
+
+    What nothing accounts for is added to the outcome.
+    """
     repo, tip = past.repo, past.tip(ref)
     start, end = ends_of(past, ref, request.span)
     if not repo.reaches([tip], end):
@@ -120,7 +131,10 @@ def missing_landings(past: Past, ref: str, request: RecordOptions, outcome: Outc
 
 
 def _updates(past: Past, rejudge: Rejudge, gap: Step, evidence: RecordsAtHand, as_given: bool) -> Iterator[Verdict]:
-    """A range that is given outright, as by a host after a merge, is tried as one update first."""
+    """The verdict on each update in a gap.
+
+    A range that is given outright, as by a host after a merge, is tried as one update first.
+    """
     whole = rejudge.verdict_on(gap, evidence) if as_given else None
     if whole and whole.passes:
         yield whole
@@ -130,6 +144,7 @@ def _updates(past: Past, rejudge: Rejudge, gap: Step, evidence: RecordsAtHand, a
 
 
 def _draft(past: Past, ref: str, verdict: Verdict, witnessed: Envelope | None) -> LandingDraft:
+    """The landing for an update that has passed."""
     judgement, (old, new, *_) = verdict.judgement, verdict.step
     assert judgement is not None
     default_tip = past.default.tip if past.default and past.default.ref != ref else None
@@ -141,13 +156,18 @@ def _draft(past: Past, ref: str, verdict: Verdict, witnessed: Envelope | None) -
 
 
 class Sent(NamedTuple):
+    """The chains that a remote took."""
+
     refs: list[str]
     refusal: list[str]  # what the remote said, if it refused any
     overtaken: bool  # another clone has recorded meanwhile, so ours has to be done again after that
 
 
 def publish(repo: Repo, remote: str) -> Sent:
-    """A local chain that the remote does not take is dropped, since `record` makes it again from the evidence."""
+    """Pushes the local chains of landings.
+
+    A local chain that the remote does not take is dropped, since `record` makes it again from the evidence.
+    """
     local = repo.refs(LANDINGS.local)
     if not local:
         return Sent([], [], False)

@@ -45,12 +45,16 @@ UNSIGNED_STATEMENT, UNSIGNED_TIME, UNSIGNED_START = "statement", "time", "start"
 
 
 class RecordsAtHand(NamedTuple):
+    """The records under which an update of the past is judged."""
+
     refs: RefView
     branches: Sequence[str] | None  # as in `Hindsight`
     vouched: Sequence[Statement] = ()
 
 
 class Verdict(NamedTuple):
+    """How an update of the past stands, once it is judged again."""
+
     step: Step
     outcome: Outcome  # under the policy of its time
     judgement: Judgement | None  # None where the ref was rewound or deleted
@@ -64,6 +68,8 @@ class Verdict(NamedTuple):
 
 
 class _Assumptions(NamedTuple):
+    """The time, the policy and the approvals that one attempt takes for those of the update."""
+
     time: float
     policy: Policy
     vouched: Sequence[Statement] | None = None
@@ -73,6 +79,8 @@ class _Assumptions(NamedTuple):
 
 
 class Rejudge:
+    """Judges again the updates of one span of a ref's history."""
+
     def __init__(self, past: Past, span: Span) -> None:
         self._past, self._repo, self._ref, self._end = past, past.repo, span.ref, span.end
         self._start = span.start
@@ -94,9 +102,10 @@ class Rejudge:
     def landed(
         self, step: Step, landing: Landing, vouched: Statement | None, next_signed: Callable[[Policy], float | None]
     ) -> Verdict:
-        """By the landing's own evidence, or else by all that is at hand. `next_signed` is the time of rule 4.
+        """The verdict on a landing: by its own evidence, or else by all that is at hand.
 
-        Where the start lies inside the landing, the part after the start is tried by itself first.
+        `next_signed` is the time of rule 4. Where the start lies inside the landing, the part after the start is tried
+        by itself first.
         """
         own = self.evidence_of(landing, vouched)
         if step.since and (rest := self.verdict_on(step._replace(old=step.since), own, landing)).passes:
@@ -163,7 +172,10 @@ class Rejudge:
         return verdict
 
     def _as_witnessed(self, step: Step, evidence: RecordsAtHand, landing: Landing | None, moment: Moment) -> Verdict:
-        """By the plans as the witness read them. An approval that came later counts, unless it is in the way."""
+        """The verdict by the plans as the witness read them.
+
+        An approval that came later counts, unless it is in the way.
+        """
         evidence, left_out = evidence._replace(refs=moment.set_back(evidence.refs)), frozenset[str]()
         while True:
             verdict = self._at(step, evidence, landing, moment.time, left_out)
@@ -201,7 +213,7 @@ class Rejudge:
             yield stated._replace(policy=self._policy_in_force(step, None, self._now))
 
     def _policy_then(self, step: Step, landing: Landing | None) -> Policy:
-        """The ref's own before the update; or the default branch's, as the landing or the new tip's date has it."""
+        """An update's policy: the ref's own before it, or the default branch's by the landing or the tip's date."""
         if self._past.given:
             return self._past.given
         if self._by_default:
@@ -223,7 +235,7 @@ class Rejudge:
     # One attempt
 
     def _from(self, step: Step, evidence: RecordsAtHand, terms: _Assumptions) -> Verdict:
-        """At a time, or at that of the last signature that the update would rest on, if that is later."""
+        """The verdict at a time, or at that of the last signature that the update would rest on, if that is later."""
         verdict = self._attempt(step, evidence, terms)
         if verdict.passes or verdict.judgement is None:
             return verdict
@@ -234,6 +246,7 @@ class Rejudge:
         return verdict
 
     def _attempt(self, step: Step, evidence: RecordsAtHand, terms: _Assumptions) -> Verdict:
+        """Judges an update once, under one set of assumptions."""
         assert step.new is not None
         later_copies = partial(self._past.copies_of_plan, policy=terms.policy, tip=self._end)
         was_there = partial(self._was_there, step.new, terms)
@@ -268,7 +281,7 @@ class Rejudge:
         return policy._replace(waivers={**policy.waivers, **{mark: later[mark] for mark in strayed if mark in later}})
 
     def _was_there(self, new: str, terms: _Assumptions, file: ApprovalFile) -> bool:
-        """An approval names the tip that its signer saw, so git's history says whether it is from before an update.
+        """Whether an approval is from before an update. It names the tip that its signer saw, so git's history tells.
 
         One that nobody who was ever listed has signed says nothing, since anyone could have added it since.
         """
@@ -293,11 +306,15 @@ def _overtaken(refusal: Verdict, passing: Verdict, landed_at: float) -> list[App
 
 
 def _outcome(terms: _Assumptions) -> Outcome:
-    """A rollout's `enforce = false` lets a change land, and does not account for it."""
+    """An empty outcome under the policy of that day.
+
+    `enforce = false` lets a change land, and does not account for it.
+    """
     return Outcome(terms.policy.on_day(utc_day(terms.time))._replace(enforce=True))
 
 
 def _signing_times(judgement: Judgement) -> Iterator[float]:
+    """When each approval and signed change was signed that the update could rest on."""
     change = judgement.change
     for approval in change.people.approvals:
         yield seconds_of(approval.signed.signed_at)

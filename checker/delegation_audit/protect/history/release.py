@@ -19,6 +19,8 @@ from delegation_audit.trust.tags import TagPosition, judge_new
 
 
 class Release(NamedTuple):
+    """A tag or a commit that `verify` was given: the history that it rests on, and what the rule for tags says."""
+
     ref: str  # the protected ref whose history it rests on
     spans: Spans  # that history, up to the update that brought the commit, or the last that it has
     policy: Policy  # today's
@@ -26,15 +28,18 @@ class Release(NamedTuple):
 
 
 class _Position(NamedTuple):
+    """Where a commit lies on one protected ref."""
+
     ref: str
     standing: TagPosition
     end: str | None  # of the history to verify. None if the commit has nothing from after the protection began
 
 
 def release_of(past: Past, revision: str, ref: str | None, as_tag: str | None = None) -> Release:
-    """`ref` is the protected ref, if one was asked for. `as_tag` is a tag that would name the revision.
+    """Finds the protected ref that a revision lies on, and holds the revision to the rule for tags.
 
-    `open_tags` excuses nothing here: whoever asks is about to publish what the tag names.
+    `ref` is the protected ref, if one was asked for. `as_tag` is a tag that would name the revision. `open_tags`
+    excuses nothing here: whoever asks is about to publish what the tag names.
     """
     repo = past.repo
     exact = targets.unambiguous(repo, revision)
@@ -80,7 +85,10 @@ def check_new_tag(repo: Repo, tag: str, revision: str, given: Policy | None) -> 
 
 
 def _protected_branches(past: Past, revision: str) -> list[str]:
-    """The one that the revision names, the default branch, then the others. With none, the default branch."""
+    """The protected branches to try: the one that the revision names, the default branch, then the others.
+
+    With none, the default branch.
+    """
     tracking = f"refs/remotes/{past.remote}/" if past.remote else HEADS
     branches = [HEADS + ref.removeprefix(tracking) for ref in past.repo.refs(tracking) if ref != f"{tracking}HEAD"]
     default, named = past.ref_named(None), past.ref_named(None, revision)
@@ -91,7 +99,7 @@ def _protected_branches(past: Past, revision: str) -> list[str]:
 
 
 def _nearest_place(past: Past, refs: list[str], commit: str) -> _Position:
-    """On the first ref where the commit has landed, or else that has it at all, or else on the first."""
+    """A commit's position on the first ref where it has landed, or else that has it at all, or else on the first."""
     having = [ref for ref in refs if past.repo.reaches([past.tip(ref)], commit)]
     places = []
     for ref in having or refs[:1]:
@@ -130,7 +138,10 @@ def _tip_that_brought(past: Past, span: Span, commit: str) -> str | None:
 
 
 def _is_by_committer(past: Past, ref: str, commit: str) -> bool:
-    """Under the policy from before it. Whether that key still counted when it landed is for the history to show."""
+    """Whether a committer of the policy from before a commit has signed it.
+
+    Whether that key still counted when it landed is for the history to show.
+    """
     parent = next(iter(commit_named(past.repo, commit).parents), commit)
     policy = past.given or past.policies(ref, past.tip(ref)).before(parent)
     return bool(policy and policy.protect and is_committers(past.repo, commit, policy.protect, None))

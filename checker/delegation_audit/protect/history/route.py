@@ -13,7 +13,7 @@ from delegation_audit.system.git.walks import new_commits
 
 
 class ChainEntry(NamedTuple):
-    """As much of a link as it takes to find the way. A long history's landings are not all kept in memory."""
+    """As much of a landing as it takes to find the way. A long history's landings are not all kept in memory."""
 
     id: str
     start: str | None
@@ -24,6 +24,8 @@ class ChainEntry(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One stretch of a route: a landing, or a gap."""
+
     old: str | None
     new: str | None
     link: str | None  # the landing's commit. None for a gap, which may be several updates
@@ -32,6 +34,8 @@ class Step(NamedTuple):
 
 
 class Route(NamedTuple):
+    """The steps from one commit to another, and the landings that have no place among them."""
+
     steps: list[Step]
     damaged: list[ChainEntry]  # those with a problem of their own
     strays: list[ChainEntry]  # those that do not fit the ref's history
@@ -39,7 +43,7 @@ class Route(NamedTuple):
 
 
 def entries_of(repo: Repo, ref: str, chain_tip: str | None) -> list[ChainEntry]:
-    """Oldest first."""
+    """The landings of a chain, oldest first."""
     entries = []
     for link_id, landing, problem in links_from(repo, ref, chain_tip):
         if landing:
@@ -50,11 +54,16 @@ def entries_of(repo: Repo, ref: str, chain_tip: str | None) -> list[ChainEntry]:
 
 
 def route(repo: Repo, entries: Sequence[ChainEntry], start: str | None, end: str) -> Route:
-    """`start` is an ancestor of `end`, or None for the ref's very beginning."""
+    """Lines a ref's landings up with its history between two commits.
+
+    `start` is an ancestor of `end`, or None for the ref's very beginning.
+    """
     return _Router(repo, entries, start, end).route()
 
 
 class _Router:
+    """The state of one call of `route`."""
+
     def __init__(self, repo: Repo, entries: Sequence[ChainEntry], start: str | None, end: str) -> None:
         self._repo, self._entries, self._start, self._end = repo, entries, start, end
         self._unused: dict[str | None, list[ChainEntry]] = {}  # by the tip that each leads on from
@@ -132,7 +141,10 @@ class _Router:
         return self._repo.commit(commit) is not None and self._repo.reaches([later], commit)
 
     def _with_leftovers(self) -> Route:
-        """What the chain has before the landing that led to the start is not this route's concern."""
+        """The route, with the landings that it did not use sorted by their fault.
+
+        What the chain has before the landing that led to the start is not this route's concern.
+        """
         used = {step.link for step in self._steps}
         before = self._before_start([entry for entry in self._entries if entry.id not in used])
         sound = [number for number, entry in enumerate(self._entries) if entry.id in before and not entry.problem]
@@ -144,6 +156,7 @@ class _Router:
         return Route(self._steps, [entry for entry in concerned if entry.problem], strays, self._beyond)
 
     def _before_start(self, entries: Sequence[ChainEntry]) -> set[str]:
+        """The ids of those landings whose new tip the start already has."""
         tips = {entry.new for entry in entries if entry.new}
         if self._start is None or not tips:
             return set()

@@ -13,19 +13,26 @@ GIVEN, VERIFY_FROM, FIRST_POLICY, FORK, FIRST_LANDING = "given", "verify_from", 
 
 
 class Span(NamedTuple):
+    """A part of history that one ref's landings cover."""
+
     ref: str
     start: str | None  # None: from nothing
     end: str
 
 
 class Spans(NamedTuple):
+    """The spans of a verification, and why it starts where it does."""
+
     spans: list[Span]  # oldest first. A ref that began on another has that one's before its own
     why: str  # it starts there
     notes: list[str]
 
 
 def spans_of(past: Past, ref: str, start: str | None, end: str, seen: frozenset[str] = frozenset()) -> Spans:
-    """With no `start`, from where the protection began. `seen` are the refs that began on this one."""
+    """The spans between two commits of a ref.
+
+    With no `start`, they begin where the protection did. `seen` are the refs that began on this one.
+    """
     if start and not past.repo.reaches([end], start):
         raise CannotCheck(f"{start[:12]} is not in the history of {end[:12]}, so there is nothing between them")
     if past.governed_by_default(ref):
@@ -34,7 +41,7 @@ def spans_of(past: Past, ref: str, start: str | None, end: str, seen: frozenset[
 
 
 def _through_its_fork(past: Past, ref: str, start: str | None, end: str, seen: frozenset[str]) -> Spans:
-    """For a ref that began on another, whose landings cover the history before that."""
+    """The spans of a ref that began on another, whose landings cover the history before that."""
     repo, (owner, fork) = past.repo, _fork_of(past, ref, end, seen)
     own_start, why = (start, GIVEN) if start else (_verify_from(past, ref, end)[0], VERIFY_FROM)
     starts_before_fork = own_start and fork and own_start != fork and repo.reaches([fork], own_start)
@@ -52,6 +59,7 @@ def _through_its_fork(past: Past, ref: str, start: str | None, end: str, seen: f
 
 
 def _from_the_beginning(past: Past, ref: str, end: str) -> Spans:
+    """The one span of a ref that has its own policy, from `verify_from` or from where the protection began."""
     named, note = _verify_from(past, ref, end)
     notes = [note] if note else []
     if named:
@@ -67,7 +75,7 @@ def _from_the_beginning(past: Past, ref: str, end: str) -> Spans:
 
 
 def _verify_from(past: Past, ref: str, end: str) -> tuple[str | None, str | None]:
-    """The commit, if it is in the history of `end`, and a note."""
+    """The commit that the policy's `verify_from` names, if it is in the history of `end`, and a note."""
     named = past.given.protect.verify_from if past.given and past.given.protect else None
     note = None
     if named is None:
@@ -108,6 +116,6 @@ def _fork_of(past: Past, ref: str, end: str, seen: frozenset[str]) -> tuple[str,
 
 
 def _default_start(past: Past, ref: str) -> str | None:
-    """None if the default branch is not protected itself."""
+    """Where the default branch's verification starts. None if it is not protected itself."""
     tip = past.tip(ref)
     return _from_the_beginning(past, ref, tip).spans[0].start if past.policies(ref, tip).first else None

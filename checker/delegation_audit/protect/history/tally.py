@@ -15,18 +15,22 @@ REVOKED, UNREVOKED = "revoked", "unrevoked"
 
 
 class Key(NamedTuple):
+    """A key in one role."""
+
     role: str
     name: str
     fingerprint: str
 
 
 class KeyChange(NamedTuple):
+    """What an update did to one key of the policy."""
+
     change: str  # one of those above. A key has CHANGED in its dates, its subkeys, or whether it needs a touch
     key: Key
 
 
 class VerifiedUpdate(NamedTuple):
-    """One update of a ref."""
+    """What `verify` says of one update of a ref."""
 
     ref: str
     old: str | None
@@ -42,7 +46,7 @@ class VerifiedUpdate(NamedTuple):
 
 
 class Tally:
-    """It grows with the people and the exceptions, and not with the history."""
+    """The totals of a verification. It grows with the people and the exceptions, and not with the history."""
 
     def __init__(self) -> None:
         self.verdicts: Counter[str] = Counter()
@@ -69,7 +73,7 @@ class Tally:
 
 
 def keys_of(policy: Policy) -> dict[Key, object]:
-    """Those that are not revoked, each with all that decides what it counts for."""
+    """A policy's keys that are not revoked, each with all that decides what it counts for."""
     protect, revoked = policy.protect or Protect(()), _revoked(policy)
     keys: dict[Key, object] = {}
     for role in ROLES:
@@ -84,7 +88,7 @@ def keys_of(policy: Policy) -> dict[Key, object]:
 
 
 def _revoked(policy: Policy) -> set[str]:
-    """By fingerprint."""
+    """The fingerprints of the keys that a policy revokes."""
     if policy.protect is None:
         return set()
     lines = [key_line(key) for key in policy.protect.revoked_keys if not is_pgp_fingerprint(key)]
@@ -92,7 +96,10 @@ def _revoked(policy: Policy) -> set[str]:
 
 
 def key_changes(before: Policy, after: Policy) -> list[KeyChange]:
-    """A revoked key may have had no line of its own, as a subkey or under an authority."""
+    """How the keys differ between two policies.
+
+    A revoked key may have had no line of its own, as a subkey or under an authority.
+    """
     old, new = keys_of(before), keys_of(after)
     was_revoked, revoked = _revoked(before), _revoked(after)
     changes = [KeyChange(REVOKED if key.fingerprint in revoked else REMOVED, key) for key in old if key not in new]

@@ -29,10 +29,12 @@ from delegation_audit.trust import refusal
 from delegation_audit.trust.basis import Basis
 from delegation_audit.trust.formats.landing import LATE, NOT_ENFORCED, Landing
 
-_COLLECT_EVERY = 50  # updates. Commands run with no garbage collector, and a judge refers to itself
+_COLLECT_EVERY = 50  # updates. Commands run with no garbage collector, and a judgement's caches refer to their owners
 
 
 class Start(NamedTuple):
+    """The commit at which a verification starts, and why."""
+
     commit: str | None
     why: str  # one of those in `spans`
     commits_before: int
@@ -40,7 +42,10 @@ class Start(NamedTuple):
 
 
 def ends_of(past: Past, ref: str, span: str | None) -> tuple[str | None, str]:
-    """Of A..B. Either may be left out: then the start is the default one, and the end is the ref's tip."""
+    """The two commits of a range A..B.
+
+    Either may be left out: then the start is the default one, and the end is the ref's tip.
+    """
     _require_history(past.repo)
     start, dots, end = (span or "..").partition("..")
     if not dots or end.startswith("."):
@@ -60,7 +65,7 @@ def _require_history(repo: Repo) -> None:
 
 
 class Verification:
-    """`updates` does the work as it is iterated, and keeps only the findings and the tally."""
+    """One run of `verify`. `updates` does the work as it is iterated, and keeps only the findings and the tally."""
 
     def __init__(self, repo: Repo, span: str | None, ref: str | None, given: Policy | None) -> None:
         """`span` is A..B, or one tag or commit, which is also held to the rule for tags."""
@@ -91,7 +96,7 @@ class Verification:
             self.outcome.add([wording.claimed_start(self.ref, first)])
 
     def updates(self) -> Iterator[VerifiedUpdate]:
-        """Oldest first."""
+        """Judges each update again, oldest first."""
         for span, way in self._routes:
             rejudge = Rejudge(self._past, span)
             signed_times = _SignedTimes(self._past, span.ref, rejudge, way.steps)
@@ -107,6 +112,7 @@ class Verification:
     def _landing(
         self, ref: str, rejudge: Rejudge, step: Step, signed_times: "_SignedTimes", number: int
     ) -> VerifiedUpdate:
+        """Judges again an update that has a landing."""
         repo = self._past.repo
         link = next(chain.links_from(repo, ref, step.link))
         assert link.landing is not None
@@ -118,7 +124,10 @@ class Verification:
         return self._count(ref, verdict, link.landing)
 
     def _uncovered(self, ref: str, verdict: Verdict) -> VerifiedUpdate:
-        """Commits account for themselves only if that takes nothing from outside the ref's own history."""
+        """The result for an update with no landing.
+
+        It passes only if it needs nothing from outside the ref's history.
+        """
         repo, judgement = self._past.repo, verdict.judgement
         if not verdict.passes:
             fault = wording.unaccounted_gap(repo, ref, verdict)
@@ -133,6 +142,7 @@ class Verification:
         return self._count(ref, verdict._replace(outcome=outcome), None)
 
     def _count(self, ref: str, verdict: Verdict, landing: Landing | None) -> VerifiedUpdate:
+        """Adds a verdict to the outcome and the tally, and describes its update."""
         repo, (old, new, link, *_) = self._past.repo, verdict.step
         self.outcome.merge(verdict.outcome)
         if verdict.signed_time:
@@ -166,6 +176,7 @@ class Verification:
         return landed
 
     def _check_chain(self, span: Span, way: Route) -> None:
+        """Adds a finding for each landing that is damaged, or does not fit the ref's history."""
         faults = [wording.invalid(span.ref, entry, entry.problem or "") for entry in way.damaged]
         strays, repo = way.strays, self._past.repo
         if span.ref != self.ref or span.end != self._past.tip(span.ref):
@@ -181,7 +192,10 @@ class Verification:
         self.outcome.add(faults)
 
     def _is_behind(self, span: Span) -> bool:
-        """Only the remote can tell a clone that is out of date from a ref that was rewound."""
+        """Whether the remote has moved the ref on.
+
+        Only it can tell a clone that is behind from a ref that was rewound.
+        """
         repo, remote = self._past.repo, self._past.remote
         with suppress(CannotCheck):
             if remote and (theirs := remote_refs(repo, remote, span.ref).get(span.ref)):
@@ -197,6 +211,7 @@ class _SignedTimes:
         self._found: dict[Keyring, tuple[int, float | None]] = {}  # by the witnesses that count
 
     def after(self, number: int, policy: Policy) -> float | None:
+        """The time of the first signed statement after the step with that number, if there is one."""
         witnesses = policy.keyring(WITNESS)
         if witnesses.lines and self._found.get(witnesses, (-1, None))[0] <= number:
             self._found[witnesses] = self._search(number + 1, policy)
@@ -214,7 +229,7 @@ class _SignedTimes:
 
 
 def _exceptions(verdict: Verdict, landing: Landing | None) -> Iterator[str]:
-    """Besides waivers, which the outcome has."""
+    """A line for each way in which an update landed outside the usual rules."""
     policy, judgement = verdict.outcome.policy, verdict.judgement
     if landing and landing.verdict == NOT_ENFORCED:
         yield "the server found errors in that push, and had enforce = false"

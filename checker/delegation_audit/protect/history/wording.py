@@ -23,6 +23,7 @@ def _short(commit: str | None) -> str:
 
 
 def _commits(repo: Repo, verdict: Verdict) -> str:
+    """The commits of an update, as a message names them."""
     old, new, *_ = verdict.step
     if new is None or verdict.judgement is None:
         return f"{_short(old)}..{_short(new)}"
@@ -41,6 +42,7 @@ def _reasons(verdict: Verdict) -> list[str]:
 
 
 def unaccounted_gap(repo: Repo, ref: str, verdict: Verdict) -> Finding:
+    """The finding for an update that has no landing, and that nothing accounts for."""
     old, new, *_ = verdict.step
     subject = printable(clip(commit_named(repo, new or "").message.strip().partition("\n")[0], 60))
     heading = f'no landing covers {_short(new)} "{subject}", and nothing here accounts for it'
@@ -49,6 +51,7 @@ def unaccounted_gap(repo: Repo, ref: str, verdict: Verdict) -> Finding:
 
 
 def recordable_gap(repo: Repo, ref: str, verdict: Verdict) -> Finding:
+    """The finding for an update that has no landing, though its evidence is still there."""
     old, new, *_ = verdict.step
     message = f"no landing covers {_commits(repo, verdict)}. The evidence is still here, so it can be recorded"
     return finding(LANDING_MISSING, None, at_file(ref, f"{ref} {old} {new}"), message)
@@ -64,6 +67,7 @@ def as_landed(repo: Repo, ref: str, verdict: Verdict, fault: Finding) -> Finding
 
 
 def claimed(ref: str, verdict: Verdict) -> Finding:
+    """The finding for an update that passes only on something unsigned."""
     old, new, *_ = verdict.step
     message = f"{_short(old)}..{_short(new)} is only claimed: it depends on {_CLAIMS[verdict.claim or '']}"
     return finding(LANDING_CLAIMED, None, at_file(ref, f"{ref} {old} {new}"), message)

@@ -35,7 +35,10 @@ class LandingDraft(NamedTuple):
 
 
 def chain_name(ref: str) -> str:
-    """Below the store's folder. It is one part, since a deleted ref's name may become another's folder."""
+    """The name of a ref's chain below the store's folder.
+
+    It is one part, since a deleted ref's name may become another's folder.
+    """
     return ref_part(ref.removeprefix("refs/"))
 
 
@@ -49,7 +52,7 @@ def protected_ref(chain: str) -> str:
 
 
 def chain_tips(repo: Repo, remote: str | None) -> dict[str, str]:
-    """By protected ref. The remote's chain counts, unless the local one goes on from it."""
+    """The tip of each chain, by protected ref. The remote's chain counts, unless the local one goes on from it."""
     tips = {protected_ref(chain): tip for chain, tip in repo.refs(LANDINGS.local).items()}
     fetched = repo.refs(LANDINGS.fetched_from(remote)) if remote else {}
     for chain, tip in fetched.items():
@@ -60,7 +63,10 @@ def chain_tips(repo: Repo, remote: str | None) -> dict[str, str]:
 
 
 def links_from(repo: Repo, ref: str, tip: str | None) -> Iterator[ChainLink]:
-    """Newest first. Of a run of commits that hold no landing, only the first is given."""
+    """The links of a chain from a tip back, newest first.
+
+    Of a run of commits that hold no landing, only the first is given.
+    """
     was_unreadable = False
     while tip:
         commit = repo.commit(tip)
@@ -109,7 +115,7 @@ def _read_link(repo: Repo, ref: str, commit: Commit) -> ChainLink:
 
 
 def unsigned_statement(repo: Repo, link: ChainLink) -> Statement | None:
-    """The one that `record --witnessed` was given, if it can be read."""
+    """The statement that `record --witnessed` was given for a landing, if it can be read."""
     tree = repo.tree(link.id)
     entry = tree.listing("").get(_UNSIGNED_STATEMENT)
     try:
@@ -119,7 +125,10 @@ def unsigned_statement(repo: Repo, link: ChainLink) -> Statement | None:
 
 
 def _with_fsync(repo: Repo) -> Repo:
-    """By default git flushes neither loose objects nor refs, and a server's note goes once its landing is written."""
+    """The same repository, set to flush what it writes.
+
+    By default git flushes neither loose objects nor refs, and a server's note goes once its landing is written.
+    """
     flushing = copy.copy(repo)
     settings = f"{repo.env.get('GIT_CONFIG_PARAMETERS', '')} 'core.fsync=committed,reference'"
     flushing.env = repo.env | {"GIT_CONFIG_PARAMETERS": settings.strip()}

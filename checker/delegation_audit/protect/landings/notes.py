@@ -17,12 +17,14 @@ FOLDER = "delegation-audit.pending"
 
 
 class Note(NamedTuple):
+    """A landing that waits in a file until its push is known to have gone through."""
+
     path: str
     landing: Landing  # its `previous` is the chain's tip at the time of the push
 
 
 def add(repo: Repo, landing: Landing, nanoseconds: int) -> None:
-    """`nanoseconds` is when the hook began, by which notes are put in order."""
+    """Writes a note. `nanoseconds` is when the hook began, by which notes are put in order."""
     folder = f"{repo.common_dir}/{FOLDER}"
     try:
         mode = os.stat(f"{repo.common_dir}/objects").st_mode & 0o7777  # whoever may push has to write here
@@ -37,7 +39,7 @@ def add(repo: Repo, landing: Landing, nanoseconds: int) -> None:
 
 
 def by_ref(repo: Repo) -> dict[str, list[Note]]:
-    """Oldest first."""
+    """The notes that wait, by protected ref, oldest first."""
     folder = f"{repo.common_dir}/{FOLDER}"
     notes: dict[str, list[Note]] = {}
     if not os.path.isdir(folder):

@@ -17,7 +17,7 @@ _GIVEN_UP_AFTER = 7 * 86400  # seconds, for a note that nothing has confirmed
 
 
 def record_noted(repo: Repo) -> list[Landing]:
-    """Returns the landings that it has added."""
+    """Adds to the chains each noted update that git carried out, and returns those landings."""
     if not notes.by_ref(repo):
         return []
     added = []
@@ -28,6 +28,7 @@ def record_noted(repo: Repo) -> list[Landing]:
 
 
 def _record(repo: Repo, ref: str, noted: list[Note]) -> list[Landing]:
+    """Adds one ref's landed notes to its chain, and removes the notes that are settled."""
     chain_tip = repo.resolve(chain.chain_ref(ref))
     recorded = _recorded_since(repo, ref, chain_tip, noted)
     landings = [_without_what_is_gone(repo, note.landing) for note in landed(repo, ref, noted, recorded)]
@@ -74,7 +75,10 @@ def _recorded_since(repo: Repo, ref: str, chain_tip: str | None, noted: Sequence
 
 
 def _without_what_is_gone(repo: Repo, landing: Landing) -> Landing:
-    """While a note waits, nothing keeps its evidence from being pruned."""
+    """A landing, less the evidence that git no longer has.
+
+    While a note waits, nothing keeps its evidence from being pruned.
+    """
     return landing._replace(
         records={ref: commit for ref, commit in landing.records.items() if repo.commit(commit)},
         squashed=tuple(commit for commit in landing.squashed if repo.commit(commit)),

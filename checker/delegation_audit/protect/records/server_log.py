@@ -22,6 +22,7 @@ _MOST = 100  # refs or findings in a line
 
 
 def verdict_of(outcome: Outcome, accounts: "Mapping[str, Basis]") -> Json:
+    """The fields of a log line that say how a push fared."""
     verdict = "passed"
     if outcome.errors:
         verdict = "rejected" if outcome.exit_code() else "not-enforced"
@@ -42,7 +43,7 @@ def _account(basis: "Basis") -> Json:
 
 
 def append(repo: Repo, refs: list[Json], verdict: Json) -> None:
-    """Raises OSError."""
+    """Adds one push's line to the log. Raises OSError."""
     pusher = next((os.environ[name] for name in _PUSHER if os.environ.get(name)), None)
     entry = {"version": _VERSION, "time": utc(time.time()), "pusher": pusher, "refs": refs[:_MOST]}
     with open(f"{repo.common_dir}/{SERVER_LOG}", "ab", buffering=0) as file:

@@ -31,7 +31,7 @@ _NAME = re.compile(r"[0-9]{14}Z-[0-9a-f]{16}")
 
 
 def add(repo: Repo, signed: SignedChange) -> str:
-    """Returns its ref."""
+    """Stores a signed change here, and returns its ref."""
     ref = CHANGES.local + signed.name
     if repo.resolve(ref) is None:
         commit = write_commit(repo, {_FILE: write_blob(repo, signed.to_bytes())}, [], "Approve a change")
@@ -42,7 +42,7 @@ def add(repo: Repo, signed: SignedChange) -> str:
 def within(
     view: RefView, update: Update, policy: Policy, verify: Verify, now: float
 ) -> tuple[list[ChangeApproval], list[VoidChange]]:
-    """Those that an update makes: by an approver whose key counts now, and the others."""
+    """The signed changes that an update makes: those of an approver whose key counts now, and the others."""
     approvals, void = [], []
     for signed in _recent(view.repo, view.tips(CHANGES), policy, now).values():
         if not people.is_within(signed.change, update):
@@ -72,7 +72,7 @@ def recent_paths(view: RefView, policy: Policy) -> set[str]:
 def check_move(
     repo: Repo, ref: str, old: str | None, new: str | None, policy: Policy, verify: Verify
 ) -> Iterator[Finding]:
-    """With no approvers in the policy, any signer will do."""
+    """The findings for a push to a signed change's ref. With no approvers in the policy, any signer will do."""
     if new is None or old is not None:
         message = "a signed change can be neither moved nor deleted"
         yield rewritten(None, ref, f"{ref} {old} {new}", message, "leave the ref")
@@ -89,7 +89,10 @@ def check_move(
 
 
 def publish(repo: Repo, remote: str, policy: Policy, verify: Verify) -> tuple[list[str], list[str]]:
-    """The refs that were sent, and what the remote said of any that it refused. One that has lapsed stays here."""
+    """Pushes the signed changes that the remote lacks.
+
+    Returns the refs that were sent, and any refusal. One that has lapsed stays here.
+    """
     now, local = time.time(), repo.refs(CHANGES.local)
     recent = _recent(repo, list(local.items()), policy, now)
     theirs = remote_refs(repo, remote, CHANGES.local) if recent else {}
@@ -102,7 +105,7 @@ def publish(repo: Repo, remote: str, policy: Policy, verify: Verify) -> tuple[li
 
 
 def _recent(repo: Repo, refs: list[tuple[str, str]], policy: Policy, now: float) -> dict[str, SignedChange]:
-    """By ref, those that can be read and whose name does not show them to have expired."""
+    """By ref, the signed changes that can be read and whose name does not show them to have expired."""
     oldest = signing_time(max(now - policy.approval_days * DAY, 0))
     recent = {}
     for tip, ref in {tip: ref for ref, tip in refs if ref.rpartition("/")[2] >= oldest}.items():
@@ -114,7 +117,7 @@ def _recent(repo: Repo, refs: list[tuple[str, str]], policy: Policy, now: float)
 
 
 def _read(repo: Repo, ref: str, tip: str) -> SignedChange:
-    """Raises ValueError."""
+    """The signed change under a ref. Raises ValueError."""
     name, commit = ref.partition(f"/{CHANGES.folder}")[2], repo.commit(tip)
     if commit is None or commit.id != tip or commit.parents or not _NAME.fullmatch(name):
         raise ValueError(f"it is not one commit under {CHANGES.local}<time>-<digest>")

@@ -17,7 +17,7 @@ _PAUSE_SECONDS = 0.1, 0.3
 
 
 def publish(repo: Repo, remote: str) -> tuple[list[str], list[str]]:
-    """The refs that were sent, and what was said of any that could not be."""
+    """Pushes the statements that the remote lacks. Returns the refs that were sent, and any refusal."""
     if not repo.refs(STATEMENTS.local, REFUSED):
         return [], []
     with folder_lock(repo.common_dir):
@@ -28,13 +28,15 @@ def publish(repo: Repo, remote: str) -> tuple[list[str], list[str]]:
 
 @dataclass
 class _Sender:
+    """One round of sending, with what was sent and what was refused."""
+
     repo: Repo
     remote: str
     sent: list[str] = field(default_factory=list)
     refusal: list[str] = field(default_factory=list)
 
     def send_all(self) -> None:
-        """A ref that the remote refuses, or has rewritten, holds up no other."""
+        """Sends every tree's statements. A ref that the remote refuses, or has rewritten, holds up no other."""
         theirs = remote_refs(self.repo, self.remote, STATEMENTS.local)
         due = {}
         for ref, tip in self.repo.refs(STATEMENTS.local).items():
@@ -102,7 +104,7 @@ class _Sender:
             self._set_aside(tree, invalid)
 
     def _send_statement(self, tree: str, blob: dict[str, str]) -> list[str] | None:
-        """Adds it to whatever the remote has, again if another job gets there first. Returns any refusal."""
+        """Adds one statement to whatever the remote has, again if another job gets there first. Returns any refusal."""
         ref, theirs = STATEMENTS.local + tree, self._current_tips(tree)
         for _ in range(_ATTEMPTS):
             commit = statements.commit_of(self.repo, tree, blob | statements.blobs_at(self.repo, theirs), theirs)
@@ -117,7 +119,10 @@ class _Sender:
         return [f"others keep adding to {ref}: run `delegation-audit publish` again"]
 
     def _set_aside(self, tree: str, invalid: dict[str, str]) -> None:
-        """The tree's ref starts afresh, so that its history does not carry the invalid statements either."""
+        """Moves refused statements to a ref of their own.
+
+        The tree's ref starts afresh, so that its history does not carry them either.
+        """
         repo, moves = self.repo, list[tuple[str, str | None, str | None]]()
         earlier = self._tips_of(self._refused_ref(tree))
         refused = statements.blobs_at(repo, earlier)
@@ -149,5 +154,5 @@ class _Sender:
         return self._tips_of(STATEMENTS.fetched_from(self.remote) + tree)
 
     def _tips_of(self, ref: str) -> list[str]:
-        """One or none, which is how a commit's parents are given."""
+        """A ref's tip as a list of one or none, which is how a commit's parents are given."""
         return list(self.repo.refs(ref).values())

@@ -34,6 +34,8 @@ _TREES = 20
 
 
 class StoredStatement(NamedTuple):
+    """One file under a tree's ref: the statement and its signer, or what is wrong with it."""
+
     key: str  # the id of its blob; for a fault of the whole ref, of that commit or of the tree
     statement: Statement | None
     by: str | None  # the listed witness that signed it
@@ -42,10 +44,12 @@ class StoredStatement(NamedTuple):
 
 
 def tips_for(view: RefView, tree: str) -> list[str]:
+    """The commits that hold statements about a tree."""
     return list(dict.fromkeys(tip for _, tip in view.tips(STATEMENTS, tree)))
 
 
 def files_at(repo: Repo, tips: Sequence[str]) -> dict[str, Entry]:
+    """The files in some commits of statements, by name."""
     commits = filter(None, map(repo.commit, tips))
     return {name: entry for commit in commits for name, entry in repo.tree(commit).listing("").items()}
 
@@ -53,7 +57,7 @@ def files_at(repo: Repo, tips: Sequence[str]) -> dict[str, Entry]:
 def read_stored(
     repo: Repo, tree: str, entries: Sequence[Entry], keyring: Keyring, verify: Verify, now: float | None = None
 ) -> list[StoredStatement]:
-    """With `now`, a witness's key has to be valid then too."""
+    """Reads and verifies some files about a tree. With `now`, a witness's key has to be valid then too."""
     if len(entries) > MOST:
         return [StoredStatement(tree, None, None, f"is one of more than {MOST}, so none of them counts")]
     still_at = None if now is None else signing_time(now)
@@ -63,12 +67,13 @@ def read_stored(
 def for_tree(
     view: RefView, tree: str, keyring: Keyring, verify: Verify, now: float | None = None
 ) -> list[StoredStatement]:
+    """Every stored statement about a tree, verified."""
     entries = list(files_at(view.repo, tips_for(view, tree)).values())
     return read_stored(view.repo, tree, entries, keyring, verify, now)
 
 
 def latest(repo: Repo, keyring: Keyring, verify: Verify, most: int = 20) -> list[StoredStatement]:
-    """Those of HEAD's tree, and of the trees that were witnessed last."""
+    """The statements about HEAD's tree, and about the trees that were witnessed last."""
     options = "--sort=-committerdate", "--format=%(refname:lstrip=-1) %(refname) %(objectname)"
     listed = repo.text("for-each-ref", *options, STATEMENTS.local, f"{FETCHED}*/{STATEMENTS.folder}*")
     rows = [line.split(" ") for line in listed.split("\n") if line]
@@ -103,6 +108,7 @@ def _read(
 
 
 def invalid(tree: str, stored: StoredStatement, severity: str | None = None) -> Finding:
+    """The finding for a stored statement that has a problem."""
     message = f"a statement for the tree {tree[:12]} {stored.problem}"
     hint = "nothing to do: it counts for nothing" if severity == WARNING else None
     return finding(
@@ -118,7 +124,7 @@ def invalid(tree: str, stored: StoredStatement, severity: str | None = None) -> 
 def check_move(
     repo: Repo, ref: str, old: str | None, new: str | None, policy: Policy, verify: Verify
 ) -> Iterator[Finding]:
-    """With no witnesses in the policy, any signer will do."""
+    """The findings for a push to a tree's ref of statements. With no witnesses in the policy, any signer will do."""
     tree = ref.removeprefix(STATEMENTS.local)
     hint = "run `delegation-audit publish`, which adds to the statements that are there"
     if new and repo.resolve(new + "^{commit}") != new:
@@ -144,7 +150,7 @@ def check_move(
 
 
 def add(repo: Repo, tree: str, envelope: bytes) -> str:
-    """Joins a statement, and all that have been fetched, to the tree's ref. Returns that."""
+    """Adds a statement, and all that have been fetched, to the tree's ref. Returns that ref."""
     ref = STATEMENTS.local + tree
     blob = write_blob(repo, envelope)
     with folder_lock(repo.common_dir):
@@ -166,7 +172,7 @@ def commit_of(repo: Repo, tree: str, blobs: Mapping[str, str], parents: Sequence
 
 
 def recent_statements(repo: Repo, keyring: Keyring, verify: Verify, most: int = _MOST_SORTED) -> list[StoredStatement]:
-    """Those of HEAD's tree and of the trees that were witnessed last.
+    """The statements that `status` shows: those about HEAD's tree and the trees that were witnessed last.
 
     With more than `most` refs, the latest commits of the branches say which trees those are.
     """

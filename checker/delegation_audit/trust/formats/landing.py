@@ -11,10 +11,12 @@ PASSED, NOT_ENFORCED, LATE = "passed", "not-enforced", "late"
 
 
 class LaterFormat(ValueError):
-    """A later release wrote it."""
+    """A landing that a later release wrote."""
 
 
 class Landing(NamedTuple):
+    """One update of a protected ref, with the records that it drew on."""
+
     ref: str
     old: str | None  # None if the ref was created
     new: str | None  # None if it was deleted
@@ -41,7 +43,7 @@ class Landing(NamedTuple):
 
 
 def parse_landing(data: bytes) -> Landing:
-    """Raises ValueError."""
+    """Reads a landing. Raises ValueError."""
     document = documents.parse(data)
     match document:
         case {"version": int(version)} if version > VERSION:

@@ -39,7 +39,7 @@ class SignedChange(NamedTuple):
 
 
 def parse_signed_change(data: bytes) -> SignedChange:
-    """Raises ValueError."""
+    """Reads a signed change. Raises ValueError."""
     document = documents.parse(data)
     if problem := schemas.problem("change", document):
         raise ValueError(problem)

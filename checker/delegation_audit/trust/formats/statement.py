@@ -116,6 +116,8 @@ class Conditions(NamedTuple):
 
 
 class Statement(NamedTuple):
+    """What a witness saw when it ran the checks of one tree."""
+
     tree: str
     commit: str
     finished: str
@@ -162,7 +164,7 @@ class Statement(NamedTuple):
 
 
 def parse_statement(data: bytes) -> Statement:
-    """Raises ValueError."""
+    """Reads an unsigned statement. Raises ValueError."""
     document = documents.parse(data)
     if problem := schemas.problem("witness", document):
         raise ValueError(problem)
@@ -243,7 +245,7 @@ class Envelope(NamedTuple):
 
 
 def parse_envelope(data: bytes) -> Envelope:
-    """Raises ValueError."""
+    """Reads a signed statement, and does not verify it. Raises ValueError."""
     match documents.parse(data):
         case {"payloadType": str(kind), "payload": str(encoded), "signatures": [{"sig": str(signature)}]} if (
             kind == PAYLOAD_TYPE

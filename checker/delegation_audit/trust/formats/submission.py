@@ -10,7 +10,7 @@ LARGEST = 1 << 20
 
 
 class TaskKey(NamedTuple):
-    """What lands once, under whatever contract."""
+    """What identifies a task across contracts. A task lands once, under whatever contract."""
 
     root: str
     plan: str
@@ -18,6 +18,8 @@ class TaskKey(NamedTuple):
 
 
 class Submission(NamedTuple):
+    """The tasks of one plan that a change delivers."""
+
     plan: str
     root: str
     contract_id: str
@@ -28,7 +30,7 @@ class Submission(NamedTuple):
 
 
 def parse_submission(data: bytes) -> Submission:
-    """Raises ValueError."""
+    """Reads a submission. Raises ValueError."""
     document = documents.parse(data)
     if problem := schemas.problem("submission", document):
         raise ValueError(problem)
