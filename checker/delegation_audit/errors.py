@@ -14,7 +14,7 @@ class InvalidRequest(CannotCheck):
 
 
 class Refused(CannotCheck):
-    """The writer's gate said no."""
+    """The command declined to do what was asked, as when the writer's gate or a person says no."""
 
     exit_code = 5
 

@@ -11,7 +11,6 @@ from delegation_audit.actions.check.disk import check_paths
 from delegation_audit.actions.check.index import check_commit
 from delegation_audit.actions.check.revisions import check_checkpoints, check_range, check_revision
 from delegation_audit.errors import CannotCheck
-from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.policy import POLICY_FILE, SERVER_LOG, SERVER_POLICY_FILE, Policy, Waiver
 from delegation_audit.protect.history.verify import Verification
 from delegation_audit.store.checkpoints import checkpoint_refs, share
@@ -24,6 +23,8 @@ from delegation_audit.system.git.repo import Repo, identity
 
 
 class Waived(NamedTuple):
+    """A waiver that was added: where it went, and what the person should know or still do."""
+
     fingerprint: str
     path: str  # of the policy
     warnings: list[str]
@@ -31,6 +32,7 @@ class Waived(NamedTuple):
 
 
 def waive_finding(fingerprint: str, reason: str, until: str | None, policy_file: str | None) -> Waived:
+    """Adds a waiver to the policy. It warns if the waiver has run out, or matches no finding that can be seen here."""
     if reason.encode(errors="replace").decode() != reason:
         raise CannotCheck("--reason is not UTF-8, which the policy has to be")
     repo = _repository(needed=not policy_file)
@@ -70,7 +72,10 @@ def _last_day(text: str) -> str:
 
 
 def _is_waived_anywhere(repo: Repo | None, policy: Policy, fingerprint: str) -> bool:
-    """A server has only its log to show for a push that it refused."""
+    """Whether the fingerprint is in the server's log, or is waived by any check that can be run here.
+
+    A server has only its log to show for a push that it refused.
+    """
     with suppress(OSError), open(f"{repo.common_dir if repo else '.'}/{SERVER_LOG}", "rb") as log:
         if any(fingerprint.encode() in line for line in log):
             return True
@@ -82,6 +87,7 @@ def _is_waived_anywhere(repo: Repo | None, policy: Policy, fingerprint: str) -> 
 
 
 def _checks(repo: Repo | None, policy: Policy) -> Iterator[Callable[[], Outcome]]:
+    """Each check that could report the waived finding, as a function to call."""
     yield lambda: check_paths([], policy).outcome
     if repo is None:
         return
@@ -93,10 +99,8 @@ def _checks(repo: Repo | None, policy: Policy) -> Iterator[Callable[[], Outcome]
 
     def secrets() -> Outcome:
         outcome = Outcome(policy)
-        findings: list[Finding] = []
-        for checkpoint in checkpoint_refs.list_checkpoints(repo):
-            findings += share.secrets_in(repo, checkpoint, None)
-        outcome.add(findings)
+        checkpoints = checkpoint_refs.list_checkpoints(repo)
+        outcome.add([finding for checkpoint in checkpoints for finding in share.secrets_in(repo, checkpoint, None)])
         return outcome
 
     def history() -> Outcome:

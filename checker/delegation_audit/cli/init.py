@@ -102,14 +102,14 @@ def _agreed(writes: list[PlannedWrite], asks: bool) -> list[PlannedWrite]:
 
 
 def _ask(question: str, default: bool) -> bool:
-    """The end of the input is a no."""
+    """Asks a yes-or-no question. An empty line gives the default, and the end of the input is a no."""
     print(f"{text.inert(question)} [{'Y/n' if default else 'y/N'}] ", end="", flush=True)
     line = sys.stdin.readline()
     return default if line == "\n" else line.strip().lower() in ("y", "yes")
 
 
 def _write(write: PlannedWrite) -> bool:
-    """One that fails does not stop the others."""
+    """Does one write, and returns whether it worked. A failure is only printed, so that the other writes go on."""
     try:
         say(write.do())
     except (CannotCheck, OSError) as error:

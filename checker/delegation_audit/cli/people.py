@@ -107,7 +107,10 @@ def _say_how_to_commit(repo: Repo, message: str) -> None:
 
 
 def _say_what_to_approve(repo: Repo, done: Changed) -> None:
-    """The committed approvers count too, so that a second run says the same."""
+    """Prints the commands that approve again the plans which a removal leaves with no approval.
+
+    The approvers at HEAD count as earlier ones too, so that a second run says the same.
+    """
     committed = choice.or_defaults(lambda: choice.at_head(repo))
     approvers = tuple(dict.fromkeys([*done.before.lines_of(APPROVER), *committed.lines_of(APPROVER)]))
     if done.after.approvers is None or set(approvers) <= set(done.after.lines_of(APPROVER)):

@@ -66,14 +66,14 @@ def verify(
 
 
 def write_page(repo: Repo, span: str, ref: str | None, policy: str | None, output: str) -> None:
-    """For `report --range`."""
+    """Verifies a range and writes its HTML page, for `report --range`."""
     verification = Verification(repo, span, ref, given_policy(policy))
     replace_file(output, "\n".join([*page.render(verification, _with_progress(verification)), ""]).encode())
     say([f"wrote {output}", words.result(verification)])
 
 
 def _with_progress(verification: Verification) -> Iterator[VerifiedUpdate]:
-    """The bar shows on a terminal only."""
+    """The verified updates, with a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield from verification.updates()
         return

@@ -52,7 +52,7 @@ def decide(top: str, call: Call, folders: list[str], cache: stat_cache.StatCache
 
 
 def _already_told(cache: stat_cache.StatCache | None, stamps: stat_cache.Stamps) -> list[str]:
-    """The sessions that know of the errors. None of them does once a file has changed."""
+    """The sessions that already know of the errors. There are none once a file has changed."""
     if cache and cache.told and stamps.items() <= cache.stamps.items():
         return cache.told[-_MOST_SESSIONS:]
     return []
@@ -88,6 +88,7 @@ def _audit(context: CheckoutContext, cache: stat_cache.StatCache | None) -> tupl
 
 
 def _baselines(context: CheckoutContext, place: Place, local: Local) -> list[Baseline]:
+    """What a tracked plan is compared with: HEAD's copy or, until it is first committed, its checkpoints."""
     committed = Place(context.repo.tree(context.repo.head), place.folder)
     if committed.has_records:
         return [Baseline(committed)] if journal.size(committed) else []
@@ -95,7 +96,7 @@ def _baselines(context: CheckoutContext, place: Place, local: Local) -> list[Bas
 
 
 def _removed(context: CheckoutContext) -> Iterator[Finding]:
-    """Tracked plans that are gone from the disk."""
+    """Findings for the tracked plans that are gone from the disk."""
     repo, worktrees, checkout = context
     here = {place.name for place in checkout.places if place.has_records}
     for folder in sorted(checkout.in_index - checkout.sparse):

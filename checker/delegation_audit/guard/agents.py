@@ -12,7 +12,7 @@ class UserFolder(NamedTuple):
     """Where an agent keeps the settings that apply in every project."""
 
     name: str  # in the home folder
-    variable: str = ""  # that moves it
+    variable: str = ""  # the environment variable that moves the folder
     below_variable: str = ""  # its name in that variable's folder, if it is not that folder itself
 
     @property
@@ -29,12 +29,12 @@ class Agent(NamedTuple):
     settings: str  # the project's file that `install` merges into
     user_folder: UserFolder
     user_settings: str  # in that folder, the file that `install --user` merges into
-    events: Mapping[str, str]  # the moment of each
+    events: Mapping[str, str]  # each event's moment: BEFORE, AFTER or STOP
     shell: str  # the tool that runs a command
-    file_tools: tuple[str, ...] = ()  # those that write or remove one file
+    file_tools: tuple[str, ...] = ()  # the tools that write or remove one file
     patch: str = ""  # the tool that applies a patch
     switches: tuple[str, ...] = ()  # the project's other files that can turn its hooks off
-    user_switches: tuple[str, ...] = ()  # and the user's
+    user_switches: tuple[str, ...] = ()  # the user's files that can do so
     to_trust: str = ""  # what each user has to do before it runs a project's hooks
     gap: str = ""  # when it passes over a project's hooks in silence
 

@@ -72,7 +72,7 @@ def _of_guarded_paths(context: CheckoutContext, call: Call, writes: list[Write])
 
 
 def _spares(write: Write, place: Place) -> bool:
-    """Whether `git clean -e` leaves the plan. It is read generously: by a pattern's first name, at any depth."""
+    """Whether `git clean -e` leaves the plan. A pattern is read generously: by its first name, at any depth."""
     names = [pattern.strip("/").partition("/")[0].replace(UNKNOWN, "*") for pattern in write.spared]
     return any(fnmatchcase(part, name) for name in names for part in place.folder.split("/"))
 
@@ -107,7 +107,7 @@ def _of_owned_paths(context: CheckoutContext, writes: list[Write]) -> Iterator[D
 
 
 def _committable(context: CheckoutContext, writes: list[Write]) -> list[str]:
-    """The written paths that a commit could hold, but for conflicts, which whoever meets them has to resolve."""
+    """The written paths that a commit could hold. Conflicts are left out, since whoever meets one has to resolve it."""
     repo = context.repo
     inside = (_relative(context, write.path) for write in writes if top_of(write.folder) == repo.top)
     conflicts = {row.partition("\t")[2] for row in repo.fields("ls-files", "-z", "--unmerged")}

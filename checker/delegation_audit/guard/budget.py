@@ -13,7 +13,7 @@ _TOTAL = 40_000_000
 
 
 class Budget:
-    """The work that is left for reading one call. To overspend raises CannotCheck."""
+    """The work that is left for reading one call. Spending more than that raises CannotCheck."""
 
     def __init__(self) -> None:
         self._left = _TOTAL

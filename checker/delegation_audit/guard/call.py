@@ -7,7 +7,7 @@ BEFORE, AFTER, STOP = "before", "after", "stop"
 
 
 class Call(NamedTuple):
-    """One event that an agent sends to the guard."""
+    """One event that an agent sends to the guard: a tool call, before or after it runs, or a stop."""
 
     moment: str
     cwd: str
@@ -23,7 +23,7 @@ class Write(NamedTuple):
 
     path: str  # absolute, and through any links
     tree: bool = False  # all that is below it goes too
-    only_ignored: bool = False  # as by `git clean -x`
+    only_ignored: bool = False  # only what git ignores goes, as by `git clean -x`
     spared: tuple[str, ...] = ()  # the patterns that it leaves
 
     @property
@@ -50,10 +50,10 @@ class Signing(NamedTuple):
 
     folder: str
     command: str
-    settings: tuple[tuple[str, str], ...] = ()  # of git's, from the command line, by their names in lower case
+    settings: tuple[tuple[str, str], ...] = ()  # git's settings from the command line, with names in lower case
     only_if: tuple[str, ...] = ()  # the settings of which one must be on. With none, it signs in any case
     key: str = ""  # if the command names one
-    resumes: bool = False  # as by `git rebase --continue`
+    resumes: bool = False  # it goes on with earlier work, as `git rebase --continue` does
 
 
 class CheckoutChange(NamedTuple):

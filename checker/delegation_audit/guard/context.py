@@ -16,6 +16,8 @@ from delegation_audit.system.git.repo import Repo
 
 
 class CheckoutContext(NamedTuple):
+    """One checkout, opened for the guard: its repository, the plans in it, and the index of its worktrees."""
+
     repo: Repo
     worktrees: WorktreeIndex
     checkout: Checkout
@@ -43,7 +45,7 @@ def open_checkout(top: str) -> Iterator[CheckoutContext]:
 
 
 def not_ignored(repo: Repo, paths: list[str]) -> list[str]:
-    """Of paths from the top, those that a commit could hold."""
+    """The paths, among those given from the top, that a commit could hold."""
     paths = [path for path in paths if path.partition("/")[0] != ".git"]
     listed = "".join(f"./{path}\0" for path in paths)
     ignored = set(repo.fields("check-ignore", "-z", "--stdin", stdin=listed, allow=(1,)))

@@ -1,4 +1,4 @@
-"""Keeps a delegate in its own worktree. One that was handed its parent's paths would otherwise work there."""
+"""Keeps a delegate in its own worktree. A delegate that was handed its parent's paths would otherwise work there."""
 
 import os
 from collections.abc import Iterator
@@ -46,7 +46,7 @@ def _other_checkouts(context: CheckoutContext) -> dict[str, str]:
 
 
 def _forbidden_paths(context: CheckoutContext, top: str, paths: list[str]) -> Iterator[str]:
-    """Those of the paths in another checkout that this delegate may not write.
+    """The paths, among those given in another checkout, that this delegate may not write.
 
     What git ignores outside plans stays open, since worktrees often share such folders through links.
     """
@@ -64,7 +64,10 @@ def _forbidden_paths(context: CheckoutContext, top: str, paths: list[str]) -> It
 
 
 def _is_result(context: CheckoutContext, path: str, plan: str | None) -> bool:
-    """Whether this delegate's result may go there. An event may cite one from the plan's folder or from its root."""
+    """Whether this delegate's result may go at `path`.
+
+    An event may cite a result from the plan's folder or its root.
+    """
     for recorded in context.worktrees.delegates_here:
         place, own = recorded.replay.place, recorded.delegation.folder
         if is_within(path, f"{context.worktrees.root_of(place)}/{own}"):

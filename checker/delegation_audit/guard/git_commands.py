@@ -83,7 +83,7 @@ def _parsed(command: Command) -> tuple[str, ParsedOptions, ParsedOptions]:
 
 
 def _settings(command: Command, git_options: ParsedOptions) -> dict[str, str]:
-    """What the command line sets, by names in lower case."""
+    """The git settings that the command line gives, keyed by their names in lower case."""
     variables, settings = command.variables, {}
     stated = variables.get("GIT_CONFIG_COUNT", "0")
     count = min(int(stated), _MOST_SETTINGS) if re.fullmatch("[0-9]{1,9}", stated) else _MOST_SETTINGS
@@ -135,6 +135,7 @@ def _is_about_hooks(key: str) -> bool:
 
 
 def _changes_hooks(options: ParsedOptions) -> bool:
+    """Whether a `git config` command writes a setting that decides which hooks run."""
     action, *rest = options.operands or [""]
     if action in ("set", "unset", "remove-section", "rename-section"):
         return any(map(_is_about_hooks, rest[:1]))

@@ -1,4 +1,4 @@
-"""Which git commands can sign, and what their command line says about it. `prefilter.py` must list each."""
+"""Which git commands can sign, and what their command line says about signing. `prefilter.py` must list each."""
 
 import os
 from collections.abc import Iterable

@@ -51,9 +51,10 @@ class Grammar:
         raise CannotCheck("the command has too many pipelines to read")
 
     def _parse_in_time(self, data: bytes) -> Node:
-        """Some texts take the grammar quadratic time and memory, and nothing can interrupt it.
+        """Parses a script, or raises CannotCheck if that would take too much time or memory.
 
-        So a long one is first tried in a process of its own, which is ended when it takes too much.
+        Some texts take the grammar quadratic time and memory, and nothing can interrupt it. So a long text is first
+        tried in a process of its own, which is ended when it takes too much.
         """
         self._budget.spend(STEP + len(data))
         if self._seconds_left <= 0 or (len(data) > _SURELY_QUICK and not self._passes_trial(data)):
@@ -77,6 +78,7 @@ class Grammar:
         return os.waitpid(child, 0)[1] == 0
 
     def _missed_ends(self, root: Node, data: bytes) -> Iterator[int]:
+        """The offsets at which a command's line ends, and the grammar took the next line for more arguments."""
         pending = [root]
         while pending:
             node = pending.pop()

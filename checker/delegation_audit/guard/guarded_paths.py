@@ -77,7 +77,7 @@ def git_configs(repo: Repo) -> list[str]:
 
 
 def of_plan(replay: Replay) -> dict[str, Kind]:
-    """A plan's guarded paths. One with no event has none: it is a draft, or is older than journals."""
+    """A plan's guarded paths. A plan with no event has none: it is a draft, or is older than journals."""
     if not replay.lines:
         return {}
     named = {

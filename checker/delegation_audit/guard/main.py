@@ -63,7 +63,10 @@ def _agent_in(arguments: list[str]) -> str:
 
 
 def _before(call: Call) -> Decision:
-    """Decides a call that has not yet run. The session's own checkout goes first: it knows if this is a delegate."""
+    """Decides a call that has not yet run.
+
+    The session's own checkout is asked first, since it knows whether the session is a delegate's.
+    """
     effects = _effects(call)
     if not effects:
         return Decision()
@@ -80,6 +83,7 @@ def _before(call: Call) -> Decision:
 
 
 def _effects(call: Call) -> list[Effect]:
+    """What the call would do. Its command is parsed only if the prefilter says that it could matter."""
     if len(call.command) > MOST_COMMAND_CHARACTERS:
         raise CannotCheck(f"the command is over {MOST_COMMAND_CHARACTERS >> 20} MiB")
     if not prefilter.could_matter(call.command, elsewhere=call.cwd != call.session_folder):
@@ -90,7 +94,10 @@ def _effects(call: Call) -> list[Effect]:
 
 
 def _is_harmless(top: str, call: Call, effects: list[Effect], folders: list[str], leaves_it: bool) -> bool:
-    """Whether the stat cache shows that this checkout has no reason to deny the call."""
+    """Whether the stat cache shows that the checkout at `top` has no reason to deny the call.
+
+    `leaves_it` says that this is the session's own checkout, and that the call reaches into another.
+    """
     cache = stat_cache.load(top)
     if cache is None or (leaves_it and cache.is_delegate):
         return False
@@ -100,7 +107,10 @@ def _is_harmless(top: str, call: Call, effects: list[Effect], folders: list[str]
 
 
 def _after(call: Call) -> Decision:
-    """Audits each checkout that the call is about. The stat cache can spare that after a call, but not at a stop."""
+    """Audits each checkout that the call is about.
+
+    The stat cache can spare the audit after a call, but not at a stop.
+    """
     folders, decisions = folders_of(call), []
     for top in tops_of(folders):
         cache = stat_cache.load(top)

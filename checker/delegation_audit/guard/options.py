@@ -24,7 +24,7 @@ class Command(NamedTuple):
         return os.path.basename(self.words[0]) if self.words else ""
 
     def knows(self, path: str) -> bool:
-        """Whether a path can be looked up. If so, that is paid for here."""
+        """Whether a path is known well enough to be looked up. The lookup is paid for here."""
         whole = os.path.join(self.cwd, path)
         if not path or UNKNOWN in whole or len(whole) > MOST_PATH_CHARACTERS:
             self.budget.spend(len(whole))
@@ -54,6 +54,8 @@ class Command(NamedTuple):
 
 
 class ParsedOptions(NamedTuple):
+    """A command's arguments, sorted into switches and operands."""
+
     given: list[tuple[str, str]]  # each switch, with its value if it has one
     operands: list[str]
 
@@ -61,7 +63,7 @@ class ParsedOptions(NamedTuple):
         return any(name in names for name, _ in self.given)
 
     def last(self, *names: str) -> str | None:
-        """Of switches that undo each other, the one that counts."""
+        """The last of these switches to be given, which is the one that counts where they undo each other."""
         return next((name for name, _ in reversed(self.given) if name in names), None)
 
     def values(self, *names: str) -> list[str]:

@@ -34,9 +34,10 @@ def read_payload(stdin: BinaryIO | None) -> Payload:
 
 
 def caller_of(named: str, payload: Payload | None) -> str:
-    """The agent that runs the hook. Copilot CLI and Cursor also run the entries that are written for Claude Code.
+    """The name of the agent that runs the hook, which need not be the one that the entry has `named`.
 
-    The environment decides only if there is no payload, since an agent hands its own on to the agents that it starts.
+    Copilot CLI and Cursor also run the entries that are written for Claude Code. The environment decides only if there
+    is no payload, since an agent hands its variables on to the agents that it starts.
     """
     if named != "claude":
         return named

@@ -12,10 +12,11 @@ from delegation_audit.system.git.repo import Repo
 
 _FALSE = ("false", "no", "off", "0", "")
 _SIGNS = "would sign with a key that the policy lists for a person"
-_MOST_SIGNINGS = 100  # that differ. Each may start git and read a key
+_MOST_SIGNINGS = 100  # distinct ones in one call. Each may start git and read a key
 
 
 def denials(repo: Repo, policy: Policy, signings: list[Signing]) -> Iterator[Denial]:
+    """A denial for each of the signings that would use a person's key."""
     if not keys.has_people(policy):
         return
     for signing in signings[:_MOST_SIGNINGS]:
@@ -41,6 +42,7 @@ def _unsigned(command: str) -> str:
 
 
 def _setting(repo: Repo, signing: Signing, name: str, kind: str | None = None) -> str:
+    """A git setting as the command would see it: from its command line, or else from git's config."""
     given = dict(signing.settings)
     return given[name.lower()] if name.lower() in given else repo.config(name, kind) or ""
 
@@ -50,7 +52,10 @@ def _is_on(repo: Repo, signing: Signing, name: str) -> bool:
 
 
 def _is_listed(repo: Repo, signing: Signing, policy: Policy) -> bool:
-    """Whether it would use a listed key. A key that only running a command would give is taken for one."""
+    """Whether a signing would use a listed key.
+
+    A key that cannot be known without running a command counts as listed.
+    """
     form = _setting(repo, signing, "gpg.format") or "openpgp"
     key = signing.key or _setting(repo, signing, "user.signingKey")
     if (form == "openpgp" or UNKNOWN in form) and policy.pgp_committers:
@@ -61,7 +66,10 @@ def _is_listed(repo: Repo, signing: Signing, policy: Policy) -> bool:
 
 
 def _committer(repo: Repo, signing: Signing) -> str:
-    """With no key named, git asks gpg for that of the committer's name and address. The address is enough here."""
+    """The committer's email address, by which gpg finds a key when none is named.
+
+    Git also gives gpg the committer's name, but the address is enough here.
+    """
     addresses = (_setting(repo, signing, name) for name in ("committer.email", "user.email"))
     return os.environ.get("GIT_COMMITTER_EMAIL") or next(filter(None, addresses), os.environ.get("EMAIL", UNKNOWN))
 

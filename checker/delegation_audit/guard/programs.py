@@ -83,7 +83,7 @@ def _overwrite(command: Command) -> Iterable[Effect]:
 
 
 def _transfer(command: Command) -> Iterator[Effect]:
-    """cp, mv, ln and install: into a folder under the source's name, or onto one path."""
+    """The effects of cp, mv, ln and install, which write into a folder under the source's name, or onto one path."""
     options = parse(command.words[1:], ("-t", "--target-directory", "-S", "--suffix", "-m", "-o", "-g"))
     *sources, target = [*options.operands, *options.values("-t", "--target-directory")] or [""]
     if command.program == "mv":
@@ -121,7 +121,7 @@ def _dd(command: Command) -> Iterable[Effect]:
 
 
 def _chmod(command: Command) -> Iterable[Effect]:
-    """The hooks that lose their executable bit, since git then passes over them. No other file's mode matters."""
+    """Counts a hook that loses its executable bit as written, since git then skips it. No other file's mode matters."""
     disables = any(re.fullmatch(_NOT_EXECUTABLE, word) for word in command.words[1:])
     if not disables:
         return ()

@@ -31,14 +31,20 @@ def reply_to(caller: str, moment: str, decision: Decision) -> Reply:
 
 
 def _by_exit_code(decision: Decision) -> Reply:
-    """Exit 2 shows standard error to the model, and blocks a call that has not yet run. Exit 1 blocks nothing."""
+    """The reply for the agents that go by the exit code.
+
+    Exit 2 shows standard error to the model, and blocks a call that has not yet run. Exit 1 blocks nothing.
+    """
     if not decision.text:
         return Reply()
     return Reply(2 if decision.enforced else 1, stderr=decision.text)
 
 
 def _to_copilot(moment: str, decision: Decision) -> Reply:
-    """Before a call, Copilot CLI takes any exit code but 0 for a denial. Its model never sees standard error."""
+    """The reply for Copilot CLI, as JSON with exit 0.
+
+    Before a call, it takes any other exit code for a denial. Its model never sees standard error.
+    """
     if not decision.text:
         return Reply()
     if not decision.enforced:
@@ -52,7 +58,10 @@ def _to_copilot(moment: str, decision: Decision) -> Reply:
 
 
 def _to_cursor(moment: str, decision: Decision) -> Reply:
-    """Cursor takes silence for a hook that failed. After exit 1 it logs standard error, and goes on."""
+    """The reply for Cursor, which takes silence for a hook that failed.
+
+    After exit 1 it logs standard error, and goes on.
+    """
     if not decision.text:
         return Reply(stdout=json.dumps({"permission": "allow"} if moment == BEFORE else {}))
     if not decision.enforced:

@@ -40,7 +40,7 @@ def _inherited() -> dict[str, str]:
 class _Reader:
     """Walks a script's syntax tree and collects its effects.
 
-    A shell's state is its variables, with its folder as PWD. A process of its own gets a child of them.
+    A shell's `state` is its variables, with its folder as PWD. A subshell gets a child of that map.
     """
 
     def __init__(self, command: str) -> None:
@@ -168,6 +168,7 @@ class _Reader:
         self._run(Command(words, state["PWD"], own, self._budget, self._here_text(redirects, state)), state)
 
     def _run(self, command: Command, state: ChainMap[str, str]) -> None:
+        """Adds the effects of an expanded command, following it through wrappers, `cd`, `eval` and inner shells."""
         variables = sum(map(len, state.maps))
         self._budget.spend(WORD * len(command.words) + sum(map(len, command.words)) + ENTRY * variables)
         if wrapped := programs.unwrapped(command):
@@ -191,6 +192,7 @@ class _Reader:
         self.script(script.replace(UNKNOWN, "${__unknown}"), state)
 
     def _here_text(self, redirects: Sequence[Node], state: ChainMap[str, str]) -> str:
+        """The standard input that a here-document or a here-string gives to a command. Empty if there is none."""
         for node in redirects:
             if node.type == "herestring_redirect":
                 return self._words.text_of(node.named_children[-1], state)

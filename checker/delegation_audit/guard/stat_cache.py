@@ -1,6 +1,6 @@
 """What the last audit of a checkout saw, so that a call which changes no record costs a few `stat`s.
 
-The cache only ever says "nothing to judge". If it is missing, damaged or out of date, the engine is asked.
+The cache only ever says "nothing to audit". If it is missing, damaged or out of date, the engine is asked.
 """
 
 import json
@@ -40,14 +40,16 @@ class StatCache(NamedTuple):
     granted: list[str]  # those among them that are surely this delegate's
     is_delegate: bool
     lists_people: bool  # the policy has a key of a person's
-    told: list[str] | None  # the sessions that know of the errors that stand; None if none does
+    told: list[str] | None  # the sessions that know of the errors that stand; None if there are none
 
     def is_current(self, top: str, folders: Iterable[str]) -> bool:
+        """Whether the cache covers the plans around these folders, and no file in its scope has changed."""
         if not set(plans_dirs_around(top, folders)).issubset(self.scope.plans_dirs):
             return False
         return UNSETTLED not in self.stamps.values() and take_stamps(self.scope) == self.stamps
 
     def has_news_for(self, session: str) -> bool:
+        """Whether errors stand that this session has not been told of."""
         return self.told is not None and session not in self.told
 
     def may_be_owned(self, path: str) -> bool:
@@ -55,6 +57,7 @@ class StatCache(NamedTuple):
         return not granted and any(is_within(path, folder) for folder in self.owned)
 
     def concerns(self, effect: Effect) -> bool:
+        """Whether an effect might be denied, so that the engine has to be asked."""
         if isinstance(effect, Write):
             return self._concerns_write(effect)
         if isinstance(effect, Signing):
@@ -139,6 +142,7 @@ def _cache_key(top: str) -> list[object]:
 
 
 def load(top: str) -> StatCache | None:
+    """The checkout's stored cache. None if it is missing or damaged, or was made under other settings."""
     try:
         with open(os.open(f"{git_dir_of(top)}/{FILE}", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             key, scope, stamps, *rest = json.loads(file.read() or b"")

@@ -17,6 +17,7 @@ from delegation_audit.store.policy import keys
 
 
 def scope_of(context: CheckoutContext, folders: list[str]) -> Scope:
+    """The folders and files to watch for a checkout: its plans, other worktrees' plans, the policy and git's state."""
     repo, worktrees, checkout = context
     own = {os.path.dirname(folder_of(place)) for place in checkout.places}
     own |= {*plans_dirs_around(repo.top, folders), *_expected_plans_dirs(context, repo.top)}
@@ -29,7 +30,7 @@ def scope_of(context: CheckoutContext, folders: list[str]) -> Scope:
 
 
 def _expected_plans_dirs(context: CheckoutContext, top: str) -> Iterator[str]:
-    """Where the policy's patterns lead by name, whether or not a plan is there yet."""
+    """The folders of plans that the policy's patterns name outright, whether or not a plan is there yet."""
     for pattern in context.policy.plans:
         parts = [part for part in pattern.split("/") if part not in ("", "**")][:-1]
         if parts and parts == list(takewhile(lambda part: not is_glob(part), parts)):
@@ -84,6 +85,7 @@ def _custom_plan_roots(context: CheckoutContext) -> Iterator[str]:
 
 
 def _fixed_part(context: CheckoutContext, pattern: str) -> str:
+    """The absolute path that a pattern names before its first wildcard."""
     named = takewhile(lambda part: not is_glob(part), pattern.split("/"))
     return os.path.normpath(os.path.join(context.repo.top, *named))
 

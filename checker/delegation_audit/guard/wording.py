@@ -26,7 +26,7 @@ def as_denial(finding: Finding) -> Denial:
 
 
 def faults(errors: list[Finding], stopping: bool, enforced: bool, as_delegate: bool) -> Decision:
-    """Tells of the first error in full and counts the rest, since mending it tends to mend them."""
+    """The message for an audit's errors. It gives the first in full, since mending that tends to mend the rest."""
     first = errors[0]
     more = f", the first of {len(errors)}" if len(errors) > 1 else ""
     caveat = "" if enforced else _NOT_ENFORCED

@@ -22,7 +22,7 @@ _BRACES = "\ue004([^\ue004\ue005\ue006]*+\ue006[^\ue004\ue005]*+)\ue005"
 
 
 class Words:
-    """Expands the words of a script. All that it makes is paid for from the budget, before it is put together."""
+    """Expands the words of a script. Each value is paid for from the budget before it is put together."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -36,6 +36,7 @@ class Words:
         return self._value(node, variables).translate(_TO_PLAIN)
 
     def expand(self, node: Node, variables: Mapping[str, str]) -> list[str]:
+        """The arguments that one word becomes, once its variables, braces and globs are expanded."""
         value, cwd = self._value(node, variables), variables["PWD"]
         fields = value.split() if node.type in ("simple_expansion", "expansion") else [value]
         return [path for field in fields for word in self._unbraced(field) for path in self._globbed(word, cwd)]
@@ -85,6 +86,7 @@ class Words:
         return re.sub(r'\\([$`"\\])|\\\n', r"\1", os.fsdecode(data))
 
     def _output(self, command: str, cwd: str) -> str:
+        """What a command substitution prints. Only `pwd` and `git rev-parse --show-toplevel` are known."""
         if command == "git rev-parse --show-toplevel" and UNKNOWN not in cwd:
             self._budget.spend_on_path(cwd)
             return top_of(cwd) or UNKNOWN

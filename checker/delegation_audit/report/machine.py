@@ -21,7 +21,7 @@ def dumps(value: object, indent: int | None = 2, sort_keys: bool = False) -> str
 
 
 def plain(value: Any) -> Any:
-    """With each named tuple as an object."""
+    """A value with each named tuple in it made a dict, so that JSON has an object for it."""
     if hasattr(value, "_asdict"):
         return {name: plain(field) for name, field in value._asdict().items()}
     return list(map(plain, value)) if isinstance(value, list) else value
@@ -58,7 +58,10 @@ def as_github(outcome: Outcome) -> Iterator[str]:
 
 
 def as_code_quality(outcome: Outcome) -> str:
-    """GitLab's report for a merge request's widget. It takes two entries with one fingerprint for one."""
+    """The findings as GitLab's report for a merge request's widget.
+
+    GitLab merges entries that have the same fingerprint, so each path gets its own.
+    """
     entries = [
         {
             "description": f"{inert(finding.message)}. Hint: {inert(finding.hint)}",

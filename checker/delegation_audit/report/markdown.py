@@ -43,6 +43,7 @@ _GAPS = {
 
 
 def code(text: object, length: int = 80) -> str:
+    """Untrusted text as a code span of at most `length` characters."""
     shown = clip(inert(clip(text, length)).translate(_ENDS_A_SPAN), length).strip()
     return f"`{shown}`" if shown else "(empty)"
 
@@ -164,7 +165,7 @@ def _gates(row: TaskRow) -> str:
 
 
 def _witness(row: TaskRow) -> str:
-    """Shows the best statement: a signed one before an unsigned, and then one that passed."""
+    """The cell for a task's best statement: a signed one before an unsigned, and then one that passed."""
     best = max(row.witnesses, key=lambda witness: (witness.by is not None, witness.passed), default=None)
     if best is None:
         return "none"

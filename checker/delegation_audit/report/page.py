@@ -52,7 +52,7 @@ def _safe(value: object) -> str:
 
 
 def render(checked: Checked, now: float, finished: int = 0) -> str:
-    """`finished` is the number of plans that were left out."""
+    """The page for the checked plans. `finished` is the number of finished plans that were left out."""
     outcome = checked.outcome
     style = (pkgutil.get_data(__package__, "page.css") or b"").decode()
     tone = "bad" if outcome.errors else "good"
@@ -65,10 +65,10 @@ def render(checked: Checked, now: float, finished: int = 0) -> str:
     ]
     parts += (f'<p class="quiet">{_safe(note)}</p>' for note in outcome.notes)
     left = outcome.findings
-    for judged, plan in status.statuses(checked, now):
-        own = [finding for finding in left if _is_about(finding, judged.replay)]
-        left = [finding for finding in left if not _is_about(finding, judged.replay)]
-        parts += _plan(judged.replay, plan, own)
+    for assessed, plan in status.statuses(checked, now):
+        own = [finding for finding in left if _is_about(finding, assessed.replay)]
+        left = [finding for finding in left if not _is_about(finding, assessed.replay)]
+        parts += _plan(assessed.replay, plan, own)
     if finished:
         parts.append(f'<p class="quiet">{count(finished, "finished plan")}, listed by <code>report --all</code></p>')
     if left:
@@ -208,7 +208,7 @@ def _bar(shown: Json, delegation: Delegation, end: int, last: int) -> str:
 
 
 def _finding_marks(findings: list[Finding]) -> list[_Mark]:
-    """The findings that have a seq. Errors come last, so that they are drawn on top."""
+    """A mark for each finding that has a seq. Errors come last, so that they are drawn on top."""
     marks = [
         _Mark(finding.seq, finding.severity, f"{finding.rule}: {finding.message}", f' href="#f{finding.fingerprint}"')
         for finding in findings
@@ -229,7 +229,10 @@ def _witness_mark(witness: Json, seq: int) -> _Mark:
 
 
 def _approval_marks(replay: Replay, plan: Json) -> Iterator[_Mark]:
-    """Approvals and signed sign-offs. A signature has no seq, so it is drawn on the event that it vouches for."""
+    """Marks for approvals and signed sign-offs.
+
+    A signature has no seq, so it is drawn on the event that it vouches for.
+    """
     for contract in replay.approved():
         approver = facts.approver_of(replay, contract)
         seq = replay.at(replay.state.revisions.approved[contract.id]).seq or 1

@@ -74,7 +74,7 @@ def statuses(checked: Checked, now: float) -> list[tuple[Assessment, Json]]:
 
 
 def _witnessed(replay: Replay, stored: list[statements.StoredStatement]) -> list[Json]:
-    """For each task, the latest that a listed witness has said."""
+    """The latest statement of a listed witness about each task that has one."""
     signed = [(entry.statement, entry.by) for entry in stored if entry.statement and entry.by]
     witnessed = []
     for task in replay.state.tasks.starts:
@@ -130,6 +130,7 @@ def _delegation(audit: Audit, delegation: Delegation, now: float) -> Json:
 
 
 def _unsigned_revision(replay: Replay) -> int | None:
+    """The number of the live revision, if the policy asks for signatures and none covers it."""
     live = replay.chain.final[-1].revision if replay.chain.final else 0
     if not live or replay.policy.approvers is None or replay.signatures.covering(live, replay.place.root):
         return None
@@ -201,6 +202,7 @@ def remarks(plan: Json) -> Iterator[str]:
 
 
 def cells(delegation: Json) -> list[str]:
+    """A delegation's row of the table, in the order of COLUMNS."""
     shown = delegation | {
         "worktree": "read-only" if delegation["read_only"] else delegation["worktree"],
         "age": _age(delegation["age_seconds"]),
@@ -224,7 +226,7 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def render(plans: list[Json], paint: Paint, finished: int = 0) -> Iterator[str]:
-    """`finished` is the number of plans that were left out."""
+    """The lines that `status` prints. `finished` is the number of finished plans that were left out."""
     for plan in plans:
         counts = f"{count(plan['events'], 'event')}, {count(len(plan['delegations']), 'delegation')}"
         if plan["errors"]:

@@ -1,4 +1,4 @@
-"""Findings for a terminal."""
+"""Findings, exceptions and events as text for a terminal or a log."""
 
 import os
 import sys
@@ -10,9 +10,11 @@ from delegation_audit.journal.records.documents import Json, clip, count, printa
 from delegation_audit.store.plans.outcome import GrantedException, Outcome
 
 _MOST_SHOWN = 20
-_CODES = {"error": "1;31", "warning": "1;33", "bold": "1", "dim": "2", "good": "32"}
-Paint = Callable[[str, str], str]
-_SHOWN = "seq", "ts", "type", "task", "delegation_id", "state", "via", "worktree", "result_path", "criterion", "action"
+_COLOUR_CODES = {"error": "1;31", "warning": "1;33", "bold": "1", "dim": "2", "good": "32"}
+# The fields of an event that its line shows.
+_FIELDS = "seq", "ts", "type", "task", "delegation_id", "state", "via", "worktree", "result_path", "criterion", "action"
+
+Paint = Callable[[str, str], str]  # takes a style and a text
 
 
 def inert(text: object) -> str:
@@ -22,8 +24,12 @@ def inert(text: object) -> str:
 
 
 def painter(stream: TextIO) -> Paint:
+    """The function that colours text for this stream.
+
+    It changes nothing unless the stream is a terminal with colour.
+    """
     if stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-        return lambda style, text: f"\x1b[{_CODES[style]}m{text}\x1b[0m"
+        return lambda style, text: f"\x1b[{_COLOUR_CODES[style]}m{text}\x1b[0m"
     return lambda style, text: text
 
 
@@ -32,6 +38,7 @@ def location(finding: Finding) -> str:
 
 
 def summary(outcome: Outcome) -> str:
+    """The last line of a report: what was checked, and how many errors and warnings were found."""
     checked, errors = outcome.checked, outcome.errors
     warnings = len(outcome.findings) - errors
     line = "checked " + ", ".join(count(checked[noun + "s"], noun) for noun in ("plan", "event", "digest"))
@@ -68,7 +75,10 @@ def findings(shown: Iterable[Finding], paint: Paint = lambda style, text: text) 
 
 
 def render(outcome: Outcome, paint: Paint, most: int | None = None) -> Iterator[str]:
-    """An outcome as lines. With `most`, only that many findings, errors first, and a count of the rest."""
+    """An outcome as lines.
+
+    If `most` is given, only that many findings are shown, errors first, and the rest are counted.
+    """
     every = outcome.findings
     shown = every if most is None else sorted(every, key=lambda finding: finding.severity != ERROR)[:most]
     yield from findings(shown, paint)
@@ -91,11 +101,13 @@ def show_briefly(outcome: Outcome) -> int:
 
 
 def event_line(event: Json) -> str:
+    """A journal event on one line, by its main fields."""
     said = [clip(event[name], 60) for name in ("statement", "command") if name in event]
-    return "  ".join([*(clip(event[name]) for name in _SHOWN if name in event), *said])
+    return "  ".join([*(clip(event[name]) for name in _FIELDS if name in event), *said])
 
 
 def describe(exception: GrantedException) -> str:
+    """A waiver or an adoption on one line."""
     who = f"by {exception.by or 'someone who is not on record'}"
     if exception.at:
         who += f" at {exception.at}"

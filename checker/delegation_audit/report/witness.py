@@ -29,6 +29,7 @@ _ISOLATIONS = {SANDBOX: "in the sandbox", RUNNER: "behind the caller's runner", 
 
 
 def describe(statement: Statement) -> Iterator[str]:
+    """The lines that say how a statement's checks were run, how each ended, and the result."""
     if statement.conditions and any(result.log for result in statement.results):
         yield _conditions(statement.conditions)
     for result in statement.results:
@@ -97,7 +98,7 @@ def _result(statement: Statement) -> str:
 
 
 def _in_time_order(statements: list[StoredStatement]) -> list[StoredStatement]:
-    """The oldest first, after any that cannot be read."""
+    """The statements with the oldest first, after any that cannot be read."""
     return sorted(statements, key=lambda stored: stored.statement.finished if stored.statement else "")
 
 

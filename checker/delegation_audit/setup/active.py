@@ -1,4 +1,4 @@
-"""Which of our hooks git would really run."""
+"""Which of our hooks git would really run: by our script, by a hook manager, or by git's config."""
 
 import os
 import shutil
@@ -41,7 +41,10 @@ class _Installation(NamedTuple):
 
 
 def client_hooks(repo: Repo) -> dict[str, DoctorLine]:
-    """A line for each hook of a clone, and one under "lasting" if they will be turned off or miss a worktree."""
+    """The line for each hook of a clone, keyed by the hook's name.
+
+    If the hooks will be turned off or miss a worktree, one more line says so, under the key "lasting".
+    """
     folder = hooks_folder(repo)
     ways = {hook: _best(repo, folder, hook) for hook in CLIENT_HOOKS}
     lines = {hook: DoctorLine("Hooks", f"{hook}: {way.text}", way.fix) for hook, way in ways.items()}
@@ -55,7 +58,7 @@ def client_hooks(repo: Repo) -> dict[str, DoctorLine]:
 
 
 def is_active(repo: Repo, hook: str) -> bool:
-    """Whether git would run this hook of ours. False if that cannot be told, so that it never stops a hook."""
+    """Whether git would run this hook of ours. Any failure to tell gives False, so that asking never stops a hook."""
     try:
         return any(way.runs for way in _ways(repo, hooks_folder(repo), hook))
     except Exception:
@@ -64,10 +67,11 @@ def is_active(repo: Repo, hook: str) -> bool:
 
 def is_set_in_config(repo: Repo, hook: str) -> bool:
     """Whether git's config runs this hook of ours. No hook manager touches that, and every worktree shares it."""
-    return any(calls_us(command, hook) for command in commands(repo, hook))
+    return any(calls_us(command, hook) for command in _configured_commands(repo, hook))
 
 
 def server_hook(repo: Repo, hook: str = "pre-receive") -> DoctorLine:
+    """The line that says whether a server would run this hook of ours."""
     host, path = server_layout(repo, hook)
     ways = [*_in_script(path, hook, host), *_in_git_config(repo, hook)]
     way = max(
@@ -81,15 +85,19 @@ def stashes(repo: Repo) -> bool:
     script = f"{hooks_folder(repo)}/pre-commit"
     if runner_in(script) or (read_script(script, "pre-commit") and runner_in(script + KEPT)):
         return True
-    return any(runner_of(command, "pre-commit") for command in commands(repo, "pre-commit"))
+    return any(runner_of(command, "pre-commit") for command in _configured_commands(repo, "pre-commit"))
 
 
 def _priority(way: _Installation) -> tuple[bool, bool]:
-    """Which way to show. A script that fails comes first, since it stops the commit whatever else runs."""
+    """The sort key for choosing which installation to show.
+
+    A script that fails ranks highest, since it stops the commit whatever else runs.
+    """
     return not way.runs and not way.text.startswith("not active"), way.runs
 
 
 def _best(repo: Repo, folder: str, hook: str) -> _Installation:
+    """The installation of a hook to show or, if there is none, how to make one."""
     if ways := list(_ways(repo, folder, hook)):
         return max(ways, key=_priority)
     framework, wanted = read_framework(repo.top), _HOOK_IDS[hook]
@@ -111,7 +119,7 @@ def _ways(repo: Repo, folder: str, hook: str) -> Iterator[_Installation]:
         elif lefthook.is_its_script(path):
             yield from _in_lefthook(repo, hook)
         elif husky_folder(repo.top, folder) == folder:
-            yield from _in_husky(folder, hook)
+            yield from _in_call(text_of(f"{os.path.dirname(folder)}/{hook}"), hook, "husky", "HUSKY")
     yield from _in_git_config(repo, hook)
 
 
@@ -131,6 +139,10 @@ def _in_script(path: str, hook: str, how: str) -> Iterator[_Installation]:
 
 
 def _in_call(text: str, hook: str, through: str, switch: str | None = None) -> Iterator[_Installation]:
+    """The installation, if any, in which a user's script or command calls our hook.
+
+    `switch` is the variable that turns its hook manager off.
+    """
     if not calls_us(text, hook):
         return
     if switch and os.environ.get(switch) == "0":
@@ -163,10 +175,6 @@ def _in_framework(repo: Repo, runner: Runner, hook: str) -> Iterator[_Installati
     yield _Installation(True, f"active (through {runner.name})")
 
 
-def _in_husky(folder: str, hook: str) -> Iterator[_Installation]:
-    yield from _in_call(text_of(f"{os.path.dirname(folder)}/{hook}"), hook, "husky", "HUSKY")
-
-
 def _in_lefthook(repo: Repo, hook: str) -> Iterator[_Installation]:
     documents = lefthook.configs(repo.top, lefthook.find_config(repo.top), lefthook.find_config(repo.top, "-local"))
     if command := lefthook.our_command(documents, hook):
@@ -174,7 +182,7 @@ def _in_lefthook(repo: Repo, hook: str) -> Iterator[_Installation]:
 
 
 def _in_git_config(repo: Repo, hook: str) -> Iterator[_Installation]:
-    for command in commands(repo, hook):
+    for command in _configured_commands(repo, hook):
         yield from _in_call(command, hook, "git's config")
         if runner := runner_of(command, hook):
             yield from _in_framework(repo, runner, hook)
@@ -195,7 +203,7 @@ def _lasting(repo: Repo) -> DoctorLine | None:
     return None
 
 
-def commands(repo: Repo, hook: str) -> list[str]:
+def _configured_commands(repo: Repo, hook: str) -> list[str]:
     """The configured commands that git runs for a hook.
 
     Git is asked, since it knows what is disabled, and a git before 2.54 runs none.

@@ -106,7 +106,7 @@ def hooks_at(settings: Any, event: str) -> list[Any]:
 
 
 def _hooks_in(entry: Any) -> list[Any]:
-    """An entry is a group of hooks, or one hook."""
+    """The hooks in an entry, which is either a group of hooks or a single hook."""
     return listed(entry, "hooks") or [entry]
 
 

@@ -20,7 +20,7 @@ _STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)'
 
 
 def read_text(path: str) -> str:
-    """A settings file's text, or nothing if it is not there. Raises ValueError for one that cannot be settings."""
+    """A settings file's text, or "" if it is not there. Raises ValueError for what is no file, or is too large."""
     if not os.path.exists(path):
         return ""
     if not os.path.isfile(path):
@@ -33,7 +33,7 @@ def read_text(path: str) -> str:
 
 
 def read_to_change(path: str) -> tuple[str, Json]:
-    """A settings file's text and content. Refuses one that could not be written back whole, as with comments."""
+    """A settings file's text and content. Refuses a file that could not be written back whole, as one with comments."""
     try:
         text = read_text(path)
         settings = json.loads(text.strip() or "{}", object_pairs_hook=_each_key_once, parse_float=_exact)
@@ -82,17 +82,20 @@ def parse_loosely(path: str, text: str) -> Any:
 
 
 def read_loosely(path: str) -> Any:
+    """The content of a settings file that will not be written back. None if it is missing or cannot be read."""
     with suppress(ValueError, OSError):
         return parse_loosely(path, read_text(path))
     return None
 
 
 def field(document: Any, *names: str) -> Any:
+    """The value under these nested keys, or None."""
     for name in names:
         document = document.get(name) if isinstance(document, dict) else None
     return document
 
 
 def listed(document: Any, *names: str) -> list[Any]:
+    """The list under these nested keys, or an empty one."""
     value = field(document, *names)
     return value if isinstance(value, list) else []

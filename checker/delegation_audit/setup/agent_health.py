@@ -78,7 +78,7 @@ def _codex_trusts_project(repo: Repo) -> bool:
 
 
 def _unreadable(*paths: str) -> Iterator[DoctorLine]:
-    """Lines for the settings files that cannot be read. An agent loads no hook from one that it cannot parse."""
+    """Lines for the settings files that cannot be read. An agent loads no hook from a file that it cannot parse."""
     for path in paths:
         try:
             text = read_text(path)
@@ -92,6 +92,7 @@ def _unreadable(*paths: str) -> Iterator[DoctorLine]:
 
 
 def _in_every_place(repo: Repo, name: str) -> Iterator[DoctorLine]:
+    """The hazards that stop the guard wherever it is installed: a missing program, or hooks that are turned off."""
     if not shutil.which(PROGRAM):
         yield DoctorLine(
             _SECTION, f"{PROGRAM} is not on PATH, so {AGENTS[name].title} carries on without the guard", ON_PATH

@@ -88,7 +88,7 @@ def how_to_commit(repo: Repo, settings: str) -> str:
 
 
 def _add(name: str, path: str, shown: str) -> Iterator[str]:
-    """Merges our entries into a file. If it cannot be changed, they are printed for the user to add."""
+    """Merges our entries into a settings file. If the file cannot be changed, they are printed for the user to add."""
     try:
         text, settings = agent_files.read_to_change(path)
     except CannotCheck:

@@ -1,6 +1,7 @@
-"""Codex's record of the hooks that its user trusts, in `config.toml`. It runs no other, and `codex exec` does not ask.
+"""Codex's record of the hooks that its user trusts, in `config.toml`.
 
-The record names a hook by its file and its position, and holds a digest of it. Only our own commands are ever entered.
+Codex runs no other hook, and `codex exec` does not ask. The record names a hook by its file and its position, and holds
+a digest of it. Only our own commands are ever entered.
 """
 
 import hashlib
@@ -28,6 +29,8 @@ _TABLE_BODY = r"(?:(?:[ \t]*(?:#[^\r\n]*)?\r?\n)*+[ \t]*\w+[ \t]*=.*\n?)*+(?:\r?
 
 
 class _Hook(NamedTuple):
+    """One hook in a settings file, with the key and the digest under which Codex records its trust."""
+
     key: str
     digest: str
     given: Any

@@ -36,7 +36,10 @@ def _copy(source: str, target: str) -> None:
 
 
 def save(repo: Repo, path: str) -> str:
-    """Keeps a copy of a file, and returns its path. That is outside the hooks folder, where a server might run it."""
+    """Keeps a copy of a file, and returns the copy's path.
+
+    It lies outside the hooks folder, where a server might run it.
+    """
     folder = f"{repo.common_dir}/delegation-audit-replaced"
     os.makedirs(folder, exist_ok=True)
     names = (f"{folder}/{os.path.basename(path)}.{number}" for number in itertools.count(1))

@@ -1,4 +1,4 @@
-"""Which hooks are really active, which plans they protect, and what would get in their way."""
+"""`doctor`: which hooks are really active, which plans they protect, and what would get in their way."""
 
 import os
 import shutil
@@ -34,7 +34,6 @@ from delegation_audit.system.sandbox.bubblewrap import isolation_problem
 from delegation_audit.trust.shadows import HEADS, TAGS, RefNames, shadows
 
 _ASK_TO_ENFORCE = "ask a person whether it is time to block"
-_SECTION = "Witness"
 
 
 def examine(repo: Repo) -> Iterator[DoctorLine]:
@@ -42,11 +41,12 @@ def examine(repo: Repo) -> Iterator[DoctorLine]:
     if not repo.has_work_tree:
         yield server_hook(repo)
         yield from policy_checks.recording(repo)
-        if not choice.of_server(repo).enforce:
+        policy = choice.of_server(repo)
+        if not policy.enforce:
             yield DoctorLine("Hooks", "the server's policy has enforce = false", _ASK_TO_ENFORCE)
-        yield from _witness_lines(repo, choice.of_server(repo))
+        yield from _witness_lines(repo, policy)
         yield from policy_checks.on_server(repo)
-        yield from _shadows(repo, choice.of_server(repo))
+        yield from _shadows(repo, policy)
         return
     framework, active = read_framework(repo.top), client_hooks(repo)
     yield from active.values()
@@ -77,7 +77,7 @@ def examine(repo: Repo) -> Iterator[DoctorLine]:
 
 
 def _finished(context: Context) -> dict[str, Assessment]:
-    """By label."""
+    """The assessments of the checkout's finished plans, keyed by label."""
     plans = check_checkout(context).plans if context.policy.protect else []
     return {plan.assessed.place.label: plan.assessed for plan in plans if plan.assessed.finished}
 
@@ -85,6 +85,7 @@ def _finished(context: Context) -> dict[str, Assessment]:
 def _plans(
     repo: Repo, auditor: Auditor, checkout: Checkout, listed: list[Place], finished: Mapping[str, Assessment]
 ) -> Iterator[DoctorLine]:
+    """A line for each listed plan that says what protects it, and lines for how it stands to its published copy."""
     checkpoints = {checkpoint.ref: checkpoint for checkpoint in checkpoint_refs.list_checkpoints(repo)}
     is_hooked = is_active(repo, "pre-commit")
     under_way = [place for place in checkout.untracked if place.has_records and place.label not in finished]
@@ -129,6 +130,7 @@ def _protections(auditor: Auditor, place: Place, baseline: str | None) -> Iterat
 
 
 def _delegations(repo: Repo, worktrees: WorktreeIndex, places: list[Place]) -> Iterator[DoctorLine]:
+    """Hazards for open delegations whose worktree and branch are gone, and for a main checkout that git cannot find."""
     branches = set(map(branch_delegation, repo.refs("refs/heads/", "refs/remotes/")))
     for writer in writers(map(worktrees.auditor.replay, places)):
         if (path := worktrees.location(writer)) and not os.path.lexists(path) and writer.name not in branches:
@@ -158,7 +160,10 @@ def _policy(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
 
 
 def _shadows(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
-    """The refs that git could read in place of a protected one. A clone has the remote's branches and the tags."""
+    """Hazards for the refs that git could read in place of a protected one.
+
+    In a clone, the refs looked at are the remote's branches and the tags.
+    """
     if repo.has_work_tree:
         tracking = f"refs/remotes/{default_remote(repo)}/"
         listed = repo.refs(tracking, TAGS) if policy.protect else {}
@@ -188,7 +193,7 @@ def _keys(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
 
 
 def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator[DoctorLine]:
-    """What would leave out or rewrite a tracked plan's files, tried on names that it has or will have."""
+    """Hazards for whatever would ignore or rewrite a tracked plan's files, tried on names that it has or will have."""
     names = [
         layout.JOURNAL,
         layout.SEAL,
@@ -217,22 +222,25 @@ def _tracked_hazards(repo: Repo, place: Place, framework: Framework) -> Iterator
 
 
 def _witness_lines(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
-    """The lines on the witness. Most clones never run it, so no sandbox is a hazard only where its key is."""
+    """The lines on whether checks can be isolated here.
+
+    Most clones never run the witness, so the lack of a sandbox is a hazard only where the witness's key is set.
+    """
     wants_sandbox = policy.witness.isolation != NO_ISOLATION
     problem = isolation_problem()
     if problem is None:
-        yield DoctorLine(_SECTION, "this machine can isolate checks, with bubblewrap")
+        yield DoctorLine("Witness", "this machine can isolate checks, with bubblewrap")
     elif wants_sandbox and repo.config("delegationAudit.witnessKey"):
-        yield DoctorLine(_SECTION, f"this machine cannot isolate checks: {problem.cause}", problem.fix)
+        yield DoctorLine("Witness", f"this machine cannot isolate checks: {problem.cause}", problem.fix)
     else:
         yield DoctorLine(
-            _SECTION,
+            "Witness",
             f"this machine cannot isolate checks, which only `witness run` needs: {problem.cause}. "
             f"To isolate them here, {problem.fix}",
         )
     if policy.protect and not wants_sandbox:
         yield DoctorLine(
-            _SECTION,
+            "Witness",
             'the policy has isolation = "none", so a check could write its own statement',
             "ask a person whether that line can go",
         )

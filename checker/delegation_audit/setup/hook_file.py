@@ -1,6 +1,6 @@
 """One hook file: putting our script there, and taking it away.
 
-One rename changes what git runs. Until then the old hook is untouched, and by then it has a second name.
+A single rename changes what git runs. Until that rename the old hook is untouched, and by then it has a second name.
 """
 
 import os

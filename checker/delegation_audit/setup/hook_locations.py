@@ -14,7 +14,10 @@ def hooks_folder(repo: Repo) -> str:
 
 
 def server_layout(repo: Repo, hook: str) -> tuple[str, str]:
-    """The host, and where a hook goes there. Gitolite owns `update`, and leaves our two free."""
+    """The name of the server's software, and the path at which our hook goes there.
+
+    Gitolite owns `update`, and leaves our two hooks free.
+    """
     hooks = hooks_folder(repo)
     if os.path.isdir(f"{repo.common_dir}/custom_hooks") or "/@hashed/" in repo.common_dir:
         return "GitLab", f"{repo.common_dir}/custom_hooks/{hook}.d/delegation-audit"
@@ -26,7 +29,7 @@ def server_layout(repo: Repo, hook: str) -> tuple[str, str]:
 
 
 def relative_hooks_path(repo: Repo) -> str | None:
-    """core.hooksPath if it is relative. Git looks for such a folder in each worktree."""
+    """The setting core.hooksPath if it is relative, or else None. Git looks for such a folder in each worktree."""
     path = repo.config("core.hooksPath", "path")
     return os.path.normpath(path) if path and not os.path.isabs(path) else None
 

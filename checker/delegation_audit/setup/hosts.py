@@ -17,7 +17,10 @@ _OTHER_HOSTS = frozenset(("bitbucket", "codeberg", "forgejo", "gitea"))
 
 
 def host_of(repo: Repo) -> str | None:
-    """`github` or `gitlab`: by the name of the remote's server, or else by the CI files, if only one host has any."""
+    """The repository's host: `github`, `gitlab` or None.
+
+    The name of the remote's server decides. Failing that the CI files do, if only one host has any.
+    """
     server = _server_of(repo)
     words = set(server.replace("-", ".").split("."))
     if "github" in words or server.endswith(".ghe.com"):
@@ -33,7 +36,10 @@ def host_of(repo: Repo) -> str | None:
 def ci_files(
     repo: Repo, host: str, default_branch: str, owner_email: str | None, has_witness: bool, protects: bool
 ) -> CiFiles:
-    """The files that the work tree lacks, and the steps for a person. The flags are for [witness] and [protect]."""
+    """The CI files that the work tree lacks, and the steps for a person.
+
+    `has_witness` and `protects` say whether the policy has [witness] and [protect].
+    """
     if host not in _FILES_OF:
         raise CannotCheck(f"there are no CI files for {host}: choose {' or '.join(_FILES_OF)}")
     branch = default_branch.removeprefix("refs/heads/")

@@ -41,7 +41,10 @@ def ci_files(project: Project) -> CiFiles:
 
 
 def _is_github_com(project: Project) -> bool:
-    """With no remote yet, it is the likeliest. An alias for ssh often starts with the name."""
+    """Whether the remote is on github.com, which is the likeliest if there is no remote yet.
+
+    An alias for ssh often starts with that name.
+    """
     return project.server in ("", "github", "github.com", "ssh.github.com") or project.server.startswith("github.com-")
 
 
@@ -91,7 +94,7 @@ def _add_code_owners(project: Project, ci: CiFiles) -> None:
 
 
 def _ends_with_owners_of(text: str, patterns: list[str]) -> bool:
-    """A later line could take any of these paths away from its owner."""
+    """Whether a CODEOWNERS file ends by giving these patterns an owner. A later line could take a path away again."""
     rules = [words for line in text.splitlines() if (words := line.partition("#")[0].split())]
     return {pattern for pattern, *owners in rules[-len(patterns) :] if owners} == set(patterns)
 
@@ -133,14 +136,14 @@ def _branch_ruleset(is_github_com: bool) -> dict[str, object]:
 
 
 def _tag_ruleset(project: Project) -> dict[str, object]:
-    """No tag moves or goes, but for the open ones. GitHub's `*` stops at a slash, and the policy's does not."""
+    """The ruleset that lets only open tags move or go. GitHub's `*` stops at a slash, and the policy's does not."""
     patterns = [*project.open_tags, *(f"{pattern}/**/*" for pattern in project.open_tags if pattern.endswith("*"))]
     rules = [{"type": "update"}, {"type": "deletion"}, {"type": "non_fast_forward"}]
     return _ruleset("delegation-audit-tags", "tag", ["~ALL"], [f"refs/tags/{pattern}" for pattern in patterns], rules)
 
 
 def _name_ruleset(project: Project) -> dict[str, object]:
-    """Nobody makes a tag that git would read in place of the default branch."""
+    """The ruleset that lets nobody make a tag that git would read in place of the default branch."""
     names = [f"refs/tags/{name}" for name in names_in_a_clone(project.default_branch)]
     return _ruleset("delegation-audit-tag-names", "tag", names, [], [{"type": "creation"}])
 

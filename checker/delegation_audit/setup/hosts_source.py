@@ -25,6 +25,8 @@ class Address(NamedTuple):
 
 
 class Source(NamedTuple):
+    """The git repository and the commit from which delegation-audit was installed."""
+
     address: Address
     commit: str
 
@@ -40,7 +42,7 @@ def address_of(url: str) -> Address:
 
 
 def installed_source() -> Source | None:
-    """Only an installation from a git server names a commit that CI can fetch."""
+    """Where this installation came from. None unless that is a git server, from which CI can fetch the same commit."""
     try:
         origin = json.loads(metadata.distribution("delegation-audit").read_text("direct_url.json") or "{}")
         address, commit = address_of(origin["url"]), origin["vcs_info"]["commit_id"]

@@ -12,12 +12,16 @@ _MARK = re.compile(r" # for (\[\w+\](?: with \[\w+\])?)$")
 
 @dataclass(frozen=True)
 class CiFiles:
+    """The CI files to write for a host, and the steps that are left for a person."""
+
     files: dict[str, str] = field(default_factory=dict)  # text by path from the top; none of them exists yet
     steps: list[str] = field(default_factory=list)  # what only a person can do
 
 
 @dataclass(frozen=True)
 class Project:
+    """What the CI files depend on: the repository, its host and its policy."""
+
     top: str
     server: str  # the remote's; empty if there is none
     default_branch: str
@@ -28,7 +32,7 @@ class Project:
     open_tags: tuple[str, ...]
 
     def read(self, path: str) -> str | None:
-        """None if nothing is there. Anything that cannot be read, such as a broken link, is empty."""
+        """The text of one of the project's files. None if nothing is there, and empty if it cannot be read."""
         file = os.path.join(self.top, path)
         try:
             with open(file, encoding="utf-8", errors="replace") as opened:
@@ -38,9 +42,10 @@ class Project:
 
 
 def template(name: str, project: Project) -> str:
-    """An example without its first paragraph, which is for those who copy it, or what the policy has no use for.
+    """The text of an example CI file, fitted to the project.
 
-    A line that ends in `# for [table]` goes together with the comment above it and the lines indented below it.
+    Its first paragraph, which is for those who copy it by hand, is dropped. So is a line that ends in `# for [table]`
+    if the policy lacks that table, with the comment above it and the lines indented below it.
     """
     text = (pkgutil.get_data("delegation_audit.setup", f"ci_templates/{name}") or b"").decode()
     tables = {"[witness]": project.has_witness, "[protect]": project.protects}

@@ -80,6 +80,7 @@ def _legacy(hook_file: HookFile) -> HookFile:
 
 
 def _require_installable(hook_file: HookFile) -> None:
+    """Raises CannotCheck if our script would not run at this path, or the file that is there could not be kept."""
     script = hook_file.kept if hook_file.script else hook_file.path
     runner = runner_in(script)
     if runner and not os.access(script, os.X_OK):

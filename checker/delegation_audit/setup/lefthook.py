@@ -50,6 +50,7 @@ def configs(top: str, *names: str | None) -> dict[str, Json]:
 
 
 def our_command(documents: dict[str, Json], hook: str) -> str | None:
+    """The configured command that always runs this hook of ours. None if there is none, or it may be skipped."""
     sections = [_table(document.get(hook)) for document in documents.values()]
     if any(section.get("skip") is True for section in sections):
         return None

@@ -18,6 +18,8 @@ _SHARE_INPUT = 'refs=$(mktemp); cat >"$refs"; exec <"$refs" 3<"$refs"; rm "$refs
 
 
 class ManualStep(NamedTuple):
+    """One step for a person: what to do, and the lines to run or to write."""
+
     what: str
     lines: list[str]
 
@@ -140,6 +142,7 @@ def _call_from(repo: Repo, script: str, hook: str, by_sh: bool) -> Iterator[Manu
 
 
 def _commit(repo: Repo, needed_files: Sequence[str], changed: bool, paths: Sequence[str]) -> list[str]:
+    """The commands that commit `paths`. There are none if nothing has changed and HEAD has the needed files."""
     committed = (repo.text("cat-file", "blob", f"HEAD:{path}", allow=(128,)) for path in needed_files)
     if not needed_files or (not changed and _has_all(repo, needed_files, committed)):
         return []
@@ -158,7 +161,7 @@ def worktrees_without(repo: Repo, needed_files: Sequence[str]) -> list[str]:
 
 
 def _has_all(repo: Repo, needed_files: Sequence[str], versions: Iterator[str]) -> bool:
-    """Whether each of these versions exists, and names us wherever this checkout's does."""
+    """Whether each of these versions of the needed files exists, and names us wherever this checkout's file does."""
 
     def names_us(path: str) -> bool:
         return not os.path.islink(path) and "delegation-audit" in text_of(path)

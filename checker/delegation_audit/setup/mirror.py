@@ -12,6 +12,8 @@ _MOST_FILES = 500
 
 
 class _Made(NamedTuple):
+    """A file that was put in the mirror: the real path, and both files' identities at that time."""
+
     real: str
     identity: tuple[int, int]
     real_identity: tuple[int, int]
@@ -19,7 +21,10 @@ class _Made(NamedTuple):
 
 @contextmanager
 def mirrored(folder: str, mirror: str) -> Iterator[None]:
-    """Fills `mirror`. What is then made, replaced or removed there happens to `folder` too."""
+    """Fills `mirror` with the hooks of `folder`.
+
+    What is then made, replaced or removed there happens to `folder` too.
+    """
     names = sorted(os.listdir(folder), key=lambda name: name.endswith(KEPT))
     made = dict(_fill(folder, mirror, {name.removesuffix(KEPT): name for name in names}))
     try:
@@ -49,7 +54,10 @@ def _fill(folder: str, mirror: str, names: dict[str, str]) -> Iterator[tuple[str
 
 
 def _target(link: str) -> str:
-    """The target for a link's copy. One to a neighbour must lead to the mirror's, however it is spelled."""
+    """The target for a link's copy.
+
+    A link to a neighbour must lead to the mirror's neighbour, however it is spelled.
+    """
     target = os.readlink(link)
     folder, name = os.path.split(os.path.join(os.path.dirname(link), target))
     return name if name and os.path.realpath(folder) == os.path.dirname(link) else target

@@ -1,4 +1,4 @@
-"""For `doctor`: keys and policies that protect nothing."""
+"""The lines of `doctor` about keys and policies that protect nothing."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ def on_server(repo: Repo) -> Iterator[DoctorLine]:
 
 
 def recording(repo: Repo) -> Iterator[DoctorLine]:
-    """The hook after a push, which matters only where a ref is protected."""
+    """The lines on the post-receive hook and the landings that wait. The hook matters only where a ref is protected."""
     line, own = server_hook(repo, "post-receive"), own_policy(repo)
     waiting = [note for ref, noted in notes.by_ref(repo).items() for note in recorder.landed(repo, ref, noted)]
     tip = default_branch_of_server(repo).tip

@@ -1,4 +1,7 @@
-"""The scripts of pre-commit and prek. Each rewrites its own, and runs the one beside it that is named .legacy."""
+"""The hook scripts of pre-commit and prek.
+
+Each rewrites its own, and runs the script beside it that ends in .legacy.
+"""
 
 import re
 import shlex
@@ -15,8 +18,10 @@ UPGRADE_PREK = "upgrade prek to 0.3.5 or later"
 
 
 class Runner(NamedTuple):
+    """The program that runs a pre-commit configuration: pre-commit or prek."""
+
     name: str
-    config: str | None  # if it was given one
+    config: str | None  # the file that --config names, if any
 
 
 def runner_in(script: str) -> Runner | None:
@@ -34,9 +39,7 @@ def runner_of(command: str, hook: str) -> Runner | None:
 
 def _config(text: str) -> str | None:
     given = re.search(r"""--config[= ](?:"([^"]+)"|'([^']+)'|([^\s)'"]+))""", text)
-    if given is None:
-        return None
-    return given[1] or given[2] or given[3]
+    return (given[1] or given[2] or given[3]) if given else None
 
 
 def skips_legacy(script: str) -> bool:

@@ -27,12 +27,17 @@ _FIRST_VALUES = {
 
 
 class Script(NamedTuple):
-    edited: bool  # or a link, which is the user's work too
+    """The state of an installed script of ours."""
+
+    edited: bool  # the user has changed it, or made it a link
     can_run: bool
 
 
 def text_of(path: str) -> str:
-    """The start of a file, or nothing. It is enough to see what kind of hook it is, but not to compare two."""
+    """The first mebibyte of a file, or "".
+
+    That is enough to see what kind of hook it is, but not to compare two files.
+    """
     if not os.path.isfile(path):
         return ""
     with open(path, "rb") as file:
@@ -58,6 +63,7 @@ def calls_us(text: str, hook: str) -> bool:
 
 
 def needs_path(text: str) -> bool:
+    """Whether a script or command finds our program through PATH."""
     return bool(re.search(r"(?<!/)delegation-audit-hook", _without_comments(text)))
 
 

@@ -42,7 +42,10 @@ def install_policy(repo: Repo, source: str) -> Iterator[str]:
 
 
 def follow(repo: Repo, asked: bool) -> Iterator[str]:
-    """Has the server obey its default branch's policy. Unless `asked`, only one that pins none, and only if it can."""
+    """Has the server obey its default branch's policy.
+
+    Unless `asked`, a server that pins a policy is left as it is, and it is no error if there is nothing to follow.
+    """
     if not asked and own_policy(repo).is_installed:
         return
     branch = default_branch_of_server(repo)
@@ -64,7 +67,7 @@ def follow(repo: Repo, asked: bool) -> Iterator[str]:
 
 
 def _unpin(repo: Repo) -> Iterator[str]:
-    """Leaves only the server's own settings in its file."""
+    """Takes the pinned policy out of the server's file, leaving only the server's own settings. A copy is kept."""
     path = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
     if not own_policy(repo).is_installed:
         return
@@ -88,6 +91,7 @@ def _refusals(policy: Policy, refs: list[str], branch: DefaultBranch) -> list[st
 
 
 def _restored(repo: Repo, policy: Policy, branch: DefaultBranch) -> Iterator[str]:
+    """Warnings for the keys that this policy makes count again, though the default branch has removed them."""
     if branch.tip is None or not policy.protects(branch.ref):
         return
     try:

@@ -50,12 +50,14 @@ iHUEABYIAB0WIQTzL+oP7cFCOp1zDjSg34wns07MkAUCXgvhAAAKCRCg34wns07MkNMpAP9mFDGkBiTk
 
 
 class _Answer(NamedTuple):
+    """What one run of gpg printed, its exit code, and the cause to give if it failed."""
+
     lines: list[str]
     exit_code: int
     cause: str
 
     def status(self, keyword: str) -> list[list[str]]:
-        """The arguments of each such status line."""
+        """The arguments of each status line that has this keyword."""
         return [line.split()[2:] for line in self.lines if line.split()[:2] == ["[GNUPG:]", keyword]]
 
     @property
@@ -64,7 +66,10 @@ class _Answer(NamedTuple):
 
 
 def verify(message: bytes, signature: str, at: float, keys: Sequence[PgpKey], revoked: Collection[str]) -> Verified:
-    """Which of the keys has signed, and is valid at that time. `revoked` has fingerprints of keys and of subkeys."""
+    """Verifies a signature against these keys as they were at the time `at`.
+
+    `revoked` has fingerprints of keys and of subkeys.
+    """
     packet = signature_packet(signature)
     if packet is None:
         return Verified(None, BAD_SIGNATURE, False)
@@ -93,7 +98,7 @@ def verify(message: bytes, signature: str, at: float, keys: Sequence[PgpKey], re
 
 
 def signing_grips(keys: Sequence[PgpKey]) -> dict[str, str]:
-    """By fingerprint, the keygrip of each key and subkey that gpg takes as one for signing, expired or not."""
+    """The keygrip of each key and subkey that gpg takes as one for signing, expired or not, keyed by fingerprint."""
     if not keys:
         return {}
     _check_works()
@@ -129,7 +134,10 @@ def _verify(message: bytes, packet: bytes, at: float, keys: bytes) -> _Answer:
 
 @contextmanager
 def _home_with(keys: bytes, *options: str) -> Iterator[str]:
-    """Importing merges the copies of a key. It fails for lack of an agent even where it works, so that is no sign."""
+    """A temporary home folder for gpg, into which these keys are imported.
+
+    Importing merges the copies of a key. Its exit code is ignored: it fails for lack of an agent even where it works.
+    """
     try:
         with tempfile.TemporaryDirectory() as home:
             _run(home, *options, "--import", data=keys)

@@ -1,4 +1,4 @@
-"""A hook manager's configuration file, within our limits."""
+"""Reading a hook manager's configuration file, within our limits on size and nesting."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _JSON_COMMENT = r'("(?:[^"\\]++|\\.?)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)'
 
 
 def read_settings(top: str, name: str) -> Any:
-    """YAML, TOML, or JSON with comments, by the file's name. Raises CannotCheck."""
+    """The content of a file of YAML, TOML, or JSON with comments, as its name says. Raises CannotCheck."""
     try:
         with open(os.path.join(top, name), "rb") as file:
             data = file.read(limits.SETTINGS + 1)
@@ -37,7 +37,10 @@ def read_settings(top: str, name: str) -> Any:
 
 
 def _from_toml(text: str) -> Any:
-    """prek writes TOML 1.1, whose inline tables span lines. tomllib, which is far quicker, reads only 1.0."""
+    """Parses TOML with tomllib, or else with tomlkit.
+
+    prek writes TOML 1.1, whose inline tables span lines. tomllib, which is far quicker, reads only 1.0.
+    """
     check_keys(text)
     try:
         document = tomllib.loads(text)
@@ -53,7 +56,7 @@ def _from_toml(text: str) -> Any:
 
 
 class _BoundedYamlLoader(yaml.SafeLoader):
-    """Counts what each alias stands for, before anything is built from it."""
+    """A YAML loader that limits nesting and size. It counts what each alias stands for before anything is built."""
 
     def __init__(self, stream: str | bytes) -> None:
         super().__init__(stream)

@@ -20,6 +20,8 @@ _OLD_STAGE_NAMES = {"commit": "pre-commit", "merge-commit": "pre-merge-commit", 
 
 
 class Framework(NamedTuple):
+    """A configuration of pre-commit or prek: its hooks, its top-level settings, and the file's name."""
+
     hooks: list[Json]
     top: Json
     file: str = CONFIG
@@ -29,7 +31,7 @@ class Framework(NamedTuple):
         return any(stage in (_OLD_STAGE_NAMES.get(name, name) for name in names) for names in stages)
 
     def fixers(self, paths: Sequence[str]) -> list[str]:
-        """The hooks that are known to rewrite files, and would be given one of these."""
+        """The ids of the hooks that are known to rewrite files, and would be given one of these paths."""
 
         def takes(settings: Json, path: str) -> bool:
             return _matches(settings.get("files", ""), path) and not _matches(settings.get("exclude", "^$"), path)
@@ -42,7 +44,10 @@ class Framework(NamedTuple):
 
 @contextmanager
 def _time_limit(refusal: str) -> Iterator[None]:
-    """A regular expression's cost cannot be told from its size. Only the main thread can be interrupted."""
+    """Raises CannotCheck with `refusal` if the block takes too much processor time.
+
+    A regular expression's cost cannot be told from its size. Only the main thread can be interrupted.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -60,7 +65,10 @@ def _time_limit(refusal: str) -> Iterator[None]:
 
 
 def _matches(pattern: object, path: str) -> bool:
-    """prek also takes a table of globs."""
+    """Whether a `files` or `exclude` pattern matches a path.
+
+    It is a regular expression or, for prek, a table of globs.
+    """
     if isinstance(pattern, dict):
         globs = pattern.get("glob", [])
         globs = globs if isinstance(globs, list) else [globs]

@@ -11,7 +11,10 @@ from delegation_audit.system import keep_exit_codes
 def run_program(
     command: Sequence[str], data: bytes, *, env: Mapping[str, str], seconds: int, if_missing: str
 ) -> subprocess.CompletedProcess[bytes]:
-    """`env` is added to ours. Any exit code is an answer: only a program that gives none raises."""
+    """Runs a program on `data`, with `env` added to our variables, and returns the result whatever its exit code.
+
+    Raises CannotCheck if the program cannot be started, or does not end in time.
+    """
     keep_exit_codes()
     try:
         return subprocess.run(command, input=data, capture_output=True, timeout=seconds, env={**os.environ, **env})

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from delegation_audit.journal.model.audit import Secret
 
-# Those that know a credential by its form, with their clues. No entropy plugin: a plan is full of digests.
+# The plugins that know a credential by its form, with their clues. No entropy plugin: a plan is full of digests.
 _PLUGINS = {
     "aws.AWSKeyDetector": "a3t abia acca akia asia aws",
     "azure_storage_key.AzureStorageKeyDetector": "accountkey=",
@@ -49,6 +49,8 @@ _WINDOW, _STEP = 2048, 1536
 
 
 class Detector(NamedTuple):
+    """One kind of credential, the function that finds it, and the clues without which that need not run."""
+
     kind: str
     find: Callable[[str], Iterable[str]]
     clues: list[re.Pattern[str]]
@@ -86,7 +88,10 @@ def detectors() -> list[Detector]:
 
 
 def _looks_made_up(value: str) -> bool:
-    """After a word like `password`: letters and digits, and neither prose, a path, a name nor a digest."""
+    """Whether the value after a word like `password` looks like a real one.
+
+    It must have letters and digits, and be neither prose, a path, a name nor a digest.
+    """
     is_digest = re.fullmatch(r"(sha256:)?[0-9a-f]{64}|[0-9a-f]{40}|[0-9a-f-]{36}", value)
     is_name = re.fullmatch(r"[A-Z0-9_]+|(T|AC|INV)-[a-z0-9-]+|PLAN_\w+|[\w.-]*/[\w./-]*\.\w+", value)
     mixed = re.search(r"[0-9]", value) and re.search(r"[A-Za-z]", value)
@@ -94,7 +99,7 @@ def _looks_made_up(value: str) -> bool:
 
 
 def _folded(text: str) -> str:
-    """re.IGNORECASE takes both Turkish forms for an i, and casefold does not."""
+    """The text in lower case, as clues are. re.IGNORECASE takes both Turkish forms for an i, and casefold does not."""
     return text.replace("\u0130", "i").replace("\u0131", "i").casefold()
 
 
@@ -122,7 +127,7 @@ def _kind_in(text: str, among: list[Detector]) -> str | None:
 
 
 def _text(data: bytes) -> str:
-    """In JSON, a secret may stand behind an escaped newline or between escaped quotes."""
+    """Bytes as text, with JSON's escaped newlines and quotes undone, since a secret may stand beside them."""
     return data.decode(errors="replace").replace("\\n", " ").replace('\\"', '"')
 
 
@@ -153,7 +158,10 @@ def secrets_among(lines: dict[int, bytes]) -> Iterator[Secret]:
 
 
 def batches(chunks: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
-    """Lines, after the number of the first. A line that outgrows a mebibyte comes in pieces that overlap."""
+    """Batches of lines, each with the number of its first.
+
+    A line that outgrows a mebibyte comes in overlapping pieces.
+    """
     number, rest = 1, b""
     for chunk in chunks:
         *whole, rest = (rest + chunk).split(b"\n")

@@ -55,6 +55,8 @@ _ENDS_OF_TIME = "19700101000000", "20380119031407"
 
 
 class _Question(NamedTuple):
+    """All that ssh-keygen is given in order to verify one signature."""
+
     message: bytes
     signature: str
     signed_at: str
@@ -65,7 +67,7 @@ class _Question(NamedTuple):
 
 
 def _keygen(*arguments: str, message: bytes) -> _Done:
-    """In UTC, so that a key's valid-before means the same on every machine."""
+    """Runs `ssh-keygen -Y`. It runs in UTC, so that a key's valid-before means the same on every machine."""
     command = ["ssh-keygen", "-Y", *arguments]
     missing = f"signatures need ssh-keygen, which is not on PATH: install {_INSTALL}"
     return run_program(command, message, env={"TZ": "UTC"}, seconds=_SECONDS_TO_SIGN, if_missing=missing)
@@ -95,15 +97,15 @@ def is_literal(key: str) -> bool:
 
 
 def key_file(key: str, folder: str) -> str:
-    """The path of the key that a setting names. Its text is written to `folder`."""
+    """The path of the key that a setting names. A key that is given as text is first written to a file in `folder`."""
     return _put(folder, "key.pub", key.removeprefix("key::")) if is_literal(key) else os.path.expanduser(key)
 
 
 def sign(document: SignedDocument, key: str, setting: str) -> str:
-    """Returns a signature on a document.
+    """Signs a document, and returns the armored signature.
 
-    `key` is a private key's path or, for a key in ssh-agent, the public key's path or `key::` and its text.
-    `setting` is the name under which git's config gave it.
+    `key` is a private key's path or, for a key in ssh-agent, the public key's path or `key::` and its text. `setting`
+    is the name under which git's config gave it.
     """
     with tempfile.TemporaryDirectory() as folder:
         done = _keygen("sign", "-n", document.namespace, "-f", key_file(key, folder), message=document.message())
@@ -113,14 +115,14 @@ def sign(document: SignedDocument, key: str, setting: str) -> str:
 
 
 def _public_key(signature: str) -> str:
-    """See OpenSSH's PROTOCOL.sshsig."""
+    """The key that a signature carries, as its type and its base64. See OpenSSH's PROTOCOL.sshsig."""
     blob = base64.b64decode("".join(signature.splitlines()[1:-1]))
     key = blob[14 : 14 + int.from_bytes(blob[10:14])]
     return f"{key[4 : 4 + int.from_bytes(key[:4])].decode()} {base64.b64encode(key).decode()}"
 
 
 def key_id(signature: str) -> str:
-    """As `ssh-keygen -l` shows it."""
+    """The fingerprint of the key that made a signature, as `ssh-keygen -l` shows it."""
     digest = hashlib.sha256(base64.b64decode(_public_key(signature).split()[1])).digest()
     return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
@@ -131,7 +133,10 @@ def signer_line(signature: str) -> str:
 
 
 def _sample() -> _Question:
-    """Its key expired long ago, so an ssh-keygen that passes over verify-time refuses it."""
+    """A question that a working ssh-keygen accepts.
+
+    Its key expired long ago, so an ssh-keygen that passes over verify-time refuses it.
+    """
     signer = f'sample valid-before="20200102" {_public_key(_SAMPLE_SIGNATURE)}'
     return _Question(b"sample", _SAMPLE_SIGNATURE, "20200101000000Z", (signer,), "sample", "sample")
 
@@ -153,7 +158,7 @@ def _run(operation: str, signed: _Question) -> _Done:
 
 
 def _answer(operation: str, signed: _Question) -> str:
-    """What ssh-keygen prints if it accepts, and nothing if it refuses."""
+    """What ssh-keygen prints if it accepts, or "" if it refuses. Raises CannotCheck if it refuses the sample too."""
     done = _run(operation, signed)
     if _succeeded(done):
         return done.stdout.decode(errors="replace")
@@ -186,7 +191,7 @@ def verify(message: bytes, signature: str, signed_at: str, keyring: Keyring, nam
 
 
 def is_sound(message: bytes, signature: str, namespace: str) -> bool:
-    """Whether it is right for the message, whoever made it, and is written as ssh-keygen writes one."""
+    """Whether a signature is right for the message, whoever made it, and is written as ssh-keygen writes one."""
     signed = _Question(message, signature, "", (), namespace)
     return sshsig.parse(signature) is not None and bool(_answer("check-novalidate", signed))
 
@@ -200,7 +205,7 @@ def _is_surely_sound(signature: sshsig.SshSignature, message: bytes) -> bool:
 
 
 def ask_keygen(message: bytes, signature: str, signed_at: str, keyring: Keyring, namespace: str) -> Verified:
-    """The same as `verify`, with no short cut."""
+    """Verifies a signature as `verify` does, but always by running ssh-keygen."""
     signed = _Question(message, signature, signed_at, keyring.lines, namespace)
     principals = _answer("find-principals", signed).splitlines()
     for principal in principals:
@@ -220,9 +225,10 @@ def ask_keygen(message: bytes, signature: str, signed_at: str, keyring: Keyring,
 
 
 def period_of(signed_at: str, signers: tuple[str, ...]) -> tuple[int, int] | str:
-    """The same for two times only if no line's validity starts or ends between them, or at one of them.
+    """A value for the period in which a time falls, during which the same signer lines are valid.
 
-    Where that is not plain to see, a time is a period of its own.
+    It is the same for two times only if no line's validity starts or ends between them, or at one of them. Where that
+    is not plain to see, a time is a period of its own.
     """
     limits, digits = _limits(signers), signed_at.removesuffix("Z")
     if limits is None or not _TIME.fullmatch(signed_at) or not _is_on_the_calendar(digits):
@@ -232,6 +238,7 @@ def period_of(signed_at: str, signers: tuple[str, ...]) -> tuple[int, int] | str
 
 @lru_cache(maxsize=16)
 def _limits(signers: tuple[str, ...]) -> list[str] | None:
+    """The times at which a signer line's validity starts or ends. None if one of them is not plainly written."""
     text = "\n".join(signers)
     limits = [digits.ljust(14, "0") for digits in _LIMIT.findall(text)]
     if len(limits) != text.lower().count("valid-") or not all(map(_is_on_the_calendar, limits)):
@@ -240,7 +247,10 @@ def _limits(signers: tuple[str, ...]) -> list[str] | None:
 
 
 def _is_on_the_calendar(digits: str) -> bool:
-    """ssh-keygen takes 30 February for a day in March, which would sort wrongly."""
+    """Whether the digits are a real date and time.
+
+    ssh-keygen takes 30 February for a day in March, which would sort wrongly.
+    """
     try:
         datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}")
     except ValueError:

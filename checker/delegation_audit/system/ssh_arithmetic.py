@@ -22,7 +22,10 @@ _HARDWARE = {
 
 
 def is_surely_sound(signature: SshSignature, message: bytes) -> bool:
-    """False is no verdict. It is also the answer for a certificate, and for any type of key that is unknown here."""
+    """Whether the signature is certainly right for the message.
+
+    False is no verdict: it is also the answer for a certificate, and for any type of key that is unknown here.
+    """
     try:
         _verify(signature, signature.signed_data(message))
     except (InvalidSignature, UnsupportedAlgorithm, InternalError, ValueError):

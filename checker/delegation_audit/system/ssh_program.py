@@ -14,7 +14,10 @@ _LONGEST = 1 << 16
 
 
 def sign(document: SignedDocument, key: str, setting: str, program: str) -> str:
-    """As `ssh.sign`. The program gets git's arguments, with no shell, and writes beside the file that it is given."""
+    """Signs a document as `ssh.sign` does, but with `program`, and checks that the signature is sound.
+
+    The program gets git's arguments, with no shell, and writes the signature beside the file that it is given.
+    """
     try:
         with tempfile.TemporaryDirectory() as folder:
             message = f"{folder}/message"
@@ -34,7 +37,7 @@ def sign(document: SignedDocument, key: str, setting: str, program: str) -> str:
 
 
 def _run(command: list[str]) -> None:
-    """Raises ValueError with the cause."""
+    """Runs the signing program. Raises ValueError with the cause if it fails or takes too long."""
     keep_exit_codes()
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS)
@@ -45,7 +48,7 @@ def _run(command: list[str]) -> None:
 
 
 def _read(path: str) -> str:
-    """Programs differ in the length and the ending of their lines."""
+    """The signature that the program wrote, rewrapped: programs differ in the length and ending of their lines."""
     if not os.path.isfile(path):
         raise ValueError("it wrote no signature")
     with open(path, encoding="ascii", errors="replace") as file:

@@ -24,18 +24,21 @@ class Method(NamedTuple):
 
 
 class SshSignature(NamedTuple):
+    """An SSH signature, taken apart."""
+
     method: Method
     value: bytes
     counter: bytes  # of a hardware key
 
     def signed_data(self, message: bytes) -> bytes:
+        """The bytes that the key signs for this message."""
         digest = hashlib.new(self.method.hash_name.decode(), message).digest()
         fields = self.method.namespace, b"", self.method.hash_name, digest
         return _MAGIC + b"".join(len(field).to_bytes(4) + field for field in fields)
 
 
 def parse(armored: str) -> SshSignature | None:
-    """None for anything unusual, which ssh-keygen may yet accept."""
+    """Takes an armored signature apart. None for anything unusual, which ssh-keygen may yet accept."""
     match = _ARMORED.fullmatch(armored)
     if match is None:
         return None
@@ -46,14 +49,14 @@ def parse(armored: str) -> SshSignature | None:
 
 
 def rewrapped(armored: str) -> str:
-    """With its lines broken as ssh-keygen breaks them."""
+    """An armored signature with its lines broken as ssh-keygen breaks them."""
     lines = armored.strip().splitlines()
     body = "".join(line.strip() for line in lines[1:-1])
     return "\n".join([*lines[:1], *re.findall(".{1,70}", body), *lines[-1:], ""])
 
 
 def shows_touch(armored: str) -> bool:
-    """Whether it says that a hardware key was touched. The key signs that flag, so a sound signature cannot lie."""
+    """Whether a signature says that a hardware key was touched. The key signs that flag, so a sound one cannot lie."""
     signature = parse(armored)
     return signature is not None and bool(int.from_bytes(signature.method.flags) & _USER_PRESENT)
 
@@ -73,7 +76,10 @@ def _parse(encoded: str) -> SshSignature:
 
 
 def strings(data: bytes) -> list[bytes]:
-    """The fields of a run in which each follows its length. Raises ValueError if a byte is missing or left over."""
+    """Splits SSH wire data, in which each field follows its length.
+
+    Raises ValueError if a byte is missing or left over.
+    """
     fields, start = [], 0
     while start < len(data):
         end = start + 4 + int.from_bytes(data[start : start + 4])
@@ -85,7 +91,7 @@ def strings(data: bytes) -> list[bytes]:
 
 
 def number(field: bytes) -> int:
-    """Raises ValueError unless it is positive, and in its shortest form."""
+    """The integer in an SSH mpint field. Raises ValueError unless it is positive, and in its shortest form."""
     value = int.from_bytes(field, signed=True)
     if value <= 0 or len(field) != value.bit_length() // 8 + 1:
         raise ValueError("a number is not canonical")

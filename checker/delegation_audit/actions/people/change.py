@@ -18,6 +18,8 @@ from delegation_audit.system.git.repo import Repo
 
 
 class Changed(NamedTuple):
+    """What adding or removing a person did to the policy."""
+
     name: str
     listings: list[Listing]  # those that were added or removed
     before: Policy
@@ -49,7 +51,7 @@ def add_person(repo: Repo, name: str, roles: Sequence[Role], key_file: str) -> C
 
 
 def add_keys(document: TOMLDocument, name: str, role: Role, file: KeyFile) -> list[Listing]:
-    """Returns those that the role lacked."""
+    """Lists a file's keys in a role, and returns those that the role lacked."""
     if file.is_openpgp and role == COMMITTER:
         return openpgp.add_keys(document, name, file)
     listed = (ssh_listing(str(entry), role) for entry in role.entries(document))
@@ -89,7 +91,11 @@ def remove_person(repo: Repo, name: str) -> Changed:
 
 
 def _as_listed(name: str) -> str:
-    """A line that was written by hand may have a name that `add` would refuse, such as an authority's pattern."""
+    """A name as the policy would list it.
+
+    A name that `add` would refuse stays as given, since a line written by hand may have one, such as an authority's
+    pattern.
+    """
     try:
         return key_files.checked_name(name)
     except CannotCheck:

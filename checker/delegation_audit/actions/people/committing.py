@@ -1,4 +1,4 @@
-"""The commands with which a person commits a change of the policy, or of the files that policy_in_force a change.
+"""The commands with which a person commits a change of the policy, or of the other control files.
 
 A key is named on the command line and never in git's config, where it would sign an agent's commits too.
 """
@@ -18,7 +18,10 @@ from delegation_audit.system.git.repo import Repo
 
 
 def in_force(repo: Repo) -> Policy:
-    """The policy that will policy_in_force the commit: the default branch's, or else HEAD's."""
+    """The policy under which the commit will be judged: the default branch's, or else HEAD's.
+
+    If neither protects a ref, it is the default policy.
+    """
     branch = default_branch_seen_from(repo)
     tips = [branch.tip if branch else None, repo.head.id if repo.head else None]
     policies = (PolicyTimeline(repo, tip).last_sound() for tip in tips if tip)
@@ -26,11 +29,14 @@ def in_force(repo: Repo) -> Policy:
 
 
 def commit_commands(repo: Repo, paths: Sequence[str], message: str, hints: Sequence[str] = ()) -> list[str]:
-    """They work in this folder, and commit these paths and no others. `hints` are files that may hold the key."""
-    policy_in_force = in_force(repo)
+    """The commands that commit these paths and no others, signed if a ref is protected.
+
+    They work in the current folder. `hints` are files that may hold the committer's key.
+    """
+    policy = in_force(repo)
     commands, commit = [shlex.join([*git_add(repo, paths), "--", *paths])], ["commit"]
-    if policy_in_force.protect:
-        settings = _signing_settings(repo, policy_in_force, hints)
+    if policy.protect:
+        settings = _signing_settings(repo, policy, hints)
         if settings is None:
             commands.append("# No key of a committer was found here. Git signs with gpg.format and user.signingKey.")
         commit = [*(settings or ()), "commit", "-S"]
@@ -44,12 +50,12 @@ def git_add(repo: Repo, paths: Sequence[str]) -> list[str]:
 
 
 def _git(repo: Repo) -> list[str]:
-    """For paths from the top, whichever folder this is."""
+    """The words that start git so that it takes paths from the top, whichever the current folder is."""
     return ["git"] if os.path.realpath(".") == repo.top else ["git", "-C", repo.top]
 
 
 def uncommitted(repo: Repo, paths: Sequence[str]) -> list[str]:
-    """Those of these files that differ from HEAD's, ignored ones too."""
+    """The paths, among those given, whose files differ from HEAD's. Ignored files count too."""
     if not paths:
         return []
     options = "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored"
@@ -68,16 +74,19 @@ def with_links(repo: Repo, path: str) -> list[str]:
     return [os.path.relpath(found, repo.top) for found in inside]
 
 
-def _signing_settings(repo: Repo, policy_in_force: Policy, hints: Sequence[str]) -> list[str] | None:
-    """Empty where git's own settings will do, and None where no committer's key is found."""
-    listed = keys.of_role(policy_in_force, COMMITTER)
+def _signing_settings(repo: Repo, policy: Policy, hints: Sequence[str]) -> list[str] | None:
+    """The options that make git sign with a committer's key.
+
+    Empty where git's own settings will do, and None where no committer's key is found.
+    """
+    listed = keys.of_role(policy, COMMITTER)
     own = repo.config("user.signingKey")
     if own and repo.config("gpg.format") == "ssh" and keys.find_listed(own, listed, repo.top):
         return []
     for setting in _candidates(repo, hints):
         if keys.find_listed(setting, listed, repo.top):
             return ["-c", "gpg.format=ssh", "-c", f"user.signingKey={setting}"]
-    return [] if policy_in_force.pgp_committers and repo.config("gpg.format") in (None, "openpgp") else None
+    return [] if policy.pgp_committers and repo.config("gpg.format") in (None, "openpgp") else None
 
 
 def _candidates(repo: Repo, hints: Sequence[str]) -> Iterator[str]:

@@ -15,7 +15,10 @@ _LIST = COMMITTER._replace(key="pgp_committers")
 
 
 def add_keys(document: TOMLDocument, name: str, file: KeyFile) -> list[Listing]:
-    """Another export of a listed key, as after renewing it, takes that one's place."""
+    """Lists a file's OpenPGP keys as a committer's, and returns those that were added.
+
+    Another export of a listed key, as after renewing it, takes the old export's place.
+    """
     try:
         given = read_pgp_keys(file.text)
     except ValueError as error:
@@ -45,7 +48,10 @@ def _same_as(key: PgpKey) -> Callable[[PgpKey], bool]:
 
 
 def _remove(document: TOMLDocument, goes: Callable[[PgpKey], bool]) -> list[PgpKey]:
-    """An entry may hold other people's keys too, and those stay."""
+    """Removes the keys that `goes` picks, and returns them.
+
+    An entry may hold other people's keys too, and those stay.
+    """
     entries, removed = _LIST.entries(document), list[PgpKey]()
     for index in reversed(range(len(entries))):
         keys = _keys_in(entries[index])

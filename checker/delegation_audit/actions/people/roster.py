@@ -28,13 +28,16 @@ class Listing(NamedTuple):
     other_names: tuple[str, ...] = ()
 
     def is_of(self, name: str) -> bool:
-        """An SSH line may give a key several names, with commas."""
+        """Whether the key is listed under this name, in any letter case.
+
+        An SSH line may give several names, with commas.
+        """
         names = self.name, *self.name.split(","), *self.other_names
         return name.casefold() in map(str.casefold, names)
 
 
 def roster(policy: Policy) -> list[Listing]:
-    """By name, and then in the order of the roles."""
+    """Every key of the policy in each of its roles, sorted by name and then in the order of the roles."""
     return sorted(dict.fromkeys(_listings(policy)), key=lambda listing: listing.name.casefold())
 
 
@@ -67,7 +70,7 @@ def pgp_listing(key: PgpKey) -> Listing:
 
 
 def ssh_listing(line: str, role: Role) -> Listing | None:
-    """None for a comment."""
+    """The listing for one line of a role's SSH signers. None for a comment."""
     signer = read_signer(line, role.namespace)
     if signer.problem:
         return Listing(signer.name or "".join(signer.line.split()[:1]), role.name, "", "", problem=signer.problem)

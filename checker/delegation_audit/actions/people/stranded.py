@@ -23,18 +23,25 @@ from delegation_audit.trust.grant import newest_approval
 
 
 class Stranded(NamedTuple):
+    """An open plan that needs approving again, and the refs that it needs that for."""
+
     plan: str
     refs: tuple[str, ...]  # none where no ref is protected
 
 
 class Search(NamedTuple):
+    """The stranded plans that were found, with warnings about what could not be fetched or read."""
+
     plans: list[Stranded]
     default_ref: str
     warnings: list[str]
 
 
 def stranded_plans(repo: Repo, before: Policy, after: Policy) -> Search:
-    """It fetches first, since an approver's clone seldom has the plans on disk."""
+    """The open plans whose approval counts under the policy `before`, and not `after`.
+
+    It fetches first, since an approver's clone seldom has the plans on disk.
+    """
     remote, context = Remote(repo, before), Context(repo, before)
     warnings = list(remote.warnings)
     copies: dict[tuple[str, str], list[Replay]] = defaultdict(list)

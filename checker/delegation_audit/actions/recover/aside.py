@@ -1,4 +1,7 @@
-"""Changing a user's files so that nothing is lost: whatever is replaced or removed is set aside first."""
+"""Changing a user's files so that nothing is lost, and telling which events a journal no longer has.
+
+Whatever is replaced or removed is set aside first.
+"""
 
 import glob
 import os
@@ -22,9 +25,10 @@ _UNREPORTED = ".unreported"  # in a folder whose command was cut off before it s
 
 
 class Aside:
-    """In the git directory, where `git clean` does not reach. Nothing that was set aside is ever removed.
+    """Changes files below `top`, and keeps what was there in a folder for this run. Nothing there is ever removed.
 
-    Where there is none that can be written, it is in the `.dwp` of the plan's `root`, and hidden from git.
+    That folder is in the git directory, where `git clean` does not reach. If there is no git directory that can be
+    written, it is in the `.dwp` of the plan's `root`, and hidden from git.
     """
 
     def __init__(self, repo: Repo | None, top: str, plan: str, root: str = "") -> None:
@@ -47,12 +51,13 @@ class Aside:
         return self
 
     def reported(self) -> None:
+        """Ends the run, once the user has been told what was set aside."""
         if self.folder:
             with suppress(FileNotFoundError):
                 os.unlink(f"{self.folder}/{_UNREPORTED}")
 
     def journal_lines(self, plan_folder: str) -> Iterator[bytes]:
-        """Of every version of a journal file that is set aside so far."""
+        """The lines of every version of the plan's journal files that has been set aside so far."""
         folder = f"{self.folder}/{self._below}{plan_folder}"
         names = os.listdir(folder) if self.folder and os.path.isdir(folder) else []
         for name in sorted(names):
@@ -66,6 +71,7 @@ class Aside:
                         yield from filter(bytes.strip, block.split(b"\n"))
 
     def _target(self, path: str) -> str:
+        """A free path at which to keep a copy of `path`. The run's folder is made on first use."""
         if self.folder is None:
             os.makedirs(self._store, exist_ok=True)
             if self._is_in_work_tree:
@@ -92,7 +98,10 @@ class Aside:
             shutil.move(f"{self._top}/{path}", self._target(path))
 
     def change(self, files: Mapping[str, Iterable[bytes]], scratch: str, removing: Iterable[str] = ()) -> None:
-        """All that needs space comes first, so a full disk changes nothing. Then the removals, then each file."""
+        """Writes some files and removes others, setting aside what was there.
+
+        All that needs space comes first, so a full disk changes nothing. Then come the removals, and then each file.
+        """
         ready = {path: self._prepare(path, chunks, scratch) for path, chunks in files.items()}
         for path in removing:
             self.remove(path)
@@ -112,7 +121,7 @@ class Aside:
         return new
 
     def make_folder(self, folder: str) -> None:
-        """Nothing is written through a link, other than .dwp itself."""
+        """Makes a folder, setting aside any file or link in its way. Only .dwp itself may be a link."""
         path = ""
         for name in filter(None, folder.split("/")):
             path = f"{path}/{name}" if path else name
@@ -122,7 +131,7 @@ class Aside:
             os.makedirs(full, exist_ok=True)
 
     def keep_history(self, repo: Repo, checkpoint: Checkpoint) -> None:
-        """As a bundle, from which `git fetch` can take the ref again."""
+        """Sets a checkpoint's history aside as a bundle, from which `git fetch` can take the ref again."""
         repo.run(
             "-c", "core.fsync=all", "bundle", "create", "--quiet", self._target("checkpoints.bundle"), checkpoint.ref
         )
@@ -138,7 +147,7 @@ def _chunks(path: str) -> Iterator[bytes]:
 
 
 def lines_of(place: Place) -> list[bytes]:
-    """As far as they can be read."""
+    """The lines of a plan's journal, as far as they can be read within the limits."""
     lines: list[bytes] = []
     with suppress(limits.LimitExceeded):
         for batch in journal.line_lists(place):
@@ -147,12 +156,7 @@ def lines_of(place: Place) -> list[bytes]:
 
 
 def dropped(before: Iterable[bytes], after: Iterable[bytes]) -> list[Json]:
+    """The events that the journal lines `before` have and those `after` lack."""
     kept = set(after)
     lines = (line.removeprefix(b"\xef\xbb\xbf") for line in before)
-    events = []
-    for line in dict.fromkeys(lines):
-        if line in kept:
-            continue
-        if event := journal.as_event(line):
-            events.append(event)
-    return events
+    return [event for line in dict.fromkeys(lines) if line not in kept and (event := journal.as_event(line))]

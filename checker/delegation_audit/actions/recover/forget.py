@@ -18,7 +18,10 @@ from delegation_audit.system.git.repo import Repo
 
 
 def forget(repo: Repo, wanted: str) -> tuple[str, str]:
-    """Returns the ref, and the folder that has its last files and its whole history. No file of the plan changes."""
+    """Deletes a plan's local checkpoint, unless a delegation is open. No file of the plan changes.
+
+    Returns the ref, and the folder that now has its last files and its whole history.
+    """
     context = Context(repo, choice.on_disk(repo.top))
     here = read_checkout(repo, context.policy).places + context.worktrees.places_elsewhere
     checkpoint = choose(repo, wanted, here, checkpoint_refs.list_checkpoints(repo), "in this clone")

@@ -37,6 +37,8 @@ _Found = dict[str, list[Secret]]  # by path
 
 
 class Masked(NamedTuple):
+    """A plan after its secrets were taken out, with the files that changed and the events that were dropped."""
+
     assessed: Assessment  # as the plan now stands
     ref: str
     aside: Aside
@@ -73,7 +75,10 @@ def mask_unpublished(named: Named) -> Masked:
 
 
 def purge(named: Named) -> Masked:
-    """Masks every secret, published or not, and starts the checkpoints anew. It adopts the faults that this makes."""
+    """Masks every secret, published or not, and starts the checkpoints anew.
+
+    The faults that masking makes are adopted.
+    """
     plan = _PlanOnDisk(named)
     with lock.locked(path_of(plan.place)):
         search = UnsentSecrets(plan.repo, None)
@@ -114,7 +119,10 @@ class _PlanOnDisk:
         return bool(layout.journal_files([path.removeprefix(self.place.folder + "/")]))
 
     def secrets(self, search: UnsentSecrets) -> _Found:
-        """Of the files that a checkpoint would hold. Raises Refused for one that is not ours to change."""
+        """The secrets in the files that a checkpoint would hold.
+
+        Raises Refused if such a file is not ours to change.
+        """
         place = afresh(self.place)
         files = files_of(contents(self.auditor.replay(place)))
         found = {path: secrets for path in files if (secrets := list(search.in_file(path, place.files, files[path])))}
@@ -127,12 +135,16 @@ class _PlanOnDisk:
         return found
 
     def go_back(self, own: Checkpoint | None, commit: str | None) -> None:
+        """Moves the plan's checkpoint back to `commit`, or deletes it for None. Its history is set aside first."""
         if own and own.commit != commit:
             self.aside.keep_history(self.repo, own)
             move_refs(self.repo, [(own.ref, commit, own.commit)], "Take secrets out")
 
     def mask(self, search: UnsentSecrets, found: _Found) -> list[str]:
-        """A prompt has its digest on record, and need not be kept. So it is set aside whole."""
+        """Masks the secrets in these files, and returns their paths as shown.
+
+        A prompt has its digest on record, and need not be kept. So it is set aside whole.
+        """
         place = afresh(self.place)
         prompts = [path for path in found if _is_prompt(place, path)]
         files = {path: _masked_file(search, place, path) for path in found if path not in prompts}
@@ -147,7 +159,7 @@ class _PlanOnDisk:
 
 
 def _published(repo: Repo, place: Place) -> Checkpoint | None:
-    """As last fetched: from the default remote, or else from any."""
+    """The plan's published checkpoint as last fetched: from the default remote, or else from any."""
     remote, tail = default_remote(repo), checkpoint_refs.tail_of(place)
     views = [*([RefView.of_remote(repo, remote)] if remote else []), RefView(repo, (f"{FETCHED}*/",))]
     copies = (copy for view in views for copy in checkpoint_refs.checkpoints_of(view, [place.name]))
@@ -155,7 +167,7 @@ def _published(repo: Repo, place: Place) -> Checkpoint | None:
 
 
 def _refuse_if_behind(plan: _PlanOnDisk, published: Checkpoint | None) -> None:
-    """A purged checkpoint replaces the published one, so it must have all of that one's events and signatures."""
+    """Raises Refused if the published checkpoint has events or signatures that this copy lacks: a purge replaces it."""
     ours, theirs = afresh(plan.place), checkpoint_refs.open_checkpoint(plan.repo, published) if published else None
     if theirs is None:
         return
@@ -167,7 +179,7 @@ def _refuse_if_behind(plan: _PlanOnDisk, published: Checkpoint | None) -> None:
 
 
 def _refuse_to_lose(plan: _PlanOnDisk, own: Checkpoint | None, base: str | None) -> None:
-    """Dropping checkpoints must hide neither a rewrite that they would show, nor a person's adoption."""
+    """Raises Refused if dropping the unpublished checkpoints would hide a rewrite, or lose a person's adoption."""
     errors = plan.assessed().graded.errors
     if any(error.rule == HISTORY_REWRITTEN.name for error in errors):
         raise Refused(f"nothing was changed: run `delegation-audit repair {plan.place.name}` first, then this again")
@@ -196,6 +208,6 @@ def _first_event_among(place: Place, found: _Found) -> int | None:
 
 
 def _masked_event(search: UnsentSecrets, event: Json) -> Json:
-    """For showing it."""
+    """An event with the secrets in its text fields masked, so that it can be shown."""
     texts = {name: value for name, value in event.items() if isinstance(value, str)}
     return event | {name: "\n".join(search.search.masked_excerpt(text.split("\n"))) for name, text in texts.items()}

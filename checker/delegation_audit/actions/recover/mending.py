@@ -22,6 +22,8 @@ from delegation_audit.system.git.repo import Repo
 
 
 class Mended(NamedTuple):
+    """What `repair` did to a plan, and where it set files aside."""
+
     repaired: Repaired
     aside: Aside
     adopted: bool  # its own checkpoint has an adoption, which is no fault against that checkpoint
@@ -29,6 +31,10 @@ class Mended(NamedTuple):
 
 
 def mend(named: Named, remote: str | None) -> Mended:
+    """Repairs a plan under its lock, and checkpoints an ignored plan that is then sound.
+
+    With a `remote`, the plan goes back to the version that is published there.
+    """
     repo, place = named.repo, named.place
     auditor = PlanContext(repo, choice.on_disk(named.top)).auditor
     aside = Aside(repo, disk_of(place).location, place.name, place.root).resume()
@@ -54,7 +60,7 @@ def mend(named: Named, remote: str | None) -> Mended:
 
 
 def staging_command(named: Named) -> str | None:
-    """For a tracked plan whose files are not those in the index, which is what the commit hook judges."""
+    """The command that stages a tracked plan again. None if its files are those in the index, which the hook audits."""
     repo, spec = named.repo, f":(top,literal){named.place.folder}"
     if repo is None or not named.tracked:
         return None
@@ -69,7 +75,10 @@ def staging_command(named: Named) -> str | None:
 def _baseline(
     repo: Repo, auditor: Auditor, named: Named, published: checkpoint_refs.Checkpoint | None
 ) -> Baseline | None:
-    """For a tracked plan, of its parents' versions the one that has all of the others, or else HEAD's."""
+    """The version that a plan goes back to: the published one if given, or else its checkpoint's or its commit's.
+
+    Among several, as in a merge, it is the one that has all that the others have, or else the first.
+    """
     if published:
         place = checkpoint_refs.open_checkpoint(repo, published)
         return Baseline(place, accepted={}) if place else None

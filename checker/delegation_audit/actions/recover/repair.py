@@ -1,6 +1,6 @@
 """Setting a plan right: back to its baseline where that was changed, and cut before its first new fault.
 
-It goes in rounds. Each judges the plan afresh and takes one step, and within a step the journal changes last. So a
+It goes in rounds. Each audits the plan afresh and takes one step, and within a step the journal changes last. So a
 repair that is cut off is finished by running it again.
 """
 
@@ -29,6 +29,8 @@ _NAMED = re.compile(rb'"(?:evidence_path|log|delegation_id|contract_id)":"([^"]*
 
 
 class Repaired(NamedTuple):
+    """A plan after its repair, with the files that were put back and the events that were dropped."""
+
     assessed: Assessment  # as the plan now stands
     put_back: list[str]
     dropped: list[Json]
@@ -36,7 +38,10 @@ class Repaired(NamedTuple):
 
 
 class Repair:
-    """Made while the lock is held."""
+    """The repair of one plan on disk. The caller holds the plan's lock.
+
+    Each step takes the plan's faults, and returns whether it changed anything.
+    """
 
     def __init__(self, auditor: Auditor, place: Place, baseline: Baseline | None, aside: Aside) -> None:
         self._auditor = auditor
@@ -65,7 +70,7 @@ class Repair:
         return self._auditor.assess(afresh(self._place), list(filter(None, [self._baseline])))
 
     def _records_back(self, assessed: Assessment, faults: list[Finding]) -> bool:
-        """Where the baseline's events are no longer the start of the journal, all its records come back."""
+        """Puts back all of the baseline's records, if its events are no longer the start of the journal."""
         if self._baseline is None:
             return False
         place, base = assessed.place, self._baseline.place
@@ -86,6 +91,7 @@ class Repair:
         return changed or bool(extra)
 
     def _files_back(self, assessed: Assessment, faults: list[Finding]) -> bool:
+        """Puts back the baseline's version of each file that a fault is about, but for the journal."""
         if self._baseline is None:
             return False
         place, base = assessed.place, self._baseline.place
@@ -103,7 +109,7 @@ class Repair:
         return self._put(place, files)
 
     def _put(self, place: Place, files: dict[str, Entry], removing: Iterable[str] = ()) -> bool:
-        """Puts back those of the baseline's files that differ."""
+        """Puts back those of the baseline's files that differ, and returns whether there were any."""
         assert self._baseline
         source = self._baseline.place.files
         due = {path: source.chunks(entry) for path, entry in files.items() if not _holds(place, path, entry)}
@@ -116,10 +122,11 @@ class Repair:
         return f"{path_of(self._place)}/{layout.LOCK}"
 
     def cut_from(self, ordinal: int) -> None:
-        """Sets aside the events from one on, whether or not it is at fault."""
+        """Sets aside the event at `ordinal` and all later ones, whether or not it is at fault."""
         self._cut_at(self._assess(), ordinal, set())
 
     def _cut(self, assessed: Assessment, faults: list[Finding]) -> bool:
+        """Cuts the journal before the first new event that a fault is blamed on."""
         place = assessed.place
         blamed = (_blamed(assessed, fault) for fault in faults)
         first = min((ordinal for ordinal in blamed if ordinal > assessed.recorded), default=None)
@@ -129,7 +136,10 @@ class Repair:
         return self._cut_at(assessed, first, misnamed)
 
     def _cut_at(self, assessed: Assessment, first: int | None, misnamed: set[str]) -> bool:
-        """The file that holds the event `first`, or is misnamed, becomes the live journal, up to the line before."""
+        """Cuts the journal before the event `first`, or after a misnamed file. Returns whether there was such a place.
+
+        The file in which the cut falls becomes the live journal, and later files are set aside.
+        """
         place = assessed.place
         files = journal.files(place)
         kept: list[bytes] = []
@@ -145,7 +155,7 @@ class Repair:
         return False
 
     def _files_aside(self, assessed: Assessment, faults: list[Finding]) -> bool:
-        """Those that the baseline never had, and that no new event depends on."""
+        """Sets aside the files at fault that the baseline never had, and that no new event depends on."""
         place = assessed.place
         base = self._baseline.place if self._baseline else None
         moved = False
@@ -157,7 +167,7 @@ class Repair:
         return moved
 
     def _dependents(self, assessed: Assessment, kept: list[bytes]) -> list[str]:
-        """What only the dropped events made. The writer would overwrite it, or answer from it."""
+        """The files that only the dropped events made. The writer would overwrite them, or answer from them."""
         place = assessed.place
         gone = dropped(lines_of(place), kept)
         if not gone:
@@ -173,7 +183,7 @@ class Repair:
 
 
 def _core_files(place: Place) -> dict[str, Entry]:
-    """By their path in the plan, with the live journal last."""
+    """A plan's core records, keyed by their path in the plan, with the live journal last."""
     files = {path.removeprefix(place.folder + "/"): entry for path, entry in walk(place.files, place.folder)}
     core = [inner for inner, entry in files.items() if entry.kind == FILE and layout.is_core(inner.partition("/")[0])]
     return {inner: files[inner] for inner in sorted(core, key=lambda inner: inner == layout.JOURNAL)}
@@ -227,7 +237,10 @@ def _inner(place: Place, finding: Finding) -> str:
 
 
 def _blamed(assessed: Assessment, finding: Finding) -> int:
-    """The event at fault. A request stands or falls with its launch, and a receipt with its end."""
+    """The ordinal of the event at fault, or 0.
+
+    A request stands or falls with its launch, and a receipt with its end.
+    """
     folder, _, name = _inner(assessed.place, finding).rpartition("/")
     delegation = assessed.replay.state.delegations.get(folder.removeprefix(layout.DELEGATIONS + "/"))
     if finding.ordinal or delegation is None:
@@ -237,6 +250,7 @@ def _blamed(assessed: Assessment, finding: Finding) -> int:
 
 
 def _snapshot_position(place: Place) -> int:
+    """The last seq that the plan's snapshot has seen, or 0 if that cannot be read."""
     with suppress(TypeError, KeyError, AttributeError, ValueError, OverflowError):
         return max(int(position.get("seq", 0)) for position in read_json(place, layout.SNAPSHOT)["positions"].values())
     return 0

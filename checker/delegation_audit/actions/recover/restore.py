@@ -35,6 +35,8 @@ _FOLLOWS_JOURNAL = (layout.GATES, layout.GATE_CACHE)
 
 
 class Restored(NamedTuple):
+    """What `restore` brought back, and what it set aside or left out."""
+
     ref: str
     place: Place
     seq: int
@@ -46,7 +48,7 @@ class Restored(NamedTuple):
 
 
 def restore_plan(repo: Repo, plan: str, remote: str | None) -> tuple[Restored, Sync]:
-    """Also returns how the plan then stands to the published version."""
+    """Restores a plan under the policy on disk, and also returns how it then stands to the published version."""
     auditor = Context(repo, choice.on_disk(repo.top)).auditor
     restored = restore(repo, auditor, plan, remote)
     (standing,) = sync.of_plans(repo, auditor, [afresh(restored.place)]).values()
@@ -54,7 +56,10 @@ def restore_plan(repo: Repo, plan: str, remote: str | None) -> tuple[Restored, S
 
 
 def restore(repo: Repo, auditor: Auditor, wanted: str, remote: str | None = None) -> Restored:
-    """Nothing is deleted, and each file is replaced whole, so running it again finishes a restore that was cut off."""
+    """Writes a plan's files from its checkpoint, or from the one that `remote` has.
+
+    Nothing is deleted, and each file is replaced whole, so running it again finishes a restore that was cut off.
+    """
     here = read_checkout(repo, auditor.policy).places
     checkpoint = choose(repo, wanted, here, share.fetch(repo, remote) if remote else None)
     source = checkpoint_refs.open_checkpoint(repo, checkpoint)
@@ -106,7 +111,7 @@ def _differences(place: Place, source: Place, files: dict[str, Entry]) -> tuple[
 
 
 def _orphaned_signatures(ours: Replay, restored: Replay) -> list[str]:
-    """A signature stays, unless the revision that it is about is set aside."""
+    """The paths of the signatures that go, because the revision that they are about is set aside. All others stay."""
     going, kept = ours.chain.by_id.keys() - restored.chain.by_id.keys(), approval_files(restored.place)
     if not going:
         return []
@@ -128,7 +133,10 @@ def _is_on_disk(place: Place, inner: str, entry: Entry) -> bool:
 
 
 def _has_room(repo: Repo, place: Place, path: str) -> bool:
-    """Other cited files are the project's own. One comes back only where nothing is, not even in place of a folder."""
+    """Whether a cited file outside the plan may be written back.
+
+    Such files are the project's own, so nothing may be at the path, and only folders on the way to it.
+    """
     in_git_dir = is_inside(f"{place.files.location}/{path}", repo.common_dir)
     return not in_git_dir and not lookup(place.files, path) and _has_only_folders(place.files, path.rpartition("/")[0])
 
@@ -140,7 +148,10 @@ def _has_only_folders(files: Files, folder: str) -> bool:
 
 
 def _stored_here(repo: Repo, checkpoint: Checkpoint, files: dict[str, Entry]) -> Iterator[str]:
-    """Those that this clone read from its disk. The reflog says which commits it made, and no push writes that."""
+    """The paths of the files that this clone itself read from its disk into a checkpoint.
+
+    The reflog says which commits the clone made, and no push writes to it.
+    """
     ref = checkpoint_refs.LOCAL + checkpoint.tail
     if not files or not repo.resolve(ref):
         return
@@ -156,7 +167,10 @@ def _stored_here(repo: Repo, checkpoint: Checkpoint, files: dict[str, Entry]) ->
 def choose(
     repo: Repo, wanted: str, here: list[Place], among: list[Checkpoint] | None = None, among_is: str = "on that remote"
 ) -> Checkpoint:
-    """PLAN is a name, a folder, `<name>/<id>` or a whole ref."""
+    """The checkpoint that `wanted` names, which may be a plan's name or folder, `<name>/<id>` or a whole ref.
+
+    Among namesakes, a plan on disk comes first and then a local checkpoint. Of one plan's copies, the furthest wins.
+    """
     known = checkpoint_refs.list_checkpoints(repo, NAMESPACE) if among is None else among
     matches = [
         checkpoint
@@ -187,7 +201,7 @@ def choose(
 
 
 def _destination(repo: Repo, policy: Policy, source: Place, here: list[Place]) -> tuple[str, str]:
-    """Where the plan is now; else where it was, if that is a place for plans."""
+    """The top and the folder to restore into: where the plan is now, or else where it was, if plans may lie there."""
     namesakes = [place for place in here if place.name == source.name]
     if same := [place for place in namesakes if place.folder == source.folder or plan_id(place) == plan_id(source)]:
         return path_of(same[0]).removesuffix("/" + same[0].folder), same[0].folder
@@ -206,7 +220,7 @@ def _destination(repo: Repo, policy: Policy, source: Place, here: list[Place]) -
 def follow(repo: Repo, aside: Aside, checkpoint: Checkpoint, sound: bool = True) -> None:
     """Makes a fetched checkpoint the plan's own, so that the next one can be published after it.
 
-    One that is not `sound` would be a baseline that accepts its faults, so the plan is left with none.
+    A checkpoint that is not `sound` would be a baseline that accepts its faults, so the plan is left with none.
     """
     ours = next(iter(checkpoint_refs.list_checkpoints(repo, checkpoint_refs.LOCAL + checkpoint.tail)), None)
     if ours and ours.commit == checkpoint.commit:

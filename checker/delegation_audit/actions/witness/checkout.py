@@ -46,7 +46,10 @@ class _Repository(NamedTuple):
 def check_out(
     repo: Repo, commit: Commit, base: Commit | None, clone: ScratchClone, earlier_tests: EarlierFiles
 ) -> None:
-    """It has no way back to the witness's clone, and none of that one's config, hooks or own refs."""
+    """Makes `clone` a checkout of the commit, with the earlier tests put back.
+
+    The checkout has no way back to the witness's clone, and none of that clone's config, hooks or own refs.
+    """
     clone.init()
     refs = _refs_of_a_clone(repo)
     wanted = [commit.id, *refs.values()]
@@ -70,7 +73,7 @@ def check_out(
 def virtualenvs_for(repo: Repo, commits: Iterable[Commit | None], root: str) -> list[str]:
     """The places where a check at `root` looks for a virtualenv that set-up has made, the nearest first.
 
-    One that a commit tracks is left out, or a change could commit a program to run in place of the check's.
+    A place that a commit tracks is left out, or a change could commit a program to run in place of the check's.
     """
     trees = [repo.tree(commit) for commit in commits]
     folders = ["", *accumulate(filter(None, root.split("/")), join)]
@@ -171,7 +174,7 @@ def _submodule(parent: _Repository, name: str, path: str, commit: str, remote: F
 
 
 def _fetch_submodule(submodule: _Repository, credentials: Mapping[str, str]) -> None:
-    """From the witness's own clone where that has the commit, and else from the remote."""
+    """Fetches a submodule's commit: from the witness's own clone if that has it, and else from the remote."""
     clone, commit, remote = submodule.clone, submodule.commit, submodule.remote
     clone.init()
     if submodule.local_git_dir and os.path.isfile(f"{submodule.local_git_dir}/HEAD"):

@@ -1,7 +1,7 @@
-"""A repository that the witness is still making.
+"""A repository that the witness is still making, and the commit in it that has the earlier tests put back.
 
-Git is run in it outside the sandbox. That is safe only until set-up or a check has run there, since either could
-write commands into its config.
+Git is run in it outside the sandbox. That is safe only until set-up or a check has run there, since either could write
+commands into its config.
 """
 
 import os
@@ -24,6 +24,8 @@ _CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustCtime = false\n"
 
 
 class ScratchClone(NamedTuple):
+    """A repository in the run's temporary folder, in which git runs with none of the user's settings."""
+
     folder: str
     hash_name: str
     scratch: Scratch
@@ -51,7 +53,11 @@ class ScratchClone(NamedTuple):
         env: Mapping[str, str] | None = None,
         allow: tuple[int, ...] = (),
     ) -> str:
-        """Git's output. Its input is `stdin` or `text`, and `env` is a remote's."""
+        """Runs git in the clone, and returns its output.
+
+        Its input is `stdin` or `text`. `env` is for a command that reaches a remote, and also puts it under the time
+        limit.
+        """
         try:
             done = subprocess.run(
                 ["git", *_SETTINGS, *arguments],
@@ -73,7 +79,7 @@ class ScratchClone(NamedTuple):
 
 
 def amend_with(clone: ScratchClone, commit: str, tests: EarlierFiles) -> str:
-    """A commit that differs from `commit` only in those files."""
+    """Makes a commit that is `commit` with these earlier files put back, and returns its id."""
     for path in tests:
         if any(part.lower() in ("", ".", "..", ".git") for part in path.split("/")):
             raise CannotCheck(f"the test {clip(path)} cannot be put back, since a checkout can have no such path")

@@ -14,7 +14,7 @@ _LISTED_OBJECT = re.compile(r"^([0-9a-f]{64}) ", re.MULTILINE)
 def fill_large_files(
     clone: ScratchClone, commit: str, base: str | None, local_git_dir: str | None, remote: FetchSource
 ) -> None:
-    """From the witness's own clone where it has them, and else from the remote."""
+    """Replaces a checkout's LFS pointers with their content, from the witness's own clone or else from the remote."""
     if not clone.git("ls-files", "--", ":(attr:filter=lfs)"):
         return
     if not shutil.which("git-lfs"):
@@ -37,7 +37,10 @@ def _copy_object(oid: str, source_git_dir: str | None, target_git_dir: str) -> b
 
 
 def _fetch(clone: ScratchClone, commit: str, base: str | None, remote: FetchSource) -> None:
-    """A .lfsconfig says where the server is. So this runs in an empty repository, which has the base's or none."""
+    """Fetches a commit's LFS objects into the clone.
+
+    A .lfsconfig says where the server is. So the fetch runs in an empty repository, which has the base's file or none.
+    """
     if remote.url is None:
         raise CannotCheck("could not make a checkout: files in Git LFS are missing. Run `git lfs fetch` in this clone")
     empty = clone._replace(folder=clone.scratch.new_path("lfs"))

@@ -15,12 +15,14 @@ _USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class FetchSource(NamedTuple):
+    """A URL to fetch from, and the variables that git gets for it, with or without credentials."""
+
     url: str | None  # None where there is nothing that we may ask
     env: Mapping[str, str]
 
 
 def plain_env() -> dict[str, str]:
-    """For git with none of the user's settings, and so with no hook, filter or credential."""
+    """The variables for running git with none of the user's settings, and so with no hook, filter or credential."""
     return {
         "PATH": os.environ.get("PATH", os.defpath),
         "HOME": os.devnull,  # or curl would look up the user's home, for its .netrc
@@ -31,7 +33,7 @@ def plain_env() -> dict[str, str]:
 
 
 def credentials_env(repo: Repo) -> dict[str, str]:
-    """Lets git in another repository reach remotes as the witness's clone does."""
+    """The variables that let git in another repository reach remotes as the witness's clone does."""
     env = {
         name: value
         for name, value in repo.env.items()
@@ -47,7 +49,10 @@ def credentials_env(repo: Repo) -> dict[str, str]:
 
 
 def anonymous(url: str) -> FetchSource:
-    """For a URL that the change chose. SSH would offer the witness's keys, and a path would read its disk."""
+    """The source for a URL that the change chose: over HTTP only, and with no credentials.
+
+    SSH would offer the witness's keys, and a path would read its disk.
+    """
     env = {name: value for name, value in os.environ.items() if _ANONYMOUS_VARIABLES.fullmatch(name)}
     env |= plain_env() | {"GIT_ALLOW_PROTOCOL": "http:https"}
     return FetchSource(without_credentials(url) if url.startswith(("http://", "https://")) else None, env)
@@ -58,7 +63,7 @@ def without_credentials(text: str) -> str:
 
 
 def resolve_url(url: str, superproject: str) -> str:
-    """A submodule's URL, which may be relative to its superproject's."""
+    """A submodule's whole URL, from one that may be relative to its superproject's."""
     if not url.startswith(("./", "../")):
         return url
     base, separator = superproject.rstrip("/"), "/"

@@ -43,6 +43,8 @@ _NOT_FOUND = 127  # as the shell has it
 
 
 class RunOptions(NamedTuple):
+    """What the command line says about how to run the checks."""
+
     setup: str | None = None
     runner: str | None = None
     timeout: float = 600
@@ -52,6 +54,8 @@ class RunOptions(NamedTuple):
 
 
 class Job(NamedTuple):
+    """The checks to run, the commit and the base to run them on, and the policy's settings for the witness."""
+
     commit: Commit  # its tree is what is checked
     base: Commit | None
     settings: WitnessSettings  # the judging policy's
@@ -60,12 +64,16 @@ class Job(NamedTuple):
 
 
 class Report(NamedTuple):
+    """How each of a job's checks ended, and under which conditions they ran."""
+
     runs: dict[tuple[str, str], Runs]  # by (root, command)
     setup: str | None  # what really ran: --setup overrides settings.setup
     isolation: str  # SANDBOX, RUNNER or NO_ISOLATION
 
 
 class _Round(NamedTuple):
+    """One of the rounds, by how it is named in messages and in the names of logs."""
+
     label: str  # follows a check's number in what is said
     log_suffix: str
 
@@ -78,7 +86,7 @@ _BASE = _Round(" on the base", "-base")
 
 
 def run_checks(repo: Repo, job: Job, options: RunOptions, say: Say) -> Report:
-    """Runs a job. If that has nothing to run, the report has the isolation that would have been needed."""
+    """Runs a job's checks. If there is nothing to run, the report has the isolation that would have been needed."""
     isolation = RUNNER if options.runner else job.settings.isolation
     if not job.checks and not (job.is_trial and (options.setup or job.settings.setup)):
         return Report({}, None, isolation)
@@ -97,6 +105,8 @@ def run_checks(repo: Repo, job: Job, options: RunOptions, say: Say) -> Report:
 
 
 class _CheckRunner:
+    """Runs the rounds of one job. Checks are keyed throughout by their number in the job, from 1."""
+
     def __init__(self, repo: Repo, job: Job, options: RunOptions, sandboxed: bool, scratch: Scratch, say: Say) -> None:
         self._repo = repo
         self._job = job
@@ -162,13 +172,14 @@ class _CheckRunner:
             due = {number: own[turn] for number, own in files.items() if turn < len(own) and number not in failed}
             this_turn = round_._replace(log_suffix=round_.log_suffix + "-again" * turn)
             made = self._run_with(due, this_turn)
-            runs |= self._telling(made, due) if round_ is _BEFORE_TASKS else made
+            runs |= self._without_misfits(made, due) if round_ is _BEFORE_TASKS else made
         return runs
 
-    def _telling(self, runs: Mapping[int, Run], files: Mapping[int, EarlierFiles]) -> dict[int, Run]:
-        """Those of the runs with tests from before earlier tasks that say something of this change.
+    def _without_misfits(self, runs: Mapping[int, Run], files: Mapping[int, EarlierFiles]) -> dict[int, Run]:
+        """The runs with tests from before earlier tasks, less the failures that say nothing of this change.
 
-        Where others have changed tests since, the two may not fit together. Then the base fails with them too.
+        Where others have changed tests since, the old tests and the code may not fit together. Then the base fails with
+        them too.
         """
         in_doubt = {
             number: files[number]
@@ -214,7 +225,7 @@ class _CheckRunner:
         return template, setup
 
     def _run_round(self, checks: Mapping[int, Check], template: str, round_: _Round) -> dict[int, Run]:
-        """The template is removed afterwards."""
+        """Runs each check in a fresh copy of the template, and then removes the template."""
 
         def run_in_a_copy(number: int) -> Run:
             workspace = self._fixed_path or self._scratch.new_path("workspace")
@@ -259,10 +270,9 @@ class _CheckRunner:
         return Run(TIMED_OUT if ended.timed_out else FAILED, ended.code, log.digest)
 
     def _ending(self, log: Log) -> str:
-        """The end of a log. Secrets are masked before it is cut, which could part a value from its name."""
-        return "\n".join(LeakSearch(self._options.env).masked_excerpt(log.ending(_HINT_BYTES).split("\n")))[
-            -_SHOWN_BYTES:
-        ]
+        """The end of a log, masked. Masking comes before the cut, which could part a secret's value from its name."""
+        lines = LeakSearch(self._options.env).masked_excerpt(log.ending(_HINT_BYTES).split("\n"))
+        return "\n".join(lines)[-_SHOWN_BYTES:]
 
     def _execute(self, check: Check, workspace: str, network: bool, label: str, log: Log) -> Exit:
         def start(launch: Launch) -> Exit:

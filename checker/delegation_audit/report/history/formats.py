@@ -20,7 +20,7 @@ MOST_FINDINGS = 100  # in any format but JSON
 
 
 def spooled(updates: Iterable[VerifiedUpdate], line_of: Callable[[VerifiedUpdate], str]) -> Iterator[str]:
-    """Does all the work before it returns."""
+    """The lines of all updates, by way of a temporary file. Every update is verified before this returns."""
     file: IO[str] = AT_EXIT.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8"))  # noqa: SIM115
     file.writelines(line_of(landed) + "\n" for landed in updates)
     file.seek(0)
@@ -28,7 +28,7 @@ def spooled(updates: Iterable[VerifiedUpdate], line_of: Callable[[VerifiedUpdate
 
 
 def shown_findings(verification: Verification) -> tuple[list[Finding], str | None]:
-    """Errors first, and a line for those that are left out."""
+    """The findings to show, with errors first, and the line that counts the rest if any are left out."""
     every = sorted(verification.outcome.findings, key=lambda finding: finding.severity != ERROR)
     rest = f"... and {len(every) - MOST_FINDINGS:,} more; `verify --format json` lists all"
     return every[:MOST_FINDINGS], rest if len(every) > MOST_FINDINGS else None
@@ -57,7 +57,7 @@ def _text_row(landed: VerifiedUpdate) -> str:
 
 
 def as_json(verification: Verification, updates: Iterable[VerifiedUpdate], strict: bool) -> Iterator[str]:
-    """One object, with an update to a line."""
+    """The lines of one JSON object, in which each update has a line of its own."""
     rows = spooled(updates, lambda landed: dumps(plain(landed), indent=None))
     start, tally = verification.start, verification.tally
     report = {

@@ -1,4 +1,4 @@
-"""The sentences that every format shares. Each takes `quote`, which keeps text from a record as text."""
+"""The sentences that every format of a verified history shares. `quote` makes a record's text safe in that format."""
 
 from collections.abc import Callable, Iterator
 
@@ -28,6 +28,7 @@ def short(commit: str | None) -> str:
 
 
 def start(verification: Verification, quote: Quote) -> str:
+    """The sentence that says which part of the history was verified, and why it starts there."""
     commit, why, before, _ = verification.start
     lie = "1 commit up to there is" if before == 1 else f"{before:,} commits up to there are"
     return (
@@ -84,7 +85,7 @@ def exceptions(verification: Verification, quote: Quote) -> Iterator[str]:
 
 
 def sections(verification: Verification, quote: Quote) -> dict[str, list[str]]:
-    """What a report ends with, by heading."""
+    """The lines that a report ends with, keyed by heading."""
     return {
         "Trusted at the start": list(trusted(verification, quote)),
         "On whose word": list(people(verification, quote)),
@@ -94,6 +95,7 @@ def sections(verification: Verification, quote: Quote) -> dict[str, list[str]]:
 
 
 def rests_on(landed: VerifiedUpdate, quote: Quote) -> list[str]:
+    """A line for each task, signature or open path on which an update rests."""
     basis = landed.basis
     lines = [task_line(task, quote) for task in basis.tasks]
     lines += [f"commits signed by {quote(name)}" for name in basis.committers]

@@ -33,7 +33,7 @@ def block(has_approvals: bool, protects: bool, host: str | None) -> str:
 
 
 def outdated_block(text: str, current: str) -> str | None:
-    """A block that `init` wrote for other settings, if nobody has edited it since."""
+    """The block in `text` that `init` wrote for other settings. None if there is none, or someone has edited it."""
     settings = [(False, False, None), (True, False, None), *((True, True, host) for host in (None, "github", "gitlab"))]
     blocks = [block(*given) for given in settings]
     blocks += [old.replace("\n\n", "\n", 1) for old in blocks]  # 0.3.0 had no blank line after the mark

@@ -24,10 +24,10 @@ class Lead(NamedTuple):
 def fill_in(
     document: TOMLDocument, survey: Survey, lead: Lead | None, setup: str | None, checks: Sequence[str] | None
 ) -> Iterator[str]:
-    """Changes the document as it is iterated, and yields what it gains. With a `lead`, the default branch is protected.
+    """Adds what the policy lacks as it is iterated, and yields a line for each gain.
 
-    A team that protects a ref with no witness has chosen so, and gets one only by asking for a `setup` or `checks`.
-    Where those are None, a new witness gets the survey's.
+    With a `lead`, the default branch is protected. A team that protects a ref with no witness has chosen so, and gets a
+    witness only by asking for a `setup` or `checks`. Where those are None, a new witness gets the survey's.
     """
     if not document.as_string().strip():
         document.add(tomlkit.comment("The policy of delegation-audit. `delegation-audit people` edits its keys."))

@@ -28,6 +28,8 @@ _MAVEN_FETCH = "test '-Dtest=*#noSuchTest' -DfailIfNoTests=false -Dsurefire.fail
 
 
 class Folder(NamedTuple):
+    """A folder that may hold a project, with the names of its files."""
+
     path: str  # on disk
     files: Collection[str]  # all that git has or would add below it
 
@@ -38,7 +40,7 @@ class Folder(NamedTuple):
         return any(path.startswith(f"{name}/") for path in self.files)
 
     def text(self, *names: str) -> str:
-        """That of all these files. One that is missing or is no text adds nothing."""
+        """The text of all these files, joined. A file that is missing or is no text adds nothing."""
         texts = []
         for name in filter(self.has, names):
             with suppress(OSError, ValueError):
@@ -50,17 +52,23 @@ class Folder(NamedTuple):
 
 
 class Commands(NamedTuple):
+    """The shell commands that install one project's dependencies, and run its tests."""
+
     setup: str | None
     test: str | None
 
 
 class Language(NamedTuple):
+    """The files by which a language's project is known, and the function that gives its commands."""
+
     lock_files: tuple[str, ...]
     manifests: tuple[str, ...]
     commands: Callable[[Folder], Commands]
 
 
 class Projects(NamedTuple):
+    """What all of a repository's projects give the policy: shared paths, a set-up and checks."""
+
     lock_files: list[str]
     setup: str | None
     checks: list[str]
@@ -106,7 +114,10 @@ def _subfolders(top: Folder) -> dict[str, Folder]:
 
 
 def _languages_of(folder: Folder, top: Folder) -> Iterator[Language]:
-    """A manifest with no lock file, under a top of the same language, is a member of the top's workspace."""
+    """The languages in which a folder is a project of its own.
+
+    A manifest with no lock file, under a top of the same language, is only a member of the top's workspace.
+    """
     for language in _LANGUAGES:
         is_member = folder is not top and _has_manifest(top, language)
         if folder.has(*language.lock_files) or (_has_manifest(folder, language) and not is_member):
@@ -114,7 +125,7 @@ def _languages_of(folder: Folder, top: Folder) -> Iterator[Language]:
 
 
 def _has_manifest(folder: Folder, language: Language) -> bool:
-    """A pyproject.toml that only has some tools' settings is none."""
+    """Whether a folder has a manifest of this language. A pyproject.toml with only tools' settings does not count."""
     names = filter(folder.has, language.manifests)
     return any(name != "pyproject.toml" or _DESCRIBES_A_PROJECT.search(folder.text(name)) for name in names)
 
@@ -255,7 +266,10 @@ def _php(folder: Folder) -> Commands:
 
 
 def _elixir(_: Folder) -> Commands:
-    """Mix keeps Hex and rebar in the home, and the witness's starts empty."""
+    """The commands for Mix.
+
+    They install Hex and rebar, which Mix keeps in the home, since the witness's starts empty.
+    """
     return Commands("mix local.hex --force && mix local.rebar --force && mix deps.get", "mix test")
 
 

@@ -47,13 +47,17 @@ class Wishes(NamedTuple):
 
 
 class PlannedWrite(NamedTuple):
+    """One thing that `init` offers to write: where, a description, and the function that does it."""
+
     target: str
     what: Sequence[str]
     do: Callable[[], Iterable[str]]  # yields the lines to print
-    question: str | None = None  # if a person may turn down this alone
+    question: str | None = None  # what to ask, if a person may turn down this write alone
 
 
 class InitProposal(NamedTuple):
+    """All that `init` would write, with what `steps.py` needs in order to list the rest."""
+
     writes: list[PlannedWrite]
     policy: Policy  # as it will be
     lead: Lead | None
@@ -136,7 +140,7 @@ def _policy(repo: Repo, survey: Survey, lead: Lead | None, wishes: Wishes) -> tu
 
 
 def _not_found(repo: Repo, policy: Policy, survey: Survey, wishes: Wishes) -> Iterator[str]:
-    """What the witness is left without, though nobody asked for that."""
+    """Notes on the set-up and the checks that the witness is left without, though nobody asked for that."""
     if policy.witnesses is None:
         return
     is_new = choice.on_disk(repo.top).witnesses is None
@@ -158,7 +162,7 @@ def _not_found(repo: Repo, policy: Policy, survey: Survey, wishes: Wishes) -> It
 
 
 def _not_taken(policy: Policy, lead: Lead | None, wishes: Wishes) -> Iterator[str]:
-    """Where the policy already says something else than was asked for."""
+    """Notes on the wishes that are not met, because the policy already says something else."""
     if wishes.setup and policy.witness.setup != wishes.setup:
         yield f"the policy already has a setup, which stays: {policy.witness.setup}"
     if not set(wishes.checks or ()).issubset(policy.witness.checks):
@@ -194,7 +198,7 @@ def _guard(repo: Repo, name: str) -> PlannedWrite | None:
 
 
 def _ignore_plans(repo: Repo, policy: Policy) -> PlannedWrite | None:
-    """Unless the team has said, one way or the other, whether git is to track them."""
+    """The write that makes git ignore plans. None if the team has already chosen whether git tracks them."""
     if (
         ".dwp" in text_files.text_in(repo, IGNORE_FILE)
         or policy.plans != Policy().plans

@@ -29,7 +29,7 @@ _MOST_PLANS = 20
 
 
 def steps_left(repo: Repo, survey: Survey, proposal: InitProposal, written: list[str]) -> Iterator[ManualStep]:
-    """In the order in which to take them. `written` has the targets of this run."""
+    """The steps that a person still has to take, in order. `written` has the targets that this run wrote."""
     if manual := proposal.manual_hooks:
         if os.path.realpath(".") != repo.top:
             yield ManualStep("Go to the top of the repository", [shlex.join(["cd", repo.top])])
@@ -82,7 +82,10 @@ def warnings(repo: Repo, proposal: InitProposal) -> Iterator[str]:
 
 
 def _signing_key(proposal: InitProposal) -> str:
-    """As git's config names it: the private half if that is here, or else the public one, for ssh-agent to match."""
+    """The lead's key as git's config should name it. Empty if there is no lead.
+
+    That is the private half's path if the file is here, or else the public half, for ssh-agent to match.
+    """
     if proposal.lead is None:
         return ""
     file = proposal.lead.key
@@ -95,7 +98,7 @@ def _signing_key(proposal: InitProposal) -> str:
 
 
 def _commits(repo: Repo, proposal: InitProposal, written: list[str]) -> tuple[list[str], list[str]]:
-    """The commands for the files, and those for the policy.
+    """The commands that commit the other files, and those that commit the policy.
 
     The policy goes last and alone: the hook passes such a commit even if a plan does not meet the new rules yet.
     """

@@ -22,6 +22,8 @@ _SIGNS_OF_AGENTS = {
 
 
 class Survey(NamedTuple):
+    """What `init` found in a repository, from which it takes its defaults."""
+
     default_ref: str
     agents: list[str]
     url: str | None
@@ -53,7 +55,7 @@ def survey(repo: Repo) -> Survey:
 
 
 def _url(repo: Repo) -> str | None:
-    """The remote's, with no password or token, and a relative path made whole."""
+    """The default remote's URL, with no password or token. A relative path is made absolute."""
     remote = default_remote(repo)
     url = repo.config(f"remote.{remote}.url") if remote else None
     if url is None:
@@ -64,7 +66,11 @@ def _url(repo: Repo) -> str | None:
 
 
 def _host(repo: Repo, url: str | None) -> str | None:
-    """A remote that is named by a path on its disk is a plain server, whatever CI files the project came with."""
+    """The host whose CI files the project needs. None for a plain server.
+
+    Unless our own CI file is there, a remote that is named by a path on its disk is a plain server, whatever CI files
+    the project came with.
+    """
     for host, path in (("github", hosts_github.WORKFLOW), ("gitlab", hosts_gitlab.JOBS)):
         if _has(repo, path):
             return host

@@ -9,7 +9,7 @@ from delegation_audit.system.writing import replace_file
 
 
 def text_in(repo: Repo, name: str) -> str:
-    """With every byte kept, so that it can be written back."""
+    """The text of a project's file, or "" if there is none. Every byte is kept, so that it can be written back."""
     if not os.path.isfile(f"{repo.top}/{name}"):
         return ""
     with open(f"{repo.top}/{name}", encoding="utf-8", errors="surrogateescape", newline="") as file:

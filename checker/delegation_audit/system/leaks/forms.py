@@ -19,7 +19,7 @@ class SecretSpan(NamedTuple):
     kind: str
 
 
-_LONGEST_JUDGED = 200  # characters of a value
+_LONGEST_WEIGHED = 200  # characters of a value
 _QUOTE = rb"""\\{0,3}["']"""  # in JSON it is escaped
 _QUOTED = re.compile(rb"""[bu$]?(\\{0,3}["'`])((?:(?!\1)(?:\\.|[^\n]))*+)""")
 _BARE = re.compile(rb"""(?:[^\s"'`\\,;&<]|[,;&](?=[^\s"'`\\,;&])(?![\w.-]{1,40}(?: \w{1,20})?=))++""")
@@ -37,6 +37,8 @@ _PASSWORD_OPTION = rb"""[^\n]{0,200}? %b["']?(?P<value>[^\s"'\\-][^\s"'\\]*+)"""
 
 
 class _Form(NamedTuple):
+    """A way in which a secret is printed: its pattern, and the test that the matched value has to pass."""
+
     kind: str
     pattern: re.Pattern[bytes]
     is_secret: Callable[[str], bool]
@@ -95,7 +97,8 @@ def printed_secrets(text: bytes) -> Iterator[SecretSpan]:
 
 
 def _weighed(text: bytes, start: int, end: int) -> str:
-    return text[start : min(end, start + _LONGEST_JUDGED)].decode(errors="replace")
+    """The start of a value, which is all that the tests for a secret read."""
+    return text[start : min(end, start + _LONGEST_WEIGHED)].decode(errors="replace")
 
 
 def _named_values(pattern: re.Pattern[bytes], text: bytes, lower: bytes) -> Iterator[SecretSpan]:
@@ -114,8 +117,8 @@ def _named_values(pattern: re.Pattern[bytes], text: bytes, lower: bytes) -> Iter
         is_assigned = match["separator"] == b"="
         is_variable = name.isupper()
         read = _QUOTED if _QUOTED.match(text, at, at + 5) else _WHOLE_WORD if is_variable and is_assigned else _BARE
-        # The value is judged by its start, so that a long one which is no secret is not read again and again.
-        if not (value := read.match(text, at, at + _LONGEST_JUDGED)):
+        # The value is weighed by its start, so that a long one which is no secret is not read again and again.
+        if not (value := read.match(text, at, at + _LONGEST_WEIGHED)):
             continue
         group = 2 if read is _QUOTED else 0
         is_sure = is_variable and (is_assigned or read is _QUOTED or match["separator"].startswith(b":"))
@@ -127,10 +130,13 @@ def _named_values(pattern: re.Pattern[bytes], text: bytes, lower: bytes) -> Iter
 
 
 def _gives_a_value(text: bytes, start: int, name: str, separator: bytes) -> bool:
-    """A space does so only after an option or in a .netrc, a `>` only in an element, and a comma only in a pair."""
+    """Whether the separator after a name gives that name a value.
+
+    A space does so only after an option or in a .netrc, a `>` only in an element, and a comma only in a pair.
+    """
     before = text[max(start - 100, 0) : start] if start > 100 else b"\n" + text[:start]
     if separator.isspace():
-        around = before + text[start : start + _LONGEST_JUDGED]
+        around = before + text[start : start + _LONGEST_WEIGHED]
         return name.startswith("--") or (name == "password" and bool(_NETRC.search(around)))
     if separator == b">":
         return before.endswith(b"<")
@@ -140,7 +146,10 @@ def _gives_a_value(text: bytes, start: int, name: str, separator: bytes) -> bool
 
 
 def _is_secret_value(name: str, value: str, is_sure: bool) -> bool:
-    """`is_sure` says that the form is one in which neither prose nor source code stands."""
+    """Whether the value after a secret's name is a secret.
+
+    `is_sure` says that the form is one in which neither prose nor source code stands, so less is asked of the value.
+    """
     if is_sure and "PASS" in name.upper():
         return could_be_secret(value)
     if is_sure and len(value) >= 12 and not value.isdigit() and "_" not in value and " " not in value:

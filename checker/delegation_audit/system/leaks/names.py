@@ -57,5 +57,5 @@ def looks_generated(value: str) -> bool:
 
 
 def _is_phrase(value: str) -> bool:
-    """A few words such as `test_login_2`. Four or more with a digit may be a passphrase."""
+    """Whether a value is a few words, such as `test_login_2`. Four or more with a digit may be a passphrase."""
     return " " in value or bool(_PHRASE.match(value) and ("_" in value or value.count("-") < 3))

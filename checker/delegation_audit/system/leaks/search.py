@@ -1,4 +1,7 @@
-"""One search for all three kinds of secret: known forms, printed forms, and the values of our own variables."""
+"""One search that finds and masks all three kinds of secret.
+
+Those are the known forms of `secrets.py`, the printed forms of `forms.py`, and the values of our own variables.
+"""
 
 import base64
 import hashlib
@@ -24,13 +27,13 @@ _KEY_STARTS = re.compile(
 _KEY_ENDS = re.compile(rb"END [A-Z0-9 ]{0,20}PRIVATE KEY|Private-MAC")
 _KEY_LINE = re.compile(rb"[A-Za-z0-9+/=]{16,}")
 _LONGEST_KEY = 200  # lines
-SHORTEST = 8  # a shorter value would be found in any log, by chance
+SHORTEST = 8  # bytes. A shorter value would be found in any log, by chance
 _SHORTEST_PART = 16
 _URL_PASSWORD = re.compile(r"[\w+:]+://[^/:@]*:([^/]+)@")
 
 
 def _plain(text: bytes) -> bytes:
-    """Without colour codes, and without the NULs that UTF-16 puts between letters."""
+    """The text without colour codes, and without the NULs that UTF-16 puts between letters."""
     return _COLOUR.sub(
         b"", text.replace(b"\0", b"") if text.count(b"\0") * 3 > len(text) else text.replace(b"\0", b" ")
     )
@@ -41,15 +44,17 @@ def _mark(line: bytes) -> str:
 
 
 def marks_of(chunks: Iterable[bytes]) -> Iterator[str]:
-    """The mark that a secret in each line would have."""
+    """The mark of each line: the digest by which a secret in that line would be known."""
     return (_mark(line) for _, lines in secrets.batches(chunks) for line in lines)
 
 
 class LeakSearch:
-    """Finds and masks secrets. What it finds depends on this process's environment."""
+    """Finds and masks secrets. What it finds depends on this process's environment.
+
+    The values of `variables` are secret whatever their names. What also stands in the text `public` is no secret.
+    """
 
     def __init__(self, variables: Collection[str] = (), public: bytes = b"") -> None:
-        """`variables` are secret whatever their names. A secret that the text `public` has is none."""
         self._values = own_values(variables)
         self._public: set[bytes] = set()  # `_spans` leaves these out, so there are none while it finds them
         self._public = {public[start:end] for start, end, _ in self._spans(public)}
@@ -67,7 +72,7 @@ class LeakSearch:
                 yield Secret(number, kind, _mark(new[number]))
 
     def _kinds(self, lines: dict[int, bytes]) -> dict[int, str]:
-        """The kind of secret in each line that has one."""
+        """The kind of secret in each line that has one, keyed by the line's number."""
         text = b"\n".join(lines.values())
         if b"\0" in text or _COLOUR.search(text):
             lines = {number: _plain(line) for number, line in lines.items()}
@@ -80,6 +85,7 @@ class LeakSearch:
         return kinds | {found.line: found.kind for found in (secrets.secrets_among(long_enough) if long_enough else ())}
 
     def _spans(self, text: bytes) -> Iterator[SecretSpan]:
+        """Where the text has a printed form of a secret, or the value of one of our variables."""
         spans = list(printed_secrets(text))
         for value, name in self._values.items():
             kind = f"Value of the variable {name}"
@@ -90,7 +96,7 @@ class LeakSearch:
         return (span for span in spans if text[span.start : span.end] not in self._public)
 
     def masked(self, lines: Sequence[bytes]) -> list[bytes]:
-        """The lines with a mask in place of each secret. One that changes also loses its colour codes."""
+        """The lines with a mask in place of each secret. A line that changes also loses its colour codes."""
         done = _without_private_keys(lines)
         for at in self._kinds(dict(enumerate(done))):
             done[at] = _with_masks(plain := _plain(done[at]), self._spans(plain))
@@ -104,7 +110,10 @@ class LeakSearch:
         return done
 
     def masked_excerpt(self, lines: Sequence[str]) -> list[str]:
-        """As `masked`, for lines that were cut out of a log: the start or the end of one of our values goes too."""
+        """Masks lines that were cut out of a log.
+
+        Unlike `masked`, it also hides the start or the end of a variable's value.
+        """
         done = self.masked([line.encode(errors="replace") for line in lines])
         for at, line in enumerate(done):
             pieces = (SecretSpan(*piece, "") for value in self._values for piece in _pieces(line, value))
@@ -168,7 +177,10 @@ def _without_private_keys(lines: Sequence[bytes]) -> list[bytes]:
 
 
 def own_values(also: Collection[str] = ()) -> dict[bytes, str]:
-    """Each spelling of each secret value, with its variable's name. Those named in `also` count whatever they hold."""
+    """The variable's name for each spelling of each secret value in our environment.
+
+    The variables that are named in `also` count whatever they hold.
+    """
     spellings: dict[bytes, str] = {}
     for name, value in sorted(os.environ.items()):
         if name in also or (is_secret_name(name) and could_be_secret(value)):
@@ -179,7 +191,10 @@ def own_values(also: Collection[str] = ()) -> dict[bytes, str]:
 
 
 def _spellings(value: str) -> Iterator[bytes]:
-    """A value of several lines is sought line by line."""
+    """The forms in which a value may be printed: plain, quoted for a URL, Python or JSON, and in base64.
+
+    A value of several lines is sought line by line.
+    """
     data = os.fsencode(value)
     if len(data) < SHORTEST:
         return

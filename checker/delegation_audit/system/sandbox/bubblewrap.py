@@ -35,12 +35,14 @@ _PROBE_SECONDS = 30
 
 
 class Problem(NamedTuple):
+    """Why this machine cannot make a sandbox, and what to do about it."""
+
     cause: str
     fix: str
 
 
 def isolation_problem() -> Problem | None:
-    """Why this machine cannot make a sandbox, and what to do about it. None if it can: that is found by making one."""
+    """Tries to make a sandbox. Returns None if that works, and otherwise the problem."""
     if sys.platform != "linux":
         return Problem("the sandbox needs Linux", _RUNNER)
     program = shutil.which("bwrap")

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-# Each names files or folders that tools need, so the sandbox shows those too.
+# Variables that name files or folders that tools need. The sandbox shows those paths too.
 LOCATING = (
     *("LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "RUSTUP_HOME", "PYENV_ROOT"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
@@ -20,6 +20,7 @@ _GENERAL = re.compile(r"PATH|LANG|LANGUAGE|LC_\w+|TZ|TERM|CI")
 
 
 def passed_on(also: Collection[str]) -> dict[str, str]:
+    """The witness's variables that a command gets: the general ones, those that locate tools, and those in `also`."""
     env = {
         name: value
         for name, value in os.environ.items()

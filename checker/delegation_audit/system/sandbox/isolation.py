@@ -31,7 +31,7 @@ _ENDS_THE_COMMAND = re.compile(r"(?:\A|[;&|])\s*\Z|(?:\A|[\s;&|])#[^\n]*\Z")
 
 
 class ShellCommand(NamedTuple):
-    """A line for the shell, which is how DWP runs a gate."""
+    """A check or a set-up, and where it runs. It is a line for the shell, which is how DWP runs a gate."""
 
     line: str
     workspace: str
@@ -42,11 +42,11 @@ class ShellCommand(NamedTuple):
 
 
 class SandboxFailed(CannotCheck):
-    """The command never started."""
+    """The sandbox could not be made, so the command never started."""
 
 
 class Unconfined:
-    """No isolation of ours. A runner may bring its own."""
+    """Runs commands with no isolation of ours. A runner may bring its own."""
 
     def __init__(self, env: Mapping[str, str], runner: str | None) -> None:
         self._env = env
@@ -122,7 +122,10 @@ class Sandbox:
 
 
 def _same_uv(env: Mapping[str, str]) -> Iterator[str]:
-    """Arguments that keep the witness's uv first on PATH. One that set-up installs may not read the cache it filled."""
+    """Arguments that keep the witness's uv first on PATH.
+
+    A uv that set-up installs may not read the cache it filled.
+    """
     for name in ("uv", "uvx"):
         if program := shutil.which(name, path=env.get("PATH")):
             yield from ("--symlink", program, f"{_KEPT_FIRST}/{name}")
@@ -161,7 +164,7 @@ def _places(workspace: str, root: str, temporary: str) -> dict[str, str]:
 
 
 def private_paths(repo: Repo) -> list[str]:
-    """The witness's clone, home, keys and agent. They stay hidden even where they lie among the system's files."""
+    """The paths of the witness's clone, home, keys and ssh-agent. They stay hidden even among the system's files."""
     homes = [os.path.expanduser("~")]
     with suppress(KeyError):
         homes.append(pwd.getpwuid(os.getuid()).pw_dir)

@@ -60,7 +60,7 @@ class Log:
 
 
 def new_log_folder(repo: Repo, commit: Commit, named: str | None) -> str:
-    """A new folder for one run. Of those in the git directory, only the latest few are kept."""
+    """Makes a folder for one run's logs, under `named` or else in the git directory, where only the latest are kept."""
     parent = named or f"{repo.common_dir}/delegation-audit/witness-logs"
     os.makedirs(parent, exist_ok=True)
     if not named:

@@ -22,8 +22,12 @@ _MOST_LINKS = 40  # on the way to one file, as in Linux
 
 
 class Mounts:
+    """Which paths of this machine the sandbox shows.
+
+    A private path stays hidden inside whatever is shown. A tool or a read path inside a private path is still shown.
+    """
+
     def __init__(self, tools: Iterable[str], read_paths: Sequence[str], private: Iterable[str]) -> None:
-        """A private path stays hidden inside whatever is shown. A tool or a read path inside it is still shown."""
         self._private = {os.path.realpath(path) for path in private if os.path.exists(path)}
         self._shown: dict[str, bool] = {}
         self._links: dict[str, str] = {}
@@ -50,7 +54,7 @@ class Mounts:
         return not (self.shows(real) or _is_reserved(real) or real in self._private)
 
     def arguments(self) -> list[str]:
-        """For bwrap. A folder comes before all that lies in it."""
+        """The arguments for bwrap that make these mounts. A folder comes before all that lies in it."""
         arguments, covers = [], []
         for path, shown in sorted(self._shown.items()):
             if shown == self.shows(os.path.dirname(path)):
@@ -94,7 +98,7 @@ def _is_reserved(path: str) -> bool:
 
 
 def links_on_the_way(path: str) -> dict[str, str]:
-    """Each link that is followed to reach a path, by where it really is, with its target."""
+    """The target of each link that is followed to reach a path, keyed by where the link really is."""
     links: dict[str, str] = {}
     reached, parts = "/", path.split("/")
     while parts and len(links) < _MOST_LINKS:
@@ -110,7 +114,10 @@ def links_on_the_way(path: str) -> dict[str, str]:
 
 
 def _secrets_in(folder: str) -> Iterator[str]:
-    """What the witness's user may read and others may not. With no capabilities, root still owns /etc/shadow."""
+    """The sockets below a folder, and the paths that other users may not read.
+
+    The witness's user may be able to: even with no capabilities, root owns /etc/shadow.
+    """
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_symlink():

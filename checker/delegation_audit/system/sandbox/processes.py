@@ -29,13 +29,15 @@ class Launch(NamedTuple):
 
 
 class Exit(NamedTuple):
+    """How a command ended."""
+
     code: int
     timed_out: bool = False
     seconds: float = 0
 
 
 class Processes:
-    """The commands of one run, which may come from several threads."""
+    """Runs the commands of one witness run, each under a supervisor. Several threads may use it at once."""
 
     def __init__(self, timeout: float, keep_fd: int) -> None:
         keep_exit_codes()
@@ -48,7 +50,11 @@ class Processes:
         self._cancelled.set()
 
     def run(self, launch: Launch, log: Log, heartbeat: Callable[[float], None]) -> Exit:
-        """Returns once the command and all that it started are gone. Closing its input tells the supervisor to stop."""
+        """Runs a command into a log, and returns once it and all that it started are gone.
+
+        Leaving the `with` closes the supervisor's input, which tells it to stop. `heartbeat` is called now and then
+        with the seconds so far.
+        """
         start = time.monotonic()
         next_heartbeat = _HEARTBEAT_SECONDS
         with self._start(launch) as supervisor:
@@ -90,7 +96,7 @@ class Processes:
 
 
 def _read_into(log: Log, pipe: int, seconds: float) -> int | None:
-    """How many bytes came within that time, or None at the end of the output."""
+    """Copies what a pipe gives within `seconds` to the log. Returns the number of bytes, or None at the pipe's end."""
     if not select.select([pipe], [], [], seconds)[0]:
         return 0
     data = os.read(pipe, 1 << 16)

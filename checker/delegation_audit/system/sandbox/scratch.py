@@ -17,6 +17,8 @@ _REMOVE = 'rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }'
 
 
 class Scratch:
+    """A run's temporary folder, in which workspaces are made, copied and discarded."""
+
     def __init__(self, path: str, keep_fd: int) -> None:
         self.path = path
         self.keep_fd = keep_fd  # the folder stays while any process has this open
@@ -52,7 +54,10 @@ class Scratch:
 
 @contextmanager
 def scratch_folder() -> Iterator[Scratch]:
-    """A process of its own removes the folder once its standard input closes, so even after kill -9."""
+    """Makes a run's temporary folder.
+
+    A process of its own removes the folder once its standard input closes, so even after kill -9.
+    """
     path = os.path.realpath(tempfile.mkdtemp(prefix="delegation-audit-witness-"))
     with _start_shell(f"cat >/dev/null; {_REMOVE}", path, subprocess.PIPE) as remover:
         scratch = Scratch(path, cast(IO[bytes], remover.stdin).fileno())

@@ -31,7 +31,7 @@ _GRACE_SECONDS = 2  # for a container's client to stop its container
 
 
 def _adopt_orphans() -> None:
-    """On Linux, even a process that leaves its session and its parent then stays ours."""
+    """Makes this process the parent of its orphaned descendants, even those that leave its session. Linux only."""
     if _LIBC:
         _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -81,7 +81,10 @@ def _end_when_told(leader: int) -> None:
 
 
 def _wait_for(leader: int) -> int:
-    """Reaps orphans meanwhile, as init would: a check may be waiting for its daemon to be gone."""
+    """Waits for the command, and returns its exit code.
+
+    Orphans are reaped meanwhile, as init would reap them: a check may be waiting for its daemon to be gone.
+    """
     while (ended := os.wait())[0] != leader:
         pass
     return os.waitstatus_to_exitcode(ended[1])

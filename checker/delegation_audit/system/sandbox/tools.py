@@ -44,7 +44,7 @@ def _absolute_paths(value: str) -> list[str]:
 
 
 def _links_in(folder: str) -> Iterator[str]:
-    """Those that lead to a program."""
+    """The links in a folder that lead to a program."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_symlink() and os.path.isfile(entry.path) and os.access(entry.path, os.X_OK):
@@ -52,6 +52,7 @@ def _links_in(folder: str) -> Iterator[str]:
 
 
 def _installation(folder: str, committed: Container[str]) -> Iterator[str]:
+    """A folder of programs, and the folders around it that those programs need."""
     yield folder
     prefix, name = os.path.split(folder)
     # pyenv, rbenv and asdf keep every version beside their shims.
@@ -77,7 +78,10 @@ def _marks_in(prefix: str) -> Iterator[str]:
 
 
 def _is_jdk(prefix: str) -> bool:
-    """Its mark is the file `release`. Any project may have a folder or a script of that name, so the file is read."""
+    """Whether a folder is a JDK, by its file `release`.
+
+    Any project may have a folder or a script of that name, so the file is read.
+    """
     path = f"{prefix}/release"
     if not os.path.isfile(path):
         return False
@@ -92,7 +96,10 @@ def _holds_a_users_data(prefix: str, part: str) -> bool:
 
 
 def _base_python(prefix: str) -> Iterator[str]:
-    """The Python that a virtualenv was made from. One made with --copies has no link to it."""
+    """The folders of the Python that a virtualenv was made from.
+
+    A virtualenv made with --copies has no link to them.
+    """
     with suppress(OSError), open(f"{prefix}/pyvenv.cfg", errors="surrogateescape") as file:
         for line in file:
             key, _, folder = (part.strip() for part in line.partition("="))
