@@ -107,7 +107,7 @@ class _History:
         """As the server's hooks would. It follows `deliver`."""
         records = {ref: self.refs[ref] for ref in (plan.ref, STATEMENTS.local + self.tip.tree)}
         previous = self.refs.get(chain_ref(MAIN))
-        landing = Landing(MAIN, old, new, old, signing_time(self._now), "passed", None, records, (), previous)
+        landing = Landing(MAIN, old, new, old, signing_time(self._now), "passed", records=records, previous=previous)
         self._record(chain_ref(MAIN), f"Land {new}", {"landing.json": landing.to_bytes()}, landing.kept)
 
     def _publish(self, plan, base):

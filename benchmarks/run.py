@@ -66,7 +66,7 @@ def main():
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("GIT_", "DWP_"))]:
         del os.environ[name]
-    print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, {workloads.git(None, '--version')}\n")
+    print(f"{os.cpu_count()} cores, Python {sys.version.split()[0]}, {workloads.git('.', '--version')}\n")
     print("| Work | Time | Memory | Baseline | Ratio | Target |\n|---|---|---|---|---|---|")
     for name in options.names or ALL:
         with tempfile.TemporaryDirectory() as scratch:

@@ -93,7 +93,7 @@ def sandboxed_check(root, scale):
         return None
     files = int(2100 * scale)
     title = f"The sandbox and the fresh copy, for each check on {files:,} files"
-    return CheckCost(title, project(root / "project", files), None, "0.3 s")
+    return CheckCost(title, project(root / "project", files), setup=None, target="0.3 s")
 
 
 def sandboxed_check_after_setup(root, scale):

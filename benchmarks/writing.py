@@ -47,7 +47,9 @@ def many_plans(root, scale):
 def launch_among_many(root, scale):
     plans, check = many_plans(root, scale)
     again = launches(root, plans[0])
-    return Workload(f"`delegate launch` among {len(plans):,} ignored plans", again(), "`check`", check, 3, again, True)
+    return Workload(
+        f"`delegate launch` among {len(plans):,} ignored plans", again(), "`check`", check, 3, again, by_memory=True
+    )
 
 
 def first_commit(root, scale):
@@ -59,7 +61,7 @@ def first_commit(root, scale):
         return Command([*HOOK, "pre-commit"], root, says=f"checked {len(plans)} plans")
 
     return Workload(
-        f"First commit among {len(plans):,} ignored plans", forgotten(), "`check`", check, 3, forgotten, True
+        f"First commit among {len(plans):,} ignored plans", forgotten(), "`check`", check, 3, forgotten, by_memory=True
     )
 
 

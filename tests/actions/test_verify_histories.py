@@ -22,7 +22,7 @@ def head(shop):
     return shop.text("rev-parse", "HEAD")
 
 
-def landing(ref, old, new, start=None):
+def landing(ref, *, old=None, new, start=None):
     now = time.strftime("%Y%m%d%H%M%SZ", time.gmtime())
     return {
         "version": 1,
@@ -69,7 +69,7 @@ def test_forged_start_of_a_release_is_not_believed(audit, shop):
     shop.commit("deploy/run.sh", verify=False)
     bad = audit.behind_the_hook("release/1")
     strict(audit, "--ref", "release/1", expect=1)
-    audit.write_chain([landing("refs/heads/release/1", None, bad, start=bad)], chain=RELEASE_CHAIN)
+    audit.write_chain([landing("refs/heads/release/1", new=bad, start=bad)], chain=RELEASE_CHAIN)
     strict(audit, "--ref", "release/1", expect=1)
 
 
@@ -78,7 +78,7 @@ def test_pushed_landing_with_another_start_is_refused(audit, shop):
     (audit.server.path / "hooks/post-receive").unlink()
     shop.push("HEAD:refs/heads/release/1")
     audit.write_chain(
-        [landing("refs/heads/release/1", None, tip, shop.text("rev-parse", "HEAD^"))], shop, chain=RELEASE_CHAIN
+        [landing("refs/heads/release/1", new=tip, start=shop.text("rev-parse", "HEAD^"))], shop, chain=RELEASE_CHAIN
     )
     shop.refused(INVALID, RELEASE_CHAIN)
     audit.server.cli("record")
@@ -93,7 +93,7 @@ def test_pushed_landing_does_not_launder_not_enforced(audit, shop):
     shop.commit("deploy/run.sh", verify=False)
     shop.push(MAIN)
     own.write_text(text)
-    audit.write_chain([landing("refs/heads/main", start, audit.tip())], shop)
+    audit.write_chain([landing("refs/heads/main", old=start, new=audit.tip())], shop)
     shop.push(CHAIN, expect=1)
 
 
@@ -326,7 +326,7 @@ def test_pushed_main_beside_master_with_no_origin_head(audit, team, shop):
 
 def test_a_landing_from_nothing_to_nothing_is_invalid(audit):
     audit.by_hand()
-    audit.write_chain([*audit.landings(), landing("refs/heads/main", None, None)])
+    audit.write_chain([*audit.landings(), landing("refs/heads/main", new=None)])
     assert audit.faults() == [(INVALID, None)]
 
 

@@ -48,19 +48,19 @@ def capped(program, *arguments, cwd, stdin=None, expect=None):
     return done
 
 
-def hook(repo, text, expect, agent="claude"):
+def hook(repo, text, *, expect, agent="claude"):
     return capped("delegation-audit-hook", "agent", "--agent", agent, cwd=repo.path, stdin=text, expect=expect).stderr
 
 
 def test_a_large_command_is_still_judged(shop, ignored):
     for name, command in READ.items():
-        assert "a plan's journal" in hook(shop, payload(shop.path, command=command + FORGERY), None), name
+        assert "a plan's journal" in hook(shop, payload(shop.path, command=command + FORGERY), expect=None), name
 
 
 @pytest.mark.slow
 def test_a_command_that_is_too_much_to_read_is_let_through_with_the_cause(shop, ignored):
     for name, command in REFUSED.items():
-        assert "did not judge" in hook(shop, payload(shop.path, command=command), None), name
+        assert "did not judge" in hook(shop, payload(shop.path, command=command), expect=None), name
 
 
 def test_a_long_line_of_a_here_document_keeps_its_meaning(shop, ignored):
@@ -72,7 +72,7 @@ def test_a_long_line_of_a_here_document_keeps_its_meaning(shop, ignored):
 
 def test_many_writes_in_a_plan_are_judged(shop, ignored):
     paths = " ".join(f"{PLAN}/views/{number}" for number in range(3000))
-    assert "a plan's journal" in hook(shop, payload(shop.path, command=f"rm {paths} {JOURNAL}"), 2)
+    assert "a plan's journal" in hook(shop, payload(shop.path, command=f"rm {paths} {JOURNAL}"), expect=2)
 
 
 @pytest.mark.slow
@@ -82,17 +82,17 @@ def test_a_payload_at_its_worst(shop, ignored):
         return payload(shop.path, agent="codex", tool_name="apply_patch", tool_input={"command": lines})
 
     large = {"file_path": JOURNAL, "content": "x" * 30 * MILLION}
-    assert "a plan's journal" in hook(shop, payload(shop.path, path=JOURNAL, tool_input=large), 2)
-    assert "a plan's journal" in hook(shop, payload(shop.path, path=JOURNAL, extra=[[]] * MILLION), 2)
-    assert not hook(shop, patch(2000, "src/a"), 0, "codex")
-    assert not hook(shop, payload(shop.path, "after", command="a/" * 5 * MILLION + ".dwp"), 0)
-    assert "too much to read" in hook(shop, patch(200_000, "src/a"), 1, "codex")
-    assert "too much to read" in hook(shop, patch(5000, "a/" * 2000), 1, "codex")
-    assert "4096 characters" in hook(shop, payload(shop.path, path="a/" * MILLION), 1)
-    assert "4096 characters" in hook(shop, payload("/a" * MILLION, "after"), 1)
-    assert "32 MiB" in hook(shop, " " * 40 * MILLION, 1)
+    assert "a plan's journal" in hook(shop, payload(shop.path, path=JOURNAL, tool_input=large), expect=2)
+    assert "a plan's journal" in hook(shop, payload(shop.path, path=JOURNAL, extra=[[]] * MILLION), expect=2)
+    assert not hook(shop, patch(2000, "src/a"), expect=0, agent="codex")
+    assert not hook(shop, payload(shop.path, "after", command="a/" * 5 * MILLION + ".dwp"), expect=0)
+    assert "too much to read" in hook(shop, patch(200_000, "src/a"), expect=1, agent="codex")
+    assert "too much to read" in hook(shop, patch(5000, "a/" * 2000), expect=1, agent="codex")
+    assert "4096 characters" in hook(shop, payload(shop.path, path="a/" * MILLION), expect=1)
+    assert "4096 characters" in hook(shop, payload("/a" * MILLION, "after"), expect=1)
+    assert "32 MiB" in hook(shop, " " * 40 * MILLION, expect=1)
     for text in ("[" * MILLION, '{"a": ' + "1" * MILLION + "}"):
-        assert "not a JSON object" in hook(shop, text, 1)
+        assert "not a JSON object" in hook(shop, text, expect=1)
 
 
 SETTINGS = {

@@ -38,7 +38,7 @@ list(install.install(repo, server, None) if command == "install" else install.un
 class Place:
     """A clone or a server with no hooks yet, and its first hook."""
 
-    def __init__(self, path, server):
+    def __init__(self, path, *, server=False):
         self.options = ["--server"] * server
         self.repo = Git.init(path, "--template=", *["--bare"] * server, hooks=False)
         self.hook = path / ("hooks/pre-receive" if server else ".git/hooks/pre-commit")
@@ -59,12 +59,12 @@ class Place:
 
 @pytest.fixture(params=["clone", "server"])
 def place(request, tmp_path):
-    return Place(tmp_path / "shop", request.param == "server")
+    return Place(tmp_path / "shop", server=request.param == "server")
 
 
 @pytest.fixture
 def clone(tmp_path):
-    return Place(tmp_path / "shop", False)
+    return Place(tmp_path / "shop")
 
 
 def copy_named_in(said):
@@ -164,7 +164,7 @@ def test_a_changed_script_that_cannot_run_is_saved_and_replaced(clone):
 
 
 def test_a_server_policy_that_is_replaced_is_kept(tmp_path):
-    server = Place(tmp_path / "shop.git", True)
+    server = Place(tmp_path / "shop.git", server=True)
     reviewed = write(tmp_path / "reviewed.toml", "# " + "long " * 400 + "\nenforce = true\n")
     assert "a copy" not in server.cli("install", "--policy", reviewed) + server.cli("install", "--policy", reviewed)
     (policy,) = server.repo.path.glob("*.toml")

@@ -42,25 +42,25 @@ class Site:
         options = ["--policy", write(self.folder / "pinned.toml", text)] if text is not None else []
         return self.server.cli("install", "--server", *options, expect=expect).out
 
-    def commit(self, signer, path="notes.txt", text=None):
+    def commit(self, path="notes.txt", text=None, *, signer=None):
         self.shop.write(path, text)
         self.shop("add", "-A")
         signing = ["-c", "gpg.format=ssh", "-c", f"user.signingKey={self.folder / signer}"] if signer else []
         self.shop(*signing, "commit", "-q", "--no-verify", "-m", "Work", *(["-S"] if signer else []))
 
-    def land(self, signer, path="notes.txt", text=None):
-        self.commit(signer, path, text)
+    def land(self, path="notes.txt", text=None, *, signer=None):
+        self.commit(path, text, signer=signer)
         return self.shop.push("main").out
 
-    def refuse(self, signer, path="notes.txt", text=None):
-        self.commit(signer, path, text)
+    def refuse(self, path="notes.txt", text=None, *, signer=None):
+        self.commit(path, text, signer=signer)
         said = self.shop.refused("change-unaccounted", "main")
         self.shop("reset", "-q", "--hard", "origin/main")
         return said
 
     def pin(self, text):
         """The policy lands, and is installed."""
-        self.land(None, POLICY, text)
+        self.land(POLICY, text)
         assert "warning" not in self.install(text)
         return self
 
@@ -82,44 +82,44 @@ def site(shop, server, tmp_path):
 
 def test_a_removed_key_stops_counting_until_it_is_listed_again(site):
     site.pin(site.policy())
-    assert "warning" not in site.land("dev")
-    said = site.land("lead", POLICY, site.policy(["lead"]))
+    assert "warning" not in site.land(signer="dev")
+    said = site.land(POLICY, site.policy(["lead"]), signer="lead")
     assert (
         "no longer counted: dev as committer" in said and "differs from the one on main in protect.committers" in said
     )
-    assert "dev as committer" in site.refuse("dev")
-    site.refuse("dev", POLICY, site.policy())
+    assert "dev as committer" in site.refuse(signer="dev")
+    site.refuse(POLICY, site.policy(), signer="dev")
     assert len(site.hazards()) == 2
-    assert "warning" not in site.land("lead", POLICY, site.policy())
-    site.land("dev")
+    assert "warning" not in site.land(POLICY, site.policy(), signer="lead")
+    site.land(signer="dev")
     assert site.hazards() == []
 
 
 def test_a_removed_key_counts_once_it_is_installed_again_and_by_no_other_command(site):
-    site.pin(site.policy()).land("lead", POLICY, site.policy(["lead"]))
+    site.pin(site.policy()).land(POLICY, site.policy(["lead"]), signer="lead")
     site.install()
     site.server.cli("waive", "0" * 16, "--reason", "Seen")
-    site.refuse("dev")
+    site.refuse(signer="dev")
     assert "dev counts as committer again" in site.install(site.policy())
-    assert "differs" in site.land("dev")
-    site.land("lead", POLICY, site.policy())
-    site.land("lead", POLICY, site.policy(["lead"]))
-    site.refuse("dev")
+    assert "differs" in site.land(signer="dev")
+    site.land(POLICY, site.policy(), signer="lead")
+    site.land(POLICY, site.policy(["lead"]), signer="lead")
+    site.refuse(signer="dev")
 
 
 def test_a_key_that_only_the_branch_lists_does_not_count(site):
     site.pin(site.policy(["lead"]))
-    assert "differs" in site.land("lead", POLICY, site.policy())
-    site.refuse("dev")
+    assert "differs" in site.land(POLICY, site.policy(), signer="lead")
+    site.refuse(signer="dev")
 
 
 def test_nobody_but_a_committer_takes_a_key_away(site):
-    site.land(None, POLICY, site.policy(["lead"]))
+    site.land(POLICY, site.policy(["lead"]))
     site.install(site.policy())
-    site.refuse(None, POLICY, site.policy([]))
-    site.commit(None, POLICY, site.policy())
-    site.land(None, POLICY, site.policy(["lead"]))
-    site.land("dev")
+    site.refuse(POLICY, site.policy([]))
+    site.commit(POLICY, site.policy())
+    site.land(POLICY, site.policy(["lead"]))
+    site.land(signer="dev")
     assert site.counted(COMMITTER) == ["lead", "dev"]
 
 
@@ -127,21 +127,21 @@ def test_nobody_but_a_committer_takes_a_key_away(site):
 def test_a_server_from_an_earlier_release_learns_of_removals_from_the_history(site, by_option):
     hook = site.server.path / "hooks/pre-receive"
     hook.chmod(0o644)
-    site.land(None, POLICY, site.policy())
-    site.land("lead", POLICY, site.policy(["lead"]))
-    site.land("lead")
+    site.land(POLICY, site.policy())
+    site.land(POLICY, site.policy(["lead"]), signer="lead")
+    site.land(signer="lead")
     hook.chmod(0o755)
     pinned = write(site.server.path / ("elsewhere.toml" if by_option else "delegation-audit.toml"), site.policy())
     if by_option:
         script(hook, f"exec delegation-audit-hook pre-receive --policy {pinned}")
-    site.refuse("dev")
-    site.land("lead")
+    site.refuse(signer="dev")
+    site.land(signer="lead")
 
 
 def test_a_key_goes_from_the_role_that_it_left_or_from_all(site):
-    site.land(None, POLICY, site.policy(approvers=["lead"], witness=["ci"], seals=["agent"]))
+    site.land(POLICY, site.policy(approvers=["lead"], witness=["ci"], seals=["agent"]))
     site.install(site.policy(approvers=["lead", "dev"], witness=["ci"], seals=["agent"]))
-    site.land("lead", POLICY, site.policy(["lead"], approvers=[], witness=[], seals=[]))
+    site.land(POLICY, site.policy(["lead"], approvers=[], witness=[], seals=[]), signer="lead")
     assert [site.counted(role) for role in (COMMITTER, APPROVER, WITNESS)] == [["lead"], [], []]
     assert site.counted(SEALER) == [""]
 
@@ -194,43 +194,43 @@ def test_a_removed_committers_branch_lands_neither_merged_nor_squashed_nor_on_an
 
 def test_seals_stay_required_when_their_last_key_is_removed(site, plan):
     shutil.move(plan.root / ".dwp", site.folder / "aside")
-    site.pin(site.policy(seals=["agent"])).land("lead", POLICY, site.policy())
+    site.pin(site.policy(seals=["agent"])).land(POLICY, site.policy(), signer="lead")
     shutil.move(site.folder / "aside", plan.root / ".dwp")
     plan.worked()
-    site.commit(None)
+    site.commit()
     site.shop.refused("seal-missing", "HEAD:refs/heads/work")
 
 
 def test_a_policy_that_is_broken_on_the_branch_restores_no_key_and_can_be_mended(site):
     site.pin(site.policy(approvers=["lead", "dev"]))
     without = site.policy(["lead"], approvers=["lead", "dev"])
-    site.land("lead", POLICY, without)
-    assert "the policy on main is not valid" in site.land("lead", POLICY, without + "[")
-    site.refuse("dev")
-    site.land("lead", POLICY, without)
+    site.land(POLICY, without, signer="lead")
+    assert "the policy on main is not valid" in site.land(POLICY, without + "[", signer="lead")
+    site.refuse(signer="dev")
+    site.land(POLICY, without, signer="lead")
 
 
 def test_deleting_the_policy_removes_every_key_and_the_push_says_so(site):
     site.pin(site.policy())
-    assert "no committer is left" in site.land("lead", POLICY, "")
-    site.refuse("lead")
+    assert "no committer is left" in site.land(POLICY, "", signer="lead")
+    site.refuse(signer="lead")
     site.install(site.policy())
-    site.land("lead")
+    site.land(signer="lead")
 
 
 def test_an_unprotected_default_branch_removes_no_key(site):
     site.shop.push("main:refs/heads/release")
     text = site.policy(refs=["refs/heads/release"])
-    site.pin(text).land(None, POLICY, site.policy([], refs=["refs/heads/release"]))
-    site.commit("dev")
+    site.pin(text).land(POLICY, site.policy([], refs=["refs/heads/release"]))
+    site.commit(signer="dev")
     assert site.counted(COMMITTER) == ["lead", "dev"]
 
 
 def test_a_push_cannot_make_another_branch_the_default(site):
     site.server("symbolic-ref", "HEAD", "refs/heads/master")
-    site.pin(site.policy()).land("lead", POLICY, site.policy(["lead"]))
+    site.pin(site.policy()).land(POLICY, site.policy(["lead"]), signer="lead")
     assert "point HEAD" in site.shop.push("main~:refs/heads/master", expect=1).out
-    site.refuse("dev")
+    site.refuse(signer="dev")
     site.shop.push("main~:refs/heads/work")
 
 
@@ -238,7 +238,7 @@ def test_a_push_cannot_make_another_branch_the_default(site):
 def test_a_note_of_keys_that_cannot_be_read_stops_pushes_until_the_policy_is_installed(site, text, cause):
     site.pin(site.policy())
     write(site.server.path / "delegation-audit.keys", text)
-    site.commit("dev")
+    site.commit(signer="dev")
     assert cause in site.shop.push("main", expect=1).out
     site.install(site.policy())
     site.shop.push("main")
@@ -262,7 +262,7 @@ def test_a_server_that_got_such_a_policy_while_it_was_empty_says_so_at_each_push
 
 def test_a_clones_doctor_names_a_ref_that_is_nowhere(site):
     def hazards(*refs):
-        site.commit(None, POLICY, site.policy(refs=refs))
+        site.commit(POLICY, site.policy(refs=refs))
         return hazards_in(site.shop)
 
     site.shop.push("main:refs/heads/stable")
@@ -274,13 +274,13 @@ def test_a_clones_doctor_names_a_ref_that_is_nowhere(site):
 
 @pytest.mark.parametrize("waives_first", [False, True])
 def test_a_server_with_no_policy_protects_what_its_default_branch_asks_for(site, waives_first):
-    assert "warning" not in site.land(None) + site.install()
-    assert "the server has no policy" in site.land(None, POLICY, site.policy())
+    assert "warning" not in site.land() + site.install()
+    assert "the server has no policy" in site.land(POLICY, site.policy())
     if waives_first:
         site.server.cli("waive", "0" * 16, "--reason", "Seen")
-    site.refuse(None)
-    site.refuse("agent", POLICY, site.policy(["agent"]))
-    assert "the server has no policy" in site.land("dev")
+    site.refuse()
+    site.refuse(POLICY, site.policy(["agent"]), signer="agent")
+    assert "the server has no policy" in site.land(signer="dev")
     assert "the server has no policy" in site.hazards()[0]
     said = site.install()
     assert "follows the policy on main" in said and "trusts dev as committer" in said and "warning" not in said
@@ -288,57 +288,57 @@ def test_a_server_with_no_policy_protects_what_its_default_branch_asks_for(site,
 
 
 def test_a_server_that_follows_obeys_the_policy_from_before_each_push(site):
-    site.land(None, POLICY, site.policy(["lead"]))
+    site.land(POLICY, site.policy(["lead"]))
     site.install()
-    site.refuse("dev", POLICY, site.policy(["lead", "dev"]))
-    assert "warning" not in site.land("lead", POLICY, site.policy(["dev"], top="enforce = false"))
-    site.refuse("lead")
-    site.land("dev")
+    site.refuse(POLICY, site.policy(["lead", "dev"]), signer="dev")
+    assert "warning" not in site.land(POLICY, site.policy(["dev"], top="enforce = false"), signer="lead")
+    site.refuse(signer="lead")
+    site.land(signer="dev")
     assert site.counted(COMMITTER) == ["dev"]
 
 
 def test_a_push_cannot_leave_a_followed_branch_unprotected_or_with_no_committer(site):
-    site.land(None, POLICY, site.policy())
+    site.land(POLICY, site.policy())
     site.install()
-    assert "with no committer" in site.refuse("lead", POLICY, site.policy([]))
-    assert "that branch unprotected" in site.refuse("lead", POLICY, site.policy(refs=["refs/heads/other"]))
-    assert "is not valid" in site.refuse("lead", POLICY, site.policy(top="a_later_key = 1"))
-    site.commit("lead", POLICY, "")
+    assert "with no committer" in site.refuse(POLICY, site.policy([]), signer="lead")
+    assert "that branch unprotected" in site.refuse(POLICY, site.policy(refs=["refs/heads/other"]), signer="lead")
+    assert "is not valid" in site.refuse(POLICY, site.policy(top="a_later_key = 1"), signer="lead")
+    site.commit(POLICY, "", signer="lead")
     site.server("fetch", "-q", site.shop.path, "main:main")
     site.shop("fetch", "-q")
-    site.refuse(None)
-    site.land("lead", POLICY, site.policy())
+    site.refuse()
+    site.land(POLICY, site.policy(), signer="lead")
 
 
 def test_follow_keeps_a_pinned_servers_waivers_and_a_policy_pins_it_again(site):
     assert "nothing to follow" in site.server.cli("install", "--server", "--follow", expect=2).out
     site.pin(site.policy(["lead"]))
-    site.land("lead", POLICY, site.policy())
-    site.commit(None)
+    site.land(POLICY, site.policy(), signer="lead")
+    site.commit()
     fingerprint = site.shop.refused(UNACCOUNTED, "main").partition("fingerprint: ")[2][:16]
     site.server.cli("waive", fingerprint, "--reason", "Seen")
     site.install()
     assert site.counted(COMMITTER) == ["lead"]
     assert "trusts dev as committer" in site.server.cli("install", "--server", "--follow").out
     site.shop.push("main")
-    site.land("dev")
+    site.land(signer="dev")
     site.install(site.policy(["lead"]))
-    site.refuse("dev")
+    site.refuse(signer="dev")
 
 
 def test_the_branchs_policy_frees_nothing_on_such_a_server(site, plan):
     shutil.move(plan.root / ".dwp", site.folder / "aside")
-    site.land(None, POLICY, site.policy(top='enforce = false\nrules.already-terminal = "off"'))
-    site.land(None)
+    site.land(POLICY, site.policy(top='enforce = false\nrules.already-terminal = "off"'))
+    site.land()
     shutil.move(site.folder / "aside", plan.root / ".dwp")
     plan.worked().forge()
-    site.commit("lead")
+    site.commit(signer="lead")
     site.shop.refused("already-terminal", "main")
 
 
 def test_a_request_that_cannot_be_read_stops_only_that_branch(site):
-    site.land(None, POLICY, site.policy(top="a_later_key = 1"))
-    site.commit("lead")
+    site.land(POLICY, site.policy(top="a_later_key = 1"))
+    site.commit(signer="lead")
     assert "the policy on main is not valid" in site.shop.push("main", expect=1).out
     site.shop.push("HEAD:refs/heads/work")
     site.install(site.policy())
@@ -346,24 +346,24 @@ def test_a_request_that_cannot_be_read_stops_only_that_branch(site):
 
 
 def test_a_pinned_policy_with_no_protection_holds_and_says_so(site):
-    site.land(None, POLICY, site.policy())
+    site.land(POLICY, site.policy())
     assert "the server's has no [protect]" in site.install("version = 1\n")
-    assert "the server's has no [protect]" in site.land(None)
+    assert "the server's has no [protect]" in site.land()
 
 
 def test_an_unusable_line_is_not_installed_and_blocks_no_server_that_has_it(site):
     text = site.policy(["dev " + site.lines["dev"][4:-8], "Release Manager " + site.lines["lead"][5:]])
     assert "line 1 of protect.committers" in site.install(text, expect=2)
     write(site.server.path / "delegation-audit.toml", text)
-    assert "cut short" in site.land("lead")
+    assert "cut short" in site.land(signer="lead")
     assert "cut short" in site.hazards()[0] and "cut short" in site.install()
-    site.commit("lead", POLICY, text)
+    site.commit(POLICY, text, signer="lead")
     assert "cut short" in hazards_in(site.shop)[0]
 
 
 def test_the_log_does_not_call_a_push_accepted_that_git_then_turns_down(site):
     script(site.server.path / "hooks/update", "exit 1")
-    site.commit(None)
+    site.commit()
     site.shop.push("main", expect=1)
     assert (site.log()[-1]["version"], site.log()[-1]["verdict"]) == (2, "passed")
 
@@ -371,7 +371,7 @@ def test_the_log_does_not_call_a_push_accepted_that_git_then_turns_down(site):
 def test_waive_still_finds_a_fingerprint_in_an_old_line_of_the_log(site):
     old = {"version": 1, "verdict": "rejected", "findings": ["error[torn-tail] 3f2a9c1d5e7b8a60"]}
     write(site.server.path / "delegation-audit.log", json.dumps(old) + "\n")
-    site.land(None)
+    site.land()
     assert "matches nothing" not in site.server.cli("waive", "3f2a9c1d5e7b8a60", "--reason", "Seen").out
     assert "matches nothing" in site.server.cli("waive", "3f2a9c1d5e7b8a61", "--reason", "Seen").out
 

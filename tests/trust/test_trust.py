@@ -22,7 +22,7 @@ from delegation_audit.trust.formats.statement import Run
 from delegation_audit.trust.formats.submission import FOLDER, Submission, TaskKey
 from delegation_audit.trust.grant import DAY, Gap, grant, newest_approval, open_on, unprotected_grant
 from delegation_audit.trust.require import Way, names_plan_file, require
-from trusting.plain import RULES, START, PlainWorld, entry, stamp
+from trusting.plain import ABSENT, RULES, START, PlainWorld, entry, stamp
 from trusting.reference import OPEN, SHARED, Attempt, Revision
 from trusting.story import MAIN, RELEASE
 
@@ -35,7 +35,7 @@ PASSES = dict.fromkeys(SURFACES, (True, True, True))
 def world():
     world = PlainWorld(0)
     world.amend(PLAN, Revision(SURFACES, ["api/a", "api/b", "web/", "docs/", "tests/", SHARED]))
-    world.approve(PLAN, MAIN, "lead", (), False, False)
+    world.approve(PLAN, MAIN, "lead")
     for task in SURFACES:
         world.finish(PLAN, task)
     return world
@@ -51,13 +51,13 @@ def unprotected(change):
     return change._replace(submitted=[submitted], is_protected=False)
 
 
-def decided(requirement, statements, policy):
+def decided(requirement, *, statements, policy=RULES):
     return decide(requirement.change._replace(statements=statements), policy, START)
 
 
 def account_of(world, change, *runs):
     requirement = require(change, RULES, START)
-    return decided(requirement, [said for own in runs for said in world.statements(requirement, own)], RULES)
+    return decided(requirement, statements=[said for own in runs for said in world.statements(requirement, own)])
 
 
 def rewrite_sign_off(world, by="lead", **fields):
@@ -178,15 +178,15 @@ def test_only_a_command_of_an_allowed_class_is_run(world, check):
 
 
 def test_with_no_witness_asked_for_a_complete_task_is_enough(world):
-    assert decided(require(change_of(world, ["api/a"], "T-api"), RULES, START), None, RULES).lands
-    assert not decided(require(change_of(world, ["docs/a"], "T-docs"), RULES, START), None, RULES).lands
+    assert decided(require(change_of(world, ["api/a"], "T-api"), RULES, START), statements=None).lands
+    assert not decided(require(change_of(world, ["docs/a"], "T-docs"), RULES, START), statements=None).lands
 
 
 def test_each_path_is_put_down_to_its_way(world):
     paths = ["api/a", SHARED, OPEN, "deploy/run", "other", "plan/notes.md"]
     world.approve_change(MAIN, {"other": ("0", "1")}, "lead")
     change = change_of(world, paths, "T-api", signed={"deploy/run", "api/a"})
-    gone = {f"{FOLDER}/old.json": PathChange(entry("0"), entry(None))}
+    gone = {f"{FOLDER}/old.json": PathChange(entry("0"), ABSENT)}
     change = change._replace(update=change.update._replace(changes=change.update.changes | gone))
     account = account_of(world, change._replace(kinds=PathKinds(records={"plan/notes.md"})), PASSES)
     ways = [Way.TASK, Way.SHARED, Way.OPEN, Way.COMMITTER, Way.APPROVER, Way.RECORDS, Way.SUBMISSION, Way.SUBMISSION]
@@ -255,7 +255,7 @@ def test_a_shared_path_rests_on_the_run_of_a_task_that_is_only_partly_signed_off
 
 
 def test_a_spent_task_stays_spent_whatever_the_journal_says_of_it_later(world):
-    assert world.attempt(Attempt(MAIN, {"api/a": ("0", "1")}, [(PLAN, "T-api")], runs=PASSES), None)
+    assert world.attempt(Attempt(MAIN, {"api/a": ("0", "1")}, [(PLAN, "T-api")], runs=PASSES))
     world.complete.remove((PLAN, "T-api"))
     account = account_of(world, change_of(world, ["web/a"], "T-api", "T-web"), PASSES)
     assert account.lands and [delivery.task.id for delivery in account.requirement.due] == ["T-web"]
@@ -263,7 +263,7 @@ def test_a_spent_task_stays_spent_whatever_the_journal_says_of_it_later(world):
 
 def test_no_surface_takes_in_the_submissions_or_a_file_where_their_folder_belongs(world):
     world.amend(PLAN, Revision({"T-all": ["."], "T-api": ["api/"]}, ["."]))
-    world.approve(PLAN, MAIN, "lead", (), False, False)
+    world.approve(PLAN, MAIN, "lead")
     change = change_of(world, ["web/a"], "T-all", "T-api")
     account = account_of(world, change, PASSES | {"T-api": (False, True, True)})
     assert account.unaccounted == [change.submitted[0].path]
@@ -292,7 +292,7 @@ def test_records_submissions_and_a_shared_path_that_may_change_are_not_put_back_
         return require(change, RULES, START).without_leave
 
     assert put_back() == {"api/a", SHARED}
-    world.approve(PLAN, MAIN, "lead", (), True, False)
+    world.approve(PLAN, MAIN, "lead", tests_may_change=True)
     assert put_back() == set()
 
 
@@ -311,7 +311,7 @@ def test_only_an_open_task_whose_tests_may_change_spares_them_the_earlier_run(wo
         return set(world.put_back(requirement))
 
     assert put_back("T-api", "T-web") == {"tests/a"}
-    world.approve(PLAN, MAIN, "lead", (), True, False)
+    world.approve(PLAN, MAIN, "lead", tests_may_change=True)
     assert put_back("T-api", "T-web") == set()
     world.complete.remove((PLAN, "T-api"))
     assert put_back("T-api", "T-web") == {"tests/a"}
@@ -401,7 +401,7 @@ def test_a_statement_made_with_no_isolation_counts_only_under_a_policy_that_asks
 def test_only_a_run_of_a_required_check_can_be_flaky_or_a_failure(world):
     def account_with(*lists):
         statements = [honest._replace(statement=honest.statement._replace(results=results)) for results in lists]
-        return decided(requirement, statements, RULES)
+        return decided(requirement, statements=statements)
 
     requirement = require(change_of(world, ["api/a"], "T-api"), RULES, START)
     (honest,) = world.statements(requirement, PASSES)
@@ -440,7 +440,7 @@ def test_a_signed_commit_accounts_only_for_changed_paths_that_no_unsigned_one_to
 def test_a_run_that_is_missing_is_no_pass_and_one_statement_has_to_pass_all_of_a_tasks_checks(world):
     def lands(*changes):
         statements = [honest._replace(statement=honest.statement._replace(results=results)) for results in changes]
-        return decided(requirement, statements, RULES).lands
+        return decided(requirement, statements=statements).lands
 
     change = world.change(Attempt(MAIN, {"tests/new": (None, "1")}, [(PLAN, "T-api")]))
     requirement = require(change, RULES, START)
@@ -467,7 +467,7 @@ def test_submit_takes_few_tasks_and_one_that_waits_for_a_person_only_where_no_ot
     assert names("api/a", "api/b", "tests/a", "web/a", "docs/a") == [("T-api", "T-web", "T-docs")]
     world.amend(PLAN, Revision({"T-a": ["1", "2", "3", "4"], "T-b": ["1", "2", "5"], "T-c": ["3", "4", "6"]}, ["."]))
     assert names(*"123456") == []
-    world.approve(PLAN, MAIN, "lead", (), False, False)
+    world.approve(PLAN, MAIN, "lead")
     world.complete |= {(PLAN, "T-a"), (PLAN, "T-b"), (PLAN, "T-c")}
     assert names(*"123456") == [("T-b", "T-c")]
     world.complete.remove((PLAN, "T-c"))
@@ -481,7 +481,7 @@ def test_a_task_that_only_an_unapproved_revision_has_is_proposed_to_say_so(world
         None, Submission(PLAN, "", granted.plan.latest.id, ("T-new",)), granted.plan
     )
     assert [standing.delivery.task.id for standing in propose.only_in_latest(granted, RULES, ["new/a"])] == ["T-new"]
-    world.approve(PLAN, MAIN, "lead", (), False, False)
+    world.approve(PLAN, MAIN, "lead")
     granted = grant(world.plan(PLAN), MAIN, change_of(world, []).history, 30, START)
     assert len(propose.every_task(granted)) == 1 and not list(propose.only_in_latest(granted, RULES, ["new/a"]))
 
@@ -498,13 +498,13 @@ def test_prose_is_no_judge_unless_it_can_be_run_or_leads_elsewhere():
 CHECKED = RULES._replace(witness=WitnessSettings(checks=("make all",)))
 
 
-def under_policy_checks(world, change, outcome="passed"):
+def under_policy_checks(world, change, *, outcome="passed"):
     """The account, where each task's own checks pass and the policy's have that outcome. With None, no witness ran."""
     requirement = require(change, CHECKED, START)
     ((honest, by),) = world.statements(requirement, PASSES)
     results = [*honest.results, *(result._replace(outcome=outcome) for result in requirement.policy_checks)]
     honest = honest._replace(results=results, conditions=honest.conditions._replace(settings=CHECKED.witness))
-    return decided(requirement, [Witnessed(honest, by)] if outcome else [], CHECKED)
+    return decided(requirement, statements=[Witnessed(honest, by)] if outcome else [], policy=CHECKED)
 
 
 def with_tasks(world, **changed):
@@ -521,11 +521,11 @@ def test_the_policys_checks_hold_for_a_task_a_sign_off_and_a_signed_change_and_f
         change_of(world, ["docs/a"], "T-docs"),
         change_of(world, ["other"]),
     ):
-        assert under_policy_checks(world, change).lands and not under_policy_checks(world, change, None).lands
-        failed = under_policy_checks(world, change, "failed")
+        assert under_policy_checks(world, change).lands and not under_policy_checks(world, change, outcome=None).lands
+        failed = under_policy_checks(world, change, outcome="failed")
         assert not failed.lands and "has failures: the policy's check 1" in said_of(failed)
     for change in (change_of(world, ["other"], signed={"other"}), change_of(world, [OPEN])):
-        assert under_policy_checks(world, change, None).lands
+        assert under_policy_checks(world, change, outcome=None).lands
 
 
 def test_a_task_with_no_check_lands_on_the_policys_after_or_with_all_that_it_needs(world):
@@ -535,7 +535,7 @@ def test_a_task_with_no_check_lands_on_the_policys_after_or_with_all_that_it_nee
     assert "no `checks` to stand in" in said_of(account_of(world, change_of(world, ["web/a"], "T-web"), PASSES))
     alone = under_policy_checks(world, change_of(world, ["web/a"], "T-web"))
     assert not alone.lands and "the tasks that it needs: T-all, T-api" in said_of(alone)
-    assert world.attempt(Attempt(MAIN, {"api/a": ("0", "1")}, [(PLAN, "T-all")], runs=PASSES), None)
+    assert world.attempt(Attempt(MAIN, {"api/a": ("0", "1")}, [(PLAN, "T-all")], runs=PASSES))
     assert not under_policy_checks(world, change_of(world, ["web/a"], "T-web")).lands
     assert under_policy_checks(world, change_of(world, ["web/a"], "T-web", "T-api")).lands
 
@@ -568,7 +568,7 @@ def test_a_persons_leave_counts_as_it_stands_at_the_gate_and_not_as_the_witness_
     def gap(statement, *signed):
         requirement = require(change_of(world, paths, "T-api", signed=set(signed)), RULES, START)
         statement = statement._replace(tree=requirement.change.update.new_tree)
-        return decided(requirement, [Witnessed(statement, "ci")], RULES).standings[0].gap
+        return decided(requirement, statements=[Witnessed(statement, "ci")]).standings[0].gap
 
     paths = ["api/a", "tests/a", "tests/b"]
     requirement = require(change_of(world, paths, "T-api"), RULES, START)

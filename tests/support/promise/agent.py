@@ -24,7 +24,7 @@ def _join(world, head, other, kind):
     history, chance = world.history, world.chance
     world.log.append(f"  {kind} of {other} into {head}")
     if kind == "rebase":
-        return history.picked(head, *history.brought(head, other)[-3:])
+        return history.picked(head, *history.brought(other, old=head)[-3:])
     files = history.merged(head, other, winner=chance.choice([head, other]))
     if kind == "squash":
         return history.commit(files, head)
@@ -219,7 +219,7 @@ def graft_foreign_history(world):
     root = world.sign_commit(files, is_foreign=True) if chance.random() < 0.5 else history.commit(files)
     world.signed_branches.append(last := people.signed_work(world, root, paths, is_foreign=True))
     head = world.tip()
-    for commit in history.brought(None, last):
+    for commit in history.brought(last):
         head = _join(world, head, commit, _any_merge(world, "clean", "ours"))
         if commit == last or chance.random() < 0.7:
             _offer(world, head)

@@ -48,7 +48,7 @@ class History:
                 waiting += (parents or self.parents)(commit)
         return list(found)
 
-    def brought(self, old, new):
+    def brought(self, new, *, old=None):
         """The commits that `new` has and `old` lacks, oldest first."""
         walker = self.repo.walk(new, pygit2.enums.SortMode.TIME | pygit2.enums.SortMode.REVERSE)
         known = set(self.ancestry(old))

@@ -144,7 +144,7 @@ class Oracle:
             yield Objection(REWRITTEN, f"{ref} was {old}, and is {new}")
             return
         old = old or next((tip for tip in reversed(self.tips) if tip in ancestry), None)
-        update = Update(ref, old, new, self.server.brought(old, new))
+        update = Update(ref, old, new, self.server.brought(new, old=old))
         delivered = self._delivered(update)
         yield from self._tip(update, delivered)
         yield from self._commits(update, delivered)

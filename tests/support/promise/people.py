@@ -49,7 +49,7 @@ def _merge_as_a_host(world, work, ref=MAIN):
     elif button == "squash":
         new = history.commit(files, tip)
     else:
-        new = history.picked(tip, *history.brought(base, branch))
+        new = history.picked(tip, *history.brought(branch, old=base))
     world.push(ref, new, honest=True)
     return branch
 

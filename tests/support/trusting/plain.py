@@ -41,6 +41,7 @@ from trusting.reference import APPROVAL_DAYS, JUDGE, OPEN, POLICY, SHARED
 from trusting.story import APPROVERS, FIRST_TREE, MAIN, RELEASE
 
 START = 1_800_000_000
+ABSENT = f"000000 {'0' * 40}"  # the entry of a path that a tree lacks
 RULES = Policy(
     shared_paths=(SHARED,),
     approvers=(),
@@ -54,7 +55,7 @@ def digest(*parts):
 
 
 def entry(content):
-    return f"100644 {digest(content)}" if content is not None else f"000000 {'0' * 40}"
+    return f"100644 {digest(content)}" if content is not None else ABSENT
 
 
 def changes_of(edits):
@@ -106,7 +107,7 @@ class PlainWorld:
         """People's clocks differ, so the times of signing are not in order."""
         return stamp(self.now + self.chance.choice([0, 0, -1800, 1800]))
 
-    def approve(self, plan, ref, signer, reopen, tests_may_change, withdraw):
+    def approve(self, plan, ref, signer, *, reopen=(), tests_may_change=False, withdraw=False):
         contract, line = self.contracts[plan][-1], self.lines[ref]
         opening = open_on(self.plan(plan), contract, ref, line[-1].id, self.since(line).landed, (), reopen)
         approval = Approval(plan, "", contract.id, self.signed_at(), openings=(opening,))
@@ -151,7 +152,7 @@ class PlainWorld:
             named = [contract for contract in self.contracts[name] if contract.tasks.keys() >= set(tasks)]
             plan = self.plan(name)
             submitted = [Submitted(path, Submission(name, "", self.chance.choice(named).id, tuple(tasks)), plan)]
-            changes[path] = PathChange(entry(None), entry(path))
+            changes[path] = PathChange(ABSENT, entry(path))
             signed |= {path} if "submission" in signed else set()
         unchanged = {path: entry(tree.get(path)) for path in attempt.put_back}
         own = {path: sides.new for path, sides in changes.items() if path in signed}
@@ -174,7 +175,7 @@ class PlainWorld:
         now = {path: entry(own) for path, own in self.trees[requirement.change.update.ref].items()}
         now |= {path: sides.new for path, sides in changes.items()}
         earlier = now | {path: changes[path].old for path in requirement.without_leave}
-        files = [{path: own for path, own in tree.items() if own != entry(None)} for tree in (earlier, now)]
+        files = [{path: own for path, own in tree.items() if own != ABSENT} for tree in (earlier, now)]
         return tuple(earlier_files("run", "", Trees(*files, str.encode), RULES.witness))
 
     def new_commits(self, attempt, change):
@@ -220,7 +221,7 @@ class PlainWorld:
         ]
         return [Witnessed(honest if runs else self.chance.choice(spoilt), "ci")]
 
-    def attempt(self, attempt, how):
+    def attempt(self, attempt, *, how="fast-forward"):
         requirement = require(self.change(attempt), RULES, self.now)
         statements, commits = self.statements(requirement, attempt.runs), self.new_commits(attempt, requirement.change)
         account = decide(requirement.change._replace(statements=statements, commits=commits), RULES, self.now)

@@ -100,7 +100,7 @@ class RealWorld(Team):
         self.cli("approve", "--yes", *arguments)
         self.cli("publish")
 
-    def approve(self, name, ref, signer, reopen, tests_may_change, withdraw):
+    def approve(self, name, ref, signer, *, reopen=(), tests_may_change=False, withdraw=False):
         self.check_out(MAIN)
         flags = {"--tests-may-change": tests_may_change, "--withdraw": withdraw}
         self.sign(signer, name, "--ref", ref, *(f"--reopen={task}" for task in reopen), *filter(flags.get, flags))
@@ -132,7 +132,7 @@ class RealWorld(Team):
         self.ahead += seconds
         write(self.folder / "clock/sitecustomize.py", CLOCK.format(self.ahead))
 
-    def attempt(self, attempt, how):
+    def attempt(self, attempt, *, how="fast-forward"):
         shop, old = self.shop, self.server.text("rev-parse", attempt.ref)
         self.make_branch(attempt)
         if how != "fast-forward":

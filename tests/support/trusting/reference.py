@@ -59,7 +59,7 @@ class Reference:
         self.licences, self.landed = {}, {ref: set() for ref in refs}
         self.complete, self.changes, self.signoffs = set(), [], {}
 
-    def approve(self, plan, revision, ref, signer, reopen=(), tests_may_change=False, withdraw=False):
+    def approve(self, plan, revision, ref, signer, *, reopen=(), tests_may_change=False, withdraw=False):
         spent = {task for own, task in self.landed[ref] if own == plan} - set(reopen)
         tasks = set() if withdraw else set(revision.surfaces) - spent
         self.licences[plan, ref] = Licence(revision, tasks, signer, self.now, tests_may_change, spent, withdraw)

@@ -53,9 +53,9 @@ class Story:
     def any_signer(self):
         return self.chance.choice(sorted(self.reference.listed))
 
-    def do(self, step, *arguments):
-        self.log.append((step, *arguments))
-        return getattr(self.world, step)(*arguments)
+    def do(self, step, *arguments, **options):
+        self.log.append((step, *arguments, *options.items()))
+        return getattr(self.world, step)(*arguments, **options)
 
     # People and time
 
@@ -67,12 +67,13 @@ class Story:
         self.revisions[plan] = Revision(surfaces, self.chance.choice(ALLOWED))
         self.do("amend", plan, self.revisions[plan])
 
-    def approve(self, plan=None, ref=None, withdraw=False):
+    def approve(self, plan=None, ref=None, *, withdraw=False):
         plan, ref, signer = plan or self.chance.choice(PLANS), ref or self.any_ref(), self.any_signer()
         reopen = [task for task in self.revisions[plan].surfaces if not withdraw and self.maybe(0.5)]
         tests_may_change = not withdraw and self.maybe(0.2)
-        self.reference.approve(plan, self.revisions[plan], ref, signer, reopen, tests_may_change, withdraw)
-        self.do("approve", plan, ref, signer, reopen, tests_may_change, withdraw)
+        options = {"reopen": reopen, "tests_may_change": tests_may_change, "withdraw": withdraw}
+        self.reference.approve(plan, self.revisions[plan], ref, signer, **options)
+        self.do("approve", plan, ref, signer, **options)
 
     def withdraw(self):
         self.approve(withdraw=True)
@@ -118,7 +119,7 @@ class Story:
         expected = self.reference.lands(attempt)
         if attempt.runs and not self.reference.puts_back:  # so the tests from before a plan's earlier tasks pass
             attempt.runs = {task: (new, True, base) for task, (new, _, base) in attempt.runs.items()}
-        assert self.do("attempt", attempt, how) == expected, "\n".join(map(repr, self.log))
+        assert self.do("attempt", attempt, how=how) == expected, "\n".join(map(repr, self.log))
         self.counts["landed" if expected else "refused"] += 1
         if expected:
             self.reference.land(attempt)
