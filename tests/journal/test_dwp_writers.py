@@ -5,6 +5,7 @@ import json
 import pytest
 
 import plans
+from delegation_audit.journal.records.generations import NEWEST
 from harness import errors, findings, warnings
 from plans import HUMAN, URL, Plan, stamped
 
@@ -173,7 +174,7 @@ NEWER = {
     "a field": (lambda plan: plan.observe(confidence=3), "event-schema"),
     "an inner field": (lambda plan: plan.observe(actor=HUMAN | {"team": "shop"}), "event-schema"),
     "a value": (lambda plan: plan.observe(trust="attested"), "event-schema"),
-    "a generation": (lambda plan: plan.observe(schema=URL.format("journal-event", 9)), "wrong-plan"),
+    "a generation": (lambda plan: plan.observe(schema=URL.format("journal-event", NEWEST + 1)), "wrong-plan"),
     "a contract's field": (lambda plan: plan.amend(lambda contract: contract.update(budget=3)), "contract-invalid"),
     "a manifest's field": (
         lambda plan: change_file(plan, "manifest.json", lambda manifest: manifest.update(owner="shop")),

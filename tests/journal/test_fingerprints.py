@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from delegation_audit.journal.records.generations import NEWEST
 from harness import PROJECT, run, ssh_key
 from plans import URL, Plan, canonical, sha256, stamped, write
 from released import SECOND, Released
@@ -115,7 +116,7 @@ FAULTS = [
     ("lines that are not events", lambda plan: plan.append("x\n" * 1001)),
     ("a line is larger", lambda plan: plan.append("x" * (9 << 20))),
     ("a line nests", lambda plan: plan.append(DEEP + "\n")),
-    ("is v9", edit("contract.json", schema=URL.format("plan-contract", 9))),
+    ("the newest known", edit("contract.json", schema=URL.format("plan-contract", NEWEST + 1))),
     ("the manifest says v5", edit("manifest.json", schema=URL.format("plan-manifest", 5))),
     ("the manifest breaks", edit("manifest.json", plan=1)),
     ("the contract is not valid", edit("contract.json", tasks=1)),
@@ -201,7 +202,8 @@ def test_each_fault_is_reported(today):
 def test_each_fingerprint_of_the_second_release_still_matches(tmp_path, faulty, today):
     released = json.loads(Released(tmp_path / "released", SECOND).evaluate(RELEASED, *faulty))
     for before, after in zip(released, today, strict=True):
-        assert [finding[:2] for finding in before] == [finding[:2] for finding in after]
+        worded = [[rule, message.replace("known is v8", f"known is v{NEWEST}")] for rule, message, _ in before]
+        assert worded == [finding[:2] for finding in after]
         for (_, message, old_marks), (_, _, marks) in zip(before, after, strict=True):
             assert set(old_marks) <= set(marks), message
 

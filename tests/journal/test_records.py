@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from delegation_audit.journal.records.generations import NEWEST
 from harness import cli, errors, findings, warnings
 from plans import ABSENT, URL, Plan, canonical
 
@@ -221,7 +222,7 @@ def test_a_linked_plan_folder_is_reported(plan, tmp_path):
 
 
 def test_a_newer_generation_is_not_passed(tmp_path):
-    assert errors(Plan(tmp_path / "shop", generation=9).root) == ["unsupported-generation"]
+    assert errors(Plan(tmp_path / "shop", generation=NEWEST + 1).root) == ["unsupported-generation"]
 
 
 def test_an_old_plan_is_skipped_and_counted(plan):

@@ -8,9 +8,16 @@ import jsonschema
 import pytest
 
 from delegation_audit.journal.records import schemas
-from harness import PROJECT, SHARED
+from delegation_audit.journal.records.generations import EVENT_TYPES, EVENT_URL, GENERATIONS
+from harness import PROJECT, SHARED, findings
+from plans import URL, Plan
 
 UPSTREAM = SHARED / "upstream/schemas"
+VERSIONS = {
+    "journal-event": {version for generation in GENERATIONS.values() for version in generation.event_versions},
+    "plan-contract": set(GENERATIONS),
+    "plan-manifest": {generation.manifest_version for generation in GENERATIONS.values()},
+}
 STRINGS = [
     *("T-a", "AC-a", "INV-a", "PLAN_001_a_b", "PLAN_a", "a", "a_b", "a-b", "A.b", "a" * 64, "sha256:" + "a" * 64),
     *("1.2.3", "local:w1:p2", "a/b", "/a", "a/../b", "a/..b", "..", "", " ", "a\nb", "é", "2026-03-02T09:00:00Z"),
@@ -28,6 +35,42 @@ FORMATS.checks("date-time")(lambda value: not isinstance(value, str) or value ==
 @pytest.mark.parametrize("path", sorted((PROJECT / "schemas").glob("*.json")), ids=lambda path: path.stem)
 def test_each_schema_is_a_schema(path):
     jsonschema.Draft202012Validator.check_schema(json.loads(path.read_text()))
+
+
+@pytest.mark.parametrize("kind", VERSIONS)
+def test_each_schema_takes_the_versions_in_the_table_of_generations(kind):
+    name = kind.partition("-")[2]
+    schema = schemas.load(schemas.ENVELOPE if name == "event" else name)
+    assert schema["properties"]["schema"]["enum"] == [URL.format(kind, version) for version in sorted(VERSIONS[kind])]
+
+
+def test_the_event_schema_has_the_types_in_the_table_of_generations():
+    whole = schemas.load("event")
+    assert sorted(whole["$defs"]["envelope"]["properties"]["type"]["enum"]) == sorted(EVENT_TYPES)
+    assert sorted(part["if"]["properties"]["type"]["const"] for part in whole["allOf"]) == sorted(EVENT_TYPES)
+
+
+@pytest.mark.parametrize("number", GENERATIONS)
+def test_a_generations_events_may_have_just_the_types_in_its_row(number):
+    generation = GENERATIONS[number]
+    url = EVENT_URL.format(generation.event_versions[0])
+    taken = {kind for kind in EVENT_TYPES if url in schemas.load(f"event:{kind}")["properties"]["schema"]["enum"]}
+    assert taken == set(generation.event_types)
+
+
+@pytest.mark.parametrize(
+    ("number", "version"), [(number, version) for number, row in GENERATIONS.items() for version in row.event_versions]
+)
+def test_a_plan_of_each_generation_in_the_table_passes(tmp_path, number, version):
+    plan = Plan(tmp_path / "shop", generation=number, approve=False)
+    manifest = json.loads((plan.dir / "manifest.json").read_text())
+    manifest["schema"] = URL.format("plan-manifest", GENERATIONS[number].manifest_version)
+    plan.put("manifest.json", json.dumps(manifest))
+    plan.generation = version
+    plan.approve()
+    if "delegation" in GENERATIONS[version].event_types:
+        plan.worked()
+    assert findings(plan.root) == []
 
 
 def generate(schema, top, chance):
@@ -82,9 +125,7 @@ def is_loose(path, value):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not UPSTREAM.is_dir(), reason="DWP's schemas are not beside this checkout")
-@pytest.mark.parametrize(
-    "name", [f"{kind}-v{n}" for kind in ("journal-event", "plan-contract", "plan-manifest") for n in (6, 7, 8)][:-1]
-)
+@pytest.mark.parametrize("name", [f"{kind}-v{version}" for kind in VERSIONS for version in sorted(VERSIONS[kind])])
 def test_we_agree_with_dwps_schemas(name):
     import jsonschema_rs
 
@@ -106,7 +147,7 @@ def test_we_agree_with_dwps_schemas(name):
     words = ["launched", "cancelled", "raised", "resolved", "lead", "C1", "enforced", "human", "blocker", "delegation"]
 
     def is_ours(document):
-        if own == "event" and document.get("type") in schemas.event_types():
+        if own == "event" and document.get("type") in EVENT_TYPES:
             return schemas.validator(f"event:{document['type']}")(document)
         return schemas.validator(own)(document)
 

@@ -16,6 +16,7 @@ from delegation_audit.journal.records import formatted, layout, schemas
 from delegation_audit.journal.records.digests import digest_of
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import CHUNK, FILE, is_inside
+from delegation_audit.journal.records.generations import GENERATIONS
 from delegation_audit.journal.records.routing import NoRunner, Offer, Receipt, Request, route
 from delegation_audit.journal.rules import launch as conditions
 from delegation_audit.journal.rules.catalog import RULES
@@ -106,7 +107,7 @@ def _offers(folder: PlanFolder, order: Order) -> tuple[list[Offer], dict[str, st
 
 def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str]) -> Json:
     plan, known = gate.plan, gate.plan.folder.auditor.policy.addons
-    if plan.contract.generation < 7:
+    if "delegation" not in GENERATIONS[plan.contract.generation].event_types:
         gate.refuse(f"a v{plan.contract.generation} plan cannot record a delegation")
     fields = {name: order.fields[name] for name in (*COPIED, "prompt_digest", "note") if name in order.fields}
     generated = f"d{utc(plan.clock(), '%Y%m%dT%H%M%S')}{os.urandom(3).hex()}"

@@ -11,9 +11,10 @@ from delegation_audit.actions.context import PlanContext
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.journal.engine.grading import grade
 from delegation_audit.journal.model.finding import Finding
-from delegation_audit.journal.records import documents, layout, schemas
+from delegation_audit.journal.records import documents, layout
 from delegation_audit.journal.records.documents import Json, printable
 from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.generations import EVENT_URL, GENERATIONS
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
 from delegation_audit.journal.rules.records import TORN_TAIL
@@ -153,8 +154,9 @@ class OpenPlan:
 
     def event(self, kind: str, fields: Json, actor: Json = HELPER) -> Json:
         """The next event. It is not yet part of the plan."""
+        version = GENERATIONS[self.contract.generation].event_versions[0]
         return fields | {
-            "schema": self.replay.state.intake.url or schemas.EVENT_URL.format(self.replay.chain.generation),
+            "schema": self.replay.state.intake.url or EVENT_URL.format(version),
             "type": kind,
             "seq": self.replay.seq + len(self.pending) + 1,
             "ts": utc(self.clock()),

@@ -15,6 +15,7 @@ from delegation_audit.journal.model.state import State
 from delegation_audit.journal.records import journal, layout, limits, schemas
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Place
+from delegation_audit.journal.records.generations import NEWEST
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.rules import blockers, contract, evidence, launch, transitions
 from delegation_audit.journal.rules.chain import load_chain
@@ -46,7 +47,7 @@ def begin(
     replay = Replay(place, policy, chain, State(), verify)
     for number, finding in enumerate(findings):
         replay.state.findings[str(number)] = finding
-    replay.state.intake.stopped = (replay.chain.generation or 0) > schemas.NEWEST
+    replay.state.intake.stopped = (replay.chain.generation or 0) > NEWEST
     if not replay.stopped and journal.size(place) > limits.EVENTS:
         _stop(replay, layout.JOURNAL, None, "events", "the plan has more than 1 GiB of events")
     for name, last in layout.journal_files(place.listing()):

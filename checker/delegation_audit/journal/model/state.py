@@ -104,7 +104,7 @@ class Intake(SimpleNamespace):
         self.lines = 0  # that are not blank, in all files
         self.seq = 0  # the highest so far
         self.ts = ""
-        self.url: str | None = None  # set by the first event, since an early v8 plan has v7 events throughout
+        self.url: str | None = None  # the events' schema. The first event sets it, since a generation may allow several
         self.stopped = False  # a limit was passed
         self.in_sequence = True  # the next event is in sequence exactly if its seq is the highest plus one
         self.irregular = False  # a seq was repeated or out of order

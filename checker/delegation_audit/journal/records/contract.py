@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from delegation_audit.journal.records import documents, journal, layout, limits, pattern_limits
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Place, read
+from delegation_audit.journal.records.generations import version_of
 
 NO_ID = "0" * 64
 
@@ -69,7 +70,7 @@ def from_document(document: Json) -> Contract:
     return Contract(
         id=document.get("contract_id") or compute_id(document),
         revision=int(document["revision"]),
-        generation=documents.generation_of(document) or 0,
+        generation=version_of(document),
         tasks={task.id: task for task in tasks},
         statements={criterion["id"]: criterion["statement"] for criterion in criteria},
         accepted={criterion["id"]: criterion["accepted_evidence"] for criterion in criteria},

@@ -34,15 +34,6 @@ def loose(text: bytes | str) -> Any:
         raise limits.too_deep() from None
 
 
-def generation_of(document: object) -> int | None:
-    """The N of a `schema` URL that ends in /vN.json."""
-    url = document.get("schema") if isinstance(document, dict) else None
-    if not isinstance(url, str) or not url.endswith(".json"):
-        return None
-    number = url.removesuffix(".json").rpartition("/v")[2]
-    return int(number) if number.isascii() and number.isdigit() and len(number) < 6 else None
-
-
 def parse_time(ts: str) -> datetime | None:
     try:
         return datetime.fromisoformat(ts.upper())

@@ -7,15 +7,10 @@ from functools import cache
 from typing import Any
 
 from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.journal.records.generations import EVENT_TYPES
 
-EVENT_URL = "https://deepworkplan.com/schema/journal-event/v{}.json"
-OLDEST, NEWEST = 6, 8
 ENVELOPE = "event:envelope"  # the schema of what every event has
-_TYPES = (
-    "approval task_start delegation gate_run control_pair observation resource_sample amendment adaptation "
-    "intervention selection refusal view_render reconciliation journal_repair blocker"
-)
-TYPE_CODES = {name: code for code, name in enumerate(_TYPES.split(), 1)}
+TYPE_CODES = {name: code for code, name in enumerate(EVENT_TYPES, 1)}  # as `State.types` has them
 
 
 @cache
@@ -25,10 +20,6 @@ def load(name: str) -> Json:
         return _event_schema(name.removeprefix("event:"))
     schema: Json = json.loads(pkgutil.get_data("delegation_audit._schemas", f"{name}.json") or b"")
     return schema
-
-
-def event_types() -> list[str]:
-    return list(load("event")["$defs"]["envelope"]["properties"]["type"]["enum"])
 
 
 def _event_schema(kind: str) -> Json:
@@ -113,6 +104,6 @@ def _extended(schema: Any) -> Any:
 def event_problem(event: object) -> str | None:
     if not isinstance(event, dict):
         return "the line is not a JSON object"
-    if event.get("type") not in event_types():
+    if event.get("type") not in EVENT_TYPES:
         return f"type: {clip(repr(event.get('type')), 60)} is not a type of event"
     return problem(f"event:{event['type']}", event)

@@ -7,8 +7,9 @@ from delegation_audit.journal.model.finding import WARNING, FaultKey, Finding, R
 from delegation_audit.journal.model.replay import Chain, Replay
 from delegation_audit.journal.records import contract, documents, journal, layout, limits, schemas
 from delegation_audit.journal.records.digests import sha256
-from delegation_audit.journal.records.documents import Json, clip, generation_of
+from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import FILE, FOLDER, KIND_CODES, Entry, Place, join, lookup, read
+from delegation_audit.journal.records.generations import GENERATIONS, NEWEST, OLDEST, version_of
 from delegation_audit.journal.rules import newer
 from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
 
@@ -92,19 +93,19 @@ class _ChainLoader:
     def load(self) -> Chain | None:
         manifest = self.document(layout.MANIFEST, self.listing.get(layout.MANIFEST))
         others = [name for name in self.listing if layout.is_core(name) and name != layout.MANIFEST]
-        old = manifest is not None and (generation_of(manifest) or 0) < schemas.OLDEST
+        old = manifest is not None and version_of(manifest) < OLDEST
         if not others and not self.findings and (old or manifest is None) and not self.has_new_snapshot():
             return None
         first = self.document(layout.CONTRACT, self.listing.get(layout.CONTRACT))
         for name, document in ((layout.CONTRACT, first), (layout.MANIFEST, manifest)):
-            if (generation := generation_of(document) or 0) > schemas.NEWEST:
-                message = f"{name} is v{generation}; the newest known is v8"
+            if (generation := version_of(document)) > NEWEST:
+                message = f"{name} is v{generation}; the newest known is v{NEWEST}"
                 self.report(UNSUPPORTED_GENERATION, name, message, "generation", generation)
                 return Chain({}, [], generation, fault=self.fault)
         self.check_presence()
-        if old and generation_of(manifest):
-            message = f"the manifest says v{generation_of(manifest)}, but the plan has records that only v6 began"
-            self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, "old-manifest", generation_of(manifest))
+        if old and (version := version_of(manifest)):
+            message = f"the manifest says v{version}, but the plan has records that only v{OLDEST} began"
+            self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, "old-manifest", version)
             manifest = None
         elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
             digest = sha256([documents.canonical(manifest)])
@@ -192,10 +193,11 @@ class _ChainLoader:
             self.report(CONTRACT_TAMPERED, layout.CONTRACT, message, "folder-name", first["plan"], self.place.name)
         if manifest is None:
             return
+        generation = GENERATIONS[version_of(first)]
         for code, what, stated, actual in (
             ("manifest-plan", "plan", manifest["plan"], first["plan"]),
             ("manifest-id", "contract id", manifest["contract"]["id"], own),
-            ("manifest-generation", "generation", generation_of(manifest), min(generation_of(first) or 0, 7)),
+            ("manifest-generation", "generation", version_of(manifest), generation.manifest_version),
         ):
             if stated != actual:
                 message = f"the manifest's {what} is {clip(stated)}, but the contract makes it {actual}"

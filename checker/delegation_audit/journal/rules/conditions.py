@@ -8,6 +8,7 @@ from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout, limits
 from delegation_audit.journal.records.contract import Contract, Task
 from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.journal.records.generations import GENERATIONS
 
 PREREQUISITE_INCOMPLETE = Rule(
     "prerequisite-incomplete",
@@ -28,7 +29,6 @@ INVARIANT_UNMET = Rule(
 )
 
 _EVALUATION = re.compile(r"(INV-[a-z0-9-]+): (?:(pass)\Z|fail(?::|\Z))")
-_EVALUATES_SINCE = 8  # the first generation whose every writer asks for an evaluation
 
 
 def check_prerequisites(replay: Replay, contract: Contract, task: Task, at: At) -> None:
@@ -64,7 +64,7 @@ def unmet_invariants(replay: Replay) -> Iterator[Finding]:
         seq, passed = tasks.evaluations.get(invariant, (0, True))
         if not passed:
             problem = f"failed at seq {seq}, and has not passed since"
-        elif seq < started and contract.generation >= _EVALUATES_SINCE:
+        elif seq < started and GENERATIONS[contract.generation].evaluates_invariants:
             seq, problem = started, f"has not been evaluated since that task started, at seq {started}"
         else:
             continue

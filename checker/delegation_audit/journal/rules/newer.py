@@ -2,6 +2,7 @@
 
 from delegation_audit.journal.records import documents, schemas
 from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.generations import EVENT_TYPES, OLDEST, version_of
 
 UPGRADE_FIRST = (
     "a newer DWP may have written this, so leave it as it is and ask a person to upgrade delegation-audit first, "
@@ -20,11 +21,10 @@ def hint_for_event(event: object, line: bytes) -> str | None:
     """The same for an event, which must also be in the writer's bytes. Its type, too, may be unknown."""
     if not isinstance(event, dict) or documents.canonical(event) != line or _is_ruled_out(event):
         return None
-    schema = f"event:{event['type']}" if event.get("type") in schemas.event_types() else schemas.ENVELOPE
+    schema = f"event:{event['type']}" if event.get("type") in EVENT_TYPES else schemas.ENVELOPE
     return hint_for_document(schema, event)
 
 
 def _is_ruled_out(event: Json) -> bool:
     """By DWP's own rules: no writer goes back a generation, and a delegation is never evidence."""
-    generation = documents.generation_of(event) or 0
-    return generation < schemas.OLDEST or (event.get("type") == "delegation" and "trust" in event)
+    return version_of(event) < OLDEST or (event.get("type") == "delegation" and "trust" in event)

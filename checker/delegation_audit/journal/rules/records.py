@@ -7,8 +7,9 @@ from typing import Any
 from delegation_audit.journal.model.finding import WARNING, At, Finding, Rule, at_file, finding
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import documents, layout, schemas
-from delegation_audit.journal.records.documents import Json, clip, generation_of
+from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import KIND_CODES, Place
+from delegation_audit.journal.records.generations import EVENT_TYPES, GENERATIONS, NEWEST, version_of
 from delegation_audit.journal.rules import newer
 
 CORRUPT_LINE = Rule(
@@ -72,7 +73,7 @@ UNSUPPORTED_GENERATION = Rule(
     "unsupported-generation",
     "The plan's generation is newer than this release knows. v1, v2 and v5 plans are skipped and counted.",
     "A plan that cannot be checked does not pass.",
-    "A v9 contract.",
+    f"A v{NEWEST + 1} contract.",
     "",
     exception="Upgrade delegation-audit.",
 )
@@ -123,7 +124,6 @@ _CONFLICT_HINT = (
     "committed events is an exception, so ask a person before you finish it"
 )
 _MARK_HINT = "do not run ledger.py, which would erase the journal: save it as UTF-8 with no byte order mark"
-_SINCE = {"delegation": 7, "blocker": 8}  # the generation that brought each type of event
 _WHOLE_NUMBERS = ("seq", "exit_code")
 
 
@@ -185,7 +185,7 @@ def unreadable(replay: Replay, at: At, error: ValueError, finished: bool) -> str
 def not_an_event(replay: Replay, at: At, event: Any, line: bytes) -> str | None:
     """Reports JSON that is no event of this plan, and returns the fingerprint."""
     if problem := _foreign(replay, event):
-        is_newer = event.get("plan") == replay.chain.plan and (generation_of(event) or 0) > schemas.NEWEST
+        is_newer = event.get("plan") == replay.chain.plan and version_of(event) > NEWEST
         hint = newer.hint_for_event(event, line) if is_newer else None
         return replay.report(WRONG_PLAN, at, problem, hint=hint).fingerprint
     if problem := _malformed(event):
@@ -195,27 +195,31 @@ def not_an_event(replay: Replay, at: At, event: Any, line: bytes) -> str | None:
 
 
 def _foreign(replay: Replay, event: object) -> str | None:
-    plan, url, contract = replay.chain.plan, replay.state.intake.url, replay.chain.generation
+    """Why an event is another plan's or another generation's, if it is. A plan keeps its first event's version."""
+    plan, url = replay.chain.plan, replay.state.intake.url
     if not isinstance(event, dict):
         return None
     if plan and isinstance(event.get("plan"), str) and event["plan"] != plan:
         return f"the event belongs to {clip(event['plan'])}, not to {plan}"
-    own, expected = generation_of(event), generation_of({"schema": url}) or contract
-    if own and expected and own != expected and (url or (own, contract) != (7, 8)):
-        return f"the event is v{own}, but this plan's events are v{expected}"
+    generation = GENERATIONS.get(replay.chain.generation or 0)
+    allowed = generation.event_versions if generation else ()
+    if url:
+        allowed = (version_of({"schema": url}),)
+    if allowed and (own := version_of(event)) and own not in allowed:
+        return f"the event is v{own}, but this plan's events are v{allowed[0]}"
     return None
 
 
 def _malformed(event: Json) -> str | None:
     if problem := schemas.event_problem(event):
-        return f"a v{generation_of(event)} plan has no {event['type']} event" if _is_too_early(event) else problem
+        return f"a v{version_of(event)} plan has no {event['type']} event" if _is_too_early(event) else problem
     return None if documents.parse_time(event["ts"]) else f"ts: {event['ts']!r} is not a date in the calendar"
 
 
 def _is_too_early(event: Json) -> bool:
-    """Whether its type came with a later generation than its own."""
-    generation = generation_of(event)
-    return generation is not None and schemas.OLDEST <= generation < _SINCE.get(str(event.get("type")), 0)
+    """Whether an event has a type that we know, and that its own generation lacks."""
+    generation = GENERATIONS.get(version_of(event))
+    return generation is not None and event.get("type") in EVENT_TYPES and event["type"] not in generation.event_types
 
 
 def check_spelling(replay: Replay, at: At, event: Json, line: bytes) -> None:
