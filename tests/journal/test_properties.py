@@ -18,7 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from delegation_audit.actions.delegate.operations import Order, write
 from delegation_audit.actions.delegate.plan import find_plan
 from delegation_audit.errors import Refused
-from delegation_audit.journal.engine import cited_files, decode, intake, replay
+from delegation_audit.journal.engine import cited_files, intake, replay
 from delegation_audit.journal.engine.grading import grade, tidied
 from delegation_audit.journal.model.finding import ERROR, WARNING, At, finding
 from delegation_audit.journal.records import schemas
@@ -131,10 +131,10 @@ def test_the_short_cuts_through_a_journal_give_what_the_long_way_gives(plan, mon
         data[at : at + chance.randrange(2)] = chance.choice(changes)
     plan.put("journal.ndjson", bytes(data))
     monkeypatch.setattr(disk, "CHUNK", 2000)
-    monkeypatch.setattr(decode, "SHAPE_AFTER", 0)
+    monkeypatch.setattr(intake, "SHAPE_AFTER", 0)
     taken = spy(monkeypatch, intake, "take_observations")
     quick = everything(replay.whole(on_disk(plan.root), Policy()))
-    monkeypatch.setattr(decode, "decode", lambda block, envelope: [[(line, None) for line in block.split(b"\n")]])
+    monkeypatch.setattr(intake, "decode", lambda block, envelope: [[(line, None) for line in block.split(b"\n")]])
     assert quick == everything(replay.whole(on_disk(plan.root), Policy()))
     assert taken
 
@@ -160,7 +160,7 @@ EVENTS = [
 @example(EVENTS[0], "seq", 1.0)
 @example(EVENTS[0], "note", "\x7f")
 def test_what_the_quick_parser_accepts_is_in_the_writers_bytes_and_fits_the_schema(event, field, value):
-    parse, changed = decode.quick_parser(), event | {field: value}
+    parse, changed = intake.quick_parser(), event | {field: value}
     assert parse(canonical(event).encode()) == event
     lines = [canonical(changed).encode()]
     with suppress(TypeError):

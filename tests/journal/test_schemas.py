@@ -3,14 +3,16 @@
 import copy
 import json
 import random
+import re
 
 import jsonschema
 import pytest
 
+from delegation_audit.journal.engine import intake
 from delegation_audit.journal.records import schemas
 from delegation_audit.journal.records.generations import EVENT_TYPES, EVENT_URL, GENERATIONS
 from harness import PROJECT, SHARED, findings
-from plans import URL, Plan
+from plans import URL, Plan, canonical
 
 UPSTREAM = SHARED / "upstream/schemas"
 VERSIONS = {
@@ -71,6 +73,19 @@ def test_a_plan_of_each_generation_in_the_table_passes(tmp_path, number, version
     if "delegation" in GENERATIONS[version].event_types:
         plan.worked()
     assert findings(plan.root) == []
+
+
+@pytest.mark.parametrize("kind", intake._FLAT)
+def test_the_types_that_the_quick_parser_takes_for_flat_have_no_number_but_the_seq(kind):
+    properties = {name: part for name, part in schemas.load(f"event:{kind}")["properties"].items() if name != "seq"}
+    assert not re.search(r'"(number|integer)"', json.dumps(properties))
+
+
+@pytest.mark.parametrize("version", sorted(VERSIONS["journal-event"]))
+def test_a_plain_observation_of_each_version_fits_its_schema(plan, version):
+    event = plan.observe(schema=EVENT_URL.format(version))
+    (run,) = intake.decode(canonical(event).encode(), (event["contract_id"], event["plan"], event["schema"]))
+    assert isinstance(run, intake.PlainObservations) and schemas.event_problem(event) is None
 
 
 def generate(schema, top, chance):

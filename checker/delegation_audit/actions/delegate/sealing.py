@@ -11,8 +11,9 @@ from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.signatures import verify_document
 from delegation_audit.journal.records import journal, layout
 from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.journal import events_digest
 from delegation_audit.journal.records.roles import SEALER, Keyring
-from delegation_audit.journal.records.seal import Seal, events_digest
+from delegation_audit.journal.records.seal import Seal
 from delegation_audit.journal.rules import seals
 from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.system import lock, ssh

@@ -7,7 +7,7 @@ the state whatever its faults, as it does for DWP's writer.
 
 from collections.abc import Callable, Iterable
 
-from delegation_audit.journal.engine import decode, intake
+from delegation_audit.journal.engine import intake
 from delegation_audit.journal.model.finding import At, FaultKey, at_file
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import Verify, cannot_verify
@@ -17,7 +17,7 @@ from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Place
 from delegation_audit.journal.records.generations import NEWEST
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.rules import blockers, contract, evidence, launch, transitions
+from delegation_audit.journal.rules import conditions, contract, evidence, launch, transitions
 from delegation_audit.journal.rules.chain import load_chain
 from delegation_audit.journal.rules.records import LIMIT_EXCEEDED
 
@@ -27,7 +27,7 @@ _HANDLERS: dict[str, Callable[[Replay, Json, At], None]] = {
     "amendment": contract.on_amendment,
     "task_start": launch.on_task_start,
     "delegation": transitions.on_delegation,
-    "blocker": blockers.on_blocker,
+    "blocker": conditions.on_blocker,
     "gate_run": evidence.on_gate_run,
     "control_pair": evidence.on_control_pair,
     "observation": evidence.on_observation,
@@ -81,9 +81,9 @@ def advance(replay: Replay, chunks: Iterable[bytes], name: str = layout.JOURNAL)
 
 
 def _advance_by_block(replay: Replay, block: bytes, path: str, finished: bool) -> None:
-    envelope = _envelope(replay) if replay.lines > decode.SHAPE_AFTER else None
-    for run in decode.decode(block, envelope):
-        if isinstance(run, decode.PlainObservations):
+    envelope = _envelope(replay) if replay.lines > intake.SHAPE_AFTER else None
+    for run in intake.decode(block, envelope):
+        if isinstance(run, intake.PlainObservations):
             if _envelope(replay) == envelope and intake.take_observations(replay, run):
                 continue
             run = [(line, None) for line in run.lines]
@@ -110,7 +110,7 @@ def _advance_by_line(replay: Replay, line: bytes, event: Json | None, path: str,
         handler(replay, event, at)
 
 
-def _envelope(replay: Replay) -> decode.Envelope | None:
+def _envelope(replay: Replay) -> intake.Envelope | None:
     """The envelope of an event whose contract, plan and schema need no check."""
     in_use, plan, url = replay.state.revisions.in_use, replay.chain.plan, replay.state.intake.url
     return (in_use, plan, url) if in_use and plan and url else None

@@ -5,18 +5,18 @@ It holds no line of the journal, but for a few that cite a file: an event is kno
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from delegation_audit.journal.model.finding import At, Finding
-from delegation_audit.journal.model.rows import Rows
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.documents import Json
 
 COPIED = ("task", "transport", "via", "kind", "profile", "target", "worktree")
 ABSENT = False  # no field of a delegation may be a boolean
 _ALL_ABSENT = [ABSENT] * len(COPIED)
+T = TypeVar("T")
 
 
 def copied_fields(event: Json) -> list[Any]:
@@ -191,6 +191,41 @@ class Results(SimpleNamespace):
     def __init__(self) -> None:
         self.elsewhere: dict[str, str] = {}  # the delegation, by each path that it may be at
         self.outside_folder: list[str] = []  # those delegations
+
+
+class Rows(Mapping[str, T]):
+    """A row is replaced, never changed, so copies of the table share their rows."""
+
+    def __init__(self, from_json: Callable[[Any], T], rows: dict[str, T | bytes] | None = None) -> None:
+        self._from_json = from_json
+        self._rows = rows or {}
+
+    def __getitem__(self, key: str) -> T:
+        row = self._rows[key]
+        return self._from_json(json.loads(row)) if isinstance(row, bytes) else row
+
+    def __setitem__(self, key: str, row: T) -> None:
+        self._rows[key] = row
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def copy(self) -> "Rows[T]":
+        return Rows(self._from_json, dict(self._rows))
+
+    def pack(self) -> list[bytes]:
+        """A line of JSON with the keys, then one for each row."""
+        rows = (row if isinstance(row, bytes) else json.dumps(row).encode() for row in self._rows.values())
+        return [json.dumps(list(self._rows)).encode(), *rows]
+
+    def unpack(self, lines: Iterator[bytes]) -> None:
+        self._rows = dict(zip(json.loads(next(lines)), lines, strict=False))
 
 
 _PARTS = ("intake", "losses", "revisions", "tasks", "holdings", "results")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from delegation_audit.journal.records import documents, formatted, schemas
+from delegation_audit.journal.records import documents, schemas
 from delegation_audit.journal.records.changes import BoundChange
 from delegation_audit.journal.records.documents import Json
 
@@ -75,6 +75,8 @@ class Approval(NamedTuple):
         return next((opening for opening in self.openings if opening.ref == ref), None)
 
     def to_bytes(self) -> bytes:
+        from delegation_audit.journal.records import formatted  # only a writer pays for it
+
         return formatted.to_bytes(self._signed() | {"signature": self.signature})
 
     def file_name(self, revision: int) -> str:

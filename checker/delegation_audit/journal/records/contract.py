@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from delegation_audit.journal.records import documents, journal, layout, limits, pattern_limits
+from delegation_audit.journal.records import documents, journal, layout, limits
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Place, read
 from delegation_audit.journal.records.generations import version_of
@@ -83,6 +83,8 @@ def from_document(document: Json) -> Contract:
 
 def check_limits(document: Json) -> None:
     """Raises LimitExceeded if a list that each event is held against is too long. The document fits its schema."""
+    from delegation_audit.journal.records import pattern_limits  # a hook that finds the plan in its cache needs none
+
     tasks, scope = document["tasks"], document["scope"]
     if any(len(task["gate_intent"]) > limits.LISTED for task in tasks):
         raise limits.LimitExceeded(f"has a task with more than {limits.LISTED:,} gate intents")

@@ -2,10 +2,12 @@
 
 import json
 import re
-from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from delegation_audit.journal.records import limits
+
+if TYPE_CHECKING:
+    import datetime
 
 Json = dict[str, Any]
 
@@ -34,9 +36,11 @@ def loose(text: bytes | str) -> Any:
         raise limits.too_deep() from None
 
 
-def parse_time(ts: str) -> datetime | None:
+def parse_time(ts: str) -> "datetime.datetime | None":
+    import datetime  # a hook that replays nothing does not pay for it
+
     try:
-        return datetime.fromisoformat(ts.upper())
+        return datetime.datetime.fromisoformat(ts.upper())
     except ValueError:
         return None
 

@@ -1,10 +1,11 @@
 """A journal as lines, and lines as events."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from delegation_audit.journal.records import documents, layout, limits
+from delegation_audit.journal.records import documents, journal, layout, limits
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Entry, Place
 
@@ -70,3 +71,15 @@ def numbered(place: Place) -> Iterator[tuple[str, int, bytes]]:
         for number, line in enumerate(chain.from_iterable(blocks), 1):
             if line.strip():
                 yield name, number, line
+
+
+def events_digest(place: Place, count: int, more: bytes = b"") -> str:
+    """The SHA-256 of the first `count` events, each with one LF, and then of `more`."""
+    digest = hashlib.sha256()
+    for lines in journal.line_lists(place):
+        digest.update(b"\n".join([*lines[:count], b""]))
+        count -= len(lines)
+        if count <= 0:
+            break
+    digest.update(more)
+    return digest.hexdigest()

@@ -1,7 +1,6 @@
 """Our JSON Schemas. jsonschema-rs validates; jsonschema, slow to import, words a failure."""
 
 import json
-import pkgutil
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -16,6 +15,8 @@ TYPE_CODES = {name: code for code, name in enumerate(EVENT_TYPES, 1)}  # as `Sta
 @cache
 def load(name: str) -> Json:
     """A schema by file name, or `event:TYPE` for the closed schema of one type of event."""
+    import pkgutil  # a hook may have nothing to validate
+
     if name.startswith("event:"):
         return _event_schema(name.removeprefix("event:"))
     schema: Json = json.loads(pkgutil.get_data("delegation_audit._schemas", f"{name}.json") or b"")

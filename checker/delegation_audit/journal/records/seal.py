@@ -1,10 +1,8 @@
 """The seal: one signature over a plan's events so far."""
 
-import hashlib
 from typing import NamedTuple
 
-from delegation_audit.journal.records import documents, formatted, journal, schemas
-from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records import documents, schemas
 
 VERSION = 1
 NAMESPACE = "delegation-audit"
@@ -29,6 +27,8 @@ class Seal(NamedTuple):
         return documents.canonical(fields)
 
     def to_bytes(self) -> bytes:
+        from delegation_audit.journal.records import formatted  # only a writer pays for it
+
         return formatted.to_bytes(self._asdict() | {"version": VERSION})
 
 
@@ -39,15 +39,3 @@ def parse_seal(data: bytes) -> Seal:
         raise ValueError(problem)
     del document["version"]
     return Seal(**document | {"seq": int(document["seq"]), "events": int(document["events"])})
-
-
-def events_digest(place: Place, count: int, more: bytes = b"") -> str:
-    """The SHA-256 of the first `count` events, each with one LF, and then of `more`."""
-    digest = hashlib.sha256()
-    for lines in journal.line_lists(place):
-        digest.update(b"\n".join([*lines[:count], b""]))
-        count -= len(lines)
-        if count <= 0:
-            break
-    digest.update(more)
-    return digest.hexdigest()

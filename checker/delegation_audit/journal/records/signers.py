@@ -6,7 +6,6 @@ any other gets its cause.
 
 import binascii
 import re
-from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -197,6 +196,8 @@ def _options(text: str, namespace: str) -> dict[str, str]:
 
 def _time(option: str, value: str) -> str:
     """We run ssh-keygen in UTC, so a closing Z, which it knows only from 9.1, can go."""
+    from datetime import datetime  # few lines have a time, and a hook that reads none does not pay for it
+
     match = _TIME.fullmatch(value)
     digits = "".join(match.groups("")) if match else ""
     try:

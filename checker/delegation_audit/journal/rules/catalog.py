@@ -2,7 +2,6 @@
 
 from delegation_audit.journal.rules import (
     approvals,
-    blockers,
     briefs,
     chain,
     commits,
@@ -58,7 +57,7 @@ _LISTED = {
         transitions.TERMINAL_WITHOUT_LAUNCH,
         transitions.ALREADY_TERMINAL,
         transitions.TERMINAL_MISMATCH,
-        blockers.BLOCKER_INVALID,
+        conditions.BLOCKER_INVALID,
     ),
     "Digests": (digests.RESULT_DIGEST, digests.RESULT_MISSING, digests.RESULT_UNVERIFIED, digests.PROMPT_DIGEST),
     "Evidence": (

@@ -10,8 +10,7 @@ from delegation_audit.journal.records.digests import sha256
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import FILE, FOLDER, KIND_CODES, Entry, Place, join, lookup, read
 from delegation_audit.journal.records.generations import GENERATIONS, NEWEST, OLDEST, version_of
-from delegation_audit.journal.rules import newer
-from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
+from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION, upgrade_hint
 
 CONTRACT_INVALID = Rule(
     "contract-invalid",
@@ -109,7 +108,7 @@ class _ChainLoader:
             manifest = None
         elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
             digest = sha256([documents.canonical(manifest)])
-            message, hint = f"the manifest breaks its schema: {problem}", newer.hint_for_document("manifest", manifest)
+            message, hint = f"the manifest breaks its schema: {problem}", upgrade_hint("manifest", manifest)
             former = former_content("manifest-schema", layout.MANIFEST, problem)
             self.report_invalid(layout.MANIFEST, message, digest, former, hint)
             manifest = None
@@ -172,7 +171,7 @@ class _ChainLoader:
         if problem := schemas.problem("contract", document) or contract.graph_problem(document):
             digest = sha256([documents.canonical(document)])
             is_as_written = document.get("contract_id", actual) == actual
-            hint = newer.hint_for_document("contract", document) if is_as_written else None
+            hint = upgrade_hint("contract", document) if is_as_written else None
             former = former_content("contract-schema", name, problem, actual)
             self.report_invalid(name, f"the contract is not valid: {problem}", digest, former, hint)
             return False

@@ -1,6 +1,7 @@
-"""Conditions on a task that only DWP's newer writers enforce: its prerequisites, and the plan's invariants."""
+"""Conditions on a task that came with DWP's newer writers: its prerequisites, the plan's invariants, and blockers."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from delegation_audit.journal.model.finding import WARNING, At, Finding, Rule, encode, finding
@@ -26,6 +27,14 @@ INVARIANT_UNMET = Rule(
     'The journal ends in the observation "INV-no-data-loss: fail: a column was dropped".',
     "make the invariant hold and check it, then record the result as an observation, `INV-<id>: pass`",
     WARNING,
+)
+BLOCKER_INVALID = Rule(
+    "blocker-invalid",
+    "A blocker is raised on an unknown or complete task or beside another, or is resolved while it is not active.",
+    "A blocked task is not complete, so a forged blocker reopens finished work or releases held work.",
+    "A resolution for a task that was never blocked.",
+    "raise or resolve the blocker with `ledger.py block` or `unblock`",
+    repairable=True,
 )
 
 _EVALUATION = re.compile(r"(INV-[a-z0-9-]+): (?:(pass)\Z|fail(?::|\Z))")
@@ -71,3 +80,38 @@ def unmet_invariants(replay: Replay) -> Iterator[Finding]:
         at = At(f"{replay.place.label}/{layout.JOURNAL}", encode(f"{invariant} {seq}"), seq=seq)
         message = f"{clip(task)} is complete by its gates, but the invariant {clip(invariant)} {problem}"
         yield finding(INVARIANT_UNMET, replay.place.name, at, message, cause=replay.state.losses.after(0))
+
+
+def on_blocker(replay: Replay, event: Json, at: At) -> None:
+    task, tasks = event["task"], replay.state.tasks
+    active, raised = replay.blocked(task, replay.seq), event["action"] == "raised"
+    if raised:
+        _check_raise(replay, event, at)
+    elif not active:
+        cause = replay.state.losses.excuse(f"blocker {task}")
+        replay.report(BLOCKER_INVALID, at, f"a blocker of {task} is resolved, but none is active", cause=cause)
+    if raised == active:
+        return
+    tasks.blocks.setdefault(task, []).append(replay.seq)
+    order = tasks.first_raised.setdefault(task, at.ordinal)
+    index = bisect_left(tasks.blocked, order, key=tasks.first_raised.__getitem__)
+    if raised:
+        tasks.blocked.insert(index, task)
+    else:
+        del tasks.blocked[index]
+
+
+def _check_raise(replay: Replay, event: Json, at: At) -> None:
+    name, contract, losses = event["task"], replay.cited(event), replay.state.losses
+    what, first = f"a blocker is raised on {name}", None
+    if contract and name not in contract.tasks:
+        message = f"{what}, which is not a task of revision {contract.revision}"
+        first = replay.report(BLOCKER_INVALID, at, message, cause=replay.chain.fault).fingerprint
+    elif contract and replay.complete_for_every_writer(contract, contract.tasks[name], replay.seq):
+        cause = losses.excuse(f"start {name}") or replay.chain.fault
+        first = replay.report(BLOCKER_INVALID, at, f"{what}, which is already complete", cause=cause).fingerprint
+    for other in replay.state.tasks.blocked:
+        if other != name:
+            cause = first or losses.excuse(f"resolution {other}")
+            replay.report(BLOCKER_INVALID, at.apart(other), f"{what}, while that of {other} is active", cause=cause)
+            return

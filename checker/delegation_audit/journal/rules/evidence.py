@@ -198,7 +198,7 @@ def on_control_pair(replay: Replay, event: Json, at: At) -> None:
 
 
 def on_observation(replay: Replay, event: Json, at: At) -> None:
-    """Not called for a line that `engine.decode` knows to be plain, so that must know no faulty line as plain."""
+    """Not called for a line that `engine.intake` knows to be plain, so that must know no faulty line as plain."""
     on_statement(replay, event, at)
     note_evaluation(replay, event)
 

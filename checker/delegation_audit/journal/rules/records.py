@@ -9,8 +9,7 @@ from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import documents, layout, schemas
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import KIND_CODES, Place
-from delegation_audit.journal.records.generations import EVENT_TYPES, GENERATIONS, NEWEST, version_of
-from delegation_audit.journal.rules import newer
+from delegation_audit.journal.records.generations import EVENT_TYPES, GENERATIONS, NEWEST, OLDEST, version_of
 
 CORRUPT_LINE = Rule(
     "corrupt-line",
@@ -125,6 +124,11 @@ _CONFLICT_HINT = (
 )
 _MARK_HINT = "do not run ledger.py, which would erase the journal: save it as UTF-8 with no byte order mark"
 _WHOLE_NUMBERS = ("seq", "exit_code")
+# A record that a newer DWP may have written still fails, but `repair` would set honest work aside.
+_UPGRADE_FIRST = (
+    "a newer DWP may have written this, so leave it as it is and ask a person to upgrade delegation-audit first, "
+    "wherever this check ran"
+)
 
 
 def not_a_folder(path: str, kind: str) -> Finding | None:
@@ -186,10 +190,10 @@ def not_an_event(replay: Replay, at: At, event: Any, line: bytes) -> str | None:
     """Reports JSON that is no event of this plan, and returns the fingerprint."""
     if problem := _foreign(replay, event):
         is_newer = event.get("plan") == replay.chain.plan and version_of(event) > NEWEST
-        hint = newer.hint_for_event(event, line) if is_newer else None
+        hint = _upgrade_hint_for_event(event, line) if is_newer else None
         return replay.report(WRONG_PLAN, at, problem, hint=hint).fingerprint
     if problem := _malformed(event):
-        hint = None if _is_too_early(event) else newer.hint_for_event(event, line)
+        hint = None if _is_too_early(event) else _upgrade_hint_for_event(event, line)
         return replay.report(EVENT_SCHEMA, at, f"the event breaks its schema: {problem}", hint=hint).fingerprint
     return None
 
@@ -240,3 +244,23 @@ def _how(line: bytes) -> str:
     if not line.isascii():
         return ": it escapes all that is not ASCII"
     return ": keys sorted, each once, with no spaces between them"
+
+
+def upgrade_hint(schema: str, document: object) -> str | None:
+    """The hint for a document that breaks its schema, if only by fields and values that we do not know."""
+    if schemas.fits_if_extended(schema, document) and not schemas.validator(schema)(document):
+        return _UPGRADE_FIRST
+    return None
+
+
+def _upgrade_hint_for_event(event: object, line: bytes) -> str | None:
+    """The same for an event, which must also be in the writer's bytes. Its type, too, may be unknown."""
+    if not isinstance(event, dict) or documents.canonical(event) != line or _is_ruled_out(event):
+        return None
+    schema = f"event:{event['type']}" if event.get("type") in EVENT_TYPES else schemas.ENVELOPE
+    return upgrade_hint(schema, event)
+
+
+def _is_ruled_out(event: Json) -> bool:
+    """By DWP's own rules: no writer goes back a generation, and a delegation is never evidence."""
+    return version_of(event) < OLDEST or (event.get("type") == "delegation" and "trust" in event)

@@ -1,5 +1,7 @@
 """Seals: where the policy lists signers, one of them has signed every delegation event."""
 
+from typing import TYPE_CHECKING
+
 from delegation_audit.journal.model.audit import Sealing
 from delegation_audit.journal.model.finding import FaultKey, Finding, Rule, at_file, finding, former_content
 from delegation_audit.journal.model.replay import Replay
@@ -7,8 +9,11 @@ from delegation_audit.journal.model.signatures import PROBLEM_CODES, verify_docu
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import FILE, KIND_CODES, Place, read
+from delegation_audit.journal.records.journal import events_digest
 from delegation_audit.journal.records.roles import Keyring
-from delegation_audit.journal.records.seal import Seal, events_digest, parse_seal
+
+if TYPE_CHECKING:
+    from delegation_audit.journal.records.seal import Seal
 
 _UNREADABLE = "seal-unreadable"
 _SIGN = "Review the events, and sign them with `delegation-audit seal PLAN`."
@@ -38,8 +43,10 @@ SEAL_INVALID = Rule(
 )
 
 
-def read_seal(place: Place, name: str) -> Seal | None:
+def read_seal(place: Place, name: str) -> "Seal | None":
     """Raises ValueError."""
+    from delegation_audit.journal.records.seal import parse_seal  # most policies ask for no seal
+
     entry = place.listing().get(name)
     if entry and entry.kind != FILE:
         raise ValueError(f"it is a {entry.kind}")

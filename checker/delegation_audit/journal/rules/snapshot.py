@@ -10,8 +10,7 @@ from delegation_audit.journal.records.contract import Contract
 from delegation_audit.journal.records.digests import sha256
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import FILE, KIND_CODES, Place, read
-from delegation_audit.journal.rules import newer
-from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, WRONG_PLAN
+from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, WRONG_PLAN, upgrade_hint
 
 _REWRITE = "let `ledger.py project` write state.json again from the journal"
 
@@ -52,7 +51,7 @@ def check_snapshot(replay: Replay) -> list[Finding]:
         data = read(place.files, entry)
         snapshot = documents.parse(data)
         if problem := schemas.problem("snapshot", snapshot):
-            hint = newer.hint_for_document("snapshot", snapshot)
+            hint = upgrade_hint("snapshot", snapshot)
             raise ValueError(problem)
     except limits.LimitExceeded as error:
         return [_fault(place, LIMIT_EXCEEDED, f"state.json {error}", FaultKey(f"snapshot-{error.code}"))]
