@@ -16,6 +16,7 @@ DETECT_SECONDS = 5
 
 
 def _agentkit_speaks(output: str) -> bool:
+    """Whether the output of `ak doctor --json` names an interface that we know."""
     with suppress(ValueError, AttributeError):
         return bool(documents.parse(output).get("interface") == 1)
     return False
@@ -36,7 +37,7 @@ def _config(path: str) -> object:
 
 
 def _is_enabled(name: str, configs: Iterable[object]) -> bool:
-    """The first config that names the addon decides."""
+    """Whether an addon is enabled. The first config that names the addon decides."""
     for config in configs:
         enabled = addon_enabled(config, name)
         if enabled is not None:
@@ -45,6 +46,7 @@ def _is_enabled(name: str, configs: Iterable[object]) -> bool:
 
 
 def _not_installed(name: str) -> str | None:
+    """Why an addon cannot be used on this machine, or None if it can. This runs the addon's own command."""
     if name not in _DETECT:
         return None
     command, is_compatible = _DETECT[name]
@@ -68,7 +70,7 @@ def _not_installed(name: str) -> str | None:
 
 
 def offers(names: Iterable[str], policy: Policy, dwp: str) -> tuple[list[Offer], dict[str, str]]:
-    """The offers, and why each other addon makes none."""
+    """The offers of the named addons that can take a delegation, and by name, why each other one makes none."""
     configs = _config(f"{dwp}/config.json"), _config(os.path.expanduser("~/.dwp/config.json"))
     made, absent = [], {}
     for name in sorted(names):

@@ -28,6 +28,8 @@ from delegation_audit.system.writing import rename, write_whole
 
 
 class Gate:
+    """Admits or refuses the events of one operation on a task, and writes them with their files."""
+
     def __init__(self, plan: OpenPlan, task: str) -> None:
         self.plan = plan
         self.task = task
@@ -38,14 +40,14 @@ class Gate:
         self._staged: dict[str, str] = {}  # a scratch file, by its path in the plan
 
     def replayed(self, *more: Json) -> Replay:
-        """The plan as it would be with its pending events, and these."""
+        """The plan's replay as it would be with its pending events and then `more`."""
         plan = self.plan
         replay = Replay(self.view, self._policy, plan.replay.chain, plan.replay.state.copy(), plan.replay.verify)
         advance(replay, (documents.canonical(event) + b"\n" for event in (*plan.pending, *more)))
         return replay
 
     def stage(self, path: str, chunks: Iterable[bytes]) -> None:
-        """From now on the engine sees this file in the plan. One that is already there is never replaced."""
+        """Shows the engine a new file in the plan, to be written with the event. An existing file is never replaced."""
         plan, view = self.plan, self.view
         scratch = f"{plan.scratch}/{len(self._staged)}"
         write_whole(scratch, chunks, plan.scratch)
@@ -68,6 +70,7 @@ class Gate:
         disk_of(view).overlay(f"{view.folder}/{path}", there.key)
 
     def admit(self, event: Json) -> None:
+        """Adds a delegation event to those that are pending, or refuses it if it would bring a new error."""
         if problem := schemas.event_problem(event):
             raise InvalidRequest(f"nothing was written: the event would break its schema: {problem}")
         plan, auditor, name = self.plan, self.plan.folder.auditor, event["delegation_id"]
@@ -97,6 +100,7 @@ class Gate:
         self.refuse(f"{finding.message} ({finding.rule})", advice)
 
     def _clashes(self, after: Replay, name: str) -> list[Finding]:
+        """The clashes of the delegation `name` with the open ones of this plan and of its siblings."""
         folder = self.plan.folder
         others = [folder.auditor.replay(place) for place in all_afresh(folder.siblings) if place.has_records]
         others = [replay for replay in others if replay.state.holdings.open]
@@ -112,7 +116,7 @@ class Gate:
         return findings
 
     def refuse(self, reason: str, advice: str = "") -> NoReturn:
-        """Records the refusal, after any event that was accepted."""
+        """Records a refusal, after any event that was accepted, and raises Refused."""
         plan = self.plan
         accepted = any(event["type"] == "delegation" for event in plan.pending)
         seal = sealing.next_seal(plan) if accepted else None
@@ -126,6 +130,7 @@ class Gate:
         raise Refused(f"refused: {reason}{advice}")
 
     def commit(self) -> None:
+        """Writes the staged files, the pending events and their seal, and checkpoints the plan."""
         seal = sealing.next_seal(self.plan)
         self._place_files()
         sealing.append_sealed(self.plan, seal)
@@ -144,7 +149,7 @@ class Gate:
 
 
 def _meaning(path: str, document: object) -> object:
-    """A receipt as it was handed in is the same as the one that we would write, which has every field."""
+    """A document in the form in which it is compared. A receipt gets every field, as the one that we write has."""
     with suppress(ValueError):
         return Receipt.from_json(document) if path.endswith(layout.RECEIPT) else document
     return document

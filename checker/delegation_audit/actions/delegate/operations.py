@@ -34,6 +34,8 @@ _OBSERVED = ("delegation_id", "task", "state", "transport", "via", "seq", "resul
 
 @dataclass(frozen=True)
 class Order:
+    """What a caller gives for one launch, collect or cancel."""
+
     task: str
     fields: Json  # the event's own, as in --json
     actor: Json = field(default_factory=lambda: {"kind": "agent", "identity": "caller"})
@@ -44,7 +46,10 @@ class Order:
 
 
 def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.time) -> Json:
-    """The event that was recorded. Raises Refused once the refusal is on record."""
+    """Launches, collects or cancels a delegation, and returns the event that was recorded.
+
+    Raises Refused once a refusal is on record.
+    """
     # Detection can take seconds, so it comes before the lock.
     offered = _offers(folder, order) if operation == "launch" else ([], {})
     may_wait = operation == "launch" and not folder.tracked and folder.auditor.policy.approvers is not None
@@ -63,6 +68,7 @@ def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.
 
 
 def observe(folder: PlanFolder, task: str | None) -> list[Json]:
+    """A row with the latest state of each delegation of a plan, or of one task."""
     assessed = assess_on_disk(folder.auditor, folder.place, [], AuditOptions(), folder.notes)
     for finding in assessed.graded.new:
         if finding.halts and not RULES[finding.rule].about_seal:
@@ -82,6 +88,7 @@ def observe(folder: PlanFolder, task: str | None) -> list[Json]:
 
 
 def _nested(plan: OpenPlan, operation: str) -> str | None:
+    """What shows that the caller is itself a delegate, if anything does."""
     if os.environ.get("HERDR_PEERS_DEPTH", "0").strip() not in ("", "0"):
         return "HERDR_PEERS_DEPTH says that this is a delegate"
     worktrees = plan.folder.worktrees
@@ -106,6 +113,7 @@ def _offers(folder: PlanFolder, order: Order) -> tuple[list[Offer], dict[str, st
 
 
 def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str]) -> Json:
+    """The event for a launch, with its prompt and request staged. Refuses a launch that fails a condition."""
     plan, known = gate.plan, gate.plan.folder.auditor.policy.addons
     if "delegation" not in GENERATIONS[plan.contract.generation].event_types:
         gate.refuse(f"a v{plan.contract.generation} plan cannot record a delegation")
@@ -151,6 +159,7 @@ def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str
 
 
 def _request(order: Order) -> Request:
+    """The request to route. If the order gives no goal, its prompt is the goal."""
     request = order.request or Request("", cwd=str(order.fields.get("worktree") or ""))
     if request.goal or order.prompt is None:
         return request
@@ -158,6 +167,7 @@ def _request(order: Order) -> Request:
 
 
 def _end(gate: Gate, order: Order, operation: str) -> Json:
+    """The event for a collect or a cancel. A read-only delegate whose tree has changed is recorded as failed."""
     plan, name = gate.plan, order.fields.get("delegation_id")
     delegation = plan.replay.state.delegations.get(name) if isinstance(name, str) else None
     if delegation is None or delegation.task != order.task:
@@ -204,7 +214,10 @@ def _collected_state(order: Order) -> str:
 
 
 def _result(gate: Gate, order: Order, delegation: Delegation) -> Json:
-    """With no other result, the receipt is the result, so that the journal has its digest."""
+    """Stages a collected result and receipt, and returns the event's `result_path` and `result_digest`.
+
+    With no other result, the receipt is the result, so that the journal has its digest.
+    """
     place, path = gate.view, order.fields.get("result_path")
     if order.result:
         path = _keep_result(gate, order.result, delegation)
@@ -222,7 +235,10 @@ def _result(gate: Gate, order: Order, delegation: Delegation) -> Json:
 
 
 def _keep_result(gate: Gate, source: str, delegation: Delegation) -> str:
-    """A file from elsewhere is copied into the delegation's folder, where nothing else has reason to change it."""
+    """The path in the plan under which a result is kept.
+
+    A file from elsewhere is copied into the delegation's folder, where nothing else has reason to change it.
+    """
     if not os.path.isfile(source):
         raise InvalidRequest(f"nothing was written: the result {source} is not a file")
     plan, real = os.path.realpath(gate.plan.folder.path), os.path.realpath(source)

@@ -64,6 +64,7 @@ class PlanFolder(NamedTuple):
         return os.path.join(disk_of(self.place).location, self.place.root)
 
     def baselines(self, place: Place) -> list[Baseline]:
+        """The earlier versions that the plan is held against: the one in HEAD, or else its local checkpoints."""
         if self.repo is None:
             return []
         if self.tracked:
@@ -74,7 +75,7 @@ class PlanFolder(NamedTuple):
         return Kept(self.repo, place, by_plan(checkpoint_refs.list_checkpoints(self.repo, prefix))).baselines()
 
     def checkpoint(self) -> None:
-        """The event is on record by now, so a failure here is only a note."""
+        """Checkpoints a plan that git does not track. The event is on record by now, so a failure is only a note."""
         if self.tracked or self.repo is None:
             return
         try:
@@ -88,6 +89,7 @@ class PlanFolder(NamedTuple):
 
 @contextmanager
 def find_plan(plan: str, trust_cache: bool = True) -> Iterator[PlanFolder]:
+    """Finds the plan that a command names, and keeps its cache open meanwhile."""
     named = named_plan(plan)
     repo, place, policy = named.repo, named.place, choice.for_writing(named.repo, named.top)
     if not place.has_records:
@@ -106,7 +108,7 @@ def fault_line(fault: Finding) -> str:
 
 
 class OpenPlan:
-    """Made while the lock is held."""
+    """A plan's replay, and the events that are about to be appended. Make it while the plan's lock is held."""
 
     def __init__(self, folder: PlanFolder, clock: Clock = time.time) -> None:
         self.folder, self.clock = folder, clock
@@ -146,14 +148,14 @@ class OpenPlan:
         return RULES[finding.rule].about_seal or finding.path == f"{self.place.label}/{layout.SEAL}"
 
     def explained(self, finding: Finding) -> str:
-        """As a line, with the hint that a hook would give."""
+        """A finding as one line, with the hint that a hook would give."""
         for new in self.assessed.graded.new:
             if new.fingerprint == finding.fingerprint:
                 return fault_line(new)
         return fault_line(advise(finding, Situation(self.place, Stage.WORKING, None, True), old=True))
 
     def event(self, kind: str, fields: Json, actor: Json = HELPER) -> Json:
-        """The next event. It is not yet part of the plan."""
+        """Makes the next event, with its envelope. The event is not yet part of the plan."""
         version = GENERATIONS[self.contract.generation].event_versions[0]
         return fields | {
             "schema": self.replay.state.intake.url or EVENT_URL.format(version),
@@ -169,7 +171,10 @@ class OpenPlan:
         return b"".join(documents.canonical(event) + b"\n" for event in self.pending)
 
     def append(self) -> None:
-        """By replacing the file with a longer one, so that neither a kill nor a full disk can tear a line."""
+        """Appends the pending events to the journal.
+
+        The file is replaced with a longer one, so that neither a kill nor a full disk can tear a line.
+        """
         files, entry = self.place.files, self._entry
 
         def content() -> Iterator[bytes]:

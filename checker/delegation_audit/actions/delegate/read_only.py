@@ -24,12 +24,16 @@ def _hash(head: str, status: list[bytes]) -> str:
 
 
 def fingerprint(root: str) -> str:
+    """The digest of HEAD and `git status`, as DWP puts it in the note of a read-only launch."""
     state = _head_and_status(root)
     return _hash(*state) if state else OUTSIDE_GIT
 
 
 def is_unchanged(root: str, recorded: str, replay: Replay, delegation: Delegation) -> bool:
-    """In a tracked plan, recording a delegation itself adds lines to `git status`. Those are not the delegate's."""
+    """Whether the tree still has the fingerprint that a launch recorded.
+
+    In a tracked plan, recording a delegation itself adds lines to `git status`. Those are not the delegate's.
+    """
     state = _head_and_status(root)
     if state is None:
         return recorded == OUTSIDE_GIT

@@ -35,7 +35,7 @@ def _sign(plan: OpenPlan, key: str, seq: int, count: int, digest: str) -> Seal:
 
 
 def _unsound(plan: OpenPlan) -> str | None:
-    """A new fault in the journal, which a seal would vouch for."""
+    """The first new fault in the journal that a seal would vouch for, as a line, or None."""
     for finding in plan.assessed.graded.errors:
         if finding.ordinal and not RULES[finding.rule].sealable:
             return plan.explained(finding)
@@ -43,7 +43,10 @@ def _unsound(plan: OpenPlan) -> str | None:
 
 
 def require_sound_seal(plan: OpenPlan) -> None:
-    """So that the next honest write never seals a forgery."""
+    """Refuses to write to a plan whose seal or journal has a fault, so that no honest write seals a forgery.
+
+    This holds only where the policy lists signers.
+    """
     if plan.replay.policy.signers:
         about_seal = filter(plan.is_about_seal, (*plan.assessed.audit.findings, *plan.assessed.graded.errors))
         if fault := next(map(plan.explained, about_seal), None) or _unsound(plan):
@@ -51,7 +54,10 @@ def require_sound_seal(plan: OpenPlan) -> None:
 
 
 def next_seal(plan: OpenPlan) -> Seal | None:
-    """The seal for the plan with its pending events. With a key and no signers, it goes on from the key's own."""
+    """The seal for the plan with its pending events, or None if they are to stay unsealed.
+
+    With a key and a policy that lists no signers, a seal is made only if that key has sealed the earlier delegations.
+    """
     key, replay, before = plan.folder.key, plan.replay, plan.assessed.audit.sealing
     if key is None:
         if replay.policy.signers:
@@ -72,7 +78,10 @@ def next_seal(plan: OpenPlan) -> Seal | None:
 
 
 def append_sealed(plan: OpenPlan, seal: Seal | None) -> None:
-    """The seal is stored first, under another name, so that at no moment does the event lie past every seal."""
+    """Appends the pending events, and puts their seal in place if they have one.
+
+    The seal is stored first, under another name, so that at no moment does the event lie past every seal.
+    """
     if seal is None:
         return plan.append()
     pending = f"{plan.folder.path}/{layout.PENDING_SEAL}"
@@ -82,11 +91,15 @@ def append_sealed(plan: OpenPlan, seal: Seal | None) -> None:
 
 
 def _finish(plan: OpenPlan) -> None:
+    """Makes the pending seal the plan's seal."""
     rename(f"{plan.folder.path}/{layout.PENDING_SEAL}", f"{plan.folder.path}/{layout.SEAL}")
 
 
 def seal_plan(folder: PlanFolder, confirm: Callable[[list[Json]], bool]) -> int | None:
-    """Returns the seq that is now sealed, or None if no event lies past the seal. Nobody waits while we ask."""
+    """Seals the events that lie past a plan's seal, once `confirm` agrees to them.
+
+    Returns the seq that is now sealed, or None if there were none. The lock is not held while `confirm` asks.
+    """
     key = folder.key
     if key is None:
         raise CannotCheck(_NO_KEY)

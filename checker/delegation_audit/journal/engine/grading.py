@@ -28,7 +28,10 @@ class Graded(NamedTuple):
 
 
 def graded(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
-    """The findings with the policy's severities, less those that it turns off. Of two that are one, the graver."""
+    """The findings with the policy's severities, less those that it turns off.
+
+    Of two with one fingerprint, the graver stays.
+    """
     by_fingerprint: dict[str, Finding] = {}
     for finding in findings:
         if finding.rule in policy.rules:
@@ -39,6 +42,7 @@ def graded(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
 
 
 def severities(findings: Iterable[Finding], policy: Policy) -> set[tuple[str, str]]:
+    """The fingerprint and the severity of each finding, which is how a baseline's findings are `Known`."""
     return {(finding.fingerprint, finding.severity) for finding in graded(findings, policy)}
 
 
@@ -71,7 +75,7 @@ def grade(findings: Iterable[Finding], policy: Policy, known: Known = (), extend
 
 
 def tidied(findings: list[Finding]) -> list[Finding]:
-    """One fault, one finding: leaves out each that another in the same list explains."""
+    """The findings, less each that another in the same list explains: one fault, one finding."""
     by_mark = {finding.fingerprint: finding for finding in findings}
     hidden: dict[str, str] = {}  # the fingerprint of each finding that is left out, with that of its cause
 

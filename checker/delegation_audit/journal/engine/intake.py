@@ -71,6 +71,7 @@ def decode(block: bytes, envelope: Envelope | None) -> Iterator[PlainObservation
 
 @cache
 def _shape(envelope: Envelope) -> Callable[[bytes], re.Match[bytes] | None]:
+    """A matcher for the line of a plain observation that has this envelope."""
     return re.compile(_PLAIN_OBSERVATION % tuple(re.escape(part.encode()) for part in envelope)).fullmatch
 
 
@@ -97,7 +98,7 @@ def quick_parser() -> Callable[[bytes], Json | None]:
 
 
 def follows(replay: Replay, event: Json) -> bool:
-    """Takes a decoded event if `examine` would have nothing to say of it."""
+    """Takes a decoded event in, if `examine` would have nothing to say of it. Returns whether it did."""
     intake = replay.state.intake
     usual = intake.in_sequence and event["seq"] == intake.seq + 1 and event["schema"] == intake.url
     if not (usual and event["plan"] == replay.chain.plan and _is_no_earlier(event["ts"], intake.ts)):
@@ -169,6 +170,7 @@ def _numbered(intake: Intake, at: At) -> At:
 
 
 def _set_aside(replay: Replay, fault: str, seq: int | None) -> None:
+    """Counts a line that is no event of this plan as lost. Raises TooManyBadLines."""
     intake = replay.state.intake
     intake.bad_lines += 1
     if intake.bad_lines > limits.BAD_LINES:
@@ -188,6 +190,7 @@ def _leave_sequence(intake: Intake) -> None:
 
 
 def _sequence(replay: Replay, at: At, seq: int) -> At:
+    """Checks an event's seq against those before it. Returns its place, with any disorder as the cause."""
     intake = replay.state.intake
     _leave_sequence(intake)
     cause = intake.conflict or intake.skipped
@@ -205,6 +208,7 @@ def _sequence(replay: Replay, at: At, seq: int) -> At:
 
 
 def _gap(replay: Replay, at: At, last: int, seen: str, cause: str | None) -> None:
+    """Reports that the events after the highest seq so far, up to `last`, are missing."""
     intake = replay.state.intake
     first = intake.seq + 1
     lost = f"event {first} is" if first == last else f"events {first} to {last} are"

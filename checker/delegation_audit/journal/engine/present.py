@@ -1,4 +1,4 @@
-"""The third phase: the present state. With it, the audit of one version is complete."""
+"""The third phase: the present state. It completes the audit of one version of a plan."""
 
 from delegation_audit.journal.engine.cited_files import CitedFiles, check_cited_files
 from delegation_audit.journal.model.audit import Audit, Probes, Sealing

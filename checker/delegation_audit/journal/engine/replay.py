@@ -1,8 +1,8 @@
 """The first phase: could the gated writer have written each event, given all that came before?
 
 It reads only the contracts and the journal, so its state can be stored, and advanced when the journal has grown.
-A line that is no event of this plan is set aside. Any other is judged by the revision that it cites, and then changes
-the state whatever its faults, as it does for DWP's writer.
+A line that is no event of this plan is set aside. Any other is checked against the revision that it cites, and then
+changes the state whatever its faults, as it does for DWP's writer.
 """
 
 from collections.abc import Callable, Iterable
@@ -117,6 +117,7 @@ def _envelope(replay: Replay) -> intake.Envelope | None:
 
 
 def _stop(replay: Replay, name: str, line: int | None, limit: str, message: str) -> None:
+    """Ends the replay at a limit, and reports that."""
     replay.state.intake.stopped = True
     key = FaultKey(f"journal-{limit}")
     at = at_file(f"{replay.place.label}/{name}", key.content, line)._replace(ordinal=len(replay.state.types) + 1)

@@ -9,6 +9,8 @@ from delegation_audit.journal.records.files import Found, Place
 
 
 class Secret(NamedTuple):
+    """A credential that was found in a file."""
+
     line: int
     kind: str
     mark: str  # a digest that tells this secret from others; never the value
@@ -31,10 +33,12 @@ class Sealing(NamedTuple):
 
 
 class Audit(NamedTuple):
+    """A replay, with the findings of all three phases before the policy grades them."""
+
     replay: Replay
     findings: list[Finding]
-    digests: int = 0  # how many were read and matched
-    verified: Collection[str] = ()  # the delegations whose result did
+    digests: int = 0  # how many files were read and matched their digests
+    verified: Collection[str] = ()  # the delegations whose result matched its digest
     sealing: Sealing = Sealing()
 
     @property
@@ -43,6 +47,8 @@ class Audit(NamedTuple):
 
 
 class Inspection:
+    """The check of a plan's cited files while it is under way: what it has found and counted so far."""
+
     def __init__(self, replay: Replay, probes: Probes) -> None:
         self.replay = replay
         self.place = replay.place

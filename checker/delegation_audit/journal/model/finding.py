@@ -13,6 +13,8 @@ ERROR, WARNING, OFF = "error", "warning", "off"
 
 
 class Rule(NamedTuple):
+    """A rule's name, what `explain` says of it, and how its findings may be dealt with."""
+
     name: str
     means: str
     why: str
@@ -25,13 +27,14 @@ class Rule(NamedTuple):
     relaxable: bool = False  # the policy's severity holds at the writer's gate too
     sealable: bool = False  # a seal over the events does not vouch for it
     about_seal: bool = False  # a later seal makes up for it
-    awaits_signature: bool = False  # a person's later signature does
+    awaits_signature: bool = False  # a person's later signature makes up for it
 
     @property
     def ask(self) -> str:
         return f"ask a person: `delegation-audit explain {self.name}` says what they can do"
 
     def hint(self, remedy: str | None = None) -> str:
+        """The hint for a finding: the remedy, and when to ask a person instead."""
         if remedy is None:
             remedy = self.remedy
         if not self.or_ask:
@@ -51,11 +54,13 @@ class At(NamedTuple):
     cause: str | None = None
 
     def apart(self, aspect: str) -> "At":
-        """One of several faults that a rule can find on a line, with a fingerprint of its own."""
+        """This place with a fingerprint of its own, for one of several faults that a rule can find on a line."""
         return self._replace(content=self.content + b"\n" + aspect.encode())
 
 
 class Finding(NamedTuple):
+    """One fault under one rule, with its place, its message and its hint."""
+
     rule: str
     severity: str
     plan: str | None
@@ -82,7 +87,7 @@ class Finding(NamedTuple):
 
     @property
     def marks(self) -> tuple[str, ...]:
-        """Each fingerprint by which a waiver or a checkpoint may know it."""
+        """Each fingerprint by which a waiver or a checkpoint may know this finding."""
         return (self.fingerprint, self.former) if self.former else (self.fingerprint,)
 
 
@@ -91,6 +96,7 @@ def encode(text: str) -> bytes:
 
 
 def at_file(path: str | None, content: str, line: int | None = None) -> At:
+    """The place of a fault that is no event's. `content` is what its fingerprint hashes."""
     return At(path, encode(content), line)
 
 

@@ -29,13 +29,14 @@ class Chain(NamedTuple):
 
 
 class Replay:
+    """One version of a plan, with its policy, its contracts and the state that its journal has led to."""
+
     def __init__(
         self, place: Place, policy: Policy, chain: Chain | None, state: State, verify: Verify = cannot_verify
     ) -> None:
-        """`chain` is None for a plan that is older than journals, or a folder with no records."""
         self.place = place
         self.policy = policy
-        self.skipped = chain is None
+        self.skipped = chain is None  # the plan is older than journals, or the folder has no records
         self.chain = chain or Chain({}, [])
         self.state = state
         self.verify = verify
@@ -57,12 +58,16 @@ class Replay:
         return self.skipped or self.state.intake.stopped
 
     def report(self, rule: Rule, at: At, message: str, **options: Any) -> Finding:
+        """Adds a finding to the state, and returns it."""
         findings = self.state.findings
         reported = findings[str(len(findings))] = finding(rule, self.place.name, at, message, **options)
         return reported
 
     def at(self, ordinal: int) -> At:
-        """An accepted event's line. If it was replayed in an earlier run, the journal is read for it, once."""
+        """The place and the line of an accepted event.
+
+        If the event was replayed in an earlier run, the journal is read for it, once.
+        """
         if ordinal not in self.seen:
             wanted = self.state.types[ordinal - 1]
             for number, (code, row) in enumerate(zip(self.state.types, journal.numbered(self.place), strict=False), 1):
@@ -91,6 +96,7 @@ class Replay:
     # Contracts and tasks
 
     def cited(self, event: Json) -> Contract | None:
+        """The revision that an event cites, if the plan has it."""
         return self.chain.by_id.get(event["contract_id"])
 
     @cached_property
@@ -98,6 +104,7 @@ class Replay:
         return {contract.revision for contract in self.chain.by_id.values()}
 
     def approved(self) -> list[Contract]:
+        """The revisions that have an approval event, oldest first."""
         return [contract for contract in self.chain.final if contract.id in self.state.revisions.approved]
 
     @cached_property
@@ -118,6 +125,7 @@ class Replay:
         return self._live[approvals]
 
     def passes(self, task: str, criterion: str, trust: str) -> list[int]:
+        """The seqs of a criterion's passing runs with that trust."""
         return self.state.tasks.passes.get(f"{task} {criterion} {trust}", [])
 
     def satisfied(self, contract: Contract, task: str, criterion: str, seq: int) -> bool:
@@ -138,8 +146,8 @@ class Replay:
     def _invalidated(self, contract: Contract, criterion: str, seq: int) -> int:
         """The seq of the latest amendment of a criterion that was in effect at that seq, or 0.
 
-        One that was cut off before its approval is not. But a revision with no approval is held to every amendment,
-        or leaving the approval out would carry old evidence over to new criteria.
+        An amendment that was cut off before its approval has no effect. But a revision with no approval is held to
+        every amendment, or leaving the approval out would carry old evidence over to new criteria.
         """
         tasks = self.state.tasks
         if contract.revision > 1 and contract.id not in self.state.revisions.approved:
@@ -159,6 +167,7 @@ class Replay:
         return bisect_right(self.state.tasks.blocks.get(task, ()), seq) % 2 == 1
 
     def complete(self, contract: Contract, task: Task, seq: int) -> bool:
+        """Whether, at that seq, a task has started, has each criterion satisfied, and is not blocked."""
         for criterion in task.criteria:
             if not self.satisfied(contract, task.id, criterion, seq):
                 return False
@@ -192,24 +201,31 @@ class Replay:
     # Delegations
 
     def open(self) -> list[Delegation]:
+        """The delegations that have not ended, in the order of their launches."""
         return [self.state.delegations[name] for name in self.state.holdings.open]
 
     def task_of(self, delegation: Delegation) -> tuple[Contract, Task] | None:
-        """The task in the live contract, or as it was at launch if it has left since."""
+        """A delegation's task with its contract: the live one, or that of the launch if the task has left since."""
         for contract in (self.live_contract(), self.chain.by_id.get(delegation.contract_id)):
             if contract and delegation.task in contract.tasks:
                 return contract, contract.tasks[delegation.task]
         return None
 
     def owned_surface(self, delegation: Delegation) -> Surface | None:
-        """A delegation that writes owns its task's surface until it is closed or the task is complete."""
+        """The paths that a delegation owns now, or None.
+
+        A delegation that writes owns its task's surface until it is closed or the task is complete.
+        """
         known = self.task_of(delegation) if delegation.writes and not delegation.end else None
         if known is None or self._is_done(delegation, *known):
             return None
         return self.surface(known[1].surface)
 
     def _is_done(self, delegation: Delegation, contract: Contract, task: Task) -> bool:
-        """A writer that launched it for a complete task counts unapproved amendments, so then we do too."""
+        """Whether a delegation's task is complete, so that the delegation owns no path.
+
+        A writer that launched it for a complete task counts unapproved amendments, so then we do too.
+        """
         if not self.complete(contract, task, self.seq):
             return False
         if self.complete(contract, task, delegation.seq):
@@ -234,5 +250,6 @@ class Replay:
 
 
 def _latest(seqs: list[int] | None, at_most: int) -> int:
+    """The highest of some rising seqs that is not past `at_most`, or 0."""
     index = bisect_right(seqs, at_most) if seqs else 0
     return seqs[index - 1] if seqs and index else 0

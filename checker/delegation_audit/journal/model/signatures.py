@@ -41,11 +41,12 @@ class Verified(NamedTuple):
     sound: bool  # the signature is right for the message, whoever made it
 
 
-# Given a message, its signature, the time of signing, the keyring and the namespace.
+# Verifies a signature, given the message, the signature, the time of signing, the keyring and the namespace.
 Verify = Callable[[bytes, str, str, Keyring, str], Verified]
 
 
 def cannot_verify(*_: object) -> Verified:
+    """A `Verify` that passes no signature."""
     return Verified(None, NO_VERIFIER, False)
 
 
@@ -67,7 +68,7 @@ class SignedDocument(Protocol):
 def verify_document(
     document: SignedDocument, keyring: Keyring, verify: Verify, still_at: str | None = None
 ) -> Verified:
-    """Who of a keyring signed a document, at the time that it states.
+    """Verifies who of a keyring signed a document, at the time that the document states.
 
     That time is the signer's own word, so a key that has expired could date its signature back. With `still_at`, the
     key has to be valid then as well.
@@ -82,12 +83,16 @@ def verify_document(
 
 
 class Signed(NamedTuple):
+    """An approval that verifies, with the revision that it names and its signer."""
+
     approval: Approval
     contract: Contract
     by: str
 
 
 class Rejected(NamedTuple):
+    """A file under approvals/ that does not count, and why."""
+
     name: str
     problem: str
     mark: str  # for the fingerprint: the digest of the file, or a code
@@ -96,6 +101,8 @@ class Rejected(NamedTuple):
 
 
 class Signatures(NamedTuple):
+    """What the files under a plan's approvals/ come to."""
+
     revisions: list[Signed]  # by revision, then by time
     signoffs: dict[str, Signed]  # by the SHA-256 of the event's line
     rejected: list[Rejected]

@@ -25,6 +25,8 @@ def copied_fields(event: Json) -> list[Any]:
 
 
 class End(NamedTuple):
+    """The event that ended a delegation."""
+
     state: str
     ordinal: int
     seq: int
@@ -89,6 +91,7 @@ class Cited(NamedTuple):
 
     @staticmethod
     def by(at: At, path: str, expected: int | str | None, content: bytes = b"") -> "Cited":
+        """The citation of a file by the event at that place."""
         return Cited(path, expected, content.decode("latin-1"), at.path, at.line, at.seq, at.ordinal, at.cause)
 
     @property
@@ -100,8 +103,8 @@ class Intake(SimpleNamespace):
     """How far the lines have been read, and the order that they came in."""
 
     def __init__(self) -> None:
-        self.line = 0  # in the file in hand
-        self.lines = 0  # that are not blank, in all files
+        self.line = 0  # how many have been read of the file in hand
+        self.lines = 0  # how many were not blank, in all files
         self.seq = 0  # the highest so far
         self.ts = ""
         self.url: str | None = None  # the events' schema. The first event sets it, since a generation may allow several
@@ -123,7 +126,7 @@ class Losses(SimpleNamespace):
     """Events that are lost or unreadable. They only ever name a finding's cause, and never remove one."""
 
     def __init__(self) -> None:
-        self.ordinal = 0  # of the latest
+        self.ordinal = 0  # of the latest loss
         self.fingerprint: str | None = None
         self.spare: list[str] = []
         self.excused: dict[str, str] = {}
@@ -139,6 +142,7 @@ class Losses(SimpleNamespace):
         return self.excused.get(missing)
 
     def after(self, ordinal: int) -> str | None:
+        """The fingerprint of the latest loss, if that came after an ordinal."""
         return self.fingerprint if self.ordinal > ordinal else None
 
 
@@ -179,8 +183,8 @@ class Holdings(SimpleNamespace):
 
     def __init__(self) -> None:
         self.open: dict[str, int] = {}  # the ordinal of the launch
-        self.by_via: dict[str, int] = {}  # how many
-        self.by_task: dict[str, list[str]] = {}  # those that write
+        self.by_via: dict[str, int] = {}  # how many are open, by addon
+        self.by_task: dict[str, list[str]] = {}  # the ids of those that write
         self.at_worktree: dict[str, list[str]] = {}
         self.worktree_of: dict[str, str] = {}
 
@@ -190,11 +194,14 @@ class Results(SimpleNamespace):
 
     def __init__(self) -> None:
         self.elsewhere: dict[str, str] = {}  # the delegation, by each path that it may be at
-        self.outside_folder: list[str] = []  # those delegations
+        self.outside_folder: list[str] = []  # the ids of those delegations
 
 
 class Rows(Mapping[str, T]):
-    """A row is replaced, never changed, so copies of the table share their rows."""
+    """A table whose rows stay packed as JSON until they are needed.
+
+    A row is replaced, never changed, so copies of the table share their rows.
+    """
 
     def __init__(self, from_json: Callable[[Any], T], rows: dict[str, T | bytes] | None = None) -> None:
         self._from_json = from_json
@@ -220,7 +227,7 @@ class Rows(Mapping[str, T]):
         return Rows(self._from_json, dict(self._rows))
 
     def pack(self) -> list[bytes]:
-        """A line of JSON with the keys, then one for each row."""
+        """The table as lines of JSON: one with the keys, then one for each row."""
         rows = (row if isinstance(row, bytes) else json.dumps(row).encode() for row in self._rows.values())
         return [json.dumps(list(self._rows)).encode(), *rows]
 
@@ -233,6 +240,8 @@ _TABLES = ("delegations", "logs", "citations", "findings", "past_clashes")
 
 
 class State:
+    """All that a replay knows after some lines of a journal."""
+
     def __init__(self) -> None:
         self.intake, self.losses, self.revisions = Intake(), Losses(), Revisions()
         self.tasks, self.holdings, self.results = Tasks(), Holdings(), Results()
@@ -252,7 +261,7 @@ class State:
         return new
 
     def pack(self) -> Iterator[bytes]:
-        """Lines, none of which holds a newline."""
+        """The state as lines for `unpack`. None of them holds a newline."""
         yield json.dumps([vars(getattr(self, part)) for part in _PARTS]).encode()
         yield self.types.hex().encode()
         for name in _TABLES:

@@ -12,7 +12,7 @@ from delegation_audit.journal.records.documents import Json
 VERSION = 2
 NAMESPACE = "delegation-audit-approval"
 LARGEST = 4 << 20
-MOST = 1000  # in one plan; each costs two runs of ssh-keygen
+MOST = 1000  # approvals in one plan; each costs two runs of ssh-keygen
 FILE_NAME = re.compile(r"(?:revision|signoff)-[0-9]+-[0-9]{14}Z-[0-9a-f]{8}\.json")
 
 
@@ -30,6 +30,8 @@ class Opening(NamedTuple):
 
 
 class Approval(NamedTuple):
+    """One signed file under a plan's approvals/."""
+
     plan: str
     root: str  # surfaces are relative to it, so a plan that moves would mean other paths
     contract_id: str
@@ -85,11 +87,12 @@ class Approval(NamedTuple):
 
     @property
     def when(self) -> str:
+        """The time of signing, as people read it."""
         return documents.spelled_time(self.signed_at)
 
 
 def parse_approval(data: bytes) -> Approval:
-    """Raises ValueError."""
+    """Reads an approval from its file's bytes, without verifying it. Raises ValueError."""
     document = documents.parse(data)
     if problem := schemas.problem("approval", document):
         raise ValueError(problem)

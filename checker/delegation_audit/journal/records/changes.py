@@ -9,7 +9,10 @@ PLAIN_MODE, LINK_MODE, ABSENT_MODE = "100644", "120000", "000000"
 
 
 class PathChange(NamedTuple):
-    """Each side is a mode and an object, as git's raw diff spells them. Zeros stand for no file."""
+    """What one path had before a change, and has after it.
+
+    Each side is a mode and an object, as git's raw diff spells them. Zeros stand for no file.
+    """
 
     old: str
     new: str
@@ -24,7 +27,7 @@ class PathChange(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it leaves a file that is neither executable, a link nor a submodule."""
+        """Whether the change leaves a file that is neither executable, a link nor a submodule."""
         return self.new.startswith(PLAIN_MODE)
 
     @property

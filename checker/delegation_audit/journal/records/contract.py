@@ -27,6 +27,8 @@ class Task(NamedTuple):
 
 
 class Contract(NamedTuple):
+    """The parts of one revision that the rules read."""
+
     id: str
     revision: int
     generation: int
@@ -40,7 +42,7 @@ class Contract(NamedTuple):
 
 
 def from_row(row: list[Any]) -> Contract:
-    """A `Contract` that has been through JSON."""
+    """Rebuilds a `Contract` that has been through JSON."""
     tasks = (
         Task._make(tuple(field) if isinstance(field, list) else field for field in task) for task in row[3].values()
     )
@@ -82,7 +84,10 @@ def from_document(document: Json) -> Contract:
 
 
 def check_limits(document: Json) -> None:
-    """Raises LimitExceeded if a list that each event is held against is too long. The document fits its schema."""
+    """Checks the lengths of the lists that each event is held against. Raises LimitExceeded.
+
+    The document has to fit its schema.
+    """
     from delegation_audit.journal.records import pattern_limits  # a hook that finds the plan in its cache needs none
 
     tasks, scope = document["tasks"], document["scope"]
@@ -94,7 +99,10 @@ def check_limits(document: Json) -> None:
 
 
 def graph_problem(document: Json) -> str | None:
-    """What a schema cannot say: ids are unique, references resolve, and prerequisites have no cycle."""
+    """Why a contract's parts do not fit together, or None if they do.
+
+    This is what a schema cannot say: ids are unique, references resolve, and prerequisites have no cycle.
+    """
     import graphlib  # a hook that finds the plan in its cache does not pay for it
 
     tasks, criteria = document["tasks"], document["acceptance"]["criteria"]

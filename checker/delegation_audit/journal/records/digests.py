@@ -18,6 +18,7 @@ def sha256(chunks: Iterable[bytes]) -> str:
 
 
 def with_lf(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes with each CRLF as LF."""
     held = b""
     for chunk in chunks:
         block = held + chunk
@@ -37,6 +38,7 @@ def digest_of(place: Place, file: Found) -> str:
 
 
 def lfs_digest(place: Place, file: Found) -> str | None:
+    """The SHA-256 of the file that a Git LFS pointer stands for, or None if the file is no such pointer."""
     pointer = _LFS_POINTER.fullmatch(next(place.files.chunks(file.entry), b""))
     return pointer[1].decode() if pointer and place.files.filter_of(file.path) == "lfs" else None
 

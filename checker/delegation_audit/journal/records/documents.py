@@ -37,6 +37,7 @@ def loose(text: bytes | str) -> Any:
 
 
 def parse_time(ts: str) -> "datetime.datetime | None":
+    """The time in an ISO 8601 timestamp, or None if it is not one."""
     import datetime  # a hook that replays nothing does not pay for it
 
     try:
@@ -59,10 +60,12 @@ def seconds_of(signed_at: str) -> float:
 
 
 def printable(text: str) -> str:
+    """The text with each character that cannot be printed as an escape."""
     return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 plan" or "2 plans"."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 

@@ -22,6 +22,8 @@ _LONGEST_PATH = 4096
 
 
 class Entry(NamedTuple):
+    """One item of a folder's listing."""
+
     kind: str
     key: str  # an object id, or a path on disk
 
@@ -34,7 +36,7 @@ class Files(Protocol):
         """Where the tree lies on this machine, if it does."""
 
     def listing(self, folder: str) -> Mapping[str, Entry]:
-        """Empty if there is no such folder."""
+        """The entries of a folder, by name. Empty if there is no such folder."""
 
     def size(self, entry: Entry) -> int: ...
 
@@ -42,16 +44,19 @@ class Files(Protocol):
         """A file's bytes, or the target of a link."""
 
     def tail(self, entry: Entry) -> bytes:
-        """At least the last TAIL bytes."""
+        """The end of a file: at least its last TAIL bytes."""
 
     def content_id(self, entry: Entry) -> str:
-        """The id that git gives to these bytes."""
+        """The id that git gives to a file's bytes."""
 
     def flat_id(self, folder: str) -> str | None:
         """The id that git would give to a folder that holds only plain files, where its entry's key is not that id."""
 
     def filter_of(self, path: str) -> str | None:
-        """`crlf` if git rewrote the line endings on checkout, `lfs` if a pointer may stand for the file."""
+        """What git does to a file on checkout, if anything.
+
+        That is `crlf` if it rewrote the line endings, and `lfs` if a pointer may stand for the file.
+        """
 
 
 class Listings:
@@ -93,11 +98,13 @@ class Found(NamedTuple):
 
 
 def join(*parts: str) -> str:
+    """Joins and normalises the parts of a path. The top of the tree is the empty path."""
     path = posixpath.normpath("/".join(filter(None, parts)))
     return "" if path == "." else path
 
 
 def is_inside(path: str, folder: str) -> bool:
+    """Whether a path is a folder itself, or lies below it."""
     return not folder or path == folder or path.startswith(folder + "/")
 
 
@@ -107,6 +114,7 @@ def lookup(files: Files, path: str) -> Entry | None:
 
 
 def read(files: Files, entry: Entry, limit: int = limits.DOCUMENT) -> bytes:
+    """A whole file's bytes. Raises LimitExceeded."""
     parts, size = [], 0
     for chunk in files.chunks(entry):
         size += len(chunk)

@@ -11,11 +11,13 @@ _WIDTH, _TAB_WIDTH = 80, 2
 
 
 def to_bytes(value: object) -> bytes:
-    """With its keys sorted."""
+    """A value as formatted JSON, with its keys sorted."""
     return to_text(json.loads(json.dumps(value, sort_keys=True))).encode()
 
 
 def to_text(value: object, indent: str = "  ", ensure_ascii: bool = True) -> str:
+    """A value as formatted JSON, with its keys in their own order."""
+
     def lines(value: object, margin: str, key: str, comma: str) -> str:
         inner = margin + indent
         one_line = f"{margin}{key}{json.dumps(value, ensure_ascii=ensure_ascii)}{comma}"

@@ -14,6 +14,8 @@ def is_glob(text: str) -> bool:
 
 
 class Globs:
+    """Some globs, matched together against a whole path or one name at a time."""
+
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [[part for part in pattern.split("/") if part not in ("", ".")] for pattern in patterns]
         self._steps: dict[tuple[State, str], State] = {}
@@ -24,6 +26,7 @@ class Globs:
         return parts[used] if used < len(parts) else None
 
     def _settle(self, positions: Iterable[tuple[int, int]]) -> State:
+        """The state with these positions, and with those that follow where `**` takes no name."""
         state: set[tuple[int, int]] = set()
         for which, used in positions:
             while (which, used) not in state:
@@ -33,6 +36,7 @@ class Globs:
         return frozenset(state)
 
     def step(self, state: State, name: str) -> State:
+        """The state after one more name of a path."""
         if (state, name) not in self._steps:
             self._steps[state, name] = self._step(state, name)
         return self._steps[state, name]
@@ -46,15 +50,18 @@ class Globs:
         )
 
     def after(self, path: str) -> State:
+        """The state after all the names of a path."""
         state = self.start
         for name in filter(None, path.split("/")):
             state = self.step(state, name)
         return state
 
     def accepts(self, state: State) -> bool:
+        """Whether the path that led to a state matches."""
         return any(self._part(*position) is None for position in state)
 
     def goes_on(self, state: State) -> bool:
+        """Whether a longer path could match."""
         return any(self._part(*position) is not None for position in state)
 
     def shallow(self, state: State) -> State:

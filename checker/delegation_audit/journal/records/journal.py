@@ -30,11 +30,12 @@ def batches(chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
 
 
 def parse_line(line: bytes) -> Any:
-    """As the writer reads it: UTF-8 with no byte order mark. Raises ValueError."""
+    """Parses a line as the writer does: as UTF-8 with no byte order mark. Raises ValueError."""
     return documents.parse(line.decode())
 
 
 def as_event(line: bytes) -> Json | None:
+    """The JSON object on a line, or None. It is not checked against a schema."""
     try:
         event = parse_line(line)
     except ValueError:
@@ -43,7 +44,7 @@ def as_event(line: bytes) -> Json | None:
 
 
 def files(place: Place) -> list[tuple[str, Entry]]:
-    """The archives, oldest first, then the live journal."""
+    """A plan's journal files: the archives, oldest first, then the live journal."""
     listing = place.listing()
     return [(name, listing[name]) for name, _ in layout.journal_files(listing) if listing[name].kind == FILE]
 
@@ -53,7 +54,7 @@ def size(place: Place) -> int:
 
 
 def line_lists(place: Place) -> Iterator[list[bytes]]:
-    """`lines`, many at a time."""
+    """The same lines as `lines` gives, many at a time."""
     for _, entry in files(place):
         for block, _ in batches(place.files.chunks(entry)):
             yield list(filter(bytes.strip, block.split(b"\n")))
@@ -65,7 +66,7 @@ def lines(place: Place) -> Iterator[bytes]:
 
 
 def numbered(place: Place) -> Iterator[tuple[str, int, bytes]]:
-    """Each of `lines`, after the name of its file and its number there."""
+    """Every line that is not blank, after the name of its file and its number there."""
     for name, entry in files(place):
         blocks = (block.split(b"\n") for block, _ in batches(place.files.chunks(entry)))
         for number, line in enumerate(chain.from_iterable(blocks), 1):

@@ -16,7 +16,7 @@ PAIRS = 1_000_000  # of one contract's surface entries, where one starts as the 
 
 
 class LimitExceeded(ValueError):
-    """The message completes a sentence about the file: "... is larger than 16 MiB"."""
+    """A record is past a limit. The message completes a sentence about the file: "... is larger than 16 MiB"."""
 
     def __init__(self, message: str, code: str = "other") -> None:
         super().__init__(message)

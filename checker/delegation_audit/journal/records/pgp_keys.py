@@ -21,6 +21,8 @@ _PRIVATE = f"has a private key: {_EXPORT}"
 
 
 class PgpKey(NamedTuple):
+    """One OpenPGP public key, with its subkeys."""
+
     fingerprint: str  # of the primary key, in upper case
     user_ids: tuple[str, ...]  # those that are revoked come last
     subkeys: tuple[str, ...]  # their fingerprints
@@ -29,7 +31,7 @@ class PgpKey(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The address in its first user id, or else all of that."""
+        """The address in the key's first user id, or else that whole user id."""
         address = re.search(r"<([^\s<>]+)>", self.user_ids[0])
         return address[1] if address else self.user_ids[0]
 
@@ -53,7 +55,7 @@ class _Packet(NamedTuple):
 
 
 def read_pgp_keys(text: str) -> list[PgpKey]:
-    """Each key of each armored block. Raises ValueError, with words that complete "the text ..."."""
+    """Reads each key of each armored block in a text. Raises ValueError, with words that complete "the text ..."."""
     if "PRIVATE KEY" in text:
         raise ValueError(_PRIVATE)
     keys = [key for block in _blocks(text, _KEYS) for key in _keys_in(block)]
@@ -63,7 +65,7 @@ def read_pgp_keys(text: str) -> list[PgpKey]:
 
 
 def signature_packet(armored: str) -> bytes | None:
-    """None unless the text holds one signature, and nothing else."""
+    """The packet of an armored signature, or None unless the text holds one signature and nothing else."""
     try:
         packets = [packet for block in _blocks(armored, "SIGNATURE") for packet in _packets(block)]
     except ValueError:
@@ -77,7 +79,7 @@ def key_id(fingerprint: str) -> str:
 
 
 def _blocks(text: str, kind: str) -> Iterator[bytes]:
-    """The checksum is passed over, as the RFC asks."""
+    """The bytes of each armored block of one kind. The checksum is passed over, as the RFC asks."""
     for rest in text.split(f"-----BEGIN PGP {kind}-----")[1:]:
         body, end, _ = rest.partition(f"-----END PGP {kind}-----")
         words = [word for line in body.splitlines() if ":" not in line for word in line.split()]

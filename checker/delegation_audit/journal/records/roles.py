@@ -9,6 +9,8 @@ _FINGERPRINT = "[0-9A-F]{40}|[0-9A-F]{64}"
 
 
 class Role(NamedTuple):
+    """A role, with the table and the key under which a policy lists its signers."""
+
     name: str
     table: str
     key: str
@@ -19,7 +21,7 @@ class Role(NamedTuple):
         return f"{self.table}.{self.key}"
 
     def entries(self, document: Json) -> list[object]:
-        """As they are written, in a document that need not be valid."""
+        """This role's signer entries as they are written, in a policy document that need not be valid."""
         table = document.get(self.table)
         listed = table.get(self.key) if isinstance(table, dict) else None
         return listed if isinstance(listed, list) else []

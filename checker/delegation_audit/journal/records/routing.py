@@ -11,6 +11,7 @@ VERSION = 1
 
 
 def _checked(schema: str, document: Any) -> Json:
+    """A document's fields but for its version. Raises ValueError if it breaks the schema."""
     if problem := schemas.problem(schema, document):
         raise ValueError(f"invalid {schema}: {problem}")
     return {key: value for key, value in document.items() if key != "version"}
@@ -27,7 +28,7 @@ class Request:
 
     @classmethod
     def from_json(cls, document: object) -> "Request":
-        """Raises ValueError if the document is not a request."""
+        """Reads a request. Raises ValueError if the document is not one."""
         fields = _checked("request", document)
         return cls(fields["goal"], fields.get("cwd", ""), tuple(fields.get("needs", ())), fields.get("constraints", {}))
 
@@ -85,7 +86,10 @@ def goal_bytes(request: Request) -> int:
 
 @dataclass(frozen=True)
 class Receipt:
-    """What came back. Raises ValueError unless `completed` has only a summary, or `failed` or `refused` a failure."""
+    """What came back from a runner.
+
+    Raises ValueError unless `completed` has only a summary, or `failed` or `refused` a failure.
+    """
 
     status: str
     summary: str | None = None
@@ -104,5 +108,5 @@ class Receipt:
 
     @property
     def journal_state(self) -> str:
-        """The journal has no `refused`: it records `failed`, and the receipt keeps the difference."""
+        """The state that the journal records for this receipt. It has no `refused`, and records `failed` for that."""
         return "completed" if self.status == "completed" else "failed"

@@ -24,7 +24,10 @@ def load(name: str) -> Json:
 
 
 def _event_schema(kind: str) -> Json:
-    """The envelope folded into one type, which is quicker than `unevaluatedProperties` and names a stray key."""
+    """The schema of one type of event, with the envelope folded in.
+
+    That is quicker than `unevaluatedProperties`, and names a stray key.
+    """
     definitions = load("event")["$defs"]
     envelope, own = definitions["envelope"], definitions[kind]
     return {
@@ -88,7 +91,10 @@ def _extended_validator(name: str) -> Callable[[Any], bool]:
 
 
 def _extended(schema: Any) -> Any:
-    """Conditions stay as they are, since a wider condition would make the schema narrower."""
+    """A schema widened to allow more fields, and any string where it lists strings to choose from.
+
+    Conditions stay as they are, since a wider condition would make the schema narrower.
+    """
     if isinstance(schema, list):
         return list(map(_extended, schema))
     if not isinstance(schema, dict):
@@ -103,6 +109,7 @@ def _extended(schema: Any) -> Any:
 
 
 def event_problem(event: object) -> str | None:
+    """Why an event breaks the schema of its type, or None if it does not."""
     if not isinstance(event, dict):
         return "the line is not a JSON object"
     if event.get("type") not in EVENT_TYPES:

@@ -9,6 +9,8 @@ NAMESPACE = "delegation-audit"
 
 
 class Seal(NamedTuple):
+    """A signature over the digest of a plan's first `events` lines."""
+
     plan: str
     seq: int
     events: int  # equals seq, unless the plan was adopted with a broken sequence
@@ -33,7 +35,7 @@ class Seal(NamedTuple):
 
 
 def parse_seal(data: bytes) -> Seal:
-    """Raises ValueError."""
+    """Reads a seal from its file's bytes, without verifying it. Raises ValueError."""
     document = documents.parse(data)
     if problem := schemas.problem("seal", document):
         raise ValueError(problem)

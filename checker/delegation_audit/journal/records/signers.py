@@ -39,6 +39,8 @@ _MOST_WORDS = 64  # before the key
 
 
 class Signer(NamedTuple):
+    """One signer line of a policy, as it was read."""
+
     line: str  # as ssh-keygen takes it; with a problem, as it was written
     name: str = ""
     key: str | None = None  # in base64 with no padding; None for a comment, or if no key can be made out
@@ -76,7 +78,7 @@ def may_be_hardware(signer: Signer) -> bool:
 
 
 def key_line(key: str) -> str:
-    """A whole key's base64, as its .pub file has it."""
+    """The type and the padded base64 of a whole key, as its .pub file has them."""
     return f"{_type_of(key)} {_padded(key)}"
 
 
@@ -155,7 +157,10 @@ def _name_and_options(head: str, namespace: str) -> tuple[str, str]:
 
 
 def _name(words: list[str]) -> str:
-    """A line pasted from a `.pub` file has none."""
+    """The principal that the words before a line's options stand for.
+
+    A line pasted from a `.pub` file has none, and is called `signer`.
+    """
     whole = " ".join(words)
     if len(words) <= 1:
         names = whole.strip('"').split(",")
@@ -195,7 +200,10 @@ def _options(text: str, namespace: str) -> dict[str, str]:
 
 
 def _time(option: str, value: str) -> str:
-    """We run ssh-keygen in UTC, so a closing Z, which it knows only from 9.1, can go."""
+    """The digits of a valid-after or valid-before time. Raises ValueError.
+
+    We run ssh-keygen in UTC, so a closing Z, which it knows only from 9.1, can go.
+    """
     from datetime import datetime  # few lines have a time, and a hook that reads none does not pay for it
 
     match = _TIME.fullmatch(value)
@@ -209,6 +217,7 @@ def _time(option: str, value: str) -> str:
 
 
 def _allows(patterns: str, namespace: str) -> bool:
+    """Whether the patterns of a `namespaces` option take in a namespace."""
     matching = [pattern for pattern in patterns.split(",") if _matches(pattern.removeprefix("!"), namespace)]
     return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
 

@@ -19,7 +19,10 @@ _MOST_SPELLINGS = 256
 
 
 def spellings(entry: str) -> list[str]:
-    """`src/{api,web}/` as `src/api/` and `src/web/`. Past the limit, some braces are left."""
+    """The paths that an entry's braces stand for: `src/{api,web}/` gives `src/api/` and `src/web/`.
+
+    Past the limit, some braces are left.
+    """
     spelled = [entry]
     while "{" in entry and any(matches := list(map(_BRACES.search, spelled))):
         if sum(match[1].count(",") for match in matches if match) + len(spelled) > _MOST_SPELLINGS:
@@ -35,13 +38,13 @@ def spellings(entry: str) -> list[str]:
 
 
 def _from_top(root: str, entry: str) -> str:
-    """A leading slash means the root, as it does in .gitignore."""
+    """An entry as a path from the top of the repository. A leading slash means the root, as it does in .gitignore."""
     path = join(root, entry.lstrip("/"))
     return path + "/" if entry.endswith("/") else path
 
 
 def _as_glob(entry: str) -> str:
-    """A folder stands for all that is below it."""
+    """An entry as a glob, in which a folder stands for all that is below it."""
     return entry + "**" if entry.endswith("/") else entry
 
 
@@ -83,7 +86,7 @@ class Surface:
         return True
 
     def among(self, paths: Sequence[str]) -> list[str]:
-        """Those of some sorted paths that it covers."""
+        """The paths, of some that are sorted, that this surface covers."""
         near: set[int] = set()
         for stem in {_stem(pattern).rstrip("/") for pattern in self.patterns}:
             at = bisect_left(paths, stem)
@@ -93,7 +96,10 @@ class Surface:
         return [paths[at] for at in sorted(near) if self.covers(paths[at])]
 
     def overlap(self, other: "Surface", shared: "Surface") -> tuple[bool, str, str] | None:
-        """Two entries that meet, and whether they certainly do. Entries within `shared` belong to no one."""
+        """Whether two surfaces certainly meet, and the entry of each that does. None if they cannot meet.
+
+        Entries within `shared` belong to no one.
+        """
         possible = None
         for mine in self.patterns:
             for theirs in (other.patterns[at] for at in sorted(other._index.near(mine))):
@@ -112,7 +118,10 @@ def surface_of(entries: tuple[str, ...], root: str = "") -> Surface:
 
 
 class PatternIndex(Generic[T]):
-    """Finds the patterns that one may meet without trying each: of two that meet, one's stem starts the other's."""
+    """Finds the patterns that a given pattern may meet, without trying each.
+
+    Of two that meet, one's stem starts the other's.
+    """
 
     def __init__(self, owned: Iterable[tuple[str, T]]) -> None:
         self._owners: dict[str, list[T]] = {}
@@ -122,6 +131,7 @@ class PatternIndex(Generic[T]):
         self._lengths = sorted(set(map(len, self._stems)))
 
     def near(self, pattern: str) -> Iterator[T]:
+        """The owner of each pattern that this pattern may meet."""
         stem = _stem(pattern)
         for length in takewhile(lambda length: length < len(stem), self._lengths):
             yield from self._owners.get(stem[:length], ())
@@ -140,7 +150,7 @@ def _stem(pattern: str) -> str:
 
 
 def meet(a: str, b: str) -> bool | None:
-    """True if the entries share a path, False if they might, None if they cannot."""
+    """Whether two entries share a path: True if they do, False if they might, None if they cannot."""
     bare_a, bare_b = a.rstrip("/"), b.rstrip("/")
     if bare_a == bare_b:
         return True

@@ -25,7 +25,7 @@ def check_keys(text: str) -> None:
 
 
 def load_toml(data: bytes) -> Json:
-    """Raises ValueError."""
+    """Parses TOML, within our limits on size and nesting. Raises ValueError."""
     import tomllib  # a hook in a repository with no policy does not pay for it
 
     limits.check_size(len(data), limits.DOCUMENT)

@@ -73,6 +73,7 @@ def _invalid(replay: Replay) -> Iterator[Finding]:
 
 
 def _unsigned_acts(replay: Replay) -> Iterator[Finding]:
+    """A finding for each start and launch under a revision that no signature covers."""
     for contract_id, ordinals in replay.state.revisions.acts.items():
         revision, cause = replay.chain.by_id[contract_id].revision, replay.chain.fault
         if revision <= replay.signatures.covered:
@@ -88,7 +89,10 @@ def _unsigned_acts(replay: Replay) -> Iterator[Finding]:
 
 
 def _signed_elsewhere(replay: Replay) -> Iterator[Finding]:
-    """A finished plan may move. But its surfaces then mean other paths, so it cannot have a delegate at work."""
+    """A finding for each open writing delegation of a plan that has moved since it was signed.
+
+    A finished plan may move. But its surfaces then mean other paths, so it cannot have a delegate at work.
+    """
     signatures = replay.signatures
     if signatures.revisions and not signatures.covering(signatures.covered, replay.place.root):
         was = clip(signatures.revisions[-1].approval.root) or "the top of the repository"
@@ -100,10 +104,12 @@ def _signed_elsewhere(replay: Replay) -> Iterator[Finding]:
 
 
 def line_digest(replay: Replay, ordinal: int) -> str:
+    """The SHA-256 of an event's line, by which a signature names a sign-off."""
     return hashlib.sha256(replay.at(ordinal).content.partition(b"\n")[0]).hexdigest()
 
 
 def is_signed(replay: Replay, signoff: int) -> bool:
+    """Whether a listed person has signed the sign-off at that ordinal."""
     return line_digest(replay, signoff) in replay.signatures.signoffs
 
 

@@ -34,6 +34,7 @@ SECRET_IN_RECORD = Rule(
 
 
 def check_brief(inspection: Inspection, delegation: Delegation, prompt: Found) -> None:
+    """Reports a prompt that lacks the task's title, a criterion or the worktree. Case and spacing are ignored."""
     contract, files = inspection.replay.chain.by_id.get(delegation.contract_id), inspection.place.files
     task = contract.tasks.get(delegation.task) if contract else None
     if not contract or not task or files.size(prompt.entry) > limits.DOCUMENT or lfs_digest(inspection.place, prompt):
@@ -55,6 +56,7 @@ _sought = lru_cache(maxsize=4096)(_squeezed)
 
 
 def check_secrets(inspection: Inspection, folder: dict[str, Found]) -> None:
+    """Reports each credential in a delegation's prompts and request."""
     place = inspection.place
     for name in (*layout.PROMPTS, layout.REQUEST):
         if name in folder and folder[name].entry.kind == FILE:

@@ -49,7 +49,7 @@ def read_json(place: Place, name: str) -> Any:
 
 
 def revision_documents(replay: Replay) -> list[Json]:
-    """Each revision, read again and held to its id."""
+    """The whole document of each revision, read again. Raises Moved if one no longer has its id."""
     revisions = []
     for revision in replay.chain.final:
         name = f"{layout.REVISIONS}/contract.r{revision.revision}.json" if revision.revision > 1 else layout.CONTRACT
@@ -61,6 +61,8 @@ def revision_documents(replay: Replay) -> list[Json]:
 
 
 class _ChainLoader:
+    """Reads a plan's manifest and revisions into a `Chain`, and collects their faults."""
+
     def __init__(self, place: Place) -> None:
         self.place = place
         self.listing = place.listing()
@@ -79,7 +81,7 @@ class _ChainLoader:
     def _add(
         self, rule: Rule, name: str, message: str, content: str, former: str | None, hint: str | None = None
     ) -> None:
-        """The first fault explains any other in the chain."""
+        """Adds a finding that halts the replay. The first fault explains any other in the chain."""
         at = at_file(f"{self.place.label}/{name}", content)
         self.findings.append(
             finding(rule, self.place.name, at, message, hint=hint, cause=self.fault, halts=True, former=former)
@@ -120,10 +122,12 @@ class _ChainLoader:
         return Chain(by_id, final, final[0].generation, first["plan"], self.fault)
 
     def has_new_snapshot(self) -> bool:
+        """Whether state.json has fields that only a plan with a journal has."""
         snapshot = read_json(self.place, layout.SNAPSHOT)
         return isinstance(snapshot, dict) and "positions" in snapshot and "contract_id" in snapshot
 
     def document(self, name: str, entry: Entry | None) -> Json | None:
+        """The JSON object in a file, or None. A file that is there and holds none is reported."""
         if entry is None:
             return None
         if entry.kind != FILE:
@@ -145,6 +149,7 @@ class _ChainLoader:
         return None
 
     def check_presence(self) -> None:
+        """Reports a manifest, a contract or a journal that is missing, and a journal that is no file or was emptied."""
         for name, _ in layout.journal_files(self.listing):
             if self.listing[name].kind != FILE:
                 self.report_not_a_file(name, self.listing[name].kind)
@@ -167,6 +172,7 @@ class _ChainLoader:
             )
 
     def is_usable(self, name: str, document: Json) -> bool:
+        """Checks one revision by itself, and returns whether it is valid and within the limits."""
         actual = contract.compute_id(document)
         if problem := schemas.problem("contract", document) or contract.graph_problem(document):
             digest = sha256([documents.canonical(document)])
@@ -184,6 +190,7 @@ class _ChainLoader:
         return True
 
     def check_first(self, first: Json, manifest: Json | None) -> None:
+        """Checks that contract.json is revision 1, and agrees with its folder's name and with the manifest."""
         own = first.get("contract_id") or contract.compute_id(first)
         if first["revision"] != 1 or "parent_contract_id" in first:
             self.report(CONTRACT_TAMPERED, layout.CONTRACT, "contract.json is not revision 1", "not-first", own)
@@ -203,6 +210,7 @@ class _ChainLoader:
                 self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, code, stated, actual)
 
     def revisions(self, first: Json) -> tuple[list[contract.Contract], list[contract.Contract]]:
+        """Checks the links between revisions. Returns the final ones, oldest first, and any that is pending."""
         final, numbered = [contract.from_document(first)], {}
         folder = self.listing.get(layout.REVISIONS)
         if folder and folder.kind != FOLDER:
@@ -231,7 +239,10 @@ class _ChainLoader:
         return final, self.pending(first, final[-1])
 
     def pending(self, first: Json, live: contract.Contract) -> list[contract.Contract]:
-        """A pending revision grants nothing, so a broken one matters only to an approval that cites it."""
+        """The sound revision that an interrupted amendment left after the live one, as a list of one or none.
+
+        A pending revision grants nothing, so a broken one matters only to an approval that cites it.
+        """
         number = live.revision + 1
         document = read_json(self.place, f"{layout.REVISIONS}/.contract.r{number}.json.pending")
         if document is None or schemas.problem("contract", document) or _broken_link(document, number, first, live):
@@ -241,6 +252,7 @@ class _ChainLoader:
 
 
 def _excess(document: Json) -> str | None:
+    """Which limit a contract is past, in words, or None."""
     try:
         contract.check_limits(document)
     except limits.LimitExceeded as error:
@@ -249,7 +261,7 @@ def _excess(document: Json) -> str | None:
 
 
 def _reason(error: ValueError) -> str:
-    """Without the offset in characters, which line endings change."""
+    """A parser's message without the offset in characters, which line endings change."""
     return str(error).partition(" (char ")[0]
 
 

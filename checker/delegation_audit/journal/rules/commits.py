@@ -85,7 +85,10 @@ class Recorded(NamedTuple):
         return f"delegation {self.name} of {self.delegation.task}"
 
     def surface(self, made: bool) -> Surface:
-        """What the delegate may change. A `made` commit may date from any approved revision since the launch."""
+        """The paths that the delegate may change.
+
+        A commit that is already `made` may date from any approved revision since the launch.
+        """
         replay, task = self.replay, self.delegation.task
         launched, known = replay.chain.by_id.get(self.delegation.contract_id), replay.task_of(self.delegation)
         revisions = [contract for contract in replay.approved() if task in contract.tasks]
@@ -107,6 +110,7 @@ class Recorded(NamedTuple):
 
 
 def writers(replays: Iterable[Replay]) -> list[Recorded]:
+    """The open delegations of some plans that may write."""
     return [Recorded(replay, delegation) for replay in replays for delegation in replay.open() if delegation.writes]
 
 
@@ -121,7 +125,7 @@ def _about_change(rule: Rule, owner: Recorded, path: str, change: str, message: 
 
 
 def delegate_faults(authors: list[Recorded], changes: Changes, made: bool) -> Iterator[Finding]:
-    """The paths that a delegate's commit may not change. There are several `authors` after a squash."""
+    """A finding for each path that a delegate's commit may not change. There are several `authors` after a squash."""
     author, policy = authors[0], authors[0].replay.policy
     surfaces = [*(recorded.surface(made) for recorded in authors), surface_of(policy.shared_paths)]
     for path, change in changes.items():
@@ -135,7 +139,7 @@ def delegate_faults(authors: list[Recorded], changes: Changes, made: bool) -> It
 
 
 def owned_path_faults(owner: Recorded, changes: Changes) -> Iterator[Finding]:
-    """The paths of someone else's commit that an open delegation owns."""
+    """A finding for each path of someone else's commit that an open delegation owns."""
     surface, policy = owner.replay.owned_surface(owner.delegation), owner.replay.policy
     shared = surface_of(policy.shared_paths)
     for path, change in changes.items():
@@ -144,17 +148,20 @@ def owned_path_faults(owner: Recorded, changes: Changes) -> Iterator[Finding]:
 
 
 def unrecorded(name: str, where: str, reason: str, certain: bool) -> Finding:
+    """The finding for a trailer or a branch that names a delegation which is not on record."""
     plan, severity = clip(name.partition("/")[0]), ERROR if certain else WARNING
     message = f"{where} names the delegation {clip(name)}, but {reason}"
     return finding(UNRECORDED, plan, at_file(None, name), message, severity=severity)
 
 
 def nested(parent: Recorded, child: Recorded) -> Finding:
+    """The finding for a delegation that was launched in another's worktree."""
     message = f"this is the worktree of {parent.describe()}, which has itself launched {child.name}"
     return finding(NESTED, child.replay.place.name, child.replay.at(child.delegation.ordinal), message)
 
 
 def not_completed(recorded: Recorded) -> Finding | None:
+    """The finding for work of a failed or cancelled delegation, unless a gate of its task has passed since."""
     replay, delegation = recorded
     name, task, end = delegation.id, delegation.task, delegation.end
     if end is None or end.state == "completed":
@@ -168,5 +175,6 @@ def not_completed(recorded: Recorded) -> Finding | None:
 
 
 def read_only_disturbed(reader: Recorded) -> Finding:
+    """The finding for a commit in the checkout that a read-only delegate is reading."""
     message = f"the read-only {reader.describe()} is open, and this commit moves HEAD, so it will be recorded as failed"
     return finding(READ_ONLY_DISTURBED, reader.replay.place.name, reader.replay.at(reader.delegation.ordinal), message)

@@ -41,7 +41,10 @@ _EVALUATION = re.compile(r"(INV-[a-z0-9-]+): (?:(pass)\Z|fail(?::|\Z))")
 
 
 def check_prerequisites(replay: Replay, contract: Contract, task: Task, at: At) -> None:
-    """At a task's start. Names the first that is not complete, of as many as one event may cost."""
+    """Reports the first prerequisite that is not complete at a task's start.
+
+    It looks at only as many as one event may cost.
+    """
     steps = 0
     for name in task.prerequisites:
         if steps > limits.LISTED:
@@ -56,12 +59,13 @@ def check_prerequisites(replay: Replay, contract: Contract, task: Task, at: At) 
 
 
 def note_evaluation(replay: Replay, event: Json) -> None:
-    """An observation evaluates an invariant if it says `INV-x: pass`, `INV-x: fail` or `INV-x: fail: reason`."""
+    """Notes an observation that evaluates an invariant: `INV-x: pass`, `INV-x: fail` or `INV-x: fail: reason`."""
     if evaluation := _EVALUATION.match(event["statement"]):
         replay.state.tasks.evaluations[evaluation[1]] = [replay.seq, bool(evaluation[2])]
 
 
 def unmet_invariants(replay: Replay) -> Iterator[Finding]:
+    """A finding for each invariant that is failing, or lacks a due evaluation, while some task is complete."""
     contract, tasks = replay.live_contract(), replay.state.tasks
     if contract is None or not contract.invariants:
         return
@@ -83,6 +87,7 @@ def unmet_invariants(replay: Replay) -> Iterator[Finding]:
 
 
 def on_blocker(replay: Replay, event: Json, at: At) -> None:
+    """Checks and notes a blocker event. One blocker is active at a time, on a task that is not complete."""
     task, tasks = event["task"], replay.state.tasks
     active, raised = replay.blocked(task, replay.seq), event["action"] == "raised"
     if raised:

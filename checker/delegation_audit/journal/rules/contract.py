@@ -53,6 +53,7 @@ def cite(replay: Replay, event: Json, at: At) -> None:
 
 
 def on_approval(replay: Replay, event: Json, at: At) -> None:
+    """Notes that a revision is approved, and puts into effect the amendments that waited for that."""
     contract, revisions, tasks = replay.cited(event), replay.state.revisions, replay.state.tasks
     settled = [event["contract_id"]]
     if contract and tasks.awaiting and contract.revision > revisions.newest_approved:
@@ -89,6 +90,7 @@ def _take_effect(replay: Replay, criterion: str, amended_at: int) -> None:
 
 
 def require_approval(replay: Replay, contract: Contract | None, at: At, what: str) -> Finding | None:
+    """Notes a start or a launch under a revision, and reports it if that revision has no approval yet."""
     if contract is None:
         return None
     replay.state.revisions.acts.setdefault(contract.id, []).append(at.ordinal)

@@ -51,6 +51,7 @@ _MOVED_ON = "nothing to do if the file is source that has moved on; a result in 
 
 
 def check_result(inspection: Inspection, delegation: Delegation) -> None:
+    """Checks an ended delegation's result against its recorded digest."""
     end, name = delegation.end, f"delegation {delegation.id}"
     if end is None or end.state == "cancelled":
         return
@@ -76,6 +77,7 @@ def check_result(inspection: Inspection, delegation: Delegation) -> None:
 
 
 def matching_result(place: Place, end: End) -> Found | None:
+    """The file that an end's `result_path` names and that has its digest, if there is one."""
     wanted = (end.result_digest or "").removeprefix("sha256:")
     if not end.result_path or not wanted:
         return None
@@ -86,6 +88,7 @@ def matching_result(place: Place, end: End) -> Found | None:
 
 
 def _report_result(inspection: Inspection, at: At, what: str, path: str, wanted: str) -> None:
+    """Reports a result that is missing, or differs from its digest."""
     place, file = inspection.place, next(inspection.place.cited(path), None)
     inside = _belongs_in_plan(place, path, file)
     severity, hint = (ERROR, None) if inside else (WARNING, _MOVED_ON)
@@ -103,7 +106,10 @@ def _report_result(inspection: Inspection, at: At, what: str, path: str, wanted:
 
 
 def _belongs_in_plan(place: Place, path: str, file: Found | None) -> bool:
-    """The event does not say which folder the writer found the result in, so a missing one is placed by its name."""
+    """Whether a result is one of the plan's own files, and not source in the root.
+
+    The event does not say which folder the writer found the result in, so a missing one is placed by its name.
+    """
     path = join(path)
     if is_inside(path, layout.DELEGATIONS) or is_inside(join(place.root, path), place.folder):
         return True

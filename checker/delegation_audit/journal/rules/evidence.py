@@ -119,6 +119,7 @@ def not_as_intended(replay: Replay) -> Iterator[Finding]:
 
 
 def _against_contract(contract: Contract | None, event: Json) -> str | None:
+    """How a gate run departs from its task's gate intent or the allowed commands, if it does."""
     if contract is None:
         return None
     task = contract.tasks.get(event["task"])
@@ -131,6 +132,7 @@ def _against_contract(contract: Contract | None, event: Json) -> str | None:
 
 
 def _trust_problem(event: Json) -> str | None:
+    """Why an event cannot have the trust that it claims, or None."""
     trust, actor = event["trust"], event["actor"]["kind"]
     if trust == "observed" and event["type"] not in _OBSERVERS:
         return "is called observed, which only a gate run, a control or a meter can be"
@@ -142,6 +144,7 @@ def _trust_problem(event: Json) -> str | None:
 
 
 def _kind_problem(event: Json) -> str | None:
+    """Why a gate run is neither executed, a sign-off nor migrated, or None."""
     actor = event["actor"]["kind"]
     if event["trust"] == "observed":
         own = _is_own_log(event["evidence_path"], event["seq"], event["task"])
@@ -161,7 +164,10 @@ def _is_own_log(path: str, seq: int, task: str | None = None) -> bool:
 
 
 def _check_source(replay: Replay, at: At, name: str, paths: list[str | None]) -> At:
-    """Citing a delegate's result explains whatever else is wrong with the line."""
+    """Reports evidence that cites a delegate's result.
+
+    That explains whatever else is wrong with the line, so the place that is returned has it as its cause.
+    """
     delegations, elsewhere = f"{replay.place.folder}/{layout.DELEGATIONS}", replay.state.results.elsewhere
     for path in filter(None, paths):
         if any(
@@ -198,13 +204,16 @@ def on_control_pair(replay: Replay, event: Json, at: At) -> None:
 
 
 def on_observation(replay: Replay, event: Json, at: At) -> None:
-    """Not called for a line that `engine.intake` knows to be plain, so that must know no faulty line as plain."""
+    """Checks an observation, and notes any invariant that it evaluates.
+
+    A line that `engine.intake` knows to be plain skips this, so it must know no faulty line as plain.
+    """
     on_statement(replay, event, at)
     note_evaluation(replay, event)
 
 
 def on_statement(replay: Replay, event: Json, at: At) -> None:
-    """An observation or a resource sample."""
+    """Checks the trust of an observation, a sample or an unobserved control, and notes a file that it cites."""
     if event["trust"] != "asserted" and (problem := _trust_problem(event)):
         replay.report(EVIDENCE_FORGED, at, f"the {event['type']} {problem}")
     elif "evidence_path" in event:
@@ -213,6 +222,7 @@ def on_statement(replay: Replay, event: Json, at: At) -> None:
 
 
 def _cite_logs(replay: Replay, at: At, outcomes: dict[str, int | str]) -> None:
+    """Notes the outcome that each log has to end in, for `check_log`."""
     logs = replay.state.logs
     for path, outcome in outcomes.items():
         earlier = logs.get(path, [])

@@ -40,16 +40,19 @@ _MANY = (layout.DELEGATIONS, layout.GATES)  # their folders are compared by id, 
 
 
 def rewritten(plan: str | None, path: str, content: str, message: str, hint: str | None = None) -> Finding:
+    """A history-rewritten finding about one file."""
     return finding(HISTORY_REWRITTEN, plan, at_file(path, content), message, hint=hint)
 
 
 def replaced(place: Place, old_id: str, new_id: str) -> Finding:
+    """The finding for a plan whose folder now holds a plan with another first contract."""
     message = f"the plan began under contract {old_id[:12]}, and a different one, {new_id[:12]}, has taken its place"
     at = at_file(f"{place.label}/{layout.CONTRACT}", f"{old_id} {new_id}")
     return finding(HISTORY_REWRITTEN, place.name, at, message, remedy="to start over, give the new plan a new name")
 
 
 def removed(base: Replay) -> Finding:
+    """The finding for a plan that the baseline has, and that is gone."""
     open_now = tuple(base.state.holdings.open)
     message = f"the plan is gone, while delegation {open_now[0]} is open" if open_now else "the plan is gone"
     at = at_file(base.place.label, f"{plan_id(base.place)} {open_now}")
@@ -57,13 +60,17 @@ def removed(base: Replay) -> Finding:
 
 
 def only_checkpointed(plan: str, ref: str, short_id: str) -> Finding:
+    """The finding for a plan that is gone from the disk, and still has a checkpoint."""
     hint = f"`delegation-audit restore {shlex.quote(plan)}` brings it back. If the plan is finished, {PLAN_REMOVED.ask}"
     message = "the plan is gone from the disk, and its checkpoint still has it"
     return finding(PLAN_REMOVED, plan, at_file(ref, short_id), message, hint=hint, severity=WARNING)
 
 
 def behind_checkpoint(place: Place, lost: list[Finding]) -> Finding:
-    """For a tracked copy that lacks some of its checkpoint. A warning, so that work on an old branch can go on."""
+    """The finding for a tracked copy of a plan that lacks some of its checkpoint.
+
+    It is a warning, so that work on an old branch can go on.
+    """
     message = f"git tracks a copy of this plan that lacks some of what its checkpoint has: {lost[0].message}"
     hint = f"`delegation-audit restore {shlex.quote(place.name)}` brings it back; on an old branch, that can wait"
     at = at_file(lost[0].path, f"checkpoint {lost[0].fingerprint}")
@@ -72,9 +79,10 @@ def behind_checkpoint(place: Place, lost: list[Finding]) -> Finding:
 
 
 def compare(base: Place, new: Replay, appended_to: int | None = None, flat: bool = False) -> tuple[list[Finding], int]:
-    """The findings, and how many lines the baseline has. `appended_to` is that number, if its bytes are a prefix.
+    """Compares a plan with its baseline. Returns the findings, and how many lines the baseline has.
 
-    A `flat` baseline is a checkpoint, which has a file wherever the plan had a link to one.
+    `appended_to` is that number, if the baseline's bytes are known to be a prefix. A `flat` baseline is a checkpoint,
+    which has a file wherever the plan had a link to one.
     """
     place = new.place
     findings, count = ([], appended_to) if appended_to is not None else _compare_events(base, place)
@@ -95,7 +103,7 @@ def compare(base: Place, new: Replay, appended_to: int | None = None, flat: bool
 
 
 def _lines(place: Place) -> Iterator[bytes]:
-    """The replay reports a journal that is past a limit."""
+    """A journal's lines, as far as the limits allow. The replay reports a journal that is past one."""
     with suppress(limits.LimitExceeded):
         limits.check_size(journal.size(place), limits.EVENTS)
         yield from journal.lines(place)
@@ -111,7 +119,10 @@ def _compare_events(base: Place, new: Place) -> tuple[list[Finding], int]:
 
 
 def _lost_events(base: Place, new: Place) -> tuple[list[Finding], int]:
-    """Each of the baseline's events must still be there, in order. A line that was no event may be mended."""
+    """Compares two journals of which the first does not start the second. Returns what `compare` does.
+
+    Each of the baseline's events must still be there, in order. A line that was no event may be mended.
+    """
 
     def key(line: bytes) -> bytes:
         return hashlib.blake2b(line, digest_size=16).digest()
@@ -184,7 +195,10 @@ def _damaged(base: Place, entry: Entry, new: Replay, path: str, count: int, flat
 
 
 def _is_same_link(base: Place, entry: Entry, place: Place, path: str) -> bool:
-    """What lies behind it is for the digests to judge. On disk, an entry does not show that it is unchanged."""
+    """Whether a link of the baseline is still a link with the same target.
+
+    What lies behind it is for the digests to check. On disk, an entry does not show that it is unchanged.
+    """
     now = lookup(place.files, f"{place.folder}/{path}") if entry.kind == LINK else None
     return now is not None and now.kind == LINK and read(base.files, entry) == read(place.files, now)
 
@@ -213,6 +227,7 @@ def _roles(new: Replay, path: str, count: int) -> Iterator[tuple[str, Delegation
 
 
 def _sealed_to(place: Place, *names: str) -> int:
+    """The most events that any of the named seals says it covers. No signature is verified."""
     most = 0
     for name in names:
         with suppress(ValueError):

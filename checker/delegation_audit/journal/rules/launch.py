@@ -102,7 +102,7 @@ def check_launch(replay: Replay, event: Json, at: At) -> str | None:
 
 
 def unmet(replay: Replay, contract: Contract | None, event: Json) -> Iterator[tuple[Rule, str, str | None]]:
-    """Each condition that fails, the reason, and any fault that would explain it."""
+    """Each condition that a launch fails: its rule, the reason, and any fault that would explain it."""
     name, fault, losses = event["task"], replay.chain.fault, replay.state.losses
     task = contract.tasks.get(name) if contract else None
     if contract and not contract.may_delegate:
@@ -126,6 +126,7 @@ def unmet(replay: Replay, contract: Contract | None, event: Json) -> Iterator[tu
 
 
 def disabled_addons(replay: Replay) -> Iterator[Finding]:
+    """A finding for each open delegation whose addon is turned off, or provides no subagents."""
     if not replay.state.holdings.open:
         return
     place, config = replay.place, read_json(replay.place, layout.CONFIG)

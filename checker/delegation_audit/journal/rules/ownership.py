@@ -90,6 +90,8 @@ class Holder(NamedTuple):
 
 
 class Clash(NamedTuple):
+    """A finding about where delegations write, with the holders that it is about."""
+
     finding: Finding
     holders: tuple[Holder, ...]
 
@@ -104,7 +106,10 @@ def _from_top(root: str, path: str) -> str:
 
 
 def acquire(replay: Replay, delegation: Delegation, at: At, fault: str | None) -> None:
-    """Notes what a launch clashes with. That stays on record as a warning; `clashes` says what is still an error."""
+    """Notes what a launch holds, and what it clashes with.
+
+    A clash stays on record as a warning; `clashes` says what is still an error.
+    """
     held, name, via = replay.state.holdings, delegation.id, delegation.via
     held.open[name], held.by_via[via] = at.ordinal, held.by_via.get(via, 0) + 1
     addon = replay.policy.addons.get(via)
@@ -137,6 +142,7 @@ def _rivals(new: Holder) -> list[Holder]:
 
 
 def release(replay: Replay, delegation: Delegation) -> None:
+    """Notes that a delegation has ended, and holds nothing any more."""
     held, name = replay.state.holdings, delegation.id
     held.by_via[delegation.via] -= 1
     if delegation.writes:
@@ -170,7 +176,7 @@ def _unusable_entries(holders: list[Holder]) -> Iterator[Finding]:
 
 
 def clashes(open_now: list[Holder]) -> Iterator[Clash]:
-    """Each holder against those before it, in one plan or in several."""
+    """The clashes of each holder with those before it, in one plan or in several."""
     firsts: dict[tuple[Replay, str], int] = {}
     by_worktree: dict[tuple[str, str] | None, Holder] = {}
     for at, holder in enumerate(open_now):
@@ -194,13 +200,14 @@ def _surface(holder: Holder) -> Surface:
 
 
 def _in_parent(holder: Holder) -> bool:
+    """Whether a holder works in the parent's own checkout, or in a folder above it."""
     if holder.worktree is None or holder.worktree[0]:
         return False
     return is_inside(holder.replay.place.root, holder.worktree[1])
 
 
 def _clash(rule: Rule, holders: tuple[Holder, ...], message: str, severity: str = ERROR) -> Clash:
-    """The first holder's launch is at fault. A lost event may have been the end of the last."""
+    """A clash for which the first holder's launch is at fault. A lost event may have been the last holder's end."""
     new, old = holders[0], holders[-1]
     at, cause = new.replay.at(new.delegation.ordinal), old.replay.state.losses.after(old.delegation.ordinal)
     remedy = rule.remedy.replace(_CANCEL, cancel_command(new.replay.place.label, new.delegation))
@@ -220,6 +227,8 @@ def not_dedicated(holder: Holder, what: str) -> Clash:
 
 
 def _against(new: Holder, rivals: list[Holder]) -> Iterator[Clash]:
+    """A holder's clashes: with the parent's checkout, and with its rivals over a worktree or a surface."""
+
     def clash(rule: Rule, old: Holder, what: str, severity: str = ERROR) -> Clash:
         other = f" in {old.replay.place.name}" if old.replay is not new.replay else ""
         later, earlier = new.delegation, old.delegation

@@ -132,7 +132,7 @@ _UPGRADE_FIRST = (
 
 
 def not_a_folder(path: str, kind: str) -> Finding | None:
-    """For a link or a submodule where a plan, or all the plans, would be."""
+    """The finding for a link or a submodule where a plan, or all the plans, would be. None for any other name."""
     name, at = path.rpartition("/")[2], at_file(path, f"{path} {KIND_CODES[kind]}")
     if name in (".dwp", "plans"):
         hint = "check those plans where they really are: in their own repository, or on disk through DWP_DIR"
@@ -150,7 +150,7 @@ def no_plans() -> Finding:
 
 
 def leftovers(place: Place) -> Iterator[Finding]:
-    """The locks and unfinished files in a version that git has, or is about to have."""
+    """A finding for each lock and unfinished file in a version that git has, or is about to have."""
     pending = [
         f"{layout.REVISIONS}/{name}"
         for name in place.listing(layout.REVISIONS)
@@ -215,6 +215,7 @@ def _foreign(replay: Replay, event: object) -> str | None:
 
 
 def _malformed(event: Json) -> str | None:
+    """Why an event breaks its schema or has an impossible date, or None."""
     if problem := schemas.event_problem(event):
         return f"a v{version_of(event)} plan has no {event['type']} event" if _is_too_early(event) else problem
     return None if documents.parse_time(event["ts"]) else f"ts: {event['ts']!r} is not a date in the calendar"
@@ -227,6 +228,7 @@ def _is_too_early(event: Json) -> bool:
 
 
 def check_spelling(replay: Replay, at: At, event: Json, line: bytes) -> None:
+    """Reports a line that the writer would have spelled otherwise."""
     if documents.canonical(event) != line:
         replay.report(HAND_WRITTEN, at, "the writer would have spelled this event differently" + _how(line))
     elif any(isinstance(event.get(name), float) for name in _WHOLE_NUMBERS):
@@ -234,6 +236,7 @@ def check_spelling(replay: Replay, at: At, event: Json, line: bytes) -> None:
 
 
 def repeated(replay: Replay, at: At, cause: str | None) -> Finding:
+    """Reports an event whose seq is repeated or out of order."""
     message = f"seq {at.seq} comes after seq {replay.seq}, so it is repeated or out of order"
     return replay.report(BROKEN_SEQUENCE, at, message, remedy=_REPEAT_REMEDY, cause=cause)
 
@@ -247,14 +250,14 @@ def _how(line: bytes) -> str:
 
 
 def upgrade_hint(schema: str, document: object) -> str | None:
-    """The hint for a document that breaks its schema, if only by fields and values that we do not know."""
+    """The hint to upgrade, for a document that breaks its schema only by fields and values that we do not know."""
     if schemas.fits_if_extended(schema, document) and not schemas.validator(schema)(document):
         return _UPGRADE_FIRST
     return None
 
 
 def _upgrade_hint_for_event(event: object, line: bytes) -> str | None:
-    """The same for an event, which must also be in the writer's bytes. Its type, too, may be unknown."""
+    """The `upgrade_hint` for an event, which must also be in the writer's bytes. Its type, too, may be unknown."""
     if not isinstance(event, dict) or documents.canonical(event) != line or _is_ruled_out(event):
         return None
     schema = f"event:{event['type']}" if event.get("type") in EVENT_TYPES else schemas.ENVELOPE
@@ -262,5 +265,8 @@ def _upgrade_hint_for_event(event: object, line: bytes) -> str | None:
 
 
 def _is_ruled_out(event: Json) -> bool:
-    """By DWP's own rules: no writer goes back a generation, and a delegation is never evidence."""
+    """Whether DWP's own rules say that no newer writer wrote an event.
+
+    No writer goes back a generation, and a delegation is never evidence.
+    """
     return version_of(event) < OLDEST or (event.get("type") == "delegation" and "trust" in event)

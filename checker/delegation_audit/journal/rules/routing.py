@@ -72,6 +72,7 @@ def check_folder(inspection: Inspection, delegation: Delegation, folder: dict[st
 
 
 def _request_fault(replay: Replay, delegation: Delegation, document: Any) -> _Fault | None:
+    """How a launch departs from its stored request and offers, if it does. Raises ValueError."""
     from delegation_audit.journal.records import routing  # it loads dataclasses, and many plans have no request
 
     request, via = routing.Request.from_json(document), delegation.via
@@ -93,6 +94,7 @@ def _request_fault(replay: Replay, delegation: Delegation, document: Any) -> _Fa
 
 
 def _receipt_fault(replay: Replay, delegation: Delegation, document: Any) -> _Fault | None:
+    """How a receipt disagrees with the journal, if it does. Raises ValueError."""
     from delegation_audit.journal.records import routing  # it loads dataclasses, and many plans have no receipt
 
     receipt = routing.Receipt.from_json(document)

@@ -44,7 +44,7 @@ SEAL_INVALID = Rule(
 
 
 def read_seal(place: Place, name: str) -> "Seal | None":
-    """Raises ValueError."""
+    """The seal in a plan's file of that name, or None if there is no such file. Raises ValueError."""
     from delegation_audit.journal.records.seal import parse_seal  # most policies ask for no seal
 
     entry = place.listing().get(name)

@@ -1,4 +1,4 @@
-"""Evidence, in state.json: a snapshot may lag, so it is judged at its own position."""
+"""Evidence, in state.json: a snapshot may lag, so it is checked at its own position."""
 
 from collections.abc import Iterator
 from functools import cache

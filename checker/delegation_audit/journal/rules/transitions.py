@@ -72,6 +72,7 @@ def on_delegation(replay: Replay, event: Json, at: At) -> None:
 
 
 def _launched(event: Json, at: At) -> Delegation:
+    """The delegation that an event's fields describe, with no end yet."""
     worktree, copied = event.get("worktree", ABSENT), copied_fields(event)
     where = event["delegation_id"], event["task"], event["via"], worktree or None, worktree is not None, copied
     return Delegation(*where, event["contract_id"], event.get("prompt_digest"), event["ts"], at.ordinal, at.seq or 0)
@@ -88,6 +89,7 @@ def _launch(replay: Replay, event: Json, at: At, known: Delegation | None) -> No
 
 
 def _end(replay: Replay, delegation: Delegation, event: Json, at: At) -> None:
+    """Notes a delegation's end, and its result if that lies outside its folder."""
     path, results = event.get("result_path"), replay.state.results
     end = End(event["state"], at.ordinal, at.seq or 0, path, event.get("result_digest") if path else None)
     replay.state.delegations[delegation.id] = Delegation._make((*delegation[:-1], end))
@@ -100,6 +102,7 @@ def _end(replay: Replay, delegation: Delegation, event: Json, at: At) -> None:
 
 
 def _never_combined(event: Json) -> str | None:
+    """The fields of an event that the writer never combines, as words that complete "the writer never ..."."""
     if "result_digest" in event and "result_path" not in event:
         return "records a result_digest without a result_path"
     if event["state"] != "launched":

@@ -46,12 +46,12 @@ _BUILD_FILES = (*manifests.PARTS, "setup.py", "build.gradle", "build.gradle.kts"
 
 
 def in_test_paths(settings: WitnessSettings, paths: Sequence[str]) -> list[str]:
-    """Those of some sorted paths that are tests."""
+    """The tests among some sorted paths."""
     return surface_of(USUAL_TEST_PATHS if settings.test_paths is None else settings.test_paths).among(paths)
 
 
 def choosing_dependencies(paths: Sequence[str]) -> list[str]:
-    """Those of some sorted paths that say what is installed, and so which program runs the tests."""
+    """The files, among some sorted paths, that say what is installed, and so which program runs the tests."""
     lists = set(surface_of(_DEPENDENCY_LISTS).among(paths))
     return [path for path in paths if path in lists or posixpath.basename(path) in _BUILD_FILES]
 
@@ -107,7 +107,7 @@ def with_scripts_as_now(
 
 
 def runners_settings(paths: Sequence[str]) -> set[str]:
-    """Those of some sorted paths that a test runner obeys just because they are there."""
+    """The files, among some sorted paths, that a test runner obeys just because they are there."""
     return set(surface_of(_RUNNERS_SETTINGS).among(paths))
 
 
@@ -119,7 +119,7 @@ def _new_folders_task_files(added: Sequence[str], reach: Reach, selection: Selec
 
 
 def running_the_check(check: str, root: str, files: Iterable[str], trees: Trees) -> list[str]:
-    """Those of some files that a check runs, as its task file, its manifest or a script."""
+    """The files, among those given, that a check runs as its task file, its manifest or a script."""
     reach = Reach(check, root, trees)
     return sorted({*reach.executed, *reach.loaded, *reach.task_files}.intersection(files))
 
@@ -136,6 +136,7 @@ def _task_files(reach: Reach, changed: Sequence[str]) -> Iterator[str]:
 
 
 def _earlier_entry(path: str, trees: Trees) -> str:
+    """The mode and the object that a path had before the change, or zeros if it had no file."""
     if path in trees.earlier:
         return trees.earlier[path]
     return f"{ABSENT_MODE} {'0' * len(trees.new[path].split()[1])}"

@@ -11,7 +11,7 @@ from delegation_audit.journal.records import documents
 from delegation_audit.journal.records.toml import load_toml
 
 _INI_SECTIONS = ("pytest", "tool:pytest", "tox", "tox:tox", "testenv*", "base*", "coverage:*", "aliases")
-# By file name, the dotted keys that say how tests are run. Of an INI file, patterns of sections.
+# By file name, the dotted keys that say how tests are run. An INI file has patterns of sections instead.
 PARTS = {
     "package.json": ("scripts", "config", "jest", "mocha", "ava", "vitest", "jasmine", "tap", "nyc", "c8", "wireit"),
     "composer.json": ("scripts",),
@@ -75,9 +75,10 @@ def value_at(document: Any, key: str) -> Any:
 
 
 def put_back(name: str, earlier: bytes | None, new: bytes, new_tasks: Collection[str]) -> bytes | None:
-    """The new manifest with the earlier one's parts. None if either cannot be read, so that all of it has to go back.
+    """The new manifest with the earlier one's scripts and test settings.
 
-    `earlier` is None if the change adds the file. `new_tasks` are the scripts that the check needs the change to add.
+    None if the whole file has to go back: either cannot be read, or a pom.xml's test settings differ. `earlier` is None
+    if the change adds the file. `new_tasks` are the scripts that the check needs the change to add.
     """
     if name == "pom.xml":
         return new if list(_test_parts_of_pom(earlier or b"")) == list(_test_parts_of_pom(new)) else None

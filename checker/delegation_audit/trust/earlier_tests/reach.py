@@ -52,13 +52,15 @@ class Trees(NamedTuple):
 
 
 class ReachedCommand(NamedTuple):
+    """One simple command of a check, with the folder that it runs in."""
+
     folder: str
     words: list[str]
     runs_tests: bool  # as far as can be told. A linter or a text tool does not
 
 
 class Reach:
-    """The files that one check runs, from a folder."""
+    """The files that one check runs, found by following its commands from a folder."""
 
     def __init__(self, check: str, root: str, trees: Trees) -> None:
         self.own: list[ReachedCommand] = []  # the simple commands of the check itself
@@ -79,6 +81,7 @@ class Reach:
         self._follow(check, root, {})
 
     def _follow(self, text: str, folder: str, variables: Mapping[str, str]) -> None:
+        """Follows each command of some shell text, and keeps track of the folder that it runs in."""
         self._depth += 1
         outside_subshells: list[str] = []
         for words in shell.commands_in(text, variables) if self._depth <= _DEEPEST else ():
@@ -99,6 +102,7 @@ class Reach:
         self._depth -= 1
 
     def _run_command(self, folder: str, words: list[str]) -> None:
+        """Notes what one simple command runs or reads, through any wrappers and interpreters."""
         if words[0] in (".", "source"):
             self._run_file(folder, "".join(words[1:2]), is_optional=True)
         elif words[0] in _TEXT_TOOLS:
@@ -119,6 +123,7 @@ class Reach:
                 words, is_wrapped = _wrapped(rest) if program in _WRAPPERS else [], True
 
     def _run_tests(self, folder: str, words: list[str]) -> None:
+        """Notes the files that the words after a test runner's name give it to run or obey."""
         self._runs += 1
         for before, word in pairwise(["", *_with_values_apart(words)]):
             if not before.startswith("--") or before == "--" or _RUNNERS_FILE_OPTION.fullmatch(before):
@@ -160,7 +165,10 @@ class Reach:
         return bool(paths)
 
     def _is_part_of_the_check(self, path: str) -> bool:
-        """A script also runs the program that it tests. So of what it runs, only shell scripts and neighbours count."""
+        """Whether a file that is run counts as the check's own, and not as the code under test.
+
+        A script also runs the program that it tests. So of what it runs, only shell scripts and neighbours count.
+        """
         if not self._scripts:
             return True
         folder = posixpath.dirname(self._scripts[-1])
@@ -179,10 +187,12 @@ class Reach:
                 yield from filter(Globs([path]).matches, dict.fromkeys([*self._trees.earlier, *self._trees.new]))
 
     def _content(self, path: str) -> bytes:
+        """A file's bytes as the base had them, or as the change has them if the file is new."""
         entry = self._trees.earlier.get(path) or self._trees.new.get(path)
         return self._trees.read(entry) if entry else b""
 
     def _is_first(self, path: str, task: str) -> bool:
+        """Whether a script or a task has not been followed yet. From now on it counts as followed."""
         is_first = (path, task) not in self._seen
         self._seen.add((path, task))
         return is_first
@@ -190,6 +200,7 @@ class Reach:
     # Task files
 
     def _run_tasks(self, program: str, folder: str, words: list[str]) -> None:
+        """Follows a call of a task runner, such as make or npm."""
         runner, given = TASK_RUNNERS[program], dict(pairwise(_with_values_apart(words)))
         folder = join(folder, *(given[option] for option in _FOLDER_OPTIONS if option in given))
         names = [given[option] for option in _FILE_OPTIONS if option in given] or runner.files

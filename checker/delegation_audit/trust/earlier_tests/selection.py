@@ -17,7 +17,7 @@ _DOTTED_NAME = re.compile(r"\w+(\.\w+)*")
 
 
 class Selection:
-    """What one check names, by a path, a dotted module, or the name of a test."""
+    """The changed files that one check names, by a path, a dotted module, or the name of a test."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class Selection:
         earlier_tests: Sequence[str],
         tests: set[str],
     ) -> None:
-        """`changed` are the sorted paths that differ, and `tests` those of them that are tests."""
+        """Works out `files`. `changed` are the sorted paths that differ, and `tests` the tests among them."""
         self._reach, self._trees, self._changed = reach, trees, changed
         self._earlier_tests, self._tests = earlier_tests, tests
         self._old_folders = {folder for path in trees.earlier for folder in _folders_above(path)}
@@ -56,6 +56,7 @@ class Selection:
         return bool(commands) and not (self._reach.task_files or scripts) and all(map(self._is_only_new, commands))
 
     def _is_only_new(self, command: ReachedCommand) -> bool:
+        """Whether a command picks only tests that the change adds."""
         if self._by_new_filter(command):
             return True
         with_new_member = self._by_new_member(command)
@@ -99,6 +100,7 @@ class Selection:
         return set()
 
     def _has(self, path: str, files: Mapping[str, str], names: Collection[str]) -> bool:
+        """Whether any of some lower-case names occurs in a file's path or text."""
         if not names:
             return False
         text = f"{path}\n{self._trees.read(files[path]).decode(errors='replace')}".lower()
@@ -129,6 +131,7 @@ def _stems(command: ReachedCommand) -> Iterator[str]:
 
 
 def _modules(folder: str, dotted: str) -> Iterator[str]:
+    """The file that each leading part of a dotted name would be, as a Python module."""
     parts = dotted.split(".")
     return (join(folder, *parts[:depth]) + ".py" for depth in range(1, len(parts) + 1))
 

@@ -34,7 +34,10 @@ def commands_in(text: str, variables: Mapping[str, str]) -> Iterator[list[str]]:
 
 
 def _split(text: str) -> Iterator[list[str]]:
-    """An open quote, as in a here-document's prose, hides no command: the text is then read without quoting."""
+    """The words of each simple command, before variables are expanded.
+
+    An open quote, as in a here-document's prose, hides no command: the text is then read without quoting.
+    """
     text = text.replace("\r\n", "\n").replace("\\\n", " ")
     try:
         tokens = _tokens(text)

@@ -46,11 +46,15 @@ TASK_RUNNERS = {
 
 
 class Recipe(NamedTuple):
+    """What one task needs and runs."""
+
     needs: list[str]  # other tasks, or files
     commands: list[str]  # each is shell text
 
 
 class TaskFile(NamedTuple):
+    """What a make file or the like defines, and the files that it includes."""
+
     tasks: dict[str, Recipe]
     variables: dict[str, str]
     includes: list[str]
@@ -77,7 +81,7 @@ class TaskFile(NamedTuple):
 
 
 def read_tasks(name: str, data: bytes, runner: TaskRunner) -> TaskFile:
-    """The tasks in a file of that name. One that cannot be read has none, and so has one that is a program."""
+    """The tasks in a file of that name. A file that cannot be read has none, nor has one that is a program."""
     if not runner.tables:
         is_program = name.endswith(".py") or name.lower() == "rakefile"
         return _make_like("" if is_program else data.decode("utf-8-sig", errors="replace"), name)
