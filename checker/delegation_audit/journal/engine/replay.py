@@ -1,13 +1,13 @@
 """The first phase: could the gated writer have written each event, given all that came before?
 
 It reads only the contracts and the journal, so its state can be stored, and advanced when the journal has grown.
-A line that is no event of this plan is set aside. Any other is judged by the revision that it cites, and then changes
-the state whatever its faults, as it does for DWP's writer.
+A line that is no event of this plan is set aside. Any other is checked against the revision that it cites, and then
+changes the state whatever its faults, as it does for DWP's writer.
 """
 
 from collections.abc import Callable, Iterable
 
-from delegation_audit.journal.engine import decode, intake
+from delegation_audit.journal.engine import intake
 from delegation_audit.journal.model.finding import At, FaultKey, at_file
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.model.signatures import Verify, cannot_verify
@@ -15,8 +15,9 @@ from delegation_audit.journal.model.state import State
 from delegation_audit.journal.records import journal, layout, limits, schemas
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Place
+from delegation_audit.journal.records.generations import NEWEST
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.rules import blockers, contract, evidence, launch, transitions
+from delegation_audit.journal.rules import conditions, contract, evidence, launch, transitions
 from delegation_audit.journal.rules.chain import load_chain
 from delegation_audit.journal.rules.records import LIMIT_EXCEEDED
 
@@ -26,7 +27,7 @@ _HANDLERS: dict[str, Callable[[Replay, Json, At], None]] = {
     "amendment": contract.on_amendment,
     "task_start": launch.on_task_start,
     "delegation": transitions.on_delegation,
-    "blocker": blockers.on_blocker,
+    "blocker": conditions.on_blocker,
     "gate_run": evidence.on_gate_run,
     "control_pair": evidence.on_control_pair,
     "observation": evidence.on_observation,
@@ -46,7 +47,7 @@ def begin(
     replay = Replay(place, policy, chain, State(), verify)
     for number, finding in enumerate(findings):
         replay.state.findings[str(number)] = finding
-    replay.state.intake.stopped = (replay.chain.generation or 0) > schemas.NEWEST
+    replay.state.intake.stopped = (replay.chain.generation or 0) > NEWEST
     if not replay.stopped and journal.size(place) > limits.EVENTS:
         _stop(replay, layout.JOURNAL, None, "events", "the plan has more than 1 GiB of events")
     for name, last in layout.journal_files(place.listing()):
@@ -80,9 +81,9 @@ def advance(replay: Replay, chunks: Iterable[bytes], name: str = layout.JOURNAL)
 
 
 def _advance_by_block(replay: Replay, block: bytes, path: str, finished: bool) -> None:
-    envelope = _envelope(replay) if replay.lines > decode.SHAPE_AFTER else None
-    for run in decode.decode(block, envelope):
-        if isinstance(run, decode.PlainObservations):
+    envelope = _envelope(replay) if replay.lines > intake.SHAPE_AFTER else None
+    for run in intake.decode(block, envelope):
+        if isinstance(run, intake.PlainObservations):
             if _envelope(replay) == envelope and intake.take_observations(replay, run):
                 continue
             run = [(line, None) for line in run.lines]
@@ -109,13 +110,14 @@ def _advance_by_line(replay: Replay, line: bytes, event: Json | None, path: str,
         handler(replay, event, at)
 
 
-def _envelope(replay: Replay) -> decode.Envelope | None:
+def _envelope(replay: Replay) -> intake.Envelope | None:
     """The envelope of an event whose contract, plan and schema need no check."""
     in_use, plan, url = replay.state.revisions.in_use, replay.chain.plan, replay.state.intake.url
     return (in_use, plan, url) if in_use and plan and url else None
 
 
 def _stop(replay: Replay, name: str, line: int | None, limit: str, message: str) -> None:
+    """Ends the replay at a limit, and reports that."""
     replay.state.intake.stopped = True
     key = FaultKey(f"journal-{limit}")
     at = at_file(f"{replay.place.label}/{name}", key.content, line)._replace(ordinal=len(replay.state.types) + 1)

@@ -2,10 +2,12 @@
 
 import json
 import re
-from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from delegation_audit.journal.records import limits
+
+if TYPE_CHECKING:
+    import datetime
 
 Json = dict[str, Any]
 
@@ -34,18 +36,12 @@ def loose(text: bytes | str) -> Any:
         raise limits.too_deep() from None
 
 
-def generation_of(document: object) -> int | None:
-    """The N of a `schema` URL that ends in /vN.json."""
-    url = document.get("schema") if isinstance(document, dict) else None
-    if not isinstance(url, str) or not url.endswith(".json"):
-        return None
-    number = url.removesuffix(".json").rpartition("/v")[2]
-    return int(number) if number.isascii() and number.isdigit() and len(number) < 6 else None
+def parse_time(ts: str) -> "datetime.datetime | None":
+    """The time in an ISO 8601 timestamp, or None if it is not one."""
+    import datetime  # a hook that replays nothing does not pay for it
 
-
-def parse_time(ts: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(ts.upper())
+        return datetime.datetime.fromisoformat(ts.upper())
     except ValueError:
         return None
 
@@ -64,10 +60,12 @@ def seconds_of(signed_at: str) -> float:
 
 
 def printable(text: str) -> str:
+    """The text with each character that cannot be printed as an escape."""
     return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 plan" or "2 plans"."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 

@@ -1,38 +1,33 @@
 """Our JSON Schemas. jsonschema-rs validates; jsonschema, slow to import, words a failure."""
 
 import json
-import pkgutil
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from delegation_audit.journal.records.documents import Json, clip
+from delegation_audit.journal.records.generations import EVENT_TYPES
 
-EVENT_URL = "https://deepworkplan.com/schema/journal-event/v{}.json"
-OLDEST, NEWEST = 6, 8
 ENVELOPE = "event:envelope"  # the schema of what every event has
-_TYPES = (
-    "approval task_start delegation gate_run control_pair observation resource_sample amendment adaptation "
-    "intervention selection refusal view_render reconciliation journal_repair blocker"
-)
-TYPE_CODES = {name: code for code, name in enumerate(_TYPES.split(), 1)}
+TYPE_CODES = {name: code for code, name in enumerate(EVENT_TYPES, 1)}  # as `State.types` has them
 
 
 @cache
 def load(name: str) -> Json:
     """A schema by file name, or `event:TYPE` for the closed schema of one type of event."""
+    import pkgutil  # a hook may have nothing to validate
+
     if name.startswith("event:"):
         return _event_schema(name.removeprefix("event:"))
     schema: Json = json.loads(pkgutil.get_data("delegation_audit._schemas", f"{name}.json") or b"")
     return schema
 
 
-def event_types() -> list[str]:
-    return list(load("event")["$defs"]["envelope"]["properties"]["type"]["enum"])
-
-
 def _event_schema(kind: str) -> Json:
-    """The envelope folded into one type, which is quicker than `unevaluatedProperties` and names a stray key."""
+    """The schema of one type of event, with the envelope folded in.
+
+    That is quicker than `unevaluatedProperties`, and names a stray key.
+    """
     definitions = load("event")["$defs"]
     envelope, own = definitions["envelope"], definitions[kind]
     return {
@@ -96,7 +91,10 @@ def _extended_validator(name: str) -> Callable[[Any], bool]:
 
 
 def _extended(schema: Any) -> Any:
-    """Conditions stay as they are, since a wider condition would make the schema narrower."""
+    """A schema widened to allow more fields, and any string where it lists strings to choose from.
+
+    Conditions stay as they are, since a wider condition would make the schema narrower.
+    """
     if isinstance(schema, list):
         return list(map(_extended, schema))
     if not isinstance(schema, dict):
@@ -111,8 +109,9 @@ def _extended(schema: Any) -> Any:
 
 
 def event_problem(event: object) -> str | None:
+    """Why an event breaks the schema of its type, or None if it does not."""
     if not isinstance(event, dict):
         return "the line is not a JSON object"
-    if event.get("type") not in event_types():
+    if event.get("type") not in EVENT_TYPES:
         return f"type: {clip(repr(event.get('type')), 60)} is not a type of event"
     return problem(f"event:{event['type']}", event)

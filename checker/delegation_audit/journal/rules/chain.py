@@ -7,10 +7,10 @@ from delegation_audit.journal.model.finding import WARNING, FaultKey, Finding, R
 from delegation_audit.journal.model.replay import Chain, Replay
 from delegation_audit.journal.records import contract, documents, journal, layout, limits, schemas
 from delegation_audit.journal.records.digests import sha256
-from delegation_audit.journal.records.documents import Json, clip, generation_of
+from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import FILE, FOLDER, KIND_CODES, Entry, Place, join, lookup, read
-from delegation_audit.journal.rules import newer
-from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION
+from delegation_audit.journal.records.generations import GENERATIONS, NEWEST, OLDEST, version_of
+from delegation_audit.journal.rules.records import LIMIT_EXCEEDED, RECORDS_MISSING, UNSUPPORTED_GENERATION, upgrade_hint
 
 CONTRACT_INVALID = Rule(
     "contract-invalid",
@@ -49,7 +49,7 @@ def read_json(place: Place, name: str) -> Any:
 
 
 def revision_documents(replay: Replay) -> list[Json]:
-    """Each revision, read again and held to its id."""
+    """The whole document of each revision, read again. Raises Moved if one no longer has its id."""
     revisions = []
     for revision in replay.chain.final:
         name = f"{layout.REVISIONS}/contract.r{revision.revision}.json" if revision.revision > 1 else layout.CONTRACT
@@ -61,6 +61,8 @@ def revision_documents(replay: Replay) -> list[Json]:
 
 
 class _ChainLoader:
+    """Reads a plan's manifest and revisions into a `Chain`, and collects their faults."""
+
     def __init__(self, place: Place) -> None:
         self.place = place
         self.listing = place.listing()
@@ -79,7 +81,7 @@ class _ChainLoader:
     def _add(
         self, rule: Rule, name: str, message: str, content: str, former: str | None, hint: str | None = None
     ) -> None:
-        """The first fault explains any other in the chain."""
+        """Adds a finding that halts the replay. The first fault explains any other in the chain."""
         at = at_file(f"{self.place.label}/{name}", content)
         self.findings.append(
             finding(rule, self.place.name, at, message, hint=hint, cause=self.fault, halts=True, former=former)
@@ -92,23 +94,23 @@ class _ChainLoader:
     def load(self) -> Chain | None:
         manifest = self.document(layout.MANIFEST, self.listing.get(layout.MANIFEST))
         others = [name for name in self.listing if layout.is_core(name) and name != layout.MANIFEST]
-        old = manifest is not None and (generation_of(manifest) or 0) < schemas.OLDEST
+        old = manifest is not None and version_of(manifest) < OLDEST
         if not others and not self.findings and (old or manifest is None) and not self.has_new_snapshot():
             return None
         first = self.document(layout.CONTRACT, self.listing.get(layout.CONTRACT))
         for name, document in ((layout.CONTRACT, first), (layout.MANIFEST, manifest)):
-            if (generation := generation_of(document) or 0) > schemas.NEWEST:
-                message = f"{name} is v{generation}; the newest known is v8"
+            if (generation := version_of(document)) > NEWEST:
+                message = f"{name} is v{generation}; the newest known is v{NEWEST}"
                 self.report(UNSUPPORTED_GENERATION, name, message, "generation", generation)
                 return Chain({}, [], generation, fault=self.fault)
         self.check_presence()
-        if old and generation_of(manifest):
-            message = f"the manifest says v{generation_of(manifest)}, but the plan has records that only v6 began"
-            self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, "old-manifest", generation_of(manifest))
+        if old and (version := version_of(manifest)):
+            message = f"the manifest says v{version}, but the plan has records that only v{OLDEST} began"
+            self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, "old-manifest", version)
             manifest = None
         elif manifest is not None and (problem := schemas.problem("manifest", manifest)):
             digest = sha256([documents.canonical(manifest)])
-            message, hint = f"the manifest breaks its schema: {problem}", newer.hint_for_document("manifest", manifest)
+            message, hint = f"the manifest breaks its schema: {problem}", upgrade_hint("manifest", manifest)
             former = former_content("manifest-schema", layout.MANIFEST, problem)
             self.report_invalid(layout.MANIFEST, message, digest, former, hint)
             manifest = None
@@ -120,10 +122,12 @@ class _ChainLoader:
         return Chain(by_id, final, final[0].generation, first["plan"], self.fault)
 
     def has_new_snapshot(self) -> bool:
+        """Whether state.json has fields that only a plan with a journal has."""
         snapshot = read_json(self.place, layout.SNAPSHOT)
         return isinstance(snapshot, dict) and "positions" in snapshot and "contract_id" in snapshot
 
     def document(self, name: str, entry: Entry | None) -> Json | None:
+        """The JSON object in a file, or None. A file that is there and holds none is reported."""
         if entry is None:
             return None
         if entry.kind != FILE:
@@ -145,6 +149,7 @@ class _ChainLoader:
         return None
 
     def check_presence(self) -> None:
+        """Reports a manifest, a contract or a journal that is missing, and a journal that is no file or was emptied."""
         for name, _ in layout.journal_files(self.listing):
             if self.listing[name].kind != FILE:
                 self.report_not_a_file(name, self.listing[name].kind)
@@ -167,11 +172,12 @@ class _ChainLoader:
             )
 
     def is_usable(self, name: str, document: Json) -> bool:
+        """Checks one revision by itself, and returns whether it is valid and within the limits."""
         actual = contract.compute_id(document)
         if problem := schemas.problem("contract", document) or contract.graph_problem(document):
             digest = sha256([documents.canonical(document)])
             is_as_written = document.get("contract_id", actual) == actual
-            hint = newer.hint_for_document("contract", document) if is_as_written else None
+            hint = upgrade_hint("contract", document) if is_as_written else None
             former = former_content("contract-schema", name, problem, actual)
             self.report_invalid(name, f"the contract is not valid: {problem}", digest, former, hint)
             return False
@@ -184,6 +190,7 @@ class _ChainLoader:
         return True
 
     def check_first(self, first: Json, manifest: Json | None) -> None:
+        """Checks that contract.json is revision 1, and agrees with its folder's name and with the manifest."""
         own = first.get("contract_id") or contract.compute_id(first)
         if first["revision"] != 1 or "parent_contract_id" in first:
             self.report(CONTRACT_TAMPERED, layout.CONTRACT, "contract.json is not revision 1", "not-first", own)
@@ -192,16 +199,18 @@ class _ChainLoader:
             self.report(CONTRACT_TAMPERED, layout.CONTRACT, message, "folder-name", first["plan"], self.place.name)
         if manifest is None:
             return
+        generation = GENERATIONS[version_of(first)]
         for code, what, stated, actual in (
             ("manifest-plan", "plan", manifest["plan"], first["plan"]),
             ("manifest-id", "contract id", manifest["contract"]["id"], own),
-            ("manifest-generation", "generation", generation_of(manifest), min(generation_of(first) or 0, 7)),
+            ("manifest-generation", "generation", version_of(manifest), generation.manifest_version),
         ):
             if stated != actual:
                 message = f"the manifest's {what} is {clip(stated)}, but the contract makes it {actual}"
                 self.report(CONTRACT_TAMPERED, layout.MANIFEST, message, code, stated, actual)
 
     def revisions(self, first: Json) -> tuple[list[contract.Contract], list[contract.Contract]]:
+        """Checks the links between revisions. Returns the final ones, oldest first, and any that is pending."""
         final, numbered = [contract.from_document(first)], {}
         folder = self.listing.get(layout.REVISIONS)
         if folder and folder.kind != FOLDER:
@@ -230,7 +239,10 @@ class _ChainLoader:
         return final, self.pending(first, final[-1])
 
     def pending(self, first: Json, live: contract.Contract) -> list[contract.Contract]:
-        """A pending revision grants nothing, so a broken one matters only to an approval that cites it."""
+        """The sound revision that an interrupted amendment left after the live one, as a list of one or none.
+
+        A pending revision grants nothing, so a broken one matters only to an approval that cites it.
+        """
         number = live.revision + 1
         document = read_json(self.place, f"{layout.REVISIONS}/.contract.r{number}.json.pending")
         if document is None or schemas.problem("contract", document) or _broken_link(document, number, first, live):
@@ -240,6 +252,7 @@ class _ChainLoader:
 
 
 def _excess(document: Json) -> str | None:
+    """Which limit a contract is past, in words, or None."""
     try:
         contract.check_limits(document)
     except limits.LimitExceeded as error:
@@ -248,7 +261,7 @@ def _excess(document: Json) -> str | None:
 
 
 def _reason(error: ValueError) -> str:
-    """Without the offset in characters, which line endings change."""
+    """A parser's message without the offset in characters, which line endings change."""
     return str(error).partition(" (char ")[0]
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from delegation_audit.journal.model.finding import WARNING, At, Finding, Rule, at_file, finding
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import documents, layout, schemas
-from delegation_audit.journal.records.documents import Json, clip, generation_of
+from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.files import KIND_CODES, Place
-from delegation_audit.journal.rules import newer
+from delegation_audit.journal.records.generations import EVENT_TYPES, GENERATIONS, NEWEST, OLDEST, version_of
 
 CORRUPT_LINE = Rule(
     "corrupt-line",
@@ -72,7 +72,7 @@ UNSUPPORTED_GENERATION = Rule(
     "unsupported-generation",
     "The plan's generation is newer than this release knows. v1, v2 and v5 plans are skipped and counted.",
     "A plan that cannot be checked does not pass.",
-    "A v9 contract.",
+    f"A v{NEWEST + 1} contract.",
     "",
     exception="Upgrade delegation-audit.",
 )
@@ -123,12 +123,16 @@ _CONFLICT_HINT = (
     "committed events is an exception, so ask a person before you finish it"
 )
 _MARK_HINT = "do not run ledger.py, which would erase the journal: save it as UTF-8 with no byte order mark"
-_SINCE = {"delegation": 7, "blocker": 8}  # the generation that brought each type of event
 _WHOLE_NUMBERS = ("seq", "exit_code")
+# A record that a newer DWP may have written still fails, but `repair` would set honest work aside.
+_UPGRADE_FIRST = (
+    "a newer DWP may have written this, so leave it as it is and ask a person to upgrade delegation-audit first, "
+    "wherever this check ran"
+)
 
 
 def not_a_folder(path: str, kind: str) -> Finding | None:
-    """For a link or a submodule where a plan, or all the plans, would be."""
+    """The finding for a link or a submodule where a plan, or all the plans, would be. None for any other name."""
     name, at = path.rpartition("/")[2], at_file(path, f"{path} {KIND_CODES[kind]}")
     if name in (".dwp", "plans"):
         hint = "check those plans where they really are: in their own repository, or on disk through DWP_DIR"
@@ -146,7 +150,7 @@ def no_plans() -> Finding:
 
 
 def leftovers(place: Place) -> Iterator[Finding]:
-    """The locks and unfinished files in a version that git has, or is about to have."""
+    """A finding for each lock and unfinished file in a version that git has, or is about to have."""
     pending = [
         f"{layout.REVISIONS}/{name}"
         for name in place.listing(layout.REVISIONS)
@@ -185,40 +189,46 @@ def unreadable(replay: Replay, at: At, error: ValueError, finished: bool) -> str
 def not_an_event(replay: Replay, at: At, event: Any, line: bytes) -> str | None:
     """Reports JSON that is no event of this plan, and returns the fingerprint."""
     if problem := _foreign(replay, event):
-        is_newer = event.get("plan") == replay.chain.plan and (generation_of(event) or 0) > schemas.NEWEST
-        hint = newer.hint_for_event(event, line) if is_newer else None
+        is_newer = event.get("plan") == replay.chain.plan and version_of(event) > NEWEST
+        hint = _upgrade_hint_for_event(event, line) if is_newer else None
         return replay.report(WRONG_PLAN, at, problem, hint=hint).fingerprint
     if problem := _malformed(event):
-        hint = None if _is_too_early(event) else newer.hint_for_event(event, line)
+        hint = None if _is_too_early(event) else _upgrade_hint_for_event(event, line)
         return replay.report(EVENT_SCHEMA, at, f"the event breaks its schema: {problem}", hint=hint).fingerprint
     return None
 
 
 def _foreign(replay: Replay, event: object) -> str | None:
-    plan, url, contract = replay.chain.plan, replay.state.intake.url, replay.chain.generation
+    """Why an event is another plan's or another generation's, if it is. A plan keeps its first event's version."""
+    plan, url = replay.chain.plan, replay.state.intake.url
     if not isinstance(event, dict):
         return None
     if plan and isinstance(event.get("plan"), str) and event["plan"] != plan:
         return f"the event belongs to {clip(event['plan'])}, not to {plan}"
-    own, expected = generation_of(event), generation_of({"schema": url}) or contract
-    if own and expected and own != expected and (url or (own, contract) != (7, 8)):
-        return f"the event is v{own}, but this plan's events are v{expected}"
+    generation = GENERATIONS.get(replay.chain.generation or 0)
+    allowed = generation.event_versions if generation else ()
+    if url:
+        allowed = (version_of({"schema": url}),)
+    if allowed and (own := version_of(event)) and own not in allowed:
+        return f"the event is v{own}, but this plan's events are v{allowed[0]}"
     return None
 
 
 def _malformed(event: Json) -> str | None:
+    """Why an event breaks its schema or has an impossible date, or None."""
     if problem := schemas.event_problem(event):
-        return f"a v{generation_of(event)} plan has no {event['type']} event" if _is_too_early(event) else problem
+        return f"a v{version_of(event)} plan has no {event['type']} event" if _is_too_early(event) else problem
     return None if documents.parse_time(event["ts"]) else f"ts: {event['ts']!r} is not a date in the calendar"
 
 
 def _is_too_early(event: Json) -> bool:
-    """Whether its type came with a later generation than its own."""
-    generation = generation_of(event)
-    return generation is not None and schemas.OLDEST <= generation < _SINCE.get(str(event.get("type")), 0)
+    """Whether an event has a type that we know, and that its own generation lacks."""
+    generation = GENERATIONS.get(version_of(event))
+    return generation is not None and event.get("type") in EVENT_TYPES and event["type"] not in generation.event_types
 
 
 def check_spelling(replay: Replay, at: At, event: Json, line: bytes) -> None:
+    """Reports a line that the writer would have spelled otherwise."""
     if documents.canonical(event) != line:
         replay.report(HAND_WRITTEN, at, "the writer would have spelled this event differently" + _how(line))
     elif any(isinstance(event.get(name), float) for name in _WHOLE_NUMBERS):
@@ -226,6 +236,7 @@ def check_spelling(replay: Replay, at: At, event: Json, line: bytes) -> None:
 
 
 def repeated(replay: Replay, at: At, cause: str | None) -> Finding:
+    """Reports an event whose seq is repeated or out of order."""
     message = f"seq {at.seq} comes after seq {replay.seq}, so it is repeated or out of order"
     return replay.report(BROKEN_SEQUENCE, at, message, remedy=_REPEAT_REMEDY, cause=cause)
 
@@ -236,3 +247,26 @@ def _how(line: bytes) -> str:
     if not line.isascii():
         return ": it escapes all that is not ASCII"
     return ": keys sorted, each once, with no spaces between them"
+
+
+def upgrade_hint(schema: str, document: object) -> str | None:
+    """The hint to upgrade, for a document that breaks its schema only by fields and values that we do not know."""
+    if schemas.fits_if_extended(schema, document) and not schemas.validator(schema)(document):
+        return _UPGRADE_FIRST
+    return None
+
+
+def _upgrade_hint_for_event(event: object, line: bytes) -> str | None:
+    """The `upgrade_hint` for an event, which must also be in the writer's bytes. Its type, too, may be unknown."""
+    if not isinstance(event, dict) or documents.canonical(event) != line or _is_ruled_out(event):
+        return None
+    schema = f"event:{event['type']}" if event.get("type") in EVENT_TYPES else schemas.ENVELOPE
+    return upgrade_hint(schema, event)
+
+
+def _is_ruled_out(event: Json) -> bool:
+    """Whether DWP's own rules say that no newer writer wrote an event.
+
+    No writer goes back a generation, and a delegation is never evidence.
+    """
+    return version_of(event) < OLDEST or (event.get("type") == "delegation" and "trust" in event)
