@@ -198,3 +198,15 @@ def test_a_hook_loads_nothing_that_is_slow_to_import(shop, ignored):
     said = run(sys.executable, "-X", "importtime", "-m", "delegation_audit.hooks", "pre-commit", cwd=shop.path).stderr
     loaded = {line.rpartition("|")[2].strip() for line in said.splitlines()}
     assert "orjson" in loaded and not loaded & {"typer", "rich", "pygit2", "jsonschema", "detect_secrets", "yaml"}
+
+
+def test_a_commit_with_no_policy_and_nothing_new_loads_few_of_our_modules(shop, ignored):
+    hook = sys.executable, "-X", "importtime", "-m", "delegation_audit.hooks", "pre-commit"
+    run(*hook, cwd=shop.path)
+    (shop.path / "notes.txt").write_text("Work\n")
+    shop("add", "notes.txt")
+    done = run(*hook, cwd=shop.path)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    ours = sorted(name for name in loaded if name.partition(".")[0] == "delegation_audit")
+    assert "checked 1 plan" in done.stdout and "delegation_audit.actions.check.index" in ours
+    assert len(ours) <= 96, ours

@@ -19,7 +19,7 @@ AUDIT = """
 import json, sys
 from delegation_audit.{records}.files import Place
 from delegation_audit.{records}.policy import Policy
-from delegation_audit.{system}.disk import Disk
+from delegation_audit.{disk}.disk import Disk
 from delegation_audit.{system}.ssh import verify
 from delegation_audit.{engine} import replay, {present} as present
 from delegation_audit.{rules} import history
@@ -35,9 +35,16 @@ def audit(root):
 print(json.dumps([audit(root) for root in sys.argv[2:]]))
 """
 TODAY = AUDIT.format(
-    records="journal.records", system="system", engine="journal.engine", present="present", rules="journal.rules"
+    records="journal.records",
+    disk="store",
+    system="system",
+    engine="journal.engine",
+    present="present",
+    rules="journal.rules",
 )
-RELEASED = AUDIT.format(records="records", system="host", engine="engine", present="standing", rules="rules")
+RELEASED = AUDIT.format(
+    records="records", disk="host", system="host", engine="engine", present="standing", rules="rules"
+)
 
 
 def edit(name, **fields):

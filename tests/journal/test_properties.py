@@ -27,10 +27,10 @@ from delegation_audit.journal.records.policy import Policy, Waiver
 from delegation_audit.journal.records.surface import PatternIndex, Surface, meet
 from delegation_audit.journal.rules import ownership
 from delegation_audit.journal.rules.records import WRONG_PLAN
+from delegation_audit.store import disk
+from delegation_audit.store.disk import Disk
 from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
-from delegation_audit.system import disk
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Repo
 from harness import Git, errors
 from plans import AGENT, URL, Plan, canonical

@@ -13,10 +13,10 @@ from delegation_audit.journal.engine import replay
 from delegation_audit.journal.records.files import Place
 from delegation_audit.journal.records.layout import SCRATCH
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.disk import Disk
 from delegation_audit.store.plans import cache as caching
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.cache import Cache
-from delegation_audit.system.disk import Disk
 from harness import Git, ssh_key
 from plans import Plan, write
 

@@ -11,6 +11,7 @@ from delegation_audit.protect.records import statements
 from delegation_audit.store import refs
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.delegation_index import DelegationIndex
+from delegation_audit.store.fetching import fetch_all
 from delegation_audit.store.refs import CHANGES, FETCHED, NAMESPACE, PLANS, STATEMENTS, STORES, RefView, copy_of
 from delegation_audit.system.git import transfer
 from delegation_audit.system.git.repo import Repo
@@ -74,19 +75,19 @@ def test_a_fetch_ends_as_gits_fetch_of_every_record_does(host, clone_of, size):
         point(gits, deleted)
         if gits("fetch", "origin", *refspecs, expect=None).returncode:
             with pytest.raises(Rewound):
-                refs.fetch_all(opened(ours), "origin")
+                fetch_all(opened(ours), "origin")
         else:
-            refs.fetch_all(opened(ours), "origin")
+            fetch_all(opened(ours), "origin")
         assert opened(ours).refs(NAMESPACE) == opened(gits).refs(NAMESPACE)
 
 
 def test_an_idle_fetch_brings_nothing_but_mends_a_deleted_copy(host, clone_of):
     clone = clone_of("clone")
     point(host, dict.fromkeys(map(plan_ref, range(FEW)), chain(host, 1)[0]))
-    assert len(refs.fetch_all(opened(clone), "origin")) == FEW
-    assert refs.fetch_all(opened(clone), "origin") == []
+    assert len(fetch_all(opened(clone), "origin")) == FEW
+    assert fetch_all(opened(clone), "origin") == []
     point(clone, {copy_of(plan_ref(1), "origin"): None})
-    assert refs.fetch_all(opened(clone), "origin") == [plan_ref(1)]
+    assert fetch_all(opened(clone), "origin") == [plan_ref(1)]
     assert len(opened(clone).refs(FETCHED)) == FEW
 
 
@@ -95,11 +96,11 @@ def test_every_fetch_says_that_a_record_was_rewound(host, clone_of, shows_forced
     clone, (first, second) = clone_of("clone"), chain(host, 2)
     clone("config", "fetch.showForcedUpdates", shows_forced_updates)
     point(host, {plan_ref(1): second})
-    refs.fetch_all(opened(clone), "origin")
+    fetch_all(opened(clone), "origin")
     point(host, {plan_ref(1): first})
     for _ in range(2):
         with pytest.raises(Rewound):
-            refs.fetch_all(opened(clone), "origin")
+            fetch_all(opened(clone), "origin")
     assert opened(clone).refs(FETCHED) == {copy_of(plan_ref(1), "origin"): second}
 
 

@@ -13,10 +13,10 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.protect.gather import history
 from delegation_audit.protect.gather.paths import ControlFileLinks
 from delegation_audit.protect.gather.tracked_contracts import TrackedContracts
-from delegation_audit.system.git import objects, tree_diffs
-from delegation_audit.system.git.recent import Recent
-from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.tree_diffs import TreeDiffs
+from delegation_audit.system.git import objects, trees
+from delegation_audit.system.git.objects import Recent
+from delegation_audit.system.git.repo import ASK_BRANCH, Repo
+from delegation_audit.system.git.trees import TreeDiffs
 from delegation_audit.trust.formats.submission import FOLDER, Submission
 from harness import run
 
@@ -100,7 +100,7 @@ def git_says_reaches(repo, tips, commit):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_running_diff_tree_compares_as_a_new_one(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr(tree_diffs, "_PAIRS_TO_A_PROCESS", 7)
+    monkeypatch.setattr(trees, "_PAIRS_TO_A_PROCESS", 7)
     past = History(tmp_path / "repo", seed, malformed=True)
     repo = past.open()
     for _ in range(40):
@@ -138,6 +138,33 @@ def test_a_full_id_names_the_commit_that_rev_parse_finds(tmp_path, seed):
     assert repo.commit(late) is None
     shutil.copytree(tmp_path / "other/objects", past.folder / "objects", dirs_exist_ok=True)
     assert repo.commit(late).id == late
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_head_is_the_commit_that_rev_parse_finds_wherever_it_moves(tmp_path, seed):
+    past = History(tmp_path / "repo", seed, length=6)
+    tag = past.store(
+        "tag", f"object {past.commits[0]}\ntype commit\ntag v1\ntagger T <t@example.com> 1 +0000\n\n".encode()
+    )
+    (past.folder / "refs/heads/HEAD").write_text(past.commits[1] + "\n")
+    repo = past.open()
+    for _ in range(20):
+        target = past.rng.choice([*past.commits, tag, past.trees[0], "1" * len(tag)])
+        (past.folder / "refs/heads/main").write_text(target + "\n")
+        (past.folder / "HEAD").write_text(
+            past.rng.choice([target, "ref: refs/heads/main", "ref: refs/heads/new"]) + "\n"
+        )
+        repo = past.open() if past.rng.random() < 0.5 else repo
+        assert repo.commit("HEAD") == repo.commit("HEAD^0")
+
+
+def test_a_command_that_was_started_early_answers_only_once(tmp_path):
+    past = History(tmp_path / "repo", 0, length=1)
+    repo = past.open()
+    repo.start_early(*ASK_BRANCH)
+    assert repo.text(*ASK_BRANCH) == "refs/heads/main"
+    (past.folder / "HEAD").write_text("ref: refs/heads/other\n")
+    assert repo.text(*ASK_BRANCH) == "refs/heads/other"
 
 
 def test_libgit2_gives_the_sizes_that_git_does(tmp_path, monkeypatch):

@@ -18,12 +18,13 @@ from delegation_audit.protect.ref_names import check_sent
 from delegation_audit.store.checkpoints import share
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.sync import SyncState
+from delegation_audit.store.fetching import fetch_listed, fetch_store
 from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import DefaultBranch
 from delegation_audit.store.pushes import Destination, Push, RefUpdate
-from delegation_audit.store.refs import CHANGES, NAMESPACE, PLANS, STATEMENTS, RefView, fetch_listed
+from delegation_audit.store.refs import CHANGES, NAMESPACE, PLANS, STATEMENTS, RefView
 from delegation_audit.store.worktree_index import branch_delegation
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import remote_refs
@@ -127,6 +128,6 @@ def _check_by_the_remotes_record(context: Context, remote: str, push: Push, outc
     if not errors():
         return
     with suppress(CannotCheck):
-        PLANS.fetch(context.repo, remote)
+        fetch_store(context.repo, remote, PLANS)
     for error in errors():
         outcome.add([error._replace(message=f"by what {remote} has on record, {error.message}")], error.commit)

@@ -11,9 +11,9 @@ from delegation_audit.store.checkpoints import share
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.signatures import Offered, take_signatures
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
+from delegation_audit.store.fetching import fetch_all
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
-from delegation_audit.store.refs import fetch_all
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import named_or_default_remote
 

@@ -20,9 +20,9 @@ from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.plans.auditor import AuditOptions, Baseline
+from delegation_audit.store.plans.consistent_read import live_owner
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git.worktrees import note_checkout
-from delegation_audit.system.lock import live_owner
 from delegation_audit.system.writing import write_whole
 
 _MOST_SESSIONS = 32

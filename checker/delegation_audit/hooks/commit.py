@@ -4,8 +4,8 @@ import os
 from typing import TYPE_CHECKING
 
 from delegation_audit.store.plans.folders import start_listing_folders
-from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.worktrees import note_checkout
+from delegation_audit.system.git.repo import ASK_BRANCH, Repo
+from delegation_audit.system.git.worktrees import note_checkout, start_reading_index
 
 if TYPE_CHECKING:
     from delegation_audit.journal.records.policy import Policy
@@ -17,14 +17,20 @@ def pre_commit(policy: "Policy | None") -> int:
         return _outside_a_commit(policy)
     repo = Repo()
     note_checkout(repo)
-    start_listing_folders(repo)  # git walks the checkout while the rules load
     try:
+        start_listing_folders(repo)
+        repo.start_early(*ASK_BRANCH)
+        start_reading_index(repo)
         return _in_a_commit(repo, policy)
     finally:
         repo.stop_early()
 
 
 def _in_a_commit(repo: Repo, policy: "Policy | None") -> int:
+    from delegation_audit.store.checkpoints.checkpoint_refs import start_listing_checkpoints
+
+    start_listing_checkpoints(repo)  # before the rest is loaded
+
     from delegation_audit.actions.check.index import check_commit
     from delegation_audit.report.text import show_briefly
     from delegation_audit.store.plans.cache import Cache

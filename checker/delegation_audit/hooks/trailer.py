@@ -10,10 +10,9 @@ from delegation_audit.report.text import show_briefly
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.policy import choice
+from delegation_audit.store.policy import policies
 from delegation_audit.store.worktree_index import WorktreeIndex
-from delegation_audit.system.git import trailers
-from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.repo import TRAILER, Repo, trailer_values
 from delegation_audit.system.writing import replace_file
 
 _TEMPLATE = "DELEGATION_AUDIT_TEMPLATE"  # beside COMMIT_EDITMSG: the template of the commit in hand
@@ -23,7 +22,7 @@ def add_trailer(repo: Repo, path: str, message: bytes, source: str | None) -> in
     """Writes the trailer into a delegate's message file, and returns the hook's exit code."""
     policy = Policy()
     with suppress(CannotCheck):  # the commit hook reports a broken policy
-        policy = choice.at_head(repo)
+        policy = policies.at_head(repo)
     if _is_replaying(repo):
         return 0
     with Cache(repo.common_dir) as cache:
@@ -52,8 +51,8 @@ def _with_trailer(repo: Repo, message: bytes, lines: list[bytes], source: str | 
     cleanup = repo.config("commit.cleanup") or "default"
     stripped = cleanup == "strip" or (cleanup == "default" and edited)
     bare = b"\n".join(line for line in message.split(b"\n") if line.rstrip() not in lines)
-    words = _words(trailers.above_scissors(bare, mark) if edited else bare, mark if stripped else None)
-    marked = trailers.with_trailers(message, lines, mark, stripped)
+    words = _words(_above_scissors(bare, mark) if edited else bare, mark if stripped else None)
+    marked = _add_lines(message, lines, mark, stripped)
     if not _is_template(repo, words, source) and words:
         return marked
     if not edited or _has_commit_msg_hook(repo):
@@ -63,7 +62,7 @@ def _with_trailer(repo: Repo, message: bytes, lines: list[bytes], source: str | 
 
 def _is_for_an_editor(message: bytes, mark: bytes) -> bool:
     """With no editor, git sets GIT_EDITOR to `:`. So do some users, and git then still adds its comments."""
-    has_scissors = trailers.above_scissors(message, mark) != message
+    has_scissors = _above_scissors(message, mark) != message
     return os.environ.get("GIT_EDITOR") != ":" or has_scissors or mark in message.split(b"\n")[1:]
 
 
@@ -106,7 +105,7 @@ def _check_borrowed(repo: Repo, worktrees: WorktreeIndex, message: bytes) -> int
     """Someone else commits under a delegate's trailer, as in an amend. A server would hold that to its surface."""
     if b"delegation" not in message.lower():
         return 0
-    names = trailers.values(os.fsdecode(trailers.above_scissors(message, _comment_mark(repo, message))), "Delegation")
+    names = trailer_values(os.fsdecode(_above_scissors(message, _comment_mark(repo, message))), "Delegation")
     if not names:
         return 0
     # Few messages get this far, and the checks of a commit take a while to load.
@@ -116,3 +115,24 @@ def _check_borrowed(repo: Repo, worktrees: WorktreeIndex, message: bytes) -> int
     outcome = Outcome(worktrees.auditor.policy)
     outcome.add(check_borrowed(worktrees, read_pending_commit(repo), names))
     return show_briefly(outcome) if outcome.findings else 0
+
+
+def _add_lines(message: bytes, lines: list[bytes], mark: bytes, stripped: bool) -> bytes:
+    """Adds the trailers that a message lacks, above the scissors and any closing comments that will be `stripped`."""
+    kept = _above_scissors(message, mark).split(b"\n")
+    while kept and ((stripped and kept[-1].startswith(mark)) or not kept[-1].strip()):
+        kept.pop()
+    text, tail = b"\n".join(kept), b"\n".join(message.split(b"\n")[len(kept) :])
+    paragraphs = re.split(rb"\n\s*\n", text.strip())
+    last = paragraphs[-1].split(b"\n") if len(paragraphs) > 1 else []
+    lacking = [line for line in lines if line not in last]
+    if not lacking:
+        return message
+    joins = bool(last) and all(TRAILER.fullmatch(line.decode(errors="replace")) for line in last)
+    return text.rstrip() + (b"\n" if joins else b"\n\n") + b"\n".join(lacking) + b"\n" + tail
+
+
+def _above_scissors(message: bytes, mark: bytes) -> bytes:
+    lines = message.split(b"\n")
+    scissors = mark + b" ------------------------ >8 ------------------------"
+    return b"\n".join(lines[: lines.index(scissors)]) if scissors in lines else message

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from delegation_audit.errors import describe
-from delegation_audit.system.cleanup import AT_EXIT
+from delegation_audit.system import AT_EXIT
 
 
 def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:

@@ -18,7 +18,7 @@ from delegation_audit.setup import agent_entries, agent_files, codex_trust
 from delegation_audit.setup.agent_entries import PROGRAM
 from delegation_audit.store.policy import choice
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.lock import folder_lock
+from delegation_audit.system.writing import folder_lock
 
 ON_PATH = f"put {PROGRAM} on the PATH that the agent starts with"
 

@@ -10,7 +10,7 @@ from delegation_audit.setup.hook_locations import CLIENT_HOOKS, SERVER_HOOKS, ho
 from delegation_audit.setup.pre_commit import LEGACY, UPGRADE_PREK, runner_in, skips_legacy
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.worktrees import note_checkout
-from delegation_audit.system.lock import folder_lock
+from delegation_audit.system.writing import folder_lock
 
 
 def open_repository(folder: str, server: bool) -> Repo:

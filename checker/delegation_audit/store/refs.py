@@ -14,7 +14,6 @@ from typing import NamedTuple
 from delegation_audit.errors import Moved
 from delegation_audit.journal.records.files import is_inside
 from delegation_audit.system.git.repo import GitFailed, Repo
-from delegation_audit.system.git.transfer import fetch_refs, remote_refs
 
 NAMESPACE = "refs/delegation-audit/"
 FETCHED = NAMESPACE + "remotes/"
@@ -35,10 +34,6 @@ class RefStore(NamedTuple):
     def fetched_from(self, remote: str) -> str:
         return copy_of(self.local, remote)
 
-    def fetch(self, repo: Repo, remote: str, start: str = "") -> None:
-        """The refs whose names start so. One that the remote has rewound is an error, and ours stays."""
-        fetch_listed(repo, remote, remote_refs(repo, remote, self.local + start))
-
     def note_published(self, repo: Repo, remote: str, tips: Mapping[str, str]) -> None:
         """Of local refs that the remote has just taken, so that they need no fetch.
 
@@ -46,7 +41,7 @@ class RefStore(NamedTuple):
         """
         if not tips:
             return
-        seen, moves = _copies(repo, remote, tips), []
+        seen, moves = fetched_copies(repo, remote, tips), []
         for ref, tip in tips.items():
             copy = copy_of(ref, remote)
             if copy not in seen or repo.reaches([tip], seen[copy]):
@@ -61,13 +56,13 @@ STATEMENTS = RefStore("witness/")
 CHANGES = RefStore("changes/")
 LANDINGS = RefStore("landings/")
 STORES = PLANS, STATEMENTS, CHANGES, LANDINGS
-_FOLDERS = tuple(store.local for store in STORES)
+FOLDERS = tuple(store.local for store in STORES)
 # A reflog is a file that packing leaves. These refs are many, and nothing reads theirs.
 _UNLOGGED = FETCHED, STATEMENTS.local, CHANGES.local
 
 
 def is_record_ref(ref: str) -> bool:
-    return ref.startswith(_FOLDERS)
+    return ref.startswith(FOLDERS)
 
 
 def copy_of(ref: str, remote: str) -> str:
@@ -80,37 +75,16 @@ def _local_name(ref: str) -> str:
     return NAMESPACE + ref.removeprefix(FETCHED).partition("/")[2] if ref.startswith(FETCHED) else ref
 
 
-def fetch_all(repo: Repo, remote: str) -> list[str]:
-    """Returns the refs that were new or had moved, by the remote's names."""
-    return fetch_listed(repo, remote, remote_refs(repo, remote, *_FOLDERS))
-
-
-def fetch_listed(repo: Repo, remote: str, tips: Mapping[str, str]) -> list[str]:
-    """Given the tips of records as a remote has just listed them, fetches and returns those whose copy differs.
-
-    One that the remote has rewound is an error, and ours stays. There is one fetch, so the others still arrive.
-    """
-    seen, folder = _copies(repo, remote, tips), copy_of(NAMESPACE, remote)
-    differing = [ref for ref, tip in tips.items() if seen.get(folder + ref.removeprefix(NAMESPACE)) != tip]
-    try:
-        if differing:
-            # With a star, a ref that has gone since it was listed is no error.
-            fetch_refs(repo, remote, [f"{start}*:{copy_of(start, remote)}*" for start in _covering(differing)])
-    finally:
-        pack_if_many_loose(repo)
-    return differing
-
-
-def _copies(repo: Repo, remote: str, refs: Collection[str]) -> dict[str, str]:
+def fetched_copies(repo: Repo, remote: str, refs: Collection[str]) -> dict[str, str]:
     """The fetched copies of these refs, and maybe of others."""
-    return repo.refs(*(copy_of(start, remote) for start in _covering(refs))) if refs else {}
+    return repo.refs(*(copy_of(start, remote) for start in covering(refs))) if refs else {}
 
 
-def _covering(refs: Collection[str]) -> list[str]:
+def covering(refs: Collection[str]) -> list[str]:
     """A few refs themselves, or the folders of many."""
     if len(refs) <= MOST_NAMED:
         return list(refs)
-    return [folder for folder in _FOLDERS if any(ref.startswith(folder) for ref in refs)]
+    return [folder for folder in FOLDERS if any(ref.startswith(folder) for ref in refs)]
 
 
 def pack_if_many_loose(repo: Repo) -> None:

@@ -3,9 +3,10 @@
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.globs import is_glob
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.fetching import fetch_listed
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_seen_from
-from delegation_audit.store.refs import CHANGES, PLANS, fetch_listed
+from delegation_audit.store.refs import CHANGES, PLANS
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import Rewound, default_remote, fetch_refs
 

@@ -11,10 +11,10 @@ from delegation_audit.journal.records import journal, limits
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place, is_inside
 from delegation_audit.journal.rules.commits import Recorded, writers
+from delegation_audit.store.disk import Disk
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.find import places_in, plans_of, read_checkout
 from delegation_audit.store.plans.folders import dwp_dir, probe
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import GitFailed, Repo
 from delegation_audit.system.git.worktrees import Worktree, list_worktrees
 

@@ -1,8 +1,14 @@
 """The outside world, and nothing about plans: git, the disk, locks, the clock, signing and the sandbox."""
 
+import atexit
 import signal
+from contextlib import ExitStack
 
 from delegation_audit.errors import CannotCheck
+
+# What has to be tidied away when the process ends. Our commands leave by `os._exit`, so they close this themselves.
+AT_EXIT = ExitStack()
+atexit.register(AT_EXIT.close)
 
 
 def keep_exit_codes() -> None:

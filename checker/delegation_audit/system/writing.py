@@ -7,12 +7,15 @@ killed command, and the next write in that folder removes it.
 import fcntl
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import layout
 
+_LOCK_WAIT_SECONDS = 120.0
 _TEMPORARY = re.compile(re.escape(layout.SCRATCH) + "[0-9a-f]{16}")
 
 
@@ -124,3 +127,24 @@ def rename(source: str, target: str) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+@contextmanager
+def folder_lock(folder: str) -> Iterator[None]:
+    """Locks a folder, for a command that reads files in it and writes them anew.
+
+    The lock makes no file, and dies with its holder. A process must not take it twice.
+    """
+    queue = os.open(folder, os.O_RDONLY)
+    try:
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(queue, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > deadline:
+                raise CannotCheck(f"another delegation-audit is still writing in {folder}: try again")
+            time.sleep(0.02)
+        yield
+    finally:
+        os.close(queue)

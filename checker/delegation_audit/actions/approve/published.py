@@ -6,7 +6,9 @@ from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.files import Place
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
-from delegation_audit.store.checkpoints.write import CheckpointDraft, write_commits
+from delegation_audit.store.checkpoints.keep import CheckpointDraft
+from delegation_audit.store.checkpoints.write import write_commits
+from delegation_audit.store.fetching import fetch_store
 from delegation_audit.store.refs import PLANS, RefView, write_blob
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import push_refs
@@ -47,7 +49,7 @@ def publish_signature(repo: Repo, remote: str, checkpoint: Checkpoint, signed: A
         if taken:
             PLANS.note_published(repo, remote, {ref: commit})
             return ref
-        PLANS.fetch(repo, remote, checkpoint.tail)
+        fetch_store(repo, remote, PLANS, checkpoint.tail)
         latest = find_published(repo, remote, f"{checkpoint.plan}/{checkpoint.short_id}")
         if latest is None or latest.commit == checkpoint.commit:
             raise Refused(f"{remote} did not take the signature, so it counts for nothing: {' '.join(said)}")

@@ -15,16 +15,16 @@ from delegation_audit.journal.rules.records import leftovers
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, checkpoints_of, list_checkpoints
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.disk import Disk
 from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.find import Checkout, places_in
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.plans.target import Target, find_plans, target_of
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import NAMESPACE, RefView
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git import trees
-from delegation_audit.system.git.index import read_index
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import read_index
 
 _EVERYTHING = AuditOptions(everything=True)
 

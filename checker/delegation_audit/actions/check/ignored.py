@@ -14,14 +14,11 @@ from delegation_audit.journal.rules import history
 from delegation_audit.journal.rules.approvals import APPROVAL_UNSIGNED
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.store.checkpoints.finished import finished_among
-from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.checkpoints.write import CheckpointDraft, write_checkpoints
+from delegation_audit.store.checkpoints.keep import CheckpointDraft, Kept, by_plan
 from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.consistent_read import read_consistently
-from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, all_afresh, read_checkout
-from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.plans.outcome import Outcome, count_plan
 from delegation_audit.store.worktree_index import WorktreeIndex
 from delegation_audit.system.git.repo import Repo
 
@@ -60,13 +57,16 @@ def check_and_checkpoint(
     tracked: Sequence[Assessment] = (),
     beside: Sequence[Replay] = (),
     options: CheckpointOptions = CheckpointOptions(),
+    listed: Mapping[str, list[Checkpoint]] | None = None,
 ) -> Checkpointed:
     """Judges ignored plans, and checkpoints each that passes. Clashes with tracked plans, judged or not, count."""
     places = worktrees.without_stale_copies(places)
     saved: list[Saved] = []
     for _ in range(_TRIES):
+        local = by_plan(checkpoint_refs.list_checkpoints(repo) if places else ()) if listed is None else listed
+        listed = None
         try:
-            done = _try_once(repo, worktrees, places, tracked, beside, options)
+            done = _try_once(repo, worktrees, places, tracked, beside, options, local)
             if not _picked_up_signatures(repo, worktrees.auditor, places, done.outcome):
                 return done._replace(saved=saved + done.saved)
             saved += done.saved
@@ -93,8 +93,9 @@ def _try_once(
     tracked: Sequence[Assessment],
     beside: Sequence[Replay],
     options: CheckpointOptions,
+    local: Mapping[str, list[Checkpoint]],
 ) -> Checkpointed:
-    auditor, local = worktrees.auditor, by_plan(checkpoint_refs.list_checkpoints(repo) if places else ())
+    auditor = worktrees.auditor
     done = Checkpointed(Outcome(auditor.policy), [], [])
     due: list[Kept] = []
     assessed: list[Assessment] = []
@@ -107,9 +108,7 @@ def _try_once(
             due.append(kept)
             assessed.append(assess_on_disk(auditor, place, kept.baselines(), AuditOptions(), done.outcome.notes))
     assessed = with_clashes(worktrees, [*assessed, *tracked], beside)
-    drafts = dict[
-        str, CheckpointDraft | None
-    ]()  # two copies of one plan have one ref: both are judged by it, the first is kept
+    drafts: dict[str, CheckpointDraft | None] = {}  # two copies of a plan share a ref: the first is kept
     for kept, plan in zip(due, assessed, strict=False):
         done.replays.append(plan.replay)
         if kept.ref in drafts:
@@ -119,7 +118,10 @@ def _try_once(
         if draft:
             errors = sum(finding.severity == ERROR for finding in plan.graded.new + plan.graded.old)
             done.saved.append(Saved(plan.place.name, kept.ref, plan.replay.seq, errors))
-    write_checkpoints(repo, list(filter(None, drafts.values())))
+    if done.saved:
+        from delegation_audit.store.checkpoints.write import write_checkpoints  # deferred: most commits store nothing
+
+        write_checkpoints(repo, list(filter(None, drafts.values())))
     for plan in assessed:
         done.outcome.count(plan.audit)
         graded = plan.graded
@@ -160,7 +162,11 @@ def gone_from_disk(
     if repo is None or worktrees.is_linked:
         return
     gone = [checkpoint for name in _not_on_disk(worktrees, checkout, local) for checkpoint in local[name]]
-    finished = finished_among(repo, auditor, gone) if gone else set()
+    if not gone:
+        return
+    from delegation_audit.store.checkpoints.finished import finished_among  # deferred: few checkouts lack a plan
+
+    finished = finished_among(repo, auditor, gone)
     if missed := by_plan(checkpoint for checkpoint in gone if checkpoint not in finished):
         # A plan may have been made and checkpointed since the checkout was listed.
         for name in _not_on_disk(worktrees, read_checkout(repo, auditor.policy), missed):

@@ -3,7 +3,6 @@
 from functools import partial
 
 from delegation_audit.actions.check import ignored
-from delegation_audit.actions.check.steps import assess_tree, with_unchanged
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.ownership import staged as ownership
 from delegation_audit.actions.ownership.clashes import with_clashes
@@ -18,16 +17,14 @@ from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor
 from delegation_audit.store.plans.cache import Cache
-from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, read_checkout
-from delegation_audit.store.plans.lineage import Lineage
-from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.policy import choice, policies
-from delegation_audit.store.policy.default_branch import DefaultBranch
+from delegation_audit.store.plans.lineage import Lineage, assess_tree, with_unchanged
+from delegation_audit.store.plans.outcome import Outcome, count_plan
+from delegation_audit.store.policy import policies
 from delegation_audit.store.refs import RefView
 from delegation_audit.store.worktree_index import WorktreeIndex
-from delegation_audit.system.git.index import read_index, staged_changes
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import read_index, staged_changes
 
 
 def read_pending_commit(repo: Repo) -> PendingCommit:
@@ -43,8 +40,8 @@ def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook:
     """As the commit hook; or for `check --staged`, which lists every finding in the index and writes nothing."""
     pending = read_pending_commit(repo)
     policy_alone = hook and list(pending.changes) == [POLICY_FILE] and not pending.merging
-    at_head = partial(choice.at_head, repo, override)
-    policy = choice.or_defaults(at_head) if policy_alone else at_head()
+    at_head = partial(policies.at_head, repo, override)
+    policy = policies.or_defaults(at_head) if policy_alone else at_head()
     context = Context(repo, policy, cache)
     outcome, worktrees = Outcome(policy), context.worktrees
     if worktrees.delegates_here:
@@ -93,7 +90,7 @@ def _check_plans(
             outcome.take(plan.graded, under=plan.replay.policy)
         return on_disk + [auditor.replay(place) for place in checkout.untracked if place.has_records]
     outcome.add([*checkout.odd, *ignored.gone_from_disk(worktrees, checkout, local)])
-    checkpointed = ignored.check_and_checkpoint(repo, worktrees, checkout.untracked, assessed, beside)
+    checkpointed = ignored.check_and_checkpoint(repo, worktrees, checkout.untracked, assessed, beside, listed=local)
     outcome.merge(checkpointed.outcome)
     return on_disk + checkpointed.replays
 
@@ -139,6 +136,7 @@ def _check_incoming(context: Context, head: str, merging: list[str]) -> Outcome:
     """A merge answers for the commits that it brings in, unless a remote already has them."""
     # Imported late for the hook's start-up time: most commits are no merge.
     from delegation_audit.actions.check.push import check_pushed_commits
+    from delegation_audit.store.policy.default_branch import DefaultBranch
     from delegation_audit.store.pushes import Destination, Push, RefUpdate
 
     repo = context.repo

@@ -10,13 +10,12 @@ Our own refs are checked in `record_refs`, and protected ones in `protect.pushes
 from collections.abc import Sequence
 
 from delegation_audit.actions.check.delegates import check_delegates, check_unfinished
-from delegation_audit.actions.check.steps import assess_tree
 from delegation_audit.actions.context import Context
 from delegation_audit.journal.records.files import Place
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, has_checkpoint
 from delegation_audit.store.plans.advice import Stage
 from delegation_audit.store.plans.auditor import AuditOptions, Auditor
-from delegation_audit.store.plans.lineage import Lineage
+from delegation_audit.store.plans.lineage import Lineage, assess_tree
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.pushes import Push
 from delegation_audit.store.refs import is_record_ref

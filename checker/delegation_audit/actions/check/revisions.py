@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from delegation_audit.actions.check.delegates import check_delegates
 from delegation_audit.actions.check.push import check_pushed_commits
-from delegation_audit.actions.check.steps import assess_tree, with_unchanged
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.judging import judge_in_clone
 from delegation_audit.errors import CannotCheck
@@ -22,7 +21,7 @@ from delegation_audit.store.checkpoints.verify import check_whole
 from delegation_audit.store.plans.advice import Stage
 from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
-from delegation_audit.store.plans.lineage import Lineage, Pairing
+from delegation_audit.store.plans.lineage import Lineage, Pairing, assess_tree, with_unchanged
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_seen_from

@@ -22,9 +22,9 @@ from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.journal.rules.commits import writers
 from delegation_audit.journal.rules.routing import TREE_CHANGED_NOTE
 from delegation_audit.store.checkpoints.signatures import lacks_signature, pick_up
+from delegation_audit.store.plans import lock
 from delegation_audit.store.plans.auditor import AuditOptions
 from delegation_audit.store.worktree_index import WorktreeIndex, open_worktree
-from delegation_audit.system import lock
 from delegation_audit.system.clock import utc
 
 _NOTE_LENGTH = 500

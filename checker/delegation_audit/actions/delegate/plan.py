@@ -20,6 +20,7 @@ from delegation_audit.journal.rules.records import TORN_TAIL
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.checkpoints.write import ReadOnlyRepository
+from delegation_audit.store.plans import lock
 from delegation_audit.store.plans.advice import Situation, Stage, advise
 from delegation_audit.store.plans.auditor import AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
@@ -28,7 +29,6 @@ from delegation_audit.store.plans.target import named_plan
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import ref_part
 from delegation_audit.store.worktree_index import WorktreeIndex
-from delegation_audit.system import lock
 from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo, setting
 from delegation_audit.system.git.worktrees import note_checkout

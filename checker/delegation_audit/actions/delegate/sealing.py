@@ -15,7 +15,8 @@ from delegation_audit.journal.records.roles import SEALER, Keyring
 from delegation_audit.journal.records.seal import Seal, events_digest
 from delegation_audit.journal.rules import seals
 from delegation_audit.journal.rules.catalog import RULES
-from delegation_audit.system import lock, ssh
+from delegation_audit.store.plans import lock
+from delegation_audit.system import ssh
 from delegation_audit.system.clock import utc
 from delegation_audit.system.writing import rename, write_whole
 

@@ -19,9 +19,10 @@ from delegation_audit.protect.explaining import enforced_outcome, only_lacks_wit
 from delegation_audit.protect.judge import Judgement
 from delegation_audit.protect.records import run_reports
 from delegation_audit.protect.records.run_reports import BranchRun
+from delegation_audit.store.fetching import fetch_listed
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
-from delegation_audit.store.refs import STATEMENTS, fetch_listed
+from delegation_audit.store.refs import STATEMENTS
 from delegation_audit.store.remote import Remote
 from delegation_audit.system.git.current_branch import bring_up_to_date, uncommitted, unfinished_operation
 from delegation_audit.system.git.repo import Commit, Repo

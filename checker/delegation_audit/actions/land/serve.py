@@ -23,11 +23,11 @@ from delegation_audit.protect.explaining import only_lacks_witness
 from delegation_audit.protect.records import run_reports, statement_sharing, statements
 from delegation_audit.protect.records.run_reports import BranchRun
 from delegation_audit.protect.records.signed_changes import recent_paths
+from delegation_audit.store.fetching import fetch_listed
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.store.policy.timeline import PolicyTimeline
-from delegation_audit.store.refs import CHANGES, PLANS, RefView, fetch_listed, is_record_ref
-from delegation_audit.system import ssh
-from delegation_audit.system.cleanup import AT_EXIT
+from delegation_audit.store.refs import CHANGES, PLANS, RefView, is_record_ref
+from delegation_audit.system import AT_EXIT, ssh
 from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo, setting
 from delegation_audit.system.git.transfer import Rewound, remote_refs

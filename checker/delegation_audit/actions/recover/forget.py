@@ -9,7 +9,7 @@ from delegation_audit.errors import Refused
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.rules.ownership import cancel_command
 from delegation_audit.store.checkpoints import checkpoint_refs
-from delegation_audit.store.checkpoints.contents import contents, files_of
+from delegation_audit.store.checkpoints.keep import contents, files_of
 from delegation_audit.store.plans.find import path_of, read_checkout
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import move_refs

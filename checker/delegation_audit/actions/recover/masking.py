@@ -20,16 +20,15 @@ from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import PURGED, Checkpoint
-from delegation_audit.store.checkpoints.contents import contents, files_of
-from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.checkpoints.keep import Kept, by_plan, contents, files_of
 from delegation_audit.store.checkpoints.unsent_secrets import UnsentSecrets
 from delegation_audit.store.checkpoints.write import is_read_only, write_checkpoints
+from delegation_audit.store.plans import lock
 from delegation_audit.store.plans.auditor import Assessment, Auditor
 from delegation_audit.store.plans.find import afresh, disk_of, path_of
 from delegation_audit.store.plans.target import Named
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import FETCHED, RefView, move_refs
-from delegation_audit.system import lock
 from delegation_audit.system.git.repo import Repo, identity
 from delegation_audit.system.git.transfer import default_remote
 

@@ -13,11 +13,11 @@ from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
 from delegation_audit.store.checkpoints.write import ReadOnlyRepository, write_checkpoints
+from delegation_audit.store.plans import lock
 from delegation_audit.store.plans.auditor import Auditor, Baseline
 from delegation_audit.store.plans.find import disk_of, path_of
 from delegation_audit.store.plans.target import Named
 from delegation_audit.store.policy import choice
-from delegation_audit.system import lock
 from delegation_audit.system.git.repo import Repo
 
 

@@ -20,7 +20,7 @@ from delegation_audit.journal.rules.catalog import RULES
 from delegation_audit.journal.rules.chain import read_json
 from delegation_audit.journal.rules.history import HISTORY_REWRITTEN
 from delegation_audit.journal.rules.records import BROKEN_SEQUENCE
-from delegation_audit.store.checkpoints.contents import is_gits
+from delegation_audit.store.checkpoints.keep import is_gits
 from delegation_audit.store.plans.auditor import Assessment, Auditor, Baseline
 from delegation_audit.store.plans.find import afresh, path_of
 

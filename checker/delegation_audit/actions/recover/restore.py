@@ -18,16 +18,16 @@ from delegation_audit.journal.records.globs import Globs
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.checkpoints import checkpoint_refs, share, sync
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.store.checkpoints.contents import BESIDE_CORE, contents, files_of, is_gits
+from delegation_audit.store.checkpoints.keep import BESIDE_CORE, contents, files_of, is_gits
 from delegation_audit.store.checkpoints.sync import Sync
 from delegation_audit.store.checkpoints.write import MADE_HERE, is_read_only
+from delegation_audit.store.disk import Disk
+from delegation_audit.store.plans import lock
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.find import afresh, path_of, read_checkout
 from delegation_audit.store.plans.folders import dwp_dir, patterns_in
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import NAMESPACE, move_refs
-from delegation_audit.system import lock
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Repo
 
 # The writer would answer from its cache for a gate run that the journal no longer has.

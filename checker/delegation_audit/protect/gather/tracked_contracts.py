@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from delegation_audit.journal.records import layout
 from delegation_audit.system.git import pathspecs
-from delegation_audit.system.git.recent import Recent
+from delegation_audit.system.git.objects import Recent
 from delegation_audit.system.git.repo import Repo
 
 _CONTRACT = re.compile(

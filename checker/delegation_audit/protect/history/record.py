@@ -18,13 +18,14 @@ from delegation_audit.protect.judge import records_read
 from delegation_audit.protect.landings import chain, recorder
 from delegation_audit.protect.landings.chain import LandingDraft
 from delegation_audit.protect.records import statement_sharing
+from delegation_audit.store.fetching import fetch_all
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
-from delegation_audit.store.refs import LANDINGS, fetch_all, move_refs
+from delegation_audit.store.refs import LANDINGS, move_refs
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote, fetch_refs, push_refs, remote_refs
-from delegation_audit.system.lock import folder_lock
+from delegation_audit.system.writing import folder_lock
 from delegation_audit.trust.formats.landing import LATE, Landing
 from delegation_audit.trust.formats.statement import Envelope
 

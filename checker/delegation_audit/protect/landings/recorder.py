@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from delegation_audit.protect.landings import chain, notes
 from delegation_audit.protect.landings.notes import Note
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.lock import folder_lock
+from delegation_audit.system.writing import folder_lock
 from delegation_audit.trust.formats.landing import Landing
 
 _GIVEN_UP_AFTER = 7 * 86400  # seconds, for a note that nothing has confirmed

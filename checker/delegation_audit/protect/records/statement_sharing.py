@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from delegation_audit.journal.rules.protection import WITNESS_INVALID
 from delegation_audit.protect.records import statements
-from delegation_audit.store.refs import NAMESPACE, STATEMENTS, fetch_listed, move_refs, ref_part
+from delegation_audit.store.fetching import fetch_listed
+from delegation_audit.store.refs import NAMESPACE, STATEMENTS, move_refs, ref_part
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import Rewound, push_refs, remote_refs
-from delegation_audit.system.lock import folder_lock
+from delegation_audit.system.writing import folder_lock
 
 REFUSED = NAMESPACE + "refused/"  # then the remote that refused, and the tree
 _ATTEMPTS = 30  # each is lost only to another job that got through

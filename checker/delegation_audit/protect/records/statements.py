@@ -23,7 +23,7 @@ from delegation_audit.store.refs import (
 )
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.lock import folder_lock
+from delegation_audit.system.writing import folder_lock
 from delegation_audit.trust.formats.statement import Statement, parse_envelope
 
 MOST = 200  # statements of one tree

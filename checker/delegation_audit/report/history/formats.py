@@ -14,7 +14,7 @@ from delegation_audit.report import text
 from delegation_audit.report.history import words
 from delegation_audit.report.machine import dumps, finding_json, plain
 from delegation_audit.report.markdown import code
-from delegation_audit.system.cleanup import AT_EXIT
+from delegation_audit.system import AT_EXIT
 
 MOST_FINDINGS = 100  # in any format but JSON
 

@@ -19,6 +19,7 @@ PURGED = "Purged-By: "  # starts a line of the checkpoint with which a purge beg
 _REF = re.compile(rf"{NAMESPACE}(?:remotes/.+/)?plans/([^/]+)/([0-9a-f]{{12}})")
 # Git reads the commit of every ref that it lists, and most refs in these folders hold statements.
 _PLANS_IN = {NAMESPACE: [LOCAL, f"{FETCHED}**/{PLANS.folder}*/*"], FETCHED: [f"{FETCHED}**/{PLANS.folder}*/*"]}
+_LIST = "for-each-ref", "--format=%(refname)%00%(objectname)%00%(tree)%00%(contents)%00"
 _ACCEPTED = re.compile(r"^Accepted: ([0-9a-f]{16}) (error|warning) ", re.MULTILINE)
 
 
@@ -67,11 +68,15 @@ def remote_of(fetched: Checkpoint) -> str:
     return from_ref_part(fetched.ref.removeprefix(FETCHED).partition("/")[0])
 
 
+def start_listing_checkpoints(repo: Repo) -> None:
+    """Sets git to work for the next `list_checkpoints` of the local ones."""
+    repo.start_early(*_LIST, LOCAL)
+
+
 def list_checkpoints(repo: Repo, *patterns: str) -> list[Checkpoint]:
     """With no pattern, the local ones."""
-    form = "--format=%(refname)%00%(objectname)%00%(tree)%00%(contents)%00"
     narrowed = [narrow for pattern in patterns or [LOCAL] for narrow in _PLANS_IN.get(pattern, [pattern])]
-    fields = repo.fields("for-each-ref", form, *narrowed)
+    fields = repo.fields(*_LIST, *narrowed)
     rows = (Checkpoint(fields[at].lstrip("\n"), *fields[at + 1 : at + 4]) for at in range(0, len(fields), 4))
     return [row for row in rows if parse_ref(row.ref) and row.tree]
 

@@ -9,11 +9,13 @@ from delegation_audit.journal.records.files import FILE, walk
 from delegation_audit.journal.rules.briefs import SECRET_IN_RECORD
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
+from delegation_audit.store.checkpoints.keep import CheckpointDraft
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
-from delegation_audit.store.checkpoints.write import CheckpointDraft, write_checkpoints
+from delegation_audit.store.checkpoints.write import write_checkpoints
+from delegation_audit.store.fetching import fetch_listed, fetch_store
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.refs import NAMESPACE, PLANS, RefView, fetch_listed
+from delegation_audit.store.refs import NAMESPACE, PLANS, RefView
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import Rewound, push_refs, remote_refs
 
@@ -26,7 +28,7 @@ class Published(NamedTuple):
 
 
 def fetch(repo: Repo, remote: str) -> list[Checkpoint]:
-    PLANS.fetch(repo, remote)
+    fetch_store(repo, remote, PLANS)
     return checkpoint_refs.list_checkpoints(repo, PLANS.fetched_from(remote))
 
 

@@ -15,7 +15,7 @@ from delegation_audit.journal.rules.records import STRAY_PATH, WRONG_PLAN
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.store.checkpoints.contents import BESIDE_CORE, is_gits, may_hold
+from delegation_audit.store.checkpoints.keep import BESIDE_CORE, is_gits, may_hold
 from delegation_audit.store.plans.advice import Stage
 from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.outcome import Outcome

@@ -1,17 +1,18 @@
 """Writing checkpoints: byte for byte, without the index, and so that a kill loses nothing."""
 
-import hashlib
 import os
 import re
+import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 
 from delegation_audit.errors import CannotCheck, Moved
 from delegation_audit.journal.records.files import Entry, Files
 from delegation_audit.store.checkpoints.checkpoint_refs import FORMAT
+from delegation_audit.store.checkpoints.keep import CheckpointDraft, tree_id
 from delegation_audit.store.refs import NAMESPACE, move_refs
 from delegation_audit.system.git.repo import GitFailed, Repo
 
@@ -28,42 +29,9 @@ class ReadOnlyRepository(CannotCheck):
         )
 
 
-class CheckpointDraft(NamedTuple):
-    ref: str
-    parents: list[str]  # the first is where the ref is now
-    message: str
-    blobs: Mapping[str, str]  # by path
-    files: Files
-    unstored: Mapping[str, Entry]  # those that git may not have yet
-
-
 def is_read_only(repo: Repo) -> bool:
     """As in an agent's sandbox that lets it write the working tree alone."""
     return not os.access(repo.common_dir, os.W_OK)
-
-
-def tree_id(hash_name: str, blobs: Mapping[str, str]) -> str:
-    """The id that git would give to a tree of these files, so that an unchanged plan costs no git call."""
-    folders: dict[str, list[tuple[bytes, bytes]]] = {"": []}
-
-    def add(path: str, mode: bytes, oid: str) -> None:
-        folder, _, text = path.rpartition("/")
-        name = os.fsencode(text)
-        sort_key = name + b"/" if mode == b"40000" else name  # git sorts a folder as if it had its slash
-        folders[folder].append((sort_key, b"%s %s\0%s" % (mode, name, bytes.fromhex(oid))))
-
-    for path, blob in blobs.items():
-        folder = path
-        while (folder := folder.rpartition("/")[0]) not in folders:
-            folders[folder] = []
-        add(path, b"100644", blob)
-    oid = ""
-    for folder in sorted(folders, key=len, reverse=True):
-        body = b"".join(row for _, row in sorted(folders[folder]))
-        oid = hashlib.new(hash_name, b"tree %d\0%s" % (len(body), body)).hexdigest()
-        if folder:
-            add(folder, b"40000", oid)
-    return oid
 
 
 def write_checkpoints(repo: Repo, drafts: Sequence[CheckpointDraft], reason: str = MADE_HERE[0]) -> None:
@@ -120,8 +88,6 @@ def _data(files: Files, entry: Entry) -> Iterator[bytes]:
 
 def _fast_import(repo: Repo, stream: Iterable[bytes], as_pack: bool) -> str:
     """Its answers go to a file: in a pipe, those of many plans would block it while we are still writing."""
-    import tempfile
-
     options = "-c", "core.fsync=committed", "-c", "core.ignoreCase=false", "-c", "core.compression=1"
     packing = ("-c", "fastimport.unpackLimit=0") if as_pack else ()
     with tempfile.TemporaryFile(dir=repo.git_dir) as output:

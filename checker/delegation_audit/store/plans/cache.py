@@ -5,7 +5,6 @@ a digest of its name and content. Entries are never changed, so hooks that run a
 """
 
 import hashlib
-import importlib
 import json
 import os
 import sys
@@ -13,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import delegation_audit
@@ -199,7 +199,7 @@ def _code_digest() -> str:
     """Of the code and the schemas that a replay runs on."""
     digest, package = hashlib.sha256(sys.version.encode()), delegation_audit.__path__[0]
     layers = (f"{package}/{layer}" for layer in _REPLAY_CODE)
-    for path in _files([*layers, *importlib.import_module("delegation_audit._schemas").__path__]):
+    for path in _files([*layers, *_schema_folders()]):
         with open(path, "rb") as file:
             digest.update(file.read())
     for spec in map(PathFinder.find_spec, _LIBRARIES):
@@ -209,3 +209,9 @@ def _code_digest() -> str:
 
 def _files(folders: Iterable[str]) -> list[str]:
     return [f"{folder}/{name}" for folder in folders for name in sorted(os.listdir(folder)) if "." in name]
+
+
+def _schema_folders() -> list[str]:
+    spec = find_spec("delegation_audit._schemas")
+    assert spec is not None and spec.submodule_search_locations is not None
+    return list(spec.submodule_search_locations)

@@ -1,5 +1,7 @@
 """Reading a plan on disk while its writer may be at work."""
 
+import json
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,15 +9,40 @@ from contextlib import suppress
 from delegation_audit.errors import Moved
 from delegation_audit.journal.model.finding import ERROR
 from delegation_audit.journal.records import journal, layout, limits
+from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE, Place
 from delegation_audit.journal.rules.records import BROKEN_SEQUENCE, RECORDS_MISSING
 from delegation_audit.journal.rules.snapshot import SNAPSHOT_AHEAD
 from delegation_audit.store.plans.auditor import Assessment
 from delegation_audit.store.plans.find import afresh, disk_of, path_of
-from delegation_audit.system.lock import live_owner
 
 _TRIES = 5
 _MID_ROLL = (BROKEN_SEQUENCE.name, RECORDS_MISSING.name)
+_STALE_SECONDS = 900
+
+
+def stated_owner(plan: str) -> Json | None:
+    try:
+        with open(os.open(f"{plan}/{layout.LOCK}/owner.json", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            owner = json.loads(file.read(4096) or b"")
+    except (OSError, ValueError, RecursionError):
+        return None
+    return owner if isinstance(owner, dict) else None
+
+
+def live_owner(plan: str) -> Json | None:
+    """Who holds the lock, unless it is stale."""
+    owner = stated_owner(plan)
+    try:
+        if owner is None or not abs(time.time() - float(owner["epoch_ts"])) <= _STALE_SECONDS or owner["pid"] <= 0:
+            return None
+        if owner.get("host") in (None, os.uname().nodename):
+            os.kill(owner["pid"], 0)
+    except PermissionError:
+        pass
+    except (ProcessLookupError, KeyError, TypeError, ValueError, OverflowError):
+        return None
+    return owner
 
 
 def read_consistently(place: Place, assess: Callable[[Place], Assessment], notes: list[str]) -> Assessment:

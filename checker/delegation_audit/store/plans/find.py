@@ -8,10 +8,9 @@ from delegation_audit.journal.model.finding import Finding
 from delegation_audit.journal.records.files import FILE, FOLDER, Place, is_inside, lookup
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.rules.records import not_a_folder
+from delegation_audit.store.disk import Disk, checkout_disk
 from delegation_audit.store.plans.folders import dwp_dir, list_plan_folders, patterns_in
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.worktrees import checkout_disk
 
 
 class Checkout(NamedTuple):

@@ -4,23 +4,24 @@ A plan is the same plan wherever its revision 1 is the same. It must extend each
 lacks it in that folder, that parent's copy elsewhere, or the last version that its history had.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import NO_ID, plan_id
-from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, join, lookup
+from delegation_audit.journal.records.files import FILE, FOLDER, LINK, Entry, Place, join, lookup
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.rules import digests, evidence, launch
-from delegation_audit.journal.rules.records import not_a_folder
-from delegation_audit.store.plans.auditor import Baseline
+from delegation_audit.journal.rules import digests, evidence, history, launch
+from delegation_audit.journal.rules.records import leftovers, not_a_folder
+from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
-from delegation_audit.store.plans.links import Links
+from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.objects import Tree
-from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.repo import GitFailed, Repo
 
 _ABOUT_THE_ROOT = (
     digests.RESULT_DIGEST,
@@ -35,6 +36,66 @@ class Pairing(NamedTuple):
     baselines: dict[str, list[Baseline]]  # by the folder of each plan that has to be judged
     gone: list[Place]
     odd: list[Finding]
+
+
+class Links:
+    """Git searches the first tree of a history, and we search only the changes after it. Too many roots cost time."""
+
+    def __init__(self, repo: Repo, policy: Policy, cache: Cache | None) -> None:
+        self._repo = repo
+        self._cache = cache
+        self._policy = policy
+        self._searched: set[str] = set()
+        self._roots: set[str] = set()
+
+    def roots(self, tree: Tree, sides: list[Tree], changed: list[str]) -> set[str]:
+        """At least those with a link that the tree keeps from its first side. `changed` has the folders to search."""
+        if not sides:
+            return set()
+        if sides[0].id not in self._searched:
+            self._search(sides[0])
+        known = set(self._roots)
+        for folder in changed:
+            self._search_changes(sides[0], tree, folder)
+        self._searched |= {sides[0].id, tree.id}
+        return known
+
+    def _search(self, tree: Tree) -> None:
+        """The cache has the links of the tree that was searched last, so only the way from there is looked at."""
+        key = self._cache.key(("links", self._policy.plans)) if self._cache else ""
+        links = None
+        match self._cache.get_note(key) if self._cache else None:
+            case [str(last), list(known)] if last.isalnum():
+                with suppress(GitFailed):  # that tree may have come with a push that was refused
+                    links = self._since(last, set(map(str, known)), tree)
+            case _:
+                last = ""
+        if links is None:
+            links = self._since(self._repo.empty_tree, set(), tree)
+        if self._cache and last != tree.id:
+            self._cache.put_note(key, [tree.id, sorted(links)])
+        for path in links:
+            self._note(tree, path)
+
+    def _since(self, old: str, links: set[str], tree: Tree) -> set[str]:
+        plans = [join(pattern) for pattern in self._policy.plans]
+        results = [join(Place(tree, pattern).root, layout.RESULTS) for pattern in plans]
+        specs = [f":(glob){folder}{below}" for folder in plans + results for below in ("", "/**")]
+        changes = self._repo.tree_changes(old, tree.id, specs) if old != tree.id else {}
+        return links - changes.keys() | {path for path, change in changes.items() if change.startswith("120000")}
+
+    def _search_changes(self, old: Tree, new: Tree, folder: str) -> None:
+        was, now = lookup(old, folder), lookup(new, folder)
+        for path, _, entry in [(folder, was, now), *trees.changes(new.objects, folder, was, now)]:
+            if entry and entry.kind == LINK:
+                self._note(new, path)
+
+    def _note(self, tree: Tree, link: str) -> None:
+        if plan := self._policy.globs.enclosing(link.rpartition("/")[0]):
+            self._roots.add(Place(tree, plan).root)
+        else:
+            parts = link.split("/")
+            self._roots |= {"/".join(parts[:at]) for at, name in enumerate(parts) if name == layout.RESULTS}
 
 
 class Lineage:
@@ -195,3 +256,44 @@ def _is_taken(tree: Tree, folder: str, baselines: list[Baseline], sides: list[Tr
 def _folder(tree: Tree, path: str) -> Entry | None:
     entry = lookup(tree, path)
     return entry if entry and entry.kind == FOLDER else None
+
+
+def assess_tree(
+    auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, options: AuditOptions
+) -> list[Assessment]:
+    """Judges each plan of the pairing, and adds what is found to the outcome."""
+    outcome.add(pairing.odd, options.commit)
+    for last in map(auditor.replay, pairing.gone):
+        if not last.skipped and not auditor.finish_of(last):
+            outcome.add([history.removed(last)], options.commit)
+    plans = []
+    for folder, baselines in pairing.baselines.items():
+        assessed = auditor.assess_in_its_time(Place(tree, folder), baselines, options)
+        plans.append(assessed)
+        outcome.count(assessed.audit)
+        outcome.take(assessed.graded, options.commit, assessed.replay.policy)
+        outcome.add(_new_leftovers(assessed.place, [] if options.everything else baselines), options.commit)
+    return plans
+
+
+def _new_leftovers(place: Place, baselines: list[Baseline]) -> list[Finding]:
+    findings = list(leftovers(place))
+    if not findings:
+        return []
+    had: set[str] = set()
+    for baseline in baselines:
+        if baseline.accepted is None:
+            had.update(finding.fingerprint for finding in leftovers(baseline.place))
+    return [finding for finding in findings if finding.fingerprint not in had]
+
+
+def with_unchanged(pairing: Pairing, tree: Tree, folders: Iterable[str]) -> Pairing:
+    """To list all that a tree has, each plan that is as a parent left it is judged against itself."""
+    unchanged = {}
+    for folder in sorted(folders):
+        if folder in pairing.baselines:
+            continue
+        place = Place(tree, folder)
+        if place.listing():
+            unchanged[place.folder] = [Baseline(place)]
+    return pairing._replace(baselines=pairing.baselines | unchanged)

@@ -12,6 +12,7 @@ from delegation_audit.journal.records import journal, layout, limits
 from delegation_audit.journal.records.files import FILE, Entry, Place
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.plans.cache import Cache, Cursor, StoredReplay
+from delegation_audit.system.git.objects import Tree
 
 
 class _Reached(NamedTuple):
@@ -92,6 +93,8 @@ class Replays:
 
     def _reach(self, place: Place, key: str | None, first: Cursor | None = None) -> _Reached:
         """`first` is tried before any other cursor."""
+        if isinstance(place.files, Tree) and (live := place.listing().get(layout.JOURNAL)):
+            place.files.objects.keep_once_read(live.key)  # for its seal, or for the line that a finding is about
         if key is None or self._cache is None:
             return _Reached(engine.whole(place, self._policy, self._progress, self._verify))
         start, stored, source = _furthest(self._cache, key, place, first)

@@ -7,12 +7,11 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.files import Place, is_inside, join
 from delegation_audit.journal.records.policy import Policy
+from delegation_audit.store.disk import Disk, checkout_disk
 from delegation_audit.store.plans.find import Checkout, path_of, places_in, plans_of, read_checkout
 from delegation_audit.store.plans.folders import dwp_dir, probe
 from delegation_audit.store.policy import choice
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.worktrees import checkout_disk
 
 
 class Target(NamedTuple):

@@ -3,29 +3,18 @@
 `given` is a --policy, which overrides each choice. What a server obeys in a push is in `server_policy`.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.store.policy import policies, removed_keys, server_policy
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_of_server
+from delegation_audit.store.policy.policies import at_head as at_head
+from delegation_audit.store.policy.policies import on_disk as on_disk
+from delegation_audit.store.policy.policies import or_defaults as or_defaults
 from delegation_audit.store.policy.timeline import PolicyTimeline
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git.repo import Commit, Repo
-
-
-def on_disk(folder: str, given: Policy | None = None) -> Policy:
-    """For plans as they lie in a checkout."""
-    return given or policies.from_tree(Disk(folder), "on disk")
-
-
-def at_head(repo: Repo, given: Policy | None = None) -> Policy:
-    """For what is about to be committed or pushed."""
-    try:
-        return given or policies.from_tree(repo.tree(repo.head), "at HEAD")
-    except CannotCheck as error:
-        raise CannotCheck(f"{error}. Mend it, and commit it by itself") from None
 
 
 def of_server(repo: Repo) -> Policy:
@@ -48,14 +37,6 @@ def of_repository(repo: Repo, given: Policy | None = None) -> Policy:
 def committed(repo: Repo) -> Policy:
     """The same, but nothing that is only on disk counts."""
     return at_head(repo) if repo.has_work_tree else of_server(repo)
-
-
-def or_defaults(choose: Callable[[], Policy]) -> Policy:
-    """For a step that gives no verdict. A policy that cannot be read is for a check to report."""
-    try:
-        return choose()
-    except CannotCheck:
-        return Policy()
 
 
 def for_writing(repo: Repo | None, top: str) -> Policy:

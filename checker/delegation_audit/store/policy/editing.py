@@ -13,9 +13,8 @@ from tomlkit.items import Array, InlineTable, String
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.policy import Waiver
 from delegation_audit.journal.records.toml import load_toml
-from delegation_audit.store.policy import editing, policies
-from delegation_audit.system.lock import folder_lock
-from delegation_audit.system.writing import replace_file
+from delegation_audit.store.policy import policies
+from delegation_audit.system.writing import folder_lock, replace_file
 
 Change = Callable[[TOMLDocument], None]
 
@@ -93,4 +92,4 @@ def add_waiver(path: str, fingerprint: str, waiver: Waiver) -> None:
         if not same:
             waivers.append({"fingerprint": fingerprint, **fields})
 
-    editing.edit(path, change, "with this waiver")
+    edit(path, change, "with this waiver")

@@ -1,6 +1,7 @@
 """Reading a policy from a file or a tree. `choice` says which one applies."""
 
 import time
+from collections.abc import Callable
 from functools import lru_cache
 
 from delegation_audit.errors import CannotCheck
@@ -8,7 +9,8 @@ from delegation_audit.journal.records import limits
 from delegation_audit.journal.records.files import FILE, Files, Place, read
 from delegation_audit.journal.records.policy import POLICY_FILE, Policy
 from delegation_audit.journal.rules.catalog import RULES
-from delegation_audit.system.clock import utc_day
+from delegation_audit.store.disk import Disk
+from delegation_audit.system.git.repo import Repo
 
 
 def bytes_of(path: str) -> bytes:
@@ -18,7 +20,7 @@ def bytes_of(path: str) -> bytes:
 
 
 def from_bytes(data: bytes, origin: str) -> Policy:
-    return _parsed(data, origin).on_day(utc_day(time.time()))
+    return _parsed(data, origin).on_day(time.strftime("%Y-%m-%d", time.gmtime(time.time())))
 
 
 @lru_cache(maxsize=16)
@@ -44,3 +46,24 @@ def from_tree(files: Files, where: str) -> Policy:
         return from_bytes(read(files, file.entry), origin)
     except limits.LimitExceeded as error:
         raise CannotCheck(f"the policy {origin} {error}") from None
+
+
+def on_disk(folder: str, given: Policy | None = None) -> Policy:
+    """For plans as they lie in a checkout."""
+    return given or from_tree(Disk(folder), "on disk")
+
+
+def at_head(repo: Repo, given: Policy | None = None) -> Policy:
+    """For what is about to be committed or pushed."""
+    try:
+        return given or from_tree(repo.tree(repo.head), "at HEAD")
+    except CannotCheck as error:
+        raise CannotCheck(f"{error}. Mend it, and commit it by itself") from None
+
+
+def or_defaults(choose: Callable[[], Policy]) -> Policy:
+    """For a step that gives no verdict. A policy that cannot be read is for a check to report."""
+    try:
+        return choose()
+    except CannotCheck:
+        return Policy()

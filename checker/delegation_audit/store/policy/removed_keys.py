@@ -23,8 +23,7 @@ from delegation_audit.journal.records.signers import Signer, read_revoked, read_
 from delegation_audit.journal.records.toml import load_toml
 from delegation_audit.store.policy.timeline import PolicyTimeline, policy_bytes
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.lock import folder_lock
-from delegation_audit.system.writing import write_whole
+from delegation_audit.system.writing import folder_lock, write_whole
 
 KEYS_FILE = "delegation-audit.keys"
 _VERSION = 1

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from delegation_audit.system.git.objects import Objects
+from delegation_audit.system.git.objects import Repository
 
 _MOST_READS = 24  # for one question. So many take about as long as starting git
 _MOST_STEPS = 1000
@@ -22,8 +22,8 @@ class _Node(NamedTuple):
 class Ancestry:
     """It reads parents as they are stored, so it is not for a shallow clone."""
 
-    def __init__(self, objects: Objects) -> None:
-        self._objects = objects
+    def __init__(self, repo: Repository) -> None:
+        self._objects = repo.objects
         self._nodes: dict[str, _Node | None] = {}
         self._reads = 0
 

@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from delegation_audit.journal.records.changes import ABSENT_MODE, PathChange
-from delegation_audit.system.cleanup import AT_EXIT
+from delegation_audit.system import AT_EXIT
 from delegation_audit.system.git.repo import Commit, GitFailed, Repo
 
 _ALTERNATES = "GIT_ALTERNATE_OBJECT_DIRECTORIES"

@@ -1,24 +1,28 @@
 """Reading git objects, and a tree as `Files`."""
 
 import fcntl
+import math
 import os
 import re
 import subprocess
 import weakref
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sized
 from contextlib import suppress
 from functools import lru_cache
-from typing import IO, Any, NamedTuple, Protocol, cast
+from typing import IO, Any, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.files import CHUNK, FILE, FOLDER, LINK, SUBMODULE, TAIL, Entry, Listings
-from delegation_audit.system.git.recent import Recent
 
 _KINDS = {0o04: FOLDER, 0o10: FILE, 0o12: LINK, 0o16: SUBMODULE}
 _RUN = 1 << 20
 _WORTH_LIBGIT2 = 4000  # requests; pygit2 takes as long to import as this many round trips to git
 _KEPT_BYTES = 64 << 20
 _KEPT_TOPS = 4096
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V", bound=Sized)
+_ALWAYS_KEPT = 16
 
 
 def kind_of(mode: str | bytes) -> str:
@@ -33,6 +37,9 @@ class Repository(Protocol):
     hash_name: str
     env: dict[str, str]
 
+    @property
+    def objects(self) -> "Objects": ...
+
     def start(self, *arguments: str, stderr: int = ...) -> subprocess.Popen[bytes]: ...
 
     def run(self, *arguments: str) -> bytes: ...
@@ -41,6 +48,27 @@ class Repository(Protocol):
 class StoredCommit(NamedTuple):
     id: str
     data: bytes
+
+
+class Recent(Generic[K, V]):
+    """The values that were used last, up to so many values and so many items in all. A few stay whatever their size."""
+
+    def __init__(self, most_values: int, most_items: float = math.inf) -> None:
+        self._most_values = most_values
+        self._most_items = most_items
+        self._values: OrderedDict[K, V] = OrderedDict()
+        self._items = 0
+
+    def get(self, key: K, make: Callable[[K], V]) -> V:
+        values = self._values
+        if key in values:
+            values.move_to_end(key)
+            return values[key]
+        value = values[key] = make(key)
+        self._items += len(value)
+        while len(values) > self._most_values or (self._items > self._most_items and len(values) > _ALWAYS_KEPT):
+            self._items -= len(values.popitem(last=False)[1])
+        return value
 
 
 class Objects:
@@ -59,6 +87,7 @@ class Objects:
         self.link_free: set[str] = set()  # trees that are known to hold only files and folders
         self._requests = 0
         self._libgit2: Any = None
+        self._to_keep = ""
         self._last: tuple[str, list[bytes]] = "", []
         self.size = lru_cache(maxsize=4096)(self._size)
         self._known_commit = lru_cache(maxsize=64)(self._read_commit)
@@ -92,12 +121,12 @@ class Objects:
 
     def commit(self, name: str) -> StoredCommit | None:
         """The commit that a full id names, once its tags are peeled. None is no answer: `Repo.commit` has one."""
-        if not self.is_id(name):  # a running git may not see that a ref has moved
-            return None
-        try:
-            return self._known_commit(name)
-        except LookupError:
-            return None
+        with suppress(LookupError):
+            if self.is_id(name):
+                return self._known_commit(name)
+            if name == "HEAD" and not self._idle["--batch"]:  # a running git may not see that a ref has moved
+                return self._read_commit(name)
+        return None
 
     def _read_commit(self, name: str) -> StoredCommit:
         """Raises LookupError, so that no miss is remembered: the commit may yet be fetched."""
@@ -135,6 +164,10 @@ class Objects:
             return None  # git may know better, as in a partial clone
         return data
 
+    def keep_once_read(self, oid: str) -> None:
+        """Names the one blob that stays in memory after it is read, for a caller that will read it again."""
+        self._to_keep = oid
+
     def chunks(self, oid: str) -> Iterator[bytes]:
         if self._last[0] == oid:
             return iter(self._last[1])
@@ -143,7 +176,7 @@ class Objects:
 
     def _stream(self, oid: str) -> Iterator[bytes]:
         process, answer, left = self._ask("--batch", oid)
-        keep = left <= _KEPT_BYTES
+        keep = oid == self._to_keep and left <= _KEPT_BYTES
         kept = []
         try:
             while True:
@@ -161,8 +194,7 @@ class Objects:
                 end_process(process)
         answer.read(1)
         self._idle["--batch"].append(process)
-        # A journal is read again for its seal, or for the line that a finding is about.
-        if keep and kept[0].startswith(b'{"act'):
+        if keep:
             self._last = oid, kept
         yield chunk
 

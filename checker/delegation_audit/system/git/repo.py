@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -12,23 +13,35 @@ from typing import Any, NamedTuple, TypeVar, cast
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.changes import PathChange
 from delegation_audit.system import keep_exit_codes
-from delegation_audit.system.git import trailers
-from delegation_audit.system.git.ancestry import Ancestry
 from delegation_audit.system.git.objects import Objects, StoredCommit, Tree, end_process
-from delegation_audit.system.git.tree_diffs import RAW, Difference, TreeDiffs
-from delegation_audit.system.git.tree_diffs import sides_in as sides_in
+from delegation_audit.system.git.trees import RAW, Difference, TreeDiffs
+from delegation_audit.system.git.trees import sides_in as sides_in
 
 T = TypeVar("T")
+ASK_BRANCH = "symbolic-ref", "--quiet", "HEAD"
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # Replace refs and grafts would show other commits than those that are pushed. LANGUAGE keeps messages readable to us.
 _FIXED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": f"{os.devnull}/none", "LANGUAGE": "en"}
 # The settings that would change what plumbing prints.
 _SETTINGS = ("-c", "i18n.logOutputEncoding=UTF-8", "-c", "color.ui=never", "-c", "color.remote=never")
 _PATHSPEC_MODES = ("GIT_LITERAL_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS")
+TRAILER = re.compile(r"([A-Za-z0-9-]+)[ \t]*:[ \t]*(.*)")
+_COMMENT_MARKS = tuple("#;@!$%^&|:")  # those that core.commentChar=auto picks from
 
 
 class GitFailed(CannotCheck):
     pass
+
+
+def trailer_values(message: str, key: str) -> tuple[str, ...]:
+    """The values of one trailer, from the last paragraph after the subject. Among prose, only single words count."""
+    paragraphs = [part.split("\n") for part in re.split(r"\n\s*\n", message.strip())]
+    blocks = ([line for line in lines if not line.startswith(_COMMENT_MARKS)] for lines in reversed(paragraphs[1:]))
+    lines = re.sub(r"\n[ \t]+", " ", "\n".join(next(filter(None, blocks), []))).split("\n")
+    matches = [TRAILER.fullmatch(line.rstrip()) for line in lines]
+    given = [match[2] for match in matches if match and match[1].lower() == key.lower() and match[2]]
+    only_trailers = all(matches)
+    return tuple(dict.fromkeys(value for value in given if only_trailers or " " not in value))
 
 
 class Commit(NamedTuple):
@@ -39,7 +52,7 @@ class Commit(NamedTuple):
 
     @property
     def delegations(self) -> tuple[str, ...]:
-        return trailers.values(self.message, "Delegation") if "delegation" in self.message.lower() else ()
+        return trailer_values(self.message, "Delegation") if "delegation" in self.message.lower() else ()
 
 
 class Repo:
@@ -92,7 +105,7 @@ class Repo:
     def with_env(self, env: dict[str, str]) -> "Repo":
         """It may see other objects, so it shares no running git and no cache with this one."""
         other = copy.copy(self)
-        other.env, other.objects, other._kept = env, Objects(other), {}
+        other.env, other.objects, other._kept, other._early = env, Objects(other), {}, {}
         return other
 
     @property
@@ -123,7 +136,8 @@ class Repo:
 
     def run(self, *arguments: str, stdin: bytes = b"", allow: tuple[int, ...] = (), detached: bool = False) -> bytes:
         """Git's output. An exit code in `allow` is no failure."""
-        return self._finish(self.start(*arguments, detached=detached), arguments, stdin, allow)
+        process = self._early.pop(arguments, None) or self.start(*arguments, detached=detached)
+        return self._finish(process, arguments, stdin, allow)
 
     def start_early(self, *arguments: str) -> None:
         """The next `later` of this command takes it over, so nothing that it reads may change in between."""
@@ -189,9 +203,11 @@ class Repo:
         return commits
 
     def reaches(self, tips: Iterable[str], commit: str) -> bool:
+        from delegation_audit.system.git.ancestry import Ancestry  # deferred: few commit hooks ask
+
         tips = list(tips)
         may_be_shallow = "GIT_SHALLOW_FILE" in self.env or os.path.lexists(f"{self.common_dir}/shallow")
-        if not may_be_shallow and self.kept(_ancestry).surely_reaches(tips, commit):
+        if not may_be_shallow and self.kept(Ancestry).surely_reaches(tips, commit):
             return True
         return not self.commits([commit, *(f"^{tip}" for tip in tips)], "-1")
 
@@ -214,7 +230,7 @@ class Repo:
 
     @cached_property
     def branch(self) -> str:
-        return self.text("symbolic-ref", "--quiet", "HEAD", allow=(1,))
+        return self.text(*ASK_BRANCH, allow=(1,))
 
     def merge_base(self, *commits: str) -> str | None:
         return self.text("merge-base", "--octopus", *commits, allow=(1,)) or None
@@ -300,10 +316,6 @@ def change_in(line: str) -> str:
     """The new mode and object in a line of --raw, which has a colon, a mode and an id for each parent before them."""
     fields, parents = line.split(), line.count(":")
     return f"{fields[parents]} {fields[2 * parents + 1]}"
-
-
-def _ancestry(repo: Repo) -> Ancestry:
-    return Ancestry(repo.objects)
 
 
 def setting(repo: Repo | None, name: str) -> str | None:

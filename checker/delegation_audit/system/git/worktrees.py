@@ -2,14 +2,17 @@
 
 import os
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
-from delegation_audit.system.disk import Disk
-from delegation_audit.system.git.repo import Repo
+from delegation_audit.journal.records.files import FOLDER, Entry
+from delegation_audit.system.git.objects import Tree, kind_of
+from delegation_audit.system.git.repo import Repo, change_in
+from delegation_audit.system.git.trees import RAW
 from delegation_audit.system.writing import write_whole
 
+_DIFF_INDEX = "diff-index", "--cached", "--ita-invisible-in-index", *RAW
 _NOTE = "delegation-audit.checkout"
+UNSTORED = "index:"  # starts the key of a folder that has staged changes, and so has no id yet
 
 
 class Worktree(NamedTuple):
@@ -69,17 +72,46 @@ def _noted(repo: Repo) -> str:
     return ""
 
 
-def checkout_disk(repo: Repo, note_ids: bool = False) -> Disk:
-    @cache
-    def filter_of(path: str) -> str | None:
-        listed = repo.fields("ls-files", "-z", "--eol", "--", f":(literal){path}")
-        if not listed:
-            return None
-        if repo.fields("check-attr", "-z", "filter", "--", path)[2] == "lfs":
-            return "lfs"
-        in_index, on_disk, attribute = listed[0].partition("\t")[0].split(maxsplit=2)
-        if (in_index, on_disk) != ("i/lf", "w/crlf") or "-text" in attribute:
-            return None
-        return "crlf" if "text" in attribute or repo.config("core.autocrlf", "bool-or-str") == "true" else None
+class Staged(NamedTuple):
+    tree: Tree
+    changes: dict[str, str]  # the mode and object of each path that differs from HEAD
+    unmerged: list[str]
 
-    return Disk(repo.top, repo.hash_name, filter_of, note_ids)
+
+def staged_changes(repo: Repo, commit: str | None) -> tuple[dict[str, str], list[str]]:
+    """Git reads the index for us: it may be split, sparse, or the temporary one of `commit -a` or `commit PATH`."""
+    fields = repo.fields(*_DIFF_INDEX, commit or repo.empty_tree)
+    lines = dict(zip(fields[1::2], fields[::2], strict=True))
+    unmerged = [path for path, line in lines.items() if line.endswith(" U")]
+    return {path: change_in(line) for path, line in lines.items() if not line.endswith(" U")}, unmerged
+
+
+def start_reading_index(repo: Repo) -> None:
+    """Sets git to work for the next `read_index`."""
+    repo.start_early(*_DIFF_INDEX, repo.head.id if repo.head else repo.empty_tree)
+
+
+def read_index(repo: Repo) -> Staged:
+    """HEAD's tree with the staged changes laid over it. Unlike `git write-tree`, this writes nothing."""
+    head, objects, base = repo.head, repo.objects, repo.tree(repo.head)
+    changed, unmerged = staged_changes(repo, head.id if head else None)
+    folders: dict[str, dict[str, Entry]] = {"": dict(base.listing(""))}
+    for path, change in changed.items():
+        folder, _, name = path.rpartition("/")
+        above = folder
+        while above not in folders:
+            folders[above] = dict(base.listing(above))
+            above = above.rpartition("/")[0]
+        mode, oid = change.split()
+        if int(mode):
+            folders[folder][name] = Entry(kind_of(mode), oid)
+        else:
+            folders[folder].pop(name, None)
+    for folder in sorted(folders, key=len, reverse=True):
+        objects.made_trees[UNSTORED + folder] = folders[folder]
+        parent, _, name = folder.rpartition("/")
+        if folder and folders[folder]:
+            folders[parent][name] = Entry(FOLDER, UNSTORED + folder)
+        elif folder and name in folders[parent] and folders[parent][name].kind == FOLDER:
+            del folders[parent][name]
+    return Staged(Tree(objects, UNSTORED) if changed else base, changed, unmerged)

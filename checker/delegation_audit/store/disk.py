@@ -3,9 +3,11 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from itertools import islice
 
 from delegation_audit.journal.records.files import CHUNK, FILE, FOLDER, LINK, SPECIAL, TAIL, Entry, Listings
+from delegation_audit.system.git.repo import Repo
 
 # A file that becomes a link or a FIFO after it was listed must still not be followed, or waited for.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -130,3 +132,19 @@ def _kind(item: os.DirEntry[str]) -> str:
     if item.is_dir(follow_symlinks=item.name == ".dwp"):
         return FOLDER
     return LINK if item.is_symlink() else SPECIAL
+
+
+def checkout_disk(repo: Repo, note_ids: bool = False) -> Disk:
+    @cache
+    def filter_of(path: str) -> str | None:
+        listed = repo.fields("ls-files", "-z", "--eol", "--", f":(literal){path}")
+        if not listed:
+            return None
+        if repo.fields("check-attr", "-z", "filter", "--", path)[2] == "lfs":
+            return "lfs"
+        in_index, on_disk, attribute = listed[0].partition("\t")[0].split(maxsplit=2)
+        if (in_index, on_disk) != ("i/lf", "w/crlf") or "-text" in attribute:
+            return None
+        return "crlf" if "text" in attribute or repo.config("core.autocrlf", "bool-or-str") == "true" else None
+
+    return Disk(repo.top, repo.hash_name, filter_of, note_ids)
