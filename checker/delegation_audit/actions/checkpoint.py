@@ -18,7 +18,7 @@ def checkpoint(repo: Repo, given: Policy | None, adopt: bool) -> Checkpointed:
 
 
 def checkpoint_plans(context: Context, options: CheckpointOptions) -> Checkpointed:
-    """In a delegate's worktree, those of its parent."""
+    """Checks and checkpoints the ignored plans of a checkout. In a delegate's worktree, it takes the parent's."""
     repo, worktrees = context.repo, context.worktrees
     note_checkout(repo)
     if worktrees.delegates_here:
@@ -37,9 +37,10 @@ def checkpoint_plans(context: Context, options: CheckpointOptions) -> Checkpoint
 
 
 def checkpoint_parents(worktrees: WorktreeIndex) -> list[str]:
-    """In the parent's checkout, never the delegate's: a checkpoint vouches for the HEAD of the one that it is made in.
+    """Checkpoints the plans of the parents whose delegates work here, and returns notes on their errors.
 
-    Returns notes, since a delegate does not answer for its parent's plans.
+    That is done in the parent's checkout, since a checkpoint vouches for the HEAD of the checkout that it is made in.
+    The errors are only notes, since a delegate does not answer for its parent's plans.
     """
     homes = {
         home.path

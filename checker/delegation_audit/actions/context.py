@@ -15,12 +15,15 @@ from delegation_audit.system.git.repo import Repo
 
 
 class PlanContext:
-    """For plans on disk, which may lie outside git."""
+    """A policy, its auditor and the worktrees, for plans on disk, which may lie outside git."""
 
     def __init__(
         self, repo: Repo | None, policy: Policy, cache: Cache | None = None, progress: ProgressCallback = no_progress
     ) -> None:
-        """With no cache, no replay is kept, not even in memory. `progress` is told of each journal that is read."""
+        """Builds the auditor.
+
+        With no cache it keeps no replay, even in memory. `progress` hears of each journal read.
+        """
         self.repo = repo
         self.policy = policy
         self.auditor = Auditor(policy, cache, progress, partial(_finished_plans, repo) if repo else None)
@@ -31,15 +34,16 @@ class PlanContext:
 
 
 class Context(PlanContext):
-    """For a repository, under the policy that `store.policy.choice` gave."""
+    """A `PlanContext` that has a repository, under the policy that `store.policy.choice` gave."""
 
     repo: Repo
 
     def under(self, policy: Policy) -> "Context":
+        """A context with the same repository and cache, for another policy."""
         return self if policy == self.policy else Context(self.repo, policy, self.auditor.cache)
 
     def plans_on_disk(self, tracked: bool = False) -> list[Place]:
-        """In every worktree. Of this one, only the plans that git ignores, unless `tracked` is given."""
+        """The plans in every worktree. Of this worktree's, only those that git ignores, unless `tracked` is given."""
         if not self.repo.has_work_tree:
             return []
         checkout = read_checkout(self.repo, self.policy)
@@ -48,13 +52,16 @@ class Context(PlanContext):
 
 @contextmanager
 def with_stored_cache(repo: Repo, policy: Policy) -> Iterator[Context]:
-    """For the hooks and the guard, which keep replays in the git directory. A plain check trusts none of those."""
+    """A context whose replays are kept in the git directory, for the hooks and the guard. A plain check trusts none."""
     with Cache(repo.common_dir) as cache:
         yield Context(repo, policy, cache)
 
 
 def _finished_plans(repo: Repo, auditor: Auditor) -> FinishedPlans:
-    """The one way from a commit hook into `protect`. Few commits ask whether a plan is finished, so it loads late."""
+    """The reader that says which plans are finished.
+
+    This is the one way from a commit hook into `protect`. Few commits ask, so it loads late.
+    """
     from delegation_audit.protect.finishing.finished import Finishes
 
     return Finishes(repo, auditor)

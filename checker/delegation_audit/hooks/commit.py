@@ -1,4 +1,7 @@
-"""The commit hook, run by git itself or through pre-commit. The rules are imported late, while git is at work."""
+"""The commit hook, run by git itself or through pre-commit.
+
+The rules are imported late, so that they load while git answers the questions that the check will ask.
+"""
 
 import os
 from typing import TYPE_CHECKING
@@ -12,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def pre_commit(policy: "Policy | None") -> int:
+    """Checks the commit in the making, prints the outcome, and returns the hook's exit code."""
     # Git names the index for a real commit. Without that, pre-commit was run by hand or in CI.
     if "PRE_COMMIT" in os.environ and "GIT_INDEX_FILE" not in os.environ:
         return _outside_a_commit(policy)
@@ -40,6 +44,7 @@ def _in_a_commit(repo: Repo, policy: "Policy | None") -> int:
 
 
 def _outside_a_commit(policy: "Policy | None") -> int:
+    """Checks the range that pre-commit was given, or else the plans on disk."""
     from delegation_audit.actions.check.disk import check_paths
     from delegation_audit.actions.check.revisions import check_range
     from delegation_audit.report.text import show_in_full

@@ -19,13 +19,14 @@ _GITLAB_VARIABLES = ("GL_ID", "GL_PROTOCOL", "GL_PROJECT_PATH", "GL_REPOSITORY")
 
 
 def _refusal_prefix(hook: str) -> str:
+    """What goes before each line of a refusal, so that GitLab shows it. Empty elsewhere."""
     if hook in ("pre-receive", "update") and any(name in os.environ for name in _GITLAB_VARIABLES):
         return _GITLAB_PREFIX
     return ""
 
 
 def _given_policy(arguments: list[str]) -> tuple["Policy | None", list[str]]:
-    """The policy that the arguments start with, if any, and the rest of them."""
+    """The policy of a leading --policy, if there is one, and the other arguments."""
     if arguments[:1] == ["--policy"] and arguments[1:]:
         path, rest = arguments[1], arguments[2:]
     elif arguments and arguments[0].startswith("--policy="):

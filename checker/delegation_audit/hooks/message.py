@@ -1,10 +1,13 @@
-"""prepare-commit-msg and commit-msg both run this: pre-commit does not say which it is."""
+"""The prepare-commit-msg and commit-msg hooks. They share their code, since pre-commit does not say which one runs."""
 
 from delegation_audit.system.git.repo import Repo
 
 
 def on_message(path: str, source: str | None) -> int:
-    """Most commits are no delegate's, which shows before any plan or rule is loaded. hook.sh repeats that test."""
+    """Runs the hook on a message file, and returns its exit code.
+
+    Most commits are no delegate's, which shows before any plan or rule is loaded. hook.sh repeats that test.
+    """
     repo = Repo()
     with open(path, "rb") as file:
         message = file.read()

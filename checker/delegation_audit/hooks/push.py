@@ -12,16 +12,17 @@ from delegation_audit.system.git.worktrees import note_checkout
 
 
 def pre_push(arguments: list[str], override: Policy | None) -> int:
+    """Checks what is about to be pushed, prints the outcome, and returns the hook's exit code."""
     repo = Repo()
     note_checkout(repo)
-    remote, updates = _given(repo, arguments)
+    remote, updates = _remote_and_updates(repo, arguments)
     outcome, refusal = check_before_sending(repo, remote, updates, override)
     for line in refusal:
         print(text.inert(line))
     return text.show_briefly(outcome) or int(bool(refusal) and outcome.policy.enforce)
 
 
-def _given(repo: Repo, arguments: list[str]) -> tuple[str, list[RefUpdate]]:
+def _remote_and_updates(repo: Repo, arguments: list[str]) -> tuple[str, list[RefUpdate]]:
     if arguments:
         remote, updates = arguments[0], parse_updates(sys.stdin.buffer.read(), PUSH)
     else:

@@ -1,4 +1,4 @@
-"""The hook after a push, on a server."""
+"""The post-receive hook, on a server."""
 
 from delegation_audit.errors import CannotCheck, describe
 from delegation_audit.protect.landings.recorder import record_noted
@@ -7,7 +7,10 @@ from delegation_audit.system.git.repo import Repo
 
 
 def post_receive() -> int:
-    """It reads the notes and the refs, and not what git says of this push, so it also does what an earlier run left."""
+    """Records the landings that pre-receive has noted.
+
+    It reads the notes and the refs, and not what git says of this push, so it also does what an earlier run left.
+    """
     repo = Repo()
     try:
         record_noted(repo)

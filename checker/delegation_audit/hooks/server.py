@@ -1,4 +1,4 @@
-"""The hooks on a server."""
+"""The pre-receive and update hooks, on a server."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ _PILE = 5
 
 
 def on_receive(hook: str, arguments: list[str], policy: Policy | None, prefix: str) -> int:
-    """`prefix` goes before each line of a refusal."""
+    """Checks a push, logs and prints the verdict, and returns the exit code. `prefix` starts each line of a refusal."""
     given = os.fsencode(" ".join([*arguments[1:], arguments[0]])) if hook == "update" else sys.stdin.buffer.read()
     repo, updates = Repo(), []
     try:
@@ -40,7 +40,11 @@ def on_receive(hook: str, arguments: list[str], policy: Policy | None, prefix: s
 
 
 def _is_recording(repo: Repo, is_gitlab: bool) -> bool:
-    """GitLab's hooks for all repositories cannot be seen from here, so there only a pile of notes shows one missing."""
+    """Whether our post-receive hook seems to be installed.
+
+    GitLab's hooks for all repositories cannot be seen from here, so there only a pile of notes shows that it is
+    missing.
+    """
     from delegation_audit.protect.landings import notes
     from delegation_audit.setup.active import server_hook  # deferred: only a protected push asks
 

@@ -1,4 +1,4 @@
-"""Giving a delegate's message its trailer, and judging a commit that borrows one."""
+"""Giving a delegate's message its trailer, and checking a commit that borrows a delegate's trailer."""
 
 import os
 import re
@@ -37,7 +37,10 @@ def add_trailer(repo: Repo, path: str, message: bytes, source: str | None) -> in
 
 
 def _is_replaying(repo: Repo) -> bool:
-    """A commit that a rebase or a cherry-pick makes again keeps whose it was. At an `edit` stop, the work is new."""
+    """Whether a rebase or a cherry-pick is making a commit again, which then keeps whose it was.
+
+    At an `edit` stop, the work is new.
+    """
     if os.path.exists(f"{repo.git_dir}/rebase-merge/amend"):
         return False
     rebasing = os.path.exists(f"{repo.git_dir}/rebase-merge") or os.path.exists(f"{repo.git_dir}/rebase-apply/rebasing")
@@ -45,7 +48,10 @@ def _is_replaying(repo: Repo) -> bool:
 
 
 def _with_trailer(repo: Repo, message: bytes, lines: list[bytes], source: str | None) -> bytes:
-    """Git aborts on a message that is empty or is still the template, and a trailer would make it neither."""
+    """The message with the trailer lines added, unless that would keep git from aborting the commit.
+
+    Git aborts on a message that is empty or is still the template, and a trailer would make it neither.
+    """
     mark = _comment_mark(repo, message)
     edited = _is_for_an_editor(message, mark)
     cleanup = repo.config("commit.cleanup") or "default"
@@ -61,13 +67,19 @@ def _with_trailer(repo: Repo, message: bytes, lines: list[bytes], source: str | 
 
 
 def _is_for_an_editor(message: bytes, mark: bytes) -> bool:
-    """With no editor, git sets GIT_EDITOR to `:`. So do some users, and git then still adds its comments."""
+    """Whether git shows the message in an editor, and so has added its comments.
+
+    With no editor, git sets GIT_EDITOR to `:`. So do some users, and git then still adds its comments.
+    """
     has_scissors = _above_scissors(message, mark) != message
     return os.environ.get("GIT_EDITOR") != ":" or has_scissors or mark in message.split(b"\n")[1:]
 
 
 def _is_template(repo: Repo, words: bytes, source: str | None) -> bool:
-    """Only prepare-commit-msg is told of a template, so it leaves a copy for commit-msg, until the next commit."""
+    """Whether the message is still the commit's template.
+
+    Only prepare-commit-msg is told of a template, so it leaves a copy for commit-msg, until the next commit.
+    """
     path = f"{repo.git_dir}/{_TEMPLATE}"
     if source == "template":
         replace_file(path, words)
@@ -80,12 +92,13 @@ def _is_template(repo: Repo, words: bytes, source: str | None) -> bool:
 
 
 def _words(message: bytes, comment: bytes | None) -> bytes:
-    """What git takes for content."""
+    """The lines of a message that git takes for content: no blank line, comment or sign-off."""
     lines = (line.strip() for line in message.split(b"\n") if not (comment and line.startswith(comment)))
     return b"\n".join(line for line in lines if line and not line.startswith(b"Signed-off-by: "))
 
 
 def _comment_mark(repo: Repo, message: bytes) -> bytes:
+    """What starts a comment line in this message, by git's settings."""
     settings = repo.text("config", "--get-regexp", r"^core\.comment(char|string)$", allow=(1,))
     named = settings.rpartition("\n")[2].partition(" ")[2]
     if named != "auto":
@@ -102,7 +115,10 @@ def _has_commit_msg_hook(repo: Repo) -> bool:
 
 
 def _check_borrowed(repo: Repo, worktrees: WorktreeIndex, message: bytes) -> int:
-    """Someone else commits under a delegate's trailer, as in an amend. A server would hold that to its surface."""
+    """Checks a commit that someone else makes under a delegate's trailer, as in an amend, and returns the exit code.
+
+    A server would hold such a commit to the delegation's surface.
+    """
     if b"delegation" not in message.lower():
         return 0
     names = trailer_values(os.fsdecode(_above_scissors(message, _comment_mark(repo, message))), "Delegation")
@@ -133,6 +149,7 @@ def _add_lines(message: bytes, lines: list[bytes], mark: bytes, stripped: bool) 
 
 
 def _above_scissors(message: bytes, mark: bytes) -> bytes:
+    """The part of a message before git's scissors line, below which git drops everything."""
     lines = message.split(b"\n")
     scissors = mark + b" ------------------------ >8 ------------------------"
     return b"\n".join(lines[: lines.index(scissors)]) if scissors in lines else message

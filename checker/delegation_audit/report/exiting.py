@@ -28,7 +28,7 @@ def run_to_exit(command: Callable[[], int], prefix: str = "") -> NoReturn:
 
 
 def _exit_code_of(command: Callable[[], int], prefix: str) -> int:
-    """The one place where a failure becomes a line and an exit code."""
+    """Runs a command, and returns its exit code. This is the one place where a failure becomes a line and a code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

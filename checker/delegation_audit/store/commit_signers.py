@@ -10,13 +10,19 @@ from delegation_audit.system.git.signed_commits import GitSignature
 
 
 def signature_of(repo: Repo, commit: str, protect: Protect) -> GitSignature | None:
-    """A host signs most of its merges with OpenPGP. Where no such key is listed, they are as good as unsigned."""
+    """A commit's signature, not yet verified, if the policy lists a key of that kind for committers.
+
+    A host signs most of its merges with OpenPGP. Where no such key is listed, they are as good as unsigned.
+    """
     signed = signed_commits.signature_of(repo, commit) if protect.lists_committers else None
     return None if signed and signed.is_pgp and not protect.pgp_committers else signed
 
 
 def verify_commit(repo: Repo, commit: str, protect: Protect, verify: Verify, at: float | None) -> Verified | None:
-    """None for a commit with no signature. The key has to be valid at that time, or else at the commit's own."""
+    """Verifies a commit's signature against the committers' keys. None for a commit with no signature.
+
+    The key has to be valid at the time `at`, or without that at the commit's own.
+    """
     signed = signature_of(repo, commit, protect)
     if signed is None:
         return None
@@ -36,11 +42,12 @@ def _verified(signed: GitSignature, protect: Protect, verify: Verify, when: floa
         return verify(signed.message, signed.signature, signing_time(when), keyring, namespace)
     if protect.require_touch:  # an OpenPGP signature does not say where its key is
         return Verified(None, UNTOUCHED, False)
-    from delegation_audit.system import gpg
+    from delegation_audit.system import gpg  # deferred: most policies list no OpenPGP key
 
     return gpg.verify(signed.message, signed.signature, when, protect.pgp_committers, protect.revoked_fingerprints)
 
 
 def signer_of(repo: Repo, commit: str, protect: Protect, verify: Verify, at: float | None) -> str | None:
+    """The committer whose valid signature a commit has, or None."""
     verified = verify_commit(repo, commit, protect, verify, at)
     return verified.principal if verified else None

@@ -18,6 +18,8 @@ _HEAD = re.compile(r"^Head: ([0-9a-f]{40,64})$", re.MULTILINE)
 
 
 class DelegationIndex:
+    """Looks delegations up by name, in the plans on disk, the checkpoints in view and the trees of some tips."""
+
     def __init__(self, view: RefView, auditor: Auditor, tips: Sequence[str], on_disk: list[Place]) -> None:
         self.repo = view.repo
         self.auditor = auditor
@@ -31,7 +33,10 @@ class DelegationIndex:
         self._replays: dict[tuple[str, str | None], list[Replay]] = {}
 
     def find(self, name: str, without: str | None = None) -> list[Recorded]:
-        """Two people's plans may share a name. `without` is a tip that has no say."""
+        """Each record of the delegation `<plan>/<id>`. There may be several, since two people's plans may share a name.
+
+        `without` is a tip whose tree has no say.
+        """
         plan, _, delegation = name.partition("/")
         if (plan, without) not in self._replays:
             self._replays[plan, without] = list(map(self.auditor.replay, longest(self._places(plan, without))))
@@ -48,7 +53,7 @@ class DelegationIndex:
         return list({head for commit in history for head in _HEAD.findall(commit.message)})
 
     def _checkpoints(self, plan: str) -> list[Checkpoint]:
-        """As they will be once a push has landed.
+        """A plan's checkpoints, as they will be once a push has landed.
 
         Git may go through all refs to list those of one plan, so once many plans were asked for it lists them all.
         """
@@ -60,7 +65,7 @@ class DelegationIndex:
 
     @cached_property
     def _all_checkpoints(self) -> dict[str, list[Checkpoint]]:
-        """By the plan's name as their refs spell it."""
+        """Every checkpoint in view, by its plan's name as the ref spells it."""
         by_name: dict[str, list[Checkpoint]] = {}
         for checkpoint in checkpoint_refs.visible_checkpoints(self._view):
             by_name.setdefault(checkpoint.tail.partition("/")[0], []).append(checkpoint)
@@ -75,7 +80,7 @@ class DelegationIndex:
         return [*self._on_disk.get(plan, ()), *opened, *self._tracked[without].get(plan, {}).values()]
 
     def _plans_in(self, tips: list[str]) -> dict[str, dict[str, Place]]:
-        """By name, and then by the id of the plan's folder."""
+        """The tracked plans in the trees of these tips, by name and then by the id of the plan's folder."""
         tracked: dict[str, dict[str, Place]] = {}
         previous = self.repo.tree(None)
         for tree in map(self.repo.tree, dict.fromkeys(tips)):

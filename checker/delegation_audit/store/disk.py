@@ -1,4 +1,4 @@
-"""Plans as they lie on disk."""
+"""Reading plans and policies as they lie on disk."""
 
 import hashlib
 import os
@@ -14,7 +14,10 @@ _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Disk(Listings):
-    """A folder, as `Files`. A listing or a size is taken once, so an append during a check is not half seen."""
+    """A folder, as `Files`. A listing or a size is taken once, so an append during a check is not half seen.
+
+    With `note_ids`, `content_id` answers for the bytes that were first read, not for later ones.
+    """
 
     def __init__(
         self,
@@ -23,7 +26,6 @@ class Disk(Listings):
         filter_of: Callable[[str], str | None] = lambda path: None,
         note_ids: bool = False,
     ) -> None:
-        """With `note_ids`, `content_id` answers for the bytes that were first read, not for later ones."""
         super().__init__(Entry(FOLDER, location))
         self.location = location
         self._hash_name = hash_name
@@ -34,6 +36,7 @@ class Disk(Listings):
         self._held: dict[str, bytes] = {}
 
     def again(self) -> "Disk":
+        """The same folder, with nothing remembered of it."""
         return Disk(self.location, self._hash_name, self._filter_of, self._note_ids)
 
     def _list(self, folder: Entry) -> Mapping[str, Entry]:
@@ -44,6 +47,7 @@ class Disk(Listings):
             return {}
 
     def leave_out(self, folder: str, name: str) -> None:
+        """Hides a name from a folder's listing."""
         self._listings[folder] = {other: entry for other, entry in self.listing(folder).items() if other != name}
 
     def overlay(self, path: str, source: str) -> list[str]:
@@ -59,11 +63,12 @@ class Disk(Listings):
         return changed
 
     def end_at(self, entry: Entry, size: int) -> None:
+        """Shows only the first `size` bytes of a file."""
         self._sizes[entry.key] = size
         self._ids.pop(entry.key, None)
 
     def hold(self, entry: Entry, limit: int) -> None:
-        """Reads a file now, for a reader that comes later."""
+        """Reads a file now, so that a later reader gets these bytes. A file past the limit is not held."""
         data = b"".join(islice(self._read(entry), limit // CHUNK + 1))
         if len(data) <= limit:
             self._held[entry.key], self._sizes[entry.key] = data, len(data)
@@ -113,6 +118,7 @@ class Disk(Listings):
         return self._ids[entry.key]
 
     def flat_id(self, folder: str) -> str | None:
+        """The id that git would give to a folder of plain files. None if it holds anything else."""
         rows = []
         for name, entry in self.listing(folder).items():
             if entry.kind != FILE:
@@ -135,6 +141,8 @@ def _kind(item: os.DirEntry[str]) -> str:
 
 
 def checkout_disk(repo: Repo, note_ids: bool = False) -> Disk:
+    """A repository's checkout as a `Disk`, which asks git whether LFS or line endings change a file on its way in."""
+
     @cache
     def filter_of(path: str) -> str | None:
         listed = repo.fields("ls-files", "-z", "--eol", "--", f":(literal){path}")

@@ -16,14 +16,14 @@ from delegation_audit.system.git.transfer import fetch_refs, remote_refs
 
 
 def fetch_all(repo: Repo, remote: str) -> list[str]:
-    """Returns the refs that were new or had moved, by the remote's names."""
+    """Fetches every record of a remote. Returns the refs that were new or had moved, by the remote's names."""
     return fetch_listed(repo, remote, remote_refs(repo, remote, *FOLDERS))
 
 
 def fetch_listed(repo: Repo, remote: str, tips: Mapping[str, str]) -> list[str]:
-    """Given the tips of records as a remote has just listed them, fetches and returns those whose copy differs.
+    """Fetches the records whose copy differs from the tips that a remote has just listed, and returns their refs.
 
-    One that the remote has rewound is an error, and ours stays. There is one fetch, so the others still arrive.
+    A ref that the remote has rewound is an error, and our copy stays. There is one fetch, so the others still arrive.
     """
     seen, folder = fetched_copies(repo, remote, tips), copy_of(NAMESPACE, remote)
     differing = [ref for ref, tip in tips.items() if seen.get(folder + ref.removeprefix(NAMESPACE)) != tip]

@@ -22,6 +22,8 @@ PUSH = re.compile(rf".+ (?P<new>{_ID}) (?P<ref>[^ \0]+) (?P<old>{_ID})")
 
 
 class RefUpdate(NamedTuple):
+    """One ref of a push, with its old and its new object. None stands for no ref."""
+
     ref: str
     old: str | None
     new: str | None
@@ -38,7 +40,7 @@ class Move(NamedTuple):
 class Destination(NamedTuple):
     """What the receiving side already has."""
 
-    tips: Sequence[str]  # commits that these reach are not judged again
+    tips: Sequence[str]  # commits that these reach are not checked again
     branches: Sequence[str]  # the tips in which a tracked plan may be
     default: DefaultBranch  # a fault that it has is not new on another branch
     refs: RefView
@@ -46,6 +48,8 @@ class Destination(NamedTuple):
 
 
 class Push:
+    """The updates of one push, and the commits that they bring to the receiving side."""
+
     def __init__(self, updates: list[RefUpdate], destination: Destination) -> None:
         self.repo = destination.refs.repo
         self.updates = updates
@@ -63,11 +67,12 @@ class Push:
 
     @property
     def had(self) -> list[str]:
+        """The tips that the receiving side had before the push."""
         return [*self.destination.tips, *(move.old.id for move in self.moves if move.old)]
 
     @cached_property
     def commits(self) -> list[Commit]:
-        """The new ones, parents first."""
+        """The commits that are new to the receiving side, parents first."""
         return new_commits(self.repo, [move.new.id for move in self.moves], self.had) if self.moves else []
 
     @property
@@ -78,6 +83,7 @@ class Push:
 
 
 def parse_updates(data: bytes, form: re.Pattern[str]) -> list[RefUpdate]:
+    """The updates in the lines that git gives a hook. `form` is RECEIVE or PUSH."""
     updates = []
     for line in filter(None, (os.fsdecode(line.strip()) for line in data.split(b"\n"))):
         match = form.fullmatch(line)

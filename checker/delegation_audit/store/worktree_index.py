@@ -20,7 +20,7 @@ from delegation_audit.system.git.worktrees import Worktree, list_worktrees
 
 
 def longest(places: Iterable[Place]) -> list[Place]:
-    """Copies of a plan lag behind the live one. Of each plan, the copy with most events, then most signatures."""
+    """Of each plan, the copy with most events, and then most signatures. Copies of a plan lag behind the live one."""
 
     def length(place: Place) -> tuple[int, int]:
         with suppress(limits.LimitExceeded):
@@ -35,7 +35,7 @@ def longest(places: Iterable[Place]) -> list[Place]:
 
 
 def branch_delegation(ref: str | None) -> str | None:
-    """`<plan>/<id>`, for a local or remote-tracking branch that is named for a delegation."""
+    """The `<plan>/<id>` that a local or remote-tracking branch is named for, or None for any other ref."""
     parts = (ref or "").split("/")
     if parts[:2] == ["refs", "heads"]:
         named = parts[2:]
@@ -47,7 +47,10 @@ def branch_delegation(ref: str | None) -> str | None:
 
 
 def open_worktree(path: str) -> Repo | None:
-    """Git will not open one that is broken or is someone else's, nor find one that only GIT_WORK_TREE names."""
+    """The repository whose worktree starts at a path, or None.
+
+    Git will not open a worktree that is broken or is someone else's, nor find one that only GIT_WORK_TREE names.
+    """
     with suppress(GitFailed):
         repo = Repo(path)
         return repo if repo.has_work_tree and repo.top == path else None
@@ -55,6 +58,8 @@ def open_worktree(path: str) -> Repo | None:
 
 
 class WorktreeIndex:
+    """The worktrees of a repository as seen from one of them, with their plans and their delegates."""
+
     def __init__(self, repo: Repo | None, auditor: Auditor) -> None:
         self.repo = repo if repo and repo.has_work_tree else None
         self.auditor = auditor
@@ -78,6 +83,7 @@ class WorktreeIndex:
 
     @cached_property
     def places_elsewhere(self) -> list[Place]:
+        """The plans in the other worktrees, each as its longest copy."""
         places, policy = [], self.auditor.policy
         for worktree in self.others:
             if repo := open_worktree(worktree.path):
@@ -91,7 +97,7 @@ class WorktreeIndex:
 
     @cached_property
     def elsewhere(self) -> list[Replay]:
-        """The live journals of the other worktrees."""
+        """The replays of the plans in the other worktrees."""
         return list(map(self.auditor.replay, self.places_elsewhere))
 
     def live(self, own: list[Replay]) -> list[Replay]:
@@ -102,7 +108,10 @@ class WorktreeIndex:
         return [by_place[place] for place in longest(by_place)]
 
     def without_stale_copies(self, own: list[Place]) -> list[Place]:
-        """Some tools copy ignored files into a new worktree. Such a copy lags, and is not the plan."""
+        """This worktree's plans, less those that another worktree has more of.
+
+        Some tools copy ignored files into a new worktree. Such a copy lags, and is not the plan.
+        """
         if not self.is_linked or not own:
             return own
         ahead = {(copy.name, plan_id(copy)) for copy in longest([*own, *self.places_elsewhere]) if copy not in own}
@@ -119,6 +128,7 @@ class WorktreeIndex:
         return None
 
     def root_of(self, place: Place) -> str:
+        """The real path of the folder that a plan's own paths start from."""
         return os.path.realpath(os.path.join(place.files.location or (self.repo.top if self.repo else ""), place.root))
 
     def worktree_at(self, path: str | None) -> Worktree | None:
@@ -129,16 +139,20 @@ class WorktreeIndex:
         return max(around, key=lambda worktree: len(worktree.path), default=None)
 
     def home_of(self, recorded: Recorded) -> Worktree | None:
-        """The parent's checkout."""
+        """The checkout of a delegation's parent: the worktree that holds its plan."""
         return self.worktree_at(self.root_of(recorded.replay.place))
 
     def worktree_of(self, recorded: Recorded) -> Worktree | None:
+        """The linked worktree in which a delegate works, if it exists and is not the parent's."""
         worktree = self.worktree_at(self.location(recorded))
         return worktree if worktree and worktree.linked and worktree != self.home_of(recorded) else None
 
     @cached_property
     def delegates_here(self) -> list[Recorded]:
-        """The open delegations whose worktree this is, or whose branch is checked out. Their own copy has no say."""
+        """The open delegations whose worktree this is, or whose branch is checked out.
+
+        The delegate's own copy of the plan has no say.
+        """
         named = branch_delegation(self.repo.branch) if self.repo else None
         if not self.repo or not (named or self.is_linked):
             return []
@@ -152,7 +166,7 @@ class WorktreeIndex:
         return [writer for writer in writers(self.records_of(named.partition("/")[0])) if writer.name == named]
 
     def records_of(self, plan: str) -> list[Replay]:
-        """A plan in the other worktrees; failing that, as this one has it committed or ignored."""
+        """The replays of the plans of that name in the other worktrees, or else of those committed or ignored here."""
         replays = [replay for replay in self.elsewhere if replay.place.name == plan]
         if replays or not self.repo:
             return replays
@@ -161,7 +175,7 @@ class WorktreeIndex:
         return [self.auditor.replay(place) for place in places if place.name == plan and place.has_records]
 
     def tips_of(self, recorded: Recorded, refs: dict[str, str]) -> set[str]:
-        """A delegate's work so far: the HEAD of its worktree, and its branch here or on a remote."""
+        """The tips of a delegate's work so far: the HEAD of its worktree, and its branch here or on a remote."""
         worktree = self.worktree_of(recorded)
         tips = {tip for ref, tip in refs.items() if branch_delegation(ref) == recorded.name}
         return tips | ({worktree.head} if worktree and worktree.head else set())

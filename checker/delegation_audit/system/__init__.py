@@ -1,4 +1,4 @@
-"""The outside world, and nothing about plans: git, the disk, locks, the clock, signing and the sandbox."""
+"""The outside world: git, writing files, the clock, signing and the sandbox. Nothing here reads a plan."""
 
 import atexit
 import signal

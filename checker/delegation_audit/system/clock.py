@@ -12,5 +12,5 @@ def utc_day(seconds: float) -> str:
 
 
 def signing_time(seconds: float) -> str:
-    """As ssh-keygen takes a time."""
+    """A time as ssh-keygen takes it."""
     return utc(seconds, "%Y%m%d%H%M%SZ")

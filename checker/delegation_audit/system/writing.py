@@ -20,19 +20,22 @@ _TEMPORARY = re.compile(re.escape(layout.SCRATCH) + "[0-9a-f]{16}")
 
 
 def scratch_name(folder: str) -> str:
-    """For a file that its caller puts in place or removes. No other write takes it for a leftover."""
+    """A new path in a folder, for a file that the caller puts in place or removes. No write takes it for a leftover."""
     return _temporary_name(folder) + "-held"
 
 
 def _temporary_name(folder: str) -> str:
-    """Not from the pid, which containers that share a folder repeat."""
+    """A new path in a folder. It is random, since containers that share a folder repeat their pids."""
     return f"{folder}/{layout.SCRATCH}{os.urandom(8).hex()}"
 
 
 def write_whole(
     path: str, chunks: Iterable[bytes], scratch: str, mode: int = 0, last_look: Callable[[], None] = lambda: None
 ) -> None:
-    """Replaces a file. `scratch` is a folder on the same file system. With no `mode`, the file keeps its own."""
+    """Replaces a file in one step. `scratch` is a folder on the same file system.
+
+    With no `mode`, the file keeps its own. `last_look` runs just before the rename, and may stop it by raising.
+    """
     _remove_leftovers(scratch)
     with _temporary(scratch) as file:
         file.writelines(chunks)
@@ -47,6 +50,7 @@ def write_whole(
 
 @contextmanager
 def _temporary(folder: str) -> Iterator[BinaryIO]:
+    """A new, locked file in a folder. It is removed afterwards, unless it was renamed."""
     while True:
         with open(_temporary_name(folder), "xb") as file:
             try:
@@ -95,7 +99,7 @@ def replace_file(path: str, data: bytes) -> None:
 
 
 def _own_git_dir(folder: str) -> str | None:
-    """That of the repository around a folder, if the folder exists and this user owns the repository."""
+    """The git directory of the repository around a folder, if the folder exists and this user owns the repository."""
     with suppress(OSError):
         group = os.stat(folder).st_gid
         while not (os.path.isfile(f"{folder}/HEAD") and os.path.isdir(f"{folder}/refs")):
@@ -112,7 +116,7 @@ def _own_git_dir(folder: str) -> str | None:
 
 
 def _named_by(dot_git: str) -> str:
-    """In a linked worktree or a submodule, .git is a file that names the git directory."""
+    """The git directory that a .git is or names. In a linked worktree or a submodule, .git is a file."""
     if not os.path.isfile(dot_git):
         return dot_git
     with open(dot_git, "rb") as file:
@@ -121,6 +125,7 @@ def _named_by(dot_git: str) -> str:
 
 
 def rename(source: str, target: str) -> None:
+    """Renames a file, and waits until its folder has the new name on disk."""
     os.replace(source, target)
     folder = os.open(os.path.dirname(target), os.O_RDONLY)
     try:

@@ -14,7 +14,7 @@ UNIGNORE = "add `!**/.dwp/plans/` and `!**/.dwp/plans/**` to the end of .gitigno
 
 
 def ignore_rules(repo: Repo, paths: list[str]) -> list[str]:
-    """The rules that would keep any of these paths out of a commit."""
+    """A description of each ignore rule that would keep any of these paths out of a commit."""
     listed = "".join(f"./{path}\0" for path in paths)
     said = repo.fields("check-ignore", "-z", "-v", "--no-index", "--stdin", stdin=listed, allow=(1, 128))
     rules = dict.fromkeys(zip(said[::4], said[1::4], said[2::4], strict=True))
@@ -22,6 +22,7 @@ def ignore_rules(repo: Repo, paths: list[str]) -> list[str]:
 
 
 def with_cause(repo: Repo, finding: Finding) -> Finding:
+    """The finding, reworded if its file is ignored, is not staged, or is rewritten by another hook."""
     path, message = finding.subject, finding.message
     if path is None or not os.path.isfile(f"{repo.top}/{path}"):
         return finding

@@ -13,7 +13,7 @@ from delegation_audit.store.worktree_index import branch_delegation
 from delegation_audit.system.git.repo import Commit
 
 
-def _index(push: Push, auditor: Auditor) -> DelegationIndex:
+def _delegation_index(push: Push, auditor: Auditor) -> DelegationIndex:
     tips = [*push.destination.branches, *(move.new.id for move in push.moves)]
     return DelegationIndex(push.refs, auditor, tips, push.destination.plans_on_disk())
 
@@ -21,19 +21,25 @@ def _index(push: Push, auditor: Auditor) -> DelegationIndex:
 def check_delegates(
     push: Push, auditor: Auditor, commits: list[Commit], parents_tips: Sequence[str]
 ) -> tuple[list[Finding], list[Checkpoint]]:
-    """The findings, and the checkpoints that the commits were held to. What `parents_tips` reach is no delegate's."""
+    """Holds each delegate's commits to its delegation. Returns the findings, and the checkpoints that were consulted.
+
+    A commit that `parents_tips` reach is no delegate's.
+    """
     branches = {}
     for move in push.moves:
         if name := branch_delegation(move.ref):
             branches[name] = move.new.id
     if not branches and not any(commit.delegations for commit in commits):
         return [], []
-    delegations = _index(push, auditor)
+    delegations = _delegation_index(push, auditor)
     return check_commits(delegations, commits, branches, [*push.had, *parents_tips]), delegations.consulted
 
 
 def check_unfinished(push: Push, auditor: Auditor) -> Iterator[Finding]:
-    """Of the commits that reach the default branch or a protected ref, whether or not another branch had them."""
+    """A finding for each delegation that ended uncompleted, and whose commits reach a default or protected ref.
+
+    It does not matter whether another branch had those commits before.
+    """
     default = push.destination.default
     landing: dict[str, str] = {}
     for ref, old, new in push.moves:
@@ -43,7 +49,7 @@ def check_unfinished(push: Push, auditor: Auditor) -> Iterator[Finding]:
             landing |= {name: commit.id for commit in commits for name in commit.delegations}
     if not landing:
         return
-    delegations = _index(push, auditor)
+    delegations = _delegation_index(push, auditor)
     for name, commit_id in landing.items():
         for recorded in delegations.find(name):
             if finding := not_completed(recorded):

@@ -30,12 +30,16 @@ _EVERYTHING = AuditOptions(everything=True)
 
 
 class CheckedPlan(NamedTuple):
+    """An assessed plan, with the repository that it is in and whether git tracks it."""
+
     assessed: Assessment
     repo: Repo | None
     tracked: bool
 
 
 class Checked(NamedTuple):
+    """The outcome of a check, and the plans that it read."""
+
     outcome: Outcome
     plans: list[CheckedPlan]
 
@@ -43,7 +47,10 @@ class Checked(NamedTuple):
 def check_paths(
     paths: list[str], override: Policy | None, progress: ProgressCallback = no_progress, missing: bool = True
 ) -> Checked:
-    """Without `missing`, the plans that only a checkpoint still has are not looked for."""
+    """Checks the plans at each path, or with no path those of the checkout.
+
+    Without `missing`, the plans that only a checkpoint still has are not looked for.
+    """
     checked = []
     for path in list[str | None](paths) or [None]:
         target = target_of(path)
@@ -57,7 +64,7 @@ def check_paths(
 
 
 def check_checkout(context: Context) -> Checked:
-    """The plans that are on disk in all of a checkout."""
+    """Checks every plan that is on disk in a checkout."""
     return _check(context, Target(context.repo, context.repo.top, "", is_plan=False), whole=True, missing=False)
 
 
@@ -99,6 +106,10 @@ def _check(context: PlanContext, target: Target, whole: bool, missing: bool) -> 
 def _in_git(
     repo: Repo, auditor: Auditor, outcome: Outcome, checkout: Checkout, below: str, local: dict[str, list[Checkpoint]]
 ) -> Iterator[Assessment]:
+    """Assesses each plan of a checkout against HEAD or its checkpoint.
+
+    Findings that belong to no plan on disk, such as that one was removed, go to the outcome.
+    """
     head, index = repo.tree(repo.head), read_index(repo).tree
     outcome.add(places_in(Disk(repo.top), checkout.in_index)[1])
     outcome.add(finding for folder in sorted(checkout.in_index) for finding in leftovers(Place(index, folder)))

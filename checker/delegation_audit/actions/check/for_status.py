@@ -20,6 +20,7 @@ from delegation_audit.system.git.repo import Repo
 
 
 def check_checkpointed(repo: Repo, override: Policy | None) -> Checked:
+    """Checks every local and fetched checkpoint, and gives each plan as the furthest one has it."""
     auditor = Context(repo, choice.of_repository(repo, override), Cache()).auditor
     outcome, checkpoints = Outcome(auditor.policy), checkpoint_refs.list_checkpoints(repo, NAMESPACE)
     tips: dict[Place, Assessment] = {}
@@ -36,7 +37,7 @@ def check_checkpointed(repo: Repo, override: Policy | None) -> Checked:
 
 
 def only_fetched(repo: Repo | None, checked: Checked) -> list[str]:
-    """A note, where the disk has no plan and checkpoints do."""
+    """A note that suggests --checkpoints, if the disk has no plan and checkpoints do."""
     if repo is None or checked.plans:
         return []
     names = {checkpoint.plan for checkpoint in checkpoint_refs.list_checkpoints(repo, NAMESPACE)}
@@ -47,7 +48,7 @@ def only_fetched(repo: Repo | None, checked: Checked) -> list[str]:
 
 
 def picked_up_signatures(checked: Checked) -> bool:
-    """Whether the remote had a signature that an ignored plan here was waiting for."""
+    """Fetches the signatures that ignored plans here are waiting for, and returns whether any arrived."""
     unsigned = {finding.plan for finding in checked.outcome.findings if finding.rule == APPROVAL_UNSIGNED.name}
     waiting = [
         plan

@@ -26,6 +26,8 @@ _TRIES = 8
 
 
 class Saved(NamedTuple):
+    """A checkpoint that was just written, with the number of errors that its plan has."""
+
     plan: str
     ref: str
     seq: int
@@ -33,6 +35,8 @@ class Saved(NamedTuple):
 
 
 class Checkpointed(NamedTuple):
+    """The result of checking the ignored plans and storing their checkpoints."""
+
     outcome: Outcome
     replays: list[Replay]  # of the ignored plans
     saved: list[Saved]
@@ -46,6 +50,7 @@ class CheckpointOptions(NamedTuple):
 def assess_on_disk(
     auditor: Auditor, place: Place, baselines: list[Baseline], options: AuditOptions, notes: list[str]
 ) -> Assessment:
+    """Assesses a plan that its writer may be changing. `notes` is told of whatever had to be left out."""
     assess = partial(auditor.assess_in_its_time, baselines=baselines if place.has_records else [], options=options)
     return read_consistently(place, assess, notes)
 
@@ -59,7 +64,11 @@ def check_and_checkpoint(
     options: CheckpointOptions = CheckpointOptions(),
     listed: Mapping[str, list[Checkpoint]] | None = None,
 ) -> Checkpointed:
-    """Judges ignored plans, and checkpoints each that passes. Clashes with tracked plans, judged or not, count."""
+    """Assesses ignored plans, and checkpoints each that passes. It starts again if a plan or a ref moves meanwhile.
+
+    Clashes with tracked plans count: `tracked` are those that the caller has assessed, and `beside` the others.
+    `listed` has the local checkpoints by plan, if the caller has just listed them. Only the first try uses it.
+    """
     places = worktrees.without_stale_copies(places)
     saved: list[Saved] = []
     for _ in range(_TRIES):
@@ -77,7 +86,10 @@ def check_and_checkpoint(
 
 
 def _picked_up_signatures(repo: Repo, auditor: Auditor, places: list[Place], outcome: Outcome) -> bool:
-    """A person may have signed in another clone what is unsigned here."""
+    """Fetches signatures for the plans that the outcome finds unsigned, and returns whether any arrived.
+
+    A person may have signed in another clone.
+    """
     unsigned = {finding.plan for finding in outcome.findings if finding.rule == APPROVAL_UNSIGNED.name}
     if not unsigned:
         return False
@@ -132,7 +144,10 @@ def _try_once(
 
 
 def _unchanged(auditor: Auditor, kept: Kept, place: Place) -> Replay | None:
-    """A plan that is all in its checkpoint has nothing new, unless an open delegation ties it to the world outside."""
+    """The plan's replay, if the plan can have no new finding, and otherwise None.
+
+    A plan that is all in its checkpoint has nothing new, unless an open delegation ties it to the world outside.
+    """
     if kept.own is None or not place.has_records:
         return None
     replay = auditor.replay(place)
@@ -142,7 +157,10 @@ def _unchanged(auditor: Auditor, kept: Kept, place: Place) -> Replay | None:
 def lost_to_git(
     repo: Repo, auditor: Auditor, tracked: list[Place], local: Mapping[str, list[Checkpoint]]
 ) -> Iterator[Finding]:
-    """Git overwrites ignored files without a word, so a checkout or a merge can put an older copy in a plan's place."""
+    """A finding for each tracked plan that lacks something of its checkpoint.
+
+    Git overwrites ignored files without a word, so a checkout or a merge can put an older copy in a plan's place.
+    """
     for place in tracked:
         if place.name not in local or not place.has_records:
             continue
@@ -157,7 +175,7 @@ def lost_to_git(
 def gone_from_disk(
     worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[str, list[Checkpoint]]
 ) -> Iterator[Finding]:
-    """A finished plan may go."""
+    """A finding for each checkpointed plan that is in no worktree. A finished plan may go."""
     repo, auditor = worktrees.repo, worktrees.auditor
     if repo is None or worktrees.is_linked:
         return
@@ -175,6 +193,7 @@ def gone_from_disk(
 
 
 def _not_on_disk(worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[str, list[Checkpoint]]) -> Iterator[str]:
+    """The names of the checkpointed plans that no worktree has."""
     if not local:
         return
     here = {place.name for place in checkout.untracked if place.has_records}

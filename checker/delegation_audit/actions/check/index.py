@@ -28,6 +28,7 @@ from delegation_audit.system.git.worktrees import read_index, staged_changes
 
 
 def read_pending_commit(repo: Repo) -> PendingCommit:
+    """What the index would commit. Raises CannotCheck if a path is unmerged."""
     staged, merging = read_index(repo), repo.merge_heads()
     if staged.unmerged:
         raise CannotCheck(f"{staged.unmerged[0]} is unmerged: resolve the conflict, and `git add` it")
@@ -37,7 +38,10 @@ def read_pending_commit(repo: Repo) -> PendingCommit:
 
 
 def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook: bool = True) -> Outcome:
-    """As the commit hook; or for `check --staged`, which lists every finding in the index and writes nothing."""
+    """Checks the commit in the making, and checkpoints the ignored plans.
+
+    Without `hook` it is `check --staged`, which lists every finding in the index and stores no checkpoint.
+    """
     pending = read_pending_commit(repo)
     policy_alone = hook and list(pending.changes) == [POLICY_FILE] and not pending.merging
     at_head = partial(policies.at_head, repo, override)
@@ -71,7 +75,10 @@ def check_commit(repo: Repo, cache: Cache, override: Policy | None = None, hook:
 def _check_plans(
     worktrees: WorktreeIndex, outcome: Outcome, pending: PendingCommit, checkout: Checkout, hook: bool
 ) -> list[Replay]:
-    """Returns the plans as they are on disk, which ownership follows: a journal may be ahead of the index."""
+    """Checks the tracked and the ignored plans, adds to the outcome, and returns their replays.
+
+    The replays are of the plans on disk, which ownership follows: a journal may be ahead of the index.
+    """
     repo, auditor = pending.repo, worktrees.auditor
     local = by_plan(checkpoint_refs.list_checkpoints(repo))
     assessed = _check_index(auditor, outcome, pending, checkout, local, hook)
@@ -103,6 +110,7 @@ def _check_index(
     local: dict[str, list[checkpoint_refs.Checkpoint]],
     hook: bool,
 ) -> list[Assessment]:
+    """Assesses the staged plans against the commit's parents. The hook only counts a plan that has not changed."""
     repo, tree, head = pending.repo, pending.tree, pending.repo.tree(pending.repo.head)
     parents = [repo.head.id, *pending.merging] if repo.head else []
     pairing = Lineage(repo, auditor.policy, parents, auditor.cache).pair(tree, parents)
@@ -133,7 +141,7 @@ def _with_cause(repo: Repo, finding: Finding) -> Finding:
 
 
 def _check_incoming(context: Context, head: str, merging: list[str]) -> Outcome:
-    """A merge answers for the commits that it brings in, unless a remote already has them."""
+    """Checks the commits that a merge brings in, as a push of them would be, unless a remote already has them."""
     # Imported late for the hook's start-up time: most commits are no merge.
     from delegation_audit.actions.check.push import check_pushed_commits
     from delegation_audit.store.policy.default_branch import DefaultBranch

@@ -26,7 +26,7 @@ from delegation_audit.system.git.objects import Tree
 def check_pushed_commits(
     context: Context, push: Push, parents_tips: Sequence[str], outcome: Outcome
 ) -> list[Checkpoint]:
-    """Adds to the outcome. Returns the checkpoints that delegates' commits were held to."""
+    """Checks the commits of a push, and adds to the outcome. Returns the checkpoints that delegates were held to."""
     repo, auditor = context.repo, context.auditor
     _check_bare_trees(push, auditor, outcome)
     if not push.moves:
@@ -42,7 +42,7 @@ def check_pushed_commits(
 
 
 def _check_bare_trees(push: Push, auditor: Auditor, outcome: Outcome) -> None:
-    """A tag, or a ref outside refs/heads/, can name a tree."""
+    """Assesses the plans in each tree that a ref names directly, as a tag or a ref outside refs/heads/ can."""
     repo, moved = push.repo, {move.ref for move in push.moves}
     for ref, _, new in push.updates:
         if new and ref not in moved and not is_record_ref(ref) and (tree_id := repo.resolve(new + "^{tree}")):
@@ -51,19 +51,20 @@ def _check_bare_trees(push: Push, auditor: Auditor, outcome: Outcome) -> None:
 
 
 def _check_plans(push: Push, auditor: Auditor, outcome: Outcome) -> None:
+    """Assesses the plans of each new commit against its parents, and those of a new tip against the old one."""
     repo, moves, commits = push.repo, push.moves, push.commits
     tips = {commit.id: None for move in moves for commit in (move.new, move.old) if commit}
     lineage = Lineage(repo, auditor.policy, list(tips), auditor.cache)
-    judged = {commit.id: commit.parents for commit in commits}
+    checked = {commit.id: commit.parents for commit in commits}
     for commit in commits:
         tree, stage = repo.tree(commit), Stage.of_commit(commit.parents)
         assess_tree(
             auditor, outcome, tree, lineage.pair(tree, commit.parents), AuditOptions(stage, commit.id, narrow=True)
         )
     for _, old, new in moves:
-        if old and old.id != new.id and judged.get(new.id) != (old.id,):
+        if old and old.id != new.id and checked.get(new.id) != (old.id,):
             forward = repo.reaches([new.id], old.id)
-            if forward and all(commit.id in judged for commit in repo.commits([new.id, f"^{old.id}"])):
+            if forward and all(commit.id in checked for commit in repo.commits([new.id, f"^{old.id}"])):
                 continue
             tree = repo.tree(new)
             pairing = lineage.pair(tree, [old.id], push.destination.default.tip)

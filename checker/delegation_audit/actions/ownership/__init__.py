@@ -1,1 +1,1 @@
-"""Whose worktree and whose commit."""
+"""Holding worktrees and commits to the delegations that own them."""

@@ -16,6 +16,7 @@ from delegation_audit.store.worktree_index import WorktreeIndex, branch_delegati
 
 
 def clashes(worktrees: WorktreeIndex, replays: list[Replay]) -> list[Clash]:
+    """The clashes among the open writing delegations of these plans, with each worktree taken where it really is."""
     holders = []
     undedicated = []
     for recorded in writers(replays):
@@ -30,6 +31,7 @@ def clashes(worktrees: WorktreeIndex, replays: list[Replay]) -> list[Clash]:
 
 
 def _not_dedicated(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> str | None:
+    """Why a path that is no linked worktree of the delegate's own cannot serve as one, or None if it can or may yet."""
     around, place = worktrees.worktree_at(path), recorded.replay.place
     if around and around.linked and branch_delegation(around.branch) == recorded.name:
         return None  # the delegate's own copy of a tracked plan
@@ -45,7 +47,7 @@ def _not_dedicated(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> s
 
 
 def _is_another_clones(worktrees: WorktreeIndex, recorded: Recorded, path: str) -> bool:
-    """Whether it is a linked worktree of a clone that has this plan too, and so may have launched the delegate."""
+    """Whether a path is in a linked worktree of another clone that has this plan, and may have launched from it."""
     while not os.path.lexists(f"{path}/.git") and path != "/":
         path = os.path.dirname(path)
     repo, place = open_worktree(path), recorded.replay.place
@@ -58,7 +60,10 @@ def _is_another_clones(worktrees: WorktreeIndex, recorded: Recorded, path: str) 
 def with_clashes(
     worktrees: WorktreeIndex, assessed: list[Assessment], beside: Sequence[Replay] = (), everything: bool = False
 ) -> list[Assessment]:
-    """A clash is old if a baseline has each of its launches. The plans `beside` have no launch that is new."""
+    """The assessments, each with the findings for the clashes that its plan answers for.
+
+    A clash is old if a baseline has each of its launches. The plans `beside` have no launch that is new.
+    """
     by_replay = {plan.replay: plan for plan in assessed}
     policy = worktrees.auditor.policy
     if not writers(by_replay):

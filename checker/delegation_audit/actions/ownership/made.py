@@ -60,6 +60,7 @@ def _after_launch(repo: Repo, recorded: Recorded, commits: list[Commit]) -> list
 
 
 def _start_revisions(recorded: Recorded) -> Iterator[str]:
+    """The commits on which the delegation's task was started, before the launch."""
     replay, delegation = recorded
     for ordinal in replay.ordinals("task_start"):
         if ordinal >= delegation.ordinal:
@@ -74,7 +75,10 @@ def _start_revisions(recorded: Recorded) -> Iterator[str]:
 def check_commits(
     delegations: DelegationIndex, commits: list[Commit], branches: Mapping[str, str], others: Sequence[str]
 ) -> list[Finding]:
-    """`branches` has the tip of each dwp/<plan>/<id> branch; `others` are tips whose commits are not theirs."""
+    """Holds each commit to the delegations that its trailers or its branch name.
+
+    `branches` has the tip of each dwp/<plan>/<id> branch. `others` are tips whose commits are no delegate's.
+    """
     certain = delegations.auditor.policy.require_published
     findings: list[Finding] = []
     authors: list[Authorship] = []
@@ -115,7 +119,10 @@ def _faults_of(repo: Repo, authors: list[Authorship]) -> Iterator[Finding]:
 
 
 def check_open_branches(repo: Repo, worktrees: WorktreeIndex, replays: list[Replay]) -> list[Finding]:
-    """The parent looks before it integrates, since a squash drops the trailers."""
+    """Holds the commits that each open delegate has made so far to its delegation.
+
+    The parent has to look before it integrates them, since a squash drops the trailers.
+    """
     open_now = writers(replays)
     if not open_now or not repo.head:
         return []

@@ -32,7 +32,10 @@ class PendingCommit(NamedTuple):
 
 
 def check_delegate(worktrees: WorktreeIndex, pending: PendingCommit) -> Iterator[Finding]:
-    """A delegate answers for its own commit, never for the parent's faults."""
+    """The findings for a commit that a delegate is making: paths that it may not change, and launches of its own.
+
+    A delegate answers for its own commit, never for the parent's faults.
+    """
     delegates = worktrees.delegates_here
     if faults := list(rules.delegate_faults(delegates, pending.changes, made=False)):
         undone = _undone(worktrees, delegates[0], pending, [fault.path or "" for fault in faults])
@@ -73,6 +76,7 @@ def _own_launches(worktrees: WorktreeIndex, pending: PendingCommit) -> Iterator[
 
 
 def check_owned_paths(worktrees: WorktreeIndex, pending: PendingCommit, replays: list[Replay]) -> Iterator[Finding]:
+    """A finding for each staged path that an open delegation owns, unless the change comes from that delegate."""
     for owner in writers(replays):
         if faults := list(rules.owned_path_faults(owner, pending.changes)):
             theirs = _integrated(worktrees, owner, pending)
@@ -100,7 +104,7 @@ def _integrated(worktrees: WorktreeIndex, owner: Recorded, pending: PendingCommi
 
 
 def check_borrowed(worktrees: WorktreeIndex, pending: PendingCommit, names: Sequence[str]) -> Iterator[Finding]:
-    """For a commit that is no delegate's, and carries the trailers of some."""
+    """Holds a commit that is no delegate's to the delegations whose trailers it carries."""
     authors = []
     for name in names:
         plan, _, delegation_id = name.partition("/")
@@ -115,7 +119,7 @@ def check_borrowed(worktrees: WorktreeIndex, pending: PendingCommit, names: Sequ
 
 
 def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:
-    """For the plans of the checkout in which the commit is made."""
+    """A finding for each open read-only delegation that a commit in its plan's checkout would disturb."""
     for replay in replays:
         for delegation in replay.open():
             if delegation.writes:
@@ -125,7 +129,10 @@ def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:
 
 
 def unrecorded_branch(repo: Repo, worktrees: WorktreeIndex) -> Finding | None:
-    """For a branch that is named for a delegation, and is no open delegate's."""
+    """A finding if the current branch is named for a delegation that is read-only, or that no record here has.
+
+    It is asked only when no open delegate works here.
+    """
     name = branch_delegation(repo.branch)
     if name is None:
         return None

@@ -13,7 +13,10 @@ _RULE = re.compile(r"^(?:Adopted: [0-9a-f]{16}|Accepted: [0-9a-f]{16} error) ([a
 
 
 def adoptions(repo: Repo, checkpoints: Sequence[Checkpoint]) -> Iterator[GrantedException]:
-    """A checkpoint with no `Adopted:` line, as format 1 allows, says only what the plan then had, and not by whom."""
+    """The adoptions that the histories of these checkpoints record, oldest first.
+
+    A checkpoint with no `Adopted:` line, as format 1 allows, says only what the plan then had, and not by whom.
+    """
     if not checkpoints:
         return
     options = "--no-commit-header", "--reverse", "--format=%x00%ct %B", "--basic-regexp", "--grep=^Adopt ", "--stdin"

@@ -24,6 +24,8 @@ _ACCEPTED = re.compile(r"^Accepted: ([0-9a-f]{16}) (error|warning) ", re.MULTILI
 
 
 class Checkpoint(NamedTuple):
+    """A checkpoint ref, with the commit that it names."""
+
     ref: str
     commit: str
     tree: str
@@ -36,11 +38,12 @@ class Checkpoint(NamedTuple):
 
     @property
     def short_id(self) -> str:
+        """The start of the plan's id, as the ref has it."""
         return self.ref.rpartition("/")[2]
 
     @property
     def tail(self) -> str:
-        """What its local ref and its fetched ones have in common."""
+        """The `<plan>/<id>` at the end of the ref, which a local ref and its fetched copies have in common."""
         return "/".join(self.ref.split("/")[-2:])
 
     @property
@@ -50,16 +53,17 @@ class Checkpoint(NamedTuple):
 
 
 def tail_of(place: Place) -> str:
-    """The `tail` of that plan's checkpoints."""
+    """The `Checkpoint.tail` of a plan's checkpoints."""
     return f"{ref_part(place.name)}/{plan_id(place)[:12]}"
 
 
 def ref_for(place: Place) -> str:
+    """The local checkpoint ref of a plan."""
     return LOCAL + tail_of(place)
 
 
 def parse_ref(ref: str) -> tuple[str, str] | None:
-    """The plan's name and the start of its id."""
+    """The plan's name and the start of its id in a checkpoint ref, or None for any other ref."""
     match = _REF.fullmatch(ref)
     return (from_ref_part(match[1]), match[2]) if match else None
 
@@ -74,7 +78,7 @@ def start_listing_checkpoints(repo: Repo) -> None:
 
 
 def list_checkpoints(repo: Repo, *patterns: str) -> list[Checkpoint]:
-    """With no pattern, the local ones."""
+    """The checkpoints whose refs match the patterns. With no pattern, the local ones."""
     narrowed = [narrow for pattern in patterns or [LOCAL] for narrow in _PLANS_IN.get(pattern, [pattern])]
     fields = repo.fields(*_LIST, *narrowed)
     rows = (Checkpoint(fields[at].lstrip("\n"), *fields[at + 1 : at + 4]) for at in range(0, len(fields), 4))
@@ -82,7 +86,7 @@ def list_checkpoints(repo: Repo, *patterns: str) -> list[Checkpoint]:
 
 
 def visible_checkpoints(view: RefView, plan: str | None = None) -> list[Checkpoint]:
-    """Of one plan, or of all. Those that arrive come last."""
+    """The checkpoints in a view, of one plan or of all. Those that a push brings come last."""
     name = "" if plan is None else f"{ref_part(plan)}/"
     checkpoints = list_checkpoints(view.repo, *view.patterns(PLANS, name)) if view.roots else []
     for ref, tip in view.held_in(PLANS, name):
@@ -92,7 +96,7 @@ def visible_checkpoints(view: RefView, plan: str | None = None) -> list[Checkpoi
 
 
 def checkpoints_of(view: RefView, plans: Collection[str]) -> list[Checkpoint]:
-    """The stored checkpoints of the plans that have these names. Of a few plans, no other's is read."""
+    """The stored checkpoints of the plans that have these names. If the plans are few, git reads no other's."""
     names = set(plans)
     folders = [f"{ref_part(plan)}/" for plan in names] if len(names) <= MOST_NAMED else [""]
     patterns = [pattern for folder in folders for pattern in view.patterns(PLANS, folder)]
@@ -110,19 +114,20 @@ def has_checkpoint(view: RefView) -> bool:
 
 
 def check_format(ref: str, message: str) -> None:
+    """Raises CannotCheck if a checkpoint's message states a format that this release cannot read."""
     stated = re.search(r"^Checkpoint-Format: (.*)$", message, re.MULTILINE)
     if stated and stated[1] != str(FORMAT):
         raise CannotCheck(f"{ref} is in checkpoint format {stated[1][:20]}: upgrade delegation-audit to read it")
 
 
 def is_purged_since(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> bool:
-    """Whether one history has a purge that the other lacks. Joining the two would bring back what was purged."""
+    """Whether one checkpoint's history has a purge that the other's lacks. Joining them would undo the purge."""
     options = "--max-count=1", "--basic-regexp", f"--grep=^{PURGED}"
     return bool(repo.text("rev-list", *options, f"{ours.commit}...{theirs.commit}", "--"))
 
 
 def locate(tree: Tree, plan: str) -> Place | None:
-    """The one folder of that name that has records."""
+    """The plan of that name in a tree. None unless exactly one folder of that name has records."""
     plan_folders: list[str] = []
     pending = [""]
     for parent in drain(pending):
@@ -138,5 +143,6 @@ def locate(tree: Tree, plan: str) -> Place | None:
 
 
 def open_checkpoint(repo: Repo, checkpoint: Checkpoint) -> Place | None:
+    """The plan that a checkpoint holds, or None if it holds no single plan of its name."""
     check_format(checkpoint.ref, checkpoint.message)
     return locate(Tree(repo.objects, checkpoint.tree), checkpoint.plan)

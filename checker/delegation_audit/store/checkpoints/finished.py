@@ -11,7 +11,10 @@ from delegation_audit.system.git.repo import Repo
 
 
 def finished_among(repo: Repo, auditor: Auditor, checkpoints: Iterable[Checkpoint]) -> set[Checkpoint]:
-    """The answers are kept in the cache, each for one checkpoint and its published version."""
+    """The checkpoints among these whose plan is finished.
+
+    The answers are kept in the cache, each for one checkpoint and its published version.
+    """
     if auditor.finishes is None:
         return set()
     finishes, stored = auditor.finishes, auditor.cache
@@ -31,7 +34,10 @@ def finished_among(repo: Repo, auditor: Auditor, checkpoints: Iterable[Checkpoin
 
 
 def _still_true(repo: Repo, note: object, tips: Mapping[str, str]) -> Mapping[str, bool]:
-    """While the refs only move forward, what has landed stays so, and more may land."""
+    """The answers in a cached note that still hold for the protected refs' tips.
+
+    While the refs only move forward, what has landed stays so, and more may land.
+    """
     match note:
         case [dict(before), dict(answers)] if before == tips:
             return answers

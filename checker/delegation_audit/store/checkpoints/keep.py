@@ -1,4 +1,8 @@
-"""An ignored plan and its checkpoint: the baseline that it has, and the checkpoint that it is due."""
+"""An ignored plan and its checkpoint: what belongs in one, the baseline that it gives, and the next one that is due.
+
+A checkpoint holds a plan's records, its delegations' folders, and the files that its events cite. One list serves the
+clone that writes a checkpoint, the server that refuses more, and the restore that writes no more.
+"""
 
 import hashlib
 import os
@@ -32,7 +36,10 @@ def is_gits(path: str) -> bool:
 
 
 def contents(replay: Replay) -> dict[str, Found]:
-    """By path. Of these a checkpoint holds the files, and for a link to a file, that file."""
+    """What belongs in a plan's checkpoint, by path.
+
+    Of these it holds the files, and for a link to a file, that file.
+    """
     place, state = replay.place, replay.state
     by_path: dict[str, Found] = {}
     for name, entry in place.listing().items():
@@ -55,6 +62,7 @@ def contents(replay: Replay) -> dict[str, Found]:
 
 
 def _cited(replay: Replay) -> Iterator[Found]:
+    """The logs, results and other files that a plan's events cite."""
     place, state = replay.place, replay.state
     yield from filter(None, (place.follow(f"{place.folder}/{path}") for path in state.logs))
     for citation in state.citations.values():
@@ -73,11 +81,12 @@ def _cited(replay: Replay) -> Iterator[Found]:
 
 
 def files_of(by_path: dict[str, Found]) -> dict[str, Entry]:
+    """The plain files among a plan's `contents`."""
     return {path: item.entry for path, item in by_path.items() if item.entry.kind == FILE}
 
 
 def may_hold(replay: Replay) -> set[str]:
-    """The paths of `contents`, and those at which a result was once found."""
+    """The paths that a checkpoint may have: those of `contents`, and those at which a cited file may once have been."""
     ends = (replay.state.delegations[name].end for name in replay.state.delegations)
     results = (path for end in ends if end and end.result_path for path in replay.place.candidates(end.result_path))
     cited = (path for citation in replay.state.citations.values() for path in replay.place.candidates(citation.path))
@@ -109,6 +118,8 @@ def tree_id(hash_name: str, blobs: Mapping[str, str]) -> str:
 
 
 class CheckpointDraft(NamedTuple):
+    """A checkpoint that is ready to be written."""
+
     ref: str
     parents: list[str]  # the first is where the ref is now
     message: str
@@ -125,8 +136,9 @@ def by_plan(checkpoints: Iterable[Checkpoint]) -> dict[str, list[Checkpoint]]:
 
 
 class Kept:
+    """A plan, and what the local checkpoints keep of it. `local` has this repository's checkpoints, `by_plan`."""
+
     def __init__(self, repo: Repo, place: Place, local: Mapping[str, list[Checkpoint]]) -> None:
-        """`local` has this repository's checkpoints, `by_plan`."""
         self._repo = repo
         self._folder = place.folder
         self._namesakes = local.get(place.name, [])
@@ -135,7 +147,7 @@ class Kept:
 
     @cached_property
     def checkpointed(self) -> Baseline | None:
-        """Its own checkpoint; else that of the plan that was in its folder before."""
+        """The plan's own checkpoint as a baseline, or else that of the plan which was in its folder before."""
         candidates = [self.own] if self.own else self._namesakes
         for checkpoint in candidates:
             place = checkpoint_refs.open_checkpoint(self._repo, checkpoint)
@@ -144,7 +156,7 @@ class Kept:
         return None
 
     def baselines(self) -> list[Baseline]:
-        """With no checkpoint, HEAD's version, if the plan was tracked."""
+        """What the plan has to extend: its checkpoint, or with none HEAD's version, if the plan was tracked."""
         if self.checkpointed:
             return [self.checkpointed]
         if self.own:
@@ -169,7 +181,10 @@ class Kept:
         return self.own is not None and self.own.tree == tree_id(self._repo.hash_name, blobs)
 
     def draft(self, assessed: Assessment, adopt: bool = False, with_head: bool = False) -> CheckpointDraft | None:
-        """None if the checkpoint already has it all, and if asked, the parent's HEAD too."""
+        """The plan's next checkpoint. None if the last one has it all, and with `with_head` the parent's HEAD too.
+
+        With `adopt`, the draft records that the plan's new errors were adopted.
+        """
         replay, disk = assessed.replay, assessed.place.files
         if replay.skipped or not assessed.place.has_records:
             return None
@@ -197,7 +212,10 @@ class Kept:
 
 
 def _carried(stored: Mapping[str, str], replay: Replay) -> dict[str, str]:
-    """A cited source file may have moved on since. The checkpoint keeps it as it was."""
+    """The stored files outside the plan's folder that it still cites, to go into the next checkpoint.
+
+    A cited source file may have moved on since. The checkpoint keeps it as it was.
+    """
     outside = {path: blob for path, blob in stored.items() if not is_inside(path, replay.place.folder)}
     allowed = may_hold(replay) if outside else set()
     return {path: blob for path, blob in outside.items() if path in allowed}

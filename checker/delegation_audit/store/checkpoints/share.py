@@ -21,6 +21,8 @@ from delegation_audit.system.git.transfer import Rewound, push_refs, remote_refs
 
 
 class Published(NamedTuple):
+    """The result of sending checkpoints to a remote."""
+
     sent: list[Checkpoint]
     held: list[tuple[Checkpoint, Sync]]  # behind the published version, or diverged from it
     refusal: list[str]  # what the remote said, if it refused any
@@ -28,12 +30,16 @@ class Published(NamedTuple):
 
 
 def fetch(repo: Repo, remote: str) -> list[Checkpoint]:
+    """Fetches a remote's checkpoints, and lists our copies of them."""
     fetch_store(repo, remote, PLANS)
     return checkpoint_refs.list_checkpoints(repo, PLANS.fetched_from(remote))
 
 
 def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
-    """A secret stops all plans. One that has diverged, or that the remote refuses, stops no other."""
+    """Sends the local checkpoints that a remote lacks.
+
+    A secret stops all plans. A plan that has diverged, or that the remote refuses, stops no other.
+    """
     done = Published([], [], [], Outcome(auditor.policy._replace(enforce=True)))
     local, theirs = _differing(repo, remote)
     due = []
@@ -57,9 +63,9 @@ def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
 
 
 def _differing(repo: Repo, remote: str) -> tuple[list[Checkpoint], dict[str, Checkpoint]]:
-    """Our checkpoints but for those that are published as they stand, and by tail what the remote has now of them.
+    """Our checkpoints that are not published as they stand, and by tail the remote's versions, which it fetches.
 
-    A plan that it has rewritten must not stop the others. Its copy here then stays as it was.
+    A plan that the remote has rewritten must not stop the others. Our copy of that plan's ref then stays as it was.
     """
     ours = {ref: tip for ref, tip in repo.refs(LOCAL).items() if checkpoint_refs.parse_ref(ref)}
     if not ours:
@@ -80,7 +86,10 @@ def _differing(repo: Repo, remote: str) -> tuple[list[Checkpoint], dict[str, Che
 
 
 def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint | None) -> Sync:
-    """A checkpoint that follows theirs is sent whatever it holds: an adoption is for the remote to judge."""
+    """How our checkpoint stands to the remote's.
+
+    One that follows theirs is ahead whatever it holds: whether an adoption counts is for the remote to say.
+    """
     if theirs is None or ours.commit == theirs.commit:
         return Sync(SyncState.published if theirs else SyncState.unpublished)
     if repo.reaches([ours.commit], theirs.commit):
@@ -95,7 +104,10 @@ def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint
 
 
 def _joined(repo: Repo, ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
-    """Our records extend theirs, though our commits do not: one with both as its parents can be sent."""
+    """Writes a checkpoint with our files and with both as its parents, which can be sent.
+
+    It is for when our records extend theirs, though our commits do not.
+    """
     tree = repo.tree(ours.commit)
     blobs = {path: entry.key for path, entry in walk(tree, "") if entry.kind == FILE}
     kept = (line for line in ours.message.split("\n") if line.startswith(("Accepted: ", "Head: ")))

@@ -19,12 +19,14 @@ from delegation_audit.system.writing import write_whole
 
 
 class Offered(NamedTuple):
+    """A signature's file in a fetched checkpoint, which the plan on disk lacked."""
+
     path: str
     problem: str | None = None  # why it was left
 
 
 def take_signatures(repo: Repo, auditor: Auditor, remote: str, plan: str | None = None) -> list[Offered]:
-    """For the plans on disk, or those of one name, from what was last fetched.
+    """Copies signatures from a remote's fetched checkpoints into the ignored plans on disk, or those of one name.
 
     It only adds, and only what verifies and is about a revision that the plan has.
     """
@@ -43,7 +45,7 @@ def take_signatures(repo: Repo, auditor: Auditor, remote: str, plan: str | None 
 
 
 def pick_up(repo: Repo, auditor: Auditor, places: Sequence[Place]) -> bool:
-    """For plans that wait for a signature: asks the remote for those that are published. Whether any was added."""
+    """Fetches those of the plans that are published, and takes their signatures. Returns whether any was added."""
     remote = default_remote(repo) if places else None
     if remote is None:
         return False
@@ -57,7 +59,7 @@ def pick_up(repo: Repo, auditor: Auditor, places: Sequence[Place]) -> bool:
 
 
 def lacks_signature(replay: Replay) -> bool:
-    """Whether the policy asks for one on the last revision, and there is none."""
+    """Whether the policy asks for a signature on the plan's last revision, and there is none."""
     if replay.policy.approvers is None or not replay.chain.final:
         return False
     return replay.signatures.covered < replay.chain.final[-1].revision

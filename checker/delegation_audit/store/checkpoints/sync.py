@@ -26,12 +26,15 @@ class SyncState(StrEnum):
 
 
 class Sync(NamedTuple):
+    """How a plan here stands to its published version."""
+
     state: SyncState
     remote: str | None = None
     by_signatures: bool = False  # it lacks nothing else
     unsent: bool = False  # it has signatures that the published version lacks
 
     def way_on(self, plan: str) -> str | None:
+        """What to run to bring the two versions together, or None if there is nothing to suggest."""
         take = f"`delegation-audit restore {shlex.quote(plan)} --from {shlex.quote(self.remote or '')}`"
         if self.by_signatures:
             return f"`delegation-audit fetch {shlex.quote(self.remote or '')}` brings in the signatures that it lacks"
@@ -59,7 +62,7 @@ class Sync(NamedTuple):
 
 
 def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
-    """For sending. A finished plan that is only behind has nothing to send, and needs nothing."""
+    """How our version stands to theirs, for sending. A finished plan that is only behind counts as published."""
     synced = _standing(auditor, ours, theirs)
     only_lags = synced.state is SyncState.behind and not synced.unsent
     if theirs and only_lags and auditor.is_finished(ours) and auditor.is_finished(theirs):
@@ -68,7 +71,7 @@ def compare(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
 
 
 def _standing(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
-    """By what they hold. Two clones may have made different commits of the same events."""
+    """How two versions stand, by the records that they hold. Two clones may have made different commits of them."""
     if theirs is None:
         return Sync(SyncState.unpublished)
     names, their_names = approval_files(ours).keys(), approval_files(theirs).keys()
@@ -83,12 +86,12 @@ def _standing(auditor: Auditor, ours: Place, theirs: Place | None) -> Sync:
 
 
 def _are_signatures(losses: list[Finding], place: Place) -> bool:
-    """Signatures made in two clones never conflict."""
+    """Whether all that one version lacks is signatures. Signatures that were made in two clones never conflict."""
     return all(is_inside(loss.path or "", f"{place.label}/{layout.APPROVALS}") for loss in losses)
 
 
 def of_plans(repo: Repo, auditor: Auditor, places: Collection[Place]) -> dict[Place, Sync]:
-    """For plans on disk. The default remote is asked about first."""
+    """How each plan on disk stands to its fetched checkpoint: the default remote's, or else any remote's."""
     remote = default_remote(repo)
     tails = {place: checkpoint_refs.tail_of(place) for place in places}
     fetched: dict[str, Checkpoint] = {}

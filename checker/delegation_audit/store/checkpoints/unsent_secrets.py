@@ -28,7 +28,7 @@ class UnsentSecrets:
 
     @cached_property
     def search(self) -> LeakSearch:
-        """Each run of a check repeats its command, so a value in a published contract counts as public."""
+        """The search for secrets. A value in a published contract counts as public: each run of a check repeats it."""
         if (place := self._place) is None:
             return LeakSearch()
         entries = [place.listing().get(layout.CONTRACT)]
@@ -37,12 +37,13 @@ class UnsentSecrets:
         return LeakSearch(public=b"\n".join(contracts))
 
     def in_file(self, path: str, files: Files, entry: Entry, seen: set[int] | None = None) -> Iterator[Secret]:
+        """The secrets in a file, less those on lines that are already published."""
         for secret in self.search.scan(files.chunks(entry), seen):
             if secret.mark not in self._published_lines(path):
                 yield secret
 
     def _published_lines(self, path: str) -> set[str]:
-        """The marks of the file's published lines. Those of a journal may have moved into an archive since."""
+        """The marks of a file's published lines. A journal's lines may have moved into an archive since."""
         if path not in self._marks:
             self._marks[path] = set()
             if place := self._place:
@@ -54,7 +55,10 @@ class UnsentSecrets:
         return self._marks[path]
 
     def in_history(self, checkpoint: Checkpoint) -> Iterator[Finding]:
-        """In every version that would be sent: taking a secret out of a file leaves it in the checkpoints before."""
+        """The secrets in every commit that would be sent.
+
+        Taking a secret out of a file leaves it in earlier checkpoints.
+        """
         repo, seen = self._repo, dict[str, set[int]]()
         unsent = [checkpoint.commit, f"^{self._published.commit}"] if self._published else [checkpoint.commit]
         for commit in reversed(repo.commits(unsent)):

@@ -37,6 +37,7 @@ def _misnamed(ref: str, key: FaultKey, message: str) -> Finding:
 
 
 def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str | None) -> Outcome:
+    """Checks an update of a checkpoint ref, and each commit that it brings."""
     outcome, name = Outcome(auditor.policy), _plan_named_by(ref)
     if new is None:
         hint = f"leave the ref. If it has to go, {history.HISTORY_REWRITTEN.ask}"
@@ -55,12 +56,12 @@ def check_move(repo: Repo, auditor: Auditor, ref: str, old: str | None, new: str
 
 
 def check_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> Outcome:
-    """Every finding at the tip, and any rewrite or stray path on the way there."""
+    """Checks a checkpoint's whole history: every finding at the tip, and any rewrite or stray path on the way there."""
     return assess_whole(repo, auditor, checkpoint)[0]
 
 
 def assess_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> tuple[Outcome, Assessment | None]:
-    """`check_whole`, and the plan at the tip, if it has one."""
+    """The outcome of `check_whole`, and the assessment of the plan at the tip, if the tip holds one."""
     commits = _history(repo, checkpoint.commit)
     place = checkpoint_refs.open_checkpoint(repo, checkpoint) if auditor.finishes else None
     finish = auditor.finish_of(auditor.replay(place)) if place else None
@@ -84,7 +85,7 @@ def assess_whole(repo: Repo, auditor: Auditor, checkpoint: Checkpoint) -> tuple[
 
 
 def _history(repo: Repo, tip: str) -> list[Commit]:
-    """Parents first. Reading a short line of commits costs less than starting git to list it."""
+    """The commits up to a tip, parents first. Reading a short line of them costs less than starting git to list it."""
     commits: list[Commit] = []
     commit = tip
     while len(commits) < _SHORT:
@@ -103,7 +104,7 @@ def _history(repo: Repo, tip: str) -> list[Commit]:
 
 
 def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, commits: list[Commit]) -> Place | None:
-    """Returns the plan at the tip."""
+    """Assesses each commit's plan against its parents', adds to the outcome, and returns the plan at the tip."""
     name, short_id = checkpoint_refs.parse_ref(ref) or ("", "")
     place = None
     places: dict[str, Place | None] = {}
@@ -133,7 +134,7 @@ def _check_commits(repo: Repo, auditor: Auditor, outcome: Outcome, ref: str, com
 
 
 def _strays(repo: Repo, commit: Commit, parents: list[str], replay: Replay) -> Iterator[Finding]:
-    """Of the paths that the commit brings."""
+    """A finding for each path that a commit brings and that does not belong in the plan's checkpoint."""
     place = replay.place
     before = Entry(FOLDER, repo.tree(parents[0]).id) if parents else None
     changes = trees.changes(repo.objects, "", before, Entry(FOLDER, commit.tree))
@@ -149,7 +150,7 @@ def _strays(repo: Repo, commit: Commit, parents: list[str], replay: Replay) -> I
 
 
 def _is_own(path: str, replay: Replay) -> bool:
-    """The usual cases of `may_hold`, which need no look at the rest of the plan."""
+    """Whether a path is one of the usual cases of `may_hold`, which need no look at the rest of the plan."""
     if not is_inside(path, replay.place.folder) or is_gits(path):
         return False
     inner = path.removeprefix(replay.place.folder + "/")

@@ -30,12 +30,12 @@ class ReadOnlyRepository(CannotCheck):
 
 
 def is_read_only(repo: Repo) -> bool:
-    """As in an agent's sandbox that lets it write the working tree alone."""
+    """Whether the git directory cannot be written, as in a sandbox that gives an agent the working tree alone."""
     return not os.access(repo.common_dir, os.W_OK)
 
 
 def write_checkpoints(repo: Repo, drafts: Sequence[CheckpointDraft], reason: str = MADE_HERE[0]) -> None:
-    """All or none. Raises Moved if a file or a ref has changed since its draft was made."""
+    """Stores the drafts and moves their refs, all or none. Raises Moved if a file or a ref has changed since."""
     if not drafts:
         return
     commits = write_commits(repo, drafts)
@@ -46,7 +46,7 @@ def write_checkpoints(repo: Repo, drafts: Sequence[CheckpointDraft], reason: str
 
 
 def write_commits(repo: Repo, drafts: Sequence[CheckpointDraft]) -> list[str]:
-    """No ref is moved."""
+    """Stores the drafts, and returns their commits. No ref is moved."""
     if is_read_only(repo):
         raise ReadOnlyRepository
     stream = (part for draft in drafts for part in _commit(draft))
@@ -59,7 +59,10 @@ def write_commits(repo: Repo, drafts: Sequence[CheckpointDraft]) -> list[str]:
 
 
 def _commit(draft: CheckpointDraft) -> Iterator[bytes]:
-    """fast-import needs no index, identity or filter. It gets a scratch ref, which it drops before it writes any."""
+    """A draft as commands for fast-import, which needs no index, identity or filter.
+
+    The commit goes on a scratch ref, which fast-import drops before it writes any ref.
+    """
     text = f"{draft.message}\nCheckpoint-Format: {FORMAT}\n".encode(errors="backslashreplace")
     yield f"commit {_SCRATCH_REF}\nmark :1\n".encode()
     yield b"committer delegation-audit <delegation-audit@localhost> %d +0000\n" % time.time()
@@ -75,7 +78,10 @@ def _commit(draft: CheckpointDraft) -> Iterator[bytes]:
 
 
 def _data(files: Files, entry: Entry) -> Iterator[bytes]:
-    """A file that has shrunk is padded, to keep the stream whole. The tree's id then shows that it moved."""
+    """A file as a `data` command for fast-import.
+
+    A file that has shrunk is padded, to keep the stream whole. The tree's id then shows that it moved.
+    """
     left = files.size(entry)
     yield b"data %d\n" % left
     with suppress(FileNotFoundError):
@@ -87,7 +93,10 @@ def _data(files: Files, entry: Entry) -> Iterator[bytes]:
 
 
 def _fast_import(repo: Repo, stream: Iterable[bytes], as_pack: bool) -> str:
-    """Its answers go to a file: in a pipe, those of many plans would block it while we are still writing."""
+    """Runs fast-import on a stream, and returns its answers.
+
+    They go to a file: in a pipe, those of many plans would block git while we are still writing.
+    """
     options = "-c", "core.fsync=committed", "-c", "core.ignoreCase=false", "-c", "core.compression=1"
     packing = ("-c", "fastimport.unpackLimit=0") if as_pack else ()
     with tempfile.TemporaryFile(dir=repo.git_dir) as output:

@@ -1,1 +1,1 @@
-"""Finding plans, replaying them through the cache, and judging one version against earlier ones."""
+"""Finding plans, replaying them through the cache, and assessing one version against earlier ones."""

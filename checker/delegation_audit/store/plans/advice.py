@@ -17,6 +17,8 @@ _UNKNOWN_TO_US = {rule.name for rule in (EVENT_SCHEMA, WRONG_PLAN, CONTRACT_INVA
 
 
 class Stage(Enum):
+    """Where the version of a plan is kept, which decides how a fault in it can be mended."""
+
     WORKING = auto()  # on disk or in the index
     ROOT = auto()  # a commit with no parent
     COMMIT = auto()
@@ -30,6 +32,8 @@ class Stage(Enum):
 
 
 class Situation(NamedTuple):
+    """What a hint has to know of the version that has the fault."""
+
     place: Place
     stage: Stage
     commit: str | None
@@ -37,11 +41,12 @@ class Situation(NamedTuple):
 
 
 def plan_word(place: Place) -> str:
-    """The plan, as a command takes it."""
+    """A plan's name or path, quoted for a command line."""
     return shlex.quote(place.name if place.label == f".dwp/plans/{place.name}" else place.label)
 
 
 def advise(finding: Finding, where: Situation, old: bool) -> Finding:
+    """The finding, with a hint that fits its situation. `old` says that a baseline has the finding too."""
     rule = RULES[finding.rule]
     mendable = rule.repairable and not rule.awaits_signature and finding.severity == ERROR
     if mendable and finding.own_hint and finding.rule in _UNKNOWN_TO_US:

@@ -1,4 +1,4 @@
-"""One version of a plan, audited under a policy and judged against its baselines."""
+"""One version of a plan, audited under a policy and assessed against its baselines."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
@@ -45,10 +45,12 @@ class AuditOptions(NamedTuple):
 
 
 class Assessment(NamedTuple):
+    """A plan's audit, with its findings sorted into new, old and waived."""
+
     audit: Audit
     graded: Graded
     recorded: int = 0  # how many of its lines a baseline has
-    finished: bool = False  # it was judged as a finished plan
+    finished: bool = False  # it was assessed as a finished plan
 
     @property
     def replay(self) -> Replay:
@@ -74,7 +76,10 @@ class FinishedPlans(Protocol):
 
 
 class Auditor:
-    """Replays plans under one policy, audits them, and assesses each against its earlier versions."""
+    """Replays plans under one policy, audits them, and assesses each against its earlier versions.
+
+    `finished_plans` is called once a plan may be finished. Without it, no plan is.
+    """
 
     def __init__(
         self,
@@ -84,7 +89,6 @@ class Auditor:
         finished_plans: "Callable[[Auditor], FinishedPlans] | None" = None,
         verify: Verify | None = None,
     ) -> None:
-        """`finished_plans` is called once a plan may be finished. Without it, none is."""
         self.policy = policy
         self.cache = cache
         self.verify = verify or _verify
@@ -106,6 +110,7 @@ class Auditor:
         return self._finished_plans(self) if self._finished_plans and self.policy.protect else None
 
     def finish_of(self, replay: Replay) -> "Finish | None":
+        """The terms of a version of a plan, or None unless it is finished."""
         return self.finishes.of(replay) if self.finishes else None
 
     def is_finished(self, place: Place) -> bool:
@@ -118,10 +123,14 @@ class Auditor:
         return auditor
 
     def audit(self, replay: Replay, scanned: Place | None = None, only: cited_files.CitedFiles | None = None) -> Audit:
+        """Every finding of one version, with no regard to baselines. `only` limits the cited files that are read."""
         return present.audit(replay, self.probes(scanned), only)
 
     def probes(self, scanned: Place | None = None) -> Probes:
-        """The detector is slow to load, so a file that is the same in `scanned` is not searched for secrets."""
+        """The search for secrets that an audit is given.
+
+        The detector is slow to load, so a file that is the same in `scanned` is not searched.
+        """
 
         def find_secrets(place: Place, file: Found) -> list[Secret]:
             return [] if scanned and _has_same(scanned, place, file) else self._find_secrets(place, file.entry)
@@ -129,7 +138,7 @@ class Auditor:
         return Probes(find_secrets)
 
     def _find_secrets(self, place: Place, entry: Entry) -> list[Secret]:
-        from delegation_audit.system import secrets
+        from delegation_audit.system import secrets  # deferred: the detector is slow to load
 
         if self.policy.rules.get(SECRET_IN_RECORD.name) == OFF:
             return []
@@ -138,22 +147,26 @@ class Auditor:
         return self._secrets[entry]
 
     def losses(self, old: Place, new: Place) -> list[Finding]:
-        """What one version lacks of another, wherever the two are kept."""
+        """A finding for each thing that the new version lacks of the old, wherever the two are kept."""
         before, replay = self._replays.after(old, new)
         return history.compare(old, replay, before.lines if before else None, flat=True)[0]
 
     def assess(
         self, place: Place, baselines: Sequence[Baseline] = (), options: AuditOptions = AuditOptions()
     ) -> Assessment:
-        """A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about."""
+        """Audits a version, holds it to its baselines, and grades the findings.
+
+        A finding is old if a baseline has it. A baseline is audited only if there is a finding to ask it about.
+        """
         return self._assess(*self._replay_after(baselines, place), baselines, options)
 
     def assess_in_its_time(
         self, place: Place, baselines: Sequence[Baseline] = (), options: AuditOptions = AuditOptions()
     ) -> Assessment:
-        """As `assess`, but a finished plan goes by its own terms. It is for checks, and never for adding to a plan.
+        """Assesses a version as `assess` does, but a finished plan by its own terms.
 
-        Those terms only take findings away. So unless everything is wanted, a plan with none is not asked about.
+        It is for checks, and never for adding to a plan. Those terms only take findings away. So unless everything is
+        wanted, nobody asks whether a plan with no findings is finished.
         """
         before, replay = self._replay_after(baselines, place)
         today = None if options.everything else self._assess(before, replay, baselines, options)
@@ -202,7 +215,7 @@ class Auditor:
         return Assessment(audit, graded._replace(new=advised), recorded)
 
     def _known(self, audit: Audit, baselines: Sequence[Baseline], audit_of: Callable[[Place], Audit]) -> Known:
-        """What the baselines had, as far as it takes to explain the audit's findings."""
+        """The findings that the baselines had, as far as it takes to explain those of the audit."""
         known = {pair for base in baselines for pair in (base.accepted or {}).items()}
         for base in baselines:
             if severities(audit.findings, self.policy) - known:
@@ -211,23 +224,27 @@ class Auditor:
 
 
 def _mending_order(finding: Finding) -> tuple[bool, int]:
-    """A rewrite comes first, since undoing it tends to undo the rest."""
+    """The key that sorts findings as the journal has them, but a rewrite first: undoing it tends to undo the rest."""
     return finding.rule != history.HISTORY_REWRITTEN.name, finding.ordinal or finding.seq or 0
 
 
 def _has_same(other: Place, place: Place, file: Found) -> bool:
+    """Whether another version has the same file at that path."""
     entry = lookup(other.files, file.path)
     return bool(entry and entry.kind == FILE and other.files.content_id(entry) == place.files.content_id(file.entry))
 
 
 def _verify(message: bytes, signature: str, signed_at: str, keyring: Keyring, namespace: str) -> Verified:
-    from delegation_audit.system import ssh
+    from delegation_audit.system import ssh  # deferred: most commits have no signature to verify
 
     return ssh.verify(message, signature, signed_at, keyring, namespace)
 
 
 def _files_to_recheck(before: Replay, after: Replay) -> cited_files.CitedFiles | None:
-    """None, which means all, wherever an event may cite a file that is not its own plan's."""
+    """The cited files that the change between two versions bears on.
+
+    None means all, and is given wherever an event may cite a file that is not its own plan's.
+    """
     tree, places = after.place.files, (before.place, after.place)
     old, new = (lookup(place.files, place.folder) for place in places)
     root_has_results = any(layout.RESULTS in place.files.listing(place.root) for place in places)
@@ -238,7 +255,10 @@ def _files_to_recheck(before: Replay, after: Replay) -> cited_files.CitedFiles |
 
 
 def _unless_mended(rewrites: list[Finding], base: Audit, audit: Audit) -> list[Finding]:
-    """Putting back a contract or manifest that the baseline has broken is no rewrite. A new plan is one finding."""
+    """The rewrites, less those that put back a contract or manifest which the baseline has broken.
+
+    If another plan has taken the folder, they all become one finding.
+    """
     mended = _halting_paths(base.findings, base.place) - _halting_paths(audit.findings, audit.place) - {layout.JOURNAL}
     rewrites = [rewrite for rewrite in rewrites if _in_plan(rewrite, audit.place) not in mended]
     old_id, new_id = plan_id(base.place), plan_id(audit.place)
@@ -256,6 +276,8 @@ def _halting_paths(findings: Iterable[Finding], place: Place) -> set[str]:
 
 
 def _has_new_journal(place: Place, baselines: Sequence[Baseline]) -> bool:
+    """Whether the journal differs from that of every baseline."""
+
     def ids(version: Place) -> list[str]:
         return [version.files.content_id(entry) for _, entry in journal.files(version)]
 

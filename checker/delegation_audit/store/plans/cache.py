@@ -29,6 +29,8 @@ _LIBRARIES = ("jsonschema", "jsonschema_rs", "orjson")  # they word findings
 
 
 class Cursor(NamedTuple):
+    """How far a stored replay has read, and under which key."""
+
     key: str
     size: int  # of the live journal's prefix that was replayed
     digest: str  # its SHA-256
@@ -45,8 +47,12 @@ class StoredReplay(NamedTuple):
 
 
 class Cache:
+    """Replays and small notes, in memory and in the git directory. Replays are written when the `with` block ends.
+
+    With no git directory, it lasts as long as the command, and holds only what the command has worked out itself.
+    """
+
     def __init__(self, git_dir: str | None = None) -> None:
-        """With no git directory, it lasts as long as the command, and holds only what that has worked out itself."""
         self._git_dir = git_dir
         self._folder = git_dir and f"{git_dir}/delegation-audit/cache"
         self._recent: dict[str, dict[Cursor, StoredReplay]] = {}
@@ -55,6 +61,7 @@ class Cache:
         self._grown = False
 
     def key(self, facts: object) -> str:
+        """A digest of the facts that an entry depends on, and for a cache on disk of our code too."""
         return hashlib.sha256(ascii((self._folder and _code_digest(), facts)).encode()).hexdigest()[:40]
 
     @cached_property
@@ -70,11 +77,11 @@ class Cache:
         return by_key
 
     def cursors(self, key: str) -> list[Cursor]:
-        """The furthest first."""
+        """The cursors of the replays under a key, the furthest first."""
         return sorted({*self._recent.get(key, ()), *self._on_disk.get(key, ())}, reverse=True)
 
     def get(self, cursor: Cursor) -> StoredReplay | None:
-        """The state is shared: copy it before you advance it."""
+        """The replay that is stored at a cursor, or None. Its state is shared: copy it before you advance it."""
         if stored := self._recent.get(cursor.key, {}).get(cursor):
             return stored
         with suppress(OSError, ValueError, TypeError, LookupError, AttributeError, StopIteration, RecursionError):
@@ -101,6 +108,7 @@ class Cache:
         return stored
 
     def get_note(self, key: str) -> Any:
+        """The JSON value that `put_note` stored under a key, or None."""
         with suppress(OSError, ValueError, StopIteration, RecursionError):
             return json.loads(next(self._read(key)))
         return None
@@ -158,7 +166,10 @@ class Cache:
                 os.unlink(scratch)
 
     def _make_folder(self, folder: str) -> int:
-        """With the mode of the objects' folder, which is how git has applied core.sharedRepository."""
+        """Makes the cache's folder, and returns its mode.
+
+        That is the mode of the objects' folder, which is how git has applied core.sharedRepository.
+        """
         mode = os.stat(f"{self._git_dir}/objects").st_mode & 0o7777
         for path in (os.path.dirname(folder), folder):
             with suppress(FileExistsError):
@@ -167,7 +178,10 @@ class Cache:
         return mode
 
     def _evict(self) -> None:
-        """The least recently used go first. So, in time, does what a killed hook left half written."""
+        """Removes the least recently used entries past the limits.
+
+        So, in time, goes what a killed hook left half written.
+        """
         entries = []
         for item in os.scandir(self._folder):
             with suppress(OSError):
@@ -196,7 +210,7 @@ def _unpack_chain(line: bytes) -> Chain:
 
 @cache
 def _code_digest() -> str:
-    """Of the code and the schemas that a replay runs on."""
+    """A digest of the code, the schemas and the libraries that a replay runs on."""
     digest, package = hashlib.sha256(sys.version.encode()), delegation_audit.__path__[0]
     layers = (f"{package}/{layer}" for layer in _REPLAY_CODE)
     for path in _files([*layers, *_schema_folders()]):

@@ -22,6 +22,7 @@ _STALE_SECONDS = 900
 
 
 def stated_owner(plan: str) -> Json | None:
+    """What the owner file of a plan's lock says, or None if it cannot be read. `plan` is the plan's folder."""
     try:
         with open(os.open(f"{plan}/{layout.LOCK}/owner.json", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             owner = json.loads(file.read(4096) or b"")
@@ -31,7 +32,7 @@ def stated_owner(plan: str) -> Json | None:
 
 
 def live_owner(plan: str) -> Json | None:
-    """Who holds the lock, unless it is stale."""
+    """Who holds a plan's lock, or None if nobody does or the lock is stale."""
     owner = stated_owner(plan)
     try:
         if owner is None or not abs(time.time() - float(owner["epoch_ts"])) <= _STALE_SECONDS or owner["pid"] <= 0:
@@ -46,7 +47,10 @@ def live_owner(plan: str) -> Json | None:
 
 
 def read_consistently(place: Place, assess: Callable[[Place], Assessment], notes: list[str]) -> Assessment:
-    """The lock can be held for as long as a gate runs, so we do not wait for it: we read again if the plan moved."""
+    """Assesses a plan on disk, and does so again if the plan moved meanwhile. `notes` is told of what was left out.
+
+    The lock can be held for as long as a gate runs, so we do not wait for it.
+    """
     for _ in range(_TRIES - 1):
         with suppress(FileNotFoundError, Moved):
             assessed, left_out, doubtful = _try(place, assess)
@@ -61,6 +65,7 @@ def read_consistently(place: Place, assess: Callable[[Place], Assessment], notes
 
 
 def _try(place: Place, assess: Callable[[Place], Assessment]) -> tuple[Assessment, list[str], bool]:
+    """One assessment, the files or lines that it left out, and whether a write may have caused its errors."""
     busy = layout.LOCK in place.listing() and live_owner(path_of(place)) is not None
     left_out = _pin_files(place, busy)
     assessed = assess(place)
@@ -73,7 +78,10 @@ def _try(place: Place, assess: Callable[[Place], Assessment]) -> tuple[Assessmen
 
 
 def _pin_files(place: Place, busy: bool) -> list[str]:
-    """The snapshot is read before the journal, which only grows. A line still being appended is left out."""
+    """Fixes what the assessment will see of the snapshot and the journal, and returns what is left out.
+
+    The snapshot is read before the journal, which only grows. A line that is still being appended is left out.
+    """
     disk, listing = disk_of(place), place.listing()
     snapshot, live = listing.get(layout.SNAPSHOT), listing.get(layout.JOURNAL)
     if snapshot and snapshot.kind == FILE:

@@ -14,6 +14,8 @@ from delegation_audit.system.git.repo import Repo
 
 
 class Checkout(NamedTuple):
+    """The plans of one checkout. `odd` has a finding for each link or the like that stands in for a plan's folder."""
+
     tracked: list[Place]
     untracked: list[Place]
     in_index: set[str]  # tracked folders, whether or not they are on disk
@@ -27,7 +29,7 @@ class Checkout(NamedTuple):
 
 
 def read_checkout(repo: Repo, policy: Policy, note_ids: bool = False, own: bool = True) -> Checkout:
-    """One's `own` checkout includes the plans of DWP_DIR."""
+    """Finds the plans of a checkout. If it is the user's `own`, those of DWP_DIR count too."""
     folders = list_plan_folders(repo, patterns_in(repo.top, policy.plans))
     disk = checkout_disk(repo, note_ids)
     tracked, _ = places_in(disk, folders.tracked - folders.sparse)
@@ -49,7 +51,7 @@ def plans_of(dwp: str, hash_name: str = "sha1", note_ids: bool = False) -> tuple
 
 
 def places_in(disk: Disk, folders: Iterable[str], prefix: str = "") -> tuple[list[Place], list[Finding]]:
-    """The plan folders, and a finding for each link that stands in for one."""
+    """The plans at those of the paths that are folders, and a finding for each link that stands in for one."""
     places, odd = [], []
     for folder in sorted(folders):
         entry = lookup(disk, folder)
@@ -70,10 +72,14 @@ def path_of(place: Place) -> str:
 
 
 def afresh(place: Place) -> Place:
+    """The same plan on disk, with nothing remembered of its files."""
     return all_afresh([place])[0]
 
 
 def all_afresh(places: list[Place]) -> list[Place]:
-    """Those that shared a disk still do: each disk lists the folder of plans for itself."""
+    """The same plans on disk, with nothing remembered of their files.
+
+    Plans that shared a `Disk` still do, since each `Disk` lists the folder of plans for itself.
+    """
     disks = {disk: disk.again() for disk in set(map(disk_of, places))}
     return [Place(disks[disk_of(place)], place.folder, place.label) for place in places]

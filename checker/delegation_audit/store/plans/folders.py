@@ -25,6 +25,7 @@ class PlanFolders(NamedTuple):
 
 
 def dwp_dir() -> str | None:
+    """The absolute path that DWP_DIR names, if it is set. A link at its end is not followed."""
     named = os.environ.get("DWP_DIR")
     if not named:
         return None
@@ -41,7 +42,7 @@ def patterns_in(top: str, patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _list_others(patterns: tuple[str, ...]) -> tuple[str, ...]:
-    """The command for what git does not ignore at the top of each plan, with a tag for how it stands."""
+    """The git command that lists the files at the top of each plan which are not ignored, each with a status tag."""
     specs = [f":(glob){join(pattern)}{below}" for pattern in patterns for below in ("", "/*", "/contracts/*")]
     specs += [":(glob)**/.dwp", ":(glob)**/.dwp/plans"]
     bulky = [f"--exclude=/{join(pattern)}/{name}/" for pattern in patterns for name in (layout.GATES, layout.RESULTS)]
@@ -49,13 +50,19 @@ def _list_others(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def start_listing_folders(repo: Repo) -> None:
-    """Before the policy is known. If it has patterns of its own, `list_plan_folders` asks git again."""
+    """Sets git to work for the next `list_plan_folders`, before the policy is known.
+
+    If the policy has patterns of its own, git is asked again.
+    """
     repo.start_early(*_LIST_IGNORED)
     repo.start_early(*_list_others(patterns_in(repo.top, layout.PLANS)))
 
 
 def list_plan_folders(repo: Repo, patterns: tuple[str, ...]) -> PlanFolders:
-    """Git does the walking, and stops at each ignored folder. We go on only where a pattern leads by name."""
+    """Finds the folders of a checkout that the patterns match.
+
+    Git does the walking, and stops at each ignored folder. We go on only where a pattern leads by name.
+    """
     globs, folders = Globs(patterns), PlanFolders(set(), set(), set(), set())
     enclosing = cache(globs.enclosing)
     ignored, others = repo.later(*_LIST_IGNORED), repo.later(*_list_others(patterns))
@@ -89,7 +96,10 @@ def list_plan_folders(repo: Repo, patterns: tuple[str, ...]) -> PlanFolders:
 
 
 def probe(top: str, folder: str, state: State, globs: Globs, deep: bool = False) -> Iterator[str]:
-    """The plans below a folder. Unless `deep`, `**` goes no further. Other repositories are not entered."""
+    """The plan folders on disk below a folder.
+
+    Unless `deep`, `**` goes no further. Other repositories are not entered.
+    """
     pending = [(folder, state)]
     while pending:
         folder, state = pending.pop()
@@ -111,6 +121,9 @@ def probe(top: str, folder: str, state: State, globs: Globs, deep: bool = False)
 
 
 def _is_anothers(path: str, folder: str, state: State, globs: Globs) -> bool:
-    """A repository or an environment of its own has its own plans, unless all that it holds is ours."""
+    """Whether a folder is another repository or a virtual environment, whose plans are its own.
+
+    A folder that is there only to hold our plans is ours all the same.
+    """
     holds_plans = ".dwp" in folder.split("/") or globs.accepts(globs.step(state, "PLAN_001_any_name"))
     return not holds_plans and (os.path.lexists(f"{path}/.git") or os.path.exists(f"{path}/pyvenv.cfg"))

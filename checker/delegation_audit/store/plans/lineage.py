@@ -1,4 +1,4 @@
-"""Which earlier versions the plans of a tree must extend.
+"""Which earlier versions the plans of a tree must extend, and assessing the tree against them.
 
 A plan is the same plan wherever its revision 1 is the same. It must extend each parent's version; and where a parent
 lacks it in that folder, that parent's copy elsewhere, or the last version that its history had.
@@ -33,13 +33,18 @@ _ABOUT_THE_ROOT = (
 
 
 class Pairing(NamedTuple):
-    baselines: dict[str, list[Baseline]]  # by the folder of each plan that has to be judged
+    """A tree's plans with their baselines, the plans that it has dropped, and findings for links in their place."""
+
+    baselines: dict[str, list[Baseline]]  # by the folder of each plan that has to be assessed
     gone: list[Place]
     odd: list[Finding]
 
 
 class Links:
-    """Git searches the first tree of a history, and we search only the changes after it. Too many roots cost time."""
+    """Finds the roots in which a plan may read a file through a link, so that a change to any path can bear on it.
+
+    Git searches the first tree of a history, and we search only the changes after it. Too many roots cost only time.
+    """
 
     def __init__(self, repo: Repo, policy: Policy, cache: Cache | None) -> None:
         self._repo = repo
@@ -49,7 +54,10 @@ class Links:
         self._roots: set[str] = set()
 
     def roots(self, tree: Tree, sides: list[Tree], changed: list[str]) -> set[str]:
-        """At least those with a link that the tree keeps from its first side. `changed` has the folders to search."""
+        """The roots with a link that the tree keeps from its first side, and maybe others.
+
+        `changed` has the folders to search for new links, which count for the trees that come after.
+        """
         if not sides:
             return set()
         if sides[0].id not in self._searched:
@@ -61,7 +69,10 @@ class Links:
         return known
 
     def _search(self, tree: Tree) -> None:
-        """The cache has the links of the tree that was searched last, so only the way from there is looked at."""
+        """Notes the root of each link in a tree.
+
+        The cache has the links of the tree that was searched last, so only the changes from there are looked at.
+        """
         key = self._cache.key(("links", self._policy.plans)) if self._cache else ""
         links = None
         match self._cache.get_note(key) if self._cache else None:
@@ -78,6 +89,7 @@ class Links:
             self._note(tree, path)
 
     def _since(self, old: str, links: set[str], tree: Tree) -> set[str]:
+        """The links among the plans and results of a tree, given those of an old tree."""
         plans = [join(pattern) for pattern in self._policy.plans]
         results = [join(Place(tree, pattern).root, layout.RESULTS) for pattern in plans]
         specs = [f":(glob){folder}{below}" for folder in plans + results for below in ("", "/**")]
@@ -99,8 +111,9 @@ class Links:
 
 
 class Lineage:
+    """Finds the earlier versions of plans in a history. `tips` reach every commit that will be given as a parent."""
+
     def __init__(self, repo: Repo, policy: Policy, tips: Sequence[str], cache: Cache | None = None) -> None:
-        """`tips` reach every commit that will be given as a parent."""
         self._repo = repo
         self._policy = policy
         self._tips = tuple(tips)
@@ -109,7 +122,10 @@ class Lineage:
         self._removals: dict[tuple[str, ...], dict[str, list[tuple[str, str]]]] = {}
 
     def pair(self, tree: Tree, parents: Sequence[str], trunk: str | None = None) -> Pairing:
-        """What the commit `trunk` has is not new."""
+        """Gives each plan that a tree changes its baselines from the parents.
+
+        What the commit `trunk` has is not new.
+        """
         repo, pairing = self._repo, Pairing({}, [], [])
         sides = {parent: repo.tree(parent) for parent in parents}
         earlier_trees = list(sides.values())
@@ -167,7 +183,10 @@ class Lineage:
     def _binding(
         self, tree: Tree, folder: str, sides: dict[str, Tree], trunk: str | None, fork: str | None
     ) -> list[str]:
-        """A parent that has left a plan as it was at the fork has nothing to lose to one that has gone on with it."""
+        """The parents whose version of a plan the tree has to extend.
+
+        A parent that has left the plan as it was at the fork has nothing to lose to one that has gone on with it.
+        """
         if fork is None:
             return list(sides)
         at_fork = _folder(self._repo.tree(fork), folder)
@@ -176,7 +195,7 @@ class Lineage:
         return gone_on if gone_on or is_trunks else list(sides)
 
     def _moved(self, old: Place, tree: Tree) -> list[Place]:
-        """The same plan elsewhere, or one that has turned up under its name just as it went."""
+        """Where a plan that left its folder is now: the same plan elsewhere, or a namesake that came as it went."""
         places = (Place(tree, folder) for folder in self._named(tree).get(old.name, ()))
         return [
             new
@@ -185,6 +204,7 @@ class Lineage:
         ]
 
     def _named(self, tree: Tree) -> dict[str, list[str]]:
+        """The plan folders of a tree, by the plan's name."""
         if tree.id not in self._by_name:
             self._by_name[tree.id] = {}
             for folder in trees.matching_folders(tree, self._policy.globs):
@@ -218,7 +238,7 @@ class Lineage:
         return [*chain(*copies.values()), *(other for commit, _, other in removals if not repo.reaches(later, commit))]
 
     def _removed(self, span: tuple[str, ...]) -> dict[str, list[tuple[str, str]]]:
-        """By plan name, each commit that deleted its manifest or contract, and the folder."""
+        """The commits of a span that deleted a manifest or a contract, each with the folder, by the plan's name."""
         if span not in self._removals:
             repo, names = self._repo, (layout.MANIFEST, layout.CONTRACT)
             specs = [f":(glob){join(pattern)}/{name}" for pattern in self._policy.plans for name in names]
@@ -231,7 +251,7 @@ class Lineage:
 
 
 def _new_stand_in(path: str, entry: Entry, sides: list[Tree]) -> list[Finding]:
-    """For a link or a submodule that no side has, where plans would be."""
+    """A finding for a link or a submodule that stands where plans would be, and that no side has."""
     is_new = entry.kind not in (FILE, FOLDER) and all(lookup(side, path) != entry for side in sides)
     return [finding] if is_new and (finding := not_a_folder(path, entry.kind)) else []
 
@@ -241,7 +261,10 @@ def _has_id_of(other: Place, place: Place) -> bool:
 
 
 def _is_same_plan(old: Place, new: Place) -> bool:
-    """A stand-in that held the folder for a commit or two must not hide the history before it."""
+    """Whether two versions of a folder hold one plan.
+
+    A stand-in that held the folder for a commit or two must not hide the history before it.
+    """
     was, now = ([place.listing().get(name) for name in (layout.MANIFEST, layout.CONTRACT)] for place in (old, new))
     return old.has_records and ((all(was) and was == now) or plan_id(old) == plan_id(new))
 
@@ -261,7 +284,7 @@ def _folder(tree: Tree, path: str) -> Entry | None:
 def assess_tree(
     auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, options: AuditOptions
 ) -> list[Assessment]:
-    """Judges each plan of the pairing, and adds what is found to the outcome."""
+    """Assesses each plan of the pairing, and adds what is found to the outcome."""
     outcome.add(pairing.odd, options.commit)
     for last in map(auditor.replay, pairing.gone):
         if not last.skipped and not auditor.finish_of(last):
@@ -288,7 +311,7 @@ def _new_leftovers(place: Place, baselines: list[Baseline]) -> list[Finding]:
 
 
 def with_unchanged(pairing: Pairing, tree: Tree, folders: Iterable[str]) -> Pairing:
-    """To list all that a tree has, each plan that is as a parent left it is judged against itself."""
+    """The pairing, with each other plan of `folders` as its own baseline, so that a check can list all findings."""
     unchanged = {}
     for folder in sorted(folders):
         if folder in pairing.baselines:

@@ -1,4 +1,4 @@
-"""Locks: a folder's, among our own commands, and a plan's, which is shared with DWP's writer."""
+"""Taking a plan's lock, which is shared with DWP's writer."""
 
 import json
 import os
@@ -37,6 +37,7 @@ def locked(plan: str) -> Iterator[None]:
 
 
 def _make_lock(plan: str) -> None:
+    """Makes the lock's folder. It waits a little for another program that holds it, and takes over a stale one."""
     path, start = f"{plan}/{layout.LOCK}", time.monotonic()
     while True:
         with suppress(FileExistsError):

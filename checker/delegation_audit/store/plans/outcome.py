@@ -29,18 +29,25 @@ class GrantedException(NamedTuple):
 
 
 class PlanCounts(NamedTuple):
+    """What the summary says of a plan that is the same as its baseline.
+
+    Such a plan has no new finding, whatever is in it, so no verdict rests on a count.
+    """
+
     counts: tuple[int, int] | None  # events and digests; None for a plan that is skipped
     old: list[str]  # the fingerprints of its errors
     waived: list[str]
 
 
 class Outcome:
+    """The findings, notes and counts that a check gathers, over any number of plans and commits."""
+
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.notes: list[str] = []
         self.old: set[str] = set()  # the fingerprints of errors that the baseline already had
         self.waived: set[str] = set()
-        self.plan_names: set[str] = set()  # of those that were judged
+        self.plan_names: set[str] = set()  # of those that were assessed
         self.exceptions: dict[GrantedException, None] = {}
         self._findings: dict[tuple[str, str | None, bool], Finding] = {}  # the last says whether it is enforced
         self._plans: dict[str, tuple[int, int] | None] = {}
@@ -55,6 +62,7 @@ class Outcome:
 
     @property
     def checked(self) -> dict[str, int]:
+        """How many plans, events and digests were checked, and how many plans were skipped."""
         counts = [count for count in self._plans.values() if count]
         return {
             "plans": len(counts),
@@ -64,11 +72,12 @@ class Outcome:
         }
 
     def exit_code(self, strict: bool = False) -> int:
+        """The check's exit code: 1 if an enforced finding is an error, or with `strict` if there is any."""
         enforced = (finding for (_, _, is_enforced), finding in self._findings.items() if is_enforced)
         return int(any(strict or finding.severity == ERROR for finding in enforced))
 
     def count(self, audit: Audit, key: str = "") -> None:
-        """A plan that is judged in several commits counts once, as it last stood."""
+        """Counts an audited plan. A plan that is assessed in several commits counts once, as it last stood."""
         self.plan_names.add(audit.place.name)
         self._plans[key or audit.place.label] = None if audit.replay.skipped else (audit.replay.lines, audit.digests)
 
@@ -78,7 +87,10 @@ class Outcome:
         self.waived.update(counts.waived)
 
     def take(self, graded: Graded, commit: str | None = None, under: Policy | None = None) -> None:
-        """`under` is the policy that graded them, if that may be a finished plan's own."""
+        """Adds findings that are already graded.
+
+        `under` is the policy that graded them, if it may be a finished plan's.
+        """
         policy = under or self.policy
         for finding in graded.new:
             key = finding.fingerprint, None if commit else finding.path, self.policy.enforce
@@ -98,6 +110,7 @@ class Outcome:
             self._findings[key] = finding
 
     def add(self, findings: Iterable[Finding | None], commit: str | None = None) -> None:
+        """Grades findings under this outcome's policy, and adds them. Each is new."""
         self.take(grade(filter(None, findings), self.policy), commit)
 
     def reword(self, change: Callable[[Finding], Finding]) -> None:
@@ -109,7 +122,10 @@ class Outcome:
         return {path.rpartition("/")[0] for rule, path in rules if rule.about_seal or rule.awaits_signature}
 
     def forgive(self, tip: Audit) -> None:
-        """A seal or a signature covers what came before it, so a later one makes up for commits that had none."""
+        """Drops the findings for a missing seal or signature that the plan's tip no longer has.
+
+        A seal or a signature covers what came before it, so a later one makes up for commits that had none.
+        """
         still, label = {finding.fingerprint for finding in tip.findings}, tip.place.label + "/"
         for key, finding in list(self._findings.items()):
             rule = RULES[finding.rule]
@@ -118,11 +134,12 @@ class Outcome:
                 del self._findings[key]
 
     def require_plans(self, found_some: bool) -> None:
+        """Adds a finding if the policy requires plans and none was found."""
         if self.policy.require_plans and not found_some:
             self.add([no_plans()])
 
     def merge(self, other: "Outcome") -> None:
-        """Each finding stays as grave, and as enforced, as its own policy made it."""
+        """Adds all of another outcome. Each finding stays as grave, and as enforced, as its own policy made it."""
         self.notes += other.notes
         self.old |= other.old
         self.plan_names |= other.plan_names
@@ -134,7 +151,10 @@ class Outcome:
 
 
 def count_plan(auditor: Auditor, place: Place, content: object) -> PlanCounts:
-    """`content` names all the bytes that its audit reads. With none, the counts are not kept."""
+    """The counts of a plan that is the same as its baseline, from the cache if it has them.
+
+    `content` names all the bytes that the plan's audit reads. With none, the counts are not kept.
+    """
     cache, policy = auditor.cache, auditor.policy
     key = cache.key((policy, place.label, content)) if cache and content else None
     match cache.get_note(key) if cache and key else None:
@@ -160,6 +180,7 @@ def _all_old(audit: Audit) -> Graded:
 
 
 def _keeps_to_its_folder(replay: Replay) -> bool:
+    """Whether every result and file that a plan cites is a plain file in its own folder."""
     place, state = replay.place, replay.state
     results = (
         delegation.end.result_path

@@ -16,6 +16,8 @@ from delegation_audit.system.git.objects import Tree
 
 
 class _Reached(NamedTuple):
+    """A replay, with the cursor at its end and the stored one that it started from."""
+
     replay: Replay
     cursor: Cursor | None = None  # none for a journal that cannot be advanced from its end
     start: Cursor | None = None
@@ -38,7 +40,7 @@ class _Hashed:
         return chunk
 
     def starts_with(self, cursor: Cursor) -> bool:
-        """Reads that far and no further."""
+        """Whether the file starts with the bytes of a cursor. It is read that far and no further."""
         for chunk in self._chunks:
             wanted = cursor.size - self.size
             self._note(chunk[:wanted])
@@ -52,6 +54,8 @@ class _Hashed:
 
 
 class Replays:
+    """Replays plans under one policy, through the cache if there is one."""
+
     def __init__(
         self,
         policy: Policy,
@@ -68,7 +72,10 @@ class Replays:
         return self._reach(place, self._key(place)).replay
 
     def after(self, earlier: Place, place: Place) -> tuple[Replay | None, Replay]:
-        """Both replays; the earlier only if the journal has done nothing since but grow, and the contracts nothing."""
+        """The replays of an earlier and a later version.
+
+        The earlier is None unless the journal has done nothing since but grow, and the contracts nothing.
+        """
         key = self._key(place)
         if key is None or key != self._key(earlier):
             return None, self._reach(place, key).replay
@@ -77,7 +84,10 @@ class Replays:
         return before.replay if before.cursor and now.start == before.cursor else None, now.replay
 
     def _key(self, place: Place) -> str | None:
-        """All that a replay depends on but the live journal's bytes. A plan that lacks a record is not stored."""
+        """The cache key for all that a replay depends on but the live journal's bytes.
+
+        None for a plan that is not stored, such as one that lacks a record.
+        """
         entries = {name: entry for name, entry in place.listing().items() if layout.is_core(name)}
         if self._cache is None or not entries.keys() >= {layout.CONTRACT, layout.MANIFEST, layout.JOURNAL}:
             return None
@@ -92,7 +102,10 @@ class Replays:
         return self._cache.key((place.folder, place.label, settings, files))
 
     def _reach(self, place: Place, key: str | None, first: Cursor | None = None) -> _Reached:
-        """`first` is tried before any other cursor."""
+        """Replays a plan from its furthest stored state, and stores the result.
+
+        `first` is tried before other cursors.
+        """
         if isinstance(place.files, Tree) and (live := place.listing().get(layout.JOURNAL)):
             place.files.objects.keep_once_read(live.key)  # for its seal, or for the line that a finding is about
         if key is None or self._cache is None:
@@ -135,5 +148,8 @@ def _furthest(
 
 
 def _is_oversized(place: Place, entries: Iterable[Entry]) -> bool:
-    """Past its limit a file is refused unread, and so must not be hashed first."""
+    """Whether the files are past the limit on events.
+
+    Such files are refused unread, and so must not be hashed first.
+    """
     return sum(place.files.size(entry) for entry in entries if entry.kind == FILE) > limits.EVENTS

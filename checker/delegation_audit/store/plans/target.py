@@ -15,7 +15,7 @@ from delegation_audit.system.git.repo import Repo
 
 
 class Target(NamedTuple):
-    """What a PATH means."""
+    """A PATH, as a folder in a checkout or outside git."""
 
     repo: Repo | None
     top: str  # of the checkout, or outside git the root
@@ -24,6 +24,7 @@ class Target(NamedTuple):
 
 
 def target_of(path: str | None) -> Target:
+    """What a PATH means. With none, the current folder."""
     if path is not None and not os.path.lexists(path):
         hint = "; a ref is checked with --rev" if path.startswith("refs/") else ""
         raise CannotCheck(f"{path} does not exist{hint}")
@@ -63,7 +64,10 @@ def _is_plan(folder: str) -> bool:
 
 
 def find_plans(target: Target, policy: Policy, whole: bool, note_ids: bool = False) -> Checkout:
-    """With `whole`, all of the checkout and DWP_DIR. A PATH is searched even where git ignores it."""
+    """The plans in a target, or with `whole` in all of its checkout and DWP_DIR.
+
+    A PATH is searched even where git ignores it.
+    """
     if target.repo:
         disk, prefix = checkout_disk(target.repo, note_ids), ""
         checkout = read_checkout(target.repo, policy, note_ids=note_ids)
@@ -94,7 +98,7 @@ def find_plans(target: Target, policy: Policy, whole: bool, note_ids: bool = Fal
 
 
 class Named(NamedTuple):
-    """One plan, with those beside it."""
+    """The plan that a PLAN names, with the plans beside it."""
 
     repo: Repo | None
     top: str
@@ -107,7 +111,7 @@ class Named(NamedTuple):
 
 
 def named_plan(plan: str) -> Named:
-    """PLAN is a folder, or the name of one in this checkout or in DWP_DIR."""
+    """Finds the plan that a PLAN names: a folder, or the name of one in this checkout or in DWP_DIR."""
     if os.path.lexists(plan):
         given = plan
     elif "/" in plan:
@@ -137,12 +141,13 @@ def named_plan(plan: str) -> Named:
 
 
 def _from_top(path: str) -> str:
-    """Hints give a plan's path from the top of the checkout, wherever the command was run."""
+    """A path taken from the top of the checkout if it exists there, as hints give it wherever the command was run."""
     repo = Repo.around()
     return full if repo and os.path.lexists(full := os.path.join(repo.top, path)) else path
 
 
 def _folder_of(name: str) -> str:
+    """The folder of the plan with this name, or if there is none, where it would usually be."""
     here = target_of(None)
     usual = f"{dwp_dir() or here.top + '/.dwp'}/plans/{name}"
     if os.path.lexists(usual):

@@ -1,4 +1,4 @@
-"""What a finished plan is judged under: today's policy, with the waivers and keys of the time when it finished."""
+"""What a finished plan is assessed under: today's policy, with the waivers and keys of the time when it finished."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,19 +14,22 @@ from delegation_audit.journal.rules.seals import read_seal
 
 
 class Terms(NamedTuple):
+    """A policy, and the way in which signatures are verified under it."""
+
     policy: Policy
     verify: Verify
 
     def applied_to(self, replay: Replay) -> Replay:
-        """A replay's state depends on neither keys nor waivers."""
+        """The same replay under these terms. Its state is reused, since that depends on neither keys nor waivers."""
         return Replay(replay.place, self.policy, None if replay.skipped else replay.chain, replay.state, self.verify)
 
     def with_waivers(self, waivers: Mapping[str, Waiver]) -> "Terms":
+        """These terms with earlier waivers as well, even those that have since run out."""
         expired = {mark: waiver for mark, waiver in self.policy.expired.items() if mark not in waivers}
         return self._replace(policy=self.policy._replace(waivers={**waivers, **self.policy.waivers}, expired=expired))
 
     def with_keys(self, earlier: Policy, plan: Place) -> "Terms":
-        """The earlier keys count for the signatures that `plan` has, and for no other."""
+        """These terms with an earlier policy's keys, which count only for the signatures that `plan` has."""
         keys = {approval.NAMESPACE: earlier.keyring(APPROVER), seal.NAMESPACE: earlier.keyring(SEALER)}
         signatures = _signatures_in(plan)
 
@@ -42,7 +45,7 @@ class Terms(NamedTuple):
 
 
 def approvals_in(plan: Place) -> Iterator[approval.Approval]:
-    """What the files under approvals/ say, verified or not."""
+    """The approvals in a plan's approvals/ folder, verified or not."""
     for entry in list(approval_files(plan).values())[: approval.MOST]:
         if entry.kind == FILE:
             with suppress(ValueError):
@@ -59,6 +62,8 @@ def _signatures_in(plan: Place) -> set[str]:
 
 
 class Finish(NamedTuple):
+    """A finished plan: its terms, and the version of it that was shared."""
+
     terms: Terms
     shared: Replay  # under those terms
 

@@ -1,6 +1,7 @@
-"""Which policy applies. A change never judges itself, so it is judged under the policy from before it.
+"""Which policy applies. A change is never checked under its own policy, but under the one from before it.
 
-`given` is a --policy, which overrides each choice. What a server obeys in a push is in `server_policy`.
+`given` is a --policy, which overrides each choice. What a server obeys in a push is in `server_policy`. `on_disk`,
+`at_head` and `or_defaults` are defined in `policies`, so that the commit hook need not load the rest.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,7 @@ from delegation_audit.system.git.repo import Commit, Repo
 
 
 def of_server(repo: Repo) -> Policy:
-    """The one that a bare repository follows; or its own, less the keys that were removed on the default branch."""
+    """A bare repository's policy: the one that it follows, or its own less the keys removed on the default branch."""
     policy, _, follows = server_policy.own_policy(repo)
     if follows:
         return server_policy.followed(repo, policy, default_branch_of_server(repo))
@@ -30,17 +31,20 @@ def of_server(repo: Repo) -> Policy:
 
 
 def of_repository(repo: Repo, given: Policy | None = None) -> Policy:
-    """For the records under our refs, in a checkout or on a server."""
+    """The policy for the records under our refs: the one on disk in a checkout, or a server's."""
     return given or (on_disk(repo.top) if repo.has_work_tree else of_server(repo))
 
 
 def committed(repo: Repo) -> Policy:
-    """The same, but nothing that is only on disk counts."""
+    """The policy at HEAD in a checkout, or a server's. Nothing that is only on disk counts."""
     return at_head(repo) if repo.has_work_tree else of_server(repo)
 
 
 def for_writing(repo: Repo | None, top: str) -> Policy:
-    """The one on disk, with HEAD's keys: a key that was only added on disk must neither seal nor approve."""
+    """The policy for adding to a plan: the one on disk, with HEAD's keys.
+
+    A key that was only added on disk must neither seal nor approve.
+    """
     policy = on_disk(top)
     if repo is None:
         return policy
@@ -55,19 +59,25 @@ def for_writing(repo: Repo | None, top: str) -> Policy:
 
 
 def at_commit(repo: Repo, commit: str | None, where: str | None = None) -> Policy:
-    """With no commit, the defaults."""
+    """A commit's policy. With no commit, the defaults. `where` names the commit in an error."""
     return policies.from_tree(repo.tree(commit), where or f"at {(commit or '')[:12]}")
 
 
 def for_commit(repo: Repo, commit: Commit, revision: str) -> Policy:
-    """The first parent's, but for a plain commit of the policy alone. A merge brings in more than it changes."""
+    """The policy for checking one commit: its first parent's, or its own if it changes nothing but the policy.
+
+    A merge always goes by its first parent's, since it brings in more than it changes.
+    """
     if len(commit.parents) < 2 and list(repo.changed_paths([commit.id])[commit.id]) == [POLICY_FILE]:
         return at_commit(repo, commit.id, f"at {revision}")
     return at_commit(repo, next(iter(commit.parents), None), f"at the parent of {revision}")
 
 
 def for_range(repo: Repo, target: str, tip: str, commits: Iterable[str], ref: str | None) -> Policy:
-    """The target's. A change that does nothing else can replace a broken one, on a protected ref under the last one."""
+    """The policy for checking a range: its target's.
+
+    A range that changes nothing else can replace a broken policy. On a protected ref it goes by the last sound one.
+    """
     try:
         return at_commit(repo, target)
     except CannotCheck:
@@ -79,7 +89,7 @@ def for_range(repo: Repo, target: str, tip: str, commits: Iterable[str], ref: st
 
 
 def for_witness(repo: Repo, base: str, commit: str, refs: Sequence[str]) -> Policy:
-    """The base's. The change that mends a broken one goes by the last sound one, as in `for_range`."""
+    """The policy for a witness's run: the base's. A change that mends a broken one goes by the last sound one."""
     try:
         return at_commit(repo, base)
     except CannotCheck:
@@ -90,9 +100,10 @@ def for_witness(repo: Repo, base: str, commit: str, refs: Sequence[str]) -> Poli
 
 
 def governing(repo: Repo, ref: str, own: Policy, default: DefaultBranch | None) -> Policy:
-    """The default branch's governs every ref that it protects, so a branch from an old commit brings no old one back.
+    """The policy that judges a ref: the default branch's if that protects the ref, and otherwise the ref's `own`.
 
-    `own` is the ref's. Anyone may have made a branch that only has a default's name, unless that is protected too.
+    So a branch from an old commit brings no old policy back. Anyone may have made a branch that only has a default's
+    name, unless that name is protected too.
     """
     if default is None or default.tip is None or default.ref == ref:
         return own
@@ -105,7 +116,7 @@ def governing(repo: Repo, ref: str, own: Policy, default: DefaultBranch | None) 
 def for_pushed_refs(
     repo: Repo, old_tips: Mapping[str, str | None], default_tip: str | None, given: Policy | None
 ) -> dict[str, Policy]:
-    """By protected ref of a remote, the policy of its default branch, or else of the ref itself."""
+    """The policy of each protected ref in a push to a remote: its default branch's, or else that of the ref itself."""
 
     @cache
     def at_tip(tip: str) -> Policy:
@@ -121,5 +132,5 @@ def for_pushed_refs(
 
 
 def for_other_refs(repo: Repo, default_tip: str | None, given: Policy | None) -> Policy:
-    """For the tags and the names in a push to a remote: the policy of its default branch."""
+    """The policy for the tags and the names in a push to a remote: its default branch's."""
     return given or or_defaults(lambda: at_commit(repo, default_tip))

@@ -20,14 +20,14 @@ class DefaultBranch(NamedTuple):
 
 
 def default_branch_of_server(repo: Repo, refs: Mapping[str, str] | None = None) -> DefaultBranch:
-    """The one that HEAD names. `git init` may name one that the team never pushes, and then main stands in."""
+    """The branch that a server's HEAD names. `git init` may name one that is never pushed, and then main stands in."""
     refs = repo.refs("refs/heads/") if refs is None else refs
     ref = next((ref for ref in (repo.branch, _USUAL) if ref in refs), repo.branch or _USUAL)
     return DefaultBranch(ref, refs.get(ref))
 
 
 def default_branch_seen_from(repo: Repo) -> DefaultBranch | None:
-    """As this repository last saw it, under the name that the remote has for it."""
+    """The default branch as this repository last saw it, under the remote's name for it. None if nothing fits."""
     if not repo.has_work_tree and repo.branch and repo.head:
         return DefaultBranch(repo.branch, repo.head.id)
     tracking = f"refs/remotes/{default_remote(repo) or 'origin'}/"

@@ -20,7 +20,10 @@ Change = Callable[[TOMLDocument], None]
 
 
 def edit(path: str, change: Change, origin: str) -> None:
-    """`origin` names the result if it is not valid, and then nothing is written."""
+    """Changes a policy file, under its folder's lock. If the result is not valid, nothing is written.
+
+    `origin` names the result in that error.
+    """
     path = os.path.realpath(path)
     with folder_lock(os.path.dirname(path)):
         before = read(path)
@@ -30,7 +33,7 @@ def edit(path: str, change: Change, origin: str) -> None:
 
 
 def read(path: str) -> bytes:
-    """A valid policy's bytes, or none if there is no such file."""
+    """The bytes of a policy file, which has to be valid. Empty if there is no such file."""
     if not os.path.exists(path):
         return b""
     data = policies.bytes_of(path)
@@ -39,6 +42,7 @@ def read(path: str) -> bytes:
 
 
 def edited(before: bytes, change: Change, origin: str) -> bytes:
+    """A policy's bytes after a change. Raises CannotCheck if they are not valid, or the layout cannot hold it."""
     text = before.decode("utf-8-sig")
     by_hand = CannotCheck(f"the policy {origin} cannot be written in the layout that it has: edit it by hand")
     try:
@@ -59,14 +63,14 @@ def edited(before: bytes, change: Change, origin: str) -> bytes:
 
 
 def table_in(document: TOMLDocument, name: str) -> Any:
-    """It is added if it is missing."""
+    """The table of that name, which is added if it is missing."""
     if name not in document:
         document[name] = tomlkit.table()
     return document[name]
 
 
 def append(document: TOMLDocument, table: str, key: str, entry: str) -> None:
-    """Adds to a list. One that was empty or missing gets a line for each entry."""
+    """Adds an entry to a list. A list that was empty or missing gets a line for each entry."""
     settings = table_in(document, table)
     if key not in settings:
         settings[key] = tomlkit.array()

@@ -23,6 +23,8 @@ _SETTINGS = ("plans", "require_plans", "require_published", "shared_paths", "rul
 
 
 class Hazard(NamedTuple):
+    """A weakness in a policy or a server's set-up, and what mends it."""
+
     text: str
     fix: str
 
@@ -34,12 +36,12 @@ NOT_RECORDING = Hazard(
 
 
 def shown_refs(refs: Collection[str]) -> list[str]:
-    """Less our own, which no policy protects."""
+    """The refs less our own, which no policy protects."""
     return [ref for ref in refs if not ref.startswith("refs/delegation-audit/")]
 
 
 def of_policy(policy: Policy, refs: Collection[str], default: str) -> Iterator[Hazard]:
-    """`refs` are the repository's, and `default` is its default branch's."""
+    """The hazards of a policy by itself. `refs` are the repository's, and `default` is its default branch's."""
     for problem in policy.unusable_signers:
         yield Hazard(problem, "for a person: correct that line of the policy, or take it out")
     for problem in key_hazards.without_touch(policy):
@@ -51,7 +53,7 @@ def of_policy(policy: Policy, refs: Collection[str], default: str) -> Iterator[H
 
 
 def missing_ref(policy: Policy, refs: Collection[str], default: str) -> str | None:
-    """Says so if the policy protects no ref that exists, or names a missing one and leaves the default branch out."""
+    """A warning if the policy protects no ref that exists, or names a missing one and not the default branch."""
     if policy.protect is None or not refs:
         return None
     if not policy.protect.refs:
@@ -69,6 +71,7 @@ def missing_ref(policy: Policy, refs: Collection[str], default: str) -> str | No
 
 
 def of_server(repo: Repo, own: OwnPolicy, branch: DefaultBranch, refs: Collection[str]) -> Iterator[Hazard]:
+    """The hazards of a server's policy, by itself and against the one on its default branch."""
     yield from of_policy(own.policy, refs, branch.ref)
     try:
         if own.follows:
@@ -94,6 +97,7 @@ def _protection_requested(own: OwnPolicy, requested: Policy, branch: DefaultBran
 
 
 def _against_branch(repo: Repo, pinned: Policy, branch: DefaultBranch) -> Iterator[Hazard]:
+    """The hazards of a pinned policy that has fallen behind the default branch's."""
     if branch.tip is None:
         return
     if pinned.protects(branch.ref):
@@ -109,7 +113,7 @@ def _against_branch(repo: Repo, pinned: Policy, branch: DefaultBranch) -> Iterat
 
 
 def differences(ours: Policy, theirs: Policy) -> list[str]:
-    """By name. Waivers and `enforce` are a server's own."""
+    """The names of the settings in which two policies differ. Waivers and `enforce` are a server's own."""
     names = [role.setting for role in ROLES if set(ours.lines_of(role)) != set(theirs.lines_of(role))]
     names += [name for name in _SETTINGS if getattr(ours, name) != getattr(theirs, name)]
     if ours.protect and theirs.protect:
@@ -126,13 +130,14 @@ def differences(ours: Policy, theirs: Policy) -> list[str]:
 
 
 def _obeyed_of_protect(policy: Policy) -> Protect | None:
-    """Less the keys, which are compared by themselves, and `verify_from`, which no server reads."""
+    """A policy's [protect], less the keys, which are compared apart, and `verify_from`, which no server reads."""
     if policy.protect is None:
         return None
     return policy.protect._replace(committers=(), pgp_committers=(), revoked_keys=(), verify_from=None)
 
 
 def _some(names: Collection[str]) -> str:
+    """The first few names, and how many more there are."""
     shown = [clip(name, 80) for name in list(names)[:5]]
     rest = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
     return (", ".join(shown) or "nothing") + rest

@@ -32,7 +32,7 @@ class KeyFile(NamedTuple):
 
 
 def read_key_file(path: str) -> KeyFile:
-    """It may be a pipe, as in `--key <(curl ...)`."""
+    """Reads a file of keys as text. It may be a pipe, as in `--key <(curl ...)`."""
     with open(os.path.expanduser(path), "rb") as file:
         data = file.read(limits.DOCUMENT + 1)
     if len(data) > limits.DOCUMENT:
@@ -42,7 +42,7 @@ def read_key_file(path: str) -> KeyFile:
 
 
 def signers_in(file: KeyFile, name: str, role: Role) -> list[Signer]:
-    """A line for each SSH key, under this name. A key's options stay, and its comment goes."""
+    """A policy line for each SSH key in a file, under this name. A key's options stay, and its comment goes."""
     if file.is_openpgp:
         raise CannotCheck(f"{file.path} is an OpenPGP key, which only `people add --role committer` takes")
     text = _public_half(file) if "PRIVATE KEY-----" in file.text else _RFC_4716.sub(_on_one_line, file.text)
@@ -65,7 +65,10 @@ def signers_in(file: KeyFile, name: str, role: Role) -> list[Signer]:
 
 
 def checked_name(name: str) -> str:
-    """As a policy lists it. ssh-keygen would take a comma for several names, and a star for anyone."""
+    """A person's name as a policy lists it. Raises CannotCheck for one that cannot be listed.
+
+    ssh-keygen would take a comma for several names, and a star for anyone.
+    """
     addressed = re.fullmatch(r"[^<>]*<([^\s<>]+)>", name.strip())
     plain = addressed[1] if addressed else " ".join(name.split())
     if not plain.isprintable() or not re.fullmatch(r'\w[^"*?!,=<>#]{0,199}', plain) or ("@" in plain and " " in plain):
@@ -83,12 +86,15 @@ def _renamed(signer: Signer, name: str) -> Signer:
 
 
 def _on_one_line(block: re.Match[str]) -> str:
-    """A key as PuTTY saves it."""
+    """The base64 of a key in the RFC 4716 form, which PuTTY saves, on one line."""
     return "".join(_RFC_4716_HEADER.sub("", block[1]).split())
 
 
 def _public_half(file: KeyFile) -> str:
-    """OpenSSH's own format has it in the clear, so no passphrase is asked for. See its PROTOCOL.key."""
+    """The public key of a private key's file.
+
+    OpenSSH's own format has it in the clear, so no passphrase is asked for. See its PROTOCOL.key.
+    """
     if body := _OPENSSH_PRIVATE.search(file.text):
         with suppress(ValueError):
             rest = base64.b64decode(body[1]).removeprefix(_OPENSSH_MAGIC)

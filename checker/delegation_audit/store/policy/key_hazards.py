@@ -46,7 +46,7 @@ def _host_named(name: str) -> str | None:
 
 
 def without_touch(policy: Policy) -> Iterator[str]:
-    """Under require_touch, a sentence for each person's key that can never show one."""
+    """A sentence for each person's key that can never show a touch, if the policy requires one."""
     if policy.protect is None or not policy.protect.require_touch:
         return
     for role in PEOPLE:
@@ -61,7 +61,7 @@ def refused_by_gpg(policy: Policy) -> Iterator[str]:
     """A sentence for each OpenPGP key that can never verify. It runs gpg, so a push does not ask."""
     if not policy.pgp_committers:
         return
-    from delegation_audit.system import gpg
+    from delegation_audit.system import gpg  # deferred: a push never runs this
 
     signing = gpg.signing_grips(policy.pgp_committers)
     for key in policy.pgp_committers:

@@ -18,17 +18,19 @@ _PRIVATE = re.compile(r"-----BEGIN OPENSSH PRIVATE KEY-----([A-Za-z0-9+/\s]+)")
 
 
 class PublicKey(NamedTuple):
+    """An SSH public key."""
+
     kind: str
     blob: bytes
 
     @property
     def fingerprint(self) -> str:
-        """As `ssh-keygen -l` shows it."""
+        """The key's fingerprint, as `ssh-keygen -l` shows it."""
         return "SHA256:" + base64.b64encode(hashlib.sha256(self.blob).digest()).decode().rstrip("=")
 
     @property
     def encoded(self) -> str:
-        """As a `Signer` and `revoked_keys` have it."""
+        """The key in base64 with no padding, as a `Signer` and `revoked_keys` have it."""
         return base64.b64encode(self.blob).decode().rstrip("=")
 
     @property
@@ -41,6 +43,7 @@ class PublicKey(NamedTuple):
 
 
 def public_keys(text: str) -> list[PublicKey]:
+    """The SSH public keys that stand anywhere in a text."""
     return [PublicKey(kind, blob) for kind, encoded in _PUBLIC.findall(text) if (blob := _decoded(encoded))]
 
 
@@ -58,7 +61,7 @@ def has_people(policy: Policy) -> bool:
 
 
 def names_pgp_key(setting: str, key: PgpKey) -> bool:
-    """Whether gpg could take a setting to mean that key: by an id, a fingerprint or a part of a user id.
+    """Whether gpg could take a setting to mean this key: by an id, a fingerprint or a part of a user id.
 
     A keygrip cannot be told without gpg, so it is taken for any key.
     """
@@ -71,7 +74,7 @@ def names_pgp_key(setting: str, key: PgpKey) -> bool:
 
 
 def find_listed(setting: str, listed: list[PublicKey], folder: str) -> PublicKey | None:
-    """`setting` is a public key's text, or the path from `folder` of either half of a key.
+    """The listed key that a setting names, by a public key's text or by the path from `folder` of either half.
 
     A certificate holds its authority's key, and a private key's file holds the public key in the clear.
     """
@@ -88,7 +91,7 @@ def find_listed(setting: str, listed: list[PublicKey], folder: str) -> PublicKey
 
 
 def public_half(path: str) -> str:
-    """Of a private key's file. Empty if that needs a passphrase."""
+    """The public key of a private key's file, from ssh-keygen. Empty if that needs a passphrase."""
     return _output_of("ssh-keygen", "-y", "-P", "", "-f", path) if os.path.isfile(path) else ""
 
 
@@ -111,7 +114,7 @@ def _text_of(path: str) -> str:
 
 
 def _decoded(encoded: str) -> bytes:
-    """Empty for a key that is cut too short to be one."""
+    """A key's bytes from its base64. Empty if it is not base64, or is cut too short to be a key."""
     with suppress(ValueError):
         blob = base64.b64decode(encoded + "==")
         return blob if len(blob) >= 32 else b""

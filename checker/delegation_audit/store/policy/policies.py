@@ -1,4 +1,4 @@
-"""Reading a policy from a file or a tree. `choice` says which one applies."""
+"""Reading a policy from a file, a tree, the disk or HEAD. `choice` says which one applies."""
 
 import time
 from collections.abc import Callable
@@ -14,18 +14,19 @@ from delegation_audit.system.git.repo import Repo
 
 
 def bytes_of(path: str) -> bytes:
-    """No more of them than it takes to refuse the file."""
+    """A policy file's bytes, but no more of them than it takes to refuse a file that is too large."""
     with open(path, "rb") as file:
         return file.read(limits.DOCUMENT + 1)
 
 
 def from_bytes(data: bytes, origin: str) -> Policy:
+    """The policy in a file's bytes, with its waivers as they stand today. `origin` names the file in an error."""
     return _parsed(data, origin).on_day(time.strftime("%Y-%m-%d", time.gmtime(time.time())))
 
 
 @lru_cache(maxsize=16)
 def _parsed(data: bytes, origin: str) -> Policy:
-    """`verify` asks for the same few policies once for each update."""
+    """A parsed policy. It is remembered, since `verify` asks for the same few once for each update."""
     from delegation_audit.journal.records.policy_file import parse_policy  # a repository may have no policy
 
     return parse_policy(data, origin, RULES)
@@ -36,6 +37,7 @@ def from_file(path: str) -> Policy:
 
 
 def from_tree(files: Files, where: str) -> Policy:
+    """The policy at the top of a tree or a folder, or the defaults if it has none. `where` goes into an error."""
     file = Place(files, "").follow(POLICY_FILE)
     if file is None:
         return Policy()
@@ -49,12 +51,12 @@ def from_tree(files: Files, where: str) -> Policy:
 
 
 def on_disk(folder: str, given: Policy | None = None) -> Policy:
-    """For plans as they lie in a checkout."""
+    """The policy for plans as they lie in a checkout: `given`, or the one in that folder."""
     return given or from_tree(Disk(folder), "on disk")
 
 
 def at_head(repo: Repo, given: Policy | None = None) -> Policy:
-    """For what is about to be committed or pushed."""
+    """The policy for what is about to be committed or pushed: `given`, or HEAD's."""
     try:
         return given or from_tree(repo.tree(repo.head), "at HEAD")
     except CannotCheck as error:
@@ -62,7 +64,10 @@ def at_head(repo: Repo, given: Policy | None = None) -> Policy:
 
 
 def or_defaults(choose: Callable[[], Policy]) -> Policy:
-    """For a step that gives no verdict. A policy that cannot be read is for a check to report."""
+    """The chosen policy, or the defaults if it cannot be read.
+
+    It is for a step that gives no verdict. A broken policy is for a check to report.
+    """
     try:
         return choose()
     except CannotCheck:

@@ -1,4 +1,5 @@
 """The keys that the default branch's policy has listed and lists no longer. A server's own policy loses them too.
+
 It also loses those that the branch revokes, for as long as the branch does.
 
 The server notes what the branch lists before each push, so it sees every tip that the branch has had, and no commit
@@ -33,11 +34,13 @@ _REVOKED = "revoked"  # in place of a role. Such a row is only ever among the li
 
 
 class BranchKeys(NamedTuple):
+    """The keys that a branch's policy lists now, and those that it has removed, each with its role."""
+
     listed: Listing = frozenset()
     removed: Listing = frozenset()
 
     def after(self, tree: Files) -> "BranchKeys":
-        """Once the branch has moved on to this tree."""
+        """The keys once the branch has moved on to this tree."""
         listed = _listed_in(tree, self.listed)
         removed = (self.removed | self.listed) - listed
         return BranchKeys(listed, frozenset((role, key) for role, key in removed if role != _REVOKED))
@@ -48,7 +51,7 @@ class BranchKeys(NamedTuple):
 
     @property
     def _gone(self) -> set[str]:
-        """From every role."""
+        """The removed keys that the branch now lists in no role."""
         return {key for _, key in self.removed} - {key for role, key in self.listed if role != _REVOKED}
 
     def lost(self, policy: Policy) -> list[tuple[Role, Signer]]:
@@ -64,6 +67,7 @@ class BranchKeys(NamedTuple):
         return lost + [(COMMITTER, Signer(key.fingerprint, key.name, key.fingerprint)) for key in pgp_keys]
 
     def applied_to(self, policy: Policy) -> Policy:
+        """The policy without the keys that it has `lost`, and with the branch's revocations."""
         lost = self.lost(policy)
         for role in {role for role, _ in lost}:
             dropped = {signer.line for its_role, signer in lost if its_role == role}
@@ -80,11 +84,12 @@ class BranchKeys(NamedTuple):
 
 
 def at_tip(repo: Repo, tip: str) -> BranchKeys:
+    """The default branch's keys at a tip, going on from the server's note, or with none from the history."""
     return (_stored(repo) or _from_history(repo, tip)).after(repo.tree(tip))
 
 
 def note_tip(repo: Repo, tip: str) -> BranchKeys:
-    """`at_tip`, and the answer is kept for later pushes."""
+    """The keys that `at_tip` gives, which are also noted for later pushes."""
     stored = _stored(repo)
     if stored and stored.after(repo.tree(tip)) == stored:
         return stored
@@ -99,7 +104,10 @@ def note_tip(repo: Repo, tip: str) -> BranchKeys:
 
 
 def start_afresh(repo: Repo, tip: str | None) -> None:
-    """For a policy that has just been installed. The caller holds the lock of the git directory."""
+    """Forgets the removed keys, for a policy that has just been installed.
+
+    The caller holds the git directory's lock.
+    """
     if tip:
         _store(repo, BranchKeys().after(repo.tree(tip)))
     else:
@@ -108,9 +116,10 @@ def start_afresh(repo: Repo, tip: str | None) -> None:
 
 
 def _listed_in(tree: Files, before: Listing) -> Listing:
-    """The policy need not be valid. If it is not even TOML, a key keeps its roles while a line still has it.
+    """The keys that a tree's policy lists, even if that policy is not valid.
 
-    A revocation then stands. So does an OpenPGP key, which cannot be told from a line.
+    If it is not even TOML, a key keeps the roles that it had `before` while a line still has it. A revocation then
+    stands. So does an OpenPGP key, which cannot be told from a line.
     """
     data = policy_bytes(tree)
     try:

@@ -23,7 +23,7 @@ OWN_SETTINGS = {"waivers", "enforce"}  # `waive` or a rollout makes such a file 
 
 
 class OwnPolicy(NamedTuple):
-    """What the server's administrator has written."""
+    """The policy that the server's administrator has written, and whether the server follows its default branch."""
 
     policy: Policy
     is_installed: bool  # it is pinned
@@ -31,12 +31,14 @@ class OwnPolicy(NamedTuple):
 
 
 class ServerPolicy(NamedTuple):
+    """What a server obeys in one push."""
+
     policy: Policy
     requested: Policy | None = None  # the default branch's, for the refs that it protects
 
 
 def own_policy(repo: Repo, given: Policy | None = None) -> OwnPolicy:
-    """`given` is the hook's --policy."""
+    """Reads what the server's administrator has installed. `given` is the hook's --policy, which overrides it."""
     path = f"{repo.common_dir}/{SERVER_POLICY_FILE}"
     if given:
         return OwnPolicy(given, is_installed=True)
@@ -58,7 +60,10 @@ def _follows(repo: Repo) -> bool:
 
 
 def followed(repo: Repo, own: Policy, branch: DefaultBranch) -> Policy:
-    """The branch's last policy that protects it. That is its tip's, unless it was moved past the hook."""
+    """The policy of a server that follows its default branch, with the server's own waivers and `enforce`.
+
+    It is the branch's last policy that protects the branch. That is its tip's, unless it was moved past the hook.
+    """
     if branch.tip and (policy := PolicyTimeline(repo, branch.tip).last_protecting(branch.ref)):
         waivers, expired = {**policy.waivers, **own.waivers}, {**policy.expired, **own.expired}
         return policy._replace(enforce=own.enforce, waivers=waivers, expired=expired)
@@ -69,7 +74,10 @@ def followed(repo: Repo, own: Policy, branch: DefaultBranch) -> Policy:
 
 
 def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, needs_policy: Callable[[], bool]) -> ServerPolicy:
-    """A policy on the branch that cannot be read stops only a push that `needs_policy`: of the branch, or a tag."""
+    """Chooses the policy for a push, as this module's docstring lists.
+
+    A policy on the branch that cannot be read stops only a push that `needs_policy`: of the branch, or of a tag.
+    """
     policy = own.policy
     if own.follows:
         return ServerPolicy(followed(repo, policy, branch))
@@ -90,7 +98,7 @@ def choose(repo: Repo, own: OwnPolicy, branch: DefaultBranch, needs_policy: Call
 
 
 def asking_for_protection(repo: Repo, branch: DefaultBranch) -> Policy | None:
-    """The branch's policy, if it has [protect]. Raises CannotCheck for one that may have, and is not valid."""
+    """The branch's policy, if it has [protect]. Raises CannotCheck for a policy that may have it, and is not valid."""
     data = policy_bytes(repo.tree(branch.tip))
     if not any(b"protect" in line.partition(b"#")[0] for line in data.split(b"\n")):
         return None

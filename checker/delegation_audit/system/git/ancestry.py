@@ -20,7 +20,10 @@ class _Node(NamedTuple):
 
 
 class Ancestry:
-    """It reads parents as they are stored, so it is not for a shallow clone."""
+    """A short walk through commits that `cat-file` reads.
+
+    It takes parents as they are stored, so it is not for a shallow clone.
+    """
 
     def __init__(self, repo: Repository) -> None:
         self._objects = repo.objects
@@ -28,7 +31,10 @@ class Ancestry:
         self._reads = 0
 
     def surely_reaches(self, tips: Collection[str], commit: str) -> bool:
-        """False is no answer. Git's walks trust the dates, so a way on which they are out of order is left to git."""
+        """Whether the walk finds a commit among the tips and their ancestors. False means only that git must be asked.
+
+        Git's walks trust the dates, so a way on which they are out of order is left to git.
+        """
         if len(self._nodes) > _MOST_KEPT:
             self._nodes.clear()
         self._reads = 0
@@ -51,7 +57,7 @@ class Ancestry:
         return commit in seen
 
     def _node(self, commit: str) -> _Node | None:
-        """None unless that is the id of a plain commit, and the question has a read left."""
+        """A commit's date and parents. None if the id is of no plain commit, or this question has used up its reads."""
         if commit not in self._nodes and self._reads < _MOST_READS:
             self._reads += 1
             self._nodes[commit] = self._read(commit)

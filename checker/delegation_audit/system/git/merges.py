@@ -20,6 +20,8 @@ _NOBODY = "delegation-audit <delegation-audit@localhost>"
 
 
 class Merged(NamedTuple):
+    """The result of a merge."""
+
     tree: str  # with conflict markers, if it is not clean
     is_clean: bool
     conflicts: list[str]
@@ -29,14 +31,16 @@ class Merges:
     """Merges of commits, trees and single files, which leave the repository as it is."""
 
     def __init__(self, repo: Repo) -> None:
-        """Once a merge is made, `self.repo` also sees that. It is only for reading: git would not store an object
-        that it finds among the merges."""
+        """Starts with `self.repo` as the real repository. Once a merge is made, `self.repo` also sees the merges.
+
+        It is then only for reading: git would not store an object that it finds among the merges.
+        """
         self.repo = self._real = repo
         self._of_two = lru_cache(maxsize=64)(self._merge_two)
 
     @cached_property
     def _folder(self) -> str:
-        """Of the scratch repository, which most updates never need."""
+        """The scratch repository's folder. It is made on first use, since most updates never need it."""
         folder = AT_EXIT.enter_context(tempfile.TemporaryDirectory(prefix="delegation-audit-merges-"))
         for name in ("objects", "refs"):
             os.mkdir(f"{folder}/{name}")
@@ -50,6 +54,7 @@ class Merges:
 
     @cached_property
     def _scratch(self) -> Repo:
+        """The scratch repository, with none of the user's or the system's settings."""
         repo = self._real
         own_objects = os.path.join(repo.top, repo.env.get("GIT_OBJECT_DIRECTORY") or f"{repo.common_dir}/objects")
         env = {name: value for name, value in repo.env.items() if not name.startswith(("GIT_", "XDG_"))}
@@ -82,6 +87,7 @@ class Merges:
             return self._merge(ours, theirs)
 
     def of_trees(self, base: str, ours: str, theirs: str) -> Merged:
+        """The merge of two trees, over a base of the caller's choosing."""
         if base == ours or ours == theirs:
             return Merged(theirs, True, [])
         if base == theirs:
@@ -141,18 +147,23 @@ class Merges:
         return Merged(tree, not process.returncode, conflicts)
 
     def _fetch_files(self, base: str, *sides: str) -> None:
-        """A partial clone fetches what it lacks when it is read, and the scratch repository cannot."""
+        """Has a partial clone fetch the files in which the sides differ from the base.
+
+        The scratch repository cannot.
+        """
         for side in sides:
             changes = self.repo.path_changes(base, side).values()
             files = {entry.split()[1] for change in changes for entry in change if entry.startswith(("100", "120"))}
             self._real.text("cat-file", "--batch-check", stdin="".join(f"{oid}\n" for oid in files))
 
     def _commit(self, tree: str, parents: Sequence[str], date: int = 0) -> str:
+        """Stores a commit in the scratch repository, and returns its id."""
         who = f"{_NOBODY} {date} +0000"
         lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {who}", f"committer {who}"]
         return self._store("commit", "\n".join([*lines, "", "Merge", ""]).encode())
 
     def _tree_of_file(self, entry: str) -> str:
+        """Stores a tree that holds only this version of a file, and returns its id."""
         mode, oid = entry.split()
         return self._store("tree", b"" if mode == ABSENT_MODE else f"{mode} file\0".encode() + bytes.fromhex(oid))
 
@@ -168,6 +179,6 @@ class Merges:
 
 
 def _alternates(repo: Repo, folder: str) -> dict[str, str]:
-    """Quoted as in C, since a path may have a colon."""
+    """The variable that lends git one more folder of objects. The path is quoted as in C, since it may have a colon."""
     quoted = '"' + folder.replace("\\", "\\\\").replace('"', '\\"') + '"'
     return {_ALTERNATES: os.pathsep.join(filter(None, [quoted, repo.env.get(_ALTERNATES)]))}

@@ -26,11 +26,12 @@ _ALWAYS_KEPT = 16
 
 
 def kind_of(mode: str | bytes) -> str:
+    """The kind of entry that a mode in a git tree stands for."""
     return _KINDS.get(int(mode, 8) >> 12, SUBMODULE)
 
 
 class Repository(Protocol):
-    """What is needed of the repository that holds the objects. `repo.Repo` is one."""
+    """What a reader of objects needs of its repository. `repo.Repo` is one."""
 
     top: str
     common_dir: str
@@ -51,7 +52,10 @@ class StoredCommit(NamedTuple):
 
 
 class Recent(Generic[K, V]):
-    """The values that were used last, up to so many values and so many items in all. A few stay whatever their size."""
+    """A cache of the values that were used last, limited in their number and in their total length.
+
+    A few values stay whatever their size.
+    """
 
     def __init__(self, most_values: int, most_items: float = math.inf) -> None:
         self._most_values = most_values
@@ -97,18 +101,20 @@ class Objects:
     def _start(self, mode: str) -> subprocess.Popen[bytes]:
         # Below this threshold, git inflates a packed file whole before it sends any of it.
         process = self.repo.start("-c", f"core.bigFileThreshold={_RUN}", "cat-file", mode, stderr=subprocess.DEVNULL)
-        # Where the system allows a wider pipe, git inflates the next stretch while we judge this one.
+        # Where the system allows a wider pipe, git inflates the next stretch while we read this one.
         with suppress(OSError, AttributeError):
             fcntl.fcntl(cast(IO[bytes], process.stdout), fcntl.F_SETPIPE_SZ, _RUN)
         return process
 
     def _ask(self, mode: str, oid: str) -> tuple[subprocess.Popen[bytes], IO[bytes], int]:
+        """Asks for an object. Returns the process, its output and the object's size, or raises CannotCheck."""
         process, answer, header = self._send(mode, oid)
         if len(header) != 3:
             raise _unreadable(oid)
         return process, answer, int(header[2])
 
     def _send(self, mode: str, name: str) -> tuple[subprocess.Popen[bytes], IO[bytes], list[bytes]]:
+        """Sends a name to an idle or a new `cat-file`. Returns the process, its output and the words of its header."""
         idle = self._idle[mode]
         process = idle.pop() if idle else self._start(mode)
         question, answer = cast(IO[bytes], process.stdin), cast(IO[bytes], process.stdout)
@@ -117,10 +123,14 @@ class Objects:
         return process, answer, answer.readline().split()
 
     def is_id(self, name: str) -> bool:
+        """Whether a name is a full object id."""
         return self._id.fullmatch(name) is not None
 
     def commit(self, name: str) -> StoredCommit | None:
-        """The commit that a full id names, once its tags are peeled. None is no answer: `Repo.commit` has one."""
+        """The commit that a full id names, once its tags are peeled, or that HEAD names while no `cat-file` is running.
+
+        None means only that `Repo.commit` has to ask git in another way.
+        """
         with suppress(LookupError):
             if self.is_id(name):
                 return self._known_commit(name)
@@ -129,7 +139,7 @@ class Objects:
         return None
 
     def _read_commit(self, name: str) -> StoredCommit:
-        """Raises LookupError, so that no miss is remembered: the commit may yet be fetched."""
+        """Reads a commit. A miss raises LookupError, so that it is not remembered: the commit may yet be fetched."""
         process, answer, header = self._send("--batch", name + "^{commit}")
         if len(header) == 3 and len(data := answer.read(int(header[2]) + 1)) > int(header[2]):
             self._idle["--batch"].append(process)
@@ -151,6 +161,7 @@ class Objects:
         return size
 
     def _from_libgit2(self, oid: str) -> bytes | None:
+        """A small object's bytes, once there have been enough requests for libgit2 to pay. None leaves it to git."""
         self._requests += 1
         if self._requests == _WORTH_LIBGIT2 and self.repo.hash_name == "sha1":
             self._libgit2 = _open_libgit2(self.repo)
@@ -206,18 +217,18 @@ class Objects:
         rows = self._entry.findall(data)
         entries = {os.fsdecode(name): Entry(kind_of(mode), key.hex()) for mode, name, key in rows}
         whole = sum(len(mode) + len(name) + len(key) + 2 for mode, name, key in rows) == len(data)
-        # Git accepts such trees unless it is told to fsck, and a checkout of one need not be what we judged.
+        # Git accepts such trees unless it is told to fsck, and a checkout of one need not be what we checked.
         if not whole or len(entries) != len(rows) or "." in entries or ".." in entries:
             raise CannotCheck(f"the tree {oid} is malformed, or names a file twice")
         return entries
 
     def header(self, commit: str, field: str) -> list[str]:
-        """A field of a commit as it is stored, whatever a shallow clone hides."""
+        """The values of one field of a commit as it is stored, whatever a shallow clone hides."""
         lines = next(self.chunks(commit)).partition(b"\n\n")[0].decode(errors="replace").split("\n")
         return [line.partition(" ")[2] for line in lines if line.startswith(field + " ")]
 
     def committed_at(self, commit: str) -> int:
-        """By the committer's own word, and 0 if that is no time."""
+        """A commit's time in seconds, by the committer's own word. It is 0 if the commit states no valid time."""
         words = "".join(self.header(commit, "committer")[:1]).split()
         return int(words[-2]) if len(words) > 2 and words[-2].isdecimal() and len(words[-2]) < 12 else 0
 
@@ -225,6 +236,7 @@ class Objects:
         return Tree(self, self._tops.get(commit) or self.header(commit, "tree")[0])
 
     def note_trees(self, by_commit: Mapping[str, str]) -> None:
+        """Remembers the trees of commits that git has listed, so that `tree_of` need not read those commits."""
         if len(self._tops) > _KEPT_TOPS:
             self._tops.clear()
         self._tops |= by_commit
@@ -248,7 +260,10 @@ def _unreadable(oid: str) -> CannotCheck:
 
 
 def _open_libgit2(repo: Repository) -> Any:
-    """The object store alone, which libgit2 opens whatever the ref format and whoever owns it."""
+    """Opens the object store with libgit2, or returns None if that fails.
+
+    The store alone opens whatever the ref format, and whoever owns the repository.
+    """
     import pygit2  # slow to load: see _WORTH_LIBGIT2
 
     # By default it keeps mapped or cached almost all that it has read.
@@ -264,12 +279,11 @@ def _open_libgit2(repo: Repository) -> Any:
 
 
 class Tree(Listings):
-    """A git tree, as `Files`."""
+    """A git tree, as `Files`. With no id, it is the empty tree."""
 
     location = None
 
     def __init__(self, objects: Objects, oid: str = "") -> None:
-        """With no id, the empty tree."""
         super().__init__(Entry(FOLDER, oid))
         self.objects = objects
         self.id = oid

@@ -26,12 +26,16 @@ _PLAIN_DIFF = (
 
 
 class Patch(NamedTuple):
+    """The change of one path, ready to show."""
+
     lines: list[str]  # as in a unified diff, with no file names. A byte that is no UTF-8 is a lone surrogate
     notes: list[str]
     hidden: str = ""  # why the new content is not among the lines
 
 
 class _Side(NamedTuple):
+    """One version of a file, as far as it can be shown."""
+
     text: bytes = b""
     kind: str = ""  # what it is, if it is no plain text
     is_readable: bool = True
@@ -72,7 +76,10 @@ def _read(repo: Repo, entry: str, as_text: bool = False) -> _Side:
 
 
 def _from_utf16(data: bytes) -> _Side | None:
-    """None unless the bytes are UTF-16 and nothing else: a run of ASCII in them would be shown as other letters."""
+    """A file in UTF-16, as UTF-8.
+
+    None unless the bytes are UTF-16 and nothing else: a run of ASCII in them would be shown as other letters.
+    """
     for mark, encoding in ((codecs.BOM_UTF16_LE, "UTF-16LE"), (codecs.BOM_UTF16_BE, "UTF-16BE")):
         if data.startswith(mark) and not re.search(rb"[\t\n -~]{4}", data):
             with suppress(UnicodeDecodeError):

@@ -7,10 +7,10 @@ _MOST = 100  # a command line has only so much room, and git tries each pathspec
 
 
 def at_least(paths: Collection[str]) -> list[str]:
-    """Pathspecs that match these paths. For many there are none, so git gives every path."""
+    """Pathspecs that match at least these paths. For many paths the list is empty, so that git gives every path."""
     return [f":(literal){path}" for path in paths] if len(paths) <= _MOST else []
 
 
 def escaped(text: str) -> str:
-    """As a part of a `:(glob)` pathspec."""
+    """A text with its wildcards escaped, to stand in a `:(glob)` pathspec."""
     return re.sub(r"[*?\[\\]", lambda special: "\\" + special[0], text)

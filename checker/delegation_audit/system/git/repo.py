@@ -34,7 +34,10 @@ class GitFailed(CannotCheck):
 
 
 def trailer_values(message: str, key: str) -> tuple[str, ...]:
-    """The values of one trailer, from the last paragraph after the subject. Among prose, only single words count."""
+    """The values of one trailer, from a message's last paragraph after the subject.
+
+    Among prose, only single words count. Git's own reading of trailers bends to each user's `trailer.*` settings.
+    """
     paragraphs = [part.split("\n") for part in re.split(r"\n\s*\n", message.strip())]
     blocks = ([line for line in lines if not line.startswith(_COMMENT_MARKS)] for lines in reversed(paragraphs[1:]))
     lines = re.sub(r"\n[ \t]+", " ", "\n".join(next(filter(None, blocks), []))).split("\n")
@@ -52,12 +55,18 @@ class Commit(NamedTuple):
 
     @property
     def delegations(self) -> tuple[str, ...]:
+        """The values of the commit's `Delegation:` trailers."""
         return trailer_values(self.message, "Delegation") if "delegation" in self.message.lower() else ()
 
 
 class Repo:
+    """A git repository: where it is, and the commands that we run in it."""
+
     def __init__(self, folder: str | None = None, git_dir: bool = False) -> None:
-        """With no folder, the repository that git's environment names, which in a hook has the index to judge."""
+        """Opens the repository around a folder, or with `git_dir` the one whose git directory it is.
+
+        With no folder, it is the repository that git's environment names, which in a hook has the index to check.
+        """
         keep_exit_codes()
         self.env = {name: value for name, value in os.environ.items() if name not in _PATHSPEC_MODES} | _FIXED
         for name in _LOCATING:
@@ -78,6 +87,7 @@ class Repo:
 
     @staticmethod
     def here(folder: str | None = None) -> "Repo":
+        """The repository around a folder. Raises CannotCheck outside git."""
         if repo := Repo.around(folder):
             return repo
         raise CannotCheck("this needs a git repository, and there is none here")
@@ -97,23 +107,30 @@ class Repo:
         return Objects(self)
 
     def kept(self, make: "Callable[[Repo], T]") -> T:
-        """The one reader of a kind that lasts as long as this does, so that its caches serve every caller."""
+        """The object that `make` builds for this repository.
+
+        It is built once, so that its caches serve every caller.
+        """
         if make not in self._kept:
             self._kept[make] = make(self)
         return cast(T, self._kept[make])
 
     def with_env(self, env: dict[str, str]) -> "Repo":
-        """It may see other objects, so it shares no running git and no cache with this one."""
+        """The same repository with another environment for git.
+
+        The copy may see other objects, so it shares no running git and no cache with the original.
+        """
         other = copy.copy(self)
         other.env, other.objects, other._kept, other._early = env, Objects(other), {}, {}
         return other
 
     @property
     def is_linked(self) -> bool:
+        """Whether this is a linked worktree, as `git worktree add` makes."""
         return self.has_work_tree and not os.path.samefile(self.git_dir, self.common_dir)
 
     def tree(self, commit: Commit | str | None) -> Tree:
-        """With no commit, the empty tree."""
+        """A commit's tree. With no commit, the empty tree."""
         if isinstance(commit, str):
             return self.objects.tree_of(commit)
         return Tree(self.objects, commit.tree if commit else "")
@@ -121,6 +138,7 @@ class Repo:
     def start(
         self, *arguments: str, stdout: int = subprocess.PIPE, stderr: int = subprocess.PIPE, detached: bool = False
     ) -> subprocess.Popen[bytes]:
+        """Starts git with pipes. A `detached` process gets no signal that is sent to our process group."""
         try:
             return subprocess.Popen(
                 ["git", *_SETTINGS, *arguments],
@@ -135,21 +153,24 @@ class Repo:
             raise CannotCheck(f"could not run git: {error.filename} was not found") from None
 
     def run(self, *arguments: str, stdin: bytes = b"", allow: tuple[int, ...] = (), detached: bool = False) -> bytes:
-        """Git's output. An exit code in `allow` is no failure."""
+        """Runs git, and returns its output. A failure raises GitFailed, unless its exit code is in `allow`."""
         process = self._early.pop(arguments, None) or self.start(*arguments, detached=detached)
         return self._finish(process, arguments, stdin, allow)
 
     def start_early(self, *arguments: str) -> None:
-        """The next `later` of this command takes it over, so nothing that it reads may change in between."""
+        """Starts a command whose output will be wanted soon.
+
+        The next run of the same command takes it over, so nothing that it reads may change in between.
+        """
         self._early[arguments] = self.start(*arguments)
 
     def stop_early(self) -> None:
-        """Ends the commands that no `later` took over."""
+        """Ends the commands that were started early and never taken over."""
         while self._early:
             end_process(self._early.popitem()[1])
 
     def later(self, *arguments: str) -> Callable[[], list[str]]:
-        """Starts a command that was given -z, and returns the way to wait for its fields."""
+        """Starts a command that was given -z, and returns a function that waits for its fields."""
         process = self._early.pop(arguments, None) or self.start(*arguments)
         return lambda: os.fsdecode(self._finish(process, arguments, b"", ())).split("\0")[:-1]
 
@@ -163,10 +184,11 @@ class Repo:
         return output
 
     def text(self, *arguments: str, stdin: str = "", allow: tuple[int, ...] = ()) -> str:
+        """A command's output as text, without its last newline."""
         return os.fsdecode(self.run(*arguments, stdin=os.fsencode(stdin), allow=allow)).removesuffix("\n")
 
     def fields(self, *arguments: str, stdin: str = "", allow: tuple[int, ...] = ()) -> list[str]:
-        """The output of a command that was given -z."""
+        """The NUL-ended fields that a command prints when it is given -z."""
         return os.fsdecode(self.run(*arguments, stdin=os.fsencode(stdin), allow=allow)).split("\0")[:-1]
 
     def config(self, name: str, kind: str | None = None) -> str | None:
@@ -174,9 +196,11 @@ class Repo:
         return self.text("config", *options, "--get", name, allow=(1,)) or None
 
     def resolve(self, revision: str) -> str | None:
+        """The id of the object that a revision names, or None."""
         return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", revision, allow=(1,)) or None
 
     def refs(self, *patterns: str) -> dict[str, str]:
+        """The tip of each ref that matches a pattern, by the ref's full name."""
         lines = self.text("for-each-ref", "--format=%(refname) %(objectname)", *patterns).split("\n")
         return {name: target for name, _, target in (line.partition(" ") for line in lines if line)}
 
@@ -203,6 +227,7 @@ class Repo:
         return commits
 
     def reaches(self, tips: Iterable[str], commit: str) -> bool:
+        """Whether a commit is one of the tips, or an ancestor of one."""
         from delegation_audit.system.git.ancestry import Ancestry  # deferred: few commit hooks ask
 
         tips = list(tips)
@@ -230,6 +255,7 @@ class Repo:
 
     @cached_property
     def branch(self) -> str:
+        """The full name of the ref that HEAD names. Empty if HEAD is detached."""
         return self.text(*ASK_BRANCH, allow=(1,))
 
     def merge_base(self, *commits: str) -> str | None:
@@ -264,11 +290,11 @@ class Repo:
         return {path: change.new for path, change in self.path_changes(old, new, specs).items()}
 
     def path_changes(self, old: str, new: str, specs: Iterable[str] = ()) -> dict[str, PathChange]:
-        """The same, with both sides."""
+        """Each path that differs between two trees, with its old and its new mode and object."""
         return dict(self.differences(old, new, specs))
 
     def differences(self, old: str, new: str, specs: Iterable[str] = ()) -> Sequence[Difference]:
-        """The same, as git lists them."""
+        """The paths that differ between two trees, as git lists them. An empty name stands for the empty tree."""
         diffs, specs = self.kept(TreeDiffs), list(specs)
         old, new = old or self.empty_tree, new or self.empty_tree
         if specs or not (self.objects.is_id(old) and self.objects.is_id(new)):
@@ -290,7 +316,7 @@ class Repo:
                 yield tree, path, oid
 
     def files_in(self, tree: str) -> dict[str, str]:
-        """The id of each plain file, by its path."""
+        """The id of each plain file in a tree, by its path."""
         rows = (field.partition("\t") for field in self.fields("ls-tree", "-r", "-z", "--full-tree", tree))
         return {path: facts.rpartition(" ")[2] for facts, _, path in rows if facts.startswith("100")}
 
@@ -304,7 +330,7 @@ class Repo:
         return [commit.id for commit in commits if commit]
 
     def state_file(self, name: str) -> str:
-        """A file such as MERGE_HEAD or SQUASH_MSG; empty if there is none."""
+        """The text of a file in the git directory, such as MERGE_HEAD or SQUASH_MSG. Empty if there is none."""
         try:
             with open(f"{self.git_dir}/{name}", encoding="utf-8", errors="replace") as file:
                 return file.read()
@@ -327,7 +353,7 @@ def setting(repo: Repo | None, name: str) -> str | None:
 
 
 def identity(repo: Repo | None) -> str:
-    """Who is at work, by their own word."""
+    """The name and address of whoever is at work, by their own word: git's author, or else the login."""
     name, email = (
         os.environ.get(f"GIT_AUTHOR_{part.upper()}") or setting(repo, f"user.{part}") for part in ("name", "email")
     )

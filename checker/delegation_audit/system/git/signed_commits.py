@@ -15,6 +15,8 @@ _TAG_HEADER = rb"object [0-9a-f]+\ntype [a-z]+\ntag ([^\n]+)\n"
 
 
 class GitSignature(NamedTuple):
+    """The signature in a commit or a tag, with the bytes that it covers."""
+
     message: bytes  # what is signed
     signature: str
     committed_at: int = 0  # of a commit, by the committer's own word
@@ -25,6 +27,7 @@ class GitSignature(NamedTuple):
 
 
 def signature_of(repo: Repo, commit: str) -> GitSignature | None:
+    """A commit's signature, not yet verified. None if it has none, or its header is malformed."""
     header, gap, message = b"".join(repo.objects.chunks(commit)).partition(b"\n\n")
     own = b"gpgsig" if repo.hash_name == "sha1" else b"gpgsig-sha256"
     name = b""
@@ -48,7 +51,7 @@ def signature_of(repo: Repo, commit: str) -> GitSignature | None:
 
 
 def tag_signature_of(repo: Repo, object_id: str) -> tuple[str, GitSignature] | None:
-    """The name in a signed tag object, and its signature. As in git, that is the last one, and ends the object."""
+    """The name in a signed tag object, and its signature. As in git, the last signature counts, and ends the object."""
     if repo.objects.size(object_id) > _LARGEST_TAG:
         return None
     data = b"".join(repo.objects.chunks(object_id))

@@ -17,7 +17,7 @@ _MOST_IN_A_PUSH = 1000  # each is an argument, and git compares each with every 
 
 
 def default_remote(repo: Repo) -> str | None:
-    """This branch's remote, or origin, or the only one."""
+    """The name of this branch's remote, or else origin, or else the only remote."""
     remotes = repo.text("remote").split()
     upstream = repo.config(f"branch.{repo.branch.removeprefix('refs/heads/')}.remote") if repo.branch else None
     for name in (upstream, "origin"):
@@ -41,7 +41,10 @@ def clone_without_checkout(url: str, remote: str, folder: str) -> None:
 
 
 def remote_refs(repo: Repo, remote: str, *prefixes: str) -> dict[str, str]:
-    """The refs whose names start so. Git has the remote list all of its refs whatever is asked for, so ask once."""
+    """The tip of each ref of a remote that starts with one of the prefixes.
+
+    Git has the remote list all of its refs whatever is asked for, so ask once.
+    """
     rows = (line.partition("\t") for line in repo.text("ls-remote", "--refs", "--", remote).split("\n"))
     return {ref: tip for tip, _, ref in rows if ref.startswith(prefixes)}
 
@@ -60,11 +63,11 @@ def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
 
 
 class Rewound(CannotCheck):
-    pass
+    """A remote has moved a ref to a commit that does not follow from our copy."""
 
 
 def delete_refs(repo: Repo, remote: str, refs: Collection[str]) -> bool:
-    """Whether all are gone. A server may allow no deletions."""
+    """Deletes refs on a remote, and returns whether all are gone. A server may allow no deletions."""
     try:
         if refs:
             repo.run("push", "--quiet", "--no-verify", "--delete", "--", remote, *refs)
@@ -74,7 +77,7 @@ def delete_refs(repo: Repo, remote: str, refs: Collection[str]) -> bool:
 
 
 def fetch_unattended(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
-    """For a hook: with no terminal to ask on, and given up after a few seconds. A failure is not reported."""
+    """Fetches for a hook: with no terminal to ask on, and for a few seconds at most. A failure is not reported."""
     fetch = "-c", "credential.interactive=false", *_FETCH, "--quiet", "--no-auto-gc"
     process = repo.start(*fetch, "--", remote, *refspecs, detached=True)
     try:
@@ -85,7 +88,10 @@ def fetch_unattended(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
 
 
 def push_refs(repo: Repo, remote: str, tips: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """The refs that were taken, and what was said of the rest. A hook refuses all, so each is then sent alone."""
+    """Pushes refs, and returns those that were taken and what the remote said of the rest.
+
+    A hook that refuses one ref refuses all, so each is then sent alone.
+    """
     rows, sent, said = list(tips.items()), [], []
     for start in range(0, len(rows), _MOST_IN_A_PUSH):
         taken, lines = _push_together_or_alone(repo, remote, dict(rows[start : start + _MOST_IN_A_PUSH]))

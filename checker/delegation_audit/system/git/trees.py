@@ -1,4 +1,4 @@
-"""Comparing trees. A folder whose id has not changed is never opened."""
+"""Comparing trees: by our own walk, which opens no folder whose id is unchanged, or in a running `git diff-tree`."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _PAIRS_TO_A_PROCESS = 500  # git frees no tree that it was given
 
 
 def drain(pending: list[T]) -> Iterator[T]:
-    """Takes folders off a stack that grows as we go. A few kilobytes of trees can name billions of folders."""
+    """Takes folders off a stack that grows as we go, up to a limit. A few kilobytes of trees can name billions."""
     for _ in range(_MOST_FOLDERS):
         if not pending:
             return
@@ -82,18 +82,21 @@ def differing_folders(old: Tree, new: Tree, globs: Globs) -> Iterator[tuple[Chan
 
 
 def matching_folders(tree: Tree, globs: Globs) -> list[str]:
+    """The paths of the folders in a tree that the globs match, sorted."""
     differing = differing_folders(Tree(tree.objects), tree, globs)
     return sorted(path for (path, _, entry), matches in differing if matches and _is_folder(entry))
 
 
 class Difference(NamedTuple):
-    """Of one file. A malformed tree can have several for one path."""
+    """The change of one file between two trees. A malformed tree can have several for one path."""
 
     path: str
     change: PathChange
 
 
 class TreeDiffs:
+    """Compares whole trees, pair after pair, in one running `git diff-tree`."""
+
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self._running: list[subprocess.Popen[bytes]] = []  # at most one
@@ -102,11 +105,11 @@ class TreeDiffs:
         weakref.finalize(self, _end, self._running)
 
     def between(self, old: str, new: str) -> Sequence[Difference]:
-        """Of two trees, given by their full ids."""
+        """The differences between two trees, given by their full ids."""
         return self._recent.get((old, new), self._compare)
 
     def once(self, old: str, new: str, specs: Iterable[str] = ()) -> list[Difference]:
-        """The same in a process of its own, which takes any name of a tree, and says what went wrong."""
+        """The differences between two trees, from a git of their own, which takes any name and says what went wrong."""
         return _parse(self._repo.run("diff-tree", *RAW, old, new, "--", *specs))
 
     def _compare(self, pair: tuple[str, str]) -> list[Difference]:
@@ -117,7 +120,7 @@ class TreeDiffs:
         return self.once(*pair) if answer is None else _parse(answer)
 
     def _ask(self, line: bytes) -> bytes | None:
-        """None unless git has compared two trees to the end."""
+        """The running git's records for a line that names two trees. None unless it has compared them to the end."""
         if not self._running:
             self._running.append(
                 self._repo.start(*_SMALL_CACHE, "diff-tree", "--stdin", *RAW, stderr=subprocess.DEVNULL)
@@ -141,7 +144,7 @@ class TreeDiffs:
 
 
 def sides_in(line: str) -> PathChange:
-    """Of a line of --raw for one parent."""
+    """The old and the new side in a line of --raw for one parent."""
     old_mode, new_mode, old_object, new_object, _ = line.removeprefix(":").split()
     return PathChange(f"{old_mode} {old_object}", f"{new_mode} {new_object}")
 

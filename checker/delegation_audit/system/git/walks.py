@@ -13,6 +13,7 @@ def is_shallow(repo: Repo) -> bool:
 
 
 def commit_named(repo: Repo, revision: str) -> Commit:
+    """The commit that a revision names, or HEAD for an empty one. Raises CannotCheck if it is not here."""
     if commit := repo.commit(revision or "HEAD"):
         return commit
     way_on = f"the clone is shallow, so {UNSHALLOW}" if is_shallow(repo) else "fetch it"

@@ -1,4 +1,4 @@
-"""A repository's worktrees, and the files of one."""
+"""A repository's worktrees, and what the index of one is about to commit."""
 
 import os
 from contextlib import suppress
@@ -67,19 +67,25 @@ def note_checkout(repo: Repo) -> None:
 
 
 def _noted(repo: Repo) -> str:
+    """The main worktree's path as `note_checkout` left it, or empty."""
     with suppress(OSError), open(f"{repo.common_dir}/{_NOTE}", "rb") as file:
         return os.fsdecode(file.read(4096))
     return ""
 
 
 class Staged(NamedTuple):
+    """The index, as the tree that a commit of it would have."""
+
     tree: Tree
     changes: dict[str, str]  # the mode and object of each path that differs from HEAD
     unmerged: list[str]
 
 
 def staged_changes(repo: Repo, commit: str | None) -> tuple[dict[str, str], list[str]]:
-    """Git reads the index for us: it may be split, sparse, or the temporary one of `commit -a` or `commit PATH`."""
+    """The mode and object of each path in which the index differs from a commit, and the unmerged paths.
+
+    Git reads the index for us: it may be split, sparse, or the temporary one of `commit -a` or `commit PATH`.
+    """
     fields = repo.fields(*_DIFF_INDEX, commit or repo.empty_tree)
     lines = dict(zip(fields[1::2], fields[::2], strict=True))
     unmerged = [path for path, line in lines.items() if line.endswith(" U")]
