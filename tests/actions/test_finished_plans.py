@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.protect.records.statements import recent_statements
 from delegation_audit.store.policy import choice
 from delegation_audit.system import ssh
@@ -476,7 +477,7 @@ def test_statements_are_found_by_recent_commits_where_there_are_many(host):
     host.attest()
     host.shop.commit("README.md", verify=False)
     repo = Repo(str(host.shop.path))
-    witnesses = choice.on_disk(repo.top).witnesses
+    witnesses = choice.on_disk(repo.top).keyring(WITNESS)
     by_date, by_commits = (recent_statements(repo, witnesses, ssh.verify, most) for most in (1, 0))
     assert by_date == by_commits and [stored.by for stored in by_date] == ["ci@example.com"]
 

@@ -118,7 +118,9 @@ def test_nobody_but_a_committer_takes_a_key_away(site):
     site.install(site.policy())
     site.refuse(POLICY, site.policy([]))
     site.commit(POLICY, site.policy())
-    site.land(POLICY, site.policy(["lead"]))
+    site.commit(POLICY, site.policy(["lead"]))
+    site.shop.refused("commit-unaccounted", "main")
+    site.shop("reset", "-q", "--hard", "origin/main")
     site.land(signer="dev")
     assert site.counted(COMMITTER) == ["lead", "dev"]
 

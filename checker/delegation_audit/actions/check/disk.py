@@ -15,27 +15,31 @@ from delegation_audit.journal.rules.records import leftovers
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint, checkpoints_of, list_checkpoints
 from delegation_audit.store.checkpoints.keep import Kept, by_plan
+from delegation_audit.store.disk import Disk
 from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.find import Checkout, places_in
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.plans.target import Target, find_plans, target_of
 from delegation_audit.store.policy import choice
 from delegation_audit.store.refs import NAMESPACE, RefView
-from delegation_audit.system.disk import Disk
 from delegation_audit.system.git import trees
-from delegation_audit.system.git.index import read_index
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.worktrees import read_index
 
 _EVERYTHING = AuditOptions(everything=True)
 
 
 class CheckedPlan(NamedTuple):
+    """An assessed plan, with the repository that it is in and whether git tracks it."""
+
     assessed: Assessment
     repo: Repo | None
     tracked: bool
 
 
 class Checked(NamedTuple):
+    """The outcome of a check, and the plans that it read."""
+
     outcome: Outcome
     plans: list[CheckedPlan]
 
@@ -43,7 +47,10 @@ class Checked(NamedTuple):
 def check_paths(
     paths: list[str], override: Policy | None, progress: ProgressCallback = no_progress, missing: bool = True
 ) -> Checked:
-    """Without `missing`, the plans that only a checkpoint still has are not looked for."""
+    """Checks the plans at each path, or with no path those of the checkout.
+
+    Without `missing`, the plans that only a checkpoint still has are not looked for.
+    """
     checked = []
     for path in list[str | None](paths) or [None]:
         target = target_of(path)
@@ -57,7 +64,7 @@ def check_paths(
 
 
 def check_checkout(context: Context) -> Checked:
-    """The plans that are on disk in all of a checkout."""
+    """Checks every plan that is on disk in a checkout."""
     return _check(context, Target(context.repo, context.repo.top, "", is_plan=False), whole=True, missing=False)
 
 
@@ -99,6 +106,10 @@ def _check(context: PlanContext, target: Target, whole: bool, missing: bool) -> 
 def _in_git(
     repo: Repo, auditor: Auditor, outcome: Outcome, checkout: Checkout, below: str, local: dict[str, list[Checkpoint]]
 ) -> Iterator[Assessment]:
+    """Assesses each plan of a checkout against HEAD or its checkpoint.
+
+    Findings that belong to no plan on disk, such as that one was removed, go to the outcome.
+    """
     head, index = repo.tree(repo.head), read_index(repo).tree
     outcome.add(places_in(Disk(repo.top), checkout.in_index)[1])
     outcome.add(finding for folder in sorted(checkout.in_index) for finding in leftovers(Place(index, folder)))

@@ -14,14 +14,11 @@ from delegation_audit.journal.rules import history
 from delegation_audit.journal.rules.approvals import APPROVAL_UNSIGNED
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.store.checkpoints.finished import finished_among
-from delegation_audit.store.checkpoints.keep import Kept, by_plan
-from delegation_audit.store.checkpoints.write import CheckpointDraft, write_checkpoints
+from delegation_audit.store.checkpoints.keep import CheckpointDraft, Kept, by_plan
 from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.consistent_read import read_consistently
-from delegation_audit.store.plans.counts import count_plan
 from delegation_audit.store.plans.find import Checkout, all_afresh, read_checkout
-from delegation_audit.store.plans.outcome import Outcome
+from delegation_audit.store.plans.outcome import Outcome, count_plan
 from delegation_audit.store.worktree_index import WorktreeIndex
 from delegation_audit.system.git.repo import Repo
 
@@ -29,6 +26,8 @@ _TRIES = 8
 
 
 class Saved(NamedTuple):
+    """A checkpoint that was just written, with the number of errors that its plan has."""
+
     plan: str
     ref: str
     seq: int
@@ -36,6 +35,8 @@ class Saved(NamedTuple):
 
 
 class Checkpointed(NamedTuple):
+    """The result of checking the ignored plans and storing their checkpoints."""
+
     outcome: Outcome
     replays: list[Replay]  # of the ignored plans
     saved: list[Saved]
@@ -49,6 +50,7 @@ class CheckpointOptions(NamedTuple):
 def assess_on_disk(
     auditor: Auditor, place: Place, baselines: list[Baseline], options: AuditOptions, notes: list[str]
 ) -> Assessment:
+    """Assesses a plan that its writer may be changing. `notes` is told of whatever had to be left out."""
     assess = partial(auditor.assess_in_its_time, baselines=baselines if place.has_records else [], options=options)
     return read_consistently(place, assess, notes)
 
@@ -60,13 +62,20 @@ def check_and_checkpoint(
     tracked: Sequence[Assessment] = (),
     beside: Sequence[Replay] = (),
     options: CheckpointOptions = CheckpointOptions(),
+    listed: Mapping[str, list[Checkpoint]] | None = None,
 ) -> Checkpointed:
-    """Judges ignored plans, and checkpoints each that passes. Clashes with tracked plans, judged or not, count."""
+    """Assesses ignored plans, and checkpoints each that passes. It starts again if a plan or a ref moves meanwhile.
+
+    Clashes with tracked plans count: `tracked` are those that the caller has assessed, and `beside` the others.
+    `listed` has the local checkpoints by plan, if the caller has just listed them. Only the first try uses it.
+    """
     places = worktrees.without_stale_copies(places)
     saved: list[Saved] = []
     for _ in range(_TRIES):
+        local = by_plan(checkpoint_refs.list_checkpoints(repo) if places else ()) if listed is None else listed
+        listed = None
         try:
-            done = _try_once(repo, worktrees, places, tracked, beside, options)
+            done = _try_once(repo, worktrees, places, tracked, beside, options, local)
             if not _picked_up_signatures(repo, worktrees.auditor, places, done.outcome):
                 return done._replace(saved=saved + done.saved)
             saved += done.saved
@@ -77,7 +86,10 @@ def check_and_checkpoint(
 
 
 def _picked_up_signatures(repo: Repo, auditor: Auditor, places: list[Place], outcome: Outcome) -> bool:
-    """A person may have signed in another clone what is unsigned here."""
+    """Fetches signatures for the plans that the outcome finds unsigned, and returns whether any arrived.
+
+    A person may have signed in another clone.
+    """
     unsigned = {finding.plan for finding in outcome.findings if finding.rule == APPROVAL_UNSIGNED.name}
     if not unsigned:
         return False
@@ -93,8 +105,9 @@ def _try_once(
     tracked: Sequence[Assessment],
     beside: Sequence[Replay],
     options: CheckpointOptions,
+    local: Mapping[str, list[Checkpoint]],
 ) -> Checkpointed:
-    auditor, local = worktrees.auditor, by_plan(checkpoint_refs.list_checkpoints(repo) if places else ())
+    auditor = worktrees.auditor
     done = Checkpointed(Outcome(auditor.policy), [], [])
     due: list[Kept] = []
     assessed: list[Assessment] = []
@@ -107,9 +120,7 @@ def _try_once(
             due.append(kept)
             assessed.append(assess_on_disk(auditor, place, kept.baselines(), AuditOptions(), done.outcome.notes))
     assessed = with_clashes(worktrees, [*assessed, *tracked], beside)
-    drafts = dict[
-        str, CheckpointDraft | None
-    ]()  # two copies of one plan have one ref: both are judged by it, the first is kept
+    drafts: dict[str, CheckpointDraft | None] = {}  # two copies of a plan share a ref: the first is kept
     for kept, plan in zip(due, assessed, strict=False):
         done.replays.append(plan.replay)
         if kept.ref in drafts:
@@ -119,7 +130,10 @@ def _try_once(
         if draft:
             errors = sum(finding.severity == ERROR for finding in plan.graded.new + plan.graded.old)
             done.saved.append(Saved(plan.place.name, kept.ref, plan.replay.seq, errors))
-    write_checkpoints(repo, list(filter(None, drafts.values())))
+    if done.saved:
+        from delegation_audit.store.checkpoints.write import write_checkpoints  # deferred: most commits store nothing
+
+        write_checkpoints(repo, list(filter(None, drafts.values())))
     for plan in assessed:
         done.outcome.count(plan.audit)
         graded = plan.graded
@@ -130,7 +144,10 @@ def _try_once(
 
 
 def _unchanged(auditor: Auditor, kept: Kept, place: Place) -> Replay | None:
-    """A plan that is all in its checkpoint has nothing new, unless an open delegation ties it to the world outside."""
+    """The plan's replay, if the plan can have no new finding, and otherwise None.
+
+    A plan that is all in its checkpoint has nothing new, unless an open delegation ties it to the world outside.
+    """
     if kept.own is None or not place.has_records:
         return None
     replay = auditor.replay(place)
@@ -140,7 +157,10 @@ def _unchanged(auditor: Auditor, kept: Kept, place: Place) -> Replay | None:
 def lost_to_git(
     repo: Repo, auditor: Auditor, tracked: list[Place], local: Mapping[str, list[Checkpoint]]
 ) -> Iterator[Finding]:
-    """Git overwrites ignored files without a word, so a checkout or a merge can put an older copy in a plan's place."""
+    """A finding for each tracked plan that lacks something of its checkpoint.
+
+    Git overwrites ignored files without a word, so a checkout or a merge can put an older copy in a plan's place.
+    """
     for place in tracked:
         if place.name not in local or not place.has_records:
             continue
@@ -155,12 +175,16 @@ def lost_to_git(
 def gone_from_disk(
     worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[str, list[Checkpoint]]
 ) -> Iterator[Finding]:
-    """A finished plan may go."""
+    """A finding for each checkpointed plan that is in no worktree. A finished plan may go."""
     repo, auditor = worktrees.repo, worktrees.auditor
     if repo is None or worktrees.is_linked:
         return
     gone = [checkpoint for name in _not_on_disk(worktrees, checkout, local) for checkpoint in local[name]]
-    finished = finished_among(repo, auditor, gone) if gone else set()
+    if not gone:
+        return
+    from delegation_audit.store.checkpoints.finished import finished_among  # deferred: few checkouts lack a plan
+
+    finished = finished_among(repo, auditor, gone)
     if missed := by_plan(checkpoint for checkpoint in gone if checkpoint not in finished):
         # A plan may have been made and checkpointed since the checkout was listed.
         for name in _not_on_disk(worktrees, read_checkout(repo, auditor.policy), missed):
@@ -169,6 +193,7 @@ def gone_from_disk(
 
 
 def _not_on_disk(worktrees: WorktreeIndex, checkout: Checkout, local: Mapping[str, list[Checkpoint]]) -> Iterator[str]:
+    """The names of the checkpointed plans that no worktree has."""
     if not local:
         return
     here = {place.name for place in checkout.untracked if place.has_records}

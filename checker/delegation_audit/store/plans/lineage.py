@@ -1,26 +1,27 @@
-"""Which earlier versions the plans of a tree must extend.
+"""Which earlier versions the plans of a tree must extend, and assessing the tree against them.
 
 A plan is the same plan wherever its revision 1 is the same. It must extend each parent's version; and where a parent
 lacks it in that folder, that parent's copy elsewhere, or the last version that its history had.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 from delegation_audit.journal.model.finding import ERROR, Finding
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.contract import NO_ID, plan_id
-from delegation_audit.journal.records.files import FILE, FOLDER, Entry, Place, join, lookup
+from delegation_audit.journal.records.files import FILE, FOLDER, LINK, Entry, Place, join, lookup
 from delegation_audit.journal.records.policy import Policy
-from delegation_audit.journal.rules import digests, evidence, launch
-from delegation_audit.journal.rules.records import not_a_folder
-from delegation_audit.store.plans.auditor import Baseline
+from delegation_audit.journal.rules import digests, evidence, history, launch
+from delegation_audit.journal.rules.records import leftovers, not_a_folder
+from delegation_audit.store.plans.auditor import Assessment, AuditOptions, Auditor, Baseline
 from delegation_audit.store.plans.cache import Cache
-from delegation_audit.store.plans.links import Links
+from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.system.git import trees
 from delegation_audit.system.git.objects import Tree
-from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.repo import GitFailed, Repo
 
 _ABOUT_THE_ROOT = (
     digests.RESULT_DIGEST,
@@ -32,14 +33,87 @@ _ABOUT_THE_ROOT = (
 
 
 class Pairing(NamedTuple):
-    baselines: dict[str, list[Baseline]]  # by the folder of each plan that has to be judged
+    """A tree's plans with their baselines, the plans that it has dropped, and findings for links in their place."""
+
+    baselines: dict[str, list[Baseline]]  # by the folder of each plan that has to be assessed
     gone: list[Place]
     odd: list[Finding]
 
 
+class Links:
+    """Finds the roots in which a plan may read a file through a link, so that a change to any path can bear on it.
+
+    Git searches the first tree of a history, and we search only the changes after it. Too many roots cost only time.
+    """
+
+    def __init__(self, repo: Repo, policy: Policy, cache: Cache | None) -> None:
+        self._repo = repo
+        self._cache = cache
+        self._policy = policy
+        self._searched: set[str] = set()
+        self._roots: set[str] = set()
+
+    def roots(self, tree: Tree, sides: list[Tree], changed: list[str]) -> set[str]:
+        """The roots with a link that the tree keeps from its first side, and maybe others.
+
+        `changed` has the folders to search for new links, which count for the trees that come after.
+        """
+        if not sides:
+            return set()
+        if sides[0].id not in self._searched:
+            self._search(sides[0])
+        known = set(self._roots)
+        for folder in changed:
+            self._search_changes(sides[0], tree, folder)
+        self._searched |= {sides[0].id, tree.id}
+        return known
+
+    def _search(self, tree: Tree) -> None:
+        """Notes the root of each link in a tree.
+
+        The cache has the links of the tree that was searched last, so only the changes from there are looked at.
+        """
+        key = self._cache.key(("links", self._policy.plans)) if self._cache else ""
+        links = None
+        match self._cache.get_note(key) if self._cache else None:
+            case [str(last), list(known)] if last.isalnum():
+                with suppress(GitFailed):  # that tree may have come with a push that was refused
+                    links = self._since(last, set(map(str, known)), tree)
+            case _:
+                last = ""
+        if links is None:
+            links = self._since(self._repo.empty_tree, set(), tree)
+        if self._cache and last != tree.id:
+            self._cache.put_note(key, [tree.id, sorted(links)])
+        for path in links:
+            self._note(tree, path)
+
+    def _since(self, old: str, links: set[str], tree: Tree) -> set[str]:
+        """The links among the plans and results of a tree, given those of an old tree."""
+        plans = [join(pattern) for pattern in self._policy.plans]
+        results = [join(Place(tree, pattern).root, layout.RESULTS) for pattern in plans]
+        specs = [f":(glob){folder}{below}" for folder in plans + results for below in ("", "/**")]
+        changes = self._repo.tree_changes(old, tree.id, specs) if old != tree.id else {}
+        return links - changes.keys() | {path for path, change in changes.items() if change.startswith("120000")}
+
+    def _search_changes(self, old: Tree, new: Tree, folder: str) -> None:
+        was, now = lookup(old, folder), lookup(new, folder)
+        for path, _, entry in [(folder, was, now), *trees.changes(new.objects, folder, was, now)]:
+            if entry and entry.kind == LINK:
+                self._note(new, path)
+
+    def _note(self, tree: Tree, link: str) -> None:
+        if plan := self._policy.globs.enclosing(link.rpartition("/")[0]):
+            self._roots.add(Place(tree, plan).root)
+        else:
+            parts = link.split("/")
+            self._roots |= {"/".join(parts[:at]) for at, name in enumerate(parts) if name == layout.RESULTS}
+
+
 class Lineage:
+    """Finds the earlier versions of plans in a history. `tips` reach every commit that will be given as a parent."""
+
     def __init__(self, repo: Repo, policy: Policy, tips: Sequence[str], cache: Cache | None = None) -> None:
-        """`tips` reach every commit that will be given as a parent."""
         self._repo = repo
         self._policy = policy
         self._tips = tuple(tips)
@@ -48,7 +122,10 @@ class Lineage:
         self._removals: dict[tuple[str, ...], dict[str, list[tuple[str, str]]]] = {}
 
     def pair(self, tree: Tree, parents: Sequence[str], trunk: str | None = None) -> Pairing:
-        """What the commit `trunk` has is not new."""
+        """Gives each plan that a tree changes its baselines from the parents.
+
+        What the commit `trunk` has is not new.
+        """
         repo, pairing = self._repo, Pairing({}, [], [])
         sides = {parent: repo.tree(parent) for parent in parents}
         earlier_trees = list(sides.values())
@@ -106,7 +183,10 @@ class Lineage:
     def _binding(
         self, tree: Tree, folder: str, sides: dict[str, Tree], trunk: str | None, fork: str | None
     ) -> list[str]:
-        """A parent that has left a plan as it was at the fork has nothing to lose to one that has gone on with it."""
+        """The parents whose version of a plan the tree has to extend.
+
+        A parent that has left the plan as it was at the fork has nothing to lose to one that has gone on with it.
+        """
         if fork is None:
             return list(sides)
         at_fork = _folder(self._repo.tree(fork), folder)
@@ -115,7 +195,7 @@ class Lineage:
         return gone_on if gone_on or is_trunks else list(sides)
 
     def _moved(self, old: Place, tree: Tree) -> list[Place]:
-        """The same plan elsewhere, or one that has turned up under its name just as it went."""
+        """Where a plan that left its folder is now: the same plan elsewhere, or a namesake that came as it went."""
         places = (Place(tree, folder) for folder in self._named(tree).get(old.name, ()))
         return [
             new
@@ -124,6 +204,7 @@ class Lineage:
         ]
 
     def _named(self, tree: Tree) -> dict[str, list[str]]:
+        """The plan folders of a tree, by the plan's name."""
         if tree.id not in self._by_name:
             self._by_name[tree.id] = {}
             for folder in trees.matching_folders(tree, self._policy.globs):
@@ -157,7 +238,7 @@ class Lineage:
         return [*chain(*copies.values()), *(other for commit, _, other in removals if not repo.reaches(later, commit))]
 
     def _removed(self, span: tuple[str, ...]) -> dict[str, list[tuple[str, str]]]:
-        """By plan name, each commit that deleted its manifest or contract, and the folder."""
+        """The commits of a span that deleted a manifest or a contract, each with the folder, by the plan's name."""
         if span not in self._removals:
             repo, names = self._repo, (layout.MANIFEST, layout.CONTRACT)
             specs = [f":(glob){join(pattern)}/{name}" for pattern in self._policy.plans for name in names]
@@ -170,7 +251,7 @@ class Lineage:
 
 
 def _new_stand_in(path: str, entry: Entry, sides: list[Tree]) -> list[Finding]:
-    """For a link or a submodule that no side has, where plans would be."""
+    """A finding for a link or a submodule that stands where plans would be, and that no side has."""
     is_new = entry.kind not in (FILE, FOLDER) and all(lookup(side, path) != entry for side in sides)
     return [finding] if is_new and (finding := not_a_folder(path, entry.kind)) else []
 
@@ -180,7 +261,10 @@ def _has_id_of(other: Place, place: Place) -> bool:
 
 
 def _is_same_plan(old: Place, new: Place) -> bool:
-    """A stand-in that held the folder for a commit or two must not hide the history before it."""
+    """Whether two versions of a folder hold one plan.
+
+    A stand-in that held the folder for a commit or two must not hide the history before it.
+    """
     was, now = ([place.listing().get(name) for name in (layout.MANIFEST, layout.CONTRACT)] for place in (old, new))
     return old.has_records and ((all(was) and was == now) or plan_id(old) == plan_id(new))
 
@@ -195,3 +279,44 @@ def _is_taken(tree: Tree, folder: str, baselines: list[Baseline], sides: list[Tr
 def _folder(tree: Tree, path: str) -> Entry | None:
     entry = lookup(tree, path)
     return entry if entry and entry.kind == FOLDER else None
+
+
+def assess_tree(
+    auditor: Auditor, outcome: Outcome, tree: Tree, pairing: Pairing, options: AuditOptions
+) -> list[Assessment]:
+    """Assesses each plan of the pairing, and adds what is found to the outcome."""
+    outcome.add(pairing.odd, options.commit)
+    for last in map(auditor.replay, pairing.gone):
+        if not last.skipped and not auditor.finish_of(last):
+            outcome.add([history.removed(last)], options.commit)
+    plans = []
+    for folder, baselines in pairing.baselines.items():
+        assessed = auditor.assess_in_its_time(Place(tree, folder), baselines, options)
+        plans.append(assessed)
+        outcome.count(assessed.audit)
+        outcome.take(assessed.graded, options.commit, assessed.replay.policy)
+        outcome.add(_new_leftovers(assessed.place, [] if options.everything else baselines), options.commit)
+    return plans
+
+
+def _new_leftovers(place: Place, baselines: list[Baseline]) -> list[Finding]:
+    findings = list(leftovers(place))
+    if not findings:
+        return []
+    had: set[str] = set()
+    for baseline in baselines:
+        if baseline.accepted is None:
+            had.update(finding.fingerprint for finding in leftovers(baseline.place))
+    return [finding for finding in findings if finding.fingerprint not in had]
+
+
+def with_unchanged(pairing: Pairing, tree: Tree, folders: Iterable[str]) -> Pairing:
+    """The pairing, with each other plan of `folders` as its own baseline, so that a check can list all findings."""
+    unchanged = {}
+    for folder in sorted(folders):
+        if folder in pairing.baselines:
+            continue
+        place = Place(tree, folder)
+        if place.listing():
+            unchanged[place.folder] = [Baseline(place)]
+    return pairing._replace(baselines=pairing.baselines | unchanged)
