@@ -75,7 +75,7 @@ def test_with_no_witness_such_a_landing_is_claimed(audit, team, shop):
     assert audit.faults(expect=0) == [(CLAIMED, audit.tip())]
 
 
-def test_an_unsigned_statement_counts_for_nothing_where_a_witness_is_listed(audit, team, shop):
+def test_an_unsigned_statement_counts_for_nothing_where_a_witness_is_listed(audit, team, shop, plan):
     start = audit.tip()
     team.work("nothing that passes")
     statement = team.statement(expect=1)
@@ -87,9 +87,9 @@ def test_an_unsigned_statement_counts_for_nothing_where_a_witness_is_listed(audi
     assert "counts for nothing" in audit.server.cli("record", "--witnessed", made_up, expect=1).out
     assert (MISSING, moved) in audit.faults()
 
-    forge_landing(audit, start, moved, {})
+    forge_landing(audit, start, moved, {plan.ref: (kept := audit.server.text("rev-parse", plan.ref))})
     blob = audit.server.text("hash-object", "-w", made_up)
     listing = audit.server.text("ls-tree", CHAIN) + f"\n100644 blob {blob}\twitnessed.json\n"
     tree = audit.server.text("mktree", stdin=listing)
-    audit.server("update-ref", CHAIN, audit.server.text("commit-tree", "-m", "Land", "-p", moved, tree))
+    audit.server("update-ref", CHAIN, audit.server.text("commit-tree", "-m", "Land", "-p", moved, "-p", kept, tree))
     assert audit.faults() == [(UNWITNESSED, moved)]
