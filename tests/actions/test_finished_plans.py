@@ -7,6 +7,7 @@ import time
 import pytest
 
 from delegation_audit.journal.records.roles import WITNESS
+from delegation_audit.protect.finishing.stretch import Stretch
 from delegation_audit.protect.records.statements import recent_statements
 from delegation_audit.store.policy import choice
 from delegation_audit.system import ssh
@@ -500,3 +501,11 @@ def test_published_checkpoint_of_a_later_format_leaves_a_plan_unfinished(host):
     later = shop.text("commit-tree", "-p", ref, "-m", "Later\n\nCheckpoint-Format: 9", f"{ref}^{{tree}}")
     shop("update-ref", ref.replace("/plans/", "/remotes/origin/plans/"), later)
     assert "approval-unsigned" in findings(shop)
+
+
+def test_the_end_of_a_shallow_clone_adds_no_submission(shop, tmp_path):
+    said = {"version": 1, "plan": "PLAN_001_gift_cards", "root": "", "contract_id": "0" * 64, "tasks": ["T-api"]}
+    shop.write(".delegation-audit/submissions/a.json", json.dumps(said))
+    shop.commit(verify=False)
+    tip, shallow = shop.text("rev-parse", "HEAD"), shop.clone(tmp_path / "shallow", "--depth=1", hooks=False)
+    assert Stretch(Repo(str(shop.path)), tip).submissions and not Stretch(Repo(str(shallow.path)), tip).submissions

@@ -28,7 +28,7 @@ class Received(NamedTuple):
 
     outcome: Outcome
     warnings: list[hazards.Hazard]  # about the server's policy
-    accounts: "dict[str, Basis]"  # by protected ref, what its update rests on
+    bases: "dict[str, Basis]"  # by protected ref, what its update rests on
 
 
 def receive(repo: Repo, updates: list[RefUpdate], given: Policy | None) -> Received:
@@ -37,8 +37,8 @@ def receive(repo: Repo, updates: list[RefUpdate], given: Policy | None) -> Recei
     # Only branches and tags vouch for a commit. Hosts write refs/pull and the like without running hooks.
     refs, aliases = _listed(repo, "refs/heads/", "refs/tags/")
     _require_objects(repo, updates)
-    outcome, accounts = _check(repo, own, updates, refs, aliases)
-    return Received(outcome, _warnings(repo, own, updates, refs, passed=not outcome.exit_code()), accounts)
+    outcome, bases = _check(repo, own, updates, refs, aliases)
+    return Received(outcome, _warnings(repo, own, updates, refs, passed=not outcome.exit_code()), bases)
 
 
 def _listed(repo: Repo, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -59,6 +59,9 @@ def _check(
     repo: Repo, own: OwnPolicy, updates: list[RefUpdate], refs: dict[str, str], aliases: dict[str, str]
 ) -> "tuple[Outcome, dict[str, Basis]]":
     """The outcome of a push, and what each protected update rests on.
+
+    `own` is what was installed here. `policy` audits the plans. `protecting` says which refs are protected: it is the
+    same, unless only the default branch's policy asks for protection, which is then `requested`.
 
     Most pushes bring neither a landing nor a protected ref, so the code for those is imported late.
     """
@@ -90,12 +93,14 @@ def _check(
             judgements = pushes.check_protected_refs(context.auditor, push, governing, existing, outcome)
         check_pushed_commits(context, push, push.parents_tips, outcome)
         if protecting.protect:
-            from delegation_audit.protect.ref_names import check_received
+            from delegation_audit.protect.ref_names import check_tags_and_names
 
-            outcome.merge(check_received(push, protecting, existing))
+            outcome.merge(check_tags_and_names(push, protecting, existing))
         for update in updates:
             if own.follows and update.ref == branch.ref and update.new:
-                outcome.add([pushes.check_still_followable(repo, branch, update.new)], update.new)
+                from delegation_audit.protect.pushes import check_still_followable
+
+                outcome.add([check_still_followable(repo, branch, update.new)], update.new)
             if update.ref.startswith(LANDINGS.local):
                 from delegation_audit.protect.history import pushed
 

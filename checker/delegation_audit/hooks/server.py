@@ -23,16 +23,16 @@ def on_receive(hook: str, arguments: list[str], policy: Policy | None, prefix: s
     repo, updates = Repo(), []
     try:
         updates = parse_updates(given, RECEIVE)
-        outcome, warnings, accounts = receive(repo, updates, policy)
+        outcome, warnings, bases = receive(repo, updates, policy)
     except Exception as error:
         _log(repo, updates, {"verdict": "could-not-check", "reason": describe(error)[0]})
         raise
-    _log(repo, updates, server_log.verdict_of(outcome, accounts))
+    _log(repo, updates, server_log.verdict_of(outcome, bases))
     code = outcome.exit_code()
     if outcome.findings or outcome.checked["plans"]:
         for line in text.render(outcome, lambda style, words: words, _MOST_SHOWN):
             print(prefix + line if code else line)
-    if accounts and not _is_recording(repo, is_gitlab=bool(prefix)):
+    if bases and not _is_recording(repo, is_gitlab=bool(prefix)):
         warnings.insert(0, NOT_RECORDING)
     for warning in warnings[:_MOST_SHOWN]:
         print(text.inert(f"delegation-audit: warning: {warning.text}; {warning.fix}"))

@@ -39,10 +39,8 @@ def with_nearest_tasks(judgement: Judgement) -> Account:
 def findings_of(judgement: Judgement, since: str = "") -> list[Finding]:
     """What the update lacks, and a warning for each invalid statement. `since` ends the heading, for a new ref."""
     findings = list(refusal.findings(with_nearest_tasks(judgement), judgement.policy, since))
-    if judgement.policy.witnesses is not None:
-        invalid = (stored for stored in judgement.stored if stored.problem)
-        findings += [statements.invalid(judgement.new.tree, stored, WARNING) for stored in invalid]
-    return findings
+    invalid = (stored for stored in judgement.stored if stored.problem)
+    return findings + [statements.invalid(judgement.new.tree, stored, WARNING) for stored in invalid]
 
 
 def enforced_outcome(judgement: Judgement) -> Outcome:

@@ -35,7 +35,7 @@ class Judgement(NamedTuple):
     new: Commit
     now: float
     account: Account
-    stored: list[StoredStatement]  # every statement about the new tree, whether or not it counts
+    stored: list[StoredStatement]  # about the new tree, whether or not they count. None is read without [witness]
     squashed: tuple[str, ...]  # the tips of the signed branches that the update is a squash or a rebase of
     plans: PlanReader  # for `proposing` and `explaining`, which read further plans
     refs: RefView

@@ -16,7 +16,7 @@ from delegation_audit.system.git.walks import is_shallow
 from delegation_audit.trust import shadows
 
 
-def check_received(push: Push, policy: Policy, existing: Mapping[str, str]) -> Outcome:
+def check_tags_and_names(push: Push, policy: Policy, existing: Mapping[str, str]) -> Outcome:
     """Holds a push to the rules for tags and names, on a server.
 
     `existing` has its branches, its tags and its protected refs.

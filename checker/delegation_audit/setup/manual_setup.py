@@ -116,6 +116,7 @@ def _for_shared_folder(repo: Repo, hooks: Sequence[str], folder: str) -> ManualS
 
 
 def _has_our_scripts(folder: str, hooks: Sequence[str]) -> bool:
+    """Whether any of these hooks in a folder, or pre-commit's legacy copy of one, is our script."""
     return any(read_script(f"{folder}/{hook}{ending}", hook) for hook in hooks for ending in ("", pre_commit.LEGACY))
 
 

@@ -68,7 +68,7 @@ class Account(NamedTuple):
 
 
 def decide(change: Change, policy: Policy, now: float) -> Account:
-    """Accounts for each path and each commit of a change. `Account.lands` is the verdict."""
+    """Accounts for each path and each commit of a change. `refusal.findings` words what the account lacks."""
     requirement, update, statements = require(change, policy, now), change.update, change.statements
     reasons = [why_not_counted(statement, change, policy) for statement, _ in statements or ()]
     counted = [said.statement for said, why in zip(statements or (), reasons, strict=True) if why is None]

@@ -167,7 +167,7 @@ class Change(NamedTuple):
     submitted: Sequence[Submitted] = ()
     malformed: Mapping[str, str] = MappingProxyType({})  # why each other file that was added as a submission is none
     people: People = People()
-    history: History = MappingProxyType({})
+    history: History = MappingProxyType({})  # a live view: it gains a base when `proposing` reads a further plan
     is_protected: bool = True  # otherwise nothing is bound to a ref, and the account is only for a reader
     is_past: bool = False  # it has landed, maybe under an earlier release
     statements: Sequence[Witnessed] | None = None  # None where no witness is asked for

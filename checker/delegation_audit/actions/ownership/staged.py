@@ -119,7 +119,10 @@ def check_borrowed(worktrees: WorktreeIndex, pending: PendingCommit, names: Sequ
 
 
 def disturbed_readers(replays: list[Replay]) -> Iterator[Finding]:
-    """A finding for each open read-only delegation that a commit in its plan's checkout would disturb."""
+    """A finding for each open read-only delegation that a commit here would disturb.
+
+    One is spared if its launch note says that no state of the checkout was recorded.
+    """
     for replay in replays:
         for delegation in replay.open():
             if delegation.writes:

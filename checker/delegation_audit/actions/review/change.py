@@ -11,12 +11,14 @@ from delegation_audit.actions.witness.put_back import trees_of, with_earlier
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.files import Place
+from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.journal.rules.chain import revision_documents
 from delegation_audit.journal.rules.commits import Recorded
 from delegation_audit.protect import proposing, targets
 from delegation_audit.protect.explaining import with_nearest_tasks
 from delegation_audit.protect.gather.paths import control_paths
 from delegation_audit.protect.judge import Judgement
+from delegation_audit.protect.records.statements import for_tree
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.adoptions import adoptions
 from delegation_audit.store.delegation_index import DelegationIndex
@@ -79,7 +81,10 @@ def review(repo: Repo, ranged: Ranged, start: str, vouched: list[Statement] | No
     judgement = ranged.judgement or _judgement(repo, ranged, start, vouched)
     likely = {name.partition("/")[0] for name in commits_of} | ranged.outcome.plan_names
     account = with_nearest_tasks(judgement) if judgement.ref else _unprotected_account(judgement, likely)
-    statements = [(stored.statement, stored.by) for stored in judgement.stored if stored.statement]
+    about_it = for_tree(
+        judgement.refs, judgement.new.tree, judgement.policy.keyring(WITNESS), auditor.verify, judgement.now
+    )
+    statements = [(stored.statement, stored.by) for stored in about_it if stored.statement]
     statements += [(statement, None) for statement in vouched or () if statement.tree == judgement.new.tree]
     rows = list(_rows(judgement, account, statements))
     delegations = DelegationIndex(view, auditor, [ranged.tip.id], ranged.context.plans_on_disk())

@@ -20,6 +20,7 @@ from delegation_audit.store.policy.default_branch import default_branch_seen_fro
 from delegation_audit.store.refs import FETCHED, STATEMENTS, RefView
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit
+from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust.formats.statement import Statement
 from delegation_audit.trust.formats.submission import FOLDER
 
@@ -39,18 +40,21 @@ class Unlanded:
         added = repo.path_changes(repo.tree(parent).id, commit.tree, [f":(top,literal){FOLDER}"])
         if any(change.is_added for change in added.values()):
             return judge(Merges(repo), self._auditor, sources_in_clone(self._context, None), None, parent, commit)
-        branch = self._branch
-        is_on_branch = branch and repo.reaches([branch.new.id], commit.id)
-        return branch if branch and is_on_branch and not repo.reaches([branch.old or ""], commit.id) else None
+        fork, head = self._fork, repo.head
+        is_on_branch = fork and head and repo.reaches([head.id], commit.id) and not repo.reaches([fork], commit.id)
+        return self._branch if is_on_branch else None
 
     @cached_property
-    def _branch(self) -> Judgement | None:
+    def _fork(self) -> str | None:
+        """Where HEAD's branch has left the default branch."""
         repo, default = self._repo, default_branch_seen_from(self._repo)
         target = repo.commit(default.tip) if default and default.tip else None
-        fork = repo.merge_base(target.id, repo.head.id) if target and repo.head else None
-        if fork is None or repo.head is None or fork == repo.head.id:
-            return None
-        return judge(Merges(repo), self._auditor, sources_in_clone(self._context, None), None, fork, repo.head)
+        return repo.merge_base(target.id, repo.head.id) if target and repo.head else None
+
+    @cached_property
+    def _branch(self) -> Judgement:
+        sources, head = sources_in_clone(self._context, None), commit_named(self._repo, "HEAD")
+        return judge(Merges(self._repo), self._auditor, sources, None, self._fork, head)
 
     def by_surface(
         self, commit: Commit, tips: list[str], paths: list[str], seen: Seen, may_guess: bool

@@ -54,6 +54,7 @@ def check_cited_files(replay: Replay, probes: Probes, only: CitedFiles | None = 
 
 
 def _check_delegation(inspection: Inspection, delegation: Delegation) -> None:
+    """Checks a delegation's result, prompts, briefs and routing files, and searches its folder for secrets."""
     digests.check_result(inspection, delegation)
     if folder := digests.own_files(inspection.place, delegation):
         for prompt in digests.check_prompts(inspection, delegation, folder):

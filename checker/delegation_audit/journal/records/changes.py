@@ -1,4 +1,4 @@
-"""What a change does to each path, and a person's signature on one."""
+"""What a change does to each path, and the ref and the base that a signature binds it to."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

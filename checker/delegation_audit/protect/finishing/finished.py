@@ -3,10 +3,10 @@
 - The plan as it is shared has every task complete and no delegation open, and this version adds no work to it.
 - Each task of its last revision has landed, by a submission that names one of its own contracts.
 - On each ref, all that the newest approval opens has landed since that approval's base.
-- No task was started, and no delegate was at work, after the last landing.
+- No task was started, and no delegate was at work, after the last task had landed.
 - Each of those newest approvals counts under the plan's terms.
 
-Whatever is in doubt is unfinished, and so is judged under today's policy alone.
+Whatever is in doubt is unfinished, and so is audited under today's policy alone.
 """
 
 import time
@@ -62,15 +62,15 @@ class Finishes:
         stated_by_id = {stated.id: stated for copy in (shared, version) for stated in approvals_in(copy.place)}
         approvals = list(stated_by_id.values())
         newest = self._newest(approvals)
-        landings = self._landings(shared, approvals, newest)
-        if not landings:
+        tasks = self._landed_tasks(shared, approvals, newest)
+        if not tasks:
             return None
         # A commit's date is its committer's word, and no task lands before a person has opened it.
         opened = [seconds_of(stated.signed_at) for ref, stated in newest.items() if _opened(stated, ref)]
-        finished_at = min(max([*(landed.time for _, landed in landings), *opened]), time.time())
+        finished_at = min(max([*(landed.time for _, landed in tasks), *opened]), time.time())
         if has_work_after(shared, finished_at):
             return None
-        period = min((self._period(ref, landed) for ref, landed in landings), key=lambda period: period.age)
+        period = min((self._period(ref, landed) for ref, landed in tasks), key=lambda period: period.age)
         terms = self._terms(plan, shared, period, finished_at)
         shared = terms.applied_to(shared)
         uncounted = {stated.id for stated in newest.values()} - _counted(shared)
@@ -85,11 +85,11 @@ class Finishes:
         by_ref = {ref: newest_approval(files, ref) for ref in sorted(refs) if self._today.policy.protects(ref)}
         return {ref: file.approval for ref, file in by_ref.items() if file}
 
-    def _landings(
+    def _landed_tasks(
         self, shared: Replay, approvals: list[Approval], newest: dict[str, Approval]
     ) -> list[tuple[str, LandedTask]]:
-        """The landing of each task, with its ref. The list is empty if a task has yet to land."""
-        waiting, landings = set(shared.chain.final[-1].tasks), []
+        """Each task as it has landed, with its ref. The list is empty if a task has yet to land."""
+        waiting, tasks = set(shared.chain.final[-1].tasks), []
         for ref, last in newest.items():
             landed = self._landed_under(last, ref, shared)
             if last.root != shared.place.root or not landed.keys() >= set(_opened(last, ref)):
@@ -98,8 +98,8 @@ class Finishes:
                 if waiting - landed.keys():
                     landed = self._landed_under(earlier, ref, shared) | landed
             waiting -= landed.keys()
-            landings += [(ref, landing) for landing in landed.values()]
-        return [] if waiting else landings
+            tasks += [(ref, task) for task in landed.values()]
+        return [] if waiting else tasks
 
     def _landed_under(self, stated: Approval, ref: str, shared: Replay) -> dict[str, LandedTask]:
         """The tasks that have landed on a ref since an approval's base."""

@@ -38,7 +38,7 @@ class RefHistory:
         self._has_changed_since = cache(self._timeline.has_changed_since)
 
     def landed_since(self, base: str, place: Place, contracts: Collection[str]) -> dict[str, LandedTask]:
-        """The first landing of each of a plan's tasks, under one of its own contracts."""
+        """Each of a plan's tasks as it first landed since a base, under one of its own contracts."""
         stretch = self._stretch_from(base)
         if stretch is None:
             return {}

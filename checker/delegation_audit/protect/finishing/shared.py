@@ -60,6 +60,7 @@ class Shared:
 
     @cached_property
     def _trees(self) -> list[Tree]:
+        """The trees of the protected tips, the default branch's first."""
         refs = sorted(self.tips, key=lambda ref: ref != self.default_ref)
         commits = filter(None, (self._repo.commit(self.tips[ref]) for ref in refs))
         return list(map(self._repo.tree, commits))

@@ -73,9 +73,14 @@ class Stretch:
 
     @cached_property
     def submissions(self) -> dict[tuple[str, str], list[tuple[str, Submission]]]:
-        """By root and plan, each commit that added a valid submission, the earliest first."""
+        """By root and plan, each commit that added a valid submission, the earliest first.
+
+        A commit with no parent adds none: it may be where a shallow clone ends, and only seem to add all that it has.
+        """
         by_plan: dict[tuple[str, str], list[tuple[str, Submission]]] = {}
         for commit, entry in submissions_added(self._repo, self.parents):
+            if not self.parents[commit]:
+                continue
             with suppress(ValueError):
                 added = submission.parse_submission(content_of(self._repo, entry))
                 by_plan.setdefault((added.root, added.plan), []).append((commit, added))

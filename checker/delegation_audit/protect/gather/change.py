@@ -48,7 +48,11 @@ class ChangeReader:
         self._update = Update(ref or "", old_tree, new.tree, repo.path_changes(old_tree, new.tree))
         self._signers = CommitReader(merges, old, self._protect, auditor.verify, now, self._squashed_before)
         self.plans = PlanReader(repo, auditor, sources, self._update, old, now)
-        self.stored = statements.for_tree(sources.refs, new.tree, self._policy.keyring(WITNESS), auditor.verify, now)
+        self.stored: list[statements.StoredStatement] = []
+        if self._policy.witnesses is not None:
+            self.stored = statements.for_tree(
+                sources.refs, new.tree, self._policy.keyring(WITNESS), auditor.verify, now
+            )
 
     def read(self) -> tuple[Change, tuple[str, ...]]:
         """The change, and the tips of the signed branches that it is a squash or a rebase of."""
@@ -122,7 +126,8 @@ class ChangeReader:
         The search goes through every branch, so it is made only for paths that nothing else could account for.
         """
         hindsight, old = self._sources.hindsight, self._old
-        if old is None or not self._protect.lists_committers or (hindsight and hindsight.branches == ()):
+        has_branches = hindsight is None or hindsight.branches is None or bool(hindsight.branches)
+        if old is None or not self._protect.lists_committers or not has_branches:
             return None
         wanted = paths_lacking_account(change, self._policy, self._now)
         if not wanted:

@@ -157,7 +157,7 @@ class TrustedPolicies:
         sources = EvidenceSources(RefView(repo, ()), hindsight=hindsight)
         for policy in policies_before:
             judgement = judge(merges, Auditor(policy), sources, self.branch, commit.parents[0], commit)
-            paths = judgement.change.kinds.policy
+            paths = judgement.update.changes.keys() & judgement.change.kinds.policy
             if not paths or not all(path in judgement.account.requirement.committers for path in paths):
                 return False
         return True

@@ -122,7 +122,10 @@ class Rejudge:
         return verdict
 
     def verdict_on(self, step: Step, evidence: RecordsAtHand, landing: Landing | None = None) -> Verdict:
-        """The verdict on one update, by the rules 1 to 4."""
+        """The verdict on one update, by the first of this module's four rules under which it passes.
+
+        A rewind or a deletion fails at once. A landing that the server did not enforce must also pass as it was pushed.
+        """
         stated = _Assumptions(
             landing.seconds if landing else self._now, self._policy_then(step, landing), evidence.vouched or None
         )
@@ -147,8 +150,8 @@ class Rejudge:
         if moment and is_fixed and (witnessed := self._as_witnessed(step, evidence, landing, moment)).passes:
             return witnessed._replace(signed_time=signed, overtaken=_overtaken(unclaimed, witnessed, landed_at))
         refusals = []
-        for terms in self._claimed_terms(step, landing, stated, is_fixed):
-            verdict = self._from(step, evidence, terms._replace(time=max(terms.time, signed or 0)))
+        for assumed in self._claimed(step, landing, stated, is_fixed):
+            verdict = self._from(step, evidence, assumed._replace(time=max(assumed.time, signed or 0)))
             if verdict.passes:
                 is_unsigned = verdict.judgement and verdict.judgement.basis.is_unsigned
                 claim = UNSIGNED_STATEMENT if is_unsigned else UNSIGNED_TIME
@@ -192,9 +195,9 @@ class Rejudge:
     def _is_forward(self, old: str, new: str) -> bool:
         return self._repo.commit(old) is not None and self._repo.reaches([new], old)
 
-    # The terms
+    # The assumptions
 
-    def _claimed_terms(
+    def _claimed(
         self, step: Step, landing: Landing | None, stated: _Assumptions, is_fixed: bool
     ) -> Iterator[_Assumptions]:
         """What a landing may claim. `is_fixed` says whether a signed statement names the approvals of the moment.
@@ -234,34 +237,37 @@ class Rejudge:
 
     # One attempt
 
-    def _from(self, step: Step, evidence: RecordsAtHand, terms: _Assumptions) -> Verdict:
+    def _from(self, step: Step, evidence: RecordsAtHand, assumed: _Assumptions) -> Verdict:
         """The verdict at a time, or at that of the last signature that the update would rest on, if that is later."""
-        verdict = self._attempt(step, evidence, terms)
-        if verdict.passes or verdict.judgement is None:
+        verdict = self._attempt(step, evidence, assumed)
+        if verdict.passes:
             return verdict
+        assert verdict.judgement is not None
         latest = max(_signing_times(verdict.judgement), default=0)
-        if terms.time < latest <= self._now:
-            later = self._attempt(step, evidence, terms._replace(time=latest))
+        if assumed.time < latest <= self._now:
+            later = self._attempt(step, evidence, assumed._replace(time=latest))
             return later if later.passes else verdict
         return verdict
 
-    def _attempt(self, step: Step, evidence: RecordsAtHand, terms: _Assumptions) -> Verdict:
+    def _attempt(self, step: Step, evidence: RecordsAtHand, assumed: _Assumptions) -> Verdict:
         """Judges an update once, under one set of assumptions."""
         assert step.new is not None
-        later_copies = partial(self._past.copies_of_plan, policy=terms.policy, tip=self._end)
-        was_there = partial(self._was_there, step.new, terms)
-        hindsight = Hindsight(terms.time, later_copies, was_there, evidence.branches, step.after)
+        later_copies = partial(self._past.copies_of_plan, policy=assumed.policy, tip=self._end)
+        was_there = partial(self._was_there, step.new, assumed)
+        hindsight = Hindsight(assumed.time, later_copies, was_there, evidence.branches, step.after)
         default_tip = self._past.default.tip if self._by_default and self._past.default else None
-        if landing := terms.only_kept_by:
+        if landing := assumed.only_kept_by:
             hindsight = hindsight._replace(later_copies=lambda _: ())
             default_tip = landing.default_tip if self._repo.commit(landing.default_tip or "none") else default_tip
         # Anyone can make up an unsigned statement, and a team that lists a witness has no need of one.
-        vouched = None if terms.policy.lines_of(WITNESS) else terms.vouched
+        vouched = None if assumed.policy.lines_of(WITNESS) else assumed.vouched
         sources = EvidenceSources(evidence.refs, list, default_tip, vouched, hindsight)
-        auditor, new = Auditor(terms.policy), commit_named(self._repo, step.new)
+        auditor, new = Auditor(assumed.policy), commit_named(self._repo, step.new)
         judgement = judge(self._past.merges, auditor, sources, self._ref, step.old, new)
-        findings = list(refusal.findings(judgement.account, terms.policy))
-        outcome = _outcome(terms._replace(policy=self._with_later_waivers(terms.policy, findings, judgement.account)))
+        findings = list(refusal.findings(judgement.account, assumed.policy))
+        outcome = _outcome(
+            assumed._replace(policy=self._with_later_waivers(assumed.policy, findings, judgement.account))
+        )
         outcome.add(findings, step.new)
         return Verdict(step, outcome, judgement)
 
@@ -280,7 +286,7 @@ class Rejudge:
         later = {mark: waiver for _, own in latest for mark, waiver in own.on_day(utc_day(self._now)).waivers.items()}
         return policy._replace(waivers={**policy.waivers, **{mark: later[mark] for mark in strayed if mark in later}})
 
-    def _was_there(self, new: str, terms: _Assumptions, file: ApprovalFile) -> bool:
+    def _was_there(self, new: str, assumed: _Assumptions, file: ApprovalFile) -> bool:
         """Whether an approval is from before an update. It names the tip that its signer saw, so git's history tells.
 
         One that nobody who was ever listed has signed says nothing, since anyone could have added it since.
@@ -290,9 +296,9 @@ class Rejudge:
             return True
         if opening.base == new or not self._is_forward(opening.base, new):
             return False
-        if terms.approvals_until is not None and seconds_of(file.approval.signed_at) > terms.approvals_until:
+        if assumed.approvals_until is not None and seconds_of(file.approval.signed_at) > assumed.approvals_until:
             return False
-        if terms.left_out and file.approval.id in terms.left_out:
+        if assumed.left_out and file.approval.id in assumed.left_out:
             return False
         if file.by:
             return True
@@ -305,12 +311,12 @@ def _overtaken(refusal: Verdict, passing: Verdict, landed_at: float) -> list[App
     return [file for file in late if seconds_of(file.approval.signed_at) <= landed_at]
 
 
-def _outcome(terms: _Assumptions) -> Outcome:
+def _outcome(assumed: _Assumptions) -> Outcome:
     """An empty outcome under the policy of that day.
 
     `enforce = false` lets a change land, and does not account for it.
     """
-    return Outcome(terms.policy.on_day(utc_day(terms.time))._replace(enforce=True))
+    return Outcome(assumed.policy.on_day(utc_day(assumed.time))._replace(enforce=True))
 
 
 def _signing_times(judgement: Judgement) -> Iterator[float]:

@@ -12,7 +12,6 @@ from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import WITNESS, Keyring
 from delegation_audit.journal.rules.history import rewritten
 from delegation_audit.journal.rules.protection import WITNESS_INVALID
-from delegation_audit.protect.records import statements
 from delegation_audit.store.refs import (
     FETCHED,
     STATEMENTS,
@@ -178,7 +177,7 @@ def recent_statements(repo: Repo, keyring: Keyring, verify: Verify, most: int = 
     """
     refs = repo.refs(*RefView.of_clone(repo).patterns(STATEMENTS))
     if len(refs) <= most:
-        return statements.latest(repo, keyring, verify)
+        return latest(repo, keyring, verify)
     options = f"--max-count={_COMMITS}", "--no-commit-header", "--format=%T", "--branches", "--remotes"
     trees = [repo.head.tree] if repo.head else []
     trees += repo.text("rev-list", *options).split()
@@ -189,6 +188,6 @@ def recent_statements(repo: Repo, keyring: Keyring, verify: Verify, most: int = 
             of_tree.append(tip)
     stored = []
     for tree in [tree for tree in tips if tips[tree]][:_TREES]:
-        entries = list(statements.files_at(repo, tips[tree]).values())
-        stored += statements.read_stored(repo, tree, entries, keyring, verify)
+        entries = list(files_at(repo, tips[tree]).values())
+        stored += read_stored(repo, tree, entries, keyring, verify)
     return stored

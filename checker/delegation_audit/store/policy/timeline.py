@@ -55,6 +55,7 @@ def _text_of(tree: Files) -> bytes | None:
 
 
 def _sound_policy(tree: Files) -> Policy | None:
+    """A tree's policy, or the defaults if it has none. None if it cannot be read or is invalid."""
     text = _text_of(tree)
     with suppress(CannotCheck):
         return None if text is None else policies.from_bytes(text, POLICY_FILE)
