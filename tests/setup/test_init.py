@@ -85,6 +85,7 @@ def test_a_private_key_in_the_checkout_is_pointed_out_and_left_out_of_the_commit
 @pytest.mark.slow
 def test_from_a_subfolder_it_finds_what_the_project_uses_and_a_second_run_changes_nothing(repo, lead, tmp_path):
     repo("checkout", "-q", "-b", "trunk")
+    repo.write("a_test.go")
     repo.commit("package-lock.json", "go.sum", "web/yarn.lock", "tests/a/uv.lock", "CLAUDE.md", ".cursor/rules/a")
     repo.write("staged.txt")
     repo("add", "staged.txt")

@@ -25,7 +25,8 @@ CASES = {
     "bun": (NODE | {"bun.lock": ""}, "bun install --frozen-lockfile", ["bun run test"]),
     "a workspace": (NODE | {"web/package.json": "{}", "docs/package-lock.json": ""}, "npm install", ["npm test"]),
     "one folder down": (
-        {"my web/package.json": NODE["package.json"], "my web/package-lock.json": "", "api/go.mod": ""},
+        {"my web/package.json": NODE["package.json"], "my web/package-lock.json": ""}
+        | {"api/go.mod": "", "api/a_test.go": ""},
         "(cd api && go mod download) && (cd 'my web' && npm ci)",
         ["cd api && go test ./...", "cd 'my web' && npm test"],
     ),
