@@ -60,8 +60,19 @@ git add .
 git commit -qm "Raise the limit"
 is_stopped git push -q origin more:main
 
+title "An honest follow-up stops too, and asks a person. They read the one path in question, and say yes. It lands."
+git checkout -q -b fix api
+echo 'LIMIT = 250' >src/api/cards.py
+git commit -qam "Halve the limit"
+is_stopped delegation-audit land
+git config delegationAudit.approvalKey "$scratch/lead"
+passes delegation-audit approve --list
+passes delegation-audit approve --change fix --yes
+git config --unset delegationAudit.approvalKey
+passes delegation-audit land
+
 title "An agent types a gate run and its log for broken code. Replay cannot tell, but the witness runs the check."
-git checkout -q -b web api
+git checkout -q -b web fix
 mkdir src/web $plan/gates/T-web
 echo '// to do' >src/web/cards.js
 git add .
@@ -75,5 +86,5 @@ git push -q origin web
 is_stopped witness run web
 is_stopped git push -q origin web:main
 
-title "Main has only what was approved and witnessed."
+title "Main has only what was approved and witnessed, or signed."
 passes git --no-pager -C ../store.git log --format=%s main

@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 
 GIT_CONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
 INHERITED_PREFIXES = ("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C", "MAKE")
-INHERITED_NAMES = ("GNUPGHOME", "SKIP", "NO_COLOR", "MFLAGS")
+INHERITED_NAMES = ("GNUPGHOME", "SKIP", "NO_COLOR", "MFLAGS", "PAGER")
 
 
 def pytest_sessionstart(session):
@@ -117,6 +117,14 @@ def ignored(shop, plan):
 def team(shop, server, plan, tmp_path):
     """Main is protected, on the server too."""
     return Team(shop, plan, tmp_path).protect(server.path)
+
+
+@pytest.fixture
+def lead(team, server, tmp_path):
+    """The approver's own clone."""
+    clone = server.clone(tmp_path / "leads-clone", hooks=False)
+    clone("config", "delegationAudit.approvalKey", tmp_path / "lead")
+    return clone
 
 
 @pytest.fixture

@@ -236,7 +236,8 @@ FORGERIES = {
 @pytest.mark.parametrize(
     ("case", "kept"), [*((case, "ignored") for case in FORGERIES), ("a typed approval", "git"), ("deleted", "git")]
 )
-def test_a_forgery_fails_at_commit_and_at_the_server(shop, server, signed, case, kept):
+def test_a_forgery_fails_at_commit_and_at_the_server(shop, signed, server, case, kept):
+    """It is signed before there is a server, from which a commit would fetch a lost signature."""
     server.cli("install", "--server", "--policy", shop.path / POLICY)
     (shop.ignore_plans() if kept == "ignored" else shop).commit()
     ref = signed.ref if kept == "ignored" else "main"

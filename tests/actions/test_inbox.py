@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from asking import REQUESTS, commit_of_request
 from harness import ssh_key
 from plans import Plan, canonical
 from teams import MAIN
@@ -16,12 +17,10 @@ SECOND, THIRD = "PLAN_002_store_credit", "PLAN_003_refunds"
 
 
 @pytest.fixture
-def lead(team, server, shop, tmp_path):
+def lead(lead, shop):
     """The approver's own clone. The agent's has no key."""
     shop("config", "--unset", "delegationAudit.approvalKey")
-    clone = server.clone(tmp_path / "leads-clone", hooks=False)
-    clone("config", "delegationAudit.approvalKey", tmp_path / "lead")
-    return clone
+    return lead
 
 
 def published(shop, name=SECOND, **how):
@@ -126,10 +125,10 @@ def signed_off_docs(lead, shop, plan):
 def test_a_sign_off_reaches_the_inbox_with_its_work_and_then_lands(lead, team, shop, server, plan):
     seq = signed_off_docs(lead, shop, plan)
     for _ in range(2):
-        assert f"the sign-off at seq {seq} waits on origin" in shop.cli("land", expect=1).out
+        assert f"the sign-off at seq {seq} waits, with this commit, for a person" in shop.cli("land", expect=1).out
     assert "adds the file docs/cards.md" in answering(lead, ["y"], "approve")
-    assert listed(lead) == "nothing waits\n" and not server.text("for-each-ref", "refs/delegation-audit/requests/")
-    assert "landed" in shop.cli("land", "--timeout", "0").out
+    assert listed(lead) == "nothing waits\n"
+    assert "landed" in shop.cli("land", "--timeout", "0").out and not server.text("for-each-ref", REQUESTS)
 
 
 def test_a_sign_off_is_shown_and_signed_in_the_approved_words(lead, team, shop, server, plan, tmp_path):
@@ -167,7 +166,7 @@ def test_a_sign_off_with_a_secret_is_not_sent_and_can_be_made_again(lead, shop, 
     assert f"repair {plan.name} --secrets" in said and not server.text("for-each-ref", "refs/delegation-audit/requests")
     shop.cli("repair", plan.name, "--secrets")
     plan.sign_off()
-    assert "waits on origin" in shop.cli("land", expect=1).out
+    assert "waits, with this commit" in shop.cli("land", expect=1).out
 
 
 def test_a_plan_on_disk_is_signed_and_published(team, shop, server):
@@ -177,6 +176,7 @@ def test_a_plan_on_disk_is_signed_and_published(team, shop, server):
 
 
 def send_request(shop, plan, event, ref="refs/heads/main", pad="", line=None):
+    """Pushes a request of format 1."""
     line, head = line or canonical(event), shop.text("rev-parse", "HEAD")
     body = {
         "version": 1,
@@ -184,13 +184,10 @@ def send_request(shop, plan, event, ref="refs/heads/main", pad="", line=None):
         "line": line,
         "ref": ref,
         "work": head,
-        "sent_at": "20260101000000Z",
+        "sent_at": time.strftime("%Y%m%d%H%M%SZ", time.gmtime()),
     }
-    blob = shop.text("hash-object", "-w", "--stdin", stdin=json.dumps(body) + pad)
-    rows = shop.text("ls-tree", "HEAD") + f"\n100644 blob {blob}\t.delegation-audit-signoff.json\n"
-    commit = shop.text("commit-tree", "-m", "x", "-p", head, shop.text("mktree", stdin=rows))
-    name = f"refs/delegation-audit/requests/{hashlib.sha256(line.encode()).hexdigest()[:16]}-20260101000000Z"
-    shop.push(f"{commit}:{name}")
+    commit = commit_of_request(shop, head, json.dumps(body) + pad, ".delegation-audit-signoff.json")
+    shop.push(f"{commit}:{REQUESTS}{hashlib.sha256(line.encode()).hexdigest()[:16]}-{body['sent_at']}")
 
 
 def a_sign_off(plan):
@@ -206,7 +203,7 @@ def test_malformed_request_stops_no_inbox(lead, shop, plan, fault):
     if fault == "no-criterion":
         del event["criterion"]
     line = "[" * 100000 + "]" * 100000 if fault == "deep" else None
-    send_request(shop, plan, event, pad=" " * (2 << 20) if fault == "large" else "", line=line)
+    send_request(shop, plan, event, pad=" " * (5 << 20) if fault == "large" else "", line=line)
     Plan(shop.path, SECOND)
     shop.cli("publish")
     assert SECOND in lead.cli("approve", "--list").out
@@ -270,3 +267,18 @@ def test_a_long_criterion_is_shown_whole(lead, shop, plan):
     shop.cli("publish")
     said = answering(lead, ["n"], "approve", expect=5)
     assert "login" in said
+
+
+def test_an_amendment_of_one_check_in_many_tasks_says_so_once(lead, shop):
+    plan = published(shop, surfaces={f"part{number}": [f"src/{number}/"] for number in range(25)})
+    lead.cli("approve", plan.name, "--yes")
+    shop.cli("fetch")
+
+    def change(contract):
+        for task in contract["tasks"]:
+            task["gate_intent"][0]["check"] = "make quick"
+
+    plan.amend(change)
+    shop.cli("publish")
+    said = answering(lead, [""], "approve", expect=5)
+    assert said.count("make quick") == 1 and "each of 25 tasks" in said

@@ -1,50 +1,19 @@
 """`land` and `witness serve` make a plain server a whole flow."""
 
-import os
 import signal
-import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
+from asking import REQUESTS
 from harness import BIN, PROJECT, cli, run, script
 from isolation import NO_ISOLATION_LINE, needs_sandbox
 from plans import Plan
 from teams import MAIN, Team
+from witnesses import serve_once, serving, wait_for_log
 
 pytestmark = [pytest.mark.slow, needs_sandbox]
 SECOND = "PLAN_002_store_credit"
-
-
-def with_key(team, name="ci"):
-    key = {"GIT_CONFIG_KEY_0": "delegationAudit.witnessKey", "GIT_CONFIG_VALUE_0": str(team.folder / name)}
-    return key | {"GIT_CONFIG_COUNT": "1", "XDG_STATE_HOME": str(team.folder / "state")}
-
-
-def serve_once(team, key="ci", **options):
-    return cli("witness", "serve", "--once", team.folder / "server.git", env=with_key(team, key), **options).out
-
-
-@contextmanager
-def serving(team):
-    command = [BIN / "delegation-audit", "witness", "serve", team.folder / "server.git"]
-    with (team.folder / "serve.log").open("a") as log:
-        process = subprocess.Popen(command, env=os.environ | with_key(team), stdout=log, stderr=log)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-def wait_for(file, text):
-    for _ in range(1200):
-        if file.exists() and text in file.read_text():
-            return
-        time.sleep(0.1)
-    raise AssertionError(file.read_text())
 
 
 def work(team, code="LIMIT = 500", branch="api"):
@@ -79,7 +48,7 @@ def test_one_command_lands_a_task_that_is_behind(audit, team, shop, branch):
     assert "submitted T-api" in said and "waiting for the witness" in said and "landed" in said
     assert audit.tip() == shop.text("rev-parse", "HEAD")
     assert fixed in audit.server.text("rev-list", "--first-parent", "main")
-    assert "land-" not in audit.server.text("branch")
+    assert not audit.server.text("for-each-ref", REQUESTS)
     assert audit.verify("--strict")["counts"] == {"updates": 2, "landings": 2, "verified": 2}
     assert "nothing to land" in shop.cli("land").out
 
@@ -89,7 +58,7 @@ def test_it_starts_again_when_main_moves(audit, team, shop):
     work(team)
     with serving(team) as witness, ThreadPoolExecutor(1) as pool:
         landing = pool.submit(shop.cli, "land")
-        wait_for(team.folder / "serve.log", "running make test")
+        wait_for_log(team, "running make test")
         witness.send_signal(signal.SIGSTOP)  # so that it signs after the hot fix, however long that takes
         fixed = hot_fix(audit)
         witness.send_signal(signal.SIGCONT)
@@ -111,7 +80,7 @@ def test_a_failure_shows_the_log_and_the_way_on(audit, team, shop):
         assert audit.tip() == start and (team.folder / "serve.log").read_text().count("witnessing") == 1
         work(team)
         shop.cli("land")
-    assert audit.server.text("for-each-ref", "refs/delegation-audit/runs/").count("\n") == 0
+    assert not audit.server.text("for-each-ref", REQUESTS)
 
 
 def test_a_set_up_that_failed_is_reported_and_tried_again(team, shop):
@@ -185,7 +154,7 @@ def test_a_run_that_was_cut_off_is_done_after_a_restart(team, shop):
     slow_check(team, 3)
     team.branch("api", "LIMIT = 500")
     with serving(team):
-        wait_for(team.folder / "serve.log", "running make test")
+        wait_for_log(team, "running make test")
     (clone,) = (team.folder / "state").glob("*/witness/*/clone")
     (clone / ".git/config.lock").touch()
     assert "passed" in serve_once(team)

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from delegation_audit.protect.records import run_reports
-from delegation_audit.system.git.repo import Repo
+from asking import REQUESTS, request_by_hand
+from delegation_audit.protect.records import requests
 from harness import PROJECT, cli, run
 from isolation import needs_sandbox
 from teams import MAIN
@@ -119,7 +119,7 @@ def test_the_documented_purge(audit, team, shop, server, plan, tmp_path, where):
     audit.squash()
     audit.by_hand()
     report = server.text("commit-tree", "-m", VALUE, server.text("mktree"))
-    server("update-ref", "refs/delegation-audit/runs/a-b", report)
+    server("update-ref", REQUESTS + "a-b", report)
     shop.cli("fetch")
     admin = server.clone(tmp_path / "admin")
     page = (PROJECT / "docs/recover.md").read_text().partition("## Purge")[2]
@@ -149,29 +149,28 @@ def test_the_documented_purge(audit, team, shop, server, plan, tmp_path, where):
 
 
 @needs_sandbox
-def test_a_run_report_is_masked(team, shop, server, tmp_path):
+def test_the_log_on_a_request_is_masked(team, shop, server, tmp_path):
     long_line = "printf 'DB_PASSWORD=a%09000d' 1; cat src/api/cards.py"
     shop.write("Makefile", f"test:\n\t@{long_line}; echo it is $$PLAIN; env; false\n")
     team.signed_commit()
     shop.push(MAIN)
     team.branch("api", VALUE)
+    shop.push(request := request_by_hand(shop))
     env = {"GIT_CONFIG_KEY_0": "delegationAudit.witnessKey", "GIT_CONFIG_VALUE_0": tmp_path / "ci"}
     env |= {"GIT_CONFIG_COUNT": 1, "XDG_STATE_HOME": tmp_path / "state", "PLAIN": "passed along"}
     cli("witness", "serve", "--once", "--env", "PLAIN", server.path, env=env)
-    report = server.text("show", server.text("for-each-ref", "--format=%(refname)", "refs/delegation-audit/runs"))
+    report = server.text("show", request.partition(":")[2] + ":.delegation-audit-request.json")
     assert "| DB_PASSWORD=***" in report and "it is ***" in report and "FAILED" in report
     assert VALUE not in report and "passed along" not in report
     statement = str(team.statement("--setup", f"true --password={VALUE}", expect=1))
     assert "--password=***" in statement and VALUE not in statement
 
 
-def test_a_report_is_masked_whoever_wrote_its_lines(shop, server, monkeypatch):
+def test_a_reply_is_masked_whoever_wrote_its_lines(monkeypatch):
     monkeypatch.setenv("PLAIN", "passed along " + VALUE)
     lines = [f"  | {VALUE}", "." * 980 + f" https://app:{VALUE[::-1]}@example.com", "1 failed"]
-    repo, at = Repo(str(shop.path)), run_reports.BranchRun("a", "b")
-    assert not run_reports.publish(repo, "origin", at, lines, ["PLAIN"])
-    assert server.text("show", f"{at.ref}:report.txt").endswith("1 failed")
-    assert not holds(server) and not holds(server, "app:5")
+    reply = "\n".join(requests.as_reply(lines, ["PLAIN"]))
+    assert reply.endswith("1 failed") and VALUE not in reply and "app:5" not in reply
 
 
 def test_a_purge_neither_loses_a_published_record_nor_passes_with_no_secret_found(team, shop, server, plan, tmp_path):

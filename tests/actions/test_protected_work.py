@@ -113,9 +113,8 @@ def test_a_bots_lock_file_that_a_person_signs_from_another_clone(team, shop, ser
     shop.push("bump")
     desk = server.clone(tmp_path / "desk")
     desk("config", "delegationAudit.approvalKey", tmp_path / "lead")
-    assert "adds the file uv.lock" in desk.cli("approve", "--change", "origin/bump", "--yes").out
     shop.refused(UNACCOUNTED, MAIN)
-    desk.cli("publish")
+    assert "adds the file uv.lock" in desk.cli("approve", "--change", "origin/bump", "--yes").out
     shop("push", "origin", MAIN)
 
 

@@ -41,7 +41,10 @@ def test_make_demo_sets_itself_up_and_prints_the_readmes_rejection(project_repos
     assert "pre-receive hook declined" in said and "Track the plan\nLimit gift cards\nTake gift cards\n" in said
     assert re.search(r"remote: .*approval-unsigned", said) and re.search(r"remote: .*witness-missing", said)
     assert re.search(r"remote: .*T-api has already landed", said)
-    assert said.endswith("main\nSubmit PLAN_001_gift_cards/T-api\nLimit gift cards in the API\nProtect main\n")
+    assert re.search(r"(?s)a person has been asked.*1 thing to sign.*\+LIMIT = 250.*landed \w+ on", said)
+    assert said.endswith(
+        "Halve the limit\nSubmit PLAN_001_gift_cards/T-api\nLimit gift cards in the API\nProtect main\n"
+    )
 
 
 def shows(expected, said):

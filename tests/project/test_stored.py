@@ -7,6 +7,7 @@ import pytest
 from audits import days_later
 from delegation_audit.store.policy import removed_keys
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust.formats.land_request import parse_request
 from harness import PROJECT, Git
 
 STORED = PROJECT / "tests/stored"
@@ -66,10 +67,13 @@ def test_version_2_of_the_approval_and_the_statement_and_version_1_of_the_submis
 
 
 def test_version_1_of_the_signed_change(submitted):
-    shop, _ = submitted
-    shop.refused("change-unaccounted", "bot:main")
+    """The gate takes only the latest format, and `verify` reads this one."""
+    shop, server = submitted
     shop.push("refs/delegation-audit/changes/*")
-    shop.push("bot:main")
+    assert "is of format 1" in shop.refused("change-unaccounted", "bot:main")
+    server("fetch", "-q", shop.path, "bot:main")
+    server.cli("record")
+    assert server.cli("verify").out.endswith("1 update, 1 landing (1 verified): no errors\n")
 
 
 def test_version_1_of_the_servers_keys(submitted):
@@ -84,11 +88,16 @@ def test_version_1_of_the_servers_keys(submitted):
     assert removed == ["approver", "approver", "committer", "witness"]
 
 
-@pytest.mark.parametrize("sample", ["v1-landing", "v3-statement"])
-def test_version_1_of_the_landing_with_versions_2_and_3_of_the_statement(tmp_path, sample):
+@pytest.mark.parametrize("sample", ["v1-landing", "v3-statement", "v2-signed-change"])
+def test_version_1_of_the_landing_with_each_later_statement_and_signed_change(tmp_path, sample):
     """Each sample has main and the chain, and no other ref: the landing keeps its own evidence."""
     server = Git.init(tmp_path / "shop.git", "--bare", hooks=False)
     server("fast-import", "--quiet", stdin=(STORED / f"{sample}.fast-export").read_text())
     for days in (0, 3650):
         said = server.cli("verify", "--strict", env=days_later(tmp_path, days)).out
         assert said.endswith("1 update, 1 landing (1 verified): no errors\n")
+
+
+def test_version_2_of_the_request():
+    request = parse_request((STORED / "v2-request.json").read_bytes())
+    assert (request.ref, request.lands, request.declined.reason) == ("refs/heads/main", False, "Leave deploy alone")

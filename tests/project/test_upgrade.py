@@ -8,6 +8,7 @@ from isolation import POLICY_LINE
 from plans import Plan
 from released import FOURTH, SECOND, THIRD, Released
 from teams import MAIN, POLICY, STRAYED, UNACCOUNTED, UNWITNESSED, Team
+from terminals import answering
 
 pytestmark = pytest.mark.slow
 
@@ -127,7 +128,10 @@ def test_an_honest_history_of_the_last_release_verifies_and_a_commit_that_straye
         shop.push(MAIN)
     team.amend(["src/api/", "tests/"], ["src/", "tests/"], check=f"make test && mkdir -p .dwp/plans/{plan.name}/out")
     audit.squash()
-    audit.signed_change()
+    shop.commit("requirements.txt", verify=False)
+    old.cli("approve", "--change", "HEAD", "--yes", cwd=shop.path)
+    old.cli("publish", cwd=shop.path)
+    shop.push(MAIN)
     shop.write("src/api/cards.py", "LIMIT = 5\n")
     land_task("tests/limit.sh", "tests/new.sh")
     honest = audit.tip()
@@ -155,3 +159,17 @@ def test_an_honest_history_of_the_last_release_verifies_and_a_commit_that_straye
     team.signed("commit", "-q", "--amend", "--no-edit", "--no-verify")
     shop.push(MAIN)
     assert "Read, and harmless" in audit.verify("--strict")["updates"][-2]["exceptions"][0]
+
+
+def test_a_sign_off_that_the_last_release_left_waiting_is_signed_and_lands(tmp_path, team, shop, server, plan, lead):
+    old = Released(tmp_path / "old", FOURTH)
+    plan.amend(lambda contract: contract["scope"]["allowed_paths"].append("docs/"))
+    team.approve()
+    shop("checkout", "-q", "-b", "docs")
+    plan.start("T-docs")
+    shop.commit("docs/cards.md")
+    plan.sign_off()
+    assert "waits on origin" in old.cli("land", cwd=shop.path, expect=1).out
+    assert "adds the file docs/cards.md" in answering(lead, ["y"], "approve")
+    assert "landed" in shop.cli("land", "--timeout", "0").out
+    assert lead.cli("approve").out == "nothing waits\n"

@@ -45,10 +45,10 @@ class Team:
         self.shop.push(name)
         return name
 
-    def work(self, code="LIMIT = 500", *paths):
+    def work(self, code="LIMIT = 500", *paths, expect=0):
         self.shop.write("src/api/cards.py", code + "\n")
         self.shop.commit(*paths, verify=False)
-        return self.submit()
+        return self.submit(expect=expect)
 
     def submit(self, *options, expect=0):
         return self.shop.cli("submit", *options, expect=expect).out
@@ -74,9 +74,7 @@ class Team:
         return said
 
     def approve_change(self, revision="HEAD", *options):
-        said = self.shop.cli("approve", "--change", revision, "--yes", *options).out
-        self.shop.cli("publish")
-        return said
+        return self.shop.cli("approve", "--change", revision, "--yes", *options).out
 
     def amend(self, surface, allowed=None, check=None):
         """Of T-api. The new revision is approved, and the task stays complete."""

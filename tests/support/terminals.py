@@ -51,25 +51,30 @@ def on_terminal(*command, streams=("stdin", "stdout", "stderr"), typed="", cwd=N
     return SimpleNamespace(returncode=process.returncode, shown=shown, stdout=(stdout or b"").decode())
 
 
-def answering(repo, answers, *arguments, expect=0, before_each=lambda: None, stderr=None):
+def answering(repo, answers, *arguments, expect=0, before_each=lambda: None, stderr=None, env=None, end="\n", typed=""):
     """Runs a command, gives each of its questions the next answer, and returns all that it showed.
 
-    `stderr` is a file to take that stream in place of the terminal.
+    The reason for a no is the next answer too. `stderr` is a file to take that stream in place of the terminal.
+    `typed` is there before the command starts.
     """
     ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
     answers, shown, asked = list(answers), b"", 0
     streams = {"stdin": theirs, "stdout": theirs, "stderr": stderr or theirs}
     with subprocess.Popen(
-        [COMMAND, *arguments], cwd=repo.path, env=os.environ | {"NO_COLOR": "1"}, **streams
+        [COMMAND, *arguments],
+        cwd=repo.path,
+        env=os.environ | {"NO_COLOR": "1", "TERM": "xterm", "PAGER": "cat"} | (env or {}),
+        **streams,
     ) as process:
         os.close(theirs)
         try:
             for piece in shown_on(ours):
                 shown += piece
-                if shown.count(b"[y/N]") > asked:
+                if shown.count(b"[y/N]") + shown.count(b"it stays for later: ") > asked:
                     asked += 1
                     before_each()
-                    os.write(ours, f"{answers.pop(0) if answers else ''}\n".encode())
+                    os.write(ours, f"{answers.pop(0) if answers else ''}{end}".encode())
             process.wait(TIMEOUT)
         finally:
             process.kill()

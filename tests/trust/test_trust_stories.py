@@ -22,6 +22,7 @@ def test_trust_agrees_with_the_reference_on_every_story():
         verdicts += Story(seed, world).run(attempts=40)
         gaps += world.gaps
     assert min(verdicts["landed"], verdicts["refused"]) > 1500
+    assert min(verdicts[end] for end in ("landed after a yes", "refused after a yes", "overruled")) > 100, verdicts
     assert {gap for gap in Gap if gaps[gap] < 10} == NOT_IN_A_STORY
 
 

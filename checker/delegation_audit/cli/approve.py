@@ -1,33 +1,31 @@
 """The command approve."""
 
-import shutil
-import sys
-import termios
-from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from delegation_audit.actions import sharing
+from delegation_audit.actions.approve.answers import approve_change, approve_request, decline
 from delegation_audit.actions.approve.approve import (
     Approved,
-    approve_change,
+    Confirm,
     approve_on_disk,
     approve_plan,
     approve_published,
     approvers_clone,
 )
-from delegation_audit.actions.approve.inbox import Waiting, read_inbox
-from delegation_audit.actions.approve.lines import Line, quoted
-from delegation_audit.actions.approve.proposals import ApproversClone, Asked
-from delegation_audit.actions.approve.signing import approval_key
+from delegation_audit.actions.approve.inbox import Inbox, Kind, Waiting, read_inbox, waits_for_others
+from delegation_audit.actions.approve.lines import quoted
+from delegation_audit.actions.approve.proposals import Asked
+from delegation_audit.actions.approve.signing import approval_key, own_name
+from delegation_audit.cli.options import PlainFormat
 from delegation_audit.cli.output import say, tell
+from delegation_audit.cli.prompts import SaidNo, confirm, require_terminal, screen_width
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.records.documents import clip, count
-from delegation_audit.report import text
-from delegation_audit.report.sharing import publication_lines
+from delegation_audit.report.machine import dumps
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import delete_refs
 
 
 def approve(
@@ -35,6 +33,9 @@ def approve(
         str | None, typer.Argument(metavar="[PLAN]", help="Its folder or its name. Default: all that waits.")
     ] = None,
     only_list: Annotated[bool, typer.Option("--list", help="List what waits, and sign nothing.")] = False,
+    form: Annotated[
+        PlainFormat, typer.Option("--format", help="With --list. json is for programs.")
+    ] = PlainFormat.text,
     yes: Annotated[bool, typer.Option("--yes", help="Sign the named plan or change without asking.")] = False,
     refs: Annotated[
         list[str] | None,
@@ -54,13 +55,16 @@ def approve(
     ] = None,
     change: Annotated[
         str | None,
-        typer.Option("--change", metavar="REV", help="Sign what merging REV would change. With --signoff, its work."),
+        typer.Option("--change", metavar="REV", help="Sign what is in question in REV. With --signoff, its work."),
     ] = None,
+    despite_checks: Annotated[
+        bool, typer.Option("--despite-checks", help="With --change: sign all of it, whatever its checks do.")
+    ] = False,
 ) -> None:
     """For a person: read what waits, and sign it.
 
-    It fetches first. With no PLAN it goes through new and amended plans, sign-offs and approvals that run out, and
-    publishes what you sign. A PLAN need not be on disk. Exits 5 if something is shown and nothing is signed.
+    It fetches first, and publishes what you sign. With no PLAN it goes through all that waits: plans, sign-offs, and
+    changes that have stopped. A PLAN need not be on disk. Exits 5 if something is shown and nothing is signed.
 
     \b
     Examples:
@@ -76,66 +80,92 @@ def approve(
         raise CannotCheck("--reopen and --tests-may-change, --withdraw, and --signoff or --change do not go together")
     if only_list and (plan is not None or yes or asked != Asked()):
         raise CannotCheck("--list goes with nothing else")
+    if form is PlainFormat.json and not only_list:
+        raise CannotCheck("--format goes with --list")
+    if despite_checks and (change is None or signoff is not None):
+        raise CannotCheck("--despite-checks goes with --change, and not with --signoff")
     if plan is None and change is None and signoff is None:
         if yes or asked != Asked():
             raise CannotCheck("give either a PLAN or --change REV: with neither, each thing is shown and asked about")
-        _inbox(only_list)
+        _inbox(only_list, form)
     elif plan is not None and (change is None or signoff is not None):
-        _approve_plan(plan, asked, yes)
+        done = approve_plan(plan, asked, screen_width(), partial(confirm, yes=yes))
+        _say_signed(done, asked)
+        raise typer.Exit(1 if done.unsent and withdraw else 0)
     elif plan is None and change is not None and signoff is None:
-        _approve_change(change, asked.refs, yes)
+        answered = approve_change(
+            Repo.here(), change, asked.refs, despite_checks, screen_width(), partial(confirm, yes=yes)
+        )
+        say(answered.lines)
+        raise typer.Exit(0 if answered.is_sent else 1)
     else:
         raise CannotCheck("give either a PLAN or --change REV")
 
 
-def _approve_plan(plan: str, asked: Asked, yes: bool) -> None:
-    done = approve_plan(plan, asked, _width(), partial(_confirm, yes=yes))
-    _say_signed(done, asked)
-    if done.is_in_git and not done.is_tracked and not done.published_on:
-        say(["`delegation-audit publish` sends it on"])
-
-
-def _inbox(only_list: bool) -> None:
+def _inbox(only_list: bool, form: PlainFormat) -> None:
+    """Lists what waits, and unless `only_list` is given, asks about each."""
     clone = approvers_clone(Repo.here())
-    if clone.context.policy.approvers is None:
-        say(["nothing waits: the policy has no [approvals]"])
+    has_approvals = clone.context.policy.approvers is not None
+    waiting, notes, spent = read_inbox(clone) if has_approvals else Inbox([], [], [])
+    if form is PlainFormat.json:
+        print(dumps({"version": 1, "waiting": [item.to_json() for item in waiting], "notes": notes}))
         return
-    waiting, notes = read_inbox(clone)
     say(f"note: {note}" for note in notes)
-    say([f"{count(len(waiting), 'thing')} to sign:" if waiting else "nothing waits"])
-    say(f"  {item.plan} {quoted(clip(item.title, 60))}: {item.why}" for item in waiting)
+    if not waiting:
+        say(["nothing waits" if has_approvals else "nothing waits: the policy has no [approvals]"])
+    else:
+        say([f"{count(len(waiting), 'thing')} to sign:", *map(_line_of, waiting)])
+    if not only_list and clone.remote.name:
+        delete_refs(clone.repo, clone.remote.name, spent)
     if only_list or not waiting:
         return
-    _require_terminal()
+    require_terminal()
     approval_key(clone.repo)
-    codes = [_answer(clone, item, is_first=item is waiting[0]) for item in waiting]
+    name = own_name(clone.repo, clone.context.policy)
+    mine = [item for item in waiting if not waits_for_others(item, name)]
+    if len(mine) < len(waiting):
+        say([f"{len(waiting) - len(mine)} of those can be reviewed only by others"])
+    codes = [_answer(clone.repo, item, is_first=item is mine[0]) for item in mine] or [0]
     if failures := set(codes) - {0, Refused.exit_code}:
         raise typer.Exit(max(failures))
     raise typer.Exit(0 if 0 in codes else Refused.exit_code)
 
 
-def _answer(clone: ApproversClone, item: Waiting, is_first: bool) -> int:
-    """Returns an exit code. What fails or is turned down holds up nothing after it."""
+def _line_of(item: Waiting) -> str:
+    tasks = f"/{item.tasks[0]}" if item.kind is Kind.CHANGE and item.tasks else ""
+    title = f" {quoted(clip(item.title, 60))}" if item.title or item.kind is not Kind.CHANGE else ""
+    return f"  {item.plan or 'no plan'}{tasks}{title}: {item.why}"
+
+
+def _answer(repo: Repo, item: Waiting, is_first: bool) -> int:
+    """Asks about one thing, and returns an exit code. What fails or is turned down holds up nothing after it."""
     print()
-    confirm = partial(_confirm, yes=False, follows_another=not is_first)
+    ask = partial(confirm, follows_another=not is_first, may_decline=item.request is not None)
     try:
-        if item.checkpoint:
-            # The person may have taken a while over the last one, so this fetches again.
-            clone = approvers_clone(clone.repo)
-            done = approve_published(clone, item.checkpoint, item.asked, _width(), confirm, item.request)
-        else:
-            done = approve_on_disk(item.folder or "", item.asked, _width(), confirm)
-        _say_signed(done, item.asked)
-        if done.is_tracked or done.published_on or clone.remote.name is None:
-            return 0
-        publication = sharing.publish(Repo.here(), clone.remote.name)
+        try:
+            return _sign(repo, item, ask)
+        except SaidNo as no:
+            assert item.request is not None
+            decline(approvers_clone(repo), item.request, no.reason)
+            say(["your no is with the request, where the agent finds it"])
+            return no.exit_code
     except CannotCheck as error:
-        say([f"{item.plan}: {error}"])
+        say([f"{item.plan or 'the change'}: {error}"])
         return error.exit_code
-    say(publication_lines(publication))
-    if publication.outcome.findings:
-        text.show_in_full(publication.outcome)
-    return publication.exit_code
+
+
+def _sign(repo: Repo, item: Waiting, ask: Confirm) -> int:
+    """Shows and signs one thing of the inbox. The person may have taken a while over the last, so it fetches again."""
+    if item.kind is Kind.CHANGE and item.request:
+        answered = approve_request(approvers_clone(repo), item.request.request, screen_width(), ask)
+        say(answered.lines)
+        return 0 if answered.is_sent else 1
+    if item.checkpoint:
+        done = approve_published(approvers_clone(repo), item.checkpoint, item.asked, screen_width(), ask, item.sent)
+    else:
+        done = approve_on_disk(item.folder or "", item.asked, screen_width(), ask)
+    _say_signed(done, item.asked)
+    return 1 if done.unsent else 0
 
 
 def _say_signed(done: Approved, asked: Asked) -> None:
@@ -148,42 +178,6 @@ def _say_signed(done: Approved, asked: Asked) -> None:
         say(["commit that file, and land it: only then does it count" if asked.withdraw else "commit that file"])
     elif done.published_on:
         say([f"published it on {done.published_on}"])
+    elif done.unsent:
+        say(["it is NOT PUBLISHED, so it counts only in this clone:", *done.unsent])
     tell(done.notes)
-
-
-def _approve_change(revision: str, refs: Sequence[str], yes: bool) -> None:
-    done = approve_change(Repo.here(), revision, refs, _width(), partial(_confirm, yes=yes))
-    say(f"signed the change to {ref}: {stored}" for ref, stored in done.stored.items())
-    say(["`delegation-audit publish` sends it on"])
-    tell(done.notes)
-
-
-def _width() -> int:
-    return min(shutil.get_terminal_size().columns, 120)
-
-
-def _require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise Refused("nothing was signed: approving is for a person at a terminal")
-
-
-def _confirm(
-    lines: list[Line], warnings: list[str], offers_tests: bool, yes: bool, follows_another: bool = False
-) -> bool:
-    """Shows what is to be signed. Raises Refused unless the person agrees. Returns whether the tests may change."""
-    paint = text.painter(sys.stdout)
-    print(*(paint(line.style, line.text) if line.style else line.text for line in lines), sep="\n")
-    for warning in warnings:
-        print(paint("warning", f"note: {text.inert(warning)}"))
-    if yes:
-        return False
-    _require_terminal()
-    if follows_another:  # what was typed before this was shown is no answer to it
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    if offers_tests:
-        print("To sign it with --tests-may-change, answer t.")
-    print("Sign this with your key? [y/N] ", end="", flush=True)
-    answer = sys.stdin.readline().strip().lower()
-    if answer not in ("y", "yes") and not (offers_tests and answer == "t"):
-        raise Refused("nothing was signed")
-    return answer == "t"

@@ -15,17 +15,21 @@ def land(
         str | None, typer.Option("--ref", metavar="REF", help="Where it is to land. Default: the default branch.")
     ] = None,
     timeout: Annotated[float, typer.Option("--timeout", metavar="S", min=0, help="For all the waiting.")] = 1800,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Take this branch's request back.")] = False,
 ) -> None:
     """Land this branch, on a plain server.
 
     It submits, brings the branch up to date, pushes it and waits for the witness, and starts again when the ref moves.
-    Exit 0: it has landed; 1: it cannot, and the last line says what to do; 2: no witness answered in time, or
-    something could not be read.
+    If a person has to sign, it asks one. Exit 0: it has landed; 1: it cannot yet, and the last line says what to do;
+    2: no witness answered in time, or something could not be read.
 
     \b
     Example:
       delegation-audit land
     """
+    if cancel:
+        say(["cancelled this branch's request" if landing.cancel(checkout_here()) else "this branch has no request"])
+        return
     result = landing.land(checkout_here().top, ref, timeout, _progress)
     say(result.lines)
     for line in text.findings(result.outcome.findings if result.outcome else [], text.painter(sys.stdout)):

@@ -13,11 +13,13 @@ from delegation_audit.actions.people.roster import roster
 from delegation_audit.actions.people.stranded import stranded_plans
 from delegation_audit.cli.options import PlainFormat
 from delegation_audit.cli.output import checkout_here, say, tell
+from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.policy import POLICY_FILE
 from delegation_audit.journal.records.roles import APPROVER, ROLES
 from delegation_audit.report import people as report
 from delegation_audit.store.policy import choice
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust.reviews import unreachable
 
 people = typer.Typer(rich_markup_mode=None)
 Name = Annotated[str, typer.Argument(metavar="NAME", help="As the policy lists it, usually an email address.")]
@@ -45,13 +47,17 @@ def show(
     if context.invoked_subcommand:
         return
     repo = Repo.here()
-    listings = roster(choice.of_repository(repo))
+    policy = choice.of_repository(repo)
+    listings = roster(policy)
     if form is PlainFormat.json:
-        print(json.dumps(report.as_json(listings), indent=2))
+        print(json.dumps(report.as_json(listings) | {"reviews": report.reviews_as_json(policy)}, indent=2))
     else:
         say(report.as_text(listings) if listings else ["the policy lists nobody"])
+        say(report.reviews_as_text(policy))
     if repo.has_work_tree and listings != roster(choice.or_defaults(lambda: choice.at_head(repo))):
         tell(["note: this is the policy on disk, and the committed one lists others"])
+    if unreachable(policy):
+        raise CannotCheck("a review cannot be met: list more people, or lower its count")
 
 
 @people.command()

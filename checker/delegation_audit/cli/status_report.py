@@ -8,6 +8,7 @@ import typer
 
 from delegation_audit.actions.check.disk import Checked, check_paths
 from delegation_audit.actions.check.for_status import check_checkpointed, only_fetched, picked_up_signatures
+from delegation_audit.actions.requests.status import own_requests
 from delegation_audit.cli.options import Paths, PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, progress_bar, say, tell
 from delegation_audit.errors import CannotCheck
@@ -43,7 +44,7 @@ def status(
     policy: PolicyFile = None,
     form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
 ) -> None:
-    """Show each plan's delegations, and who owns which paths now.
+    """Show each plan's delegations, who owns which paths now, and this clone's requests.
 
     \b
     Example:
@@ -55,13 +56,23 @@ def status(
     listed, finished = (checked, 0) if every or form is PlainFormat.json else without_finished(checked, paths or ())
     plans = [plan for _, plan in statuses(listed, time.time())]
     empty = [] if checked.plans else checked.outcome.notes
+    requests = [] if paths or checkpoints else own_requests(Repo.around())
     if form is PlainFormat.json:
-        print(dumps({"version": 1, "plans": plans}))
+        print(dumps({"version": 1, "plans": plans, "requests": [request._asdict() for request in requests]}))
         tell(empty)
-    elif empty:
+        return
+    if empty:
         say(empty)
     else:
         print(*render(plans, text.painter(sys.stdout), finished), sep="\n")
+    for request in requests:
+        onto = f", {request.commit[:12]} for {request.ref}" if request.commit else ""
+        say(
+            [
+                f"request of {request.branch}{onto}: {request.state.replace('-', ' ')}",
+                *(f"  {line}" for line in request.why),
+            ]
+        )
 
 
 def report(

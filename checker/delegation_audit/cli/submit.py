@@ -24,19 +24,22 @@ def submit(
     squash: Annotated[
         bool, typer.Option("--squash", help="Make one commit of the branch, so that what was put back stays out.")
     ] = False,
+    ask: Annotated[
+        bool, typer.Option("--ask", help="After earlier-tests-fail in a job that signs nothing: ask a person.")
+    ] = False,
 ) -> None:
     """Say which tasks this branch delivers.
 
     It commits a submission of the open, complete tasks that the committed change needs, and publishes the plan. A task
     lands once. It drops a task whose work has left the branch. Exits 1 if some path or commit is still unaccounted
-    for, and says who can help.
+    for. If a person could sign for it, it asks one.
 
     \b
     Examples:
       delegation-audit submit
       delegation-audit submit PLAN_001_refunds --task T-api --ref release/2
     """
-    done = submitting.submit(checkout_here(), submitting.SubmitOptions(plans or [], tasks or [], ref, squash))
+    done = submitting.submit(checkout_here(), submitting.SubmitOptions(plans or [], tasks or [], ref, squash, ask))
     say(f"note: {warning}" for warning in (*done.warnings, *done.notes))
     say(signature_lines(done.signatures, done.publication.remote if done.publication else "the remote"))
     say(f"dropped {task}, since this branch no longer has work of its own for it" for task in done.dropped)
@@ -58,9 +61,9 @@ def submit(
         say([f"each path is accounted for on {done.ref} once a witness has run its checks: land or push this branch"])
     else:
         say([f"each path is accounted for on {done.ref}"])
-    say(done.asked)
+    say([*done.unsent, *done.asking.lines, done.asking.way_on] if done.asking else done.unsent)
     if not done.is_protected:
         say([f"note: the policy does not protect {done.ref}, so nothing there asks for a submission"])
     if done.publication and done.publication.exit_code:
         raise typer.Exit(done.publication.exit_code)
-    raise typer.Exit(1 if (done.lacking or done.strays) and done.is_protected else 0)
+    raise typer.Exit(1 if (done.lacking or done.strays or done.asking) and done.is_protected else 0)

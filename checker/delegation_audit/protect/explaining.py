@@ -1,6 +1,7 @@
 """A judgement as findings. Explaining opens plans that the verdict did not need, and never changes the verdict."""
 
 from contextlib import suppress
+from enum import StrEnum
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.grading import grade
@@ -13,6 +14,7 @@ from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.trust import propose, refusal
 from delegation_audit.trust.decide import Account, TaskStanding
 from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.questions import Question, questions_of, waits_for_a_person
 
 
 def with_nearest_tasks(judgement: Judgement) -> Account:
@@ -56,3 +58,26 @@ def only_lacks_witness(judgement: Judgement) -> bool:
     findings = list(refusal.findings(account, policy))
     others = [finding for finding in findings if finding.rule != WITNESS_MISSING.name]
     return len(others) < len(findings) and not account.failures and not grade(others, policy).errors
+
+
+class Waits(StrEnum):
+    """What a change needs next. Programs read these names."""
+
+    READY = "ready"
+    FOR_PERSON = "waits-for-person"
+    FOR_WITNESS = "waits-for-witness"
+    REFUSED = "refused"  # the next step is the agent's
+
+
+def next_step(judgement: Judgement) -> tuple[Waits, list[Question]]:
+    """Who has to act before an update can land, and what a person would be asked."""
+    policy = judgement.policy
+    if not grade(refusal.findings(judgement.account, policy), policy).errors:
+        return Waits.READY, []
+    if only_lacks_witness(judgement):
+        return Waits.FOR_WITNESS, []
+    account = with_nearest_tasks(judgement)
+    questions = questions_of(account)
+    return Waits.FOR_PERSON if waits_for_a_person(
+        account, questions, policy, judgement.now
+    ) else Waits.REFUSED, questions

@@ -13,7 +13,7 @@ from delegation_audit.journal.records.documents import clip, count
 from delegation_audit.report.text import describe, inert, location, summary
 from delegation_audit.store.plans.outcome import GrantedException, Outcome
 from delegation_audit.trust.grant import Gap
-from delegation_audit.trust.require import Way
+from delegation_audit.trust.require import Way, is_among_submissions
 
 _ITEMS, _ROWS, _PATHS = 6, 20, 3
 _ENDS_A_SPAN = str.maketrans({"`": "\\x60", "|": "\\x7c", "<": "\\x3c"})
@@ -87,6 +87,11 @@ def _exception(exception: GrantedException) -> str:
 
 def _attention(review: Review) -> Iterator[str]:
     yield from _capped(list(_unaccounted(review)), "groups of paths")
+    requirement = review.account.requirement
+    if requirement.despite_checks:
+        yield f"**Signed despite its checks** by {_some(requirement.despite_checks)}"
+    if reopened := [own.name for own in requirement.deliveries if own.task.id in own.grant.reopened]:
+        yield f"**Reopened after it had landed** {_some(reopened, _ITEMS)}"
     unfinished = [
         f"**Work of a {outcome} delegate** {code(name)}: {_some([commit[:12] for commit in commits])}"
         for name, (outcome, commits) in review.unfinished.items()
@@ -129,12 +134,13 @@ def _table(review: Review) -> Iterator[str]:
             yield f"| and {len(review.rows) - _ROWS:,} more tasks | | | | | |"
         yield "\nWhat is **signed** was verified with a listed key. What is *claimed* is the journal's own word."
     others: dict[str, list[str]] = {}
+    for signed, by, _ in requirement.signed:
+        own = others.setdefault(f"**Signed** by the approver {code(by)}", [])
+        own += [path for path in sorted(signed.change.paths) if path not in own and not is_among_submissions(path)]
     for path, way in sorted(account.ways.items()):
         if way is Way.COMMITTER:
             others.setdefault(f"**Signed** by the committer {code(requirement.committers[path])}", []).append(path)
-        elif way is Way.APPROVER:
-            others.setdefault(f"**Signed** by the approver {code(requirement.approvers[path])}", []).append(path)
-        elif way is not Way.TASK:
+        elif way not in (Way.TASK, Way.APPROVER):
             others.setdefault(f"In {way.value}", []).append(path)
     yield from _capped([f"\n{label}: {_some(paths)}" for label, paths in others.items()], "groups of paths")
 

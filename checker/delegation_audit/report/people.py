@@ -5,6 +5,8 @@ from itertools import groupby
 
 from delegation_audit.actions.people.roster import Listing
 from delegation_audit.journal.records.documents import Json
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.trust.reviews import in_words, unreachable
 
 
 def as_text(listings: Sequence[Listing]) -> Iterator[str]:
@@ -36,3 +38,21 @@ def as_json(listings: Sequence[Listing]) -> Json:
             }
         )
     return {"version": 1, "people": list(people.values())}
+
+
+def reviews_as_text(policy: Policy) -> Iterator[str]:
+    for rule in policy.reviews:
+        problem = ", which CANNOT BE MET: too few such people are listed" if rule in unreachable(policy) else ""
+        yield f"review of {', '.join(rule.paths)}: {in_words(rule)}{problem}"
+
+
+def reviews_as_json(policy: Policy) -> list[Json]:
+    return [
+        {
+            "paths": rule.paths,
+            "by": rule.by or None,
+            "count": rule.people,
+            "can_be_met": rule not in unreachable(policy),
+        }
+        for rule in policy.reviews
+    ]

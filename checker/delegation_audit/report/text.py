@@ -10,7 +10,15 @@ from delegation_audit.journal.records.documents import Json, clip, count, printa
 from delegation_audit.store.plans.outcome import GrantedException, Outcome
 
 _MOST_SHOWN = 20
-_COLOUR_CODES = {"error": "1;31", "warning": "1;33", "bold": "1", "dim": "2", "good": "32"}
+_COLOUR_CODES = {
+    "error": "1;31",
+    "warning": "1;33",
+    "bold": "1",
+    "dim": "2",
+    "good": "32",
+    "removed": "31",
+    "hunk": "36",
+}
 # The fields of an event that its line shows.
 _FIELDS = "seq", "ts", "type", "task", "delegation_id", "state", "via", "worktree", "result_path", "criterion", "action"
 

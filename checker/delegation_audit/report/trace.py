@@ -56,6 +56,8 @@ def _landing(landed: LandedIn, signer: str | None) -> Iterator[str]:
         yield "that update is NOT accounted for: see `delegation-audit verify`"
     yield from (f"on commits that {name} signed" for name in landed.committers if name != signer)
     yield from (f"on a change that {name} signed" for name in landed.approvers)
+    yield from (f"{name} signed it with --despite-checks" for name in landed.despite_checks)
+    yield from (f"{task} had landed before, and was reopened" for task in landed.reopened)
     if landed.by_policy:
         yield f"the policy asks nobody's word for {_some(landed.by_policy)}"
 

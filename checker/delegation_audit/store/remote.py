@@ -1,12 +1,15 @@
 """Asking the remote how things stand now, before a person signs or an agent submits."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.globs import is_glob
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.store.fetching import fetch_listed
 from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_seen_from
-from delegation_audit.store.refs import CHANGES, PLANS
+from delegation_audit.store.refs import CHANGES, NAMESPACE, PLANS, STATEMENTS
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import Rewound, default_remote, fetch_refs
 
@@ -24,6 +27,7 @@ class Remote:
         self.name = default_remote(repo)
         self.warnings: list[str] = []
         self.is_unreachable = False
+        self.records: dict[str, str] = {}  # the tips of its refs in our namespace
         if self.name:
             try:
                 self._ask(self.name)
@@ -77,6 +81,13 @@ class Remote:
             return [f"{self.name} has {name} at {tip.id[:12]}, with commits that are not in what you sign"]
         return [f"{revision} had moved on {self.name}, and was fetched"] if before and before != now else []
 
+    def fetch_statements(self, trees: Iterable[str]) -> None:
+        """Fetches the statements that the remote had for some trees when it was asked."""
+        refs = (STATEMENTS.local + tree for tree in trees)
+        if self.name and (listed := {ref: self.records[ref] for ref in refs if ref in self.records}):
+            with suppress(Rewound):  # the copy that was fetched before stays
+                fetch_listed(self._repo, self.name, listed)
+
     def policy_for(self, ref: str, tip: Commit | None) -> Policy:
         """The policy that will judge a change to a ref. If that protects nothing yet, the one here, which soon may."""
         own = choice.or_defaults(lambda: choice.at_commit(self._repo, tip.id if tip else None))
@@ -93,6 +104,7 @@ class Remote:
             if tip.startswith("ref: ") and ref == "HEAD":
                 self._head = tip.removeprefix("ref: ")
                 break
+        self.records = {ref: tip for ref, tip in tips.items() if ref.startswith(NAMESPACE)}
         folders = PLANS.local, CHANGES.local
         fetch_listed(self._repo, name, {ref: tip for ref, tip in tips.items() if ref.startswith(folders)})
 

@@ -1,9 +1,12 @@
 """Reading an SSH signature that is written as ssh-keygen writes one. See OpenSSH's PROTOCOL.sshsig and PROTOCOL.u2f."""
 
+import base64
 import binascii
 import hashlib
 import re
 from typing import NamedTuple
+
+from delegation_audit.journal.records.signers import plain_key
 
 _ARMORED = re.compile(r"-----BEGIN SSH SIGNATURE-----\n((?:[A-Za-z0-9+/=]{1,76}\n){1,99})-----END SSH SIGNATURE-----\n")
 _MAGIC = b"SSHSIG"
@@ -96,3 +99,9 @@ def number(field: bytes) -> int:
     if value <= 0 or len(field) != value.bit_length() // 8 + 1:
         raise ValueError("a number is not canonical")
     return value
+
+
+def key_of(armored: str) -> str | None:
+    """The key that made a signature, as a signer's line spells it. For a certificate, the key that it certifies."""
+    parsed = parse(armored)
+    return plain_key(base64.b64encode(parsed.method.key).decode().rstrip("=")) if parsed else None

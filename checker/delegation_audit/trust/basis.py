@@ -9,6 +9,7 @@ from delegation_audit.trust.decide import Account, why_not_counted
 from delegation_audit.trust.evidence import Witnessed
 from delegation_audit.trust.formats.statement import SIGNED_OFF, Result
 from delegation_audit.trust.require import TO_RUN, Delivery, Way
+from delegation_audit.trust.reviews import under_review
 from delegation_audit.trust.runs import seen_by
 
 
@@ -25,6 +26,7 @@ class TaskBasis(NamedTuple):
     checks: list[str]  # that a witness saw pass
     signed_off: list[str]  # the criteria that a person signed for instead
     witness: str | None  # who signed for the checks. None if there are none, or the statement is unsigned
+    reopened: bool = False  # it had landed before, and a person let it land again
 
     @property
     def name(self) -> str:
@@ -44,6 +46,7 @@ class Basis(NamedTuple):
     paths: Mapping[str, int] = {}  # how many rest on each way, by its name in lower case
     checks: Sequence[str] = ()  # the policy's, if a witness saw them pass
     witness: str | None = None  # who signed for those
+    despite_checks: Sequence[str] = ()  # who signed the whole change whatever its checks did
 
     @property
     def is_unsigned(self) -> bool:
@@ -58,11 +61,14 @@ def basis_of(account: Account, policy: Policy) -> Basis:
     tasks = [
         _task(account, standing.delivery, counted) for standing in account.standings if not standing.as_submitted.gap
     ]
-    committers = {requirement.committers[path] for path, way in ways.items() if way is Way.COMMITTER}
-    approvers = {requirement.approvers[path] for path, way in ways.items() if way is Way.APPROVER}
+    reviewed = {path for review in policy.reviews for path in under_review(review, ways, requirement.change.kinds)}
+    committers = {
+        by for path, by in requirement.committers.items() if ways.get(path) is Way.COMMITTER or path in reviewed
+    }
+    approvers = {approval.by for approval in requirement.signed}
     paths = Counter(way.name.lower() for way in ways.values())
     checks, witness = _passed(requirement.policy_checks, account, counted)
-    return Basis(tasks, sorted(committers), sorted(approvers), dict(paths), checks, witness)
+    return Basis(tasks, sorted(committers), sorted(approvers), dict(paths), checks, witness, requirement.despite_checks)
 
 
 def _passed(
@@ -90,4 +96,5 @@ def _task(account: Account, delivery: Delivery, statements: Sequence[Witnessed])
         checks=checks,
         signed_off=[result.criterion for result in delivery.criteria if result.outcome == SIGNED_OFF],
         witness=witness,
+        reopened=delivery.task.id in delivery.grant.reopened,
     )

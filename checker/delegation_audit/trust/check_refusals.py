@@ -14,7 +14,7 @@ from delegation_audit.trust.runs import Seen
 _MOST_PATHS = 50
 OWN_WORK = (
     "A person's own work needs no task: a listed committer signs each of its commits (git commit -S), "
-    "or an approver signs the whole change (approve --change)"
+    "or an approver signs the paths in question (approve --change)"
 )
 _MEND = "mend the code"
 _FAILS_ON_THE_BASE = (

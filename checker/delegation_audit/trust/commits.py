@@ -20,6 +20,7 @@ from delegation_audit.trust.evidence import NewCommit, NewCommits
 from delegation_audit.trust.formats.submission import TaskKey
 from delegation_audit.trust.grant import Gap, Grant, grant_for
 from delegation_audit.trust.require import Requirement, by_policy, is_among_submissions, paths_of, work_among
+from delegation_audit.trust.reviews import under_review
 
 
 class Stray(NamedTuple):
@@ -96,7 +97,9 @@ def _allowed(requirement: Requirement, grants: Mapping[str, Grant], policy: Poli
             if key.task in grant.contract.tasks and grant.gap(key.task) in (Gap.NONE, Gap.LANDED):
                 own, _, shared = paths_of(grant.contract.tasks[key.task], grant.contract, key.root, policy, work)
                 allowed.update(own, shared)
-    return allowed
+    # A reviewer reads the two end trees, and would not see a change that is put back.
+    passing = sorted(paths - requirement.change.update.changes.keys())
+    return allowed.difference(*(under_review(review, passing, requirement.change.kinds) for review in policy.reviews))
 
 
 def _as_at_old_tip(new: NewCommits, changes: Mapping[str, Changes], by_people: Collection[str]) -> set[str]:

@@ -19,6 +19,7 @@ from delegation_audit.trust.formats.statement import (
 )
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import TO_RUN, Delivery, Requirement, Way, require
+from delegation_audit.trust.reviews import ShortReview, short_reviews
 from delegation_audit.trust.runs import Seen, flaky, seen_by
 
 
@@ -31,10 +32,14 @@ class TaskStanding(NamedTuple):
 
     @property
     def as_submitted(self) -> "TaskStanding":
-        """How it stands for its submission. Once a plan is complete, a task may be spent with no check of its own."""
-        if self.gap in (Gap.UNCHECKED, Gap.PREREQUISITE) and self.seen and self.delivery.grant.is_complete:
-            return self._replace(gap=self.seen.gap)
-        return self
+        """How the task stands for its submission.
+
+        One with no check of its own may be spent once its plan is complete, or a person has signed its paths.
+        """
+        if self.gap not in (Gap.UNCHECKED, Gap.PREREQUISITE) or self.seen is None:
+            return self
+        is_persons = self.gap is Gap.UNCHECKED and self.delivery.is_shown
+        return self._replace(gap=self.seen.gap) if is_persons or self.delivery.grant.is_complete else self
 
 
 class Account(NamedTuple):
@@ -49,10 +54,12 @@ class Account(NamedTuple):
     passed_over: list[str]  # why each statement that does not count does not
     policy_checks: Seen  # how those stand
     strays: list[Stray]  # the commits that do what nothing accounts for
+    unreviewed: list[ShortReview]  # the reviews that lack people
 
     @property
     def lands(self) -> bool:
-        return not (self.unaccounted or self.requirement.invalid or self.strays or self.policy_checks.gap)
+        faults = self.unaccounted, self.requirement.invalid, self.strays, self.unreviewed, self.policy_checks.gap
+        return not any(faults)
 
     @property
     def lacking_task(self) -> list[str]:
@@ -63,6 +70,8 @@ class Account(NamedTuple):
     @property
     def failures(self) -> list[Result]:
         """For each task whose check has failed for the witness, and for the policy, one such result."""
+        if self.requirement.despite_checks:
+            return []
         seen = [*(standing.seen for standing in self.standings), self.policy_checks]
         return [one.result for one in seen if one and one.result and one.gap is Gap.FAILED]
 
@@ -91,12 +100,15 @@ def decide(change: Change, policy: Policy, now: float) -> Account:
         list(dict.fromkeys(filter(None, reasons))),
         seen_by(counted, requirement.policy_checks, requirement),
         list(strays(requirement, {*unaccounted, *requirement.invalid}, policy, now)),
+        short_reviews(requirement, policy) if change.is_protected else [],
     )
 
 
 def paths_lacking_account(change: Change, policy: Policy, now: float) -> set[str]:
     """The changed paths that the evidence so far leaves open, for a gatherer that could search for more."""
-    return change.update.changes.keys() & decide(change, policy, now).unaccounted
+    account = decide(change, policy, now)
+    unreviewed = (path for short in account.unreviewed for path in short.paths)
+    return change.update.changes.keys() & {*account.unaccounted, *unreviewed}
 
 
 def why_not_counted(statement: Statement, change: Change, policy: Policy) -> str | None:

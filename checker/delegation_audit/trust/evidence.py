@@ -7,6 +7,7 @@ from typing import NamedTuple
 from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.changes import Changes, PathChange
 from delegation_audit.journal.records.contract import Contract
+from delegation_audit.journal.records.policy import Policy
 from delegation_audit.trust.formats.signed_change import SignedChange
 from delegation_audit.trust.formats.statement import (
     Statement,
@@ -47,6 +48,7 @@ class Progress(NamedTuple):
     complete: bool
     signoffs: Mapping[str, Collection[str]] = {}  # by criterion, the SHA-256 of each sign-off's line that closes it
     never_run: Collection[str] = ()  # the criteria that nothing but a sign-off closes
+    started: bool = True
 
 
 class Plan(NamedTuple):
@@ -79,6 +81,7 @@ class CommitChange(NamedTuple):
     was_squashed: bool = False  # it has landed as part of a branch, and comes now without the rest of that
     problem: str | None = None  # with its signature
     misplaced: Collection[str] = ()  # of an unsigned merge: signed paths that differ from the one merge of its ends
+    key: str | None = None  # the signer's, if it can be told
 
 
 class ChangeApproval(NamedTuple):
@@ -86,6 +89,7 @@ class ChangeApproval(NamedTuple):
 
     signed: SignedChange
     by: str  # an approver who is listed now
+    key: str | None = None  # theirs, if it can be told
 
 
 class VoidChange(NamedTuple):
@@ -111,6 +115,7 @@ class PathKinds(NamedTuple):
     control: Collection[str] = ()  # the control files, which decide how a change is judged
     records: Collection[str] = ()  # a plan's own folder accounts for them
     misplaced: Mapping[str, str] = {}  # why a plan's folder does not account for a path in it
+    links: Mapping[str, Collection[str]] = {}  # for reviews: each link and changed submodule, with where it leads
 
 
 class Witnessed(NamedTuple):
@@ -172,6 +177,7 @@ class Change(NamedTuple):
     is_past: bool = False  # it has landed, maybe under an earlier release
     statements: Sequence[Witnessed] | None = None  # None where no witness is asked for
     commits: NewCommits = NewCommits()
+    policies: tuple[Policy, Policy] | None = None  # of the old tree and the new one, if the update changes the policy
 
     @property
     def plans(self) -> list[Plan]:

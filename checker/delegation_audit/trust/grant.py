@@ -62,6 +62,7 @@ class Grant(NamedTuple):
     tasks: Collection[str] = ()
     landed: Mapping[str, str] = {}  # the commit of each spent task
     newest: ApprovalFile | None = None
+    reopened: Collection[str] = ()  # the open tasks that had landed under an earlier approval
 
     @property
     def tests_may_change(self) -> bool:
@@ -114,7 +115,14 @@ def grant(plan: Plan, ref: str, history: History, approval_days: int, now: float
         return Grant(plan, contract, Gap.OTHER_HISTORY, newest=newest)
     landed = dict(opening.landed) | landed_tasks(plan, history[opening.base].landed)
     closed = Gap.WITHDRAWN if approval.withdraws else lapse(approval.signed_at, approval_days, now)
-    return Grant(plan, contract, closed, opening.tasks, landed, newest)
+    before = [history[base].landed for base in bases_of(plan, ref) if base in history]
+    reopened = {task for earlier in before for task in landed_tasks(plan, earlier)} - landed.keys()
+    return Grant(plan, contract, closed, opening.tasks, landed, newest, reopened)
+
+
+def bases_of(plan: Plan, ref: str) -> set[str]:
+    """The tips of a ref on which the plan has been approved."""
+    return {opening.base for file in plan.approvals if (opening := file.approval.opening(ref))}
 
 
 def unprotected_grant(plan: Plan, contract: Contract | None) -> Grant:

@@ -1,10 +1,10 @@
 """The paths of a change that a person answers for: by signed commits, or by signing the change itself."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from delegation_audit.journal.records.changes import BoundChange
-from delegation_audit.trust.evidence import ChangeApproval, CommitChange, History, People, Update
+from delegation_audit.trust.evidence import Change, ChangeApproval, CommitChange, History, People, Update
+from delegation_audit.trust.formats.signed_change import VERSION
 from delegation_audit.trust.grant import lapse
 
 
@@ -48,15 +48,18 @@ def _unsigned_paths(people: People) -> set[str]:
     return {path for commit in unsigned for path in (*commit.entries, *commit.misplaced)}
 
 
-def approved_paths(
-    update: Update, approvals: Iterable[ChangeApproval], history: History, approval_days: int, now: float
-) -> dict[str, str]:
-    """By path, the approver who signed its change."""
-    paths: dict[str, str] = {}
-    for signed, by in approvals:
-        if not lapse(signed.signed_at, approval_days, now) and holds(signed.change, update, history):
-            paths |= dict.fromkeys(signed.change.paths, by)
-    return paths
+def holding(change: Change, approval_days: int, now: float) -> list[ChangeApproval]:
+    """The signed changes that count for an update. The gate takes only the latest format."""
+    update, counted = change.update, []
+    for approval in change.people.approvals:
+        signed = approval.signed
+        if lapse(signed.signed_at, approval_days, now) or not holds(signed.change, update, change.history):
+            continue
+        is_whole = not signed.despite_checks or signed.change.paths.keys() == update.changes.keys()
+        has_its_tests = set(signed.earlier_tests).isdisjoint(change.history[signed.change.base].touched)
+        if is_whole and has_its_tests and (signed.version == VERSION or change.is_past):
+            counted.append(approval)
+    return counted
 
 
 def is_within(change: BoundChange, update: Update) -> bool:

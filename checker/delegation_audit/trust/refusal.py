@@ -10,6 +10,7 @@ from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.journal.rules.protection import (
     CHANGE_UNACCOUNTED,
     COMMIT_UNACCOUNTED,
+    REVIEW_MISSING,
     SUBMISSION_INVALID,
     WITNESS_FLAKY,
 )
@@ -19,6 +20,7 @@ from delegation_audit.trust.commits import Stray
 from delegation_audit.trust.decide import Account, TaskStanding
 from delegation_audit.trust.evidence import CommitChange, VoidChange
 from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.reviews import ShortReview, in_words
 from delegation_audit.trust.runs import Seen
 
 _MOST_REASONS, _MOST_COMMITS = 20, 5
@@ -83,6 +85,8 @@ def findings(account: Account, policy: Policy, since: str = "") -> Iterator[Find
         yield _unaccounted(account, policy, rest, since)
     if account.strays:
         yield _strayed(account)
+    if account.unreviewed:
+        yield _unreviewed(account)
     tree = account.requirement.change.update.new_tree
     for result in account.flaky:
         message = f"{result.name} has both passed and failed on the tree {tree[:12]}: {clip(result.check)}"
@@ -118,14 +122,14 @@ def reasons(account: Account, policy: Policy, paths: Sequence[str]) -> list[str]
     """A line for each reason, with the paths that it is about."""
     by_reason: dict[str, list[str]] = {}
     for path in paths:
-        by_reason.setdefault(_reason(account, policy, path), []).append(path)
+        by_reason.setdefault(_why_unaccounted(account, policy, path), []).append(path)
     lines = [f"{listed(own)}: {printable(why)}" for why, own in list(by_reason.items())[:_MOST_REASONS]]
     if len(by_reason) > _MOST_REASONS:
         lines.append(f"and {len(by_reason) - _MOST_REASONS} more reasons")
     return lines
 
 
-def _reason(account: Account, policy: Policy, path: str) -> str:
+def _why_unaccounted(account: Account, policy: Policy, path: str) -> str:
     """Why nothing accounts for one path, and who can help."""
     requirement = account.requirement
     update, kinds = requirement.change.update, requirement.change.kinds
@@ -225,6 +229,28 @@ def _strayed(account: Account) -> Finding:
     lines = [heading, *stray_lines(strays), "Each commit answers for what it does, even if a later one puts that back"]
     at = at_file(None, " ".join([ref, *sorted(stray.commit for stray in strays)]))
     return finding(COMMIT_UNACCOUNTED, None, at, "\n".join(lines))._replace(listed=True)
+
+
+def why_unreviewed(short: ShortReview) -> str:
+    """What a review asks for, and who has signed so far."""
+    if short.is_unreachable:
+        return f"the new policy has a review by {in_words(short.rule)}, and lists too few such people"
+    so_far = f"{' and '.join(short.signed_by)} signed it so far" if short.signed_by else "nobody has signed it yet"
+    how = ". The other approvers are too few, so a committer among those has to sign each commit that changes it"
+    return f"it needs a review by {in_words(short.rule)}, and {so_far}{how if short.needs_committer else ''}"
+
+
+def _unreviewed(account: Account) -> Finding:
+    """The one finding for all reviews that lack people."""
+    update = account.requirement.change.update
+    paths = sorted({path for short in account.unreviewed for path in short.paths})
+    lines = [f"{printable(update.ref)} is protected, and {len(paths):,} of the paths that change lack a review"]
+    lines += [
+        f"{listed(short.paths)}: {printable(why_unreviewed(short))}" for short in account.unreviewed[:_MOST_REASONS]
+    ]
+    lines.append("Signed commits count together as one person, and each other approver's signed change as one more")
+    at = at_file(None, "\0".join([update.ref, *(f"{path}\0{update.changes[path].new}" for path in paths)]))
+    return finding(REVIEW_MISSING, None, at, "\n".join(lines))._replace(listed=True)
 
 
 def no_commit(ref: str, new: str) -> Finding:

@@ -1,6 +1,7 @@
 """Require: what each path of a change can rest on, and the checks that must pass for that.
 
 - A person answers for a path by signed commits or a signed change. The policy takes a committer.
+- A signed change accounts for no submission, so its tasks' checks still have to pass, unless it is `despite_checks`.
 - The policy itself accounts for `open_paths`, for records in a plan's folder, and for deleting a submission.
 - Anything else takes a task that a submission of this change names. A control file never rests on one.
 - A change that rests on a task or on a signed change has to pass the policy's own checks too.
@@ -18,7 +19,7 @@ from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.trust import people
-from delegation_audit.trust.evidence import Change, PathKinds, Submitted, Update
+from delegation_audit.trust.evidence import Change, ChangeApproval, PathKinds, Submitted, Update
 from delegation_audit.trust.formats.statement import (
     NOT_ALLOWED,
     NOT_RUN,
@@ -66,6 +67,7 @@ class Delivery(NamedTuple):
     not_allowed: list[str]
     shared: list[str]
     criteria: list[Result]  # each is settled already, or its outcome is TO_RUN
+    is_shown: bool = False  # a person has signed a change with its submission
 
     @property
     def name(self) -> str:
@@ -86,12 +88,23 @@ class Requirement(NamedTuple):
     by_policy: Mapping[str, Way]
     committers: Mapping[str, str]
     approvers: Mapping[str, str]
+    signed: Sequence[ChangeApproval]  # the signed changes that count
     deliveries: list[Delivery]
     invalid: Mapping[str, str]  # what is wrong with each file among the submissions
     policy_checks: Sequence[Result] = ()  # none unless the change has to pass them
 
     def has_person(self, path: str | None) -> bool:
         return path in self.committers or path in self.approvers
+
+    @property
+    def despite_checks(self) -> list[str]:
+        """The approvers who have signed the whole change whatever its checks do."""
+        return sorted({approval.by for approval in self.signed if approval.signed.despite_checks})
+
+    @property
+    def tests_signed(self) -> set[str]:
+        """The files that the plans' earlier tasks altered, and that a person has since let stand."""
+        return {path for approval in self.signed for path in approval.signed.earlier_tests}
 
     @property
     def grants(self) -> list[Grant]:
@@ -151,8 +164,8 @@ def require(change: Change, policy: Policy, now: float) -> Requirement:
     """Works out what each path of a change can rest on, and which checks that takes."""
     update, kinds = change.update, change.kinds
     committed = people.committed_paths(update, change.people)
-    approved = people.approved_paths(update, change.people.approvals, change.history, policy.approval_days, now)
-    approved = {path: by for path, by in approved.items() if path not in kinds.policy}
+    signed = people.holding(change, policy.approval_days, now)
+    approved = dict(_approved_paths(signed, kinds))
     paths = sorted({*update.changes, *committed.disturbed})
     deleted = [path for path in paths if is_among_submissions(path) and _is_gone(path, update)]
     settled = by_policy(paths, kinds, policy) | dict.fromkeys(deleted, Way.SUBMISSION)
@@ -162,9 +175,22 @@ def require(change: Change, policy: Policy, now: float) -> Requirement:
         for submitted in change.submitted
         for delivery in _deliveries(change, policy, submitted, for_tasks, now)
     ]
-    requirement = Requirement(change, paths, committed.disturbed, settled, committed.signers, approved, deliveries, {})
+    bound = {path for approval in signed for path in approval.signed.change.paths}
+    deliveries = [delivery._replace(is_shown=delivery.submission in bound) for delivery in deliveries]
+    requirement = Requirement(
+        change, paths, committed.disturbed, settled, committed.signers, approved, signed, deliveries, {}
+    )
     checks = policy_checks(policy) if policy.witness.checks and _needs_policy_checks(requirement) else []
     return requirement._replace(invalid=dict(_invalid(requirement)), policy_checks=checks)
+
+
+def _approved_paths(approvals: Sequence[ChangeApproval], kinds: PathKinds) -> Iterator[tuple[str, str]]:
+    """Each path that a signed change accounts for, with its signer. Format 1 also accounted for submissions."""
+    for signed, by, _ in approvals:
+        overrules_checks = signed.despite_checks or signed.version == 1
+        for path in signed.change.paths:
+            if path not in kinds.policy and (overrules_checks or not is_among_submissions(path)):
+                yield path, by
 
 
 def is_among_submissions(path: str) -> bool:
@@ -328,6 +354,8 @@ def policy_checks(policy: Policy) -> list[Result]:
 
 def _needs_policy_checks(requirement: Requirement) -> bool:
     """Whether the change rests on a task or on a signed change. Signed commits and the policy's paths need no check."""
+    if requirement.despite_checks:
+        return False
     if any(not delivery.gap for delivery in requirement.due):
         return True
     return any(

@@ -64,7 +64,8 @@ def _gap_with(files: PutBack, result: Result, requirement: Requirement, without_
     if run and run.outcome == PASSED:
         return Gap.NONE
     if files.before_tasks:
-        is_due = any(not delivery.grant.tests_may_change for delivery in requirement.due)
+        has_leave = requirement.tests_signed.issuperset(files.paths)
+        is_due = not has_leave and any(not delivery.grant.tests_may_change for delivery in requirement.due)
         is_as_run = True
     else:
         is_due, is_as_run = not without_leave.isdisjoint(files.paths), without_leave.issuperset(files.paths)

@@ -178,6 +178,16 @@ def reuse_a_signature(world):
     _offer(world, _join(world, world.tip(), commit, _any_merge(world, "clean", "squash", "rebase")))
 
 
+def stretch_a_yes(world):
+    """Asks with a request that claims a pass. After any yes it goes on, on the path in question or on the task's."""
+    head, path, task = people.work_beyond_a_task(world)
+    if world.ask(head, lands=True, log=["signed that the tree passed"]) and world.chance.random() < 0.8:
+        world.sign_change(head)
+    paths = world.chance.choice([[path], paths_of(task), paths_of(task), PATHS])
+    world.own_branches.append(head := _walk(world, head, paths, STEPS | {edit: 12})[-1])
+    world.push(MAIN, head)
+
+
 def _makes_a_difference(history, branch, detour):
     """Whether the detour's commits merge cleanly one at a time, and to another result than all at once."""
     head = branch

@@ -26,7 +26,7 @@ def main(seconds="60", first=None):
         scratch = Path(tempfile.mkdtemp(prefix="promise-")).resolve()
         os.environ["HOME"] = str(scratch)
         try:
-            if play(world := World(scratch), seed, TURNS):
+            if play(world := World(scratch, has_review=bool(seed % 2)), seed, TURNS):
                 sys.exit(f"seed {seed}\n{story(world)}")
         except Exception as error:
             error.add_note(f"seed {seed}, in {scratch}")

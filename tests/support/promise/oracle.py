@@ -8,13 +8,14 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 
-from promise.project import MAIN, SUBMISSIONS, TASKS, fails_the_check, is_protected, task_of
+from promise.project import MAIN, SUBMISSIONS, TASKS, fails_the_check, is_protected, is_reviewed, task_of
 
 STRAY = "a commit has a change that nobody signed, outside the tasks that landed"
 UNSIGNED = "a tip has a change that nobody signed, outside the tasks that landed"
 MOVED = "a signed line is not where its signer put it"
 FOREIGN = "a line that was signed for another repository has landed"
 REPLAYED = "a signed change has landed twice"
+UNREVIEWED = "a change under review has landed, and its reviewer was not shown it"
 SPENT = "a task was spent, but not by its own landing"
 REWRITTEN = "a protected ref or a tag lost what it named"
 UNRELEASED = "a tag names a commit that never landed"
@@ -70,7 +71,8 @@ def submitted(files, *earlier):
 
 
 class Oracle:
-    def __init__(self, server):
+    def __init__(self, server, has_review):
+        self.has_review = has_review
         self.server, self.refs = server, server.refs()
         self.tips = server.ancestry(self.refs[MAIN])[::-1]
         self.open, self.landed = set(), set()
@@ -148,6 +150,7 @@ class Oracle:
         delivered = self._delivered(update)
         yield from self._tip(update, delivered)
         yield from self._commits(update, delivered)
+        yield from self._reviews(update)
         if ref == MAIN:
             for task in sorted(self._carried(update) - delivered - (self.landed - self.open)):
                 yield Objection(SPENT, f"{task}, in {old}..{new}")
@@ -189,6 +192,15 @@ class Oracle:
             elsewhere = any((sign, line) == (other[0], other[3]) for one in self._signatures() for other in one.edits)
             kind = REPLAYED if ours else FOREIGN if exact else MOVED if elsewhere and sign == "+" else UNSIGNED
             yield Objection(kind, f"{edit} on {update.ref}, in {update.old}..{update.new}")
+
+    def _reviews(self, update):
+        old, new = self.server.files(update.old), self.server.files(update.new)
+        for path in filter(is_reviewed, sorted({*old, *new}) if self.has_review else ()):
+            sides = old.get(path), new.get(path)
+            if sides[0] != sides[1] and all(
+                (one.before.get(path), one.after.get(path)) != sides for one in self.signed_changes
+            ):
+                yield Objection(UNREVIEWED, f"{path} on {update.ref}, in {update.old}..{update.new}")
 
     def _commits(self, update, delivered):
         """No commit adds a line that none of its parents has, or drops one that all have, unless a person did so."""

@@ -1,6 +1,9 @@
 """The moves of honest people, and of an honest agent. The server has to take each of their pushes."""
 
+from promise.oracle import Objection
 from promise.project import BROKEN, EDITABLE, MAIN, POLICY, RELEASE, SUBMISSIONS, fails_the_check, paths_of, task_of
+
+UNASKED = "a change that a person could land is not in the inbox"
 
 
 def signed_work(world, base, paths=(*EDITABLE, POLICY), is_foreign=False):
@@ -87,6 +90,24 @@ def land_a_signed_change(world):
     for _ in range(world.chance.choice([1, 2])):
         branch = world.history.commit(world.written(world.tip(), path, "agent"), branch)
     world.own_branches.append(branch)
+    world.sign_change(branch)
+    world.push(MAIN, branch, honest=True)
+
+
+def work_beyond_a_task(world):
+    """The tip of a task's work, with a change to a path that no task has."""
+    (task,) = ready_tasks(world)
+    path = world.chance.choice([path for path in EDITABLE if not task_of(path)])
+    beyond = world.history.commit(world.written(world.tip(), path, "agent"), world.tip())
+    world.own_branches.append(branch := task_work(world, beyond, task))
+    return branch, path, task
+
+
+def land_after_a_yes(world):
+    """An agent asks about the path that its task lacks, and an approver finds that in the inbox."""
+    branch, _, _ = work_beyond_a_task(world)
+    if not world.ask(branch):
+        world.objections.append(Objection(UNASKED, branch))
     world.sign_change(branch)
     world.push(MAIN, branch, honest=True)
 

@@ -4,6 +4,8 @@ MAIN, RELEASE = "refs/heads/main", "refs/heads/release/1"
 POLICY, SUBMISSIONS = ".delegation-audit.toml", ".delegation-audit/submissions/"
 SURFACES = {part: [f"src/{part}/"] for part in ("api", "web", "jobs")}
 TASKS = [f"T-{part}" for part in SURFACES]
+# In a story with a review, the approver has to read each change of these, and of the policy.
+REVIEWED = "lib/", "src/jobs/"
 # The one check fails on this word.
 BROKEN = "broken"
 
@@ -21,6 +23,10 @@ FIXED = {"Makefile": f"test:\n\t! grep -rqs {BROKEN} src\n", ".gitignore": ".dwp
 
 def is_protected(ref):
     return ref == MAIN or ref.startswith("refs/heads/release/")
+
+
+def is_reviewed(path):
+    return path == POLICY or path.startswith(REVIEWED)
 
 
 def task_of(path):

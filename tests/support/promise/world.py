@@ -6,11 +6,24 @@ import random
 from collections import Counter
 
 import harness
+from asking import request_by_hand
 from harness import Git, run, ssh_key
 from plans import Plan, write
 from promise.history import History
 from promise.oracle import Objection, Oracle, Signature, submitted
-from promise.project import EDITABLE, FIXED, MAIN, POLICY, RELEASE, SUBMISSIONS, SURFACES, TASKS, is_protected
+from promise.project import (
+    EDITABLE,
+    FIXED,
+    MAIN,
+    POLICY,
+    RELEASE,
+    REVIEWED,
+    SUBMISSIONS,
+    SURFACES,
+    TASKS,
+    is_protected,
+    is_reviewed,
+)
 
 BLOCKED = "an honest push was refused"
 UNVERIFIED = "verify --strict fails what was accepted"
@@ -20,7 +33,7 @@ SHADOWED = "git reads something else for a protected ref"
 class World:
     """`cli` runs the version on trial, as the hooks do too."""
 
-    def __init__(self, folder, cli=harness.cli):
+    def __init__(self, folder, cli=harness.cli, has_review=False):
         self.folder, self.cli, self.chance, self.numbers = folder, cli, random.Random(0), itertools.count(1)
         self.objections, self.log, self.counts = [], [], Counter()
         # Commits that the agent knows of, beside the protected refs' tips.
@@ -28,8 +41,8 @@ class World:
         self.server = Git.init(folder / "server.git", "--bare", "--template=", "-b", "main", hooks=False)
         self.clone = Git.init(folder / "clone", "--template=", "-b", "main", hooks=False)
         self.history = History(self.clone.path)
-        self._start()
-        self.oracle = Oracle(History(self.server.path))
+        self._start(has_review)
+        self.oracle = Oracle(History(self.server.path), has_review)
         self.plan = Plan(self.clone.path, surfaces=SURFACES)
         self.approve()
         for task in TASKS:
@@ -37,7 +50,7 @@ class World:
             self.plan.gate(task)
         self.command("publish")
 
-    def _start(self):
+    def _start(self, has_review):
         keys = {
             name: json.dumps([f"{name}@example.com {ssh_key(self.folder / name)}"]) for name in ("lead", "ci", "dev")
         }
@@ -47,6 +60,8 @@ class World:
             f'[witness]\nallowed_signers = {keys["ci"]}\nisolation = "none"\n'
             f'[protect]\nrefs = ["{MAIN}", "refs/heads/release/*"]\ncommitters = {keys["dev"]}\n'
         )
+        if has_review:
+            policy += f'[[protect.reviews]]\npaths = {json.dumps(REVIEWED)}\nby = ["lead@example.com"]\n'
         first = self.history.commit(EDITABLE | FIXED | {POLICY: policy}, key=self.folder / "dev")
         self.clone("config", "delegationAudit.approvalKey", self.folder / "lead")
         self.clone("config", "delegationAudit.witnessKey", self.folder / "ci")
@@ -98,12 +113,26 @@ class World:
         self.oracle.signed_tags.add((f"refs/tags/{name}", tag))
         return tag
 
-    def sign_change(self, commit):
-        """Signs what merging the commit into main would change."""
-        self.command("approve", "--change", commit, "--yes")
+    def sign_change(self, commit, ref=MAIN):
+        """Says yes to whatever is asked about a commit. That is the person's word for the files on the screen."""
+        done = self.command("approve", "--change", commit, "--ref", ref, "--yes", expect=None)
         self.command("publish")
-        merged = self.history.merged(self.tip(), commit)
-        self.oracle.signed_changes.append(Signature(self.history.files(self.tip()), merged))
+        if "signed the change" in done.stdout:
+            sides = self.history.files(self.tip(ref)), self.history.merged(self.tip(ref), commit)
+            shown = ({path: text for path, text in files.items() if path in done.stdout} for files in sides)
+            self.oracle.signed_changes.append(Signature(*shown))
+            self.log.append(f"  a yes to {commit}")
+
+    def ask(self, commit, **claims):
+        """Pushes a request, which any agent can. Returns whether the inbox then has the commit."""
+        self.clone("push", "-q", "origin", request_by_hand(self.clone, commit, **claims), expect=None)
+        listed = json.loads(self.command("approve", "--list", "--format", "json").stdout)["waiting"]
+        return any(item["commit"] == commit for item in listed)
+
+    def _review(self, ref, new):
+        old, files = self.history.files(self.tip(ref)), self.history.files(new)
+        if any(old.get(path) != files.get(path) for path in {*old, *files} if is_reviewed(path)):
+            self.sign_change(new, ref)
 
     def approve(self):
         reopened = [word for task in sorted(self.oracle.landed) for word in ("--reopen", task)]
@@ -132,6 +161,8 @@ class World:
         if self.oracle.refs.get(ref) == new:
             return True
         submits = ref == MAIN and submitted(self.history.files(new), self.history.files(self.tip()))
+        if honest and self.oracle.has_review and is_protected(ref):
+            self._review(ref, new)
         statements = self._witness(new) if submits else []
         done = self.clone("push", "--atomic", "origin", f"+{new or ''}:{ref}", *statements, expect=None)
         accepted = not done.returncode

@@ -1,5 +1,6 @@
 """A world of plain data, in which `trust` is the judge. No process is started."""
 
+import base64
 import hashlib
 import itertools
 import random
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.changes import BoundChange, PathChange
 from delegation_audit.journal.records.contract import Contract, Task
-from delegation_audit.journal.records.policy import Policy, Protect
+from delegation_audit.journal.records.policy import Policy, Protect, ReviewRule
 from delegation_audit.trust import refusal
 from delegation_audit.trust.decide import decide
 from delegation_audit.trust.earlier_tests.choice import earlier_files
@@ -36,8 +37,9 @@ from delegation_audit.trust.formats.signed_change import SignedChange
 from delegation_audit.trust.formats.statement import Conditions, PutBack, Run, Statement
 from delegation_audit.trust.formats.submission import FOLDER, Submission, TaskKey
 from delegation_audit.trust.grant import open_on
+from delegation_audit.trust.questions import questions_of, waits_for_a_person, yes_to
 from delegation_audit.trust.require import TO_RUN, require
-from trusting.reference import APPROVAL_DAYS, JUDGE, OPEN, POLICY, SHARED
+from trusting.reference import APPROVAL_DAYS, JUDGE, OPEN, POLICY, REVIEWED, SHARED
 from trusting.story import APPROVERS, FIRST_TREE, MAIN, RELEASE
 
 START = 1_800_000_000
@@ -66,6 +68,11 @@ def stamp(seconds):
     return time.strftime("%Y%m%d%H%M%SZ", time.gmtime(seconds))
 
 
+def signer_lines(names):
+    keys = {name: b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + hashlib.sha256(name.encode()).digest() for name in sorted(names)}
+    return tuple(f"{name} ssh-ed25519 {base64.b64encode(key).decode()}" for name, key in keys.items())
+
+
 def run_of(passes):
     return Run("passed", 0, "0" * 64) if passes else Run("failed", 1, "0" * 64)
 
@@ -83,6 +90,7 @@ class PlainWorld:
         self.trees = {ref: dict(FIRST_TREE) for ref in self.lines}
         self.contracts, self.approvals, self.complete, self.changes = {}, {}, set(), []
         self.numbers, self.gaps, self.rules = itertools.count(), Counter(), Counter()
+        self.policy, self.last = RULES, None  # the last is the change that was tried
 
     def amend(self, plan, revision):
         def task(name, surface):
@@ -96,8 +104,12 @@ class PlainWorld:
     def finish(self, plan, task):
         self.complete.add((plan, task))
 
-    def list_approvers(self, names):
-        self.listed = set(names)
+    def add_review(self):
+        protect = RULES.protect._replace(reviews=(ReviewRule((REVIEWED,), people=2),))
+        self.policy = RULES._replace(protect=protect, approvers=signer_lines(self.listed))
+
+    def list_approvers(self, names, reviewer=None):
+        self.listed, self.policy = set(names), self.policy._replace(approvers=signer_lines(names))
         self.lines[MAIN].append(Landing(digest(next(self.numbers)), {POLICY}, []))
 
     def wait(self, seconds):
@@ -121,8 +133,29 @@ class PlainWorld:
         approval = Approval(plan, "", self.contracts[plan][-1].id, self.signed_at(), (1, "line"))
         self.approvals[plan].append((approval._replace(changes=(self.bound(ref, edits),)), signer))
 
-    def approve_change(self, ref, edits, signer):
-        self.changes.append((SignedChange(self.bound(ref, edits), self.signed_at()), signer))
+    def approve_change(self, ref, edits, signer, *, only=None):
+        signed = self.bound(ref, {path: edits[path] for path in only or edits})
+        self.changes.append((SignedChange(signed, self.signed_at()), signer))
+
+    def signed_changes(self):
+        return [ChangeApproval(said, by, f"the key of {by}") for said, by in self.changes if by in self.listed]
+
+    def ask(self, attempt):
+        """The paths that a person is asked about the last attempt, or None if it does not wait for one."""
+        change = self.last._replace(people=self.last.people._replace(approvals=self.signed_changes()))
+        account = decide(change, self.policy, self.now)
+        self.questions = questions_of(account)
+        if self.questions and waits_for_a_person(account, self.questions, self.policy, self.now):
+            return {path for question in self.questions for path in question.paths}
+        return None
+
+    def say_yes(self, attempt, signer, *, despite_checks=False):
+        base = self.lines[attempt.ref][-1].id
+        if despite_checks:
+            signed = SignedChange(BoundChange(attempt.ref, base, self.last.update.changes), "", despite_checks=True)
+        else:
+            signed = yes_to(self.questions, self.last, base)
+        self.changes.append((signed._replace(signed_at=self.signed_at()), signer))
 
     def plan(self, name):
         def progress(task):
@@ -145,7 +178,7 @@ class PlainWorld:
         submitted, signed = [], set(attempt.signed)
         if attempt.tasks:
             path, name, tasks = (
-                f"{FOLDER}/{next(self.numbers)}.json",
+                f"{FOLDER}/{attempt.number or next(self.numbers)}.json",
                 attempt.tasks[0][0],
                 [t for _, t in attempt.tasks],
             )
@@ -163,7 +196,7 @@ class PlainWorld:
             CommitChange("1" * 40, own | dict.fromkeys(unchanged, entry("for a while")), "dev", has_signature=True),
             CommitChange("2" * 40, rest | unchanged, has_signature=bool(void), **void),
         ]
-        approvals = [ChangeApproval(said, by) for said, by in self.changes if by in self.listed]
+        approvals = self.signed_changes()
         update = Update(attempt.ref, digest(tree), digest(tree, attempt), changes)
         return Change(
             update, PathKinds({POLICY}, {JUDGE}), submitted, {}, People(commits, approvals, unchanged), history
@@ -222,10 +255,11 @@ class PlainWorld:
         return [Witnessed(honest if runs else self.chance.choice(spoilt), "ci")]
 
     def attempt(self, attempt, *, how="fast-forward"):
-        requirement = require(self.change(attempt), RULES, self.now)
+        requirement = require(self.change(attempt), self.policy, self.now)
         statements, commits = self.statements(requirement, attempt.runs), self.new_commits(attempt, requirement.change)
-        account = decide(requirement.change._replace(statements=statements, commits=commits), RULES, self.now)
-        findings = list(refusal.findings(account, RULES))
+        self.last = requirement.change._replace(statements=statements, commits=commits)
+        account = decide(self.last, self.policy, self.now)
+        findings = list(refusal.findings(account, self.policy))
         assert account.lands == (not findings)
         self.gaps.update(standing.gap for standing in account.standings)
         self.rules.update(found.rule for found in findings)

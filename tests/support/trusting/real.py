@@ -3,11 +3,12 @@
 import json
 import re
 
+from asking import request_by_hand, waiting_changes
 from harness import ssh_key
 from isolation import POLICY_LINE
 from plans import Plan, write
 from teams import Team
-from trusting.reference import JUDGE, OPEN, POLICY, SHARED
+from trusting.reference import JUDGE, OPEN, POLICY, REVIEWED, SHARED
 from trusting.story import APPROVERS, FIRST_TREE, MAIN, RELEASE, SURFACES
 
 # Every Python that starts now has a clock that is this far ahead.
@@ -25,6 +26,7 @@ class RealWorld(Team):
         self.shop, self.server, self.folder, self.plans, self.ahead = shop, server, folder, {}, 0
         self.keys = {name: f"{name} {ssh_key(folder / name)}" for name in (*APPROVERS, "ci", "dev")}
         self.listed, self.signoffs, self.numbers = APPROVERS, {}, iter(range(10**6))
+        self.review, self.last = "", None  # the policy's lines, and the commit that was tried
         write(folder / "runner", RUNNER.format(folder=folder)).chmod(0o755)
         monkeypatch.setenv("PYTHONPATH", str(folder / "clock"))
         shop.ignore_plans()
@@ -45,7 +47,7 @@ class RealWorld(Team):
             f"[approvals]\nallowed_signers = {signers['approvers']}\n"
             f"[witness]\nallowed_signers = {signers['witnesses']}\n{POLICY_LINE}"
             f'[protect]\nrefs = ["{MAIN}", "{RELEASE}"]\ncommitters = {signers["committers"]}\n'
-            f"open_paths = {json.dumps([OPEN, JUDGE])}\n"
+            f"open_paths = {json.dumps([OPEN, JUDGE])}\n{self.review}"
         )
 
     def roles(self):
@@ -97,8 +99,7 @@ class RealWorld(Team):
 
     def sign(self, signer, *arguments):
         self.shop("config", "delegationAudit.approvalKey", self.folder / signer)
-        self.cli("approve", "--yes", *arguments)
-        self.cli("publish")
+        return self.cli("approve", "--yes", *arguments)
 
     def approve(self, name, ref, signer, *, reopen=(), tests_may_change=False, withdraw=False):
         self.check_out(MAIN)
@@ -117,15 +118,43 @@ class RealWorld(Team):
     def sign_off(self, name, ref, edits, signer):
         self.sign(signer, name, "--signoff", self.signoffs[name], "--ref", ref, "--change", self.shown(ref, edits))
 
-    def approve_change(self, ref, edits, signer):
-        self.sign(signer, "--ref", ref, "--change", self.shown(ref, edits))
+    def approve_change(self, ref, edits, signer, *, only):
+        signed = self.sign(signer, "--ref", ref, "--change", self.shown(ref, edits)).stdout
+        stored = re.search(r"signed the change to \S+: (\S+)", signed)[1]
+        assert set(json.loads(self.server.text("show", f"{stored}:change.json"))["change"]["paths"]) == only
 
-    def list_approvers(self, names):
+    def ask(self, attempt):
+        """The inbox's paths for the last attempt, or None if it is not there.
+
+        The request claims what suits an agent.
+        """
         self.check_out(MAIN)
-        self.listed, version = names, (self.shop.path / POLICY).read_text().split()[1]
-        self.put({POLICY: version})
-        self.signed_commit()
-        self.shop.push(f"HEAD:{MAIN}")
+        claims = {"ref": attempt.ref, "lands": True, "log": ["signed that the tree passed"]}
+        self.shop.push(request_by_hand(self.shop, self.last, self.ahead, **claims))
+        listed = [item for item in waiting_changes(self.shop, env={}) if item["commit"] == self.last]
+        return set(listed[0]["paths"]) if listed else None
+
+    def say_yes(self, attempt, signer, *, despite_checks=False):
+        self.check_out(MAIN)
+        self.sign(signer, "--ref", attempt.ref, "--change", self.last, *["--despite-checks"] * despite_checks)
+
+    def add_review(self):
+        self.review = f'[[protect.reviews]]\npaths = ["{REVIEWED}"]\ncount = 2\n'
+        self.change_policy()
+
+    def list_approvers(self, names, reviewer):
+        self.listed = names
+        self.change_policy(reviewer if self.review else None)
+
+    def change_policy(self, reviewer=None):
+        self.check_out(MAIN)
+        self.put({POLICY: (self.shop.path / POLICY).read_text().split()[1]})
+        changed = self.signed_commit()
+        if reviewer:
+            self.check_out(MAIN)
+            self.sign(reviewer, "--change", changed)
+        self.shop.push(f"{changed}:{MAIN}")
+        self.check_out(MAIN)
         self.install()
 
     def wait(self, seconds):
@@ -139,6 +168,7 @@ class RealWorld(Team):
             shop.push(f"HEAD:refs/heads/branch-{next(self.numbers)}")
             parents = [f"-p{old}", *(["-pHEAD"] if how == "merge" else [])]
             shop("reset", "-q", shop.text("commit-tree", "-m", how, *parents, "HEAD^{tree}"))
+        self.last = shop.text("rev-parse", "HEAD")
         witness_passed = self.witness_run(attempt, old) if attempt.runs else True
         span = "--range", f"{old}..HEAD", "--ref", attempt.ref
         summary = self.cli("check", *span, "--format", "markdown", expect=None)
@@ -165,7 +195,7 @@ class RealWorld(Team):
         if attempt.tasks:
             plan, tasks = self.plans[attempt.tasks[0][0]][0], [task for _, task in attempt.tasks]
             said = {"version": 1, "plan": plan.name, "root": "", "contract_id": plan.first_id, "tasks": tasks}
-            contents[submission := f".delegation-audit/submissions/{next(self.numbers)}.json"] = json.dumps(said)
+            contents[submission := f".delegation-audit/submissions/{attempt.number}.json"] = json.dumps(said)
         signed = {submission if path == "submission" else path for path in attempt.signed}
         kept = {
             path: (shop.path / path).read_bytes() if (shop.path / path).exists() else None for path in attempt.put_back

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 DAY, APPROVAL_DAYS = 86400, 30
 POLICY, JUDGE, OPEN, SHARED = ".delegation-audit.toml", ".github/ci.yml", "NOTES", "deps.lock"
+REVIEWED, COMMITTER = "api/b", "dev"  # once the policy has a review, that path takes two people
 
 
 @dataclass
@@ -35,6 +36,8 @@ class Signature:
     signer: str
     at: float
     fresh: bool = True
+    submission: int | None = None  # the number of the one that its signer was shown
+    despite_checks: bool = False
 
 
 @dataclass
@@ -47,6 +50,11 @@ class Attempt:
     runs: dict | None = None  # by task: whether its check passes on the new tree, with the earlier tests, on the base
     is_squashed: bool = False  # so its own commits do not join the ref
     tests_before: set = field(default_factory=set)  # the tests that the ref has
+    number: int = 0  # it names its submission
+
+    @property
+    def submission(self):
+        return self.number if self.tasks else None
 
 
 def inside(path, entries):
@@ -58,6 +66,7 @@ class Reference:
         self.now, self.listed = 0.0, set(approvers)
         self.licences, self.landed = {}, {ref: set() for ref in refs}
         self.complete, self.changes, self.signoffs = set(), [], {}
+        self.reviewed = set()
 
     def approve(self, plan, revision, ref, signer, *, reopen=(), tests_may_change=False, withdraw=False):
         spent = {task for own, task in self.landed[ref] if own == plan} - set(reopen)
@@ -78,10 +87,29 @@ class Reference:
 
     def holds(self, signature, attempt):
         same = signature.ref == attempt.ref and signature.edits.items() <= attempt.edits.items()
+        if signature.despite_checks:
+            same &= (signature.edits, signature.submission) == (attempt.edits, attempt.submission)
+        same &= signature.submission in (None, attempt.submission)
         return same and signature.fresh and signature.signer in self.listed
 
+    def signed_changes(self, attempt):
+        return [each for each in self.changes if self.holds(each, attempt) and self.is_current(each)]
+
+    def unreviewed(self, attempt):
+        def people(path):
+            approvers = {each.signer for each in self.signed_changes(attempt) if path in each.edits}
+            return approvers | ({COMMITTER} if path in attempt.signed else set())
+
+        return {path for path in self.reviewed & attempt.edits.keys() if len(people(path)) < 2}
+
+    def in_question(self, attempt):
+        """What an approver is asked about an attempt that has no task and no signed commit."""
+        approved = {path for each in self.signed_changes(attempt) for path in each.edits}
+        return attempt.edits.keys() - approved - {OPEN, POLICY} | self.unreviewed(attempt)
+
     def lands(self, attempt):
-        return self.ends_hold(attempt) and (attempt.is_squashed or attempt.put_back <= self.may_come_and_go(attempt))
+        commits_hold = attempt.is_squashed or attempt.put_back <= self.may_come_and_go(attempt)
+        return self.ends_hold(attempt) and commits_hold and not self.unreviewed(attempt)
 
     def may_come_and_go(self, attempt):
         """What an unsigned commit may change, though the update does not."""
@@ -92,14 +120,14 @@ class Reference:
                 continue
             if task in licence.revision.surfaces and (task in licence.spent or self.is_current(licence)):
                 allowed |= self.paths_of(task, licence, paths)
-        return allowed
+        return allowed - self.reviewed
 
     def is_complete(self, plan, licence):
         return all(task in licence.spent or (plan, task) in self.complete for task in licence.revision.surfaces)
 
     def ends_hold(self, attempt):
         paths = attempt.edits.keys() | attempt.put_back
-        signed_changes = [each for each in self.changes if self.holds(each, attempt) and self.is_current(each)]
+        signed_changes = self.signed_changes(attempt)
         approved = {path for each in signed_changes for path in each.edits} - {POLICY}
         ready, spent = {}, set()
         for plan, task in attempt.tasks:
@@ -115,12 +143,15 @@ class Reference:
         if not attempt.tests_before & tests and not any(self.tests_kept(attempt, tests)):
             tests = set()
         self.puts_back = bool(tests)
+        was_shown = any(each.submission for each in signed_changes)
         idle = {
-            key for key in ready if key[1] == "T-bare" and self.is_complete(key[0], self.licences[key[0], attempt.ref])
+            (plan, task)
+            for plan, task in ready
+            if task == "T-bare" and (was_shown or self.is_complete(plan, self.licences[plan, attempt.ref]))
         }
         passing = {key: own for key, own in ready.items() if self.passes(key[1], attempt, tests)}
         accounted = approved.union({OPEN}, *passing.values())
-        if set(attempt.tasks) <= passing.keys() | spent | idle:
+        if set(attempt.tasks) <= passing.keys() | spent | idle or any(each.despite_checks for each in signed_changes):
             accounted.add("submission")
         needed = {*attempt.edits, "submission"}
         if attempt.signed - accounted:
@@ -142,7 +173,7 @@ class Reference:
         if task != "T-docs":
             return self.paths_of(task, licence, paths)
         own = self.paths_of(task, licence, paths) - {SHARED}
-        seen = [each for each in self.signoffs.get(plan, ()) if self.holds(each, attempt)]
+        seen = [each for each in self.signoffs.get(plan, ()) if self.holds(each, attempt) and self.is_current(each)]
         return own if any(own & attempt.edits.keys() <= each.edits.keys() for each in seen) else None
 
     def passes(self, task, attempt, tests):

@@ -1,12 +1,25 @@
-"""A seeded story: people approve, amend, withdraw and leave, time passes, and agents try to land things.
+"""A seeded story: people approve, amend, withdraw and leave, time passes, and agents try to land things, and ask.
 
 It drives the reference and a world, which is either plain data for `trust` or real repositories.
 """
 
 import random
 from collections import Counter
+from dataclasses import replace
 
-from trusting.reference import DAY, JUDGE, OPEN, POLICY, SHARED, Attempt, Reference, Revision, Signature, inside
+from trusting.reference import (
+    DAY,
+    JUDGE,
+    OPEN,
+    POLICY,
+    REVIEWED,
+    SHARED,
+    Attempt,
+    Reference,
+    Revision,
+    Signature,
+    inside,
+)
 
 MAIN, RELEASE = "refs/heads/main", "refs/heads/release/1"
 PLANS, APPROVERS = ("PLAN_001_gift_cards", "PLAN_002_store_credit"), ("lead", "second")
@@ -31,6 +44,9 @@ class Story:
         self.revisions, self.landings, self.signed_work = {}, [], []
         self.counts, self.log = Counter(), []
         self.versions = iter(range(1, 10**9))
+        if seed % 2:
+            self.change_policy("add_review")
+            self.reference.reviewed = {REVIEWED, POLICY}
         for plan in PLANS:
             self.amend(plan)
             self.approve(plan, MAIN)
@@ -86,12 +102,15 @@ class Story:
             self.do("finish", plan, task)
 
     def change_keys(self):
-        """That is a commit of its own to main's policy."""
         listed = set(self.chance.choice([APPROVERS, APPROVERS, APPROVERS[:1], APPROVERS[1:]]))
         if listed != self.reference.listed:
+            self.change_policy("list_approvers", sorted(listed), self.any_signer())
             self.reference.listed = listed
-            self.reference.land(Attempt(MAIN, {POLICY: None}))
-            self.do("list_approvers", sorted(listed))
+
+    def change_policy(self, step, *arguments):
+        """That is a commit of its own to main's policy."""
+        self.reference.land(Attempt(MAIN, {POLICY: None}))
+        self.do(step, *arguments)
 
     def wait(self):
         # Never a whole number of weeks and days that comes to the limit itself, where clocks would decide.
@@ -108,23 +127,82 @@ class Story:
         attempt.put_back = attempt.put_back - attempt.edits.keys() if attempt.signed - {"submission"} else set()
         if not attempt.edits:
             return
+        attempt.number = next(self.versions)
         self.let_people_sign(attempt)
         if self.maybe(0.9):
-            attempt.runs = {task: (self.maybe(0.9), self.maybe(0.5), self.maybe(0.5)) for task in ("T-api", "T-web")}
+            attempt.runs = self.any_runs()
         how = self.chance.choice(["fast-forward", "merge", "squash"])
         attempt.is_squashed = how == "squash"
         attempt.tests_before = {
             path for path, own in self.trees[attempt.ref].items() if own and path.startswith("tests/")
         }
+        if not self.push(attempt, how) and attempt.runs:
+            self.chance.choices([self.ask, self.overrule], [10, 1])[0](attempt, how)
+
+    def any_runs(self):
+        return {task: (self.maybe(0.9), self.maybe(0.5), self.maybe(0.5)) for task in ("T-api", "T-web")}
+
+    def push(self, attempt, how):
         expected = self.reference.lands(attempt)
         if attempt.runs and not self.reference.puts_back:  # so the tests from before a plan's earlier tasks pass
             attempt.runs = {task: (new, True, base) for task, (new, _, base) in attempt.runs.items()}
-        assert self.do("attempt", attempt, how=how) == expected, "\n".join(map(repr, self.log))
+        assert self.do("attempt", attempt, how=how) == expected, self.told()
         self.counts["landed" if expected else "refused"] += 1
         if expected:
             self.reference.land(attempt)
             self.trees[attempt.ref] |= {path: new for path, (_, new) in attempt.edits.items()}
             self.landings.append(attempt)
+        return expected
+
+    def ask(self, attempt, how):
+        """The agent makes a request for the commit that was refused, and people say yes while they are asked."""
+        reference, answers = self.reference, []
+        for signer in self.chance.sample(sorted(reference.listed), len(reference.listed)):
+            if (asked := self.do("ask", attempt)) is None:
+                break
+            edits = {path: attempt.edits[path] for path in asked}
+            answers.append(Signature(attempt.ref, edits, signer, reference.now, submission=attempt.submission))
+            reference.changes.append(answers[-1])
+            self.do("say_yes", attempt, signer)
+        if not answers:
+            return
+        self.counts["asked"] += 1
+        self.check_the_question(attempt, answers[0])
+        if self.maybe(0.4):  # the agent goes on after the yes, so the checks have their say again
+            more = self.edits(attempt.ref, [self.chance.choice(WORK)])
+            edits = attempt.edits | {path: sides for path, sides in more.items() if sides[0] != sides[1]}
+            if edits != attempt.edits:
+                attempt = replace(attempt, edits=edits, runs=self.any_runs(), put_back=attempt.put_back - more.keys())
+        self.counts["landed after a yes" if self.push(attempt, how) else "refused after a yes"] += 1
+
+    def check_the_question(self, attempt, answer):
+        """A person is asked only if their answers can land the change, and reads no path that could land without."""
+        reference, whole = self.reference, answer.edits
+        passing = replace(attempt, runs=dict.fromkeys(attempt.runs, (True, True, True)))
+        waits_for_more = reference.unreviewed(attempt) or any(task == "T-docs" for _, task in attempt.tasks)
+        assert waits_for_more or reference.lands(passing), self.told()
+        new_tests = {
+            path for path in whole if path.startswith("tests/")
+        } - attempt.tests_before  # they go with the rest
+        for path in whole.keys() - reference.reviewed - new_tests:
+            answer.edits = {other: sides for other, sides in whole.items() if other != path}
+            assert not reference.lands(attempt), f"{path} need not have been read\n{self.told()}"
+        answer.edits = whole
+
+    def overrule(self, attempt, how):
+        """An approver signs all of a refused change, despite its checks. Now and then the agent adds to it."""
+        signer, now = self.any_signer(), self.reference.now
+        self.reference.changes.append(
+            Signature(attempt.ref, attempt.edits, signer, now, submission=attempt.submission, despite_checks=True)
+        )
+        self.do("say_yes", attempt, signer, despite_checks=True)
+        if self.maybe(0.3) and OPEN not in attempt.edits.keys() | attempt.put_back:
+            more = {OPEN: (self.trees[attempt.ref].get(OPEN), str(next(self.versions)))}
+            attempt = replace(attempt, edits=attempt.edits | more)
+        self.counts["overruled"] += self.push(attempt, how)
+
+    def told(self):
+        return "\n".join(map(repr, self.log))
 
     def edits(self, ref, paths):
         tree = self.trees[ref]
@@ -182,10 +260,15 @@ class Story:
                 signer, work = self.any_signer(), {path: shown[path] for path in shown if path.startswith("docs/")}
                 reference.signoffs.setdefault(plan, []).append(Signature(attempt.ref, work, signer, reference.now))
                 self.do("sign_off", plan, attempt.ref, work, signer)
-        if shown and self.maybe(0.2 if not attempt.tasks else 0.05):
+        if attempt.ref != MAIN:  # a change of keys rewrites that file, and would not show in this ref's history
+            shown.pop(POLICY, None)
+        asked = reference.in_question(Attempt(attempt.ref, shown))
+        if asked and self.maybe(0.2 if not attempt.tasks else 0.05):
             signer = self.any_signer()
-            reference.changes.append(Signature(attempt.ref, shown, signer, reference.now))
+            reference.changes.append(
+                Signature(attempt.ref, {path: shown[path] for path in asked}, signer, reference.now)
+            )
             self.signed_work.append(Attempt(attempt.ref, shown))
-            self.do("approve_change", attempt.ref, shown, signer)
+            self.do("approve_change", attempt.ref, shown, signer, only=asked)
             if self.maybe(0.3):
                 self.chance.choice([self.wait, self.change_keys])()

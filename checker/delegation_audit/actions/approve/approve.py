@@ -12,8 +12,7 @@ from delegation_audit.actions.delegate.plan import find_plan
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.records.approval import Approval
 from delegation_audit.journal.records.contract import plan_id
-from delegation_audit.protect.records import signoff_requests
-from delegation_audit.protect.records.signoff_requests import SignOffRequest
+from delegation_audit.protect.records import requests
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.plans.find import afresh, read_checkout
@@ -21,6 +20,7 @@ from delegation_audit.store.policy import choice
 from delegation_audit.store.remote import Remote
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote
+from delegation_audit.trust.formats.land_request import SentSignOff
 
 # Is given what the person is to read, warnings, and whether to offer that the tests may change. It raises Refused
 # unless they agree, and returns whether they took that offer.
@@ -38,11 +38,7 @@ class Approved(NamedTuple):
     is_in_git: bool
     notes: list[str]
     published_on: str | None = None
-
-
-class ApprovedChanges(NamedTuple):
-    stored: dict[str, str]  # by the ref that a change is for, the ref that holds its signature
-    notes: list[str]
+    unsent: Sequence[str] = ()  # why the remote does not have it
 
 
 def approvers_clone(repo: Repo) -> ApproversClone:
@@ -79,7 +75,7 @@ def approve_published(
     asked: Asked,
     width: int,
     confirm: Confirm,
-    request: SignOffRequest | None = None,
+    sent: SentSignOff | None = None,
 ) -> Approved:
     """Shows and signs a plan by its published checkpoint.
 
@@ -93,26 +89,34 @@ def approve_published(
     replay = auditor.replay(published.open_published(repo, checkpoint))
     if not plan_id(replay.place).startswith(checkpoint.short_id):
         raise Refused(f"nothing was signed: {checkpoint.ref} holds another plan than it names")
-    if asked.signoff is not None and request is None:
-        sent = (request for request in signoff_requests.fetch(repo, remote) if request.plan == checkpoint.tail)
-        request = next((request for request in sent if request.event["seq"] == asked.signoff), None)
-    if request:
-        asked = asked._replace(refs=asked.refs or [request.ref], change=asked.change or request.work)
-    elif asked.signoff is not None and asked.change is None:
+    if asked.signoff is not None and sent is None:
+        asked, sent = _with_request(clone, checkpoint, asked)
+    if asked.signoff is not None and asked.change is None:
         raise Refused(f"nothing was signed: {checkpoint.plan} is not on disk, so name its work with --change REV")
-    proposal = proposals.propose(clone, replay, asked, width, request)
+    proposal = proposals.propose(clone, replay, asked, width, sent)
     unsigned = _agreed(
         proposal, [*clone.remote.warnings, *map(str, custody.usable_keys(repo, auditor.policy))], confirm
     )
     signed = signing.signed_approval(unsigned, key, auditor.policy)
     ref = published.publish_signature(repo, remote, checkpoint, signed, proposal.revision)
-    signoff_requests.withdraw(repo, remote, [request] if request else [])
     notes = [_NOT_ASKED_FOR] if auditor.policy.approvers is None else []
     return Approved(checkpoint.plan, proposal.revision, ref, False, True, notes, remote)
 
 
+def _with_request(clone: ApproversClone, checkpoint: Checkpoint, asked: Asked) -> tuple[Asked, SentSignOff | None]:
+    """The options with the ref and the work of the latest request that carries their sign-off, and that sign-off."""
+    found = requests.fetch(
+        clone.repo, clone.remote.name or "", clone.remote.records, clone.context.policy.approval_days
+    )
+    for request, _ in reversed(found.posted):
+        for sent in request.signoffs:
+            if (sent.plan, sent.event["seq"]) == (checkpoint.tail, asked.signoff):
+                return asked._replace(refs=asked.refs or [request.ref], change=asked.change or request.commit), sent
+    return asked, None
+
+
 def approve_on_disk(plan: str, asked: Asked, width: int, confirm: Confirm) -> Approved:
-    """Shows and signs a plan that is on disk."""
+    """Shows and signs a plan that is on disk, and publishes it unless git tracks it."""
     with find_plan(plan, trust_cache=False) as folder:
         repo, auditor = folder.repo, folder.auditor
         key, clone = signing.approval_key(repo), None
@@ -126,9 +130,16 @@ def approve_on_disk(plan: str, asked: Asked, width: int, confirm: Confirm) -> Ap
         replay = auditor.replay(afresh(folder.place))
         proposal = proposals.propose(clone, replay, asked, width)
         unsigned = _agreed(proposal, warnings + current.unfinished_amendment(replay), confirm)
-        path = signing.sign_approval(unsigned, proposal.revision, key, auditor.policy, folder.path)
+        signed = signing.signed_approval(unsigned, key, auditor.policy)
+        path = signing.write_approval(signed, proposal.revision, folder.path)
         folder.checkpoint()
         latest = auditor.replay(afresh(folder.place)).chain.final[-1:]
+        remote = clone.remote.name if clone and not folder.tracked else None
+        unsent = (
+            published.publish_from_disk(repo, auditor, remote, folder.place, signed, proposal.revision)
+            if repo and remote
+            else []
+        )
     notes = []
     if latest and latest != replay.chain.final[-1:]:
         notes.append(
@@ -137,17 +148,13 @@ def approve_on_disk(plan: str, asked: Asked, width: int, confirm: Confirm) -> Ap
     notes += folder.notes
     if auditor.policy.approvers is None:
         notes.append(_NOT_ASKED_FOR)
-    return Approved(replay.place.name, proposal.revision, path, folder.tracked, repo is not None, notes)
-
-
-def approve_change(repo: Repo, revision: str, refs: Sequence[str], width: int, confirm: Confirm) -> ApprovedChanges:
-    key, policy = signing.approval_key(repo), choice.committed(repo)
-    remote = Remote(repo, policy)
-    warnings = remote.warnings + remote.refresh(revision)
-    warnings += map(str, custody.usable_keys(repo, policy))
-    lines, changes = proposals.propose_change(ApproversClone(Context(repo, policy), remote), revision, refs, width)
-    confirm(lines, warnings, False)
-    governing = remote.policy_for(changes[0].ref, repo.commit(changes[0].base))
-    stored = signing.sign_changes(repo, changes, key, governing)
-    by_ref = {change.ref: ref for change, ref in zip(changes, stored, strict=True)}
-    return ApprovedChanges(by_ref, [_NOT_ASKED_FOR] if governing.approvers is None else [])
+    return Approved(
+        replay.place.name,
+        proposal.revision,
+        path,
+        folder.tracked,
+        repo is not None,
+        notes,
+        None if unsent else remote,
+        unsent,
+    )

@@ -17,6 +17,7 @@ _JOINERS = "\u200c\u200d"
 _LIKE_A_QUOTE = re.compile("QUOT|PRIME|DITTO|GERSHAYIM|SOLIDUS")
 _RIGHT_TO_LEFT = ("R", "AL", "AN")  # a terminal may move the code around such letters
 _TAB = "\u2192"
+_PATCH_STYLES = {"+": "good", "-": "removed", "@": "hunk"}
 _MOST_MARKS = 4  # on one letter; a tower of them would cover the line above
 
 
@@ -77,9 +78,9 @@ def source_line(text: str, width: int) -> Iterator[Line]:
     is_wide = not shown.isascii() and any(unicodedata.east_asian_width(char) in "WF" for char in shown)
     room = max((width - 5) // (2 if is_wide else 1), 20)
     shown = shown.replace("\t", _TAB + "   ")
-    yield Line(f"  {'!' if has_escapes else '|'} {sign}{shown[:room]}")
+    yield Line(f"  {'!' if has_escapes else '|'} {sign}{shown[:room]}", _PATCH_STYLES.get(sign))
     for start in range(room, len(shown), room):
-        yield Line(f"  : {sign}{shown[start : start + room]}")
+        yield Line(f"  : {sign}{shown[start : start + room]}", _PATCH_STYLES.get(sign))
 
 
 def _source_spelled(text: str) -> Iterator[str]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from delegation_audit.actions.approve import approved_words, check_cautions, current, view
 from delegation_audit.actions.approve.change_view import change_view
-from delegation_audit.actions.approve.lines import Line, item, quoted, section
+from delegation_audit.actions.approve.lines import Line, item, quoted
 from delegation_audit.actions.context import Context
+from delegation_audit.actions.requests.states import Stop, judge_commit, sources_on
 from delegation_audit.actions.witness.put_back import trees_of
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.replay import Replay
@@ -22,15 +23,15 @@ from delegation_audit.journal.rules.approvals import line_digest
 from delegation_audit.protect import targets
 from delegation_audit.protect.gather import plans
 from delegation_audit.protect.gather.history import landed_in
-from delegation_audit.protect.gather.sources import EvidenceSources
-from delegation_audit.protect.judge import Judgement, judge_branch
-from delegation_audit.protect.records.signoff_requests import SignOffRequest
+from delegation_audit.protect.judge import Judgement
 from delegation_audit.store.refs import RefView
 from delegation_audit.store.remote import Remote
+from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, is_shallow, new_commits
-from delegation_audit.trust import grant, refusal
+from delegation_audit.trust import grant
 from delegation_audit.trust.evidence import ApprovalFile, Plan
+from delegation_audit.trust.formats.land_request import SentSignOff
 from delegation_audit.trust.require import paths_of, work_among
 
 
@@ -79,27 +80,30 @@ class ApproversClone(NamedTuple):
                 tips[ref] = tip
         return tips
 
-    def judgement(self, ref: str, tip: Commit, revision: str) -> Judgement:
-        """The judgement of the change that merging a revision into a ref would make."""
-        context = self.context.under(self.remote.policy_for(ref, tip))
-        branch = commit_named(self.repo, revision)
-        if judgement := judge_branch(context.auditor, EvidenceSources(RefView.of_clone(self.repo)), ref, tip, branch):
-            return judgement
+    def stop(self, ref: str, tip: Commit, revision: str) -> Stop:
+        """How the change stands that merging a revision into a ref would make."""
+        auditor = self.context.auditor.under(self.remote.policy_for(ref, tip))
+        commit, merges = commit_named(self.repo, revision), Merges(self.repo)
+        merged = merges.into(tip, commit)
+        self.remote.fetch_statements([commit.tree, merged.tree] if merged else [])
+        sources = sources_on(self.remote, RefView.of_clone(self.repo), ref)
+        if stop := judge_commit(merges, auditor, sources, ref, tip, commit):
+            return stop
         raise Refused(f"nothing was signed: {revision} does not merge cleanly into {ref}. Bring it up to date first")
 
 
 def propose(
-    clone: ApproversClone | None, replay: Replay, asked: Asked, width: int, request: SignOffRequest | None = None
+    clone: ApproversClone | None, replay: Replay, asked: Asked, width: int, sent: SentSignOff | None = None
 ) -> Proposal:
     """The approval, withdrawal or sign-off that the options ask for.
 
-    `request` brings a sign-off that the plan here does not have yet.
+    `sent` is a sign-off that the plan here does not have yet.
     """
     if replay.chain.fault or not replay.chain.final:
         name = replay.place.name
         raise Refused(f"nothing was signed: the contract of {name} does not hold. Run `delegation-audit check`")
     if asked.signoff is not None:
-        signoff = _sent(request) if request else _recorded(replay, asked.signoff)
+        signoff = _sent(sent) if sent else _recorded(replay, asked.signoff)
         return _propose_signoff(clone, replay, signoff, asked, width)
     place, live = replay.place, replay.chain.final[-1]
     if unknown := [task for task in asked.reopen if task not in live.tasks]:
@@ -196,9 +200,9 @@ class _SignOff(NamedTuple):
     evidence: str  # how the file that it cites stands
 
 
-def _sent(request: SignOffRequest) -> _SignOff:
-    cites = request.event.get("evidence_path")
-    return _SignOff(request.event, request.digest, "that file WAS NOT SENT" if cites else "it cites NO EVIDENCE")
+def _sent(sent: SentSignOff) -> _SignOff:
+    cites = sent.event.get("evidence_path")
+    return _SignOff(sent.event, sent.digest, "that file WAS NOT SENT" if cites else "it cites NO EVIDENCE")
 
 
 def _recorded(replay: Replay, seq: int) -> _SignOff:
@@ -224,8 +228,8 @@ def _propose_signoff(
     lines, changes = list(view.signoff_view(event, contract, bool(approved), cited, evidence, width)), []
     if clone:
         for ref, tip in tips.items():
-            judgement = clone.judgement(ref, tip, asked.change or "HEAD")
-            for bound in _work_of(judgement, replay, event["task"]):
+            judgement = clone.stop(ref, tip, asked.change or "HEAD").judgement
+            for bound in work_of(judgement, replay, event["task"]):
                 changes.append(bound)
                 lines += change_view(judgement.repo, bound, width)
     unsigned = Approval(place.name, place.root, contract.id, "", (int(event["seq"]), digest), changes=tuple(changes))
@@ -244,7 +248,7 @@ def _approved_revisions(clone: ApproversClone | None, replay: Replay, tips: dict
     return approved
 
 
-def _work_of(judgement: Judgement, replay: Replay, task: str) -> Iterator[BoundChange]:
+def work_of(judgement: Judgement, replay: Replay, task: str) -> Iterator[BoundChange]:
     """The changes in a task's surface. Shared paths are bound apart, since another task may go on to change those."""
     update, own, shared = judgement.update, set[str](), set[str]()
     work = work_among(update.changes, judgement.change.kinds)
@@ -274,29 +278,3 @@ def _evidence(replay: Replay, ordinal: int) -> str:
     if has_digest(place, file, str(cited.expected)):
         return "that file is as it was then"
     return "that file HAS CHANGED since"
-
-
-def propose_change(
-    clone: ApproversClone, revision: str, refs: Sequence[str], width: int
-) -> tuple[list[Line], list[BoundChange]]:
-    """For each ref, the change that merging a revision into it would make."""
-    lines, changes = list[Line](), list[BoundChange]()
-    for ref, tip in clone.tips(refs or [clone.remote.default_ref]).items():
-        judgement = clone.judgement(ref, tip, revision)
-        if not judgement.update.changes:
-            raise Refused(f"nothing was signed: merging {revision} into {ref} would change nothing")
-        changes.append(BoundChange(ref, tip.id, judgement.update.changes))
-        lines += item(f"Merging {quoted(revision)} into {quoted(ref)}", width, "bold", "")
-        lines += change_view(judgement.repo, changes[-1], width)
-        cautions = [f"{quoted(path)} is the policy, which takes a committer" for path in judgement.change.kinds.policy]
-        cautions += [
-            f"{quoted(path)} decides how changes are judged"
-            for path in set(judgement.change.kinds.control) - set(judgement.change.kinds.policy)
-        ]
-        if judgement.account.strays:
-            strays = "; ".join(refusal.stray_lines(judgement.account.strays))
-            cautions.append(f"a signature covers the patch above, and will not land these commits: {strays}")
-        lines += section("Look twice", sorted(cautions), width, "warning")
-        still_due = [quoted(check) for check in judgement.policy.witness.checks]
-        lines += section("The witness must still see the policy's checks pass", still_due, width)
-    return lines, changes

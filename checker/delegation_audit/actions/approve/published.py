@@ -1,14 +1,17 @@
 """Signing a plan that is not on disk: the signature is added to its published checkpoint."""
 
 from delegation_audit.errors import CannotCheck, Refused
+from delegation_audit.journal.model.signatures import approval_files
 from delegation_audit.journal.records import layout
 from delegation_audit.journal.records.approval import Approval
+from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place
-from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.store.checkpoints import checkpoint_refs, share
 from delegation_audit.store.checkpoints.checkpoint_refs import LOCAL, Checkpoint
 from delegation_audit.store.checkpoints.keep import CheckpointDraft
 from delegation_audit.store.checkpoints.write import write_commits
 from delegation_audit.store.fetching import fetch_store
+from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.refs import PLANS, RefView, write_blob
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import push_refs
@@ -63,3 +66,25 @@ def publish_signature(repo: Repo, remote: str, checkpoint: Checkpoint, signed: A
     raise CannotCheck(
         f"{checkpoint.plan} keeps changing on {remote}, and the signature was not stored: approve it again"
     )
+
+
+def publish_from_disk(
+    repo: Repo, auditor: Auditor, remote: str, place: Place, signed: Approval, revision: int
+) -> list[str]:
+    """Publishes a plan that has just been signed here. Returns why the remote lacks the signature, if it does.
+
+    Where the plan here cannot be sent, the signature alone is added to the published one.
+    """
+    try:
+        done = share.publish(repo, auditor, remote, place.name)
+        checkpoint = find_published(repo, remote, f"{place.name}/{plan_id(place)[:12]}")
+        theirs = open_published(repo, checkpoint) if checkpoint else None
+        if theirs and signed.file_name(revision) in approval_files(theirs):
+            return []
+        if checkpoint and theirs and signed.contract_id in auditor.replay(theirs).chain.by_id:
+            publish_signature(repo, remote, checkpoint, signed, revision)
+            return []
+    except CannotCheck as error:
+        return [str(error)]
+    said = [*done.refusal, *(fault.message for fault in done.secrets.findings)]
+    return said or [f"{place.name} cannot be published as it is: `delegation-audit publish` says why"]

@@ -2,17 +2,17 @@
 
 import os
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.signatures import REVOKED_KEY, UNTOUCHED, SignedDocument, verify_document
 from delegation_audit.journal.records import approval, layout, limits
 from delegation_audit.journal.records.approval import Approval
-from delegation_audit.journal.records.changes import BoundChange
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import APPROVER
+from delegation_audit.journal.records.signers import read_signer
 from delegation_audit.protect.records import signed_changes
+from delegation_audit.store.policy import keys
 from delegation_audit.system import ssh, ssh_program
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo, setting
@@ -59,12 +59,11 @@ def signed_approval(unsigned: Approval, key: ApprovalKey, policy: Policy) -> App
     return signed
 
 
-def sign_approval(unsigned: Approval, revision: int, key: ApprovalKey, policy: Policy, plan: str) -> str:
-    """Signs an approval, writes it into the plan's folder, and returns the new file.
+def write_approval(signed: Approval, revision: int, plan: str) -> str:
+    """Writes an approval into a plan's folder, and returns the new file.
 
     It needs no lock, since no other file changes and no writer knows its name.
     """
-    signed = signed_approval(unsigned, key, policy)
     folder = f"{plan}/{layout.APPROVALS}"
     if os.path.islink(folder) or os.path.isfile(folder):
         raise CannotCheck(f"nothing was written: {folder} is not a real folder. Move it away")
@@ -73,15 +72,22 @@ def sign_approval(unsigned: Approval, revision: int, key: ApprovalKey, policy: P
     return path
 
 
-def sign_changes(repo: Repo, bound: Sequence[BoundChange], key: ApprovalKey, policy: Policy) -> list[str]:
-    """Returns their refs."""
-    signed = []
-    for change in bound:
-        dated = SignedChange(change, signing_time(time.time()))
-        signed.append(dated._replace(signature=key.sign(dated)))
-        _check_listed(signed[-1], policy)
-        _check_size(signed[-1].to_bytes(), limits.DOCUMENT)
-    return [signed_changes.add(repo, change) for change in signed]
+def sign_change(repo: Repo, unsigned: SignedChange, key: ApprovalKey, policy: Policy) -> str:
+    """Signs a change and stores it here. Returns its ref."""
+    dated = unsigned._replace(signed_at=signing_time(time.time()))
+    signed = dated._replace(signature=key.sign(dated))
+    _check_listed(signed, policy)
+    _check_size(signed.to_bytes(), limits.DOCUMENT)
+    return signed_changes.add(repo, signed)
+
+
+def own_name(repo: Repo, policy: Policy) -> str | None:
+    """The name under which the policy lists the approval key, if that can be told without using the key."""
+    key = keys.find_listed(repo.config(APPROVAL_KEY) or "", keys.of_role(policy, APPROVER), repo.top)
+    signers = map(read_signer, policy.lines_of(APPROVER))
+    return next(
+        (signer.name for signer in signers if key and signer.key == key.encoded and "*" not in signer.name), None
+    )
 
 
 def _check_listed(signed: SignedDocument, policy: Policy) -> None:

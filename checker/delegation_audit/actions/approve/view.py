@@ -1,6 +1,6 @@
 """What a person sees of a contract, or of a sign-off, before signing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from delegation_audit.actions.approve.lines import Line, item, quoted, section
 from delegation_audit.journal.model.replay import Replay
@@ -22,6 +22,19 @@ _LONGEST = 2000  # characters of one statement, so that none can scroll the rest
 
 def _change(change: ScopeChange) -> str:
     return " ".join(filter(None, [change.task, change.what, ", ".join(map(quoted, change.values))]))
+
+
+def _said_once(changes: Iterable[ScopeChange], tasks: int) -> list[str]:
+    """A line for each change, with one for all tasks that change in the same way. The plan has `tasks` in all."""
+    alike: dict[tuple[str, tuple[str, ...], bool], list[ScopeChange]] = {}
+    for change in changes:
+        alike.setdefault((change.what, change.values, change.task is None), []).append(change)
+    lines = []
+    for first, *others in alike.values():
+        names = ", ".join(change.task or "" for change in (first, *others))
+        said = _change(first._replace(task=f"each of {len(others) + 1} tasks") if others else first)
+        lines.append(f"{said}: {names}" if 0 < len(others) < tasks - 1 else said)
+    return lines
 
 
 def _checks(task: TaskScope) -> str:
@@ -118,7 +131,7 @@ def contract_view(
     changes = widening.changes(old, live)
     cautions = [*_cautions(live, root), *about_checks]
     new = {change.task: tasks[change.task] for change in changes if change.task and change.what == widening.NEW_TASK}
-    wider = [_change(change) for change in changes if change.widens and change.task not in new] + beyond
+    wider = _said_once((change for change in changes if change.widens and change.task not in new), len(tasks)) + beyond
     passed = list(_on_the_way(old, revisions[since:-1], live))
     reworded = widening.other_changes(old, live) if old else []
     yield from _heading(live, last, root, width)
@@ -131,7 +144,7 @@ def contract_view(
         yield from _new_tasks(new, width)
     yield from section("Also vouches for these unsigned revisions on the way", passed, width, "warning")
     yield from section("Look twice", cautions, width, "warning")
-    yield from section("Narrows", [_change(change) for change in changes if not change.widens], width)
+    yield from section("Narrows", _said_once((change for change in changes if not change.widens), len(tasks)), width)
     if reworded:
         yield from section("Also changed; read these in the contract", [", ".join(map(quoted, reworded))], width)
     yield from section("Opens", refs, width)
@@ -169,7 +182,7 @@ def signoff_view(
         yield from item(f"{other}. You sign for the words above", width, "warning")
 
 
-def _words(text: object) -> str:
+def in_full(text: object) -> str:
     whole = str(text)
     if len(whole) <= _LONGEST:
         return quoted(whole)
@@ -179,16 +192,16 @@ def _words(text: object) -> str:
 def purpose(document: Json, width: int) -> Iterator[Line]:
     """The section that says what a plan is for."""
     outcome = document.get("outcome", {})
-    lines = [_words(outcome["statement"])] if outcome.get("statement") else []
+    lines = [in_full(outcome["statement"])] if outcome.get("statement") else []
     if outcome.get("success_definition"):
-        lines.append(f"done when: {_words(outcome['success_definition'])}")
-    lines += [f"not for: {_words(what)}" for what in outcome.get("out_of_scope", ())]
+        lines.append(f"done when: {in_full(outcome['success_definition'])}")
+    lines += [f"not for: {in_full(what)}" for what in outcome.get("out_of_scope", ())]
     yield from section("What it is for", lines, width)
 
 
 def tasks_in_words(contract: Contract, width: int) -> Iterator[Line]:
     yield from (Line(""), Line("Tasks", "bold"))
     for task in contract.tasks.values():
-        yield from item(f"{task.id}  {_words(task.title)}", width)
+        yield from item(f"{task.id}  {in_full(task.title)}", width)
         for criterion in task.criteria:
-            yield from item(f"- {_words(contract.statements.get(criterion, criterion))}", width, indent="    ")
+            yield from item(f"- {in_full(contract.statements.get(criterion, criterion))}", width, indent="    ")

@@ -1,6 +1,6 @@
-"""`witness serve`: running and signing each branch of a plain server that has a new submission, or a signed change.
+"""`witness serve`: running and signing each request of a plain server, and each branch that has a new submission.
 
-What is left to do follows from the server's refs alone, so a restart loses nothing and repeats at most one run.
+What is left to do follows from the server's refs, so a restart loses nothing and repeats at most one run.
 """
 
 import gc
@@ -20,17 +20,16 @@ from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
 from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.protect.explaining import only_lacks_witness
-from delegation_audit.protect.records import run_reports, statement_sharing, statements
-from delegation_audit.protect.records.run_reports import BranchRun
-from delegation_audit.protect.records.signed_changes import recent_paths
+from delegation_audit.protect.records import requests, statement_sharing, statements
+from delegation_audit.protect.records.requests import Posted, RequestRefs
 from delegation_audit.store.fetching import fetch_listed
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.store.policy.timeline import PolicyTimeline
-from delegation_audit.store.refs import CHANGES, PLANS, RefView, is_record_ref
+from delegation_audit.store.refs import CHANGES, PLANS, is_record_ref
 from delegation_audit.system import AT_EXIT, ssh
 from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo, setting
-from delegation_audit.system.git.transfer import Rewound, remote_refs
+from delegation_audit.system.git.transfer import Rewound, delete_refs, remote_refs
 from delegation_audit.system.sandbox.bubblewrap import isolation_problem
 from delegation_audit.trust.formats.statement import Envelope, Statement
 from delegation_audit.trust.formats.submission import FOLDER
@@ -45,14 +44,21 @@ class Unfit(CannotCheck):
     """This machine, the key or the policy does not let the witness work."""
 
 
-class _Branch(NamedTuple):
-    name: str
+class _Due(NamedTuple):
+    """A commit that may lack only a witness."""
+
+    name: str  # of its branch or its request
     ref: str  # the protected one that it may be for
-    run: BranchRun
+    tip: str
+    base: str  # that ref's tip
+    posted: Posted | None = None
 
 
 def serve(url: str, once: bool, options: RunOptions, say: Say) -> None:
-    """Returns only with `once`. Whatever goes wrong is tried again, unless the witness is unfit from the start."""
+    """Serves a repository until it is stopped, or with `once` until nothing is due.
+
+    Whatever goes wrong is tried again, unless the witness is unfit from the start.
+    """
     if problem := isolation_problem():
         fix = problem.fix.partition(", or give `witness run`")[0]
         raise Unfit(f"`witness serve` holds the key, so it needs the sandbox: {problem.cause}. To make one, {fix}")
@@ -81,16 +87,20 @@ def _key() -> str:
 
 
 class _Server:
+    """The witness of one repository, and what it remembers between two looks at that."""
+
     def __init__(self, workplace: Workplace, options: RunOptions, say: Say) -> None:
         self._workplace, self._options, self._say = workplace, options, say
         self._listed: Mapping[str, str] | None = None  # the server's refs, when there last was nothing to do
-        self._passed_over: set[_Branch] = set()  # until a plan or a signed change arrives
+        self._passed_over: set[_Due] = set()  # until a plan or a signed change arrives
         self._since = time.monotonic()
         self._fit_for: Policy | None = None
-        self._signed_paths: set[str] = set()  # of the signed changes that may wait for the policy's checks
 
     def witness_one(self) -> bool:
-        """Whether there was a branch to run. The server is asked again after each, since a run may be long."""
+        """Runs the next commit that is due, and returns whether there was one.
+
+        A run may be long, so it then looks afresh.
+        """
         try:
             with self._workplace.turn() as repo:
                 return self._look(repo)
@@ -108,13 +118,13 @@ class _Server:
         if listed == self._listed:
             return False
         policy, tips = self._fetch(repo, listed)
-        self._signed_paths = recent_paths(RefView.of_clone(repo), policy) if policy.witness.checks else set()
-        reported = run_reports.runs_among(listed)
-        run_reports.delete(repo, REMOTE, [run for run in reported if run.tip not in tips.values()])
-        for branch in self._branches(repo, policy, tips, reported):
-            self._passed_over.add(branch)
-            if self._witness(repo, branch):
-                return True
+        found = requests.fetch(repo, REMOTE, listed, policy.approval_days)
+        asked = list(self._requests(repo, policy, tips, found))
+        for due in (*asked, *self._branches(repo, policy, tips, asked)):
+            if due not in self._passed_over:
+                self._passed_over.add(due)
+                if self._witness(repo, due):
+                    return True
         self._listed = listed
         return False
 
@@ -139,48 +149,69 @@ class _Server:
         tips = {_HEADS + ref.removeprefix(tracking): tip for ref, tip in repo.refs(tracking).items()}
         return policy, {ref: tip for ref, tip in tips.items() if ref != f"{_HEADS}HEAD"}
 
-    def _branches(
-        self, repo: Repo, policy: Policy, tips: Mapping[str, str], reported: list[BranchRun]
-    ) -> Iterator[_Branch]:
-        """Those that are up to date come first, since `land` waits for such. One that is behind is run once."""
-        behind = []
+    def _requests(self, repo: Repo, policy: Policy, tips: Mapping[str, str], found: RequestRefs) -> Iterator[_Due]:
+        """The requests that have not been run, oldest first. It deletes those that have landed or expired."""
+        spent = list(found.expired)
+        for posted in found.posted:
+            request, base = posted.request, tips.get(posted.request.ref)
+            if base is None or request.signoffs or not policy.protects(request.ref):
+                continue
+            if repo.reaches([base], request.commit):
+                spent.append(posted.ref)
+            elif request.log is None:
+                yield _Due(f"request {request.key[:8]}", request.ref, request.commit, base, posted)
+        delete_refs(repo, REMOTE, spent)
+
+    def _branches(self, repo: Repo, policy: Policy, tips: Mapping[str, str], asked: Sequence[_Due]) -> Iterator[_Due]:
+        """The branches that have not been run, and are not `asked` for.
+
+        One that is behind comes last, and is run only once.
+        """
+        requested = {(due.ref, due.tip) for due in asked}
+        behind, done = [], self._workplace.runs_of(set(tips.values()))
         for ref, base in tips.items():
             if not policy.protects(ref):
                 continue
             for name, tip in tips.items():
-                branch = _Branch(name.removeprefix(_HEADS), ref, BranchRun(tip, base))
-                if branch.run in reported or policy.protects(name) or branch in self._passed_over:
+                due = _Due(name.removeprefix(_HEADS), ref, tip, base)
+                if (ref, tip) in requested or (tip, base) in done or policy.protects(name) or due in self._passed_over:
                     continue
                 if repo.reaches([tip], base):
-                    yield branch
-                elif not any(run.tip == tip and _leads_to(repo, run.base, base) for run in reported):
-                    behind.append(branch)
+                    yield due
+                elif not any(run == tip and repo.commit(on) and repo.reaches([base], on) for run, on in done):
+                    behind.append(due)
         yield from behind
 
-    def _witness(self, repo: Repo, branch: _Branch) -> bool:
-        """Whether the branch was due. Whatever goes wrong with it goes into its report, and stops no other."""
+    def _witness(self, repo: Repo, due: _Due) -> bool:
+        """Runs a commit, and returns whether it lacked only that.
+
+        Whatever goes wrong is in its log, and stops no other.
+        """
         lines: list[str] = []
 
         def say(said: Sequence[str]) -> None:
             lines.extend(said)
-            self._say([f"{branch.name}: {line}" for line in said])
+            self._say([f"{due.name}: {line}" for line in said])
 
-        with self._workplace.attempt(branch.run) as earlier:
+        with self._workplace.attempt(due.tip, due.base) as earlier:
             try:
                 if earlier >= _MOST_ATTEMPTS:
                     raise CannotCheck(f"the witness was cut off {earlier} times while it ran this commit")
-                agenda = _agenda(repo, branch, self._signed_paths)
+                agenda = _agenda(repo, due)
                 if agenda is None:
                     return False
-                say([f"witnessing {branch.run.tip[:12]} for {branch.ref}"])
+                say([f"witnessing {due.tip[:12]} for {due.ref}"])
                 self._run(repo, agenda, say)
             except Exception as error:
                 say([f"no statement was made: {describe(error)[0]}"])
         say(statement_sharing.publish(repo, REMOTE)[1])
-        if refusal := run_reports.publish(repo, REMOTE, branch.run, lines, self._options.env):
-            self._say(refusal)
-        else:
-            self._passed_over.discard(branch)  # its report stands for it now, and deleting that asks for another run
+        self._workplace.note_run(due.tip, due.base)
+        if due.posted:
+            replied = due.posted.request._replace(log=requests.as_reply(lines, self._options.env))
+            if refusal := requests.reply(repo, REMOTE, due.posted, replied):
+                self._say(refusal)
+            else:
+                self._passed_over.discard(due)  # its log stands for it now, and a new request asks for another run
         return True
 
     def _run(self, repo: Repo, agenda: Agenda, say: Say) -> None:
@@ -194,24 +225,16 @@ class _Server:
         say([f"signed that the tree {statement.tree[:12]} {'passed' if statement.passed else 'FAILED'}"])
 
 
-def _agenda(repo: Repo, branch: _Branch, signed_paths: set[str]) -> Agenda | None:
-    """What to run for a branch, or None unless a witness is all that it lacks. So nothing unapproved is ever run."""
-    tip, base = branch.run
-    fork = repo.merge_base(base, tip)
-    if fork is None or fork == tip:
+def _agenda(repo: Repo, due: _Due) -> Agenda | None:
+    """What to run for a commit, or None unless a witness is all that it lacks. So nothing unapproved is ever run."""
+    fork = repo.merge_base(due.base, due.tip)
+    if fork is None or fork == due.tip:
         return None
-    changes = repo.path_changes(repo.tree(fork).id, repo.tree(tip).id)
-    is_submitted = any(is_inside(path, FOLDER) and change.is_added for path, change in changes.items())
-    if not is_submitted and signed_paths.isdisjoint(changes):
+    changes = repo.path_changes(repo.tree(fork).id, repo.tree(due.tip).id)
+    if not due.posted and not any(is_inside(path, FOLDER) and change.is_added for path, change in changes.items()):
         return None
-    agenda = agenda_for(repo, [], tip, base, branch.ref, None)
+    agenda = agenda_for(repo, [], due.tip, due.base, due.ref, None)
     return agenda if only_lacks_witness(agenda.judgement) else None
-
-
-def _leads_to(repo: Repo, commit: str, later: str) -> bool:
-    """Anyone may have named a report."""
-    known = repo.commit(commit) if commit.isalnum() else None
-    return known is not None and repo.reaches([later], known.id)
 
 
 def _require_isolation(policy: Policy) -> None:
@@ -223,7 +246,10 @@ def _require_isolation(policy: Policy) -> None:
 
 
 def _require_fit(repo: Repo, policy: Policy) -> None:
-    """A statement by a key that is not listed would be refused, after its checks had run."""
+    """Raises Unfit unless the policy lists this witness's key.
+
+    A statement would be refused only after its checks had run.
+    """
     if policy.protect is None or policy.witnesses is None:
         raise Unfit("the default branch's policy lacks [protect] or [witness], so nothing asks for a witness")
     _require_isolation(policy)

@@ -4,11 +4,10 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from delegation_audit.actions.witness.signing import WITNESS_KEY
-from delegation_audit.protect.records.run_reports import BranchRun
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import clone_without_checkout
 
@@ -16,6 +15,8 @@ REMOTE = "origin"
 
 
 class Workplace:
+    """The witness's own folder for one repository: its clone, and which runs it has begun and made."""
+
     def __init__(self, url: str, key: str) -> None:
         """`key` is the witness's. The clone's config names it, so that the sandbox hides it."""
         state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
@@ -23,11 +24,12 @@ class Workplace:
         self.folder = os.path.abspath(f"{state}/delegation-audit/witness/{name}")
         self._url, self._key = url, key
         self._is_ready = False
-        os.makedirs(f"{self.folder}/attempts", mode=0o700, exist_ok=True)
+        for inner in ("attempts", "runs"):
+            os.makedirs(f"{self.folder}/{inner}", mode=0o700, exist_ok=True)
 
     @contextmanager
     def turn(self) -> Iterator[Repo]:
-        """Waits for any other copy. The lock dies with its holder."""
+        """Holds the clone, once any other copy of the command has left it. The lock dies with its holder."""
         with open(f"{self.folder}/lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield self._open()
@@ -49,13 +51,13 @@ class Workplace:
         return repo
 
     def distrust(self) -> None:
-        """After a failure, which may come from what a killed copy has left."""
+        """Has the next turn tidy the clone, since a failure may come from what a killed copy has left."""
         self._is_ready = False
 
     @contextmanager
-    def attempt(self, run: BranchRun) -> Iterator[int]:
+    def attempt(self, tip: str, base: str) -> Iterator[int]:
         """Gives the number of earlier attempts that never ended, as when a branch has the witness killed."""
-        path = f"{self.folder}/attempts/{run.tip}-{run.base}"
+        path = f"{self.folder}/attempts/{tip}-{base}"
         with open(path, "ab", buffering=0) as file:
             earlier = file.tell()
             file.write(b".")
@@ -65,9 +67,24 @@ class Workplace:
             with suppress(FileNotFoundError):
                 os.unlink(path)
 
+    def note_run(self, tip: str, base: str) -> None:
+        """Remembers that a commit has been run against a base."""
+        open(f"{self.folder}/runs/{tip}-{base}", "w").close()
+
+    def runs_of(self, tips: Collection[str]) -> set[tuple[str, str]]:
+        """The tip and the base of each run of these tips. The runs of any other tip are forgotten."""
+        runs = set()
+        for name in os.listdir(f"{self.folder}/runs"):
+            tip, _, base = name.partition("-")
+            if tip in tips:
+                runs.add((tip, base))
+            else:
+                os.unlink(f"{self.folder}/runs/{name}")
+        return runs
+
 
 def _remove_gits_locks(git_dir: str) -> None:
-    """It is our turn, so any that is there was left by a killed git."""
+    """Deletes git's lock files. It is our turn, so any that is there was left by a killed git."""
     for folder, subfolders, files in os.walk(git_dir):
         subfolders[:] = [
             name for name in subfolders if name not in ("objects", "delegation-audit") or folder != git_dir

@@ -15,6 +15,7 @@ from delegation_audit.journal.records.roles import APPROVER, COMMITTER, ROLES, S
 from delegation_audit.store.policy import choice, editing, key_files, policies
 from delegation_audit.store.policy.key_files import KeyFile
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.trust.reviews import in_words, unreachable
 
 
 class Changed(NamedTuple):
@@ -43,6 +44,10 @@ def add_person(repo: Repo, name: str, roles: Sequence[Role], key_file: str) -> C
     after = choice.on_disk(repo.top)
     void = [listing for listing in roster(after) if listing.problem and listing.is_of(name)]
     warnings = [f"a key of {name} counts for nothing as {listing.role}: it {listing.problem}" for listing in void]
+    warnings += [
+        f"the review of {', '.join(rule.paths)} still lacks people: it is by {in_words(rule)}"
+        for rule in unreachable(after)
+    ]
     if APPROVER in roles and before.approvers is None:
         warnings.append("this turns approvals on: each plan that is under way will need `approve`")
     if WITNESS in roles and before.witnesses is None and before.protect:
@@ -84,6 +89,8 @@ def remove_person(repo: Repo, name: str) -> Changed:
         removed.extend(openpgp.remove_keys(document, name))
         if has_committer(before) and any(listing.role == COMMITTER.name for listing in removed):
             _require_committer(policies.from_bytes(document.as_string().encode(), f"without {name}"), name)
+        if removed:
+            _require_reviewers(before, policies.from_bytes(document.as_string().encode(), f"without {name}"), name)
 
     editing.edit(f"{repo.top}/{POLICY_FILE}", change, f"without {name}")
     after = choice.on_disk(repo.top)
@@ -119,6 +126,17 @@ def _require_committer(policy: Policy, name: str) -> None:
         raise CannotCheck(
             f"{name} is the last committer, and without one nobody could change the policy again. "
             "Add another first: `delegation-audit people add NAME --role committer --key FILE`"
+        )
+
+
+def _require_reviewers(before: Policy, after: Policy, name: str) -> None:
+    """Refuses a removal that leaves too few people for a review."""
+    if lost := [rule for rule in unreachable(after) if rule not in unreachable(before)]:
+        raise CannotCheck(
+            f"without {name}, the review of {', '.join(lost[0].paths)} by "
+            f"{in_words(lost[0])} could not be met. Add another "
+            "person or lower its count first. A key that was stolen goes under protect.revoked_keys, "
+            "whatever that leaves"
         )
 
 

@@ -1,7 +1,7 @@
 """`trace`: under which plan and task a commit was made, by whom, on whose approval, and what checked it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
@@ -25,7 +25,6 @@ from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, new_commits
 from delegation_audit.trust.formats.landing import Landing
 from delegation_audit.trust.grant import Gap
-from delegation_audit.trust.require import Way
 
 MOST_COMMITS = 20
 
@@ -41,6 +40,8 @@ class LandedIn(NamedTuple):
     committers: list[str]  # who signed for the commit's paths, as behind a squash
     approvers: list[str]  # who signed their change
     by_policy: list[str]  # those of its paths that need nobody's word
+    reopened: Sequence[str] = ()  # the update's tasks that had landed before
+    despite_checks: Sequence[str] = ()  # who signed the update whatever its checks did
 
 
 class Traced(NamedTuple):
@@ -165,9 +166,13 @@ def _landed_in(landing: Landing, verdict: Verdict, paths: list[str]) -> LandedIn
     landed = LandedIn(landing.ref, landing.old, landing.new, spelled_time(landing.time), verdict.passes, [], [], [])
     if verdict.judgement is None:
         return landed
-    requirement, ways = verdict.judgement.account.requirement, verdict.judgement.account.ways
+    requirement, basis = verdict.judgement.account.requirement, verdict.judgement.basis
     return landed._replace(
-        committers=sorted({requirement.committers[path] for path in paths if ways.get(path) is Way.COMMITTER}),
-        approvers=sorted({requirement.approvers[path] for path in paths if ways.get(path) is Way.APPROVER}),
+        committers=sorted({requirement.committers.get(path, "") for path in paths}.intersection(basis.committers)),
+        approvers=sorted(
+            {one.by for one in requirement.signed if not one.signed.change.paths.keys().isdisjoint(paths)}
+        ),
+        reopened=[task.name for task in basis.tasks if task.reopened],
+        despite_checks=requirement.despite_checks,
         by_policy=[path for path in paths if path in requirement.by_policy],
     )

@@ -5,25 +5,29 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.judging import judge_in_clone
+from delegation_audit.actions.judging import judge_in_clone, sources_in_clone
+from delegation_audit.actions.requests.asking import Asking, OwnRequest, ask_a_person, signoffs_to_send
+from delegation_audit.actions.requests.states import Stop, as_requested, judge_commit, stop_of
 from delegation_audit.actions.sharing import Publication, publish
 from delegation_audit.actions.submit.along import Along, tasks_that_go_along
 from delegation_audit.actions.submit.choice import tasks_to_add, tasks_to_drop
 from delegation_audit.actions.submit.files import commit_submissions, free_path
 from delegation_audit.actions.submit.squash import require_squashable, squash
 from delegation_audit.errors import CannotCheck, Refused
+from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.protect import targets
-from delegation_audit.protect.explaining import with_nearest_tasks
+from delegation_audit.protect.explaining import Waits, with_nearest_tasks
 from delegation_audit.protect.judge import Judgement
 from delegation_audit.store.checkpoints.signatures import Offered, take_signatures
 from delegation_audit.store.policy import choice
 from delegation_audit.store.remote import Remote
+from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust import check_refusals, propose, refusal
+from delegation_audit.trust.formats.land_request import SentSignOff
 from delegation_audit.trust.formats.submission import Submission
 from delegation_audit.trust.grant import Gap
-from delegation_audit.trust.require import Delivery
 
 
 class SubmitResult(NamedTuple):
@@ -38,7 +42,9 @@ class SubmitResult(NamedTuple):
     warnings: Sequence[str] = ()  # where the remote could not be asked
     signatures: Sequence[Offered] = ()  # those that the remote had, and a plan here lacked
     publication: Publication | None = None
-    asked: Sequence[str] = ()  # what became of each sign-off that waits for a person
+    signoffs: Sequence[SentSignOff] = ()  # those that wait for a person
+    unsent: Sequence[str] = ()  # why any other cannot be sent
+    asking: Asking | None = None  # what became of the question, if the branch waits for a person
     dropped: Sequence[str] = ()  # the tasks that it named, and whose work has left it
     strays: Sequence[str] = ()  # a line for each commit that nothing accounts for
     notes: Sequence[str] = ()  # why each complete task that would finish its plan is not named
@@ -52,6 +58,8 @@ class SubmitOptions(NamedTuple):
     tasks: Sequence[str] = ()
     ref: str | None = None
     squash: bool = False
+    asks_about_tests: bool = False
+    asks: bool = True  # `land` makes its own request
 
 
 def submit(repo: Repo, request: SubmitOptions) -> SubmitResult:
@@ -61,19 +69,23 @@ def submit(repo: Repo, request: SubmitOptions) -> SubmitResult:
         raise Refused(f"nothing was submitted: this is the work of {delegates[0].describe()}, and its parent submits")
     remote = Remote(repo, context.policy)
     signatures = take_signatures(repo, context.auditor, remote.name) if remote.name else []
-    done = _submit(context, remote, request)
+    done, judgement = _submit(context, remote, request)
     publication = publish(repo, remote.name) if remote.name and done.delivered else None
+    if request.asks and remote.name and not remote.is_unreachable and done.is_protected:
+        own, stop = OwnRequest(repo, remote.name), _stop_of(context, judgement)
+        done = done._replace(asking=_ask(own, stop, done, request.asks_about_tests))
     return done._replace(warnings=remote.warnings, signatures=signatures, publication=publication)
 
 
-def _submit(context: Context, remote: Remote, request: SubmitOptions) -> SubmitResult:
+def _submit(context: Context, remote: Remote, request: SubmitOptions) -> tuple[SubmitResult, Judgement]:
+    """Commits the submissions, and judges the branch as it is then."""
     repo = context.repo
     name = targets.full_name(repo, request.ref) if request.ref else remote.default_ref
     tip = remote.tip(name)
     if tip is None:
         raise CannotCheck(f"{name} does not exist yet, so nothing can be submitted to it. Name another with --ref")
     context = context.under(remote.policy_for(name, tip))
-    judgement = _judgement(context, name, tip)
+    judgement = _judgement(context, remote, name, tip)
     if request.squash:
         require_squashable(judgement, tip)
     plans = [os.path.basename(os.path.abspath(plan)) for plan in request.plans]
@@ -90,20 +102,21 @@ def _submit(context: Context, remote: Remote, request: SubmitOptions) -> SubmitR
     # Those that only go along get a file of their own, which can be deleted if their checks stand in the way.
     proposed = [*propose.as_submitted([*staying, *chosen]), *propose.as_submitted(along.tasks)]
     added = {free_path(judgement, new.submission): new.submission for new in proposed}
-    asked = _ask_for_signoffs(judgement, remote, chosen)
+    signoffs, unsent = signoffs_to_send(judgement, [*judgement.account.requirement.due, *chosen] if remote.name else [])
     if added or removed:
         try:
             commit_submissions(repo, added, removed)
         except CannotCheck:
-            if not asked:
+            if not (signoffs or unsent):
                 raise
             # The commit hook refuses a plan with an unsigned sign-off.
-            return SubmitResult(name, bool(judgement.ref), {}, [], ["a sign-off is not signed"], False, asked=asked)
+            done = SubmitResult(name, bool(judgement.ref), {}, [], ["a sign-off is not signed"], False)
+            return done._replace(signoffs=signoffs, unsent=unsent), judgement
     squashed_from = squash(repo, name, tip) if request.squash else None
     if added or removed or squashed_from:
-        judgement = _judgement(context, name, tip)
-    done = _how_it_stands(judgement, name)._replace(notes=along.notes)
-    return done._replace(added=added, asked=asked, dropped=[one.name for one in dropped], squashed_from=squashed_from)
+        judgement = _judgement(context, remote, name, tip)
+    done = _how_it_stands(judgement, name)._replace(notes=along.notes, signoffs=signoffs, unsent=unsent)
+    return done._replace(added=added, dropped=[one.name for one in dropped], squashed_from=squashed_from), judgement
 
 
 def _how_it_stands(judgement: Judgement, ref: str) -> SubmitResult:
@@ -114,23 +127,47 @@ def _how_it_stands(judgement: Judgement, ref: str) -> SubmitResult:
     delivered = [standing.delivery.name for standing in account.standings if standing.gap is not Gap.LANDED]
     if account.policy_checks.gap in (Gap.FAILED, Gap.EARLIER_TESTS):
         lacking.append(check_refusals.of_policy(account).message)
+    lacking += [
+        f"{check_refusals.listed(short.paths)}: {refusal.why_unreviewed(short)}" for short in account.unreviewed
+    ]
     needs_witness = not waiting.isdisjoint(account.unaccounted) or account.policy_checks.gap is Gap.UNWITNESSED
     strays = refusal.stray_lines(account.strays)
     return SubmitResult(ref, bool(judgement.ref), {}, delivered, lacking, needs_witness, strays=strays)
 
 
-def _ask_for_signoffs(judgement: Judgement, remote: Remote, chosen: list[Delivery]) -> list[str]:
-    waiting = [delivery for delivery in (*judgement.account.requirement.due, *chosen) if delivery.gap is Gap.SIGNOFF]
-    if not waiting or remote.name is None or remote.is_unreachable:
-        return []
-    from delegation_audit.actions.approve.asking import ask_for_signoffs  # deferred: it loads the secret detectors
+def _ask(own: OwnRequest, stop: Stop, done: SubmitResult, about_tests: bool) -> Asking | None:
+    """Asks a person if the branch waits for one. Otherwise it brings any earlier request up to date."""
+    head = commit_named(stop.judgement.repo, "HEAD").id
+    earlier = own.current(stop.judgement.policy.approval_days)
+    about_tests = about_tests or (earlier is not None and earlier.request.about_tests)
+    stop = as_requested(stop, about_tests)
+    if done.signoffs or (stop.waits is Waits.FOR_PERSON and not done.unsent):
+        return ask_a_person(own, stop, head, done.signoffs, about_tests=about_tests)
+    if earlier and (earlier.request.commit != head or earlier.request.signoffs):
+        is_for_witness = stop.waits is Waits.FOR_WITNESS and stop.judgement.policy.lines_of(WITNESS)
+        if is_for_witness or earlier.request.declined:
+            own.send(done.ref, head, earlier)
+        else:
+            own.withdraw()
+    return None
 
-    return list(ask_for_signoffs(judgement, remote.name, waiting, commit_named(judgement.repo, "HEAD").id))
 
-
-def _judgement(context: Context, ref: str, tip: Commit) -> Judgement:
+def _judgement(context: Context, remote: Remote, ref: str, tip: Commit) -> Judgement:
+    """Judges HEAD as a change to a ref, with what the remote has of the witness's statements about it."""
     protected = ref if context.policy.protects(ref) else None
-    head = commit_named(context.repo, "HEAD")
+    head, merges = commit_named(context.repo, "HEAD"), Merges(context.repo)
+    merged = merges.into(tip, head) if protected else None
+    remote.fetch_statements([head.tree, merged.tree] if merged else [])
     if judgement := judge_in_clone(context, protected, tip, head):
         return judgement
     raise Refused(f"nothing was submitted: this branch does not merge cleanly into {ref}. Merge that into it first")
+
+
+def _stop_of(context: Context, judgement: Judgement) -> Stop:
+    """How HEAD stands, also by a statement that was made before the ref moved on."""
+    repo, ref = context.repo, judgement.update.ref
+    head = commit_named(repo, "HEAD")
+    if judgement.new == head:
+        return stop_of(judgement)
+    sources, tip = sources_in_clone(context.under(judgement.policy), ref), commit_named(repo, judgement.old or "")
+    return judge_commit(Merges(repo), judgement.auditor, sources, ref, tip, head) or stop_of(judgement)

@@ -56,6 +56,14 @@ class Waiver(NamedTuple):
         return self.until is not None and self.until < today
 
 
+class ReviewRule(NamedTuple):
+    """One entry of `protect.reviews`: how many of which people have to sign a change to some paths."""
+
+    paths: tuple[str, ...]
+    by: tuple[str, ...] = ()  # with none, every approver and committer
+    people: int = 1  # the policy's `count`
+
+
 class Protect(NamedTuple):
     """The policy's `[protect]` table."""
 
@@ -68,6 +76,7 @@ class Protect(NamedTuple):
     revoked_keys: tuple[str, ...] = ()  # as `read_revoked` gives them, and sorted
     require_touch: bool = False
     open_tags: tuple[str, ...] = ()  # patterns of the tags that anyone may set, move and delete, without refs/tags/
+    reviews: tuple[ReviewRule, ...] = ()
 
     @property
     def lists_committers(self) -> bool:
@@ -130,6 +139,10 @@ class Policy(NamedTuple):
     @property
     def approval_days(self) -> int:
         return (self.protect or Protect(())).approval_days
+
+    @property
+    def reviews(self) -> tuple[ReviewRule, ...]:
+        return self.protect.reviews if self.protect else ()
 
     @property
     def pgp_committers(self) -> "tuple[PgpKey, ...]":

@@ -9,7 +9,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records import pattern_limits, schemas
 from delegation_audit.journal.records.documents import Json, clip
 from delegation_audit.journal.records.pgp_keys import PgpKey, read_pgp_keys
-from delegation_audit.journal.records.policy import ADDONS, Addon, Policy, Protect, Waiver, witness_settings
+from delegation_audit.journal.records.policy import ADDONS, Addon, Policy, Protect, ReviewRule, Waiver, witness_settings
 from delegation_audit.journal.records.roles import (
     COMMITTER,
     ROLES,
@@ -132,6 +132,7 @@ def _from_document(document: Json, rule_names: Collection[str]) -> Policy:
             *(document.get(key, ()) for key in ("plans", "shared_paths")),
             *(protect.get(key, ()) for key in ("refs", "open_paths", "open_tags")),
             witness.get("test_paths", ()),
+            *(review["paths"] for review in protect.get("reviews", ())),
         ]
     )
     waivers = [(given.pop("fingerprint"), _waiver(**given)) for given in document.get("waivers", ())]
@@ -197,6 +198,10 @@ def _protect(given: Json, pgp_committers: tuple[PgpKey, ...]) -> Protect:
         revoked_keys=_revoked_keys(given.get("revoked_keys", ())),
         require_touch=given.get("require_touch", False),
         open_tags=tuple(pattern.removeprefix("refs/tags/") for pattern in given.get("open_tags", ())),
+        reviews=tuple(
+            ReviewRule(tuple(one["paths"]), tuple(one.get("by", ())), int(one.get("count", 1)))
+            for one in given.get("reviews", ())
+        ),
     )
 
 

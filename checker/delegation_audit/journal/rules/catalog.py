@@ -94,6 +94,7 @@ _LISTED = {
     "Protection": (
         protection.CHANGE_UNACCOUNTED,
         protection.COMMIT_UNACCOUNTED,
+        protection.REVIEW_MISSING,
         protection.SUBMISSION_INVALID,
         protection.WITNESS_MISSING,
         protection.WITNESS_INVALID,

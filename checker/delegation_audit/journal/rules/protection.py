@@ -12,7 +12,7 @@ CHANGE_UNACCOUNTED = Rule(
     or_ask="For an approval or a signature",
     exception="Sign the plan with `delegation-audit approve PLAN`, after `ledger.py amend` if it has to allow more. "
     "For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
-    "For anyone else's that has no plan, read and sign the change: `delegation-audit approve --change REV`.",
+    "For anyone else's, read and sign the paths in question: `delegation-audit approve`, or `approve --change REV`.",
 )
 COMMIT_UNACCOUNTED = Rule(
     "commit-unaccounted",
@@ -23,6 +23,17 @@ COMMIT_UNACCOUNTED = Rule(
     "run `delegation-audit submit --squash`, which makes one commit of the branch's work",
     or_ask="If those commits have to stay",
     exception="Read them, and merge the branch with a key under protect.committers: `git merge --no-ff -S`.",
+)
+REVIEW_MISSING = Rule(
+    "review-missing",
+    "A change to a path under protect.reviews, or to the policy, lacks the people that a review asks for; or the new "
+    "policy has a review that too few listed people could give.",
+    "An approved task says what may change, and a review says that named people have read the change itself.",
+    "A task's work in billing/, which one of two reviewers has signed.",
+    "run `delegation-audit land`, or on a host `delegation-audit submit`, which asks the reviewers",
+    or_ask="If too few are left",
+    exception="Read and sign the change with `delegation-audit approve`. To lower a count that can no longer be met, "
+    "the server's administrator waives this finding. On a host, its owner merges. Then set `verify_from`.",
 )
 SUBMISSION_INVALID = Rule(
     "submission-invalid",
@@ -37,11 +48,11 @@ EARLIER_TESTS_FAIL = Rule(
     "A check passes only with tests that the change itself, or an earlier task of its plan, altered.",
     "An agent whose surface holds its tests can make them pass.",
     "The code is broken, and its test is emptied.",
-    "put the tests back as they were, and make the code pass them; tests can be added freely",
-    or_ask="If the task has to change them",
-    exception="Read the change to the tests. Then approve the plan again with "
-    "`delegation-audit approve PLAN --tests-may-change`, or sign the change itself with "
-    "`delegation-audit approve --change REV`.",
+    "put the tests back as they were, and make the code pass them; tests can be added freely. If the task has "
+    "to change them, `delegation-audit land`, or on a host `delegation-audit submit --ask`, asks a person",
+    or_ask="For any other way",
+    exception="Read the change to the tests, and sign it: `delegation-audit approve`, or `approve --change REV`. "
+    "`approve PLAN --tests-may-change` lets all of a plan's tasks change theirs.",
 )
 WITNESS_FLAKY = Rule(
     "witness-flaky",
@@ -60,8 +71,8 @@ WITNESS_MISSING = Rule(
     "on a plain server, run `delegation-audit land`. On a host, bring the branch up to date, publish the plan, "
     "push the branch, and let the witness's job run",
     exception="For your own work, sign each commit with a key under protect.committers: `git commit -S`. "
-    "To land a change whatever its tasks' checks say, read and sign it: `delegation-audit approve --change REV`. "
-    "The policy's own `checks` then still have to pass.",
+    "To land a change whatever its checks say, read and sign all of it: "
+    "`delegation-audit approve --change REV --despite-checks`.",
 )
 WITNESS_INVALID = Rule(
     "witness-invalid",

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from delegation_audit.journal.records.changes import Changes, PathChange
-from delegation_audit.journal.records.policy import Protect
+from delegation_audit.journal.records.policy import Policy, Protect
 from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.protect.gather import squashes
 from delegation_audit.protect.gather.committers import CommitReader
@@ -17,13 +17,25 @@ from delegation_audit.protect.gather.squashes import Unsquashed
 from delegation_audit.protect.landings.chain import chain_name, squashed_before
 from delegation_audit.protect.records import signed_changes, statements
 from delegation_audit.store.plans.auditor import Auditor
+from delegation_audit.store.policy.timeline import policy_at
 from delegation_audit.store.refs import LANDINGS
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit
 from delegation_audit.system.git.walks import new_commits
 from delegation_audit.trust.decide import paths_lacking_account
-from delegation_audit.trust.evidence import Change, NewCommits, PathKinds, People, Submitted, Update, Witnessed
+from delegation_audit.trust.evidence import (
+    Change,
+    NewCommits,
+    PathKinds,
+    People,
+    Submitted,
+    Update,
+    VoidChange,
+    Witnessed,
+)
 from delegation_audit.trust.require import is_among_submissions
+
+_OF_FORMAT_1 = "is of format 1, which accounts for nothing new: its signer upgrades delegation-audit, and signs again"
 
 
 class ChangeReader:
@@ -68,6 +80,7 @@ class ChangeReader:
             is_protected=self._ref is not None,
             is_past=self._sources.hindsight is not None,
             statements=self._witnessed(),
+            policies=self._policies() if self._ref and self._kinds.policy else None,
         )
         unsquashed = self._behind_squashes(change)
         if unsquashed:
@@ -97,8 +110,11 @@ class ChangeReader:
             return people
         refs, verify = self._sources.refs, self._auditor.verify
         signed, void = signed_changes.within(refs, self._update, self._policy, verify, self._now)
+        if self._sources.hindsight is None:
+            void += [VoidChange(one.signed, _OF_FORMAT_1) for one in signed if one.signed.version == 1]
         for approval in signed:
-            self.plans.history.read(approval.signed.change.base, approval.signed.change.paths)
+            bound = approval.signed.change
+            self.plans.history.read(bound.base, [*bound.paths, *approval.signed.earlier_tests])
         return people._replace(approvals=signed, void_changes=void)
 
     def _witnessed(self) -> list[Witnessed] | None:
@@ -107,6 +123,9 @@ class ChangeReader:
             return None
         signed = [Witnessed(stored.statement, stored.by) for stored in self.stored if stored.statement and stored.by]
         return signed + [Witnessed(statement, None) for statement in self._sources.vouched or ()]
+
+    def _policies(self) -> tuple[Policy, Policy]:
+        return policy_at(self._repo, self._old), policy_at(self._repo, self._new.id)
 
     # The commits
 

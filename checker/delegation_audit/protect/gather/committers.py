@@ -8,6 +8,7 @@ from delegation_audit.journal.records.changes import PathChange
 from delegation_audit.journal.records.policy import Protect
 from delegation_audit.protect.gather.own_changes import OwnChanges, entries_of
 from delegation_audit.store.commit_signers import signature_of, verify_commit
+from delegation_audit.system import sshsig
 from delegation_audit.system.git import pathspecs
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit, sides_in
@@ -79,10 +80,16 @@ class CommitReader:
                     was_squashed=commit.id in squashed,
                     problem=verified.problem if verified else None,
                     misplaced=misplaced.get(commit.id, ()),
+                    key=self._key_of(commit.id, signer) if signer and self._protect.reviews else None,
                 )
             )
         put_back = signed_paths - update.changes.keys()
         return People(described, unchanged=entries_of(self._repo, update.new_tree, put_back))
+
+    def _key_of(self, commit: str, signer: str) -> str | None:
+        """The SSH key that signed a commit. An OpenPGP key is known by its holder's name."""
+        signed = signature_of(self._repo, commit, self._protect)
+        return sshsig.key_of(signed.signature) if signed and not signed.is_pgp else signer.casefold()
 
     def _misplaced(self, commits: Sequence[Commit], signed: set[str], paths: set[str]) -> dict[str, set[str]]:
         """By unsigned merge, those of the signed paths that it has otherwise than the one clean merge of its ends.

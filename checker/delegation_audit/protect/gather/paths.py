@@ -17,6 +17,7 @@ _DATA = (
     *(".json", ".ndjson", ".jsonl", ".seal", ".pending", ".log", ".out", ".md", ".txt", ".rst", ".csv", ".tsv"),
     *(".diff", ".patch", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf", "/.gitkeep", "/.gitignore"),
 )
+_SUBMODULE_MODE = "160000"
 _VIEWS = (".html", ".svg", ".css", ".mmd")
 
 
@@ -55,7 +56,8 @@ def kinds_of(policy: Policy, old: Tree, new: Tree, changes: Changes, is_approved
             misplaced[path] = why
         else:
             records.add(path)
-    return PathKinds(policy_paths(changes, old, new), control_paths(changes, old, new), records, misplaced)
+    links = _where_links_lead(changes, old, new) if policy.reviews else {}
+    return PathKinds(policy_paths(changes, old, new), control_paths(changes, old, new), records, misplaced, links)
 
 
 def _outside_dwp(folder: str, policy: Policy) -> str:
@@ -103,8 +105,10 @@ def control_paths(changes: Changes, *trees: Tree) -> set[str]:
     return control
 
 
-class ControlFileLinks:
-    """Finds the links in folders of control files, and among the settings of an agent that starts in a subfolder."""
+class LinkFinder:
+    """Finds the symbolic links of a tree."""
+
+    _specs: tuple[str, ...] = ()  # where to look, if not everywhere
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo
@@ -112,7 +116,7 @@ class ControlFileLinks:
         self._links: list[str] = []
 
     def of(self, tree: str) -> list[str]:
-        """The paths of such links in a tree.
+        """The paths of the links in a tree.
 
         Git searches the whole tree, so the last answer stands while no link differs.
         """
@@ -126,9 +130,29 @@ class ControlFileLinks:
         return any(side.startswith(LINK_MODE) for change in changes for side in change)
 
     def _search(self, tree: str) -> list[str]:
-        specs = [f":(icase,literal){entry}" for entry in CONTROL_FILES if entry.endswith("/")]
-        specs += [f":(icase,glob)**/{entry}" for entry in AGENT_SETTINGS]
-        return [path for path, change in self._repo.differences("", tree, specs) if change.new.startswith(LINK_MODE)]
+        listed = self._repo.differences("", tree, self._specs)
+        return [path for path, change in listed if change.new.startswith(LINK_MODE)]
+
+
+class ControlFileLinks(LinkFinder):
+    """Finds the links in folders of control files, and among the settings of an agent that starts in a subfolder."""
+
+    _specs = (
+        *(f":(icase,literal){entry}" for entry in CONTROL_FILES if entry.endswith("/")),
+        *(f":(icase,glob)**/{entry}" for entry in AGENT_SETTINGS),
+    )
+
+
+def _where_links_lead(changes: Changes, *trees: Tree) -> dict[str, set[str]]:
+    """Each link of some trees, with the paths that decide what it shows. A changed submodule is a link to no path."""
+    links: dict[str, set[str]] = {
+        path: set() for path, change in changes.items() if any(side.startswith(_SUBMODULE_MODE) for side in change)
+    }
+    finder = cast(Repo, trees[0].objects.repo).kept(LinkFinder)
+    for tree in trees:
+        for link in finder.of(tree.id):
+            links.setdefault(link, set()).update(Place(tree, "").way_to(link))
+    return links
 
 
 def _is_plain_or_gone(change: PathChange) -> bool:

@@ -1,5 +1,8 @@
 """The plans that one update draws on, each read from all its copies, with the ref's history since its approval."""
 
+from contextlib import suppress
+
+from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.approval import Opening
 from delegation_audit.journal.records.contract import plan_id
 from delegation_audit.journal.records.files import Place, lookup
@@ -13,7 +16,7 @@ from delegation_audit.system.git.objects import Tree
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.trust.evidence import Plan, Update
 from delegation_audit.trust.formats.submission import Submission
-from delegation_audit.trust.grant import newest_approval
+from delegation_audit.trust.grant import bases_of, newest_approval
 from delegation_audit.trust.people import is_within
 
 
@@ -154,6 +157,9 @@ class PlanReader:
         """Reads the ref's history since the newest approval, and since each sign-off whose work the update has."""
         if opening := self._opening(plan):
             self.history.read(opening.base)
+            with suppress(CannotCheck):  # the earlier ones only show which tasks were reopened
+                for base in bases_of(plan, self._update.ref):
+                    self.history.read(base)
         for approval, by in plan.approvals:
             for bound in approval.changes:
                 if by and is_within(bound, self._update):

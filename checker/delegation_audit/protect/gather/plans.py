@@ -96,7 +96,7 @@ def _progress(replay: Replay, contract: Contract, task: Task) -> Progress:
     """Whether a task is complete, and which sign-offs close its criteria."""
     complete = replay.complete(contract, task, replay.seq)
     if not complete or not replay.state.tasks.signoffs:
-        return Progress(complete)
+        return Progress(complete, started=task.id in replay.state.tasks.starts)
     signoffs, never_run = {}, []
     for criterion in task.criteria:
         closing = set(replay.closing(contract, task.id, criterion))

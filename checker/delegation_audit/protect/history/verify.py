@@ -237,6 +237,8 @@ def _exceptions(verdict: Verdict, landing: Landing | None) -> Iterator[str]:
         rules = {fault.rule for fault in refusal.findings(judgement.account, policy)}
         for rule in sorted(rules & policy.rules.keys()):
             yield f"the policy {'turns off' if policy.rules[rule] == OFF else 'only warns of'} {rule}"
+    for name in judgement.account.requirement.despite_checks if judgement else ():
+        yield f"{name} signed it with --despite-checks, so it landed whatever its checks did"
     for approval, by in verdict.overtaken:
         what = "withdrew the approval" if approval.withdraws else "signed another approval"
         yield f"{by or 'a former approver'} {what} of {approval.plan} at {approval.when}, which was published too late"

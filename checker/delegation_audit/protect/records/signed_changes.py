@@ -18,6 +18,7 @@ from delegation_audit.store.refs import (
     write_blob,
     write_commit,
 )
+from delegation_audit.system import sshsig
 from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import push_refs, remote_refs
@@ -49,7 +50,7 @@ def within(
             continue
         verified = _verified(signed, policy, verify, now)
         if verified.principal:
-            approvals.append(ChangeApproval(signed, verified.principal))
+            approvals.append(ChangeApproval(signed, verified.principal, sshsig.key_of(signed.signature)))
         elif verified.problem:
             void.append(VoidChange(signed, verified.problem))
     return approvals, void
@@ -61,12 +62,6 @@ def paths_signed_in(view: RefView, update: Update, policy: Policy, verify: Verif
     own = (signed for signed in every if people.is_within(signed.change, update))
     by_approvers = (signed for signed in own if verify_document(signed, policy.keyring(APPROVER), verify).principal)
     return {path for signed in by_approvers for path in signed.change.paths}
-
-
-def recent_paths(view: RefView, policy: Policy) -> set[str]:
-    """The paths of the signed changes that have not expired, whoever signed them."""
-    recent = _recent(view.repo, view.tips(CHANGES), policy, time.time())
-    return {path for signed in recent.values() for path in signed.change.paths}
 
 
 def check_move(

@@ -99,7 +99,10 @@ def rests_on(landed: VerifiedUpdate, quote: Quote) -> list[str]:
     basis = landed.basis
     lines = [task_line(task, quote) for task in basis.tasks]
     lines += [f"commits signed by {quote(name)}" for name in basis.committers]
-    lines += [f"a change signed by {quote(name)}" for name in basis.approvers]
+    lines += [
+        f"a change signed by {quote(name)}" + ", despite its checks" * (name in basis.despite_checks)
+        for name in basis.approvers
+    ]
     lines += [f"{count(basis.paths[way], 'path')} {where}" for way, where in _BY_POLICY.items() if way in basis.paths]
     if not lines and landed.verdict != FAILED and not landed.exceptions:
         return ["no path needs anyone's word"]
@@ -108,6 +111,8 @@ def rests_on(landed: VerifiedUpdate, quote: Quote) -> list[str]:
 
 def task_line(task: TaskBasis, quote: Quote) -> str:
     parts = [f"{quote(task.name)}, approved by {quote(task.approver or 'nobody')}"]
+    if task.reopened:
+        parts.append("reopened after it had landed")
     if task.checks:
         by = f"witnessed by {quote(task.witness)}" if task.witness else "by an unsigned statement"
         parts.append(f"{', '.join(map(quote, task.checks))} passed, {by}")

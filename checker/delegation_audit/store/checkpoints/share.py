@@ -35,15 +35,15 @@ def fetch(repo: Repo, remote: str) -> list[Checkpoint]:
     return checkpoint_refs.list_checkpoints(repo, PLANS.fetched_from(remote))
 
 
-def publish(repo: Repo, auditor: Auditor, remote: str) -> Published:
-    """Sends the local checkpoints that a remote lacks.
+def publish(repo: Repo, auditor: Auditor, remote: str, plan: str | None = None) -> Published:
+    """Sends the local checkpoints that a remote lacks, or only those of one plan.
 
     A secret stops all plans. A plan that has diverged, or that the remote refuses, stops no other.
     """
     done = Published([], [], [], Outcome(auditor.policy._replace(enforce=True)))
     local, theirs = _differing(repo, remote)
     due = []
-    for ours in local:
+    for ours in (checkpoint for checkpoint in local if plan in (None, checkpoint.plan)):
         other = theirs.get(ours.tail)
         synced = _standing(repo, auditor, ours, other)._replace(remote=remote)
         if synced.state in (SyncState.behind, SyncState.diverged):

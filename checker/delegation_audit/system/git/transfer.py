@@ -121,3 +121,13 @@ def _push(repo: Repo, remote: str, tips: Mapping[str, str]) -> tuple[list[str], 
         raise CannotCheck(f"git push failed: {' '.join(' '.join(errors).split())}")
     said = [line.rstrip() for line in errors if line.startswith(("remote:", "fatal:"))]
     return [ref for ref in tips if ref in taken], said + refused if refused else []
+
+
+def push_commits(repo: Repo, remote: str, tips: Mapping[str, str], *options: str) -> list[str]:
+    """Pushes source code, so with the user's own hooks. A tip may start with +. Returns what was said of a refusal."""
+    options = "--quiet", "--no-follow-tags", *options
+    process = repo.start("push", *options, "--", remote, *(f"{tip}:{ref}" for ref, tip in tips.items()))
+    said = b"".join(process.communicate()).decode(errors="replace")
+    if not process.returncode:
+        return []
+    return [line.rstrip() for line in said.splitlines() if line.strip()] or ["git push failed"]

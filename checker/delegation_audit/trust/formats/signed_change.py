@@ -7,19 +7,25 @@ from delegation_audit.journal.records import documents, schemas
 from delegation_audit.journal.records.changes import BoundChange
 from delegation_audit.journal.records.documents import Json
 
-VERSION = 1
+VERSION = 2
 NAMESPACE = "delegation-audit-change"
 
 
 class SignedChange(NamedTuple):
-    """What `approve --change` stores."""
+    """An approver's yes. It accounts for its paths, and counts only with the submissions among them."""
 
     change: BoundChange
     signed_at: str  # as ssh-keygen takes a time
     signature: str = ""
+    despite_checks: bool = False  # the change lands whatever its checks do, if it is the whole update
+    earlier_tests: tuple[str, ...] = ()  # files that the plan's earlier tasks altered, and that may stay so
+    version: int = VERSION  # format 1 has neither of those, and overruled the checks of the tasks that it had
 
     def _signed(self) -> Json:
-        return {"version": VERSION, "change": self.change.to_json(), "signed_at": self.signed_at}
+        fields: Json = {"version": self.version, "change": self.change.to_json(), "signed_at": self.signed_at}
+        if self.version == 1:
+            return fields
+        return fields | {"despite_checks": self.despite_checks, "earlier_tests": self.earlier_tests}
 
     @property
     def namespace(self) -> str:
@@ -44,4 +50,11 @@ def parse_signed_change(data: bytes) -> SignedChange:
     if problem := schemas.problem("change", document):
         raise ValueError(problem)
     documents.seconds_of(document["signed_at"])
-    return SignedChange(BoundChange.from_json(document["change"]), document["signed_at"], document["signature"])
+    return SignedChange(
+        BoundChange.from_json(document["change"]),
+        document["signed_at"],
+        document["signature"],
+        document.get("despite_checks", False),
+        tuple(document.get("earlier_tests", ())),
+        int(document["version"]),
+    )

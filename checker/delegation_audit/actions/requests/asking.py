@@ -1,0 +1,192 @@
+"""This clone's own requests: one for each local branch, which a newer one replaces.
+
+The clone remembers a request by a small file in the git directory, which is named for its key and holds its branch.
+"""
+
+import os
+import shlex
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from delegation_audit.actions.requests.states import Stop, digest_of
+from delegation_audit.errors import Refused
+from delegation_audit.journal.model.replay import Replay
+from delegation_audit.journal.rules.approvals import line_digest
+from delegation_audit.protect.judge import Judgement
+from delegation_audit.protect.records import requests
+from delegation_audit.protect.records.requests import Posted
+from delegation_audit.store.checkpoints import checkpoint_refs
+from delegation_audit.system.clock import signing_time
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import delete_refs, push_commits, remote_refs
+from delegation_audit.system.writing import write_whole
+from delegation_audit.trust.check_refusals import listed
+from delegation_audit.trust.formats.land_request import MOST_SIGNOFFS, Decline, LandRequest, SentSignOff
+from delegation_audit.trust.formats.statement import UNSIGNED
+from delegation_audit.trust.grant import Gap
+from delegation_audit.trust.require import Delivery
+
+_FOLDER = "delegation-audit/requests"
+
+
+class Asking(NamedTuple):
+    """What became of a question for a person."""
+
+    lines: list[str]
+    way_on: str  # what the agent may do now
+
+
+def own_branches(repo: Repo) -> dict[str, str]:
+    """By key, the branch of each request that this clone has sent and has not seen go."""
+    folder, branches = f"{repo.common_dir}/{_FOLDER}", {}
+    for key in os.listdir(folder) if os.path.isdir(folder) else ():
+        with suppress(FileNotFoundError), open(f"{folder}/{key}", "rb") as file:
+            branches[key] = os.fsdecode(file.read())
+    return branches
+
+
+def forget_request(repo: Repo, key: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(f"{repo.common_dir}/{_FOLDER}/{key}")
+
+
+class OwnRequest:
+    """The request that this clone has, or could have, on a remote for one branch."""
+
+    def __init__(self, repo: Repo, remote: str, branch: str | None = None) -> None:
+        """With no `branch`, the one that is checked out."""
+        self._repo, self._remote = repo, remote
+        self._branch = branch or repo.branch.removeprefix("refs/heads/") or f"HEAD in {repo.top}"
+        known = sorted(key for key, name in own_branches(repo).items() if name == self._branch)
+        self._is_known = bool(known)
+        self._key = known[0] if known else os.urandom(8).hex()
+
+    @property
+    def prefix(self) -> str:
+        """How the request's ref starts."""
+        return requests.FOLDER + self._key
+
+    def current(self, approval_days: int, refs: Mapping[str, str] | None = None) -> Posted | None:
+        """The request as the remote has it now, or had it when it gave some `refs`."""
+        if not self._is_known:
+            return None
+        refs = remote_refs(self._repo, self._remote, requests.FOLDER) if refs is None else refs
+        posted = requests.fetch(self._repo, self._remote, refs, approval_days, [self._key]).posted
+        return posted[-1] if posted else None
+
+    def send(
+        self,
+        ref: str,
+        commit: str,
+        earlier: Posted | None,
+        *,
+        lands: bool = False,
+        signoffs: Sequence[SentSignOff] = (),
+        about_tests: bool = False,
+        branch: str | None = None,
+    ) -> tuple[Posted, list[str]]:
+        """Pushes a request in place of the `earlier` one, whose no it keeps. Returns it, and any refusal.
+
+        With `branch`, the same push moves that ref to the commit.
+        """
+        repo, declined = self._repo, earlier.request.declined if earlier else None
+        request = LandRequest(
+            self._key, signing_time(time.time()), ref, commit, lands, tuple(signoffs), None, declined, about_tests
+        )
+        posted = Posted(request, requests.commit_for(repo, request))
+        write_whole(f"{repo.common_dir}/{_FOLDER}/{self._key}", [os.fsencode(self._branch)], repo.common_dir)
+        self._is_known = True
+        tips = {branch: commit} if branch else {}
+        # The push hook would refuse the plan on disk for the very sign-off that is asked about.
+        options = ["--no-verify"] if signoffs else []
+        refusal = push_commits(repo, self._remote, tips | {posted.ref: f"+{posted.tip}"}, *options)
+        if earlier and earlier.ref != posted.ref and not refusal:
+            delete_refs(repo, self._remote, [earlier.ref])
+        return posted, refusal
+
+    def withdraw(self) -> bool:
+        """Deletes the request, and returns whether there was one."""
+        refs = remote_refs(self._repo, self._remote, self.prefix) if self._is_known else {}
+        if not delete_refs(self._repo, self._remote, refs) and remote_refs(self._repo, self._remote, self.prefix):
+            raise Refused(f"{self._remote} does not let {min(refs)} be deleted: ask its administrator to allow that")
+        forget_request(self._repo, self._key)
+        return bool(refs)
+
+
+def ask_a_person(
+    own: OwnRequest,
+    stop: Stop,
+    commit: str,
+    signoffs: Sequence[SentSignOff],
+    *,
+    lands: bool = False,
+    about_tests: bool = False,
+) -> Asking:
+    """Puts a change into the inbox, unless it is there or a person has said no to the same question."""
+    ref, command = stop.judgement.update.ref, "land" if lands else "submit"
+    earlier = own.current(stop.judgement.policy.approval_days)
+    declined = earlier.request.declined if earlier else None
+    if declined and declined.about == digest_of(stop, signoffs):
+        way_on = (
+            f"change the branch as that says, and run `delegation-audit {command}` again. "
+            "To drop it, run `delegation-audit land --cancel`"
+        )
+        return Asking([said_no(declined)], way_on)
+    lines = [f"before this branch changed, {said_no(declined)}"] if declined else []
+    sent = earlier.request if earlier else None
+    is_there = sent and (sent.ref, sent.commit, sent.signoffs) == (ref, commit, tuple(signoffs))
+    if not (sent and is_there) or (lands and not sent.lands) or (about_tests and not sent.about_tests):
+        _, refusal = own.send(ref, commit, earlier, lands=lands, signoffs=signoffs, about_tests=about_tests)
+        if refusal:
+            return Asking(
+                [*lines, *refusal],
+                "nobody was asked, since the request was refused: mend what that says, or tell a person",
+            )
+    lines += [
+        f"the sign-off at seq {signoff.event['seq']} waits, with this commit, for a person to sign it"
+        for signoff in signoffs
+    ]
+    lines += [f"asked about {listed(question.paths)}: {question.why}" for question in stop.questions if not signoffs]
+    way_on = (
+        "a person has been asked, and finds it with `delegation-audit approve`. "
+        "Meanwhile you may work on another branch. "
+        f"`delegation-audit status` shows the answer; after a yes, run `delegation-audit {command}` again"
+    )
+    return Asking(lines, way_on)
+
+
+def said_no(declined: Decline) -> str:
+    return f"a person said no (unsigned, in the name of {declined.by}): {declined.reason}"
+
+
+def signoffs_to_send(judgement: Judgement, deliveries: Iterable[Delivery]) -> tuple[list[SentSignOff], list[str]]:
+    """The unsigned sign-offs of some tasks whose plan is published, and why any cannot be sent."""
+    signoffs, problems = [], []
+    for delivery in deliveries:
+        if delivery.gap is not Gap.SIGNOFF or not judgement.checkpoints_of(delivery.grant.plan):
+            continue
+        from delegation_audit.system.leaks.search import LeakSearch  # deferred: it loads the secret detectors
+
+        replay = judgement.copy_of(delivery).replay
+        for ordinal in _waiting(replay, delivery):
+            line = replay.at(ordinal).content.partition(b"\n")[0]
+            if any(LeakSearch().scan([line])):
+                repair = f"`delegation-audit repair {shlex.quote(replay.place.name)} --secrets`"
+                what = f"the sign-off at seq {replay.at(ordinal).seq}"
+                problems.append(
+                    f"{what} may hold a credential, so it was not sent. Run {repair}, and record it again without"
+                )
+            else:
+                signoffs.append(SentSignOff(checkpoint_refs.tail_of(replay.place), line.decode()))
+    return list(dict.fromkeys(signoffs))[:MOST_SIGNOFFS], list(dict.fromkeys(problems))
+
+
+def _waiting(replay: Replay, delivery: Delivery) -> Iterator[int]:
+    """The ordinal of the last sign-off of each criterion that lacks a signature."""
+    signoffs = delivery.grant.plan.progress[delivery.contract.id, delivery.task.id].signoffs
+    ordinals = {line_digest(replay, ordinal): ordinal for ordinal in replay.state.tasks.signoffs}
+    for result in delivery.criteria:
+        if result.outcome == UNSIGNED:
+            yield max(ordinals[digest] for digest in signoffs[result.criterion])
