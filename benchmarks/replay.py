@@ -1,13 +1,14 @@
 """Replays a project's own commits as an agent's tasks, and counts those that stop for a person.
 
-    python benchmarks/replay.py CLONE COUNT [--to REV] [--keep FOLDER]
+python benchmarks/replay.py CLONE COUNT [--to REV] [--keep FOLDER]
 
 It takes the last COUNT first-parent commits up to REV. A bare server starts at the commit before them, under the policy
 that `init --protect` proposes. Each commit becomes a plan with one task, whose surface is the commit's paths and whose
 checks are the project's test commands. A person approves it, the agent runs `land`, and the witness serves.
 
-The agent's journal only says that its gates passed, so the tests run once, in the sandbox. A commit that stops is
-recorded and then signed by the person, so that the next one has its real parent. CLONE is only read.
+The agent's journal only says that its gates passed, so the tests run once, in the sandbox. If a commit stops, the
+person looks for it in the inbox and says yes, and the agent lands again. One that is not there, or still does not land,
+is signed by the person, so that the next one has its real parent. CLONE is only read.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import json
 import os
 import re
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -42,6 +44,7 @@ class Result(NamedTuple):
     rules: list
     log: str
     seconds: float
+    share_read: float | None = None  # of the patch's lines, if it stopped and then landed after one answer
 
 
 def run(cwd, *words, may_fail=False, env=None):
@@ -145,13 +148,38 @@ class Team:
         if not done.returncode:
             done = audit(self.agent, "land", may_fail=True)
         said, cause, rules = done.stdout + done.stderr, LANDED, []
+        share = None
         if done.returncode:
             rules = sorted(set(re.findall(r"error\[([a-z-]+)\]", said)))
             cause = cause_of(rules, paths, said)
-            self._lift(commit, subject, plan)
+            share, more = self._answer()
+            said += more
+            if share is None:
+                self._lift(commit, subject, plan)
         if git(self.server, "for-each-ref", f"refs/heads/{branch}"):
             git(self.agent, "push", "-q", "origin", "--delete", branch)
-        return Result(commit, subject, paths, cause, rules, said, time.monotonic() - started)
+        return Result(commit, subject, paths, cause, rules, said, time.monotonic() - started, share)
+
+    def _answer(self):
+        """The person says yes to what waits. Returns the share that they read if it then lands, and what was said."""
+        head = git(self.agent, "rev-parse", "HEAD")
+        waiting = json.loads(audit(self.lead, "approve", "--list", "--format", "json").stdout)["waiting"]
+        asked = [path for item in waiting if item["commit"] == head for path in item["paths"]]
+        if not asked:
+            return None, "\nit is not in the inbox"
+        whole, read = (
+            self._lines(".", ":!.delegation-audit/submissions"),
+            self._lines(*(f":(literal){path}" for path in asked)),
+        )
+        audit(self.lead, "approve", "--change", head, "--yes")
+        done = audit(self.agent, "land", may_fail=True)
+        said = f"\nthe person read {read} of {whole} lines, and said yes\n{done.stdout}{done.stderr}"
+        return None if done.returncode else read / whole, said
+
+    def _lines(self, *paths):
+        """How many lines the agent's branch adds and removes. A binary file counts as one."""
+        rows = git(self.agent, "diff", "--numstat", "--no-renames", "origin/main...HEAD", "--", *paths).splitlines()
+        return sum(max(sum(int(count) for count in row.split()[:2] if count != "-"), 1) for row in rows)
 
     def _stage(self, clone, commit, branch):
         """Puts a commit's change in the index of a new branch from main, and returns its paths.
@@ -167,6 +195,7 @@ class Team:
 
     def _lift(self, commit, subject, plan):
         """The person closes the task, so that it covers no later commit, and lands the change as their own."""
+        audit(self.agent, "land", "--cancel")
         audit(self.lead, "approve", plan.name, "--withdraw", "--yes")
         self._stage(self.lead, commit, "main")
         signing = "-c", "gpg.format=ssh", "-c", f"user.signingKey={self.folder}/lead-key"
@@ -221,11 +250,13 @@ def show(result):
 def replay(folder, source, commits):
     """Returns the exit code of `verify`. Each result goes to results.ndjson too, with its whole log."""
     team, causes = Team(folder, source, commits[0]), Counter()
+    shares = []
     print(f"set-up: {team.settings.get('setup', 'none')}\nchecks: {'; '.join(team.settings['checks'])}\n")
     with team.witness(), open(folder / "results.ndjson", "w") as results:
         for number, commit in enumerate(commits[1:], 1):
             result = team.replay(number, commit)
             causes[result.cause] += 1
+            shares += [] if result.share_read is None else [result.share_read]
             show(result)
             print(json.dumps(result._asdict()), file=results, flush=True)
     verified = team.verify()
@@ -234,6 +265,10 @@ def replay(folder, source, commits):
         f"\nverify --strict exited with {verified.returncode}:", *(said if verified.returncode else said[-1:]), sep="\n"
     )
     print(f"\n{causes.total()} commits:", *(f"{count:4}  {cause}" for cause, count in causes.most_common()), sep="\n")
+    if shares:
+        print(
+            f"{len(shares):4}  of the stops landed after one answer, with a median {statistics.median(shares):.0%} read"
+        )
     return verified.returncode
 
 
