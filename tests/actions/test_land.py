@@ -10,7 +10,7 @@ from harness import BIN, PROJECT, cli, run, script
 from isolation import NO_ISOLATION_LINE, needs_sandbox
 from plans import Plan
 from teams import MAIN, Team
-from witnesses import serve_once, serving, wait_for_log
+from witnesses import serve_once, serving, wait_for, wait_for_log
 
 pytestmark = [pytest.mark.slow, needs_sandbox]
 SECOND = "PLAN_002_store_credit"
@@ -48,7 +48,7 @@ def test_one_command_lands_a_task_that_is_behind(audit, team, shop, branch):
     assert "submitted T-api" in said and "waiting for the witness" in said and "landed" in said
     assert audit.tip() == shop.text("rev-parse", "HEAD")
     assert fixed in audit.server.text("rev-list", "--first-parent", "main")
-    assert not audit.server.text("for-each-ref", REQUESTS)
+    assert not audit.server.text("for-each-ref", REQUESTS, "refs/heads/api")
     assert audit.verify("--strict")["counts"] == {"updates": 2, "landings": 2, "verified": 2}
     assert "nothing to land" in shop.cli("land").out
 
@@ -260,7 +260,7 @@ def test_two_agents_land_at_once(audit, team, shop, server, tmp_path):
     other.cli("approve", SECOND, "--yes")
     second.start("T-web")
     second.gate("T-web")
-    other("checkout", "-q", "-b", "api")
+    other("checkout", "-q", "-b", "web")
     other.commit("src/web/a.js", verify=False)
     work(team)
     with serving(team), ThreadPoolExecutor(2) as pool:
@@ -286,3 +286,95 @@ def test_one_rewound_plan_stops_no_landing(team, shop, server):
     work(team)
     with serving(team):
         shop.cli("land")
+
+
+@pytest.mark.parametrize("when", ["before", "while the witness runs"])
+def test_a_reviewers_fix_on_the_server_is_not_left_behind(audit, team, shop, when):
+    def fix():
+        reviewer = audit.clone()
+        reviewer("checkout", "-q", "api")
+        reviewer.commit("src/api/fix.py")
+        reviewer.push("api")
+
+    team.branch("api", "LIMIT = 500")
+    with ThreadPoolExecutor(1) as pool:
+        if when == "before":
+            fix()
+        landing = pool.submit(shop.cli, "land", expect=1)
+        if when != "before":
+            wait_for(lambda: audit.server.text("for-each-ref", REQUESTS))
+            fix()
+            serve_once(team)
+        assert "`git pull --no-rebase origin api`" in landing.result().out
+    shop("pull", "-q", "--no-rebase", "origin", "api")
+    with serving(team):
+        shop.cli("land")
+    audit.server("cat-file", "-e", "main:src/api/fix.py")
+
+
+def test_an_amended_branch_replaces_its_own_copy_and_an_upstream_stays(audit, team, shop):
+    work(team)
+    shop.push("-u", "api")
+    shop("commit", "-q", "--amend", "--no-verify", "-m", "Other words")
+    with serving(team):
+        shop.cli("land")
+    assert audit.server.text("rev-parse", "api") == audit.tip()
+
+
+@pytest.mark.parametrize("gone", ["branch", "request"])
+def test_a_run_is_dropped_when_nothing_names_its_commit(team, shop, gone):
+    slow_check(team, 500)
+    team.branch("api", "LIMIT = 500")
+    if gone == "request":
+        shop.cli("land", "--timeout", "0", expect=2)
+    with serving(team):
+        wait_for_log(team, "running make test")
+        shop.cli("land", "--cancel") if gone == "request" else shop.push(":api")
+        wait_for_log(team, "dropped the run")
+
+
+def test_a_move_of_main_runs_no_git_for_an_idle_branch(audit, team, shop, tmp_path, monkeypatch):
+    tips = [shop.text("commit-tree", "-m", str(number), "-p", "HEAD", "HEAD^{tree}") for number in range(30)]
+    shop.push(*(f"{tip}:refs/heads/idle-{number}" for number, tip in enumerate(tips)))
+    hot_fix(audit)
+    monkeypatch.setenv("GIT_TRACE", str(trace := tmp_path / "trace"))
+    serve_once(team)
+    assert "rev-parse" in trace.read_text() and not any(tip in trace.read_text() for tip in tips)
+    assert trace.read_text().count("rev-list") < len(tips)
+
+
+def test_a_remote_that_stops_answering_ends_land_in_time(team, shop, tmp_path):
+    work(team)
+    shop("config", "remote.origin.uploadpack", script(tmp_path / "silent", "exec cat >/dev/null"))
+    assert "did not answer `git ls-remote` within 10 s" in shop.cli("land", "--timeout", "1", expect=2).out
+
+
+def test_land_in_a_linked_worktree_with_an_approval_from_another_clone(audit, team, shop, lead):
+    second = Plan(shop.path, SECOND)
+    shop.cli("publish")
+    lead.cli("approve", SECOND, "--yes")
+    second.start("T-api")
+    second.gate("T-api")
+    shop.cli("status")
+    shop.cli("checkpoint")
+    lead.cli("approve", team.plan.name, "--withdraw", "--yes")
+    linked = shop.worktree("side", plan=None)
+    linked.write("src/api/cards.py", "LIMIT = 500\n")
+    linked.commit(verify=False)
+    with serving(team):
+        assert f"submitted T-api of {SECOND}" in linked.cli("land").out
+
+
+@pytest.mark.parametrize("is_full", [True, False])
+def test_the_witnesss_full_disk_is_no_verdict_on_the_code(team, shop, tmp_path, is_full):
+    shop.write("Makefile", "test:\n\thead -c 90M /dev/zero >big; false\n")
+    team.signed_commit()
+    shop.push(MAIN)
+    team.branch("api", "LIMIT = 500")
+    (small := tmp_path / "small").mkdir()
+    mounted = f'mount -t tmpfs -o size={"60M" if is_full else "200M"} none "$TMPDIR" && exec "$@"'
+    words = "unshare", "-rm", "sh", "-c", mounted, "sh", BIN / "delegation-audit", "witness", "run"
+    if run("unshare", "-rm", "true", expect=None).returncode:
+        pytest.skip("this machine gives no mount namespace")
+    done = run(*words, cwd=shop.path, env={"TMPDIR": small}, expect=2 if is_full else 1)
+    assert ("the witness's disk is full" in done.out) == is_full

@@ -14,8 +14,10 @@ from delegation_audit.store.checkpoints.sync import Sync, SyncState
 from delegation_audit.store.fetching import fetch_all
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
+from delegation_audit.store.worktree_index import open_worktree
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import named_or_default_remote
+from delegation_audit.system.git.worktrees import list_worktrees
 
 
 class Publication(NamedTuple):
@@ -49,7 +51,7 @@ def publish(repo: Repo, named: str | None, given: Policy | None = None) -> Publi
     with with_stored_cache(repo, choice.of_repository(repo, given)) as context:
         done = _publish_plans(context, remote)
         if any(sync.by_signatures for _, sync in done.held):
-            signatures = take_signatures(repo, context.auditor, remote)
+            signatures = take_signatures(repo, context.auditor, remote) + _signatures_elsewhere(context, remote)
             if any(not offered.problem for offered in signatures):
                 again = _publish_plans(context, remote)
                 done = again._replace(saved=done.saved + again.saved, sent=done.sent + again.sent)
@@ -59,6 +61,20 @@ def publish(repo: Repo, named: str | None, given: Policy | None = None) -> Publi
     return done._replace(
         sent=done.sent + witnessed + changes, refusal=done.refusal + statements_refused + changes_refused
     )
+
+
+def _signatures_elsewhere(context: Context, remote: str) -> list[Offered]:
+    """Brings signatures to the plans in the other worktrees, and checkpoints those.
+
+    All worktrees share one checkpoint.
+    """
+    others = (worktree.path for worktree in list_worktrees(context.repo) if worktree.path != context.repo.top)
+    signatures = []
+    for other in filter(None, map(open_worktree, others)):
+        signatures += (taken := take_signatures(other, context.auditor, remote))
+        if taken:
+            checkpoint_plans(Context(other, context.policy, context.auditor.cache), CheckpointOptions(with_head=True))
+    return signatures
 
 
 def _publish_plans(context: Context, remote: str) -> Publication:

@@ -135,8 +135,8 @@ def serve(
 ) -> None:
     """Be the witness of a plain server.
 
-    It runs and signs each pushed branch that has a new submission, and runs nothing without the sandbox. The key is
-    git's config delegationAudit.witnessKey.
+    It runs and signs each request, and each pushed branch that has a new submission. It runs nothing without the
+    sandbox. The key is git's config delegationAudit.witnessKey.
 
     \b
     Example:

@@ -11,7 +11,7 @@ from delegation_audit.store.policy import choice
 from delegation_audit.store.policy.default_branch import DefaultBranch, default_branch_seen_from
 from delegation_audit.store.refs import CHANGES, NAMESPACE, PLANS, STATEMENTS
 from delegation_audit.system.git.repo import Commit, Repo
-from delegation_audit.system.git.transfer import Rewound, default_remote, fetch_refs
+from delegation_audit.system.git.transfer import Rewound, ask_remote, default_remote, fetch_refs
 
 _HEADS = "refs/heads/"
 
@@ -96,7 +96,7 @@ class Remote:
 
     def _ask(self, name: str) -> None:
         """Lists the remote's refs once, for its branches and tags, and fetches its plans and signed changes."""
-        listed = self._repo.text("ls-remote", "--symref", "--", name)
+        listed = ask_remote(self._repo, "ls-remote", "--symref", "--", name)
         rows = [line.partition("\t") for line in listed.split("\n") if line]
         tips = {ref: tip for tip, _, ref in rows if not tip.startswith("ref: ") and not ref.endswith("^{}")}
         self._tips = {ref: tip for ref, tip in tips.items() if ref == "HEAD" or ref.startswith((_HEADS, "refs/tags/"))}

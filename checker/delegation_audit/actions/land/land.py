@@ -1,5 +1,6 @@
 """`land`: submit, bring the branch up to date, ask for the witness or a person, and push it once it is ready."""
 
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.judging import judge_in_clone
+from delegation_audit.actions.land.server_copy import ServerCopy
 from delegation_audit.actions.requests.asking import OwnRequest, ask_a_person
 from delegation_audit.actions.requests.states import Stop, stop_of
 from delegation_audit.actions.submit.submit import SubmitOptions, submit
@@ -25,7 +27,7 @@ from delegation_audit.store.refs import STATEMENTS
 from delegation_audit.store.remote import Remote
 from delegation_audit.system.git.current_branch import bring_up_to_date, uncommitted, unfinished_operation
 from delegation_audit.system.git.repo import Commit, Repo
-from delegation_audit.system.git.transfer import named_or_default_remote, push_commits, remote_refs
+from delegation_audit.system.git.transfer import named_or_default_remote, push_commits, remote_refs, waiting_at_most
 from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust.check_refusals import remedy_for
 from delegation_audit.trust.formats.land_request import SentSignOff
@@ -54,13 +56,14 @@ def land(top: str, ref: str | None, timeout: float, say: Say) -> LandResult:
     if operation := unfinished_operation(repo):
         return LandResult(False, [f"a {operation} is under way here"], way_on="finish it, and land again")
     remote, deadline = named_or_default_remote(repo, None), time.monotonic() + timeout
-    while True:
-        attempt = _Attempt(top, remote, ref, deadline, say)
-        if result := attempt.run():
-            return result
-        if time.monotonic() > deadline:
-            raise CannotCheck(f"nothing was landed: {attempt.ref} kept moving. Run `delegation-audit land` again")
-        say(f"{attempt.ref} has moved, so this starts again")
+    with waiting_at_most(lambda: deadline - time.monotonic()):
+        while True:
+            attempt = _Attempt(top, remote, ref, deadline, say)
+            if result := attempt.run():
+                return result
+            if time.monotonic() > deadline:
+                raise CannotCheck(f"nothing was landed: {attempt.ref} kept moving. Run `delegation-audit land` again")
+            say(f"{attempt.ref} has moved, so this starts again")
 
 
 def cancel(repo: Repo) -> bool:
@@ -84,6 +87,8 @@ class _Attempt:
         self._tip: Commit = tip
         self._policy: Policy = asked.policy_for(self.ref, tip)
         self._own = OwnRequest(repo, remote)
+        is_own_branch = repo.branch != self.ref and not self._policy.protects(repo.branch)
+        self._copy = ServerCopy(repo, remote, repo.branch if is_own_branch else "")
 
     def _repo(self) -> Repo:
         """The repository, opened afresh since HEAD moves."""
@@ -92,6 +97,8 @@ class _Attempt:
     def run(self) -> LandResult | None:
         """Lands the branch, or says why not. None if the ref has moved meanwhile."""
         repo, tip = self._repo(), self._tip
+        if refused := self._others_work():
+            return refused
         if repo.reaches([tip.id], commit_named(repo, "HEAD").id):
             if changes := uncommitted(repo):
                 return _not_committed(changes)
@@ -113,6 +120,19 @@ class _Attempt:
         if self._policy.protects(self.ref):
             return self._once_witnessed(head)
         return self._push(head)
+
+    def _others_work(self) -> LandResult | None:
+        """A refusal if someone has added to the server's copy of this branch. Its tasks would be spent without that."""
+        added = self._copy.added_by_others(self._tip)
+        if added is None:
+            return None
+        name = self._copy.name
+        pull = f"`git pull --no-rebase {shlex.join([self._remote, name])}`"
+        return LandResult(
+            False,
+            [f"{self._remote} has {name} at {added[:12]}, which this branch has never had"],
+            way_on=f"run {pull}, and land again. If that is other work, rename this branch with `git branch -m NAME`",
+        )
 
     def _refusal_of_submit(self) -> LandResult | None:
         """Submits the branch's tasks. Returns why it cannot land yet, or None to go on."""
@@ -151,11 +171,12 @@ class _Attempt:
                 "ask a person to list one, with `delegation-audit people add`. On a host, open a pull request instead"
             )
             return LandResult(False, ["this needs a witness, and the policy lists no witness's key"], way_on=way_on)
-        branch = self._branch_to_push(head, listed)
-        posted, refusal = self._own.send(self.ref, head.id, earlier, lands=True, branch=branch)
+        refusal = self._copy.push(head)  # for a witness on CI
+        if not refusal:
+            posted, refusal = self._own.send(self.ref, head.id, earlier, lands=True)
         if refusal:
             return LandResult(False, refusal, way_on=f"mend what {self._remote} or the hook says, {_AGAIN}")
-        self._say(f"pushed {(branch or head.id[:12]).removeprefix('refs/heads/')}; waiting for the witness")
+        self._say(f"pushed {self._copy.name or head.id[:12]}; waiting for the witness")
         listed = self._wait(head, posted)
         if listed.get(self.ref) != self._tip.id:
             return None
@@ -163,13 +184,6 @@ class _Attempt:
             way_on = "if this branch is still to land, run `delegation-audit land` again"
             return LandResult(False, ["the request was cancelled, or a newer one has replaced it"], way_on=way_on)
         return self._conclude(self._stop(head), head, self._own.current(self._policy.approval_days, listed))
-
-    def _branch_to_push(self, head: Commit, listed: Mapping[str, str]) -> str | None:
-        """The branch's own ref, for a witness on CI. None if that is protected, or the server's has other commits."""
-        repo = self._repo()
-        theirs = listed.get(repo.branch)
-        goes_on = theirs is None or (repo.commit(theirs) is not None and repo.reaches([head.id], theirs))
-        return repo.branch if repo.branch and goes_on and not self._policy.protects(repo.branch) else None
 
     def _wait(self, head: Commit, posted: Posted) -> Mapping[str, str]:
         """Waits until the ref moves, the request changes or goes, or a statement settles it.
@@ -245,11 +259,14 @@ class _Attempt:
         return LandResult(False, [*lines, *asking.lines], outcome, asking.way_on)
 
     def _push(self, head: Commit) -> LandResult | None:
+        if refused := self._others_work():  # it may have come while the witness ran
+            return refused
         repo = self._repo()
         refusal = push_commits(repo, self._remote, {self.ref: head.id})
         if not refusal:
             self._say(f"landed {head.id[:12]} on {self.ref}")
             self._forget_request()
+            self._copy.delete_if_landed(head)
             return LandResult(True)
         if remote_refs(repo, self._remote, self.ref).get(self.ref) != self._tip.id:
             return None

@@ -7,8 +7,10 @@ import gc
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from itertools import chain
 
+from delegation_audit.actions.land.due import Branches, Due, dropped_when_gone
 from delegation_audit.actions.land.workplace import REMOTE, Workplace
 from delegation_audit.actions.witness.agenda import Agenda, agenda_for
 from delegation_audit.actions.witness.attest import run_agenda
@@ -21,16 +23,17 @@ from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
 from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.protect.explaining import only_lacks_witness
 from delegation_audit.protect.records import requests, statement_sharing, statements
-from delegation_audit.protect.records.requests import Posted, RequestRefs
+from delegation_audit.protect.records.requests import RequestRefs
 from delegation_audit.store.fetching import fetch_listed
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.store.refs import CHANGES, PLANS, is_record_ref
 from delegation_audit.system import AT_EXIT, ssh
 from delegation_audit.system.clock import utc
-from delegation_audit.system.git.repo import Repo, setting
-from delegation_audit.system.git.transfer import Rewound, delete_refs, remote_refs
+from delegation_audit.system.git.repo import GitFailed, Repo, setting
+from delegation_audit.system.git.transfer import Rewound, ask_remote, delete_refs, remote_refs, waiting_at_most
 from delegation_audit.system.sandbox.bubblewrap import isolation_problem
+from delegation_audit.system.sandbox.processes import Cancelled
 from delegation_audit.trust.formats.statement import Envelope, Statement
 from delegation_audit.trust.formats.submission import FOLDER
 
@@ -38,20 +41,11 @@ Say = Callable[[Sequence[str]], None]
 _HEADS = "refs/heads/"
 _POLL_SECONDS, _LONGEST_PAUSE, _LOOK_AGAIN_SECONDS = 2, 60, 600
 _MOST_ATTEMPTS = 3
+_TRANSFER_SECONDS = 1800
 
 
 class Unfit(CannotCheck):
     """This machine, the key or the policy does not let the witness work."""
-
-
-class _Due(NamedTuple):
-    """A commit that may lack only a witness."""
-
-    name: str  # of its branch or its request
-    ref: str  # the protected one that it may be for
-    tip: str
-    base: str  # that ref's tip
-    posted: Posted | None = None
 
 
 def serve(url: str, once: bool, options: RunOptions, say: Say) -> None:
@@ -92,7 +86,8 @@ class _Server:
     def __init__(self, workplace: Workplace, options: RunOptions, say: Say) -> None:
         self._workplace, self._options, self._say = workplace, options, say
         self._listed: Mapping[str, str] | None = None  # the server's refs, when there last was nothing to do
-        self._passed_over: set[_Due] = set()  # until a plan or a signed change arrives
+        self._passed_over: set[Due] = set()  # until a plan or a signed change arrives
+        self._branches = Branches(workplace)
         self._since = time.monotonic()
         self._fit_for: Policy | None = None
 
@@ -102,7 +97,7 @@ class _Server:
         A run may be long, so it then looks afresh.
         """
         try:
-            with self._workplace.turn() as repo:
+            with waiting_at_most(lambda: _TRANSFER_SECONDS), self._workplace.turn() as repo:
                 return self._look(repo)
         except BaseException:
             self._workplace.distrust()
@@ -114,32 +109,38 @@ class _Server:
     def _look(self, repo: Repo) -> bool:
         listed = remote_refs(repo, REMOTE, "refs/")
         if time.monotonic() - self._since > _LOOK_AGAIN_SECONDS:  # a key or an approval may have become valid
-            self._listed, self._passed_over, self._since = None, set(), time.monotonic()
+            self._listed, self._since = None, time.monotonic()
+            self._look_again()
         if listed == self._listed:
             return False
         policy, tips = self._fetch(repo, listed)
         found = requests.fetch(repo, REMOTE, listed, policy.approval_days)
         asked = list(self._requests(repo, policy, tips, found))
-        for due in (*asked, *self._branches(repo, policy, tips, asked)):
+        for due in chain(asked, self._branches.due(repo, policy, tips, asked)):
             if due not in self._passed_over:
                 self._passed_over.add(due)
-                if self._witness(repo, due):
+                if self._witness(repo, due, policy):
                     return True
         self._listed = listed
         return False
 
+    def _look_again(self) -> None:
+        self._passed_over.clear()
+        self._branches.look_again()
+
     def _fetch(self, repo: Repo, listed: Mapping[str, str]) -> tuple[Policy, dict[str, str]]:
         """The default branch's policy, and each branch's tip. It also sends what was signed before a crash."""
         tracking = f"refs/remotes/{REMOTE}/"
-        repo.run("fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", REMOTE)
-        repo.run("remote", "set-head", REMOTE, "--auto", allow=(1,))
+        ask_remote(repo, "fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", REMOTE)
+        with suppress(GitFailed):  # the server's HEAD may name no branch
+            ask_remote(repo, "remote", "set-head", REMOTE, "--auto")
         try:
             arrived = fetch_listed(repo, REMOTE, {ref: tip for ref, tip in listed.items() if is_record_ref(ref)})
         except Rewound as error:  # every other record has arrived
             self._say([f"in {repo.top}: {error}"])
             arrived = list(listed)
         if any(ref.startswith((PLANS.local, CHANGES.local)) for ref in arrived):
-            self._passed_over.clear()
+            self._look_again()
         self._say(statement_sharing.publish(repo, REMOTE)[1])
         default = default_branch_seen_from(repo)
         policy = PolicyTimeline(repo, default.tip).last_sound() if default and default.tip else Policy()
@@ -149,7 +150,7 @@ class _Server:
         tips = {_HEADS + ref.removeprefix(tracking): tip for ref, tip in repo.refs(tracking).items()}
         return policy, {ref: tip for ref, tip in tips.items() if ref != f"{_HEADS}HEAD"}
 
-    def _requests(self, repo: Repo, policy: Policy, tips: Mapping[str, str], found: RequestRefs) -> Iterator[_Due]:
+    def _requests(self, repo: Repo, policy: Policy, tips: Mapping[str, str], found: RequestRefs) -> Iterator[Due]:
         """The requests that have not been run, oldest first. It deletes those that have landed or expired."""
         spent = list(found.expired)
         for posted in found.posted:
@@ -159,30 +160,10 @@ class _Server:
             if repo.reaches([base], request.commit):
                 spent.append(posted.ref)
             elif request.log is None:
-                yield _Due(f"request {request.key[:8]}", request.ref, request.commit, base, posted)
+                yield Due(f"request {request.key[:8]}", request.ref, request.commit, base, posted)
         delete_refs(repo, REMOTE, spent)
 
-    def _branches(self, repo: Repo, policy: Policy, tips: Mapping[str, str], asked: Sequence[_Due]) -> Iterator[_Due]:
-        """The branches that have not been run, and are not `asked` for.
-
-        One that is behind comes last, and is run only once.
-        """
-        requested = {(due.ref, due.tip) for due in asked}
-        behind, done = [], self._workplace.runs_of(set(tips.values()))
-        for ref, base in tips.items():
-            if not policy.protects(ref):
-                continue
-            for name, tip in tips.items():
-                due = _Due(name.removeprefix(_HEADS), ref, tip, base)
-                if (ref, tip) in requested or (tip, base) in done or policy.protects(name) or due in self._passed_over:
-                    continue
-                if repo.reaches([tip], base):
-                    yield due
-                elif not any(run == tip and repo.commit(on) and repo.reaches([base], on) for run, on in done):
-                    behind.append(due)
-        yield from behind
-
-    def _witness(self, repo: Repo, due: _Due) -> bool:
+    def _witness(self, repo: Repo, due: Due, policy: Policy) -> bool:
         """Runs a commit, and returns whether it lacked only that.
 
         Whatever goes wrong is in its log, and stops no other.
@@ -201,23 +182,29 @@ class _Server:
                 if agenda is None:
                     return False
                 say([f"witnessing {due.tip[:12]} for {due.ref}"])
-                self._run(repo, agenda, say)
+                with dropped_when_gone(repo, due, policy) as dropped:
+                    self._run(repo, agenda, self._options._replace(cancelled=dropped), say)
+            except Cancelled:
+                say(["dropped the run, since its base, its branch or its request has gone"])
+                self._passed_over.discard(due)
+                self._branches.look_again()
+                return True
             except Exception as error:
                 say([f"no statement was made: {describe(error)[0]}"])
         say(statement_sharing.publish(repo, REMOTE)[1])
         self._workplace.note_run(due.tip, due.base)
-        if due.posted:
-            replied = due.posted.request._replace(log=requests.as_reply(lines, self._options.env))
-            if refusal := requests.reply(repo, REMOTE, due.posted, replied):
+        if due.posted and (posted := due.request_now(repo, remote_refs(repo, REMOTE, requests.FOLDER), policy)):
+            replied = posted.request._replace(log=requests.as_reply(lines, self._options.env))
+            if refusal := requests.reply(repo, REMOTE, posted, replied):
                 self._say(refusal)
             else:
                 self._passed_over.discard(due)  # its log stands for it now, and a new request asks for another run
         return True
 
-    def _run(self, repo: Repo, agenda: Agenda, say: Say) -> None:
+    def _run(self, repo: Repo, agenda: Agenda, options: RunOptions, say: Say) -> None:
         _require_isolation(agenda.judgement.policy)
         say([f"error[{fault.rule}] {fault.location}: {fault.message}" for fault in agenda.audit.findings])
-        statement, _ = run_agenda(agenda, self._options, say)
+        statement, _ = run_agenda(agenda, options, say)
         if not statement.results:
             raise CannotCheck("no check could be run")
         envelope = signed_envelope(repo, Envelope(statement.to_bytes(), statement))
@@ -225,7 +212,7 @@ class _Server:
         say([f"signed that the tree {statement.tree[:12]} {'passed' if statement.passed else 'FAILED'}"])
 
 
-def _agenda(repo: Repo, due: _Due) -> Agenda | None:
+def _agenda(repo: Repo, due: Due) -> Agenda | None:
     """What to run for a commit, or None unless a witness is all that it lacks. So nothing unapproved is ever run."""
     fork = repo.merge_base(due.base, due.tip)
     if fork is None or fork == due.tip:

@@ -85,12 +85,8 @@ class OwnRequest:
         lands: bool = False,
         signoffs: Sequence[SentSignOff] = (),
         about_tests: bool = False,
-        branch: str | None = None,
     ) -> tuple[Posted, list[str]]:
-        """Pushes a request in place of the `earlier` one, whose no it keeps. Returns it, and any refusal.
-
-        With `branch`, the same push moves that ref to the commit.
-        """
+        """Pushes a request in place of the `earlier` one, whose no it keeps. Returns it, and any refusal."""
         repo, declined = self._repo, earlier.request.declined if earlier else None
         request = LandRequest(
             self._key, signing_time(time.time()), ref, commit, lands, tuple(signoffs), None, declined, about_tests
@@ -98,10 +94,9 @@ class OwnRequest:
         posted = Posted(request, requests.commit_for(repo, request))
         write_whole(f"{repo.common_dir}/{_FOLDER}/{self._key}", [os.fsencode(self._branch)], repo.common_dir)
         self._is_known = True
-        tips = {branch: commit} if branch else {}
         # The push hook would refuse the plan on disk for the very sign-off that is asked about.
         options = ["--no-verify"] if signoffs else []
-        refusal = push_commits(repo, self._remote, tips | {posted.ref: f"+{posted.tip}"}, *options)
+        refusal = push_commits(repo, self._remote, {posted.ref: f"+{posted.tip}"}, *options)
         if earlier and earlier.ref != posted.ref and not refusal:
             delete_refs(repo, self._remote, [earlier.ref])
         return posted, refusal

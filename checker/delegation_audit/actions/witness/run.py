@@ -9,6 +9,9 @@ There are up to four rounds. Each has a checkout and a set-up of its own, and ea
 """
 
 import os
+import re
+import shutil
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import NamedTuple
@@ -39,6 +42,8 @@ from delegation_audit.trust.formats.statement import FAILED, PASSED, RUNNER, TIM
 
 Say = Callable[[Sequence[str]], None]  # is given lines that belong together
 _SHOWN_BYTES, _SHOWN_LINES, _HINT_BYTES = 8192, 30, 1 << 16
+_NO_ROOM = re.compile("no space left on device|ENOSPC|disk (is )?full", re.IGNORECASE)
+_NO_MORE_ROOM, _LITTLE_ROOM = 1 << 20, 1 << 30  # bytes
 _NOT_FOUND = 127  # as the shell has it
 
 
@@ -51,6 +56,7 @@ class RunOptions(NamedTuple):
     jobs: int = 1
     env: Sequence[str] = ()
     logs: str | None = None
+    cancelled: threading.Event | None = None  # another thread sets it to end the run
 
 
 class Job(NamedTuple):
@@ -113,7 +119,7 @@ class _CheckRunner:
         self._options = options
         self._scratch = scratch
         self._say = say
-        self._processes = Processes(options.timeout, scratch.keep_fd)
+        self._processes = Processes(options.timeout, scratch.keep_fd, options.cancelled)
         self._logs = new_log_folder(repo, job.commit, options.logs)
         self._isolation: Sandbox | Unconfined
         if sandboxed:
@@ -267,7 +273,20 @@ class _CheckRunner:
             hints = hints_for(check.command, output, network, self._isolation.mounts, self._options.env)
             lines += [f"[{label}] hint: {hint}" for hint in hints]
         self._say(lines)
+        self._require_room(log)
         return Run(TIMED_OUT if ended.timed_out else FAILED, ended.code, log.digest)
+
+    def _require_room(self, log: Log) -> None:
+        """Raises CannotCheck if this machine's disk may be why a command failed, since that says nothing of the code.
+
+        A command that ran out of room may have cleaned up since, so a little more is suspect if its log says so.
+        """
+        free = shutil.disk_usage(self._scratch.path).free
+        if free < (_LITTLE_ROOM if _NO_ROOM.search(log.ending(_HINT_BYTES)) else _NO_MORE_ROOM):
+            where = os.path.dirname(self._scratch.path)
+            raise CannotCheck(
+                f"the witness's disk is full, with {free >> 20} MiB left in {where}: a person has to free it"
+            )
 
     def _ending(self, log: Log) -> str:
         """The end of a log, masked. Masking comes before the cut, which could part a secret's value from its name."""

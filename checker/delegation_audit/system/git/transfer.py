@@ -1,9 +1,11 @@
 """Sending and fetching refs of our own, whatever the user has set up for branches."""
 
+import math
 import os
 import signal
 import subprocess
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.system.git.repo import GitFailed, Repo
@@ -14,6 +16,44 @@ _FETCH = (
 )
 _UNATTENDED_SECONDS = 5
 _MOST_IN_A_PUSH = 1000  # each is an argument, and git compares each with every ref
+_LISTING_SECONDS = 10, 60  # the least and the most that a remote gets to list its refs, where waits are limited
+_LEAST_TRANSFER_SECONDS = 60
+_seconds_left: Callable[[], float] | None = None
+
+
+@contextmanager
+def waiting_at_most(seconds_left: Callable[[], float]) -> Iterator[None]:
+    """Limits each wait on a remote, for a command that nobody watches. Each still gets time for an honest answer."""
+    global _seconds_left
+    before, _seconds_left = _seconds_left, seconds_left
+    try:
+        yield
+    finally:
+        _seconds_left = before
+
+
+def _wait_for(process: subprocess.Popen[bytes], command: str, stdin: str = "") -> tuple[str, str]:
+    """What a git command that talks to a remote has written to each stream. Raises CannotCheck if it takes too long."""
+    limit = None
+    if _seconds_left:
+        least, most = _LISTING_SECONDS if command == "ls-remote" else (_LEAST_TRANSFER_SECONDS, math.inf)
+        limit = min(max(_seconds_left(), least), most)
+    with process:
+        try:
+            output, errors = process.communicate(os.fsencode(stdin), limit)
+        except subprocess.TimeoutExpired:
+            process.terminate()
+            raise CannotCheck(f"the remote did not answer `git {command}` within {limit:.0f} s") from None
+    return os.fsdecode(output), errors.decode(errors="replace")
+
+
+def ask_remote(repo: Repo, *arguments: str, stdin: str = "") -> str:
+    """The output of a git command that talks to a remote. Raises GitFailed."""
+    command = next(word for word in arguments if word[0] != "-" and "=" not in word)
+    output, errors = _wait_for(process := repo.start(*arguments), command, stdin)
+    if process.returncode:
+        raise GitFailed(f"git {command} failed: {' '.join(errors.split())}")
+    return output
 
 
 def default_remote(repo: Repo) -> str | None:
@@ -35,9 +75,10 @@ def named_or_default_remote(repo: Repo, named: str | None) -> str:
 def clone_without_checkout(url: str, remote: str, folder: str) -> None:
     options = "--quiet", "--no-checkout", "--no-local", "--template=", f"--origin={remote}"
     command = ["git", "clone", *options, "--", url, folder]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode:
-        raise GitFailed(f"git clone failed: {' '.join(done.stderr.decode(errors='replace').split())}")
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    _, errors = _wait_for(process, "clone")
+    if process.returncode:
+        raise GitFailed(f"git clone failed: {' '.join(errors.split())}")
 
 
 def remote_refs(repo: Repo, remote: str, *prefixes: str) -> dict[str, str]:
@@ -45,14 +86,14 @@ def remote_refs(repo: Repo, remote: str, *prefixes: str) -> dict[str, str]:
 
     Git has the remote list all of its refs whatever is asked for, so ask once.
     """
-    rows = (line.partition("\t") for line in repo.text("ls-remote", "--refs", "--", remote).split("\n"))
+    rows = (line.partition("\t") for line in ask_remote(repo, "ls-remote", "--refs", "--", remote).split("\n"))
     return {ref: tip for tip, _, ref in rows if ref.startswith(prefixes)}
 
 
 def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
     """Fetches without force, so a ref that the remote has rewound is an error and ours stays. The others arrive."""
     try:
-        repo.text(*_FETCH, "--stdin", "--", remote, stdin="\n".join(refspecs))
+        ask_remote(repo, *_FETCH, "--stdin", "--", remote, stdin="\n".join(refspecs))
     except GitFailed as error:
         if "non-fast-forward" in str(error):
             raise Rewound(
@@ -70,7 +111,7 @@ def delete_refs(repo: Repo, remote: str, refs: Collection[str]) -> bool:
     """Deletes refs on a remote, and returns whether all are gone. A server may allow no deletions."""
     try:
         if refs:
-            repo.run("push", "--quiet", "--no-verify", "--delete", "--", remote, *refs)
+            ask_remote(repo, "push", "--quiet", "--no-verify", "--delete", "--", remote, *refs)
     except GitFailed:
         return False
     return True
@@ -114,7 +155,7 @@ def _push(repo: Repo, remote: str, tips: Mapping[str, str]) -> tuple[list[str], 
     options = "--no-verify", "--no-follow-tags", "--recurse-submodules=no", "--porcelain"
     unmirrored = ("-c", f"remote.{remote}.mirror=false") if remote in repo.text("remote").split() else ()
     process = repo.start(*unmirrored, "push", *options, "--", remote, *(f"{tip}:{ref}" for ref, tip in tips.items()))
-    output, errors = (stream.decode(errors="replace").split("\n") for stream in process.communicate())
+    output, errors = (stream.split("\n") for stream in _wait_for(process, "push"))
     taken = {line.split("\t")[1].partition(":")[2] for line in output if line[:2] in ("*\t", " \t", "=\t")}
     refused = ["refs/" + line.replace("\t", " ").rpartition(":refs/")[2] for line in output if line[:1] == "!"]
     if process.returncode and not refused:
@@ -127,7 +168,7 @@ def push_commits(repo: Repo, remote: str, tips: Mapping[str, str], *options: str
     """Pushes source code, so with the user's own hooks. A tip may start with +. Returns what was said of a refusal."""
     options = "--quiet", "--no-follow-tags", *options
     process = repo.start("push", *options, "--", remote, *(f"{tip}:{ref}" for ref, tip in tips.items()))
-    said = b"".join(process.communicate()).decode(errors="replace")
+    said = "".join(_wait_for(process, "push"))
     if not process.returncode:
         return []
     return [line.rstrip() for line in said.splitlines() if line.strip()] or ["git push failed"]

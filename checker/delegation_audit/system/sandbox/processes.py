@@ -36,14 +36,19 @@ class Exit(NamedTuple):
     seconds: float = 0
 
 
+class Cancelled(CannotCheck):
+    """A run was ended before its commands were."""
+
+
 class Processes:
     """Runs the commands of one witness run, each under a supervisor. Several threads may use it at once."""
 
-    def __init__(self, timeout: float, keep_fd: int) -> None:
+    def __init__(self, timeout: float, keep_fd: int, cancelled: threading.Event | None = None) -> None:
+        """Setting `cancelled` does what `cancel` does."""
         keep_exit_codes()
         self._timeout = timeout
         self._keep_fd = keep_fd
-        self._cancelled = threading.Event()
+        self._cancelled = cancelled or threading.Event()
 
     def cancel(self) -> None:
         """Ends the commands that are running, and any that start later."""
@@ -62,7 +67,7 @@ class Processes:
             while _read_into(log, output, _POLL_SECONDS) is not None and supervisor.poll() is None:
                 seconds = time.monotonic() - start
                 if self._cancelled.is_set():
-                    raise CannotCheck("the run was cancelled")
+                    raise Cancelled("the run was cancelled")
                 if seconds >= self._timeout:
                     return Exit(_TIMEOUT_EXIT_CODE, True, seconds)
                 if seconds >= next_heartbeat:
