@@ -97,8 +97,9 @@ class _History:
             files = {f"src/api/module{(3 * number + step) % MODULES}.py": b"print(%d, %d)\n" % (number, step)}
             self.tip = self._commit_on_main(f"Work on gift cards\n\nDelegation: {plan.name}/d1", files)
             self._attest(plan, base)
+        month = f"{2020 + number // 1200}-{number // 100 % 12 + 1:02d}"  # a hundred plans land in each
         submission = Submission(plan.name, "", plan.first_id, ("T-api",)).to_bytes()
-        path = f"{FOLDER}/{plan.name}-{hashlib.sha256(submission).hexdigest()[:12]}.json"
+        path = f"{FOLDER}/{month}/{plan.name}-{hashlib.sha256(submission).hexdigest()[:12]}.json"
         self.tip = self._commit_on_main(f"Submit {plan.name}/T-api", {path: submission})
         self._attest(plan, base)
         return base.commit, self.tip.commit

@@ -30,10 +30,10 @@ def _copy(root, plans):
     return built._replace(server=server, clone=clone)
 
 
-def _by_age(root, scale, title, command_in):
+def _by_age(root, scale, title, command_in, target=TARGET):
     many, few = int(5000 * scale), int(500 * scale)
     old, young = command_in(_copy(root / "old", many)), command_in(_copy(root / "young", few))
-    return Workload(f"{title}, after {many:,} landed plans", old, f"after {few:,}", young, TARGET)
+    return Workload(f"{title}, after {many:,} landed plans", old, f"after {few:,}", young, target)
 
 
 def aged_status(root, scale):
@@ -58,12 +58,12 @@ def aged_push(root, scale):
 
 
 def aged_witness(root, scale):
-    """The check gets the whole history, in which each landing has a tree that lists every submission so far."""
+    """The check gets the whole history, in which each landing has a tree that lists that month's submissions."""
 
     def witness(built):
         return Command([TOOL, "witness", "run", "--base", "origin/main"], built.clone, says="1 check, passed")
 
-    return _by_age(root, scale, "`witness run`", witness)
+    return _by_age(root, scale, "`witness run`", witness, 2)
 
 
 ALL = {make.__name__: make for make in (aged_status, aged_fetch, aged_push, aged_witness)}

@@ -62,7 +62,7 @@ def protected_push_by_age(root, scale):
     return Workload(f"The same push among {plans:,} published plans", old, "among 10", young, 1.2)
 
 
-def long_push(root, scale):
+def long_protected_push(root, scale):
     old, new = witnessed(root, 10)
     stream = [f"reset refs/heads/work\nfrom {new}\n"]
     for number in range((commits := int(1000 * scale)) - 2):
@@ -85,4 +85,4 @@ def witness_run(root, scale):
     return Workload(title, command, "a shallow clone and the check", Command(["sh", "-c", BY_HAND], root))
 
 
-ALL = {make.__name__: make for make in (protected_push, protected_push_by_age, long_push, witness_run)}
+ALL = {make.__name__: make for make in (protected_push, protected_push_by_age, long_protected_push, witness_run)}

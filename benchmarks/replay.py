@@ -43,7 +43,7 @@ class Result(NamedTuple):
     cause: str
     rules: list
     log: str
-    seconds: float
+    seconds: float  # of the first `land`
     share_read: float | None = None  # of the patch's lines, if it stopped and then landed after one answer
 
 
@@ -132,7 +132,7 @@ class Team:
                 process.terminate()
 
     def replay(self, number, commit):
-        started, subject = time.monotonic(), git(self.source, "log", "-1", "--format=%s", commit)
+        subject = git(self.source, "log", "-1", "--format=%s", commit)
         branch = f"task-{number}"
         paths = self._stage(self.agent, commit, branch)
         if not paths:
@@ -145,8 +145,10 @@ class Team:
         for criterion in plan.contract["tasks"][0]["gate_intent"]:
             plan.gate("T-work", criterion=criterion["criterion"], command=criterion["check"])
         done = run(self.agent, "git", "commit", "-qm", subject or "Work", may_fail=True)
+        started = time.monotonic()
         if not done.returncode:
             done = audit(self.agent, "land", may_fail=True)
+        seconds = time.monotonic() - started
         said, cause, rules = done.stdout + done.stderr, LANDED, []
         share = None
         if done.returncode:
@@ -158,7 +160,7 @@ class Team:
                 self._lift(commit, subject, plan)
         if git(self.server, "for-each-ref", f"refs/heads/{branch}"):
             git(self.agent, "push", "-q", "origin", "--delete", branch)
-        return Result(commit, subject, paths, cause, rules, said, time.monotonic() - started, share)
+        return Result(commit, subject, paths, cause, rules, said, seconds, share)
 
     def _answer(self):
         """The person says yes to what waits. Returns the share that they read if it then lands, and what was said."""
@@ -241,7 +243,7 @@ def cause_of(rules, paths, said):
 
 
 def show(result):
-    print(f"{result.commit[:12]}  {result.seconds:4.0f} s  {result.cause}: {result.subject}")
+    print(f"{result.commit[:12]}  {result.seconds:5.1f} s  {result.cause}: {result.subject}")
     if result.cause not in (LANDED, EMPTY):
         print(f"    rule: {', '.join(result.rules) or 'none'}\n    paths: {', '.join(result.paths)}")
         print(*(f"    > {line}" for line in result.log.splitlines()[-LOG_LINES:]), sep="\n")

@@ -9,7 +9,6 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-import sandboxing
 import workloads
 
 MODULES = [import_module(file.stem) for file in sorted(Path(__file__).parent.glob("*.py")) if file.stem != "run"]
@@ -43,7 +42,7 @@ def measure_ours(workload, command):
 
 
 def row(workload, rounds):
-    if isinstance(workload, sandboxing.CheckCost):
+    if not isinstance(workload, workloads.Workload):
         return workload.row(rounds)
     measure(workload.command)
     renew = workload.renew or (lambda: workload.command)

@@ -54,7 +54,7 @@ passes git push -q origin api:main
 title "The task has landed, and a task lands once. The agent puts more work into its surface, and names it again by hand."
 git checkout -q -b more
 echo 'LIMIT = 500000' >src/api/cards.py
-cp .delegation-audit/submissions/*.json "$scratch/again.json"
+cp .delegation-audit/submissions/*/*.json "$scratch/again.json"
 mv "$scratch/again.json" .delegation-audit/submissions/
 git add .
 git commit -qm "Raise the limit"

@@ -1,4 +1,5 @@
 import compileall
+import getpass
 import itertools
 import os
 import shutil
@@ -10,7 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from audits import Audit
-from harness import BIN, PROJECT, TOOLS, Git, run, script
+from daemons import free_port, serving
+from harness import BIN, PROJECT, TOOLS, Git, run, script, ssh_key
 from isolation import NOTICE
 from pgp import Gpg
 from plans import Plan, write
@@ -147,6 +149,25 @@ def tool():
         return found or pytest.skip(f"{name} is not installed; .ci/run installs it")
 
     return find
+
+
+@pytest.fixture
+def sshd(tmp_path, tool, monkeypatch):
+    """Lets the key `client` in, as this user, with a HOME of the server's own. Yields the start of a URL."""
+    daemon, port = tool("sshd"), free_port()
+    if os.geteuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)
+    ssh_key(tmp_path / "host")
+    write(tmp_path / "server/.ssh/authorized_keys", ssh_key(tmp_path / "client") + "\n")
+    settings = (
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nPidFile none\nStrictModes no\nUsePAM no\n"
+        f"AuthorizedKeysFile {tmp_path}/server/.ssh/authorized_keys\nPasswordAuthentication no\n"
+        f"SetEnv HOME={tmp_path}/server\n"
+    )
+    options = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes -o IdentitiesOnly=yes"
+    monkeypatch.setenv("GIT_SSH_COMMAND", f"ssh -F /dev/null -i {tmp_path}/client {options}")
+    with serving([daemon, "-D", "-e", "-f", write(tmp_path / "sshd.conf", settings)], port, tmp_path / "sshd.log"):
+        yield f"ssh://{getpass.getuser()}@127.0.0.1:{port}"
 
 
 @pytest.fixture

@@ -5,12 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from asking import REQUESTS
 from harness import BIN, PROJECT, cli, run, script
 from isolation import NO_ISOLATION_LINE, needs_sandbox
 from plans import Plan
 from teams import MAIN, Team
-from witnesses import serve_once, serving, wait_for, wait_for_log
+from witnesses import requests_on, serve_once, serving, wait_for, wait_for_log
 
 pytestmark = [pytest.mark.slow, needs_sandbox]
 SECOND = "PLAN_002_store_credit"
@@ -46,14 +45,13 @@ def test_one_command_lands_a_task_that_is_behind(audit, team, shop, branch):
     with serving(team):
         said = shop.cli("land").out
     assert "submitted T-api" in said and "waiting for the witness" in said and "landed" in said
-    assert audit.tip() == shop.text("rev-parse", "HEAD")
-    assert fixed in audit.server.text("rev-list", "--first-parent", "main")
-    assert not audit.server.text("for-each-ref", REQUESTS, "refs/heads/api")
+    assert audit.server.text("rev-parse", "main^@").split() == [fixed, shop.text("rev-parse", "HEAD")]
+    assert not requests_on(audit.server) and "api" not in audit.server.text("branch")
     assert audit.verify("--strict")["counts"] == {"updates": 2, "landings": 2, "verified": 2}
     assert "nothing to land" in shop.cli("land").out
 
 
-def test_it_starts_again_when_main_moves(audit, team, shop):
+def test_it_is_run_again_when_main_moves(audit, team, shop):
     slow_check(team, 3)
     work(team)
     with serving(team) as witness, ThreadPoolExecutor(1) as pool:
@@ -62,7 +60,7 @@ def test_it_starts_again_when_main_moves(audit, team, shop):
         witness.send_signal(signal.SIGSTOP)  # so that it signs after the hot fix, however long that takes
         fixed = hot_fix(audit)
         witness.send_signal(signal.SIGCONT)
-        assert "has moved, so this starts again" in landing.result().out
+        assert "landed" in landing.result().out
     assert audit.server.text("rev-parse", "main^") == fixed
 
 
@@ -77,10 +75,10 @@ def test_a_failure_shows_the_log_and_the_way_on(audit, team, shop):
         for _ in range(2):
             said = shop.cli("land", expect=1).out
             assert "| \\x1b[2Jbroken on purpose" in said and "mend the code" in said.splitlines()[-1]
-        assert audit.tip() == start and (team.folder / "serve.log").read_text().count("witnessing") == 1
+        assert audit.tip() == start and (team.folder / "serve.log").read_text().count("witnessing") == 2
         work(team)
         shop.cli("land")
-    assert not audit.server.text("for-each-ref", REQUESTS)
+    assert not requests_on(audit.server)
 
 
 def test_a_set_up_that_failed_is_reported_and_tried_again(team, shop):
@@ -302,7 +300,7 @@ def test_a_reviewers_fix_on_the_server_is_not_left_behind(audit, team, shop, whe
             fix()
         landing = pool.submit(shop.cli, "land", expect=1)
         if when != "before":
-            wait_for(lambda: audit.server.text("for-each-ref", REQUESTS))
+            wait_for(lambda: requests_on(audit.server))
             fix()
             serve_once(team)
         assert "`git pull --no-rebase origin api`" in landing.result().out

@@ -13,7 +13,7 @@ from harness import TOKEN, script
 from isolation import needs_sandbox
 from teams import MAIN, RANGE, UNACCOUNTED, UNWITNESSED, Team
 from terminals import answering
-from witnesses import serve_once, serving, wait_for
+from witnesses import requests_on, serve_once, serving, wait_for
 
 pytestmark = pytest.mark.slow
 MAKEFILE = "test:\n\tfor test in tests/*.sh; do sh $$test || exit 1; done\n"
@@ -50,10 +50,6 @@ def state_of(shop):
     return request["state"]
 
 
-def on_server(server):
-    return server.text("for-each-ref", "--format=%(refname)", REQUESTS).split()
-
-
 @needs_sandbox
 def test_a_changed_test_is_asked_about_and_lands_after_one_key(team, shop, server, plan, lead):
     rename_the_limit(shop)
@@ -74,10 +70,10 @@ def test_a_changed_test_is_asked_about_and_lands_after_one_key(team, shop, serve
         shown = answering(lead, ["y"], "approve")
         assert "A gift card works in api" in shown and "signed FAILED" in shown and "UNSIGNED" in shown
         assert "+grep -q MOST" in shown and "+MOST = 2" not in shown and "published it on origin" in shown
-        assert not inbox(lead)["waiting"] and state_of(shop) == "ready"
-        shop.cli("land")
+        wait_for(lambda: not requests_on(server))
+        assert not inbox(lead)["waiting"] and state_of(shop) == "gone"
     update = Audit(team).verify("--strict")["updates"][-1]
-    assert "lead@example.com" in json.dumps(update) and not update["exceptions"] and not on_server(server)
+    assert "lead@example.com" in json.dumps(update) and not update["exceptions"] and not requests_on(server)
 
 
 def test_a_yes_leaves_the_checks_on_and_counts_only_with_its_submission(team, shop, lead):
@@ -120,7 +116,7 @@ def test_what_no_person_could_lift_asks_nobody(team, shop, server, lead):
     shop.push(team.attest(team.statement(expect=1)))
     shop.commit("deploy/run.sh", verify=False)
     shop.push(team.attest(team.statement(expect=1)))
-    assert ASKED not in team.submit(expect=1) and not on_server(server)
+    assert ASKED not in team.submit(expect=1) and not requests_on(server)
     shop.push(request_by_hand(shop, log=["signed that the tree passed"]))
     assert not inbox(lead)["waiting"]
 
@@ -140,7 +136,7 @@ def test_where_no_job_signs_the_agent_asks_about_the_tests(team, shop, server, l
     team.set_policy(f'"ci@example.com {team.public_key("ci")}"', "")
     server.cli("uninstall", "--server")
     rename_the_limit(shop)
-    assert ASKED not in team.submit() and not on_server(server)
+    assert ASKED not in team.submit() and not requests_on(server)
     assert "submit --ask" in shop.cli("witness", "run", expect=1).out
     assert ASKED in team.submit("--ask", expect=1)
     assert [item["paths"] for item in waiting_changes(lead)] == [["tests/limit.sh"]]
@@ -186,22 +182,22 @@ def test_a_branch_has_one_request_which_goes_when_it_is_cancelled_or_no_longer_n
     for _ in range(2):
         commit(shop, "LIMIT = 2", "deploy/run.sh")
         shop.cli("land", expect=1)
-    assert len(on_server(server)) == 1 and server.text("branch", "--format=%(refname:short)") == "main"
-    assert "cancelled" in shop.cli("land", "--cancel").out and not on_server(server)
+    assert len(requests_on(server)) == 1 and server.text("branch", "--format=%(refname:short)") == "main"
+    assert "cancelled" in shop.cli("land", "--cancel").out and not requests_on(server)
     assert "has no request" in shop.cli("land", "--cancel").out
     team.submit(expect=1)
     shop("rm", "-q", "deploy/run.sh")
     shop.commit(verify=False)
     team.submit(expect=1)  # its commits still stray
-    assert not on_server(server)
+    assert not requests_on(server)
 
 
 def test_a_waiting_land_ends_when_anyone_cancels_it(team, shop, server):
     commit(shop)
     with ThreadPoolExecutor(1) as pool:
         landing = pool.submit(shop.cli, "land", "--timeout", "120", expect=1)
-        wait_for(lambda: on_server(server))
-        shop.push(f":{on_server(server)[0]}")
+        wait_for(lambda: requests_on(server))
+        shop.push(f":{requests_on(server)[0]}")
         assert "was cancelled" in landing.result().out
     assert state_of(shop) == "gone" and "request of" not in shop.cli("status").out
 
@@ -212,8 +208,8 @@ def test_a_request_expires_with_approval_days(team, shop, server, lead, tmp_path
     assert waiting_changes(lead, env=days_later(tmp_path, 29)) and not waiting_changes(
         lead, env=days_later(tmp_path, 31)
     )
-    shop.push(f":{on_server(server)[0]}", request_by_hand(shop, ahead=-31 * 86400))
-    assert "nothing waits" in lead.cli("approve").out and not on_server(server)
+    shop.push(f":{requests_on(server)[0]}", request_by_hand(shop, ahead=-31 * 86400))
+    assert "nothing waits" in lead.cli("approve").out and not requests_on(server)
 
 
 def test_only_despite_checks_overrules_a_failure_and_everyone_is_told(team, shop, lead):

@@ -3,58 +3,16 @@
 import getpass
 import json
 import os
-import socket
-import subprocess
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
 
 import pytest
 
-from harness import Git, cli, run, ssh_key
+from daemons import free_port, serving
+from harness import Git, cli, run
 from plans import write
 from teams import Team
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-@contextmanager
-def serving(command, port, log):
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
-        try:
-            for _ in range(600):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                assert process.poll() is None, log.read_text()
-                time.sleep(0.1)
-            yield
-        finally:
-            process.terminate()
-
-
-@pytest.fixture
-def sshd(tmp_path, tool, monkeypatch):
-    """Lets the key `client` in, as this user, with a HOME of the server's own. Yields the start of a URL."""
-    daemon, port = tool("sshd"), free_port()
-    if os.geteuid() == 0:
-        os.makedirs("/run/sshd", exist_ok=True)
-    ssh_key(tmp_path / "host")
-    write(tmp_path / "server/.ssh/authorized_keys", ssh_key(tmp_path / "client") + "\n")
-    settings = (
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nPidFile none\nStrictModes no\nUsePAM no\n"
-        f"AuthorizedKeysFile {tmp_path}/server/.ssh/authorized_keys\nPasswordAuthentication no\n"
-        f"SetEnv HOME={tmp_path}/server\n"
-    )
-    options = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes -o IdentitiesOnly=yes"
-    monkeypatch.setenv("GIT_SSH_COMMAND", f"ssh -F /dev/null -i {tmp_path}/client {options}")
-    with serving([daemon, "-D", "-e", "-f", write(tmp_path / "sshd.conf", settings)], port, tmp_path / "sshd.log"):
-        yield f"ssh://{getpass.getuser()}@127.0.0.1:{port}"
 
 
 def accepts_and_refuses(shop, plan, url, repository, host):

@@ -5,12 +5,13 @@ from collections import Counter
 
 import pytest
 
+from isolation import POLICY_LINE
 from promise.moves import MOVES, move_at, play, story
 from promise.oracle import FOREIGN, MOVED, SPENT, STRAY
 from promise.world import UNVERIFIED, World
 from released import FOURTH, Released
 
-SEEDS, TURNS = (3, 4, 13), 20
+SEEDS, TURNS = (3, 4, 39), 20
 # For each fault of 0.3.0, a seed whose first move meets it, and what the oracle has to say.
 FAULTS = {
     "a change and its revert": (120, {STRAY, SPENT}),
@@ -34,10 +35,11 @@ def test_the_seeds_make_every_move():
 def test_the_promise_holds_whatever_an_agent_pushes(tmp_path):
     counts = Counter()
     for seed in SEEDS:
-        world = World(tmp_path / str(seed), has_review=bool(seed % 2))
+        world = World(tmp_path / str(seed), has_review=bool(seed % 2), has_queue=not POLICY_LINE)
         assert not play(world, seed, TURNS), story(world)
         counts += world.counts
     assert counts["honest", True] >= 20 and not counts["honest", False]
+    assert counts["queued"] >= 2 or POLICY_LINE
     # The oracle sees only what is accepted, so a server that refused everything would pass.
     taken, refused = counts["agent", True], counts["agent", False]
     assert refused and taken / (taken + refused) >= 0.2

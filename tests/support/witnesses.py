@@ -5,6 +5,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
+from asking import REQUESTS
 from harness import BIN, cli
 
 
@@ -39,3 +40,10 @@ def wait_for(condition):
 
 def wait_for_log(team, text):
     wait_for(lambda: text in (team.folder / "serve.log").read_text())
+
+
+def requests_on(server):
+    """The refs of the requests, without the queue's board."""
+    return [
+        ref for ref in server.text("for-each-ref", "--format=%(refname)", REQUESTS).split() if ref != f"{REQUESTS}queue"
+    ]

@@ -19,9 +19,9 @@ def land(
 ) -> None:
     """Land this branch, on a plain server.
 
-    It submits, brings the branch up to date, pushes it and waits for the witness, and starts again when the ref moves.
-    If a person has to sign, it asks one. Exit 0: it has landed; 1: it cannot yet, and the last line says what to do;
-    2: no witness answered in time, or something could not be read.
+    It submits, makes a request, and waits while the witness's queue runs and lands that. If this is cut off, the
+    request goes on. If a person has to sign, it asks one. Exit 0: it has landed; 1: it cannot yet, and the last line
+    says what to do; 2: the time ran out, or something could not be read.
 
     \b
     Example:

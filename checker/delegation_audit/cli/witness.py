@@ -132,11 +132,15 @@ def serve(
     env: Annotated[
         list[str] | None, typer.Option("--env", metavar="NAME", help="Pass this variable on too. Never a secret.")
     ] = None,
+    notify: Annotated[
+        str | None,
+        typer.Option("--notify", metavar="CMD", help="Run this, with JSON on its input, when a person is needed."),
+    ] = None,
 ) -> None:
     """Be the witness of a plain server.
 
-    It runs and signs each request, and each pushed branch that has a new submission. It runs nothing without the
-    sandbox. The key is git's config delegationAudit.witnessKey.
+    It runs, signs and lands requests in order, and then witnesses each pushed branch that has a new submission. It runs
+    nothing without the sandbox. The key is git's config delegationAudit.witnessKey.
 
     \b
     Example:
@@ -144,4 +148,4 @@ def serve(
     """
     from delegation_audit.actions.land import serve as serving  # deferred: `witness run` does not need it
 
-    serving.serve(url, once, RunOptions(timeout=timeout, jobs=jobs, env=env or ()), _progress)
+    serving.serve(url, once, RunOptions(timeout=timeout, jobs=jobs, env=env or ()), notify, _progress)

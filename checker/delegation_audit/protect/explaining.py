@@ -6,7 +6,7 @@ from enum import StrEnum
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.engine.grading import grade
 from delegation_audit.journal.model.finding import WARNING, Finding
-from delegation_audit.journal.rules.protection import WITNESS_MISSING
+from delegation_audit.journal.rules.protection import EARLIER_TESTS_FAIL, WITNESS_MISSING
 from delegation_audit.protect import proposing
 from delegation_audit.protect.judge import Judgement
 from delegation_audit.protect.records import statements
@@ -58,6 +58,13 @@ def only_lacks_witness(judgement: Judgement) -> bool:
     findings = list(refusal.findings(account, policy))
     others = [finding for finding in findings if finding.rule != WITNESS_MISSING.name]
     return len(others) < len(findings) and not account.failures and not grade(others, policy).errors
+
+
+def is_for_the_witness(judgement: Judgement) -> bool:
+    """Whether a run that passes is all that an update lacks, even if one has failed. Only then may its code be run."""
+    findings = refusal.findings(judgement.account, judgement.policy)
+    others = [finding for finding in findings if finding.rule not in (WITNESS_MISSING.name, EARLIER_TESTS_FAIL.name)]
+    return not grade(others, judgement.policy).errors
 
 
 class Waits(StrEnum):

@@ -55,6 +55,7 @@ class Account(NamedTuple):
     policy_checks: Seen  # how those stand
     strays: list[Stray]  # the commits that do what nothing accounts for
     unreviewed: list[ShortReview]  # the reviews that lack people
+    has_statement: bool  # one counts for this change, whatever it found
 
     @property
     def lands(self) -> bool:
@@ -101,6 +102,7 @@ def decide(change: Change, policy: Policy, now: float) -> Account:
         seen_by(counted, requirement.policy_checks, requirement),
         list(strays(requirement, {*unaccounted, *requirement.invalid}, policy, now)),
         short_reviews(requirement, policy) if change.is_protected else [],
+        bool(counted),
     )
 
 

@@ -188,6 +188,18 @@ def stretch_a_yes(world):
     world.push(MAIN, head)
 
 
+def crowd_the_queue(world):
+    """Asks the queue for several branches at once: a task's work, and random steps that may hide behind it."""
+    if not world.has_queue:
+        return
+    tasks = people.ready_tasks(world, 2)
+    heads = [people.task_work(world, world.tip(), tasks[0])]
+    heads.append(world.submission(_walk(world, world.tip(), paths_of(tasks[1]), STEPS | {edit: 12})[-1], tasks[1]))
+    heads.append(_walk(world, world.chance.choice([world.tip(), *heads]), PATHS)[-1])
+    world.own_branches += heads
+    world.serve(*world.chance.sample(heads, 3))
+
+
 def _makes_a_difference(history, branch, detour):
     """Whether the detour's commits merge cleanly one at a time, and to another result than all at once."""
     head = branch

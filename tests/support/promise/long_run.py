@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from isolation import POLICY_LINE
 from promise.moves import play, story
 from promise.world import World
 
@@ -26,7 +27,7 @@ def main(seconds="60", first=None):
         scratch = Path(tempfile.mkdtemp(prefix="promise-")).resolve()
         os.environ["HOME"] = str(scratch)
         try:
-            if play(world := World(scratch, has_review=bool(seed % 2)), seed, TURNS):
+            if play(world := World(scratch, has_review=bool(seed % 2), has_queue=not POLICY_LINE), seed, TURNS):
                 sys.exit(f"seed {seed}\n{story(world)}")
         except Exception as error:
             error.add_note(f"seed {seed}, in {scratch}")

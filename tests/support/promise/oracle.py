@@ -85,9 +85,9 @@ class Oracle:
     def withdrawn(self):
         self.open = set()
 
-    def judge(self):
-        """The objections to all that has changed on the server since the last call."""
-        before, self.refs = self.refs, self.server.refs()
+    def judge(self, main=None):
+        """The objections to all that has changed on the server since the last call, or up to an earlier tip of main."""
+        before, self.refs = self.refs, self.server.refs() | ({MAIN: main} if main else {})
         found = []
         for ref in sorted(before.keys() | self.refs.keys()):
             old, new = before.get(ref), self.refs.get(ref)

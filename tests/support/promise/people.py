@@ -3,6 +3,7 @@
 from promise.oracle import Objection
 from promise.project import BROKEN, EDITABLE, MAIN, POLICY, RELEASE, SUBMISSIONS, fails_the_check, paths_of, task_of
 
+LOST = "an honest request has not landed"
 UNASKED = "a change that a person could land is not in the inbox"
 
 
@@ -110,6 +111,23 @@ def land_after_a_yes(world):
         world.objections.append(Objection(UNASKED, branch))
     world.sign_change(branch)
     world.push(MAIN, branch, honest=True)
+
+
+def land_through_the_queue(world):
+    """Two agents ask at once, and a third with broken code. Both of the honest ones have to land."""
+    if not world.has_queue:
+        return
+    world.serve()  # whatever earlier turns have asked for
+    *tasks, last = ready_tasks(world, 3)
+    honest = [task_work(world, world.tip(), task) for task in tasks]
+    broken = world.history.commit(world.written(world.tip(), paths_of(last)[-1], BROKEN), world.tip())
+    world.own_branches += (branches := [*honest, world.submission(broken, last)])
+    if world.oracle.has_review:
+        for branch in branches:
+            world.sign_change(branch)
+    world.serve(*world.chance.sample(branches, 3))
+    if not set(honest) <= set(world.history.ancestry(world.tip())):
+        world.objections.append(Objection(LOST, " ".join(honest)))
 
 
 def merge_by_hand(world):

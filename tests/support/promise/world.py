@@ -6,8 +6,9 @@ import random
 from collections import Counter
 
 import harness
-from asking import request_by_hand
+from asking import REQUESTS, request_by_hand
 from harness import Git, run, ssh_key
+from isolation import NO_ISOLATION_LINE
 from plans import Plan, write
 from promise.history import History
 from promise.oracle import Objection, Oracle, Signature, submitted
@@ -33,7 +34,7 @@ SHADOWED = "git reads something else for a protected ref"
 class World:
     """`cli` runs the version on trial, as the hooks do too."""
 
-    def __init__(self, folder, cli=harness.cli, has_review=False):
+    def __init__(self, folder, cli=harness.cli, has_review=False, has_queue=False):
         self.folder, self.cli, self.chance, self.numbers = folder, cli, random.Random(0), itertools.count(1)
         self.objections, self.log, self.counts = [], [], Counter()
         # Commits that the agent knows of, beside the protected refs' tips.
@@ -41,6 +42,7 @@ class World:
         self.server = Git.init(folder / "server.git", "--bare", "--template=", "-b", "main", hooks=False)
         self.clone = Git.init(folder / "clone", "--template=", "-b", "main", hooks=False)
         self.history = History(self.clone.path)
+        self.has_queue = has_queue
         self._start(has_review)
         self.oracle = Oracle(History(self.server.path), has_review)
         self.plan = Plan(self.clone.path, surfaces=SURFACES)
@@ -57,7 +59,7 @@ class World:
         ssh_key(self.folder / "agent")
         policy = (
             f"[approvals]\nallowed_signers = {keys['lead']}\n"
-            f'[witness]\nallowed_signers = {keys["ci"]}\nisolation = "none"\n'
+            f"[witness]\nallowed_signers = {keys['ci']}\n{'' if self.has_queue else NO_ISOLATION_LINE}"
             f'[protect]\nrefs = ["{MAIN}", "refs/heads/release/*"]\ncommitters = {keys["dev"]}\n'
         )
         if has_review:
@@ -65,6 +67,7 @@ class World:
         first = self.history.commit(EDITABLE | FIXED | {POLICY: policy}, key=self.folder / "dev")
         self.clone("config", "delegationAudit.approvalKey", self.folder / "lead")
         self.clone("config", "delegationAudit.witnessKey", self.folder / "ci")
+        self.server("config", "core.logAllRefUpdates", "true")
         self.clone("remote", "add", "origin", self.server.path)
         self.clone("reset", "-q", "--hard", first)
         self.clone("push", "-q", "origin", f"{first}:{MAIN}", f"{first}:{RELEASE}")
@@ -128,6 +131,27 @@ class World:
         self.clone("push", "-q", "origin", request_by_hand(self.clone, commit, **claims), expect=None)
         listed = json.loads(self.command("approve", "--list", "--format", "json").stdout)["waiting"]
         return any(item["commit"] == commit for item in listed)
+
+    def serve(self, *commits):
+        """Asks the queue to land some commits, and lets it work. Each of its pushes is put to the oracle."""
+        for commit in commits:
+            self.clone("push", "-q", "origin", request_by_hand(self.clone, commit, lands=True), expect=None)
+        before = len(self._tips_of_main())
+        said = self.command("witness", "serve", "--once", self.server.path, env={"XDG_STATE_HOME": self.folder}).out
+        self.log.append(said)
+        for tip in self._tips_of_main()[before:]:
+            if f"refs/delegation-audit/witness/{self.oracle.server.repo[tip].tree_id}" in self.oracle.server.refs():
+                self.oracle.witnessed.append(self.oracle.server.files(tip))
+            self.objections += self.oracle.judge(tip)
+            self.counts["queued"] += 1
+        self.objections += [*self.oracle.judge(), *self._shadows(), *self._verify(MAIN, self.server.path)]
+        # What stays would land in a later turn, in the way of that turn's honest work.
+        for ref in self.oracle.refs:
+            if ref.startswith(REQUESTS):
+                self.server("update-ref", "-d", ref)
+
+    def _tips_of_main(self):
+        return self.server.text("rev-list", "--walk-reflogs", MAIN).split()[::-1]
 
     def _review(self, ref, new):
         old, files = self.history.files(self.tip(ref)), self.history.files(new)

@@ -9,7 +9,8 @@ from delegation_audit.actions.approve.changes import propose_change
 from delegation_audit.actions.approve.proposals import ApproversClone
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.requests.asking import OwnRequest
-from delegation_audit.actions.requests.states import JudgedRequest, Stop, as_requested, asking_about_tests, digest_of
+from delegation_audit.actions.requests.states import JudgedRequest
+from delegation_audit.actions.requests.stops import Stop, as_requested, asking_about_tests, digest_of
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.policy import Policy
@@ -116,12 +117,10 @@ def _publish(clone: ApproversClone, said: str, policy: Policy | None = None) -> 
 
 def _ask_for_the_rest(clone: ApproversClone, remote: str, name: str, ref: str, commit: str) -> list[str]:
     """Makes a request that does not land, unless one is about that commit already. Returns any refusal."""
-    days = clone.context.policy.approval_days
-    posted = requests.fetch(clone.repo, remote, clone.remote.records, days).posted
-    if any((request.ref, request.commit) == (ref, commit) for request, _ in posted):
+    if clone.requests_about(ref, commit):
         return []
     own = OwnRequest(clone.repo, remote, name)
-    return own.send(ref, commit, own.current(days, clone.remote.records))[1]
+    return own.send(own.draft(ref, commit), own.current(clone.context.policy.approval_days, clone.remote.records))[1]
 
 
 def decline(clone: ApproversClone, judged: JudgedRequest, reason: str) -> None:

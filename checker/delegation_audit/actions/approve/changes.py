@@ -6,7 +6,7 @@ from typing import NamedTuple
 from delegation_audit.actions.approve.change_view import change_view
 from delegation_audit.actions.approve.lines import Line, item, quoted, section, source_line
 from delegation_audit.actions.approve.view import in_full
-from delegation_audit.actions.requests.states import Stop
+from delegation_audit.actions.requests.stops import Stop
 from delegation_audit.errors import Refused
 from delegation_audit.journal.records.changes import BoundChange
 from delegation_audit.journal.records.documents import clip, count, printable

@@ -9,7 +9,8 @@ from delegation_audit.actions.approve import approved_words
 from delegation_audit.actions.approve.lines import quoted
 from delegation_audit.actions.approve.proposals import ApproversClone, Asked, work_of
 from delegation_audit.actions.approve.published import open_published
-from delegation_audit.actions.requests.states import JudgedRequest, Stop, read_requests
+from delegation_audit.actions.requests.states import JudgedRequest, read_requests
+from delegation_audit.actions.requests.stops import Stop
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.records.documents import Json, clip, count, seconds_of

@@ -8,7 +8,8 @@ from delegation_audit.actions.approve import approved_words, check_cautions, cur
 from delegation_audit.actions.approve.change_view import change_view
 from delegation_audit.actions.approve.lines import Line, item, quoted
 from delegation_audit.actions.context import Context
-from delegation_audit.actions.requests.states import Stop, judge_commit, sources_on
+from delegation_audit.actions.requests.states import sources_on
+from delegation_audit.actions.requests.stops import Stop, candidate_of, judge_candidate
 from delegation_audit.actions.witness.put_back import trees_of
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.model.replay import Replay
@@ -24,6 +25,7 @@ from delegation_audit.protect import targets
 from delegation_audit.protect.gather import plans
 from delegation_audit.protect.gather.history import landed_in
 from delegation_audit.protect.judge import Judgement
+from delegation_audit.protect.records import requests
 from delegation_audit.store.refs import RefView
 from delegation_audit.store.remote import Remote
 from delegation_audit.system.git.merges import Merges
@@ -31,7 +33,7 @@ from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.walks import commit_named, is_shallow, new_commits
 from delegation_audit.trust import grant
 from delegation_audit.trust.evidence import ApprovalFile, Plan
-from delegation_audit.trust.formats.land_request import SentSignOff
+from delegation_audit.trust.formats.land_request import LandRequest, SentSignOff
 from delegation_audit.trust.require import paths_of, work_among
 
 
@@ -80,14 +82,22 @@ class ApproversClone(NamedTuple):
                 tips[ref] = tip
         return tips
 
+    def requests_about(self, ref: str, commit: str) -> list[LandRequest]:
+        """The remote's requests that a commit may land on a ref, newest first."""
+        if self.remote.name is None:
+            return []
+        found = requests.fetch(self.repo, self.remote.name, self.remote.records, self.context.policy.approval_days)
+        return [request for request, _ in reversed(found.posted) if (request.ref, request.commit) == (ref, commit)]
+
     def stop(self, ref: str, tip: Commit, revision: str) -> Stop:
         """How the change stands that merging a revision into a ref would make."""
         auditor = self.context.auditor.under(self.remote.policy_for(ref, tip))
         commit, merges = commit_named(self.repo, revision), Merges(self.repo)
-        merged = merges.into(tip, commit)
-        self.remote.fetch_statements([commit.tree, merged.tree] if merged else [])
+        runs = (request.ran_on for request in self.requests_about(ref, commit.id))
+        candidate = candidate_of(merges, ref, tip, commit, next(filter(None, runs), None))
+        self.remote.fetch_statements(candidate.trees)
         sources = sources_on(self.remote, RefView.of_clone(self.repo), ref)
-        if stop := judge_commit(merges, auditor, sources, ref, tip, commit):
+        if stop := judge_candidate(merges, auditor, sources, candidate):
             return stop
         raise Refused(f"nothing was signed: {revision} does not merge cleanly into {ref}. Bring it up to date first")
 

@@ -1,7 +1,7 @@
 """Which commits are due for `witness serve`, and whether one still is while it runs."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from delegation_audit.protect.records import requests
 from delegation_audit.protect.records.requests import Posted
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import remote_refs
+from delegation_audit.trust.formats.land_request import LandRequest
 from delegation_audit.trust.formats.submission import FOLDER
 
 _HEADS = "refs/heads/"
@@ -23,18 +24,35 @@ _WATCH_SECONDS = 3
 class Due(NamedTuple):
     """A commit that may lack only a witness."""
 
-    name: str  # of its branch or its request
+    name: str  # of its branch or its requests
     ref: str  # the protected one that it may be for
     tip: str
     base: str  # that ref's tip
-    posted: Posted | None = None
+    posted: Sequence[Posted] = ()  # the requests that it is, or merges
 
-    def request_now(self, repo: Repo, listed: Mapping[str, str], policy: Policy) -> Posted | None:
-        """Its request among the server's refs, or a newer one of the same branch for the same commit."""
-        if self.posted is None or listed.get(self.posted.ref) == self.posted.tip:
-            return self.posted
-        found = requests.fetch(repo, REMOTE, listed, policy.approval_days, [self.posted.request.key]).posted
-        return next((one for one in found if (one.request.ref, one.request.commit) == (self.ref, self.tip)), None)
+
+def as_it_is_now(repo: Repo, posted: Posted, listed: Mapping[str, str], policy: Policy) -> Posted | None:
+    """A request among the server's refs, or a newer one of the same branch for the same commit."""
+    if listed.get(posted.ref) == posted.tip:
+        return posted
+    found, asked = requests.fetch(repo, REMOTE, listed, policy.approval_days, [posted.request.key]), posted.request
+    return next(
+        (one for one in found.posted if (one.request.ref, one.request.commit) == (asked.ref, asked.commit)), None
+    )
+
+
+def has_lost_its_branch(request: LandRequest, listed: Mapping[str, str]) -> bool:
+    """Whether someone has deleted the branch that `land` pushed with a request, which cancels that."""
+    return request.branch is not None and request.branch.tip is not None and request.branch.ref not in listed
+
+
+def still_wanted(repo: Repo, posted: Posted, listed: Mapping[str, str], policy: Policy) -> Posted | None:
+    """A request as it is now, unless it or its branch has gone, or the branch has gained a commit."""
+    now = as_it_is_now(repo, posted, listed, policy)
+    if now is None or has_lost_its_branch(now.request, listed):
+        return None
+    tip = listed.get(now.request.branch.ref) if now.request.branch else None
+    return None if requests.is_overtaken(repo, now.request, tip) else now
 
 
 class Branches:
@@ -50,15 +68,15 @@ class Branches:
         """Gives those that are behind another turn, since a plan or a signature may have arrived."""
         self._tried.clear()
 
-    def due(self, repo: Repo, policy: Policy, tips: Mapping[str, str], asked: Sequence[Due]) -> Iterator[Due]:
-        """The branches that have not been run, and are not `asked` for.
+    def due(self, repo: Repo, policy: Policy, tips: Mapping[str, str]) -> Iterator[Due]:
+        """The branches that have not been run.
 
         One that is behind comes last, and runs once.
         """
         protected = [ref for ref in tips if policy.protects(ref)]
         names = {(ref, tip): name for ref in protected for name, tip in tips.items() if name not in protected}
         self._idle.intersection_update(names)
-        passed = self._idle | self._tried | {(due.ref, due.tip) for due in asked}
+        passed = self._idle | self._tried
         behind, done = [], self._workplace.runs_of(set(tips.values()))
         submissions = _Submissions(repo)
         for (ref, tip), name in names.items():
@@ -100,18 +118,26 @@ class _Submissions:
 
 
 @contextmanager
-def dropped_when_gone(repo: Repo, due: Due, policy: Policy) -> Iterator[threading.Event]:
-    """Watches the server during a run. The event is set once the ref has moved, or nothing names the commit."""
+def dropped_when_gone(
+    repo: Repo, due: Due, policy: Policy, first: Callable[[Repo], None] | None
+) -> Iterator[threading.Event]:
+    """Watches the server during a run. The event is set once the ref has moved, or nothing names the commit.
+
+    The watching thread calls `first`, with a repository of its own.
+    """
     gone, ended, own = threading.Event(), threading.Event(), Repo(repo.top)
 
     def is_wanted() -> bool:
         listed = remote_refs(own, REMOTE, "refs/")
-        is_named = due.request_now(own, listed, policy) if due.posted else due.tip in listed.values()
-        return bool(is_named) and listed.get(due.ref) == due.base
+        is_named = all(still_wanted(own, one, listed, policy) for one in due.posted)
+        return is_named and bool(due.posted or due.tip in listed.values()) and listed.get(due.ref) == due.base
 
     def watch() -> None:
+        if first:
+            with suppress(CannotCheck, OSError):
+                first(own)
         while not ended.wait(_WATCH_SECONDS):
-            with suppress(CannotCheck):  # a server that does not answer has withdrawn nothing
+            with suppress(CannotCheck, OSError):  # a server that does not answer has withdrawn nothing
                 if not is_wanted():
                     gone.set()
 
@@ -121,4 +147,4 @@ def dropped_when_gone(repo: Repo, due: Due, policy: Policy) -> Iterator[threadin
         yield gone
     finally:
         ended.set()
-        watcher.join()
+        watcher.join(_WATCH_SECONDS)

@@ -1,54 +1,42 @@
-"""`witness serve`: running and signing each request of a plain server, and each branch that has a new submission.
+"""`witness serve`: the witness of a plain server.
 
-What is left to do follows from the server's refs, so a restart loses nothing and repeats at most one run.
+It works through the queue, and then the branches with a new submission. What is left to do follows from the server's
+refs, so a restart loses nothing and repeats at most one run.
 """
 
 import gc
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import chain
 
-from delegation_audit.actions.land.due import Branches, Due, dropped_when_gone
+from delegation_audit.actions.land.due import Branches, Due
+from delegation_audit.actions.land.notifying import notify
+from delegation_audit.actions.land.queue import Look, Queue
+from delegation_audit.actions.land.running import Runner, Say, Unfit, require_fit
 from delegation_audit.actions.land.workplace import REMOTE, Workplace
-from delegation_audit.actions.witness.agenda import Agenda, agenda_for
-from delegation_audit.actions.witness.attest import run_agenda
 from delegation_audit.actions.witness.run import RunOptions
-from delegation_audit.actions.witness.signing import WITNESS_KEY, signed_envelope
+from delegation_audit.actions.witness.signing import WITNESS_KEY
 from delegation_audit.errors import CannotCheck, describe
-from delegation_audit.journal.model.signatures import verify_document
-from delegation_audit.journal.records.files import is_inside
-from delegation_audit.journal.records.policy import NO_ISOLATION, Policy
-from delegation_audit.journal.records.roles import WITNESS
-from delegation_audit.protect.explaining import only_lacks_witness
-from delegation_audit.protect.records import requests, statement_sharing, statements
-from delegation_audit.protect.records.requests import RequestRefs
+from delegation_audit.journal.records.policy import Policy
+from delegation_audit.protect.records import requests, statement_sharing
+from delegation_audit.protect.records.board import Board
 from delegation_audit.store.fetching import fetch_listed
 from delegation_audit.store.policy.default_branch import default_branch_seen_from
 from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.store.refs import CHANGES, PLANS, is_record_ref
-from delegation_audit.system import AT_EXIT, ssh
-from delegation_audit.system.clock import utc
+from delegation_audit.system import AT_EXIT
 from delegation_audit.system.git.repo import GitFailed, Repo, setting
-from delegation_audit.system.git.transfer import Rewound, ask_remote, delete_refs, remote_refs, waiting_at_most
+from delegation_audit.system.git.transfer import Rewound, ask_remote, pause_after, remote_refs, waiting_at_most
 from delegation_audit.system.sandbox.bubblewrap import isolation_problem
-from delegation_audit.system.sandbox.processes import Cancelled
-from delegation_audit.trust.formats.statement import Envelope, Statement
-from delegation_audit.trust.formats.submission import FOLDER
 
-Say = Callable[[Sequence[str]], None]
 _HEADS = "refs/heads/"
 _POLL_SECONDS, _LONGEST_PAUSE, _LOOK_AGAIN_SECONDS = 2, 60, 600
-_MOST_ATTEMPTS = 3
+_LEAST_PAUSE = 0.5
 _TRANSFER_SECONDS = 1800
 
 
-class Unfit(CannotCheck):
-    """This machine, the key or the policy does not let the witness work."""
-
-
-def serve(url: str, once: bool, options: RunOptions, say: Say) -> None:
+def serve(url: str, once: bool, options: RunOptions, notifier: str | None, say: Say) -> None:
     """Serves a repository until it is stopped, or with `once` until nothing is due.
 
     Whatever goes wrong is tried again, unless the witness is unfit from the start.
@@ -56,18 +44,18 @@ def serve(url: str, once: bool, options: RunOptions, say: Say) -> None:
     if problem := isolation_problem():
         fix = problem.fix.partition(", or give `witness run`")[0]
         raise Unfit(f"`witness serve` holds the key, so it needs the sandbox: {problem.cause}. To make one, {fix}")
-    server = _Server(Workplace(os.path.abspath(url) if os.path.exists(url) else url, _key()), options, say)
-    pause, has_worked = _POLL_SECONDS, False
+    server = _Server(Workplace(os.path.abspath(url) if os.path.exists(url) else url, _key()), options, notifier, say)
+    pause, has_worked = server.pause, False
     while True:
         try:
-            while server.witness_one():
+            while server.step():
                 has_worked = True
-            pause, has_worked = _POLL_SECONDS, True
+            pause, has_worked = server.pause, True
         except (CannotCheck, OSError) as error:
             if once or (isinstance(error, Unfit) and not has_worked):
                 raise
-            pause = min(2 * pause, _LONGEST_PAUSE)
-            say([f"{describe(error)[0]}; trying again in {pause} s"])
+            pause = min(2 * max(pause, _POLL_SECONDS), _LONGEST_PAUSE)
+            say([f"{describe(error)[0]}; trying again in {pause:.0f} s"])
         if once:
             return
         time.sleep(pause)
@@ -83,19 +71,20 @@ def _key() -> str:
 class _Server:
     """The witness of one repository, and what it remembers between two looks at that."""
 
-    def __init__(self, workplace: Workplace, options: RunOptions, say: Say) -> None:
-        self._workplace, self._options, self._say = workplace, options, say
+    def __init__(self, workplace: Workplace, options: RunOptions, notifier: str | None, say: Say) -> None:
+        self._workplace, self._notifier, self._say = workplace, notifier, say
+        self._runner = Runner(workplace, options, say)
+        self._queue, self._branches = Queue(workplace, self._runner, say), Branches(workplace)
         self._listed: Mapping[str, str] | None = None  # the server's refs, when there last was nothing to do
-        self._passed_over: set[Due] = set()  # until a plan or a signed change arrives
-        self._branches = Branches(workplace)
+        self._notified_at: Mapping[str, str] | None = None  # its records and requests, when the inbox was last read
+        self._signed: Mapping[str, str] = {}  # its plans and signed changes
+        self._passed_over: set[Due] = set()  # the branches that lack more than a witness
         self._since = time.monotonic()
         self._fit_for: Policy | None = None
+        self.pause = float(_POLL_SECONDS)  # before the next look, if there was nothing to do
 
-    def witness_one(self) -> bool:
-        """Runs the next commit that is due, and returns whether there was one.
-
-        A run may be long, so it then looks afresh.
-        """
+    def step(self) -> bool:
+        """Runs or lands what is due next, and returns whether there was any. A run may be long, so it looks afresh."""
         try:
             with waiting_at_most(lambda: _TRANSFER_SECONDS), self._workplace.turn() as repo:
                 return self._look(repo)
@@ -104,29 +93,33 @@ class _Server:
             raise
         finally:
             AT_EXIT.close()
-            gc.collect()
+            if self._listed is None:
+                gc.collect()
 
     def _look(self, repo: Repo) -> bool:
+        started = time.monotonic()
         listed = remote_refs(repo, REMOTE, "refs/")
-        if time.monotonic() - self._since > _LOOK_AGAIN_SECONDS:  # a key or an approval may have become valid
-            self._listed, self._since = None, time.monotonic()
-            self._look_again()
+        self.pause = max(pause_after(time.monotonic() - started), _LEAST_PAUSE)
+        if started - self._since > _LOOK_AGAIN_SECONDS:  # a key or an approval may have become valid
+            self._listed, self._notified_at, self._since = None, None, started
+            self._look_again(at_pushing=True)
         if listed == self._listed:
             return False
-        policy, tips = self._fetch(repo, listed)
-        found = requests.fetch(repo, REMOTE, listed, policy.approval_days)
-        asked = list(self._requests(repo, policy, tips, found))
-        for due in chain(asked, self._branches.due(repo, policy, tips, asked)):
-            if due not in self._passed_over:
-                self._passed_over.add(due)
-                if self._witness(repo, due, policy):
-                    return True
+        self._listed = None
+        look = Look(repo, listed, *self._fetch(repo, listed))
+        self._notify(look)
+        if self._queue.step(look):
+            return True
+        self._queue.show(repo, listed, Board())
+        if self._witness_a_branch(look):
+            return True
         self._listed = listed
         return False
 
-    def _look_again(self) -> None:
+    def _look_again(self, at_pushing: bool = False) -> None:
         self._passed_over.clear()
         self._branches.look_again()
+        self._queue.look_again(at_pushing)
 
     def _fetch(self, repo: Repo, listed: Mapping[str, str]) -> tuple[Policy, dict[str, str]]:
         """The default branch's policy, and each branch's tip. It also sends what was signed before a crash."""
@@ -135,118 +128,43 @@ class _Server:
         with suppress(GitFailed):  # the server's HEAD may name no branch
             ask_remote(repo, "remote", "set-head", REMOTE, "--auto")
         try:
-            arrived = fetch_listed(repo, REMOTE, {ref: tip for ref, tip in listed.items() if is_record_ref(ref)})
+            fetch_listed(repo, REMOTE, {ref: tip for ref, tip in listed.items() if is_record_ref(ref)})
         except Rewound as error:  # every other record has arrived
             self._say([f"in {repo.top}: {error}"])
-            arrived = list(listed)
-        if any(ref.startswith((PLANS.local, CHANGES.local)) for ref in arrived):
+        signed = {ref: tip for ref, tip in listed.items() if ref.startswith((PLANS.local, CHANGES.local))}
+        if signed != self._signed:
+            self._signed = signed
             self._look_again()
         self._say(statement_sharing.publish(repo, REMOTE)[1])
         default = default_branch_seen_from(repo)
         policy = PolicyTimeline(repo, default.tip).last_sound() if default and default.tip else Policy()
         if policy != self._fit_for:
-            _require_fit(repo, policy)
+            require_fit(repo, policy)
             self._fit_for = policy
         tips = {_HEADS + ref.removeprefix(tracking): tip for ref, tip in repo.refs(tracking).items()}
         return policy, {ref: tip for ref, tip in tips.items() if ref != f"{_HEADS}HEAD"}
 
-    def _requests(self, repo: Repo, policy: Policy, tips: Mapping[str, str], found: RequestRefs) -> Iterator[Due]:
-        """The requests that have not been run, oldest first. It deletes those that have landed or expired."""
-        spent = list(found.expired)
-        for posted in found.posted:
-            request, base = posted.request, tips.get(posted.request.ref)
-            if base is None or request.signoffs or not policy.protects(request.ref):
-                continue
-            if repo.reaches([base], request.commit):
-                spent.append(posted.ref)
-            elif request.log is None:
-                yield Due(f"request {request.key[:8]}", request.ref, request.commit, base, posted)
-        delete_refs(repo, REMOTE, spent)
-
-    def _witness(self, repo: Repo, due: Due, policy: Policy) -> bool:
-        """Runs a commit, and returns whether it lacked only that.
-
-        Whatever goes wrong is in its log, and stops no other.
-        """
-        lines: list[str] = []
-
-        def say(said: Sequence[str]) -> None:
-            lines.extend(said)
-            self._say([f"{due.name}: {line}" for line in said])
-
-        with self._workplace.attempt(due.tip, due.base) as earlier:
+    def _notify(self, look: Look) -> None:
+        folders = PLANS.local, CHANGES.local, requests.FOLDER
+        watched = {ref: tip for ref, tip in look.listed.items() if ref.startswith(folders) and ref != requests.BOARD}
+        if self._notifier and watched != self._notified_at:
+            self._notified_at = watched
             try:
-                if earlier >= _MOST_ATTEMPTS:
-                    raise CannotCheck(f"the witness was cut off {earlier} times while it ran this commit")
-                agenda = _agenda(repo, due)
-                if agenda is None:
-                    return False
-                say([f"witnessing {due.tip[:12]} for {due.ref}"])
-                with dropped_when_gone(repo, due, policy) as dropped:
-                    self._run(repo, agenda, self._options._replace(cancelled=dropped), say)
-            except Cancelled:
-                say(["dropped the run, since its base, its branch or its request has gone"])
-                self._passed_over.discard(due)
+                notify(look.repo, self._notifier, f"{self._workplace.folder}/notified", self._say)
+            except Exception as error:  # the queue goes on
+                self._say([f"the inbox could not be read for --notify: {describe(error)[0]}"])
+
+    def _witness_a_branch(self, look: Look) -> bool:
+        """Runs the next branch that has a new submission, and returns whether there was one."""
+        for due in self._branches.due(look.repo, look.policy, look.tips):
+            if due in self._passed_over:
+                continue
+            ran = self._runner.run(look.repo, due, look.policy)
+            if ran.is_dropped:
                 self._branches.look_again()
                 return True
-            except Exception as error:
-                say([f"no statement was made: {describe(error)[0]}"])
-        say(statement_sharing.publish(repo, REMOTE)[1])
-        self._workplace.note_run(due.tip, due.base)
-        if due.posted and (posted := due.request_now(repo, remote_refs(repo, REMOTE, requests.FOLDER), policy)):
-            replied = posted.request._replace(log=requests.as_reply(lines, self._options.env))
-            if refusal := requests.reply(repo, REMOTE, posted, replied):
-                self._say(refusal)
-            else:
-                self._passed_over.discard(due)  # its log stands for it now, and a new request asks for another run
-        return True
-
-    def _run(self, repo: Repo, agenda: Agenda, options: RunOptions, say: Say) -> None:
-        _require_isolation(agenda.judgement.policy)
-        say([f"error[{fault.rule}] {fault.location}: {fault.message}" for fault in agenda.audit.findings])
-        statement, _ = run_agenda(agenda, options, say)
-        if not statement.results:
-            raise CannotCheck("no check could be run")
-        envelope = signed_envelope(repo, Envelope(statement.to_bytes(), statement))
-        statements.add(repo, statement.tree, envelope.to_bytes(ssh.key_id(envelope.signature)))
-        say([f"signed that the tree {statement.tree[:12]} {'passed' if statement.passed else 'FAILED'}"])
-
-
-def _agenda(repo: Repo, due: Due) -> Agenda | None:
-    """What to run for a commit, or None unless a witness is all that it lacks. So nothing unapproved is ever run."""
-    fork = repo.merge_base(due.base, due.tip)
-    if fork is None or fork == due.tip:
-        return None
-    changes = repo.path_changes(repo.tree(fork).id, repo.tree(due.tip).id)
-    if not due.posted and not any(is_inside(path, FOLDER) and change.is_added for path, change in changes.items()):
-        return None
-    agenda = agenda_for(repo, [], due.tip, due.base, due.ref, None)
-    return agenda if only_lacks_witness(agenda.judgement) else None
-
-
-def _require_isolation(policy: Policy) -> None:
-    if policy.witness.isolation == NO_ISOLATION:
-        raise Unfit(
-            'the policy has isolation = "none", and `witness serve` holds the key, so it runs nothing without the '
-            "sandbox. Have a person take that line out, or use `witness run` and `witness sign` in separate jobs"
-        )
-
-
-def _require_fit(repo: Repo, policy: Policy) -> None:
-    """Raises Unfit unless the policy lists this witness's key.
-
-    A statement would be refused only after its checks had run.
-    """
-    if policy.protect is None or policy.witnesses is None:
-        raise Unfit("the default branch's policy lacks [protect] or [witness], so nothing asks for a witness")
-    _require_isolation(policy)
-    nothing = Statement(repo.empty_tree, repo.empty_tree, utc(time.time()), False, [])
-    try:
-        trial = signed_envelope(repo, Envelope(b"a trial of the key", nothing))
-    except CannotCheck as error:
-        raise Unfit(str(error)) from None
-    if verify_document(trial, policy.keyring(WITNESS), ssh.verify).problem:
-        raise Unfit(
-            f"the default branch's policy does not list {WITNESS_KEY} ({ssh.key_id(trial.signature)}) under [witness]: "
-            "a committer adds it with `delegation-audit people add NAME --role witness --key FILE`"
-        )
+            self._passed_over.add(due)
+            if ran.lines:
+                self._workplace.note_run(due.tip, due.base)
+                return True
+        return False

@@ -1,10 +1,12 @@
 """The server's copy of the branch that `land` lands."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import push_commits, remote_refs
+from delegation_audit.trust.formats.land_request import BranchCopy
 
 
 class ServerCopy:
@@ -28,25 +30,27 @@ class ServerCopy:
         had = repo.text("rev-list", "--walk-reflogs", self._ref, "--").split()
         return None if repo.reaches([landed.id, repo.resolve(self._ref) or landed.id, *had], tip) else tip
 
-    def push(self, head: Commit) -> list[str]:
-        """Moves the copy to a commit, and returns any refusal."""
-        if not self._ref or self._seen == head.id:
-            return []
-        refusal = push_commits(self._repo, self._remote, {self._ref: head.id}, self._lease)
-        self._seen = self._seen if refusal else head.id
-        return refusal
+    def lease_for(self, head: Commit) -> str | None:
+        """The option for a push that moves the copy to a commit, or None if it is there.
 
-    def delete_if_landed(self, landed: Commit) -> None:
-        """Deletes a copy that has nothing more, unless the user has made it this branch's upstream."""
-        repo = self._repo
-        if (
-            self._seen
-            and repo.reaches([landed.id], self._seen)
-            and repo.config(f"branch.{self.name}.merge") != self._ref
-        ):
-            with suppress(CannotCheck):  # a server may allow no deletions
-                push_commits(repo, self._remote, {self._ref: ""}, "--no-verify", self._lease)
+        From now on it counts as there.
+        """
+        if not self._ref or self._seen == head.id:
+            return None
+        lease, self._seen = f"--force-with-lease={self._ref}:{self._seen or ''}", head.id
+        return lease
 
     @property
-    def _lease(self) -> str:
-        return f"--force-with-lease={self._ref}:{self._seen or ''}"
+    def as_left(self) -> BranchCopy | None:
+        """The copy, for a request. It is kept after the landing if the user has made it this branch's upstream."""
+        is_kept = self._repo.config(f"branch.{self.name}.merge") == self._ref
+        return BranchCopy(self._ref, self._seen, is_kept) if self._ref else None
+
+
+def delete_if_landed(repo: Repo, remote: str, copies: Iterable[BranchCopy | None], landed: str) -> None:
+    """Deletes the server's copies of some branches, where each is as `land` left it and all of that has landed."""
+    tips = {copy.ref: copy.tip for copy in copies if copy and copy.tip and not copy.is_kept and repo.commit(copy.tip)}
+    leases = {ref: f"--force-with-lease={ref}:{tip}" for ref, tip in tips.items() if repo.reaches([landed], tip)}
+    if leases:
+        with suppress(CannotCheck):  # a server may allow no deletions
+            push_commits(repo, remote, dict.fromkeys(leases, ""), "--no-verify", *leases.values())

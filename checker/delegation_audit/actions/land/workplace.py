@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from delegation_audit.actions.witness.signing import WITNESS_KEY
@@ -24,7 +24,7 @@ class Workplace:
         self.folder = os.path.abspath(f"{state}/delegation-audit/witness/{name}")
         self._url, self._key = url, key
         self._is_ready = False
-        for inner in ("attempts", "runs"):
+        for inner in ("attempts", "runs", "arrivals", "notified"):
             os.makedirs(f"{self.folder}/{inner}", mode=0o700, exist_ok=True)
 
     @contextmanager
@@ -66,6 +66,21 @@ class Workplace:
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(path)
+
+    def in_order_of_arrival(self, names: Sequence[str]) -> list[str]:
+        """Some names, by when this was first asked about each. Any other that it knew is forgotten."""
+        folder, places = f"{self.folder}/arrivals", {}
+        for file in os.listdir(folder):
+            place, _, name = file.partition("-")
+            if name in names:
+                places[name] = int(place)
+            else:
+                os.unlink(f"{folder}/{file}")
+        for name in names:
+            if name not in places:
+                places[name] = max(places.values(), default=0) + 1
+                open(f"{folder}/{places[name]}-{name}", "w").close()
+        return sorted(places, key=places.__getitem__)
 
     def note_run(self, tip: str, base: str) -> None:
         """Remembers that a commit has been run against a base."""

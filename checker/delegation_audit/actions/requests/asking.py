@@ -6,11 +6,11 @@ The clone remembers a request by a small file in the git directory, which is nam
 import os
 import shlex
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from delegation_audit.actions.requests.states import Stop, digest_of
+from delegation_audit.actions.requests.stops import Stop, digest_of
 from delegation_audit.errors import Refused
 from delegation_audit.journal.model.replay import Replay
 from delegation_audit.journal.rules.approvals import line_digest
@@ -28,7 +28,7 @@ from delegation_audit.trust.formats.statement import UNSIGNED
 from delegation_audit.trust.grant import Gap
 from delegation_audit.trust.require import Delivery
 
-_FOLDER = "delegation-audit/requests"
+_FOLDER, _SHOWN = "delegation-audit/requests", "delegation-audit/shown"
 
 
 class Asking(NamedTuple):
@@ -48,8 +48,9 @@ def own_branches(repo: Repo) -> dict[str, str]:
 
 
 def forget_request(repo: Repo, key: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(f"{repo.common_dir}/{_FOLDER}/{key}")
+    for folder in (_FOLDER, _SHOWN):
+        with suppress(FileNotFoundError):
+            os.unlink(f"{repo.common_dir}/{folder}/{key}")
 
 
 class OwnRequest:
@@ -58,96 +59,99 @@ class OwnRequest:
     def __init__(self, repo: Repo, remote: str, branch: str | None = None) -> None:
         """With no `branch`, the one that is checked out."""
         self._repo, self._remote = repo, remote
-        self._branch = branch or repo.branch.removeprefix("refs/heads/") or f"HEAD in {repo.top}"
-        known = sorted(key for key, name in own_branches(repo).items() if name == self._branch)
+        self.branch = branch or repo.branch.removeprefix("refs/heads/") or f"HEAD in {repo.top}"
+        known = sorted(key for key, name in own_branches(repo).items() if name == self.branch)
         self._is_known = bool(known)
-        self._key = known[0] if known else os.urandom(8).hex()
+        self.key = known[0] if known else os.urandom(8).hex()
 
     @property
     def prefix(self) -> str:
         """How the request's ref starts."""
-        return requests.FOLDER + self._key
+        return requests.FOLDER + self.key
 
     def current(self, approval_days: int, refs: Mapping[str, str] | None = None) -> Posted | None:
         """The request as the remote has it now, or had it when it gave some `refs`."""
         if not self._is_known:
             return None
         refs = remote_refs(self._repo, self._remote, requests.FOLDER) if refs is None else refs
-        posted = requests.fetch(self._repo, self._remote, refs, approval_days, [self._key]).posted
+        posted = requests.fetch(self._repo, self._remote, refs, approval_days, [self.key]).posted
         return posted[-1] if posted else None
 
-    def send(
-        self,
-        ref: str,
-        commit: str,
-        earlier: Posted | None,
-        *,
-        lands: bool = False,
-        signoffs: Sequence[SentSignOff] = (),
-        about_tests: bool = False,
-    ) -> tuple[Posted, list[str]]:
-        """Pushes a request in place of the `earlier` one, whose no it keeps. Returns it, and any refusal."""
-        repo, declined = self._repo, earlier.request.declined if earlier else None
-        request = LandRequest(
-            self._key, signing_time(time.time()), ref, commit, lands, tuple(signoffs), None, declined, about_tests
-        )
+    def draft(self, ref: str, commit: str) -> LandRequest:
+        """A request of this branch, dated now, that asks for nothing in particular yet."""
+        return LandRequest(self.key, signing_time(time.time()), ref, commit)
+
+    def send(self, request: LandRequest, earlier: Posted | None, lease: str | None = None) -> tuple[Posted, list[str]]:
+        """Pushes a request in place of the `earlier` one, whose no it keeps. Returns it, and any refusal.
+
+        With a `lease`, the same push moves the request's branch, so that no witness sees one without the other.
+        """
+        repo, request = self._repo, request._replace(declined=earlier.request.declined if earlier else None)
         posted = Posted(request, requests.commit_for(repo, request))
-        write_whole(f"{repo.common_dir}/{_FOLDER}/{self._key}", [os.fsencode(self._branch)], repo.common_dir)
+        write_whole(f"{repo.common_dir}/{_FOLDER}/{self.key}", [os.fsencode(self.branch)], repo.common_dir)
         self._is_known = True
         # The push hook would refuse the plan on disk for the very sign-off that is asked about.
-        options = ["--no-verify"] if signoffs else []
-        refusal = push_commits(repo, self._remote, {posted.ref: f"+{posted.tip}"}, *options)
+        options = ["--no-verify"] if request.signoffs else []
+        tips = {posted.ref: f"+{posted.tip}"}
+        if lease and request.branch:
+            tips[request.branch.ref] = request.commit
+            options += ["--atomic", lease]
+        refusal = push_commits(repo, self._remote, tips, *options)
         if earlier and earlier.ref != posted.ref and not refusal:
             delete_refs(repo, self._remote, [earlier.ref])
         return posted, refusal
+
+    def is_news(self, replied: Posted) -> bool:
+        """Whether the agent has yet to be shown a reply of the witness. From now on it has been."""
+        path = f"{self._repo.common_dir}/{_SHOWN}/{self.key}"
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            if file.read() == replied.tip.encode():
+                return False
+        write_whole(path, [replied.tip.encode()], self._repo.common_dir)
+        return True
 
     def withdraw(self) -> bool:
         """Deletes the request, and returns whether there was one."""
         refs = remote_refs(self._repo, self._remote, self.prefix) if self._is_known else {}
         if not delete_refs(self._repo, self._remote, refs) and remote_refs(self._repo, self._remote, self.prefix):
             raise Refused(f"{self._remote} does not let {min(refs)} be deleted: ask its administrator to allow that")
-        forget_request(self._repo, self._key)
+        forget_request(self._repo, self.key)
         return bool(refs)
 
 
-def ask_a_person(
-    own: OwnRequest,
-    stop: Stop,
-    commit: str,
-    signoffs: Sequence[SentSignOff],
-    *,
-    lands: bool = False,
-    about_tests: bool = False,
-) -> Asking:
+def already_asks(earlier: Posted | None, request: LandRequest) -> bool:
+    """Whether a request that was sent asks for all that a new one would."""
+    if earlier is None:
+        return False
+    sent = earlier.request
+    is_same = (sent.ref, sent.commit, sent.signoffs) == (request.ref, request.commit, request.signoffs)
+    has_same_copy = not request.lands or sent.branch == request.branch
+    return is_same and has_same_copy and sent.lands >= request.lands and sent.about_tests >= request.about_tests
+
+
+def ask_a_person(own: OwnRequest, stop: Stop, request: LandRequest, has_queue: bool = False) -> Asking:
     """Puts a change into the inbox, unless it is there or a person has said no to the same question."""
-    ref, command = stop.judgement.update.ref, "land" if lands else "submit"
+    signoffs, again = request.signoffs, f"run `delegation-audit {'land' if request.lands else 'submit'}` again"
     earlier = own.current(stop.judgement.policy.approval_days)
     declined = earlier.request.declined if earlier else None
     if declined and declined.about == digest_of(stop, signoffs):
-        way_on = (
-            f"change the branch as that says, and run `delegation-audit {command}` again. "
-            "To drop it, run `delegation-audit land --cancel`"
-        )
+        way_on = f"change the branch as that says, and {again}. To drop it, run `delegation-audit land --cancel`"
         return Asking([said_no(declined)], way_on)
     lines = [f"before this branch changed, {said_no(declined)}"] if declined else []
-    sent = earlier.request if earlier else None
-    is_there = sent and (sent.ref, sent.commit, sent.signoffs) == (ref, commit, tuple(signoffs))
-    if not (sent and is_there) or (lands and not sent.lands) or (about_tests and not sent.about_tests):
-        _, refusal = own.send(ref, commit, earlier, lands=lands, signoffs=signoffs, about_tests=about_tests)
-        if refusal:
-            return Asking(
-                [*lines, *refusal],
-                "nobody was asked, since the request was refused: mend what that says, or tell a person",
-            )
+    if earlier and earlier.request.commit == request.commit:
+        request = request._replace(ran_on=earlier.request.ran_on, log=earlier.request.log)
+    if not already_asks(earlier, request) and (refusal := own.send(request, earlier)[1]):
+        way_on = "nobody was asked, since the request was refused: mend what that says, or tell a person"
+        return Asking([*lines, *refusal], way_on)
     lines += [
         f"the sign-off at seq {signoff.event['seq']} waits, with this commit, for a person to sign it"
         for signoff in signoffs
     ]
     lines += [f"asked about {listed(question.paths)}: {question.why}" for question in stop.questions if not signoffs]
+    after = "it will land once they sign" if has_queue and not signoffs else f"after a yes, {again}"
     way_on = (
         "a person has been asked, and finds it with `delegation-audit approve`. "
-        "Meanwhile you may work on another branch. "
-        f"`delegation-audit status` shows the answer; after a yes, run `delegation-audit {command}` again"
+        f"Meanwhile you may work on another branch. `delegation-audit status` shows the answer; {after}"
     )
     return Asking(lines, way_on)
 

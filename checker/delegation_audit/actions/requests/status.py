@@ -7,6 +7,8 @@ from delegation_audit.actions.requests.asking import forget_request, own_branche
 from delegation_audit.actions.requests.states import JudgedRequest, read_requests
 from delegation_audit.journal.model.finding import ERROR
 from delegation_audit.protect.explaining import Waits, enforced_outcome
+from delegation_audit.protect.records.board import Board, fetch_board
+from delegation_audit.protect.records.requests import is_overtaken
 from delegation_audit.store.plans.cache import Cache
 from delegation_audit.store.policy import choice
 from delegation_audit.store.remote import Remote
@@ -38,11 +40,11 @@ def own_requests(repo: Repo | None) -> list[RequestStatus]:
     context = Context(repo, remote.policy_for(remote.default_ref, remote.default_tip), Cache())
     found = read_requests(context, remote, branches)
     latest = {judged.request.key: judged for judged in found.judged}
-    statuses = []
+    statuses, board = [], fetch_board(repo, remote.name or "", remote.records)
     for key, branch in sorted(branches.items(), key=lambda item: item[1]):
         if key in latest:
             request = latest[key].request
-            statuses.append(RequestStatus(branch, *_state_of(latest[key]), request.ref, request.commit))
+            statuses.append(RequestStatus(branch, *_state_of(latest[key], remote, board), request.ref, request.commit))
         elif remote.is_unreachable or any(key in ref for ref in remote.records.keys() - found.spent):
             statuses.append(RequestStatus(branch, UNKNOWN, [*remote.warnings, *found.notes]))
         else:
@@ -51,12 +53,15 @@ def own_requests(repo: Repo | None) -> list[RequestStatus]:
     return statuses
 
 
-def _state_of(judged: JudgedRequest) -> tuple[str, list[str]]:
+def _state_of(judged: JudgedRequest, remote: Remote, board: Board | None) -> tuple[str, list[str]]:
     """A request's state, and lines that say why."""
     request, stop = judged.request, judged.stop
     again = f"run `delegation-audit {'land' if request.lands else 'submit'}` again"
     if stop is None:
         return Waits.REFUSED, [f"it no longer merges cleanly: merge {request.ref} into the branch, and {again}"]
+    copy = remote.tip(request.branch.ref) if request.branch else None
+    if copy and is_overtaken(stop.judgement.repo, request, copy.id):
+        return Waits.REFUSED, [f"its branch has gained a commit on {remote.name}: for the way on, {again}"]
     signoffs = judged.unsigned
     if judged.declined and (signoffs or stop.waits is Waits.FOR_PERSON):
         return DECLINED, [said_no(judged.declined)]
@@ -67,6 +72,10 @@ def _state_of(judged: JudgedRequest) -> tuple[str, list[str]]:
     if stop.waits is Waits.FOR_PERSON:
         return stop.waits, [f"{listed(question.paths)}: {question.why}" for question in stop.questions]
     if stop.waits is Waits.REFUSED:
-        errors = [fault for fault in enforced_outcome(stop.judgement).findings if fault.severity == ERROR]
+        errors = [fault for fault in enforced_outcome(stop.refusing).findings if fault.severity == ERROR]
         return stop.waits, [fault.message.partition("\n")[0] for fault in errors] + [f"for the way on, {again}"]
-    return stop.waits, [again] if request.lands else []
+    if request.log and request.ran_on and not stop.witnessed.account.has_statement:
+        return Waits.REFUSED, [f"the witness says (unsigned): {request.log[-1]}", f"for the way on, {again}"]
+    is_seen_to = board and board.pushes and not (request.ran_on and stop.waits is Waits.READY)
+    place = [board.place_of(request.key)] if board and stop.waits is Waits.FOR_WITNESS else []
+    return stop.waits, [*place, again] if request.lands and not is_seen_to else place

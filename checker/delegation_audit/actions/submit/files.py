@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
@@ -14,12 +15,15 @@ from delegation_audit.trust.formats.submission import FOLDER, Submission
 
 
 def free_path(judgement: Judgement, submission: Submission) -> str:
-    """A path for a new submission. No two branches add the same one, and a reopened task's is not the earlier one."""
+    """A path for a new submission. No two branches add the same one, and a reopened task's is not the earlier one.
+
+    Each month has a folder, or every tree would list all submissions so far.
+    """
     trees = judgement.repo.tree(judgement.old), judgement.repo.tree(judgement.new)
-    number = 0
+    number, month = 0, time.strftime("%Y-%m", time.gmtime(judgement.now))
     while True:
         digest = hashlib.sha256(submission.to_bytes() + f"{judgement.old} {number}".encode()).hexdigest()
-        path = f"{FOLDER}/{submission.plan}-{digest[:12]}.json"
+        path = f"{FOLDER}/{month}/{submission.plan}-{digest[:12]}.json"
         if not any(lookup(tree, path) for tree in trees):
             return path
         number += 1
@@ -27,8 +31,9 @@ def free_path(judgement: Judgement, submission: Submission) -> str:
 
 def commit_submissions(repo: Repo, added: Mapping[str, Submission], removed: Collection[str]) -> None:
     """Commits those files alone, unsigned: a submission comes from the agent, whatever key git would sign it with."""
-    if os.path.realpath(f"{repo.top}/{FOLDER}") != f"{repo.top}/{FOLDER}":
-        raise CannotCheck(f"nothing was submitted: {FOLDER} is not a real folder. Remove the link")
+    for folder in (FOLDER, *map(os.path.dirname, added)):
+        if os.path.realpath(f"{repo.top}/{folder}") != f"{repo.top}/{folder}":
+            raise CannotCheck(f"nothing was submitted: {folder} is not a real folder. Remove the link")
     names = [f"{submission.plan}/{task}" for submission in added.values() for task in submission.tasks]
     message = f"Submit {names[0]}" if len(names) == 1 else "\n".join([f"Submit {len(names)} tasks", "", *names])
     message = message if names else "Take a submission back"

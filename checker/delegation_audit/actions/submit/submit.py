@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from delegation_audit.actions.context import Context
 from delegation_audit.actions.judging import judge_in_clone, sources_in_clone
-from delegation_audit.actions.requests.asking import Asking, OwnRequest, ask_a_person, signoffs_to_send
-from delegation_audit.actions.requests.states import Stop, as_requested, judge_commit, stop_of
+from delegation_audit.actions.requests.asking import Asking, OwnRequest, already_asks, ask_a_person, signoffs_to_send
+from delegation_audit.actions.requests.stops import Stop, as_requested, candidate_of, judge_candidate, stop_of
 from delegation_audit.actions.sharing import Publication, publish
 from delegation_audit.actions.submit.along import Along, tasks_that_go_along
 from delegation_audit.actions.submit.choice import tasks_to_add, tasks_to_drop
@@ -72,8 +72,7 @@ def submit(repo: Repo, request: SubmitOptions) -> SubmitResult:
     done, judgement = _submit(context, remote, request)
     publication = publish(repo, remote.name) if remote.name and done.delivered else None
     if request.asks and remote.name and not remote.is_unreachable and done.is_protected:
-        own, stop = OwnRequest(repo, remote.name), _stop_of(context, judgement)
-        done = done._replace(asking=_ask(own, stop, done, request.asks_about_tests))
+        done = done._replace(asking=_ask(context, remote, judgement, done, request.asks_about_tests))
     return done._replace(warnings=remote.warnings, signatures=signatures, publication=publication)
 
 
@@ -135,21 +134,36 @@ def _how_it_stands(judgement: Judgement, ref: str) -> SubmitResult:
     return SubmitResult(ref, bool(judgement.ref), {}, delivered, lacking, needs_witness, strays=strays)
 
 
-def _ask(own: OwnRequest, stop: Stop, done: SubmitResult, about_tests: bool) -> Asking | None:
+def _ask(
+    context: Context, remote: Remote, judgement: Judgement, done: SubmitResult, about_tests: bool
+) -> Asking | None:
     """Asks a person if the branch waits for one. Otherwise it brings any earlier request up to date."""
-    head = commit_named(stop.judgement.repo, "HEAD").id
-    earlier = own.current(stop.judgement.policy.approval_days)
+    own, policy = OwnRequest(context.repo, remote.name or ""), judgement.policy
+    earlier, head = own.current(policy.approval_days), commit_named(context.repo, "HEAD")
     about_tests = about_tests or (earlier is not None and earlier.request.about_tests)
+    request = own.draft(done.ref, head.id)._replace(signoffs=tuple(done.signoffs), about_tests=about_tests)
+    stop = stop_of(judgement)
+    if judgement.new != head:  # a statement may be from before the ref moved on
+        ran_on = earlier.request.ran_on if earlier and earlier.request.commit == head.id else None
+        tip = commit_named(context.repo, judgement.old or "")
+        stop = judge_head(context.under(policy), remote, done.ref, tip, ran_on) or stop
     stop = as_requested(stop, about_tests)
     if done.signoffs or (stop.waits is Waits.FOR_PERSON and not done.unsent):
-        return ask_a_person(own, stop, head, done.signoffs, about_tests=about_tests)
-    if earlier and (earlier.request.commit != head or earlier.request.signoffs):
-        is_for_witness = stop.waits is Waits.FOR_WITNESS and stop.judgement.policy.lines_of(WITNESS)
-        if is_for_witness or earlier.request.declined:
-            own.send(done.ref, head, earlier)
+        return ask_a_person(own, stop, request)
+    if earlier and not already_asks(earlier, request):
+        if (stop.waits is Waits.FOR_WITNESS and policy.lines_of(WITNESS)) or earlier.request.declined:
+            own.send(request, earlier)
         else:
             own.withdraw()
     return None
+
+
+def judge_head(context: Context, remote: Remote, ref: str, tip: Commit, ran_on: str | None) -> Stop | None:
+    """How HEAD stands with a protected ref's tip, by the statements that the remote had when it was asked."""
+    merges = Merges(context.repo)
+    candidate = candidate_of(merges, ref, tip, commit_named(context.repo, "HEAD"), ran_on)
+    remote.fetch_statements(candidate.trees)
+    return judge_candidate(merges, context.auditor, sources_in_clone(context, ref), candidate)
 
 
 def _judgement(context: Context, remote: Remote, ref: str, tip: Commit) -> Judgement:
@@ -161,13 +175,3 @@ def _judgement(context: Context, remote: Remote, ref: str, tip: Commit) -> Judge
     if judgement := judge_in_clone(context, protected, tip, head):
         return judgement
     raise Refused(f"nothing was submitted: this branch does not merge cleanly into {ref}. Merge that into it first")
-
-
-def _stop_of(context: Context, judgement: Judgement) -> Stop:
-    """How HEAD stands, also by a statement that was made before the ref moved on."""
-    repo, ref = context.repo, judgement.update.ref
-    head = commit_named(repo, "HEAD")
-    if judgement.new == head:
-        return stop_of(judgement)
-    sources, tip = sources_in_clone(context.under(judgement.policy), ref), commit_named(repo, judgement.old or "")
-    return judge_commit(Merges(repo), judgement.auditor, sources, ref, tip, head) or stop_of(judgement)

@@ -3,17 +3,19 @@
 There are up to four rounds. Each has a checkout and a set-up of its own, and each run gets a fresh copy of that.
 
 1. Every check, on the new code with the new tests.
-2. Each that passed and has earlier tests, with those put back.
+2. Each that passed and has earlier tests, with those put back. In the sandbox it runs beside the first.
 3. Each that passed and whose tests an earlier task of the plan altered, with those put back too.
 4. Each that failed in any round, on the base.
 """
 
+import copy
 import os
 import re
 import shutil
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from delegation_audit.actions.witness.checkout import check_out, virtualenvs_for
@@ -44,6 +46,7 @@ Say = Callable[[Sequence[str]], None]  # is given lines that belong together
 _SHOWN_BYTES, _SHOWN_LINES, _HINT_BYTES = 8192, 30, 1 << 16
 _NO_ROOM = re.compile("no space left on device|ENOSPC|disk (is )?full", re.IGNORECASE)
 _NO_MORE_ROOM, _LITTLE_ROOM = 1 << 20, 1 << 30  # bytes
+_HEARTBEAT_SECONDS = 30
 _NOT_FOUND = 127  # as the shell has it
 
 
@@ -57,6 +60,7 @@ class RunOptions(NamedTuple):
     env: Sequence[str] = ()
     logs: str | None = None
     cancelled: threading.Event | None = None  # another thread sets it to end the run
+    tidies_up: ExitStack | None = None  # removes the copies when it closes, so that the caller need not wait for that
 
 
 class Job(NamedTuple):
@@ -102,7 +106,8 @@ def run_checks(repo: Repo, job: Job, options: RunOptions, say: Say) -> Report:
     if isolation != SANDBOX and options.setup and options.jobs > 1:
         say(["checks run one at a time: with no sandbox, only one copy can be at the path where set-up ran"])
         options = options._replace(jobs=1)
-    with scratch_folder() as scratch:
+    with ExitStack() as own:
+        scratch = (options.tidies_up or own).enter_context(scratch_folder())
         runs = _CheckRunner(repo, job, options, isolation == SANDBOX, scratch, say).run()
     setup = options.setup
     if setup and setup != job.settings.setup:  # the statement is published, and the policy's set-up already is
@@ -119,7 +124,7 @@ class _CheckRunner:
         self._options = options
         self._scratch = scratch
         self._say = say
-        self._processes = Processes(options.timeout, scratch.keep_fd, options.cancelled)
+        self._processes = Processes(options.timeout, scratch.keep_fd, [options.cancelled] if options.cancelled else [])
         self._logs = new_log_folder(repo, job.commit, options.logs)
         self._isolation: Sandbox | Unconfined
         if sandboxed:
@@ -135,13 +140,15 @@ class _CheckRunner:
     def run(self) -> dict[tuple[str, str], Runs]:
         job = self._job
         checks = dict(enumerate(job.checks, 1))
-        template, setup = self._make_template(job.commit, {}, _NEW)
-        if setup and setup.outcome != PASSED:
-            raise CannotCheck("set-up failed, so no check was run")
-        new = self._run_round(checks, template, _NEW)
-
+        earlier_tests = {number: check.earlier_tests for number, check in checks.items()}
+        if any(earlier_tests.values()) and self._has_room_for_two_rounds():
+            new, earlier = self._run_first_two_at_once(checks)
+        else:
+            new, earlier = self._run_first(checks), None
+        if earlier is None:
+            due = {number: files for number, files in earlier_tests.items() if new[number].outcome == PASSED}
+            earlier = self._run_in_turn(due, _EARLIER_TESTS)
         passed = {number: check for number, check in checks.items() if new[number].outcome == PASSED}
-        earlier = self._run_in_turn({number: check.earlier_tests for number, check in passed.items()}, _EARLIER_TESTS)
         before = self._run_in_turn({number: check.before_tasks for number, check in passed.items()}, _BEFORE_TASKS)
 
         failed = {number for runs in (new, earlier, before) for number, run in runs.items() if run.outcome != PASSED}
@@ -150,6 +157,36 @@ class _CheckRunner:
             (check.root, check.command): Runs(new[number], earlier.get(number), base.get(number), before.get(number))
             for number, check in checks.items()
         }
+
+    def _run_first(self, checks: Mapping[int, Check]) -> dict[int, Run]:
+        template, setup = self._make_template(self._job.commit, {}, _NEW)
+        if setup and setup.outcome != PASSED:
+            raise CannotCheck("set-up failed, so no check was run")
+        return self._run_round(checks, template, _NEW)
+
+    def _has_room_for_two_rounds(self) -> bool:
+        """Whether two runs of a check cannot meet: each has a network of its own, and a core."""
+        is_apart = isinstance(self._isolation, Sandbox) and not self._job.settings.network
+        return is_apart and len(os.sched_getaffinity(0)) >= 2 * self._options.jobs
+
+    def _run_first_two_at_once(self, checks: Mapping[int, Check]) -> tuple[dict[int, Run], dict[int, Run] | None]:
+        """Runs the first two rounds side by side. The second is dropped, unheard of, if a check fails in the first."""
+        second, said = copy.copy(self), list[Sequence[str]]()
+        second._say, second._processes = said.append, self._processes.branch()
+        earlier_tests = {number: check.earlier_tests for number, check in checks.items()}
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(second._run_in_turn, earlier_tests, _EARLIER_TESTS)
+            try:
+                new = self._run_first(checks)
+                if any(run.outcome != PASSED for run in new.values()):
+                    return new, None
+                while wait([running], _HEARTBEAT_SECONDS).not_done:
+                    self._say(["the run with the earlier tests goes on"])
+            finally:
+                second._processes.cancel()
+        for lines in said:
+            self._say(lines)
+        return new, running.result()
 
     def _run_with(
         self, files: Mapping[int, EarlierFiles], round_: _Round, commit: Commit | None = None
@@ -235,7 +272,10 @@ class _CheckRunner:
 
         def run_in_a_copy(number: int) -> Run:
             workspace = self._fixed_path or self._scratch.new_path("workspace")
-            self._scratch.copy(template, workspace)
+            if number == max(checks) and (len(checks) == 1 or self._options.jobs == 1):
+                os.rename(template, workspace)  # nothing else needs it
+            else:
+                self._scratch.copy(template, workspace)
             label, log_name = f"{number}/{len(self._job.checks)}{round_.label}", f"{number:03d}{round_.log_suffix}"
             run = self._run_command(checks[number], workspace, self._job.settings.network, label, log_name)
             self._scratch.discard(workspace)

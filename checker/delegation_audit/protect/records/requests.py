@@ -26,6 +26,7 @@ from delegation_audit.trust.formats.land_request import (
 from delegation_audit.trust.grant import Gap, lapse
 
 FOLDER = NAMESPACE + "requests/"
+BOARD = FOLDER + "queue"  # it is there so that one rule on a server lets both be replaced
 MOST = 200  # that are judged. One with several sign-offs counts once for each
 _MOST_TRIED = 2000  # refs, so that a few hundred that are no request crowd out none
 _FILES = ".delegation-audit-request.json", ".delegation-audit-signoff.json"  # of format 2, and of format 1
@@ -47,7 +48,7 @@ class RequestRefs(NamedTuple):
     """What lies under a remote's folder of requests."""
 
     posted: list[Posted]  # oldest first
-    expired: list[str]  # refs
+    expired: list[str]  # refs, with those that a newer one replaces
     unreadable: int
     left_out: int  # past the limit
 
@@ -75,18 +76,21 @@ def read_request(repo: Repo, tip: str) -> LandRequest:
 
 
 def fetch(
-    repo: Repo, remote: str, refs: Mapping[str, str], approval_days: int, keys: Collection[str] = ()
+    repo: Repo, remote: str, refs: Mapping[str, str], approval_days: int, keys: Collection[str] = (), most: int = MOST
 ) -> RequestRefs:
     """Fetches and reads the requests among the refs that a remote has just listed, or only those with some keys."""
     own = tuple(FOLDER + key for key in keys) or FOLDER
-    lapses = {ref: _lapse_of(ref, approval_days) for ref in refs if ref.startswith(own)}
+    lapses = {ref: _lapse_of(ref, approval_days) for ref in refs if ref.startswith(own) and ref != BOARD}
     current = sorted((ref for ref, gap in lapses.items() if gap is Gap.NONE), key=lambda ref: ref.rpartition("-")[2])
+    newest = {ref.rpartition("-")[0]: ref for ref in current}  # a clone may have died before it deleted the older one
     expired = [ref for ref, gap in lapses.items() if gap is Gap.EXPIRED]
+    expired += [ref for ref in current if newest[ref.rpartition("-")[0]] != ref]
+    current = [ref for ref in current if newest[ref.rpartition("-")[0]] == ref]
     posted: list[Posted] = []
     tried = 0
     _drop_copies(repo, remote, refs)
-    while tried < min(len(current), _MOST_TRIED) and len(posted) < MOST:
-        batch = {ref: refs[ref] for ref in current[tried : tried + MOST - len(posted)]}
+    while tried < min(len(current), _MOST_TRIED) and len(posted) < most:
+        batch = {ref: refs[ref] for ref in current[tried : tried + most - len(posted)]}
         _fetch_copies(repo, remote, batch)
         for ref, tip in batch.items():
             with suppress(ValueError, CannotCheck):
@@ -95,7 +99,7 @@ def fetch(
         tried += len(batch)
     unreadable = len(lapses) - len(expired) - len(current) + tried - len(posted)
     counts = accumulate(max(len(one.request.signoffs), 1) for one in posted)
-    judged = [one for one, so_far in zip(posted, counts, strict=True) if so_far <= MOST]
+    judged = [one for one, so_far in zip(posted, counts, strict=True) if so_far <= most]
     return RequestRefs(judged, expired, unreadable, len(current) - tried + len(posted) - len(judged))
 
 
@@ -127,6 +131,16 @@ def _fetch_copies(repo: Repo, remote: str, tips: Mapping[str, str]) -> None:
         for spec in specs:
             with suppress(GitFailed):
                 fetch_refs(repo, remote, [spec])
+
+
+def is_overtaken(repo: Repo, request: LandRequest, tip: str | None) -> bool:
+    """Whether someone has added to the server's copy of a request's branch, which is at `tip`.
+
+    Its tasks would be spent without that.
+    """
+    if request.branch is None or tip is None or tip == request.branch.tip:
+        return False
+    return repo.commit(tip) is None or not repo.reaches([request.commit], tip)
 
 
 def reply(repo: Repo, remote: str, posted: Posted, replied: LandRequest) -> list[str]:

@@ -110,6 +110,12 @@ class Merges:
             return None
         return self._merge_commit(merged.tree, (target.id, branch.id))
 
+    def store_tree(self, merge: Commit) -> None:
+        """Copies the new objects of a merge's tree into the real repository."""
+        revisions = "".join(f"{line}\n" for line in (merge.id, *(f"^{parent}" for parent in merge.parents)))
+        pack = self.repo.run("pack-objects", "--quiet", "--revs", "--stdout", stdin=revisions.encode())
+        self._real.run("unpack-objects", "-q", stdin=pack)
+
     def _merge_commit(self, tree: str, parents: tuple[str, str]) -> Commit:
         # As late as its parents, since git's walks trust the dates.
         date = max(self.repo.objects.committed_at(parent) for parent in parents)

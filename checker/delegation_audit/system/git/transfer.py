@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -56,6 +57,11 @@ def ask_remote(repo: Repo, *arguments: str, stdin: str = "") -> str:
     return output
 
 
+def pause_after(seconds: float) -> float:
+    """How long to wait before asking a remote again, after a listing that took so long. A busy one is asked less."""
+    return min(max(10 * seconds, 0.25), 2)
+
+
 def default_remote(repo: Repo) -> str | None:
     """The name of this branch's remote, or else origin, or else the only remote."""
     remotes = repo.text("remote").split()
@@ -90,11 +96,14 @@ def remote_refs(repo: Repo, remote: str, *prefixes: str) -> dict[str, str]:
     return {ref: tip for tip, _, ref in rows if ref.startswith(prefixes)}
 
 
-def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str]) -> None:
+def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str], tries: int = 5) -> None:
     """Fetches without force, so a ref that the remote has rewound is an error and ours stays. The others arrive."""
     try:
         ask_remote(repo, *_FETCH, "--stdin", "--", remote, stdin="\n".join(refspecs))
     except GitFailed as error:
+        if "cannot lock ref" in str(error) and tries > 1:  # another worktree is fetching the same
+            time.sleep(0.1)
+            return fetch_refs(repo, remote, refspecs, tries - 1)
         if "non-fast-forward" in str(error):
             raise Rewound(
                 f"{remote} has rewritten a record; the copy fetched before is kept. If that was meant, "

@@ -43,16 +43,20 @@ class Cancelled(CannotCheck):
 class Processes:
     """Runs the commands of one witness run, each under a supervisor. Several threads may use it at once."""
 
-    def __init__(self, timeout: float, keep_fd: int, cancelled: threading.Event | None = None) -> None:
-        """Setting `cancelled` does what `cancel` does."""
+    def __init__(self, timeout: float, keep_fd: int, cancelled: Sequence[threading.Event] = ()) -> None:
+        """Setting one of `cancelled` does what `cancel` does."""
         keep_exit_codes()
         self._timeout = timeout
         self._keep_fd = keep_fd
-        self._cancelled = cancelled or threading.Event()
+        self._cancelled = [threading.Event(), *cancelled]
+
+    def branch(self) -> "Processes":
+        """Processes that end with these, and that can also be ended alone."""
+        return Processes(self._timeout, self._keep_fd, self._cancelled)
 
     def cancel(self) -> None:
         """Ends the commands that are running, and any that start later."""
-        self._cancelled.set()
+        self._cancelled[0].set()
 
     def run(self, launch: Launch, log: Log, heartbeat: Callable[[float], None]) -> Exit:
         """Runs a command into a log, and returns once it and all that it started are gone.
@@ -66,7 +70,7 @@ class Processes:
             output = cast(IO[bytes], supervisor.stdout).fileno()
             while _read_into(log, output, _POLL_SECONDS) is not None and supervisor.poll() is None:
                 seconds = time.monotonic() - start
-                if self._cancelled.is_set():
+                if any(event.is_set() for event in self._cancelled):
                     raise Cancelled("the run was cancelled")
                 if seconds >= self._timeout:
                     return Exit(_TIMEOUT_EXIT_CODE, True, seconds)

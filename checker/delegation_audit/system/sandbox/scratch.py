@@ -4,7 +4,6 @@ import itertools
 import os
 import subprocess
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, cast
@@ -14,6 +13,7 @@ from delegation_audit.journal.records.documents import clip
 
 # Neither rm nor chmod -R follows a link that it meets. A build may leave folders that their owner cannot write.
 _REMOVE = 'rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }'
+_MOST_REMOVALS = 4  # at once. A change that alters tests discards as many
 
 
 class Scratch:
@@ -23,8 +23,7 @@ class Scratch:
         self.path = path
         self.keep_fd = keep_fd  # the folder stays while any process has this open
         self._numbers = itertools.count(1)
-        self._removal: subprocess.Popen[bytes] | None = None
-        self._removal_lock = threading.Lock()
+        self._removals: list[subprocess.Popen[bytes]] = []
 
     def new_path(self, kind: str) -> str:
         """A path at which there is nothing yet."""
@@ -43,13 +42,13 @@ class Scratch:
             return
         discarded = self.new_path("discarded")
         os.rename(path, discarded)
-        with self._removal_lock:
-            self.wait_for_removal()
-            self._removal = _start_shell(_REMOVE, discarded, subprocess.DEVNULL)
+        self._removals.append(_start_shell(_REMOVE, discarded, subprocess.DEVNULL))
+        for removal in self._removals[:-_MOST_REMOVALS]:  # or a slow disk would fill up with copies
+            removal.wait()
 
     def wait_for_removal(self) -> None:
-        if self._removal:
-            self._removal.wait()
+        for removal in self._removals:
+            removal.wait()
 
 
 @contextmanager

@@ -35,6 +35,14 @@ class Decline(NamedTuple):
     about: str  # a digest of what was asked, so that a no stands until the question changes
 
 
+class BranchCopy(NamedTuple):
+    """The server's copy of the branch that a request is for."""
+
+    ref: str
+    tip: str | None  # as `land` left it
+    is_kept: bool  # it is not deleted once it has landed
+
+
 class LandRequest(NamedTuple):
     """One clone's request for one of its branches, with what the witness and a person have replied."""
 
@@ -44,9 +52,11 @@ class LandRequest(NamedTuple):
     commit: str
     lands: bool = False  # `land` made it. Otherwise it only asks for a person or for the witness
     signoffs: tuple[SentSignOff, ...] = ()
-    log: tuple[str, ...] | None = None  # None until `witness serve` has run it
+    log: tuple[str, ...] | None = None  # what `witness serve` said when it stopped short of landing it
     declined: Decline | None = None
     about_tests: bool = False  # the agent says that the earlier tests fail, in a job that signs nothing
+    branch: BranchCopy | None = None
+    ran_on: str | None = None  # the ref's tip when `witness serve` last ran it, by which its statement is found
 
     @property
     def name(self) -> str:
@@ -56,7 +66,8 @@ class LandRequest(NamedTuple):
     def to_bytes(self) -> bytes:
         signoffs = [signoff._asdict() for signoff in self.signoffs]
         declined = self.declined._asdict() if self.declined else None
-        return documents.pretty({"version": VERSION, **self._asdict(), "signoffs": signoffs, "declined": declined})
+        parts = {"signoffs": signoffs, "declined": declined, "branch": self.branch._asdict() if self.branch else None}
+        return documents.pretty({"version": VERSION, **self._asdict(), **parts})
 
 
 def parse_request(data: bytes) -> LandRequest:
@@ -75,8 +86,9 @@ def parse_request(data: bytes) -> LandRequest:
         raise ValueError("it carries an event that is no sign-off")
     log = None if document["log"] is None else tuple(document["log"])
     declined = Decline(**document["declined"]) if document["declined"] else None
+    branch = BranchCopy(**document["branch"]) if document.get("branch") else None
     del document["version"]
-    return LandRequest(**document | {"signoffs": signoffs, "log": log, "declined": declined})
+    return LandRequest(**document | {"signoffs": signoffs, "log": log, "declined": declined, "branch": branch})
 
 
 def _is_signoff(signoff: SentSignOff) -> bool:
