@@ -23,6 +23,7 @@ class Remote:
         self._repo = repo
         self._local_policy = local_policy
         self._tips: dict[str, str] | None = None
+        self._fetched: dict[str, Commit | None] = {}  # the branches that were asked for
         self._head: str | None = None
         self.name = default_remote(repo)
         self.warnings: list[str] = []
@@ -62,9 +63,11 @@ class Remote:
         if tracking is None:
             fetch_refs(repo, self.name, [ref])
             return repo.commit(self._tips[ref])
-        if repo.resolve(tracking) != self._tips[ref]:
-            fetch_refs(repo, self.name, [f"+{ref}:{tracking}"])
-        return repo.commit(tracking)
+        if ref not in self._fetched:
+            if repo.resolve(tracking) != self._tips[ref]:
+                fetch_refs(repo, self.name, [f"+{ref}:{tracking}"])
+            self._fetched[ref] = repo.commit(tracking)
+        return self._fetched[ref]
 
     def protected_refs(self) -> list[str]:
         policy = self.policy_for(self.default_ref, self.default_tip)

@@ -3,19 +3,21 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from delegation_audit.journal.records import documents, layout
 from delegation_audit.journal.records.contract import plan_id
-from delegation_audit.journal.records.files import FILE, Entry, Place, read
+from delegation_audit.journal.records.files import FILE, Entry, Files, Place, read
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.protect.gather.sources import EvidenceSources
 from delegation_audit.protect.gather.tracked_contracts import TrackedContracts, contract_specs
 from delegation_audit.store.checkpoints import checkpoint_refs
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
-from delegation_audit.system.git.objects import Tree
+from delegation_audit.system.git.objects import Objects, Tree
 from delegation_audit.system.git.repo import Repo
+
+_KEPT = 20_000  # trees
 
 
 class Copy(NamedTuple):
@@ -101,8 +103,26 @@ class PlanIndex:
                 ):
                     yield Copy(Place(tree, folder), checkpoint, contracts)
 
-    def _every_contract(self, trees: list[str]) -> Iterator[tuple[str, str, str]]:
-        return self._repo.files_matching(trees, contract_specs("**"))
+    def _every_contract(self, trees: list[str]) -> list[tuple[str, str, str]]:
+        return self._repo.kept(_ContractsByTree).of(trees)
+
+
+class _ContractsByTree:
+    """The contracts in each tree that was asked about. The inbox asks about the same trees for each request."""
+
+    def __init__(self, repo: Repo) -> None:
+        self._repo = repo
+        self._known: dict[str, list[tuple[str, str, str]]] = {}
+
+    def of(self, trees: list[str]) -> list[tuple[str, str, str]]:
+        """The tree, path and blob of each contract."""
+        if len(self._known) > _KEPT:
+            self._known.clear()
+        new: dict[str, list[tuple[str, str, str]]] = {tree: [] for tree in trees if tree not in self._known}
+        for file in self._repo.files_matching(new, contract_specs("**")):
+            new[file[0]].append(file)
+        self._known |= new
+        return [file for tree in dict.fromkeys(trees) for file in self._known[tree]]
 
 
 def _by_folder(files: Iterable[tuple[str, str, str]]) -> dict[str, dict[str, list[Entry]]]:
@@ -137,13 +157,31 @@ def touches(copy: Copy, paths: list[str]) -> bool:
 
     A contract that cannot be read allows nothing.
     """
+    files = copy.place.files
     for entry in copy.contracts:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            tasks = documents.loose(read(copy.place.files, entry))["tasks"]
-            surface = tuple(pattern for task in tasks for pattern in task["touched_surface"])
+            surface = _stored_surfaces(files.objects, entry) if isinstance(files, Tree) else _surfaces(files, entry)
             if surface_of(surface, copy.place.root).among(paths):
                 return True
     return False
+
+
+def _surfaces(files: Files, contract: Entry) -> tuple[str, ...]:
+    """The entries of all the surfaces in a contract."""
+    tasks = documents.loose(read(files, contract))["tasks"]
+    return tuple(pattern for task in tasks for pattern in task["touched_surface"])
+
+
+def _stored_surfaces(objects: Objects, contract: Entry) -> tuple[str, ...]:
+    """As `_surfaces`, for a blob, which is read once."""
+    known = cast(Repo, objects.repo).kept(_surfaces_by_blob)
+    if contract not in known:
+        known[contract] = _surfaces(Tree(objects, ""), contract)
+    return known[contract]
+
+
+def _surfaces_by_blob(_: Repo) -> dict[Entry, tuple[str, ...]]:
+    return {}
 
 
 def _by_id(copies: list[Copy]) -> list[list[Copy]]:

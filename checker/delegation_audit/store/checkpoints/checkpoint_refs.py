@@ -1,7 +1,8 @@
 """Checkpoint refs, and reading what they hold."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
@@ -89,10 +90,19 @@ def visible_checkpoints(view: RefView, plan: str | None = None) -> list[Checkpoi
     """The checkpoints in a view, of one plan or of all. Those that a push brings come last."""
     name = "" if plan is None else f"{ref_part(plan)}/"
     checkpoints = list_checkpoints(view.repo, *view.patterns(PLANS, name)) if view.roots else []
-    for ref, tip in view.held_in(PLANS, name):
-        if parse_ref(ref) and (commit := view.repo.commit(tip)):
-            checkpoints.append(Checkpoint(ref, commit.id, commit.tree, commit.message))
-    return checkpoints
+    held = (view.repo.kept(_checkpoint_reader)(ref, tip) for ref, tip in view.held_in(PLANS, name))
+    return checkpoints + list(filter(None, held))
+
+
+def _checkpoint_reader(repo: Repo) -> Callable[[str, str], Checkpoint | None]:
+    """A function from a ref and its tip to the checkpoint, which remembers the latest few hundred."""
+
+    @lru_cache(maxsize=512)
+    def read_checkpoint(ref: str, tip: str) -> Checkpoint | None:
+        commit = repo.commit(tip) if parse_ref(ref) else None
+        return Checkpoint(ref, commit.id, commit.tree, commit.message) if commit else None
+
+    return read_checkpoint
 
 
 def checkpoints_of(view: RefView, plans: Collection[str]) -> list[Checkpoint]:
