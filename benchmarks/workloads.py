@@ -121,7 +121,7 @@ def commit_among(root, plans, ignored, events, target):
 
 
 def commit_one_plan(root, scale):
-    return commit_among(root, 1, ignored=True, events=200, target=7)
+    return commit_among(root, 1, ignored=True, events=200, target=6)
 
 
 def commit_ignored_plans(root, scale):
