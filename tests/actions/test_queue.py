@@ -367,3 +367,30 @@ def test_a_request_that_another_hook_refuses_holds_up_no_other(audit, team):
         ask(team, part)
     serve_once(team)
     assert landed(audit) == "bc"
+
+
+def test_a_set_up_that_fails_after_an_earlier_pass_is_shown_and_not_run_again(audit, team, shop):
+    team.set_policy("[witness]\n", '[witness]\nsetup = "test ! -e offline"\n')
+    team.afresh("a")
+    shop.commit("lib/a/code", verify=False)
+    team.submit()
+    shop.push("a")
+    assert "passed" in serve_once(team)
+    team.afresh("fix")
+    team.signed_commit("offline")
+    shop.push(MAIN)
+    shop("checkout", "-q", "a")
+    with serving(team):
+        assert "set-up failed" in shop.cli("land", "--timeout", "120", expect=1).out
+    assert (team.folder / "serve.log").read_text().count("witnessing") == 1
+
+
+def test_submit_after_land_holds_the_older_commit_back_and_says_so(audit, team, shop, lead):
+    serve_once(team)
+    asked = ask(team, "a", "fine", "deploy/run.sh", expect=1)
+    answering(lead, ["n", "Not now"], "approve", expect=5)
+    shop.commit("lib/a/fix", verify=False)
+    assert "said no" in team.submit(expect=1)
+    lead.cli("approve", "--change", asked, "--yes")
+    serve_once(team)
+    assert not landed(audit) and "run `delegation-audit land`" in status_of(shop, "a")["why"][-1]

@@ -20,7 +20,6 @@ from delegation_audit.journal.records.roles import WITNESS
 from delegation_audit.protect import targets
 from delegation_audit.protect.explaining import Waits, enforced_outcome, is_for_the_witness
 from delegation_audit.protect.judge import Judgement
-from delegation_audit.protect.records import requests
 from delegation_audit.protect.records.board import Board, fetch_board
 from delegation_audit.protect.records.requests import Posted
 from delegation_audit.store.plans.outcome import Outcome
@@ -144,14 +143,10 @@ class _Attempt:
         return None
 
     def _hold_back(self, unless_at: Commit | None = None) -> None:
-        """Keeps the branch's earlier request from landing, since it would spend its tasks without the later work."""
+        """Keeps the branch's earlier request from landing, unless that is for a commit."""
         earlier = self._own.current(self._policy.approval_days)
-        if earlier is None or (unless_at and earlier.request.commit == unless_at.id):
-            return
-        if earlier.request.declined is None:
-            self._own.withdraw()
-        elif earlier.request.lands:  # the no has to stay
-            requests.reply(self._repo(), self._remote, earlier, earlier.request._replace(lands=False))
+        if earlier and not (unless_at and earlier.request.commit == unless_at.id):
+            self._own.hold_back(earlier)
 
     def _others_work(self) -> LandResult | None:
         """A refusal if someone has added to the server's copy of this branch. Its tasks would be spent without that."""
@@ -199,6 +194,8 @@ class _Attempt:
         """Pushes the branch, asks a person, waits for the witness, or says what the agent can do."""
         earlier = self._own.current(self._policy.approval_days)
         if self.sent and earlier is None:
+            if self._has_moved():  # the queue may have landed it just now
+                return None
             way_on = "if this branch is still to land, run `delegation-audit land` again"
             return LandResult(False, ["the request was cancelled"], way_on=way_on)
         replied = earlier if earlier and earlier.request.commit == head.id and earlier.request.log is not None else None
@@ -281,9 +278,12 @@ class _Attempt:
         refusal = push_commits(repo, self._remote, {self.ref: merge.id})
         if not refusal:
             return self._landed(head.id, self._copy.as_left)
-        if remote_refs(repo, self._remote, self.ref).get(self.ref) != self._tip.id:
+        if self._has_moved():
             return None
         return LandResult(False, refusal, way_on=f"mend what {self._remote} or the hook says, {_AGAIN}")
+
+    def _has_moved(self) -> bool:
+        return remote_refs(self._repo(), self._remote, self.ref).get(self.ref) != self._tip.id
 
     def _landed(self, commit: str, copy: BranchCopy | None) -> LandResult:
         self._say(f"landed {commit[:12]} on {self.ref}")

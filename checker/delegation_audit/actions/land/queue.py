@@ -31,6 +31,7 @@ from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust.formats.land_request import LandRequest
 
 _LARGEST_BATCH, _BOARD_SECONDS, _MOST_REFUSALS = 32, 3600, 2
+_WHY = {Waits.FOR_PERSON: "it waits for a person", Waits.REFUSED: "it lacks more than the witness"}
 _MOST_REQUESTS = 2000  # more than the inbox reads, since those that rest cost little
 
 
@@ -79,19 +80,20 @@ class Queue:
         self._resting: set[tuple[str, str]] = set()  # a request's name, with the base if it rests only while that stays
         self._halves: list[set[str]] = []  # of batches that have failed, the next first
         self._refusals = Counter[str]()  # by ref, how many requests in a row it could not push, for no rule of ours
-        self._left_to_land: set[str] = set()  # the names of those
+        self._pausing: set[str] = set()  # the refs to which it tries no push for now
+        self._left_to_land: set[str] = set()  # the names of the requests that it could not push
         self._board: tuple[Board, float] | None = None  # the last that was posted, and when
 
     def look_again(self, at_pushing: bool = False) -> None:
         """Has every request judged again, since a plan or a signature may have arrived."""
         self._resting.clear()
         if at_pushing:
-            self._refusals.clear()
+            self._pausing.clear()
             self._left_to_land.clear()
 
     def _pushes(self, request: LandRequest) -> bool:
         """Whether the witness is to land a request. It takes two refusals in a row to mean that it may not push."""
-        may_push = self._refusals[request.ref] < _MOST_REFUSALS and _name_of(request) not in self._left_to_land
+        may_push = request.ref not in self._pausing and _name_of(request) not in self._left_to_land
         return request.lands and may_push
 
     def step(self, look: Look) -> bool:
@@ -119,7 +121,7 @@ class Queue:
 
     def show(self, repo: Repo, listed: Mapping[str, str], shown: Board) -> None:
         """Posts the board, unless the server has the same and that is fresh."""
-        shown, last = shown._replace(pushes=max(self._refusals.values(), default=0) < _MOST_REFUSALS), self._board
+        shown, last = shown._replace(pushes=not any(self._refusals.values())), self._board
         if last and last[0] == shown and requests.BOARD in listed and time.monotonic() < last[1] + _BOARD_SECONDS:
             return
         if last and last[0] == shown and requests.BOARD not in listed and time.monotonic() < last[1] + 60:
@@ -161,7 +163,7 @@ class Queue:
             tip, commit = commit_named(repo, base), commit_named(repo, request.commit)
             candidate = candidate_of(merges, request.ref, tip, commit, request.ran_on)
             stop = judge_candidate(merges, context.auditor, sources_in_clone(context, request.ref), candidate)
-            why = "it waits for more than the witness" if stop else "it does not merge cleanly"
+            why = _WHY.get(stop.waits, "") if stop else "it does not merge cleanly"
         except Exception as error:
             stop, why = None, f"it cannot be judged: {describe(error)[0]}"
         if requests.is_overtaken(repo, request, look.tips.get(request.branch.ref) if request.branch else None):
@@ -176,7 +178,7 @@ class Queue:
         # The ref's next move may bring a prerequisite or a policy, but no answer and no other result.
         may_thaw = stop is not None and stop.waits is Waits.REFUSED and not stop.witnessed.account.failures
         self._resting.add((_name_of(request), base if may_thaw else ""))
-        if request.lands and request.log is None:
+        if request.lands and request.ran_on is None and request.log != (why,):
             self._reply(look, posted, [why], base if stop is None else None)
         return None
 
@@ -243,6 +245,8 @@ class Queue:
             if len(batch) == 1 and not any("error[" in line for line in refusal):
                 self._refusals[ref] += 1
                 self._left_to_land.add(_name_of(batch[0].request))
+                if self._refusals[ref] >= _MOST_REFUSALS:
+                    self._pausing.add(ref)
             self._give_up(look, batch, [*log, *refusal])
 
     def _give_up(self, look: Look, batch: Sequence[_Entry], lines: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.protect.records import requests
 from delegation_audit.protect.records.board import Board, fetch_board
 from delegation_audit.protect.records.requests import Posted
-from delegation_audit.store.refs import STATEMENTS
+from delegation_audit.store.refs import CHANGES, STATEMENTS
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import fetch_refs, pause_after, remote_refs
@@ -34,28 +34,32 @@ class Wait:
         self._board_tip: str | None = None
         self._started = self._last_said = time.monotonic()
 
-    def until_news(self, tip: Commit, statements: Mapping[str, str]) -> Woken:
+    def until_news(self, tip: Commit, records: Mapping[str, str]) -> Woken:
         """Waits.
 
-        `tip` and `statements` are the server's as they were last judged. Raises CannotCheck at the deadline.
+        `tip` and `records` are the server's as they were last judged. Raises CannotCheck at the deadline.
         """
         merged, witnessed_at = Merges(self._repo).into(tip, self._head), None
         while merged:
             started, statement = time.monotonic(), STATEMENTS.local + merged.tree
-            listed = remote_refs(self._repo, self._remote, self._ref, requests.FOLDER, statement)
+            listed = remote_refs(self._repo, self._remote, self._ref, requests.FOLDER, CHANGES.local, statement)
             pause = pause_after(time.monotonic() - started)
             if listed.get(self._posted.ref) != self._posted.tip or self._ref not in listed:
                 break
+            if self._is_left_to_land and any(ref.startswith(CHANGES.local) for ref in listed.keys() - records.keys()):
+                break  # a person may have signed it despite its checks
             if listed[self._ref] != tip.id:
                 tip, witnessed_at = self._new_tip(), None
                 has_landed = self._repo.reaches([tip.id], self._head.id)
                 merged = None if has_landed else Merges(self._repo).into(tip, self._head)
+                if merged and merged.tree == tip.tree:  # it has landed as a squash
+                    break
                 continue
             self._show_place(listed)
-            if listed.get(statement) != statements.get(statement):
+            if listed.get(statement) != records.get(statement):
                 witnessed_at = witnessed_at or started
                 # The queue follows its statement with the landing, or with the log of a failure.
-                if self._board is None or not self._board.pushes or started > witnessed_at + _REPLY_SECONDS:
+                if self._board is None or started > witnessed_at + _REPLY_SECONDS:
                     break
             elif self._board is None and merged != self._head and started > self._started + _QUEUE_SECONDS:
                 return Woken.NO_QUEUE
@@ -63,6 +67,11 @@ class Wait:
                 raise CannotCheck(self._out_of_time())
             time.sleep(pause)
         return Woken.NEWS
+
+    @property
+    def _is_left_to_land(self) -> bool:
+        """Whether no queue would push the request once it is ready."""
+        return self._board is None or not self._board.pushes
 
     def _new_tip(self) -> Commit:
         tracking = f"refs/remotes/{self._remote}/{self._ref.removeprefix('refs/heads/')}"
@@ -83,7 +92,7 @@ class Wait:
             self._say(f"still waiting, after {now - self._started:.0f} s")
 
     def _out_of_time(self) -> str:
-        if self._board and self._board.pushes:
+        if self._board and not self._is_left_to_land:
             return (
                 f"nothing has landed yet: {self._board.place_of(self._posted.request.key)}. It lands with no further "
                 "step if it passes. `delegation-audit status` shows how it stands, and `land` again takes up the wait"

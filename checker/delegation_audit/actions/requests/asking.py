@@ -110,6 +110,17 @@ class OwnRequest:
         write_whole(path, [replied.tip.encode()], self._repo.common_dir)
         return True
 
+    def hold_back(self, earlier: Posted) -> None:
+        """Keeps a request from landing, since it would spend its tasks without the branch's later work.
+
+        It is deleted, unless it carries a no or the remote allows no deletion.
+        """
+        with suppress(Refused):
+            if earlier.request.declined is None and self.withdraw():
+                return
+        if earlier.request.lands:
+            requests.reply(self._repo, self._remote, earlier, earlier.request._replace(lands=False))
+
     def withdraw(self) -> bool:
         """Deletes the request, and returns whether there was one."""
         refs = remote_refs(self._repo, self._remote, self.prefix) if self._is_known else {}
@@ -134,7 +145,9 @@ def ask_a_person(own: OwnRequest, stop: Stop, request: LandRequest, has_queue: b
     signoffs, again = request.signoffs, f"run `delegation-audit {'land' if request.lands else 'submit'}` again"
     earlier = own.current(stop.judgement.policy.approval_days)
     declined = earlier.request.declined if earlier else None
-    if declined and declined.about == digest_of(stop, signoffs):
+    if earlier and declined and declined.about == digest_of(stop, signoffs):
+        if earlier.request.commit != request.commit:
+            own.hold_back(earlier)
         way_on = f"change the branch as that says, and {again}. To drop it, run `delegation-audit land --cancel`"
         return Asking([said_no(declined)], way_on)
     lines = [f"before this branch changed, {said_no(declined)}"] if declined else []

@@ -78,4 +78,6 @@ def _state_of(judged: JudgedRequest, remote: Remote, board: Board | None) -> tup
         return Waits.REFUSED, [f"the witness says (unsigned): {request.log[-1]}", f"for the way on, {again}"]
     is_seen_to = board and board.pushes and not (request.ran_on and stop.waits is Waits.READY)
     place = [board.place_of(request.key)] if board and stop.waits is Waits.FOR_WITNESS else []
+    if board and not request.lands:
+        return stop.waits, [*place, "it only asks, so run `delegation-audit land` to land it"]
     return stop.waits, [*place, again] if request.lands and not is_seen_to else place

@@ -53,7 +53,9 @@ def candidate_of(merges: Merges, ref: str, tip: Commit, commit: Commit, ran_on: 
     """Merges a commit into a ref's tip, and into `ran_on`, or else the last tip that it has."""
     merged = merges.into(tip, commit)
     base = merges.repo.commit(ran_on) if ran_on else None
-    if base and base.id != tip.id and merges.repo.reaches([tip.id], base.id) and (then := merges.into(base, commit)):
+    if base and base.id == tip.id:
+        return Candidate(ref, tip, merged, None, False)
+    if base and merges.repo.reaches([tip.id], base.id) and (then := merges.into(base, commit)):
         return Candidate(ref, tip, merged, (base.id, then), True)
     fork = merges.repo.merge_base(tip.id, commit.id) if merged != commit else None
     return Candidate(ref, tip, merged, (fork, commit) if fork else None, False)

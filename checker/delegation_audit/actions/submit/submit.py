@@ -154,7 +154,7 @@ def _ask(
         if (stop.waits is Waits.FOR_WITNESS and policy.lines_of(WITNESS)) or earlier.request.declined:
             own.send(request, earlier)
         else:
-            own.withdraw()
+            own.hold_back(earlier)
     return None
 
 
