@@ -64,7 +64,7 @@ def test_no_commit_spends_a_task_that_the_update_does_not_deliver_whoever_signs_
 
     team.afresh()
     team.work()
-    (own,) = (shop.path / FOLDER).iterdir()
+    (own,) = (shop.path / FOLDER).rglob("*.json")
     honest = own.read_text()
     for text in (honest.replace("T-api", "T-web"), honest):
         own.write_text(text)
@@ -78,14 +78,14 @@ def test_a_submission_that_only_a_persons_signature_lets_in_opens_no_surface(tea
     shop.cli("publish")
     change_and_revert(shop, "src/other.py")
     team.claim("T-wide")
-    team.approve_change()
+    team.approve_change("HEAD", "--despite-checks")
     assert "src/other.py" in shop.refused(STRAYED, MAIN)
 
 
 def test_a_clean_merge_that_follows_a_rename_answers_for_the_file_that_it_edits(team, shop):
     team.amend(["src/"])
     team.work()
-    (own,) = (shop.path / FOLDER).iterdir()
+    (own,) = (shop.path / FOLDER).rglob("*.json")
     shop("mv", own, "src/claim.json")
     shop.commit(verify=False)
     shop("checkout", "-q", "-b", "side")
@@ -346,7 +346,7 @@ def test_a_task_is_dropped_though_another_could_have_had_its_paths_and_so_is_one
     shop.commit(verify=False)
     team.submit(plan.name, "--squash")
     team.submit(plan.name)
-    assert [json.loads(file.read_text())["tasks"] for file in (shop.path / FOLDER).iterdir()] == [["T-api"]]
+    assert [json.loads(file.read_text())["tasks"] for file in (shop.path / FOLDER).rglob("*.json")] == [["T-api"]]
 
 
 def test_a_task_that_was_named_with_no_work_stays_and_one_that_a_rewrite_emptied_goes(team, shop, plan):
@@ -359,7 +359,7 @@ def test_a_task_that_was_named_with_no_work_stays_and_one_that_a_rewrite_emptied
     shop("rm", "-qf", "src/web/app.js")
     shop.commit(verify=False)
     team.submit("--squash")
-    named = [task for file in (shop.path / FOLDER).iterdir() for task in json.loads(file.read_text())["tasks"]]
+    named = [task for file in (shop.path / FOLDER).rglob("*.json") for task in json.loads(file.read_text())["tasks"]]
     assert sorted(named) == ["T-api", "T-jobs"]
 
 

@@ -240,7 +240,7 @@ def test_a_file_that_judges_changes_takes_a_person_whatever_else_allows_it(shop,
     assert f"  - {', '.join(sorted(JUDGES))}: it decides how changes are judged" in said
     assert f"for {len(JUDGES)} of the paths" in said
     team.approve_change()
-    shop.push(MAIN)
+    team.land()
 
 
 def test_a_landed_plans_check_is_never_run_again(team, shop):

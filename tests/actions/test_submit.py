@@ -13,7 +13,7 @@ FOLDER, INVALID = ".delegation-audit/submissions", "submission-invalid"
 
 
 def submissions(shop):
-    return [json.loads(file.read_text()) for file in sorted(shop.path.glob(f"{FOLDER}/*"))]
+    return [json.loads(file.read_text()) for file in sorted(shop.path.glob(f"{FOLDER}/*/*"))]
 
 
 def complete(plan, *tasks):
@@ -136,7 +136,7 @@ def test_a_submission_counts_however_it_was_saved_and_is_then_only_deleted(team,
 
 def test_a_submission_of_a_task_that_is_gone_has_a_way_on(team, shop, plan):
     team.work()
-    (stale,) = (shop.path / ".delegation-audit/submissions").iterdir()
+    (stale,) = (shop.path / ".delegation-audit/submissions").rglob("*.json")
     plan.amend(lambda contract: contract["tasks"][0].update(id="T-cards"))
     team.approve()
     plan.start("T-cards")
