@@ -69,7 +69,7 @@ def test_no_commit_spends_a_task_that_the_update_does_not_deliver_whoever_signs_
     for text in (honest.replace("T-api", "T-web"), honest):
         own.write_text(text)
         shop.commit(verify=False)
-    team.approve_change()
+    team.approve_change("HEAD", "--despite-checks")
     assert "T-web" in shop.refused(STRAYED, MAIN)
 
 

@@ -388,3 +388,13 @@ def test_a_request_hides_no_branch_from_the_witness(team, shop, claim):
     team.branch("api", "LIMIT = 5")
     shop.push(request_by_hand(shop, **claim))
     assert "passed" in serve_once(team)
+
+
+@pytest.mark.parametrize("is_allowed", [True, False])
+def test_a_cancel_outlasts_a_reply_that_crosses_it(team, shop, server, is_allowed):
+    shop.commit("deploy/run.sh", verify=False)
+    team.submit(expect=1)
+    reply = '[ -e replied ] || { touch replied; git update-ref "$1" "$2^"; }'
+    script(server.path / "hooks/update", reply if is_allowed else "exit 1")
+    shop.cli("land", "--cancel", expect=0 if is_allowed else 5)
+    assert bool(requests_on(server)) != is_allowed

@@ -13,7 +13,7 @@ from delegation_audit.trust.decide import Account, decide
 from delegation_audit.trust.evidence import Change, ChangeApproval, SinceBase
 from delegation_audit.trust.formats.signed_change import SignedChange
 from delegation_audit.trust.grant import Gap
-from delegation_audit.trust.require import Delivery, is_among_submissions
+from delegation_audit.trust.require import Delivery, Way, is_among_submissions
 
 # With these, a task's paths wait for its checks or its sign-off, and no signature on them would help.
 _CHECKS = (Gap.EARLIER_TESTS, Gap.FAILED, Gap.UNWITNESSED, Gap.SIGNOFF)
@@ -51,6 +51,13 @@ def questions_of(account: Account) -> list[Question]:
         is_signable = path in change.update.changes and path not in change.kinds.policy
         if is_signable and not is_among_submissions(path) and (reason := _reason_for(account, path)):
             by_reason.setdefault(reason, []).append(path)
+    requirement = account.requirement
+    if not requirement.disturbed.keys().isdisjoint(account.unaccounted):
+        # What is left of a signed commit can land on an approver's word.
+        on_commits = (path for path, way in account.ways.items() if way is Way.COMMITTER)
+        for path in sorted(set(on_commits) - {*requirement.by_policy, *change.kinds.policy}):
+            if not is_among_submissions(path):
+                by_reason.setdefault((Reason.NO_TASK, "a part of its signed commit was put back"), []).append(path)
     questions = [Question(*reason, paths) for reason, paths in by_reason.items()]
     reviews = (short for short in account.unreviewed if not short.is_unreachable)
     questions += [Question(Reason.REVIEW, refusal.why_unreviewed(short), short.paths) for short in reviews]

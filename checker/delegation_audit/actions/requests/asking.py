@@ -124,10 +124,16 @@ class OwnRequest:
     def withdraw(self) -> bool:
         """Deletes the request, and returns whether there was one."""
         refs = remote_refs(self._repo, self._remote, self.prefix) if self._is_known else {}
-        if not delete_refs(self._repo, self._remote, refs) and remote_refs(self._repo, self._remote, self.prefix):
-            raise Refused(f"{self._remote} does not let {min(refs)} be deleted: ask its administrator to allow that")
+        had_one = bool(refs)
+        while not delete_refs(self._repo, self._remote, refs):
+            # A reply that arrives meanwhile moves the ref, and git then refuses the deletion.
+            tried, refs = refs, remote_refs(self._repo, self._remote, self.prefix)
+            if refs == tried:
+                raise Refused(
+                    f"{self._remote} does not let {min(refs)} be deleted: ask its administrator to allow that"
+                )
         forget_request(self._repo, self.key)
-        return bool(refs)
+        return had_one
 
 
 def already_asks(earlier: Posted | None, request: LandRequest) -> bool:
