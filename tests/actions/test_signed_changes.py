@@ -77,21 +77,18 @@ def test_despite_checks_it_overrules_a_submission_that_no_witness_has_run(team, 
     shop.push(MAIN)
 
 
-def sign_offline(shop):
-    url = shop.text("remote", "get-url", "origin")
-    shop("remote", "set-url", "origin", url + ".gone")
-    assert "`delegation-audit publish` tries again" in shop.cli("approve", "--change", "HEAD", "--yes", expect=1).out
-    shop("remote", "set-url", "origin", url)
+def sign_offline(team):
+    assert "`delegation-audit publish` tries again" in team.approve_offline("--change", "HEAD", expect=1)
 
 
 def test_one_that_could_not_be_sent_is_published_later(team, shop, bump):
-    sign_offline(shop)
+    sign_offline(team)
     shop.cli("publish")
     shop.push(MAIN)
 
 
 def test_it_lapses_with_its_key_and_then_stops_no_publish(team, shop, bump, tmp_path):
-    sign_offline(shop)
+    sign_offline(team)
     assert shop.rules(*RANGE) == []
     ref = shop.text("for-each-ref", "--format=%(refname)", CHANGES)
     team.afresh()
@@ -111,7 +108,7 @@ def test_a_server_keeps_it_as_it_came_and_takes_nothing_else_there(team, shop, b
 
 
 def test_a_server_does_not_count_what_is_pushed_among_fetched_refs(team, shop, bump):
-    sign_offline(shop)
+    sign_offline(team)
     ref = shop.text("for-each-ref", "--format=%(refname)", CHANGES)
     shop.push(f"{ref}:{ref.replace('/changes/', '/remotes/origin/changes/')}")
     shop.refused(UNACCOUNTED, MAIN)

@@ -216,7 +216,7 @@ def test_approver_of_a_side_policy_cannot_void_a_landing(audit, team, shop, plan
     audit.task()
     strict(audit)
     known = set(plan.dir.rglob("*.json"))
-    shop.cli("approve", plan.dir, "--yes", "--withdraw")
+    team.approve_offline(plan.dir, "--withdraw", expect=1)
     (file,) = set(plan.dir.rglob("*.json")) - known
     fields = json.loads(file.read_text().replace(audit.tip(), before))
     del fields["signature"]

@@ -19,7 +19,7 @@ def forge_landing(audit, start, new, records):
 
 
 def withdraw_unpublished(team):
-    team.shop.cli("approve", team.plan.dir, "--yes", "--withdraw")
+    assert "NOT PUBLISHED" in team.approve_offline(team.plan.dir, "--withdraw", expect=1)
 
 
 def test_a_withdrawal_that_is_published_after_the_landing_fails_nothing_and_is_listed(audit, team, shop, plan):

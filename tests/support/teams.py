@@ -76,6 +76,14 @@ class Team:
     def approve_change(self, revision="HEAD", *options):
         return self.shop.cli("approve", "--change", revision, "--yes", *options).out
 
+    def approve_offline(self, *arguments, expect):
+        """Signs while the server cannot be reached, so that nothing is published."""
+        url = self.shop.text("remote", "get-url", "origin")
+        self.shop("remote", "set-url", "origin", url + ".gone")
+        said = self.shop.cli("approve", "--yes", *arguments, expect=expect).out
+        self.shop("remote", "set-url", "origin", url)
+        return said
+
     def amend(self, surface, allowed=None, check=None):
         """Of T-api. The new revision is approved, and the task stays complete."""
 

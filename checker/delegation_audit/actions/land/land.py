@@ -288,6 +288,8 @@ class _Attempt:
     def _landed(self, commit: str, copy: BranchCopy | None) -> LandResult:
         self._say(f"landed {commit[:12]} on {self.ref}")
         self._forget_request()
+        with suppress(CannotCheck):  # for `status` and the summary
+            self._asked.fetch_statements([self._tip.tree, self._repo().tree(commit).id])
         if copy and remote_refs(self._repo(), self._remote, copy.ref):
             delete_if_landed(self._repo(), self._remote, [copy], commit)
         return LandResult(True)
