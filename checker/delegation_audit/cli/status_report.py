@@ -44,7 +44,7 @@ def status(
     policy: PolicyFile = None,
     form: Annotated[PlainFormat, typer.Option("--format", help="json is for programs.")] = PlainFormat.text,
 ) -> None:
-    """Show each plan's delegations, who owns which paths now, and this clone's requests.
+    """Show delegations, who owns which paths, and requests.
 
     \b
     Example:
