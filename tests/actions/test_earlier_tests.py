@@ -4,24 +4,18 @@ import json
 
 import pytest
 
-from teams import MAIN, RANGE, UNWITNESSED, Team
+from teams import MAIN, RANGE, UNWITNESSED, team_with_a_test
 
 pytestmark = pytest.mark.slow
 
 ALTERED = "earlier-tests-fail"
-MAKEFILE = "test:\n\tfor test in tests/*.sh; do sh $$test || exit 1; done\n"
 
 
 @pytest.fixture
 def team(shop, server, plan, tmp_path):
     """Main has code with a test that it passes. Both lie in the surface of T-api."""
-    shop.write("src/api/cards.py", "LIMIT = 1\n")
-    shop.write("tests/limit.sh", "grep -q LIMIT src/api/cards.py\n")
-    team = Team(shop, plan, tmp_path)
-    shop.write("Makefile", MAKEFILE)
-    team.signed_commit()
-    shop.push("main")
-    team.protect(server.path).amend(["src/api/", "tests/", "Makefile", "GNUmakefile"])
+    team = team_with_a_test(shop, server, plan, tmp_path)
+    team.amend(["src/api/", "tests/", "Makefile", "GNUmakefile"])
     return team
 
 

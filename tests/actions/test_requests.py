@@ -11,25 +11,19 @@ from audits import Audit, days_later
 from delegation_audit.protect.records import requests
 from harness import TOKEN, script
 from isolation import needs_sandbox
-from teams import MAIN, RANGE, UNACCOUNTED, UNWITNESSED, Team
+from teams import MAIN, RANGE, UNACCOUNTED, UNWITNESSED, team_with_a_test
 from terminals import answering
 from witnesses import requests_on, serve_once, serving, wait_for
 
 pytestmark = pytest.mark.slow
-MAKEFILE = "test:\n\tfor test in tests/*.sh; do sh $$test || exit 1; done\n"
 ASKED = "a person has been asked"
 
 
 @pytest.fixture
 def team(shop, server, plan, tmp_path):
     """Main has code with a test that it passes. Both lie in the surface of T-api, and the agent is on a branch."""
-    shop.write("src/api/cards.py", "LIMIT = 1\n")
-    shop.write("tests/limit.sh", "grep -q LIMIT src/api/cards.py\n")
-    team = Team(shop, plan, tmp_path)
-    shop.write("Makefile", MAKEFILE)
-    team.signed_commit()
-    shop.push("main")
-    team.protect(server.path).amend(["src/api/", "tests/"])
+    team = team_with_a_test(shop, server, plan, tmp_path)
+    team.amend(["src/api/", "tests/"])
     shop("checkout", "-q", "-b", "api")
     return team
 

@@ -172,3 +172,14 @@ class Team:
     def merge_leaving_aside(self, tip, side):
         """A committer's merge that takes nothing of its second parent."""
         return self.signed("commit-tree", "-S", "-m", "Merge", "-p", tip, "-p", side, f"{tip}^{{tree}}").stdout.strip()
+
+
+def team_with_a_test(shop, server, plan, folder):
+    """A team whose protected main has code, and a test that the code passes."""
+    shop.write("src/api/cards.py", "LIMIT = 1\n")
+    shop.write("tests/limit.sh", "grep -q LIMIT src/api/cards.py\n")
+    team = Team(shop, plan, folder)
+    shop.write("Makefile", "test:\n\tfor test in tests/*.sh; do sh $$test || exit 1; done\n")
+    team.signed_commit()
+    shop.push("main")
+    return team.protect(server.path)

@@ -61,10 +61,8 @@ def land(top: str, ref: str | None, timeout: float, say: Say) -> LandResult:
     with waiting_at_most(lambda: deadline - time.monotonic()):
         sent, own = None, OwnRequest(repo, remote)
         while True:
-            attempt, is_late = (
-                _Attempt(top, remote, ref, deadline, say, own, sent),
-                time.monotonic() > deadline + _GRACE_SECONDS,
-            )
+            attempt = _Attempt(top, remote, ref, deadline, say, own, sent)
+            is_late = time.monotonic() > deadline + _GRACE_SECONDS
             if result := attempt.run():
                 return result
             sent = attempt.sent
@@ -240,8 +238,9 @@ class _Attempt:
             )
             return LandResult(False, ["this needs a witness, and the policy lists no witness's key"], way_on=way_on)
         lease, refusal = self._copy.lease_for(head), list[str]()  # a witness on CI goes by the branch
-        if lease or asks_anew or not already_asks(posted, self._request()):
-            posted, refusal = self._own.send(self._request(), posted, lease)
+        request = self._request()
+        if lease or asks_anew or not already_asks(posted, request):
+            posted, refusal = self._own.send(request, posted, lease)
         if refusal or posted is None:
             return LandResult(False, refusal, way_on=f"mend what {self._remote} or the hook says, {_AGAIN}")
         if self.sent is None:

@@ -31,6 +31,7 @@ from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust.formats.land_request import LandRequest
 
 _LARGEST_BATCH, _BOARD_SECONDS, _MOST_REFUSALS = 32, 3600, 2
+_MISSING_BOARD_SECONDS = 60  # between posts of a board that the server does not take, or that someone deletes
 _WHY = {Waits.FOR_PERSON: "it waits for a person", Waits.REFUSED: "it lacks more than the witness"}
 _MOST_REQUESTS = 2000  # more than the inbox reads, since those that rest cost little
 
@@ -122,10 +123,9 @@ class Queue:
     def show(self, repo: Repo, listed: Mapping[str, str], shown: Board) -> None:
         """Posts the board, unless the server has the same and that is fresh."""
         shown, last = shown._replace(pushes=not any(self._refusals.values())), self._board
-        if last and last[0] == shown and requests.BOARD in listed and time.monotonic() < last[1] + _BOARD_SECONDS:
+        fresh_for = _BOARD_SECONDS if requests.BOARD in listed else _MISSING_BOARD_SECONDS
+        if last and last[0] == shown and time.monotonic() < last[1] + fresh_for:
             return
-        if last and last[0] == shown and requests.BOARD not in listed and time.monotonic() < last[1] + 60:
-            return  # the server does not take it, or someone deletes it
         self._board = shown, time.monotonic()
         self._say(board.post(repo, REMOTE, shown))
 

@@ -104,9 +104,10 @@ def _agenda(repo: Repo, due: Due) -> Agenda | None:
     fork = repo.merge_base(due.base, due.tip)
     if fork is None or fork == due.tip:
         return None
-    changes = repo.path_changes(repo.tree(fork).id, repo.tree(due.tip).id)
-    if not due.posted and not any(is_inside(path, FOLDER) and change.is_added for path, change in changes.items()):
-        return None
+    if not due.posted:
+        changes = repo.path_changes(repo.tree(fork).id, repo.tree(due.tip).id)
+        if not any(is_inside(path, FOLDER) and change.is_added for path, change in changes.items()):
+            return None
     agenda = agenda_for(repo, [], due.tip, due.base, due.ref, None)
     judgement = agenda.judgement
     may_run_again = due.posted and judgement.account.failures and is_for_the_witness(judgement)
