@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lowest lock lint bench fuzz mutate
+.PHONY: demo test test-slow test-git3 lowest lock lint bench fuzz mutate
 
 demo: .venv/installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/demo.sh
@@ -11,6 +11,10 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto -m slow
+
+# Every test, under the defaults that git has announced for 3.0. It takes the newer git that .ci/run installs.
+test-git3: .venv/installed-dev
+	PATH="$(CURDIR)/.tools/bin:$$PATH" DELEGATION_AUDIT_TEST_GIT3=1 $(BIN)/python -m pytest -n auto
 
 # Prints each dependency pinned to its floor, and fails on one that has none.
 define FLOORS

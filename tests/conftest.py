@@ -24,6 +24,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 GIT_CONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
+# The defaults that git has announced for 3.0. `make test-git3` asks for them.
+if os.environ.get("DELEGATION_AUDIT_TEST_GIT3"):
+    GIT_CONFIG += (
+        "[init]\ndefaultObjectFormat = sha256\ndefaultRefFormat = reftable\n[safe]\nbareRepository = explicit\n"
+    )
 INHERITED_PREFIXES = ("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C", "MAKE")
 INHERITED_NAMES = ("GNUPGHOME", "SKIP", "NO_COLOR", "MFLAGS", "PAGER")
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import Git, run
+from harness import Git
 from plans import Plan, write
 
 NAME = "PLAN_001_gift_cards"
@@ -272,7 +272,7 @@ def test_the_parents_unpushed_commits_are_not_the_delegates(shop, server, plan):
     one.commit("src/api/new.py")
     one("merge", "--no-edit", "main")
     one("push", "origin", "HEAD")
-    assert run("git", "rev-parse", f"dwp/{NAME}/d1", cwd=server.path).stdout.strip() == one.text("rev-parse", "HEAD")
+    assert server.text("rev-parse", f"dwp/{NAME}/d1") == one.text("rev-parse", "HEAD")
 
 
 def test_a_stale_copy_of_an_ignored_plan_in_a_worktree_is_not_the_plan(shop, d1, plan):

@@ -78,7 +78,8 @@ class Git:
         return repo
 
     def __call__(self, *arguments, **options):
-        return run("git", *arguments, cwd=self.path, **options)
+        is_bare = (self.path / "objects").is_dir() and (self.path / "HEAD").is_file()
+        return run("git", *["--git-dir=."] * is_bare, *arguments, cwd=self.path, **options)
 
     def text(self, *arguments, **options):
         return self(*arguments, **options).stdout.strip()

@@ -19,6 +19,10 @@ from delegation_audit.system.git.trees import sides_in as sides_in
 
 T = TypeVar("T")
 ASK_BRANCH = "symbolic-ref", "--quiet", "HEAD"
+_ASK_FACTS = (
+    *("rev-parse", "--absolute-git-dir", "--git-common-dir"),
+    *("--show-object-format", "--is-inside-work-tree", "--show-cdup"),
+)
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 # Replace refs and grafts would show other commits than those that are pushed. LANGUAGE keeps messages readable to us.
 _FIXED = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_GRAFT_FILE": f"{os.devnull}/none", "LANGUAGE": "en"}
@@ -79,11 +83,32 @@ class Repo:
         self._kept: dict[Callable[[Repo], Any], Any] = {}
         if git_dir:
             self.env["GIT_DIR"] = self.top
-        facts = "--absolute-git-dir", "--git-common-dir", "--show-object-format", "--is-inside-work-tree", "--show-cdup"
-        self.git_dir, common, self.hash_name, inside, *up = self.text("rev-parse", *facts).split("\n")
+        try:
+            facts = self.text(*_ASK_FACTS)
+        except GitFailed as error:
+            if "safe.bareRepository" not in str(error):
+                raise
+            self.env["GIT_DIR"] = self._bare_repository()
+            facts = self.text(*_ASK_FACTS)
+        self.git_dir, common, self.hash_name, inside, *up = facts.split("\n")
         self.common_dir = os.path.realpath(os.path.join(self.top, common))
         self.has_work_tree = inside == "true"
         self.top = os.path.realpath(os.path.join(self.top, *up)) if self.has_work_tree else self.top
+
+    def _bare_repository(self) -> str:
+        """The bare repository around `top`, which git finds but will not open under safe.bareRepository=explicit.
+
+        That setting is against a repository that came as files of a checkout, with commands in its config. So one
+        inside a work tree stays closed. Git still checks who owns it.
+        """
+        found = self.text("-c", "safe.bareRepository=all", "rev-parse", "--absolute-git-dir")
+        outer = Repo.around(os.path.dirname(found))
+        if outer and outer.has_work_tree and outer.common_dir != found:
+            raise CannotCheck(
+                f"{found} is a bare repository inside the checkout {outer.top}, so git does not trust it. "
+                "A person who knows where it came from can name it with GIT_DIR"
+            )
+        return found
 
     @staticmethod
     def here(folder: str | None = None) -> "Repo":
