@@ -9,7 +9,7 @@ from urllib.parse import quote
 from delegation_audit.journal.model.finding import ERROR, Finding, Rule
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.rules.catalog import GROUPS, RULES
-from delegation_audit.report.text import describe, inert, location, summary
+from delegation_audit.report.text import describe, inert, location, message_lines, summary
 from delegation_audit.store.plans.outcome import Outcome
 
 _FIELDS = ("rule", "severity", "plan", "path", "line", "seq", "commit", "message", "hint", "fingerprint")
@@ -50,11 +50,16 @@ def as_github(outcome: Outcome) -> Iterator[str]:
         )
         commit = f"%0Acommit: {finding.commit}" if finding.commit else ""
         # GitHub keeps ten annotations of each severity a step. The rest are only in the log, which shows no property.
-        what = f"{data(location(finding))}: [{finding.rule}] {data(finding.message)}"
+        message = "%0A".join(line.replace("%", "%25") for line in message_lines(finding))
+        what = f"{data(location(finding))}: [{finding.rule}] {message}"
         body = f"{what}%0Ahint: {data(finding.hint)}%0Afingerprint: {finding.fingerprint}{commit}"
         yield f"::{finding.severity} {','.join(properties)}::{body}"
     yield from (inert(describe(exception)) for exception in outcome.exceptions)
     yield summary(outcome)
+
+
+def _on_one_line(finding: Finding) -> str:
+    return f"{' '.join(message_lines(finding)).removesuffix('.')}. Hint: {inert(finding.hint)}"
 
 
 def as_code_quality(outcome: Outcome) -> str:
@@ -64,7 +69,7 @@ def as_code_quality(outcome: Outcome) -> str:
     """
     entries = [
         {
-            "description": f"{inert(finding.message)}. Hint: {inert(finding.hint)}",
+            "description": _on_one_line(finding),
             "check_name": finding.rule,
             "fingerprint": hashlib.sha256(ascii((finding.fingerprint, finding.path)).encode()).hexdigest()[:32],
             "severity": "blocker" if finding.severity == ERROR else "minor",
@@ -113,7 +118,7 @@ def remedy(rule: Rule) -> str:
 
 def _result(finding: Finding) -> Json:
     # In a SARIF message, square brackets make a link.
-    text = f"{inert(finding.message)}. Hint: {inert(finding.hint)}".replace("[", "\\[").replace("]", "\\]")
+    text = _on_one_line(finding).replace("[", "\\[").replace("]", "\\]")
     path = quote(finding.path or ".delegation-audit.toml", errors="backslashreplace")
     place = {
         "artifactLocation": {"uri": f"file://{path}" if path.startswith("/") else path},

@@ -16,6 +16,7 @@ from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import journal, limits
 from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.report import status, text
+from delegation_audit.report.markup import message, safe, sentence
 from delegation_audit.report.text import describe
 from delegation_audit.store.plans.outcome import GrantedException
 
@@ -47,10 +48,6 @@ class _Mark(NamedTuple):
     link: str = ""  # an href attribute, with a space before it
 
 
-def _safe(value: object) -> str:
-    return html.escape(text.inert(value))
-
-
 def render(checked: Checked, now: float, finished: int = 0) -> str:
     """The page for the checked plans. `finished` is the number of finished plans that were left out."""
     outcome = checked.outcome
@@ -61,9 +58,9 @@ def render(checked: Checked, now: float, finished: int = 0) -> str:
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>Delegation audit</title><style>{style}</style></head><body><main><h1>Delegation audit</h1>",
-        f'<p class="verdict {tone}">{_safe(text.summary(outcome).capitalize())}</p>',
+        f'<p class="verdict {tone}">{safe(text.summary(outcome).capitalize())}</p>',
     ]
-    parts += (f'<p class="quiet">{_safe(note)}</p>' for note in outcome.notes)
+    parts += (f'<p class="quiet">{safe(note)}</p>' for note in outcome.notes)
     left = outcome.findings
     for assessed, plan in status.statuses(checked, now):
         own = [finding for finding in left if _is_about(finding, assessed.replay)]
@@ -88,12 +85,12 @@ def _is_about(finding: Finding, replay: Replay) -> bool:
 def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
     delegations = plan["delegations"]
     counts = f"{count(plan['events'], 'event')} · {count(len(delegations), 'delegation')}"
-    yield f'<section><h2>{_safe(plan["plan"])}</h2><p class="quiet">{_safe(plan["path"])} · {counts}</p>'
+    yield f'<section><h2>{safe(plan["plan"])}</h2><p class="quiet">{safe(plan["path"])} · {counts}</p>'
     yield from _timeline(replay, plan, findings)
     for owner in plan["owners"]:
-        paths = ", ".join(f"<code>{_safe(path)}</code>" for path in owner["paths"])
-        yield f'<p class="owner"><b>{_safe(owner["delegation"])}</b> now owns {paths or "no path"}</p>'
-    yield from (f'<p class="owner">{_safe(line)}</p>' for line in status.remarks(plan))
+        paths = ", ".join(f"<code>{safe(path)}</code>" for path in owner["paths"])
+        yield f'<p class="owner"><b>{safe(owner["delegation"])}</b> now owns {paths or "no path"}</p>'
+    yield from (f'<p class="owner">{safe(line)}</p>' for line in status.remarks(plan))
     yield from _findings(findings)
     if delegations:
         yield from _delegation_table(delegations)
@@ -126,8 +123,8 @@ def _findings(findings: list[Finding]) -> Iterator[str]:
         yield (
             f'<div class="finding {finding.severity}" id="f{finding.fingerprint}">'
             f"<b>{finding.severity}[{finding.rule}]</b> "
-            f"<code>{html.escape(text.location(finding))}</code><br>{_safe(finding.message)}"
-            f'<br><span class="quiet">Hint: {_safe(finding.hint)} · <code>{finding.fingerprint}</code></span></div>'
+            f"<code>{html.escape(text.location(finding))}</code><br>{message(finding)}"
+            f'<br><span class="quiet">Hint: {sentence(finding.hint)} · <code>{finding.fingerprint}</code></span></div>'
         )
     yield "</details>"
 
@@ -152,7 +149,7 @@ def _timeline(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[s
             stage = "complete"
         else:
             stage = "started" if task in replay.state.tasks.starts else "pending"
-        label = f'<b>{_safe(task)}</b> <span class="quiet">{stage}</span>'
+        label = f'<b>{safe(task)}</b> <span class="quiet">{stage}</span>'
         yield _row(label, [_lane_of(task_marks[task], last), *bars[task]])
     ticks = sorted({1 + (last - 1) * step // 8 for step in range(9)})
     axis = "".join(f'<i style="left:{_percent(seq, last):.2f}%">{seq}</i>' for seq in ticks)
@@ -174,7 +171,7 @@ def _row(label: str, lanes: Iterable[str]) -> str:
 def _lane_of(marks: Iterable[_Mark], last: int) -> str:
     drawn = {(round(_percent(mark.seq, last) * _POSITIONS / 100), mark.kind): mark for mark in marks}
     return "".join(
-        f'<a class="mark {kind}" style="left:{_percent(seq, last):.2f}%" title="seq {seq}: {_safe(title)}"{link}></a>'
+        f'<a class="mark {kind}" style="left:{_percent(seq, last):.2f}%" title="seq {seq}: {safe(title)}"{link}></a>'
         for seq, kind, title, link in drawn.values()
     )
 
@@ -202,8 +199,8 @@ def _bar(shown: Json, delegation: Delegation, end: int, last: int) -> str:
     left = _percent(delegation.seq, last)
     width = (_percent(end, last) if delegation.end else 100) - left
     name = f"{shown['id']} refused" if shown["outcome"] == "refused" else shown["id"]
-    label = _safe(name) if width > 1 + 1.1 * len(name) else ""  # one that is cut short would read as another id
-    title = _safe(f"{shown['id']}: {shown['outcome']}, via {shown['via']}, from seq {delegation.seq}")
+    label = safe(name) if width > 1 + 1.1 * len(name) else ""  # one that is cut short would read as another id
+    title = safe(f"{shown['id']}: {shown['outcome']}, via {shown['via']}, from seq {delegation.seq}")
     return f'<a class="bar {shown["outcome"]}" style="left:{left:.2f}%;width:{width:.2f}%" title="{title}">{label}</a>'
 
 

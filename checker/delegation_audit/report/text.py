@@ -70,14 +70,18 @@ def notes(outcome: Outcome) -> list[str]:
     return [f"note: {inert(line)}" for line in dict.fromkeys(lines)]
 
 
+def message_lines(finding: Finding) -> list[str]:
+    """A finding's message as inert lines: a sentence, and the items of its list if it has one."""
+    first, *items = finding.message.split("\n") if finding.listed else [finding.message]
+    return [inert(first), *(f"- {inert(item)}" for item in items)]
+
+
 def findings(shown: Iterable[Finding], paint: Paint = lambda style, text: text) -> Iterator[str]:
     for finding in shown:
         commit = f" in commit {finding.commit[:12]}" if finding.commit else ""
         label = paint(finding.severity, f"{finding.severity}[{finding.rule}]")
         yield f"{paint('bold', location(finding))}: {label}{commit}"
-        first, *items = finding.message.split("\n") if finding.listed else [finding.message]
-        yield f"  {inert(first)}"
-        yield from (f"  - {inert(item)}" for item in items)
+        yield from (f"  {line}" for line in message_lines(finding))
         yield f"  hint: {inert(finding.hint)}"
         yield paint("dim", f"  fingerprint: {finding.fingerprint}")
 

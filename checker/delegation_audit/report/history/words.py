@@ -13,6 +13,7 @@ LIMITS = (
     "Each update is judged by its two tips, under the policy of its time. The start and its keys are taken on trust, "
     "and so is that nobody lent a key. Which commits were tips is the landings' own word."
 )
+TRUSTED, KEY_CHANGES = "Trusted at the start", "Changes of keys"
 _WHY = {
     spans.GIVEN: "as given",
     spans.VERIFY_FROM: "as verify_from says",
@@ -47,16 +48,21 @@ def result(verification: Verification) -> str:
     return f"{line}, {count(warnings, 'warning')}" if warnings else line
 
 
-def trusted(verification: Verification, quote: Quote) -> Iterator[str]:
-    return (_key(key, quote) for key in keys_of(verification.start.policy))
+def trusted(verification: Verification, quote: Quote, fingerprints: bool = True) -> list[str]:
+    """A line for each key that counts at the start, with all its roles. Without `fingerprints`, for each person."""
+    roles: dict[tuple[str, str], dict[str, None]] = {}
+    for key in keys_of(verification.start.policy):
+        roles.setdefault((key.name, key.fingerprint if fingerprints else ""), {})[key.role] = None
+    return [_key(Key(" and ".join(own), *person), quote, fingerprints) for person, own in roles.items()]
 
 
-def _key(key: Key, quote: Quote) -> str:
-    return f"{quote(key.name)} as {key.role}, {quote(key.fingerprint)}"
+def _key(key: Key, quote: Quote, fingerprints: bool) -> str:
+    person = f"{quote(key.name)} as {key.role}"
+    return f"{person}, {quote(key.fingerprint)}" if fingerprints else person
 
 
-def key_change(change: KeyChange, quote: Quote) -> str:
-    return f"{change.change} {_key(change.key, quote)}"
+def key_change(change: KeyChange, quote: Quote, fingerprints: bool = True) -> str:
+    return f"{change.change} {'' if fingerprints else 'a key of '}{_key(change.key, quote, fingerprints)}"
 
 
 def people(verification: Verification, quote: Quote) -> Iterator[str]:
@@ -71,11 +77,11 @@ def people(verification: Verification, quote: Quote) -> Iterator[str]:
         yield f"{quote(name)} witnessed {count(number, 'task')}"
 
 
-def key_changes(verification: Verification, quote: Quote) -> Iterator[str]:
+def key_changes(verification: Verification, quote: Quote, fingerprints: bool = True) -> Iterator[str]:
     for landed in verification.tally.notable:
         signers = ", ".join(map(quote, landed.basis.committers)) or "no committer"
         for change in landed.keys:
-            yield f"{short(landed.new)} {key_change(change, quote)}; signed by {signers}"
+            yield f"{short(landed.new)} {key_change(change, quote, fingerprints)}; signed by {signers}"
 
 
 def exceptions(verification: Verification, quote: Quote) -> Iterator[str]:
@@ -84,12 +90,12 @@ def exceptions(verification: Verification, quote: Quote) -> Iterator[str]:
             yield f"{short(landed.new)} {quote(exception)}"
 
 
-def sections(verification: Verification, quote: Quote) -> dict[str, list[str]]:
+def sections(verification: Verification, quote: Quote, fingerprints: bool = True) -> dict[str, list[str]]:
     """The lines that a report ends with, keyed by heading."""
     return {
-        "Trusted at the start": list(trusted(verification, quote)),
+        TRUSTED: trusted(verification, quote, fingerprints),
         "On whose word": list(people(verification, quote)),
-        "Changes of keys": list(key_changes(verification, quote)),
+        KEY_CHANGES: list(key_changes(verification, quote, fingerprints)),
         "Exceptions": list(exceptions(verification, quote)),
     }
 
