@@ -105,7 +105,7 @@ runs:
         if [[ $STRICT == true ]]; then options+=(--strict); fi
         if [[ -n $REF ]]; then options+=(--ref "$REF"); fi
         if [[ -n $REF && -f $STATEMENT ]]; then options+=(--witnessed "$STATEMENT"); fi
-        sh "$audit" fetch origin
+        sh "$audit" fetch origin ${REF:+--range "$BASE..$HEAD" --ref "$REF"}
         if [[ -n $SARIF ]]; then sh "$audit" check "${options[@]}" --format sarif >"$SARIF" || [[ $? == 1 ]]; fi
         sh "$audit" check "${options[@]}" --format markdown >>"$GITHUB_STEP_SUMMARY" || [[ $? == 1 ]]
         sh "$audit" check "${options[@]}" --format github
@@ -156,7 +156,7 @@ runs:
         if [[ -n $STATEMENT ]]; then options+=(--output "$STATEMENT"); fi
         if [[ -n $SETUP ]]; then options+=(--setup "$SETUP"); fi
         if [[ -n $RUNNER ]]; then options+=(--runner "$RUNNER"); fi
-        sh "$audit" fetch origin
+        sh "$audit" fetch origin ${REF:+--range "$BASE..$HEAD" --ref "$REF"}
         sh "$audit" witness run "${options[@]}"
     - name: Record
       if: inputs.mode == 'record'
@@ -174,8 +174,6 @@ runs:
         audit=$GITHUB_ACTION_PATH/action/launch.sh
         # Only the signing needs the key, so no program inherits it.
         export -n KEY
-        # A squash or a rebase leaves its signed commits only under the pull request's ref.
-        git fetch --quiet origin "+refs/pull/*/head:refs/pull/*/head"
         sh "$audit" fetch origin
         options=("$BASE..$HEAD" --ref "$REF")
         if [[ -f $STATEMENT ]]; then options+=(--witnessed "$STATEMENT"); fi

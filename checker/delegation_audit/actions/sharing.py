@@ -11,7 +11,7 @@ from delegation_audit.store.checkpoints import share
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
 from delegation_audit.store.checkpoints.signatures import Offered, take_signatures
 from delegation_audit.store.checkpoints.sync import Sync, SyncState
-from delegation_audit.store.fetching import fetch_all
+from delegation_audit.store.fetching import fetch_accepting_rewritten, fetch_all
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy import choice
 from delegation_audit.store.worktree_index import open_worktree
@@ -43,6 +43,7 @@ class Fetched(NamedTuple):
     remote: str
     refs: list[str]  # those that were new or had moved, by the remote's names
     signatures: list[Offered]
+    set_aside: list[str]  # the refs that now hold our copies of what the remote has rewritten
 
 
 def publish(repo: Repo, named: str | None, given: Policy | None = None) -> Publication:
@@ -92,9 +93,9 @@ def _publish_plans(context: Context, remote: str) -> Publication:
     return Publication(remote, outcome, saved, [], sent, published.held, published.refusal)
 
 
-def fetch(repo: Repo, named: str | None) -> Fetched:
+def fetch(repo: Repo, named: str | None, accept_rewritten: bool = False) -> Fetched:
     """Fetches every record, and adds new signatures to the plans on disk."""
     remote = named_or_default_remote(repo, named)
-    refs = fetch_all(repo, remote)
+    refs, set_aside = fetch_accepting_rewritten(repo, remote) if accept_rewritten else (fetch_all(repo, remote), [])
     context = Context(repo, choice.or_defaults(lambda: choice.of_repository(repo)))
-    return Fetched(remote, refs, take_signatures(repo, context.auditor, remote))
+    return Fetched(remote, refs, take_signatures(repo, context.auditor, remote), set_aside)

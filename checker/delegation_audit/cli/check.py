@@ -8,7 +8,7 @@ import typer
 from delegation_audit.actions.check import revisions
 from delegation_audit.actions.check.index import check_commit
 from delegation_audit.actions.review.change import review
-from delegation_audit.actions.witness.signing import read_statement
+from delegation_audit.actions.witness.signing import read_statements
 from delegation_audit.cli.options import Paths, PolicyFile
 from delegation_audit.cli.output import check_on_disk, finish, given_policy, progress_bar
 from delegation_audit.errors import CannotCheck
@@ -68,7 +68,7 @@ def check(
         elif rev is not None:
             outcome = revisions.check_revision(repo, rev, override, progress)
         elif span is not None:
-            vouched = None if witnessed is None else [read_statement(witnessed).statement]
+            vouched = None if witnessed is None else [one.statement for one in read_statements(witnessed)]
             ranged = revisions.examine_range(repo, span, override, progress, ref, vouched)
             outcome = ranged.outcome
             if form is Format.markdown:

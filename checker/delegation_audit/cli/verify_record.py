@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from delegation_audit.actions.witness.signing import read_statement
+from delegation_audit.actions.witness.signing import read_statements
 from delegation_audit.cli.options import PolicyFile
 from delegation_audit.cli.output import given_policy, say
 from delegation_audit.protect.history import record as recording
@@ -44,13 +44,13 @@ def verify(
 ) -> None:
     """Verify a protected ref's history.
 
-    Each update is judged again, with the policy and at the time of its landing. Given one tag or commit, it
-    verifies the history up to there, and that it has landed or is a tag that a committer signed. Writes nothing.
+    It fetches the records, and judges each update again, with the policy and at the time of its landing. Given one tag
+    or commit, it verifies the history up to there, and that it has landed or is a tag that a committer signed.
 
     \b
     Examples, in any clone:
-      delegation-audit fetch && delegation-audit verify v1.0..origin/main --strict
-      delegation-audit fetch && delegation-audit verify refs/tags/v1.1 --strict
+      delegation-audit verify v1.0..origin/main --strict
+      delegation-audit verify refs/tags/v1.1 --strict
     """
     verification = Verification(Repo.here(), span, ref, given_policy(policy))
     updates = _with_progress(verification)
@@ -97,14 +97,14 @@ def record(
 ) -> None:
     """Write the landings that a protected ref lacks.
 
-    This is for a server's administrator, or for CI after a merge. It needs the evidence to be there still. A clone
-    publishes what it records. Run twice, it changes nothing.
+    This is for a server's administrator, or for CI after a merge. It needs the evidence to be there still. Gaps
+    before A are filled too, but are no error. A clone publishes what it records. Run twice, it changes nothing.
 
     \b
     Example:
       delegation-audit record "$BEFORE..$AFTER" --ref main
     """
-    request = recording.RecordOptions(span, ref, read_statement(witnessed) if witnessed else None, given_policy(policy))
+    request = recording.RecordOptions(span, ref, read_statements(witnessed) if witnessed else (), given_policy(policy))
     done = recording.record(Repo.here(), request)
     if not done.refusal:
         say(f"recorded {words.short(new.start)}..{words.short(new.new)} on {new.ref}" for new in done.landings)

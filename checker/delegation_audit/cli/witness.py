@@ -9,8 +9,9 @@ import typer
 
 from delegation_audit.actions.witness.agenda import agenda_for
 from delegation_audit.actions.witness.attest import run_agenda
+from delegation_audit.actions.witness.catch_up import catch_up
 from delegation_audit.actions.witness.run import RunOptions
-from delegation_audit.actions.witness.signing import sign_statement, statements_about
+from delegation_audit.actions.witness.signing import sign_statements, statements_about
 from delegation_audit.cli.options import PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, say
 from delegation_audit.errors import CannotCheck
@@ -60,6 +61,8 @@ def run(
     This runs code from the commit, so give it no key. Exit 0: all passed, or there was nothing to run; 1: a check
     failed; 2: there is no sandbox here, or the checkout, the set-up or a log failed.
 
+    With --ref and --output, for a commit that has landed there, it also runs the earlier merges that no job witnessed.
+
     \b
     Example:
       delegation-audit witness run --base origin/main --output statement.json
@@ -70,10 +73,13 @@ def run(
     agenda = agenda_for(repo, plans or [], rev, base, ref, given_policy(policy))
     if agenda.audit.findings or agenda.audit.notes:
         text.show_in_full(agenda.audit)
-    statement, altered = run_agenda(agenda, RunOptions(setup, runner, timeout, jobs, env or (), logs), _progress)
+    options = RunOptions(setup, runner, timeout, jobs, env or (), logs)
+    statement, altered = run_agenda(agenda, options, _progress)
     say(text.findings(altered.findings))
     if output:
-        replace_file(output, statement.to_bytes())
+        is_for_a_record = ref is not None and statement.passed and not plans
+        earlier = catch_up(repo, agenda, given_policy(policy), options, _progress) if is_for_a_record else []
+        replace_file(output, b"".join(one.to_bytes() for one in [*earlier, statement]))
     say(report.describe(statement))
     if output:
         say([f"wrote {output}"])
@@ -100,8 +106,7 @@ def sign(
     Example:
       delegation-audit witness sign statement.json --rev HEAD && delegation-audit publish
     """
-    statement, ref = sign_statement(Repo.here(), file, rev)
-    say([f"signed {report.kind_of(statement)}: {ref}"])
+    say(f"signed {report.kind_of(statement)}: {ref}" for statement, ref in sign_statements(Repo.here(), file, rev))
 
 
 @witness.command()

@@ -43,6 +43,7 @@ def fetched_lines(fetched: Fetched) -> Iterator[str]:
     if len(checkpoints) <= _MOST_LISTED:
         yield from (copy_of(ref, fetched.remote) for ref in checkpoints)
     yield from signature_lines(fetched.signatures, fetched.remote)
+    yield from (f"set aside what {fetched.remote} has rewritten: {ref}" for ref in fetched.set_aside)
     parts = []
     if checkpoints:
         parts.append(count(len(checkpoints), "checkpoint"))

@@ -1,18 +1,23 @@
 """Fetching a remote's records into our copies of its refs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from delegation_audit.journal.records.documents import count
 from delegation_audit.store.refs import (
+    FETCHED,
     FOLDERS,
     NAMESPACE,
     RefStore,
     copy_of,
     covering,
     fetched_copies,
+    move_refs,
     pack_if_many_loose,
 )
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.transfer import fetch_refs, remote_refs
+from delegation_audit.system.git.transfer import Rewound, fetch_refs, remote_refs
+
+SET_ASIDE = NAMESPACE + "set-aside/"
 
 
 def fetch_all(repo: Repo, remote: str) -> list[str]:
@@ -31,9 +36,43 @@ def fetch_listed(repo: Repo, remote: str, tips: Mapping[str, str]) -> list[str]:
         if differing:
             # With a star, a ref that has gone since it was listed is no error.
             fetch_refs(repo, remote, [f"{start}*:{copy_of(start, remote)}*" for start in covering(differing)])
+    except Rewound:
+        now = fetched_copies(repo, remote, differing)
+        copies = {ref: copy_of(ref, remote) for ref in differing}
+        rewritten = [ref for ref, copy in copies.items() if copy in seen and now.get(copy) == seen[copy]]
+        raise _rewritten(remote, rewritten or differing) from None
     finally:
         pack_if_many_loose(repo)
     return differing
+
+
+def _rewritten(remote: str, refs: Sequence[str]) -> Rewound:
+    others = f" and {count(len(refs) - 1, 'other')}" if len(refs) > 1 else ""
+    return Rewound(
+        f"{remote} has rewritten a record, {refs[0]}{others}; the copy fetched before is kept. Ask a person whether "
+        "the server was restored from a backup. If so, its administrator can take what it lost from this clone, or "
+        "that person runs `delegation-audit fetch --accept-rewritten` here",
+        refs,
+    )
+
+
+def fetch_accepting_rewritten(repo: Repo, remote: str) -> tuple[list[str], list[str]]:
+    """Fetches every record, also those that the remote has rewritten. Our copies of those are set aside.
+
+    Returns the refs that were new or had moved, and the refs that now hold what was set aside.
+    """
+    tips = remote_refs(repo, remote, *FOLDERS)
+    try:
+        return fetch_listed(repo, remote, tips), []
+    except Rewound as error:
+        seen = fetched_copies(repo, remote, error.refs)
+        copies = [copy_of(ref, remote) for ref in error.refs]
+    # With its tip in the name, no copy takes the place of one that was set aside before.
+    aside = {f"{SET_ASIDE}{seen[copy][:12]}/{copy.removeprefix(FETCHED)}": copy for copy in copies if copy in seen}
+    kept = repo.refs(SET_ASIDE)
+    moves: list[tuple[str, str | None, str | None]] = [(ref, seen[copy], kept.get(ref)) for ref, copy in aside.items()]
+    move_refs(repo, moves + [(copy, None, seen[copy]) for copy in aside.values()], "Set aside")
+    return fetch_all(repo, remote), list(aside)
 
 
 def fetch_store(repo: Repo, remote: str, store: RefStore, start: str = "") -> None:

@@ -13,7 +13,7 @@ from delegation_audit.journal.records.documents import spelled_time
 from delegation_audit.journal.records.files import is_inside
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.protect.history.lookup import LandingLookup
-from delegation_audit.protect.history.past import Past
+from delegation_audit.protect.history.past import Past, remote_of_records
 from delegation_audit.protect.history.rejudge import Verdict
 from delegation_audit.protect.judge import Judgement
 from delegation_audit.store.commit_signers import signer_of
@@ -80,9 +80,8 @@ def commits_for(repo: Repo, wanted: str) -> tuple[list[Commit], str | None]:
 def trace(repo: Repo, wanted: str, given: Policy | None) -> tuple[list[Traced], str | None]:
     """Traces a commit, a range, or the latest commits of a path. Also returns that path, from the top."""
     commits, path = commits_for(repo, wanted)
-    tracer = Tracer(
-        Context(repo, choice.of_repository(repo, given), Cache()), Past(repo, given, may_ask=False), commits
-    )
+    past = Past(repo, given, remote_of_records(repo), may_ask=False)
+    tracer = Tracer(Context(repo, choice.of_repository(repo, given), Cache()), past, commits)
     return [tracer.trace(commit, path) for commit in commits], path
 
 

@@ -77,6 +77,14 @@ def agenda_for(
     return Agenda(judgement, commit, base_commit, settings, requirement, criteria, audit, is_trial)
 
 
+def agenda_of_landed(judgement: Judgement) -> Agenda:
+    """Works out the checks for an update that has landed, by how it is judged in hindsight."""
+    audit, requirement = Outcome(judgement.policy._replace(enforce=True)), judgement.account.requirement
+    criteria = [*_criteria_of_sound_plans(judgement, requirement, set(), audit), *requirement.policy_checks]
+    base = judgement.repo.commit(judgement.old) if judgement.old else None
+    return Agenda(judgement, judgement.new, base, judgement.policy.witness, requirement, criteria, audit, False)
+
+
 def _within_the_default_branchs(repo: Repo, settings: WitnessSettings) -> WitnessSettings:
     """The settings, with the default branch's limits on the sandbox. A commit's own policy does not choose those."""
     default = default_branch_seen_from(repo)

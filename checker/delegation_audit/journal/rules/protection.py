@@ -93,7 +93,7 @@ LANDING_MISSING = Rule(
     "Commits of a protected ref that no landing covers, and that do not account for themselves.",
     "They reached the ref past the hook, or the record of what let them land is lost.",
     "A ref that was moved on the server's disk.",
-    "run `delegation-audit fetch`, and verify again",
+    "if it has only just been merged, verify again once the job after the merge has run",
     or_ask="If it stays",
     exception="Where the evidence is still there, `delegation-audit record` fills the gap: run it on the server, "
     f"or in a clone that may push. Otherwise: {_AFTER_THE_FACT}",
@@ -105,7 +105,8 @@ LANDING_INVALID = Rule(
     "A chain that was written again without one of its landings.",
     "",
     exception="Find out who moved the ref or the chain. If it was the chain, put it back from a clone that has it, "
-    f"or from its reflog on the server. Otherwise: {_AFTER_THE_FACT}",
+    "or from its reflog on the server. If the server was restored from a backup, fetch what it lost from a clone that "
+    f"has it, or give that up with `delegation-audit fetch --accept-rewritten`. Otherwise: {_AFTER_THE_FACT}",
 )
 LANDING_CLAIMED = Rule(
     "landing-claimed",

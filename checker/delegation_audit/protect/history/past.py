@@ -19,12 +19,22 @@ from delegation_audit.store.policy.default_branch import (
     default_branch_of_server,
     default_branch_seen_from,
 )
-from delegation_audit.store.refs import FETCHED, NAMESPACE, PLANS, RefView, ref_part
+from delegation_audit.store.refs import FETCHED, FOLDERS, NAMESPACE, PLANS, RefView, ref_part
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote
 
 _HEADS = "refs/heads/"
+
+
+def remote_of_records(repo: Repo) -> str | None:
+    """The remote whose records a repository goes by.
+
+    A bare one with records of its own is a server or a mirror, and goes by those, though `git clone` gave it a remote.
+    """
+    if not repo.has_work_tree and repo.text("for-each-ref", "--count=1", *FOLDERS):
+        return None
+    return default_remote(repo)
 
 
 def _asked_for_default(repo: Repo, remote: str, guessed: DefaultBranch | None) -> DefaultBranch | None:
@@ -45,14 +55,13 @@ class Past:
     """The past of a repository's protected refs. Each part is read when it is first asked for."""
 
     def __init__(
-        self, repo: Repo, given: Policy | None, remote: str | None = None, published: bool = False, may_ask: bool = True
+        self, repo: Repo, given: Policy | None, remote: str | None, published: bool = False, may_ask: bool = True
     ) -> None:
         """`given` takes the place of every policy. With `published`, only the remote's records are at hand.
 
-        Where the clone does not know the default branch, it `may_ask` the remote.
+        A server has no `remote`. Where a clone does not know the default branch, it `may_ask` the remote.
         """
-        self.repo, self.given = repo, given
-        self.remote = remote or default_remote(repo)
+        self.repo, self.given, self.remote = repo, given, remote
         self.merges = Merges(repo)
         self.default = default_branch_seen_from(repo) if repo.has_work_tree else default_branch_of_server(repo)
         if may_ask and self.remote and not (self.default and self.default.is_certain):
@@ -60,6 +69,8 @@ class Past:
         self.chain_tips = chain.chain_tips(repo, self.remote)
         if self.remote and published:
             self.refs = RefView.of_remote(repo, self.remote)
+        elif not self.remote and not repo.has_work_tree:
+            self.refs = RefView.of_server(repo)
         else:
             fetched = [f"{FETCHED}{ref_part(name)}/" for name in repo.text("remote").split()]
             self.refs = RefView(repo, (NAMESPACE, *fetched))
@@ -102,6 +113,12 @@ class Past:
         if self.default is None or self.default.tip is None or self.default.ref == ref:
             return False
         return self.given.protects(ref) if self.given else bool(self._of_default(ref).governing(ref))
+
+    def protects(self, ref: str) -> bool:
+        """Whether any policy has protected a ref."""
+        if self.given:
+            return self.given.protects(ref)
+        return self.governed_by_default(ref) or bool(self.policies(ref, self.tip(ref)).versions)
 
     def policies(self, ref: str, end: str) -> TrustedPolicies:
         """The policies that have governed a ref up to a commit."""

@@ -72,7 +72,7 @@ def _due(repo: Repo, ref: str, brought: list[Landing]) -> dict[tuple[str | None,
 
     It searches history only if the hook's notes lack one.
     """
-    past, noted = Past(repo, None), notes.by_ref(repo).get(ref, [])
+    past, noted = Past(repo, None, None), notes.by_ref(repo).get(ref, [])
     recorded = {(entry.start, entry.new) for entry in past.entries(ref)}
     landings = [note.landing for note in recorder.landed(repo, ref, noted) if note.landing.verdict == PASSED]
     due = {(landing.old, landing.new): landing for landing in landings if (landing.start, landing.new) not in recorded}

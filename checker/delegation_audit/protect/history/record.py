@@ -1,18 +1,19 @@
 """`record`: writing the landings that a ref lacks, where the evidence is still there."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck, Moved
+from delegation_audit.journal.records.documents import count
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import WITNESS
-from delegation_audit.protect.history.gaps import updates_in
+from delegation_audit.protect.history import pull_heads
+from delegation_audit.protect.history.gaps import gaps_of, updates_in
 from delegation_audit.protect.history.past import Past
 from delegation_audit.protect.history.rejudge import RecordsAtHand, Rejudge, Verdict
-from delegation_audit.protect.history.route import Step, route
-from delegation_audit.protect.history.spans import Span, spans_of
-from delegation_audit.protect.history.verify import ends_of
+from delegation_audit.protect.history.route import Step
+from delegation_audit.protect.history.spans import Span, ends_of
 from delegation_audit.protect.history.wording import unaccounted_gap
 from delegation_audit.protect.judge import records_read
 from delegation_audit.protect.landings import chain, recorder
@@ -26,6 +27,7 @@ from delegation_audit.system.clock import signing_time
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import default_remote, fetch_refs, push_refs, remote_refs
 from delegation_audit.system.writing import folder_lock
+from delegation_audit.trust.decide import why_not_counted
 from delegation_audit.trust.formats.landing import LATE, Landing
 from delegation_audit.trust.formats.statement import Envelope
 
@@ -54,7 +56,7 @@ class RecordOptions(NamedTuple):
 
     span: str | None
     ref: str | None
-    witnessed: Envelope | None = None
+    witnessed: Sequence[Envelope] = ()
     policy: Policy | None = None
 
 
@@ -87,9 +89,10 @@ def _record_here(repo: Repo, request: RecordOptions, remote: str | None) -> Reco
         if remote and ref.startswith("refs/heads/"):
             fetch_refs(repo, remote, [f"+{ref}:refs/remotes/{remote}/{ref.removeprefix('refs/heads/')}"])
             past = Past(repo, request.policy, remote, published=True)
+            pull_heads.fetch_for_range(past, ref, *ends_of(past, ref, request.span))
         if not repo.has_work_tree and not request.policy and past.policies(ref, past.tip(ref)).first is None:
             own = choice.of_server(repo)
-            past = Past(repo, own if own.protects(ref) else None)
+            past = Past(repo, own if own.protects(ref) else None, None)
         outcome = Outcome(Policy())
         drafts = list(missing_landings(past, ref, request, outcome))
         try:
@@ -104,31 +107,31 @@ def _record_here(repo: Repo, request: RecordOptions, remote: str | None) -> Reco
 
 
 def missing_landings(past: Past, ref: str, request: RecordOptions, outcome: Outcome) -> Iterator[LandingDraft]:
-    """The landings that a ref lacks and that can still be written.
+    """The landings that a ref lacks and that can still be written, in the range and before it.
 
-    What nothing accounts for is added to the outcome.
+    What nothing accounts for is added to the outcome: as an error in the range, and as a note before it.
     """
-    repo, tip = past.repo, past.tip(ref)
+    repo = past.repo
     start, end = ends_of(past, ref, request.span)
-    if not repo.reaches([tip], end):
+    if not repo.reaches([past.tip(ref)], end):
         raise CannotCheck(f"nothing was recorded: {end[:12]} has not landed on {ref}")
-    if start and not past.given and not past.governed_by_default(ref) and not past.policies(ref, end).before(start):
-        start = None  # the range begins before the protection does
-    span = Span(ref, spans_of(past, ref, start, end).spans[-1].start, tip)
-    rejudge = Rejudge(past, span)
-    if request.witnessed and rejudge.policy_at_start().lines_of(WITNESS):
+    gaps = gaps_of(past, ref, start, end)
+    if request.witnessed and Rejudge(past, Span(ref, gaps.start, end)).policy_at_start().lines_of(WITNESS):
         outcome.notes.append(_LISTS_A_WITNESS)
-    evidence = rejudge.at_hand._replace(vouched=[request.witnessed.statement] if request.witnessed else [])
-    for gap in route(repo, past.entries(ref), span.start, tip).steps:
-        if gap.link or gap.new is None or (gap.old and repo.reaches([gap.old], end)):
-            continue
-        if repo.reaches([gap.new], end):
-            gap = gap._replace(new=end)
-        for verdict in _updates(past, rejudge, gap, evidence, as_given=(gap.old, gap.new) == (start, end)):
+    evidence = gaps.rejudge.at_hand._replace(vouched=[envelope.statement for envelope in request.witnessed])
+    left = 0
+    for gap in [*gaps.earlier, *gaps.within]:
+        for verdict in _updates(past, gaps.rejudge, gap, evidence, as_given=(gap.old, gap.new) == (start, end)):
             if verdict.passes:
                 yield _draft(past, ref, verdict, request.witnessed)
+            elif gap in gaps.earlier:
+                left += 1
             else:
                 outcome.add([unaccounted_gap(repo, ref, verdict)], verdict.step.new)
+    if left:
+        outcome.notes.append(
+            f"{count(left, 'earlier commit')} could not be recorded; `delegation-audit verify` says why"
+        )
 
 
 def _updates(past: Past, rejudge: Rejudge, gap: Step, evidence: RecordsAtHand, as_given: bool) -> Iterator[Verdict]:
@@ -144,7 +147,7 @@ def _updates(past: Past, rejudge: Rejudge, gap: Step, evidence: RecordsAtHand, a
         yield rejudge.verdict_on(step, evidence)
 
 
-def _draft(past: Past, ref: str, verdict: Verdict, witnessed: Envelope | None) -> LandingDraft:
+def _draft(past: Past, ref: str, verdict: Verdict, witnessed: Sequence[Envelope]) -> LandingDraft:
     """The landing for an update that has passed."""
     judgement, (old, new, *_) = verdict.judgement, verdict.step
     assert judgement is not None
@@ -152,8 +155,9 @@ def _draft(past: Past, ref: str, verdict: Verdict, witnessed: Envelope | None) -
     landing = Landing(
         ref, old, new, old, signing_time(time.time()), LATE, default_tip, records_read(judgement), judgement.squashed
     )
-    is_needed = witnessed is not None and judgement.basis.is_unsigned
-    return LandingDraft(landing, witnessed.payload if witnessed and is_needed else None)
+    change, policy = judgement.change, judgement.policy
+    own = (envelope.payload for envelope in witnessed if not why_not_counted(envelope.statement, change, policy))
+    return LandingDraft(landing, next(own, None) if judgement.basis.is_unsigned else None)
 
 
 class Sent(NamedTuple):

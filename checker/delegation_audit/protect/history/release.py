@@ -6,7 +6,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.policy import Policy, Protect
 from delegation_audit.journal.rules.protection import TAG_UNACCOUNTED
 from delegation_audit.protect import targets
-from delegation_audit.protect.history.past import Past
+from delegation_audit.protect.history.past import Past, remote_of_records
 from delegation_audit.protect.history.spans import Span, Spans, spans_of
 from delegation_audit.protect.tags import first_parent_lines, is_committers, new_tags
 from delegation_audit.store.plans.outcome import Outcome
@@ -77,7 +77,7 @@ def release_of(past: Past, revision: str, ref: str | None, as_tag: str | None = 
 
 def check_new_tag(repo: Repo, tag: str, revision: str, given: Policy | None) -> Outcome:
     """For `check --ref`: whether a new tag could name a revision, by the landings that have been fetched."""
-    release = release_of(Past(repo, given, may_ask=False), revision, None, tag)
+    release = release_of(Past(repo, given, remote_of_records(repo), may_ask=False), revision, None, tag)
     outcome = Outcome(release.policy)
     is_fixed = shadows.is_fixed_tag(tag, release.policy.protect or Protect(()))
     outcome.add(fault for fault in release.outcome.findings if is_fixed or fault.rule != TAG_UNACCOUNTED.name)
@@ -93,7 +93,7 @@ def _protected_branches(past: Past, revision: str) -> list[str]:
     branches = [HEADS + ref.removeprefix(tracking) for ref in past.repo.refs(tracking) if ref != f"{tracking}HEAD"]
     default, named = past.ref_named(None), past.ref_named(None, revision)
     protected = list(filter(past.governed_by_default, branches))
-    if past.given.protects(default) if past.given else past.policies(default, past.tip(default)).first:
+    if past.protects(default):
         protected.insert(0, default)
     return sorted(protected, key=lambda ref: ref != named) or [default]
 

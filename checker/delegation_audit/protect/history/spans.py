@@ -4,10 +4,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.documents import count
+from delegation_audit.protect import targets
 from delegation_audit.protect.history.past import Past
 from delegation_audit.protect.history.route import line_between
 from delegation_audit.protect.starts import last_shared
-from delegation_audit.system.git.walks import commit_named
+from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.walks import UNSHALLOW, commit_named, is_shallow
 
 GIVEN, VERIFY_FROM, FIRST_POLICY, FORK, FIRST_LANDING = "given", "verify_from", "first-policy", "fork", "first-landing"
 
@@ -31,13 +34,35 @@ class Spans(NamedTuple):
 def spans_of(past: Past, ref: str, start: str | None, end: str, seen: frozenset[str] = frozenset()) -> Spans:
     """The spans between two commits of a ref.
 
-    With no `start`, they begin where the protection did. `seen` are the refs that began on this one.
+    With no `start`, or one from before the protection, they begin where that did. `seen` are the refs that began on
+    this one.
     """
     if start and not past.repo.reaches([end], start):
         raise CannotCheck(f"{start[:12]} is not in the history of {end[:12]}, so there is nothing between them")
     if past.governed_by_default(ref):
         return _through_its_fork(past, ref, start, end, seen | {ref})
-    return Spans([Span(ref, start, end)], GIVEN, []) if start else _from_the_beginning(past, ref, end)
+    if start is None:
+        return _from_the_beginning(past, ref, end)
+    policies = past.policies(ref, end)
+    if past.given or policies.before(start):
+        return Spans([Span(ref, start, end)], GIVEN, [])
+    if policies.first is None:
+        raise _never_protected(past, ref, end)
+    began = policies.first.commit
+    return Spans([Span(ref, began, end)], FIRST_POLICY, [_before_the_protection(past.repo, start, began)])
+
+
+def _before_the_protection(repo: Repo, start: str, began: str) -> str:
+    """The note for a range that starts before the protection did."""
+    commits = count(int(repo.text("rev-list", "--count", began, f"^{start}", "--")), "commit")
+    return f"the range starts before the protection. That leaves {commits} not verified: {start[:12]}..{began[:12]}"
+
+
+def _never_protected(past: Past, ref: str, end: str) -> CannotCheck:
+    """The error for a history in which no policy protects the ref."""
+    if past.protects(ref):
+        return CannotCheck(f"{end[:12]} lies before the protection of {ref}, so nothing up to there can be verified")
+    return CannotCheck(f"no policy in its history protects {ref}. If a server's own does, give that with --policy")
 
 
 def _through_its_fork(past: Past, ref: str, start: str | None, end: str, seen: frozenset[str]) -> Spans:
@@ -49,11 +74,14 @@ def _through_its_fork(past: Past, ref: str, start: str | None, end: str, seen: f
         return Spans([Span(ref, own_start, end)], why, [])
     if fork is None:
         return Spans([Span(ref, None, end)], FORK, [])
-    if start is None and past.default and owner == past.default.ref:
+    is_from_the_beginning = start is None or not (past.given or past.policies(owner, fork).versions)
+    if is_from_the_beginning and past.default and owner == past.default.ref:
         began = _default_start(past, owner)
         if began is None or not repo.reaches([fork], began):
             # Only the history from before the protection is taken as it stands.
-            return Spans([Span(ref, repo.merge_base(fork, began) if began else fork, end)], FORK, [])
+            first = repo.merge_base(fork, began) if began else fork
+            notes = [_before_the_protection(repo, start, first)] if start and first else []
+            return Spans([Span(ref, first, end)], FORK, notes)
     earlier = spans_of(past, owner, start, fork, seen)
     return earlier._replace(spans=[*earlier.spans, Span(ref, fork, end)])
 
@@ -71,7 +99,7 @@ def _from_the_beginning(past: Past, ref: str, end: str) -> Spans:
         return Spans([Span(ref, began, end)], FIRST_LANDING, notes)
     if past.given:
         raise CannotCheck(f"nothing here says since when {ref} is protected: give the commit to start from, as in A..")
-    raise CannotCheck(f"no policy in its history protects {ref}. If a server's own does, give that with --policy")
+    raise _never_protected(past, ref, end)
 
 
 def _verify_from(past: Past, ref: str, end: str) -> tuple[str | None, str | None]:
@@ -119,3 +147,26 @@ def _default_start(past: Past, ref: str) -> str | None:
     """Where the default branch's verification starts. None if it is not protected itself."""
     tip = past.tip(ref)
     return _from_the_beginning(past, ref, tip).spans[0].start if past.policies(ref, tip).first else None
+
+
+def ends_of(past: Past, ref: str, span: str | None) -> tuple[str | None, str]:
+    """The two commits of a range A..B.
+
+    Either may be left out: then the start is the default one, and the end is the ref's tip.
+    """
+    require_history(past.repo)
+    start, dots, end = (span or "..").partition("..")
+    if not dots or end.startswith("."):
+        raise CannotCheck(f"give a range as A..B, not {span}")
+    # A host names no commit as the old tip of a new branch.
+    first = _commit_of(past.repo, start) if start.strip("0") else None
+    return first, _commit_of(past.repo, end) if end else past.tip(ref)
+
+
+def _commit_of(repo: Repo, revision: str) -> str:
+    return commit_named(repo, targets.unambiguous(repo, revision)).id
+
+
+def require_history(repo: Repo) -> None:
+    if is_shallow(repo):
+        raise CannotCheck(f"this clone is shallow, and lacks history: {UNSHALLOW}")

@@ -9,22 +9,22 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.model.finding import OFF
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import WITNESS, Keyring
-from delegation_audit.protect import targets
-from delegation_audit.protect.history import wording
+from delegation_audit.protect.history import pull_heads, wording
 from delegation_audit.protect.history.gaps import updates_in
-from delegation_audit.protect.history.past import Past
+from delegation_audit.protect.history.past import Past, remote_of_records
 from delegation_audit.protect.history.rejudge import Rejudge, Verdict
 from delegation_audit.protect.history.release import release_of
 from delegation_audit.protect.history.route import Route, Step, route
-from delegation_audit.protect.history.spans import FIRST_LANDING, Span, spans_of
+from delegation_audit.protect.history.spans import FIRST_LANDING, Span, ends_of, require_history, spans_of
 from delegation_audit.protect.history.tally import CLAIMED, FAILED, VERIFIED, Tally, VerifiedUpdate, key_changes
 from delegation_audit.protect.landings import chain
+from delegation_audit.store.fetching import fetch_all
 from delegation_audit.store.plans.outcome import Outcome
 from delegation_audit.store.policy.timeline import policy_at
 from delegation_audit.system.clock import utc
 from delegation_audit.system.git.repo import Repo
-from delegation_audit.system.git.transfer import remote_refs
-from delegation_audit.system.git.walks import UNSHALLOW, commit_named, is_shallow
+from delegation_audit.system.git.transfer import Rewound, remote_refs
+from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust import refusal
 from delegation_audit.trust.basis import Basis
 from delegation_audit.trust.formats.landing import LATE, NOT_ENFORCED, Landing
@@ -41,29 +41,6 @@ class Start(NamedTuple):
     policy: Policy
 
 
-def ends_of(past: Past, ref: str, span: str | None) -> tuple[str | None, str]:
-    """The two commits of a range A..B.
-
-    Either may be left out: then the start is the default one, and the end is the ref's tip.
-    """
-    _require_history(past.repo)
-    start, dots, end = (span or "..").partition("..")
-    if not dots or end.startswith("."):
-        raise CannotCheck(f"give a range as A..B, not {span}")
-    # A host names no commit as the old tip of a new branch.
-    first = _commit_of(past.repo, start) if start.strip("0") else None
-    return first, _commit_of(past.repo, end) if end else past.tip(ref)
-
-
-def _commit_of(repo: Repo, revision: str) -> str:
-    return commit_named(repo, targets.unambiguous(repo, revision)).id
-
-
-def _require_history(repo: Repo) -> None:
-    if is_shallow(repo):
-        raise CannotCheck(f"this clone is shallow, and lacks history: {UNSHALLOW}")
-
-
 class Verification:
     """One run of `verify`. `updates` does the work as it is iterated, and keeps only the findings and the tally."""
 
@@ -72,11 +49,13 @@ class Verification:
         revision = span if span and ".." not in span else None
         end_name = revision or (span or "").partition("..")[2]
         tracked = end_name.removeprefix("refs/remotes/")
-        remote = next((name for name in repo.text("remote").split() if tracked.startswith(f"{name}/")), None)
-        self._past = past = Past(repo, given, remote)
+        named = next((name for name in repo.text("remote").split() if tracked.startswith(f"{name}/")), None)
         self.outcome, self.tally = Outcome(Policy()), Tally()
+        remote = named or remote_of_records(repo)
+        self._unfetched = self._fetch(repo, remote) if remote else None
+        self._past = past = Past(repo, given, remote)
         if revision:
-            _require_history(repo)
+            require_history(repo)
         release = release_of(past, revision, ref) if revision else None
         self.ref = release.ref if release else past.ref_named(ref, end_name)
         if given and not given.protects(self.ref):
@@ -95,11 +74,34 @@ class Verification:
         if why == FIRST_LANDING:
             self.outcome.add([wording.claimed_start(self.ref, first)])
 
+    def _fetch(self, repo: Repo, remote: str) -> CannotCheck | None:
+        """Fetches the remote's records. If that fails, what is here has to do, and the failure is returned."""
+        try:
+            fetch_all(repo, remote)
+        except Rewound as error:  # every other record has arrived
+            self.outcome.notes.append(str(error))
+            return error
+        except CannotCheck as error:
+            self.outcome.notes.append(f"only what was here is verified, since {remote} could not be asked: {error}")
+            return error
+        return None
+
+    def _require_landings(self, ref: str, step: Step) -> None:
+        """Raises if a gap may only be this clone's, since the ref's landings could not be fetched."""
+        error = self._unfetched
+        if error and (not isinstance(error, Rewound) or chain.chain_ref(ref) in error.refs):
+            raise CannotCheck(
+                f"no landing here covers {(step.new or '')[:12]}, and those of {self._past.remote} could not be "
+                f"fetched: {error}"
+            )
+
     def updates(self) -> Iterator[VerifiedUpdate]:
         """Judges each update again, oldest first."""
         for span, way in self._routes:
             rejudge = Rejudge(self._past, span)
             signed_times = _SignedTimes(self._past, span.ref, rejudge, way.steps)
+            if not self._unfetched:
+                pull_heads.fetch_for_gaps(self._past, rejudge, [step for step in way.steps if not step.link])
             for number, step in enumerate(way.steps):
                 if step.link:
                     yield self._landing(span.ref, rejudge, step, signed_times, number)
@@ -137,6 +139,7 @@ class Verification:
             fault = wording.recordable_gap(repo, ref, verdict)
         else:
             return self._count(ref, verdict, None)
+        self._require_landings(ref, verdict.step)
         outcome = Outcome(verdict.outcome.policy)
         outcome.add([fault], verdict.step.new)
         return self._count(ref, verdict._replace(outcome=outcome), None)

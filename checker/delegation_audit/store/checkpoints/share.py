@@ -15,7 +15,7 @@ from delegation_audit.store.checkpoints.write import write_checkpoints
 from delegation_audit.store.fetching import fetch_listed, fetch_store
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.plans.outcome import Outcome
-from delegation_audit.store.refs import NAMESPACE, PLANS, RefView
+from delegation_audit.store.refs import NAMESPACE, PLANS, RefView, copy_of
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.transfer import Rewound, push_refs, remote_refs
 
@@ -65,7 +65,8 @@ def publish(repo: Repo, auditor: Auditor, remote: str, plan: str | None = None) 
 def _differing(repo: Repo, remote: str) -> tuple[list[Checkpoint], dict[str, Checkpoint]]:
     """Our checkpoints that are not published as they stand, and by tail the remote's versions, which it fetches.
 
-    A plan that the remote has rewritten must not stop the others. Our copy of that plan's ref then stays as it was.
+    A plan that the remote has rewritten must not stop the others. Our copy of that plan's ref then stays as it was. If
+    the remote has only gone back, as to a backup, the version that it went back to is given, so that it gets the rest.
     """
     ours = {ref: tip for ref, tip in repo.refs(LOCAL).items() if checkpoint_refs.parse_ref(ref)}
     if not ours:
@@ -75,14 +76,19 @@ def _differing(repo: Repo, remote: str) -> tuple[list[Checkpoint], dict[str, Che
         fetch_listed(repo, remote, tips)
     prefix = PLANS.fetched_from(remote)
     published = {LOCAL + copy.removeprefix(prefix): tip for copy, tip in repo.refs(prefix).items()}
-    differing = {ref for ref, tip in ours.items() if ref not in tips or published.get(ref) != tip}
+    gone_back = {
+        ref: commit
+        for ref, tip in tips.items()
+        if published.get(ref, tip) != tip and (commit := repo.commit(tip)) and repo.reaches([published[ref]], tip)
+    }
+    differing = {ref for ref, tip in ours.items() if ref not in tips or published.get(ref) != tip} | gone_back.keys()
     plans = {parsed[0] for parsed in map(checkpoint_refs.parse_ref, differing) if parsed}
     local = checkpoint_refs.checkpoints_of(RefView(repo, (NAMESPACE,)), plans)
     fetched = checkpoint_refs.checkpoints_of(RefView.of_remote(repo, remote), plans)
-    return (
-        [checkpoint for checkpoint in local if checkpoint.ref in differing],
-        {checkpoint.tail: checkpoint for checkpoint in fetched if LOCAL + checkpoint.tail in tips},
-    )
+    theirs = {checkpoint.tail: checkpoint for checkpoint in fetched if LOCAL + checkpoint.tail in tips}
+    for ref, commit in gone_back.items():
+        theirs[ref.removeprefix(LOCAL)] = Checkpoint(copy_of(ref, remote), commit.id, commit.tree, commit.message)
+    return [checkpoint for checkpoint in local if checkpoint.ref in differing], theirs
 
 
 def _standing(repo: Repo, auditor: Auditor, ours: Checkpoint, theirs: Checkpoint | None) -> Sync:

@@ -105,15 +105,16 @@ def fetch_refs(repo: Repo, remote: str, refspecs: Sequence[str], tries: int = 5)
             time.sleep(0.1)
             return fetch_refs(repo, remote, refspecs, tries - 1)
         if "non-fast-forward" in str(error):
-            raise Rewound(
-                f"{remote} has rewritten a record; the copy fetched before is kept. If that was meant, "
-                f"a person can drop the copy with `git update-ref -d` and the ref after the arrow: {error}"
-            ) from None
+            raise Rewound(str(error)) from None
         raise
 
 
 class Rewound(CannotCheck):
-    """A remote has moved a ref to a commit that does not follow from our copy."""
+    """A remote has moved `refs` to commits that do not follow from our copies."""
+
+    def __init__(self, message: str, refs: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.refs = refs
 
 
 def delete_refs(repo: Repo, remote: str, refs: Collection[str]) -> bool:
