@@ -19,6 +19,7 @@ jobs:
   witness: # for [witness]
     runs-on: ubuntu-latest
     steps:
+      # First install what the set-up and the checks call, if the runner lacks it.
       - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           fetch-depth: 0

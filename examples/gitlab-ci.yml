@@ -32,7 +32,7 @@ workflow:
     - base="refs/remotes/origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
     - tip="${CI_MERGE_REQUEST_SOURCE_BRANCH_SHA:-$CI_COMMIT_SHA}"
     - git update-ref "refs/remotes/checked/$CI_MERGE_REQUEST_SOURCE_BRANCH_NAME" "$tip"
-    - delegation-audit fetch origin
+    - delegation-audit fetch origin --range "$base..$CI_COMMIT_SHA" --ref "$ref"
     # A change could bring a statement of its own, to stand in for one that the witness did not write.
     - if git cat-file -e "$CI_COMMIT_SHA:.witnessed" 2>/dev/null; then echo ".witnessed must not be committed"; exit 1; fi
 
@@ -42,6 +42,7 @@ witness: # for [witness]
   extends: .delegation-audit
   needs: [] # so it takes no other job's artifacts
   script:
+    # First install what the set-up and the checks call, if the image lacks it.
     - command -v bwrap || { apt-get update -qq && apt-get install -y -qq bubblewrap; }
     - delegation-audit witness run --base "$base" --ref "$ref" --rev "$CI_COMMIT_SHA" --output .witnessed
   artifacts:
@@ -89,21 +90,23 @@ delegation-audit-baseline:
     - pip install --quiet "$DELEGATION_AUDIT"
     - git fetch --quiet --prune origin "+refs/heads/*:refs/remotes/origin/*"
     - git remote set-head origin --auto
-    - delegation-audit fetch origin
+    # A squash or a rebase leaves its signed commits only under the merge request's ref, which this fetches too.
+    - delegation-audit fetch origin --range "$CI_COMMIT_BEFORE_SHA..$CI_COMMIT_SHA" --ref "$CI_COMMIT_BRANCH"
     - if git cat-file -e "$CI_COMMIT_SHA:.witnessed" 2>/dev/null; then echo ".witnessed must not be committed"; exit 1; fi
 
-# The same as the witness above, for the tree that has landed.
+# The same as the witness above, for the tree that has landed, and for any earlier merge that had no pipeline.
 witness-landed: # for [witness] with [protect]
   extends: .after-the-merge
   needs: []
   script:
+    # First install what the set-up and the checks call, if the image lacks it.
     - command -v bwrap || { apt-get update -qq && apt-get install -y -qq bubblewrap; }
     - delegation-audit witness run --base "$CI_COMMIT_BEFORE_SHA" --ref "$CI_COMMIT_BRANCH" --rev "$CI_COMMIT_SHA" --output .witnessed
   artifacts:
     paths: [.witnessed]
 
 # Signs what the witness saw, and records the landing. It runs nothing of the change, and is the only job that has a key or
-# may write. Make WITNESS_KEY (of the type file) and RECORD_TOKEN (a project access token with write_repository) protected
+# may write. Make WITNESS_KEY (of the type file) and RECORD_TOKEN (an access token with write_repository) protected
 # variables, with the environment scope delegation-audit.
 record: # for [protect]
   extends: .after-the-merge
@@ -116,8 +119,6 @@ record: # for [protect]
     - export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_0=remote.origin.pushurl GIT_CONFIG_VALUE_0="${TARGET_URL:-$url}"
     - export GIT_CONFIG_KEY_1=delegationAudit.witnessKey GIT_CONFIG_VALUE_1="$key"
     - trap 'rm -f "$key"' EXIT
-    # A squash or a rebase leaves its signed commits only under the merge request's ref.
-    - git fetch --quiet origin "+refs/merge-requests/*/head:refs/merge-requests/*/head"
     - set -- "$CI_COMMIT_BEFORE_SHA..$CI_COMMIT_SHA" --ref "$CI_COMMIT_BRANCH"
     - if [ -f .witnessed ]; then set -- "$@" --witnessed .witnessed; fi
     - if [ -f .witnessed ] && [ -n "$WITNESS_KEY" ]; then { tr -d '\r' <"$WITNESS_KEY"; echo; } >"$key"; fi

@@ -1,9 +1,11 @@
 """Which host a repository is on, and the CI files that it needs there. Nothing here writes."""
 
 import os
+from collections.abc import Sequence
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.setup import hosts_github, hosts_gitlab
+from delegation_audit.setup.hosts_programs import programs_called
 from delegation_audit.setup.hosts_source import address_of, installed_source
 from delegation_audit.setup.hosts_template import CiFiles, Project
 from delegation_audit.store.policy import choice
@@ -34,18 +36,28 @@ def host_of(repo: Repo) -> str | None:
 
 
 def ci_files(
-    repo: Repo, host: str, default_branch: str, owner_email: str | None, has_witness: bool, protects: bool
+    repo: Repo,
+    host: str,
+    default_branch: str,
+    owner_email: str | None,
+    has_witness: bool,
+    protects: bool,
+    commands: Sequence[str] = (),
 ) -> CiFiles:
     """The CI files that the work tree lacks, and the steps for a person.
 
-    `has_witness` and `protects` say whether the policy has [witness] and [protect].
+    `has_witness` and `protects` say whether the policy has [witness] and [protect]. `commands` are its set-up and
+    checks.
     """
     if host not in _FILES_OF:
         raise CannotCheck(f"there are no CI files for {host}: choose {' or '.join(_FILES_OF)}")
     branch = default_branch.removeprefix("refs/heads/")
     protect = choice.or_defaults(lambda: choice.on_disk(repo.top)).protect
     source, open_tags = installed_source(), protect.open_tags if protect else ()
-    project = Project(repo.top, _server_of(repo), branch, owner_email, has_witness, protects, source, open_tags)
+    programs = programs_called(commands)
+    project = Project(
+        repo.top, _server_of(repo), branch, owner_email, has_witness, protects, source, open_tags, programs
+    )
     return _FILES_OF[host](project)
 
 

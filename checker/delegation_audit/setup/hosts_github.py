@@ -6,7 +6,15 @@ from collections.abc import Sequence
 
 from delegation_audit.journal.records import formatted
 from delegation_audit.journal.records.policy import POLICY_FILE
-from delegation_audit.setup.hosts_template import CiFiles, Project, template, witness_key_step
+from delegation_audit.setup.hosts_programs import Installer, install_commands
+from delegation_audit.setup.hosts_template import (
+    CiFiles,
+    Project,
+    programs_step,
+    template,
+    with_installs,
+    witness_key_step,
+)
 from delegation_audit.trust.shadows import names_in_a_clone
 
 WORKFLOW = ".github/workflows/delegation-audit.yml"
@@ -20,6 +28,12 @@ _UNKNOWN_SOURCE = "OWNER/delegation-audit@COMMIT"
 _CODE_OWNERS = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")
 # The id of the app GitHub Actions on github.com. Every other installation has its own.
 _ACTIONS_APP = 15368
+# These run before the checkout, so that no file of a pull request can steer them.
+_INSTALLER = Installer(
+    apt="sudo apt-get update -qq && sudo apt-get install -y -qq {}",
+    pypi="pipx install {}",
+    npm="npm install --global --force {}",
+)
 
 
 def ci_files(project: Project) -> CiFiles:
@@ -49,10 +63,16 @@ def _is_github_com(project: Project) -> bool:
 
 
 def _add_workflow(project: Project, ci: CiFiles) -> None:
-    text = project.read(WORKFLOW)
+    text, installs = project.read(WORKFLOW), install_commands(project.programs, _INSTALLER)
     if text is None:
         branch_filter = re.sub(r"[+!]", r"\\\g<0>", project.default_branch)
         text = template("github-workflow.yml", project).replace("[main]", json.dumps([branch_filter]))
+        step = [
+            "- name: Install what the set-up and the checks call",
+            "  run: |",
+            *(f"    {line}" for line in installs),
+        ]
+        text = with_installs(text, step if installs else [])
         source = project.source
         if source and source.address.server in ("github.com", project.server) and source.address.path.count("/") == 1:
             text = text.replace(_UNKNOWN_SOURCE, f"{source.address.path.removesuffix('.git')}@{source.commit}")
@@ -61,6 +81,7 @@ def _add_workflow(project: Project, ci: CiFiles) -> None:
         for mode, is_needed in (("witness", project.has_witness), ("record", project.protects)):
             if is_needed and f"mode: {mode}" not in text:
                 ci.steps.append(f"{WORKFLOW} lacks the job `{mode}`. Move the file away, and run `init` again.")
+        ci.steps.extend(programs_step(WORKFLOW, text, project, installs))
     if _UNKNOWN_SOURCE in text:
         ci.steps.append(
             f"In {WORKFLOW}, replace {_UNKNOWN_SOURCE} with your copy of delegation-audit on GitHub and a commit id."

@@ -3,11 +3,25 @@
 import re
 
 from delegation_audit.journal.records.policy import POLICY_FILE
-from delegation_audit.setup.hosts_template import CiFiles, Project, template, witness_key_step
+from delegation_audit.setup.hosts_programs import Installer, install_commands
+from delegation_audit.setup.hosts_template import (
+    CiFiles,
+    Project,
+    programs_step,
+    template,
+    with_installs,
+    witness_key_step,
+)
 
 PIPELINE = ".gitlab-ci.yml"
 JOBS = ".gitlab/delegation-audit.yml"
 _UNKNOWN_SOURCE = "git+URL@COMMIT"
+# A job starts in the checkout, whose files could steer pip or npm.
+_INSTALLER = Installer(
+    apt="apt-get update -qq && apt-get install -y -qq {}",
+    pypi="cd / && pip install --quiet pipx && pipx install --global {}",
+    npm="cd / && npm install --global --force {}",
+)
 
 
 def ci_files(project: Project) -> CiFiles:
@@ -37,8 +51,10 @@ def ci_files(project: Project) -> CiFiles:
             "Maintainers to create them, and make no agent one: a protected tag's pipeline gets protected variables."
         )
         ci.steps.append(
-            "Make a project access token with the role Developer and the scope write_repository. Store it as the "
-            "masked, protected variable RECORD_TOKEN, with the environment scope delegation-audit."
+            "Make a project access token with the role Developer and the scope write_repository. GitLab.com's free "
+            "tier has none: there, take a personal access token with that scope, of an account that is only a "
+            "Developer of this project. Store it as the masked, protected variable RECORD_TOKEN, with the environment "
+            "scope delegation-audit. Either kind expires, so note the day."
         )
     if project.has_witness and project.protects:
         ci.steps.append(witness_key_step("as the protected file variable WITNESS_KEY, with the same environment scope"))
@@ -48,8 +64,9 @@ def ci_files(project: Project) -> CiFiles:
 def _add_jobs(project: Project, ci: CiFiles) -> None:
     own = project.read(PIPELINE) or ""
     text = own if _defines(own, "delegation-audit") else project.read(JOBS)
+    installs = install_commands(project.programs, _INSTALLER)
     if text is None:
-        text = template("gitlab-ci.yml", project)
+        text = with_installs(template("gitlab-ci.yml", project), [f"- {line}" for line in installs])
         if project.source:
             text = text.replace(
                 _UNKNOWN_SOURCE, f"git+https://{project.source.address.location}@{project.source.commit}"
@@ -59,6 +76,7 @@ def _add_jobs(project: Project, ci: CiFiles) -> None:
     for job, is_needed in (("witness", project.has_witness), ("record", project.protects)):
         if is_needed and not _defines(text, job):
             ci.steps.append(f"{path} lacks the job `{job}`. Take it from delegation-audit's examples/gitlab-ci.yml.")
+    ci.steps.extend(programs_step(path, text, project, installs))
     if _UNKNOWN_SOURCE in text:
         ci.steps.append(
             f"In {path}, replace {_UNKNOWN_SOURCE} with your copy of delegation-audit and a full commit id."

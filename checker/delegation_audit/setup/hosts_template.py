@@ -3,11 +3,13 @@
 import os
 import pkgutil
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from delegation_audit.setup.hosts_source import Source
 
 _MARK = re.compile(r" # for (\[\w+\](?: with \[\w+\])?)$")
+_INSTALL_HERE = re.compile(r"^( +)# First install .*\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Project:
     protects: bool
     source: Source | None
     open_tags: tuple[str, ...]
+    programs: Sequence[str]  # that the witness's set-up and checks call
 
     def read(self, path: str) -> str | None:
         """The text of one of the project's files. None if nothing is there, and empty if it cannot be read."""
@@ -64,6 +67,21 @@ def template(name: str, project: Project) -> str:
         elif line or not kept[-1].endswith(":"):
             kept.append(_MARK.sub("", line))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(kept)).strip() + "\n"
+
+
+def with_installs(text: str, lines: Sequence[str]) -> str:
+    """A CI file with these lines of YAML in place of each comment that says to install programs."""
+    return _INSTALL_HERE.sub(lambda comment: "".join(f"{comment[1]}{line}\n" for line in lines), text)
+
+
+def programs_step(path: str, text: str, project: Project, commands: Sequence[str]) -> list[str]:
+    """The step for a CI file that is there already, if it does not name each program that the witness calls."""
+    words = set(re.findall(r"\w+", re.sub(r"#.*", "", text)))
+    lacking = [command for program, command in zip(project.programs, commands, strict=True) if program not in words]
+    listed = ", then ".join(f"`{command}`" for command in lacking)
+    return (
+        [f"The witness's jobs in {path} need what the set-up calls. Have them first run {listed}."] if lacking else []
+    )
 
 
 def witness_key_step(where: str) -> str:
