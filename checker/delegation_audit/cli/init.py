@@ -9,10 +9,12 @@ import typer
 from delegation_audit.cli.output import say, tell
 from delegation_audit.errors import CannotCheck, Refused, describe
 from delegation_audit.report import text
+from delegation_audit.setup import dwp_skill
 from delegation_audit.setup.init import steps
 from delegation_audit.setup.init.proposal import PlannedWrite, Wishes, propose
 from delegation_audit.setup.init.survey import Survey, survey
 from delegation_audit.setup.install import open_repository
+from delegation_audit.store.plans.find import read_checkout
 from delegation_audit.store.policy import choice
 
 
@@ -75,6 +77,7 @@ def init(
             "add it to protect.refs" if proposal.policy.protect else "run `delegation-audit init --protect --key FILE`"
         )
         say([f"{found.default_branch} is not protected: for that, {how}"])
+    say(dwp_skill.introduction(repo, read_checkout(repo, proposal.policy)))
     for step in steps.steps_left(repo, found, proposal, written):
         say(["", f"# {step.what}{':' if step.lines else ''}", *step.lines])
     raise typer.Exit(0 if len(written) == len(writes) else CannotCheck.exit_code)

@@ -17,7 +17,7 @@ from delegation_audit.journal.rules.commits import writers
 from delegation_audit.journal.rules.ownership import cancel_command
 from delegation_audit.report.status import finished_line
 from delegation_audit.report.text import describe
-from delegation_audit.setup import agent_health, policy_checks
+from delegation_audit.setup import agent_health, dwp_skill, policy_checks
 from delegation_audit.setup.active import DoctorLine, client_hooks, is_active, server_hook, stashes
 from delegation_audit.store.checkpoints import checkpoint_refs, sync
 from delegation_audit.store.checkpoints.adoptions import adoptions
@@ -116,7 +116,7 @@ def _plans(
     if unlisted := len(checkout.places) - len(listed):
         yield DoctorLine("Plans", finished_line(unlisted))
     if not checkout.places:
-        yield DoctorLine("Plans", "none found")
+        yield from (DoctorLine("Plans", line) for line in dwp_skill.introduction(repo, checkout) or ["none found"])
 
 
 def _protections(auditor: Auditor, place: Place, baseline: str | None) -> Iterator[str]:

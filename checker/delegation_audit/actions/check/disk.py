@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from delegation_audit.actions.check import no_plans
 from delegation_audit.actions.check.ignored import assess_on_disk, gone_from_disk, lost_to_git
 from delegation_audit.actions.context import Context, PlanContext
 from delegation_audit.actions.ownership.clashes import with_clashes
@@ -57,6 +58,8 @@ def check_paths(
         context = PlanContext(target.repo, choice.on_disk(target.top, override), progress=progress)
         checked.append(_check(context, target, path is None, missing))
     outcome, plans = checked[0]
+    if not (paths or plans or outcome.findings or no_plans.has_checkpoints(target.repo)):
+        outcome.notes.append(no_plans.NOTE)
     for other in checked[1:]:
         outcome.merge(other.outcome)
         plans += other.plans
