@@ -1,13 +1,16 @@
 """`init`."""
 
+import json
 import os
 import tomllib
 
 import pytest
 
+from delegation_audit.setup.init import agents_md
 from harness import Git, cli, run, script, ssh_key
 from pasting import paste, steps
 from plans import Plan, write
+from released import FOURTH, Released
 from teams import POLICY
 from terminals import COMMAND, on_terminal
 
@@ -161,9 +164,25 @@ def test_the_block_follows_the_settings_until_someone_edits_it(repo, lead):
     protect(repo)
     text = (repo.path / "AGENTS.md").read_text()
     assert "delegation-audit land" in text and text.count("## Plans") == 1
-    repo.write("AGENTS.md", edited := text.replace("Work on", "Always work on"))
+    repo.write("AGENTS.md", edited := text.replace("Do all", "Always do all"))
     protect(repo, "--ci", "github")
     assert (repo.path / "AGENTS.md").read_text() == edited
+
+
+@pytest.mark.slow
+def test_each_released_block_is_replaced_unless_it_is_edited(repo, tmp_path):
+    code = (
+        "import itertools, json; from delegation_audit.setup.init.agents_md import block; "
+        "print(json.dumps([block(*s) for s in itertools.product((0, 1), (0, 1), (None, 'github', 'gitlab'))]))"
+    )
+    blocks = json.loads(Released(tmp_path / "released", FOURTH).evaluate(code))
+    current = agents_md.block(False, False, None)
+    for old in [*blocks, *(block.replace("-->\n", "-->\n\n") for block in blocks)]:
+        assert agents_md.outdated_block(f"Ours.\n{old}More.\n", current) == old
+        assert agents_md.outdated_block(old.replace("publish", "share"), current) is None
+    repo.write("AGENTS.md", f"Ours.\n{blocks[0]}More.\n")
+    repo.cli("init", "--yes")
+    assert (repo.path / "AGENTS.md").read_text() == f"Ours.\n{current}More.\n"
 
 
 @pytest.mark.parametrize(

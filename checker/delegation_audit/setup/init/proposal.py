@@ -226,5 +226,5 @@ def _agents_md(repo: Repo, policy: Policy, host: str | None) -> PlannedWrite | N
         return PlannedWrite(agents_md.FILE, ["a short block that tells an agent its part"], add, question)
     if old := agents_md.outdated_block(text.replace("\r\n", "\n"), block):
         renew = partial(text_files.replace, repo, agents_md.FILE, old, block)
-        return PlannedWrite(agents_md.FILE, ["the block that init wrote, for the new settings"], renew, question)
+        return PlannedWrite(agents_md.FILE, ["the block that init wrote, brought up to date"], renew, question)
     return None
