@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from delegation_audit.actions.approve import approved_words, check_cautions, current, view
+from delegation_audit.actions.approve import approved_words, check_cautions, current, landing_cautions, view
 from delegation_audit.actions.approve.change_view import change_view
 from delegation_audit.actions.approve.lines import Line, item, quoted
 from delegation_audit.actions.context import Context
@@ -21,6 +21,7 @@ from delegation_audit.journal.records.digests import has_digest
 from delegation_audit.journal.records.documents import Json
 from delegation_audit.journal.records.files import FILE
 from delegation_audit.journal.rules.approvals import line_digest
+from delegation_audit.journal.rules.chain import revision_documents
 from delegation_audit.protect import targets
 from delegation_audit.protect.gather import plans
 from delegation_audit.protect.gather.history import landed_in
@@ -141,6 +142,8 @@ def propose(
     for opening in openings:
         assert clone is not None
         policy = clone.remote.policy_for(opening.ref, clone.repo.commit(opening.base))
+        if policy.protects(opening.ref):
+            cautions += landing_cautions.about_forbidden(revision_documents(replay)[-1], opening.ref)
         if policy.witnesses is not None:
             tasks, trees = [live.tasks[task] for task in opening.tasks], trees_of(clone.repo, opening.base)
             cautions += check_cautions.about_landing(tasks, live, place, policy, trees)
