@@ -1,16 +1,15 @@
 """The CI files that people copy. Their scripts run here against a local server."""
 
-import json
 import os
 import re
 import shutil
 import sys
 
 import pytest
-import yaml
 
 from audits import Audit
 from harness import PROJECT, Git, run, script, ssh_key
+from host_jobs import GitHub, GitLab, action_step, ci_file, install_action, needing_library
 from isolation import POLICY_LINE
 from teams import Team
 
@@ -21,10 +20,6 @@ def test_the_example_workflow_and_the_action_pass_actionlint(tmp_path, tool):
     repo.write(".github/workflows/local.yml", example.replace("OWNER/delegation-audit@COMMIT", "./action"))
     repo.write("action/action.yml", (PROJECT / "action.yml").read_text())
     run(tool("actionlint"), cwd=repo.path)
-
-
-def ci_file(name):
-    return yaml.safe_load((PROJECT / name).read_text())
 
 
 def test_a_retargeted_pull_request_is_checked_again():
@@ -87,25 +82,6 @@ def test_a_merge_request_has_one_pipeline_and_the_projects_others_still_start(so
 
     first = next(filter(holds, ci_file("examples/gitlab-ci.yml")["workflow"]["rules"]))
     assert (first.get("when") != "never") == starts
-
-
-def needing_library(path, cache, body):
-    """A program that starts only as a Python does whose tool cache is not where it was built."""
-    found = f'case ":$LD_LIBRARY_PATH:" in *":{cache}/lib:"*) ;; *) echo "no libpython" >&2; exit 127 ;; esac'
-    return script(path, f"{found}\n{body}")
-
-
-def action_step(name, cwd, given, action=PROJECT, **runner):
-    (step,) = (step for step in ci_file("action.yml")["runs"]["steps"] if step.get("name") == name)
-    assert given.keys() == step.get("env", {}).keys()
-    env = given | runner | {"GITHUB_ACTION_PATH": action}
-    return run("bash", "-eo", "pipefail", "-c", step["run"], cwd=cwd, env=env, expect=None)
-
-
-def install_action(folder):
-    """What the action's first steps leave, with the tests' own installation behind it."""
-    needing_library(folder / "delegation-audit/bin/python", folder / "cache", f'exec "{sys.executable}" "$@"')
-    return {"PYTHON": folder / "cache/bin/python", "RUNNER_TEMP": folder}
 
 
 def test_the_action_installs_with_pythons_library_path(tmp_path):
@@ -185,79 +161,6 @@ def test_the_action_verifies_a_release(audit, shop, tmp_path):
     given = {"PYTHON": runner.pop("PYTHON"), "DELEGATION_AUDIT_TOKEN": "", "STRICT": "true"}
     good, bad = (action_step("Verify", clone.path, given | {"HEAD": f"refs/tags/v{n}"}, **runner) for n in (1, 2))
     assert (good.returncode, bad.returncode) == (0, 1) and "error[tag-unaccounted]" in bad.out
-
-
-class GitHub:
-    """The action's steps, each job in a fresh clone."""
-
-    def __init__(self, server, folder, branch):
-        self.server, self.folder, self.branch = server, folder, branch
-        self.base = "origin/main"
-        self.summary, self.statement = folder / "summary.md", folder / "statement.json"
-        install_action(folder)
-
-    def checkout(self):
-        shutil.rmtree(self.folder / "job", ignore_errors=True)
-        clone = self.server.clone(self.folder / "job", hooks=False)
-        clone("checkout", "-q", "--detach", f"origin/{self.branch}")
-        return clone
-
-    def step(self, name, **given):
-        clone = self.checkout()
-        given |= {"BASE": clone.text("rev-parse", self.base), "HEAD": clone.text("rev-parse", "HEAD")}
-        given |= {"PYTHON": self.folder / "cache/bin/python", "STATEMENT": self.statement, "DELEGATION_AUDIT_TOKEN": ""}
-        return action_step(name, clone.path, given, RUNNER_TEMP=self.folder, GITHUB_STEP_SUMMARY=self.summary)
-
-    def witness(self):
-        return self.step("Witness", SETUP="", RUNNER="", REF="main", TIMEOUT="600", PASS_ENV="CI TERM")
-
-    def after_the_merge(self, before, key):
-        self.base, self.branch = before, "main"
-        assert self.witness().returncode == 0
-        return self.step("Record", REF="refs/heads/main", KEY=key.read_text().strip() if key else "")
-
-    def judge(self):
-        self.summary.write_text("")
-        done = self.step("Check", BRANCH=self.branch, STRICT="false", SARIF=self.folder / "out.sarif", REF="main")
-        found = json.loads((self.folder / "out.sarif").read_text())["runs"][0]["results"]
-        done.rules = [result["ruleId"] for result in found if result["level"] == "error"]
-        assert all(rule in self.summary.read_text() for rule in done.rules) and self.summary.read_text()
-        return done
-
-
-class GitLab(GitHub):
-    def job(self, name, **given):
-        clone, jobs = self.checkout(), ci_file("examples/gitlab-ci.yml")
-        install, *lines = jobs[jobs[name]["extends"]]["before_script"] + jobs[name]["script"]
-        assert install.startswith("pip install")
-        lines = [line for line in lines if "apt-get" not in line]
-        artifact = clone.path / jobs["witness"]["artifacts"]["paths"][0]
-        if self.statement.exists():
-            shutil.copy(self.statement, artifact)
-        given |= {"TARGET_URL": self.server.path, "CI_COMMIT_SHA": clone.text("rev-parse", "HEAD")}
-        given |= {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME": self.branch}
-        done = run("bash", "-ec", "\n".join(lines), cwd=clone.path, env=given, expect=None)
-        if artifact.exists():
-            shutil.copy(artifact, self.statement)
-        return done
-
-    def witness(self):
-        return self.job("witness")
-
-    def after_the_merge(self, before, key):
-        self.branch, event = "main", {"CI_COMMIT_BEFORE_SHA": before, "CI_COMMIT_BRANCH": "main"}
-        assert self.job("witness-landed", **event).returncode == 0
-        return self.job("record", WITNESS_KEY=key or "", **event)
-
-    def judge(self):
-        done = self.job("delegation-audit")
-        report = (
-            self.folder
-            / "job"
-            / ci_file("examples/gitlab-ci.yml")["delegation-audit"]["artifacts"]["reports"]["codequality"]
-        )
-        done.rules = [issue["check_name"] for issue in json.loads(report.read_text()) if issue["severity"] != "minor"]
-        return done
 
 
 def verdict(done):

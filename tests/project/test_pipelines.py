@@ -22,9 +22,9 @@ def program(tool):
     return lambda name: shutil.which(name, path=TOOLS.parent / name / "bin") or tool(name)
 
 
-def write_ci_files(repo, host, has_witness=True, protects=True):
+def write_ci_files(repo, host, has_witness=True, protects=True, commands=()):
     for path, text in ci_files(
-        Repo(str(repo.path)), host, "main", "lead@example.com", has_witness, protects
+        Repo(str(repo.path)), host, "main", "lead@example.com", has_witness, protects, commands
     ).files.items():
         repo.write(path, text.replace(UNKNOWN, PINNED))
 
@@ -39,7 +39,7 @@ def test_the_example_and_the_action_pass_zizmor(tmp_path, program):
 @pytest.mark.parametrize("has_witness", [True, False])
 @pytest.mark.parametrize("protects", [True, False])
 def test_each_workflow_that_init_writes_passes_both_linters(shop, program, has_witness, protects):
-    write_ci_files(shop, "github", has_witness, protects)
+    write_ci_files(shop, "github", has_witness, protects, ["uv sync && yarn install"] * has_witness)
     run(program("zizmor"), "--offline", "--strict-collection", shop.path)
     run(program("actionlint"), cwd=shop.path)
 

@@ -9,6 +9,7 @@ from delegation_audit.report.machine import dumps
 from harness import cli
 from plans import Plan
 from random_plans import any_step
+from teams import RANGE
 
 
 def test_each_annotation_names_its_rule_and_place_in_its_text(plan):
@@ -42,3 +43,10 @@ def test_output_does_not_depend_on_pythons_hash_seed(tmp_path):
     for form in ("json", "sarif"):
         said = {cli(plan.root, "--format", form, expect=1, env={"PYTHONHASHSEED": seed}).out for seed in (1, 2, 3)}
         assert len(said) == 1
+
+
+@pytest.mark.parametrize("form", ["github", "codequality", "sarif"])
+def test_a_message_with_a_list_shows_no_escaped_line_end(team, shop, form):
+    shop.commit("src/stray.py", verify=False)
+    said = shop.cli("check", *RANGE, "--format", form, expect=1).stdout
+    assert "\\\\n" not in said and ("%0A- src/stray.py" if form == "github" else " - src/stray.py") in said

@@ -1,6 +1,7 @@
 """The CI files that `init` is given for each host."""
 
 import json
+import shutil
 import zipfile
 
 import pytest
@@ -11,7 +12,7 @@ from delegation_audit.setup.hosts import ci_files, host_of
 from delegation_audit.setup.hosts_github import NAME_RULESET, RULESET, TAG_RULESET, WORKFLOW
 from delegation_audit.setup.hosts_gitlab import JOBS, PIPELINE
 from delegation_audit.system.git.repo import Repo
-from harness import BIN, PROJECT, run
+from harness import BIN, PROJECT, run, script
 from plans import write
 
 COMMIT = "0123456789abcdef" * 2 + "01234567"
@@ -218,3 +219,55 @@ def test_a_wheel_from_the_source_distribution_has_the_examples(tmp_path):
                 archive.read(f"delegation_audit/setup/ci_templates/{name}")
                 == (PROJECT / "examples" / name).read_bytes()
             )
+
+
+def witness_scripts(shop, host, *commands):
+    """What each witness job runs before it runs anything of ours."""
+    files = ci_files(Repo(str(shop.path)), host, "main", None, True, True, commands).files
+    if host == "github":
+        first = yaml.safe_load(files[WORKFLOW])["jobs"]["witness"]["steps"][0]
+        return [first.get("run", "")]
+    jobs = yaml.safe_load(files[JOBS])
+    return ["\n".join(jobs[name]["script"][:-2]) for name in ("witness", "witness-landed")]
+
+
+@pytest.mark.parametrize("host", ["github", "gitlab"])
+@pytest.mark.parametrize(
+    ("command", "at_hand", "installed"),
+    [
+        ("uv sync --locked", [], ["uv"]),
+        ("uv sync --locked", ["uv"], []),
+        ("(cd web && pnpm install) && poetry install", [], ["npm", "pnpm@10", "poetry"]),
+        ("npm ci", [], ["npm"]),
+        ("yarn install --immutable", ["npm", "yarn"], ["corepack@0.34"]),
+        ("make test && ./uv-helper", [], []),
+    ],
+)
+def test_a_witness_job_installs_what_the_set_up_calls_and_its_machine_lacks(
+    shop, tmp_path, host, command, at_hand, installed
+):
+    """PATH holds only stand-ins for the installers, so nothing on this machine is changed."""
+    programs, asked = tmp_path / "programs", tmp_path / "asked"
+    note = f'for last; do :; done; case "$1 $last" in update*|*pipx) ;; *) echo "$last" >>{asked} ;; esac'
+    for text in witness_scripts(shop, host, command):
+        shutil.rmtree(programs, ignore_errors=True)
+        for name in ("pip", "pipx", *at_hand):
+            script(programs / name, note)
+        script(programs / "sudo", '"$@"')
+        script(
+            programs / "apt-get", f'{note}; [ "$last" != npm ] || {shutil.which("cp")} {programs}/pip {programs}/npm'
+        )
+        asked.write_text("")
+        run(shutil.which("bash"), "-ec", text, env={"PATH": programs})
+        assert asked.read_text().split() == installed
+
+
+@pytest.mark.parametrize(("host", "path"), [("github", WORKFLOW), ("gitlab", JOBS)])
+def test_a_ci_file_that_is_there_gets_a_step_for_a_program_that_it_lacks(shop, host, path):
+    def files(*commands):
+        return ci_files(Repo(str(shop.path)), host, "main", None, True, True, commands)
+
+    shop.write(path, files("uv sync").files[path])
+    assert not steps_with(files("uv sync"), "what the set-up calls")
+    (step,) = steps_with(files("uv sync", "just test"), "what the set-up calls")
+    assert "command -v just" in step and "uv" not in step

@@ -135,10 +135,10 @@ def test_a_rewritten_ref_holds_up_no_other_and_has_a_way_on(shop, server, sign, 
     shop.commit("later", verify=False)
     sign(shop, 3)
     said = shop.cli("publish", expect=1).out
-    assert "rewritten a record" in said and "git update-ref -d" in said
+    assert "rewritten a record" in said and "fetch --accept-rewritten" in said
     assert server.text("rev-parse", f"refs/delegation-audit/witness/{shop.text('rev-parse', 'HEAD^{tree}')}")
-    (copy,) = set(re.findall(r"-> (refs/delegation-audit/remotes/\S+) +\(non-fast", shop.cli("fetch", expect=2).out))
-    shop("update-ref", "-d", copy)
+    shop.cli("fetch", expect=2)
+    shop.cli("fetch", "--accept-rewritten")
     shop.cli("publish")
     shop.cli("fetch")
     assert minutes_in(server) == [1, 2]

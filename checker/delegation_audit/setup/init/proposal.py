@@ -77,7 +77,8 @@ def propose(repo: Repo, survey: Survey, wishes: Wishes) -> InitProposal:
     host_steps: Sequence[str] = ()
     if host:
         has_witness, protects = policy.witnesses is not None, policy.protect is not None
-        ci = hosts.ci_files(repo, host, survey.default_branch, survey.email, has_witness, protects)
+        commands = [policy.witness.setup or "", *policy.witness.checks]
+        ci = hosts.ci_files(repo, host, survey.default_branch, survey.email, has_witness, protects, commands)
         for path, text in ci.files.items():
             writes.append(PlannedWrite(path, [f"for {_HOSTS[host]}"], partial(text_files.create, repo, path, text)))
         host_steps = ci.steps
