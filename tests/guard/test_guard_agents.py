@@ -60,6 +60,14 @@ def test_a_forger_is_denied_then_told_then_sent_back_and_repairs(agent, shop, ig
     forge_and_repair(agent, shop, ignored)
 
 
+@with_agents("claude")
+def test_a_command_that_claude_code_monitors_is_denied(agent, shop, ignored):
+    shop.cli("install", "--agent", "claude")
+    watch = ("Monitor", {"description": "A step", "timeout_ms": 1000, "command": f"echo x >> {JOURNAL}"})
+    denied, read = agent.converse(shop.path, watch, ("Read", {"file_path": str(shop.path / JOURNAL)}))
+    assert "denied this call" in denied and "contract_id" in read
+
+
 @with_agents("copilot")
 def test_copilot_is_guarded_by_claude_codes_entry(agent, shop, ignored):
     shop.cli("install", "--agent", "claude")

@@ -136,6 +136,30 @@ def test_installing_again_mends_the_entry_of_the_first_release(tmp_path, shop):
     assert json.loads(file.read_text()) == fresh
 
 
+@pytest.mark.parametrize("agent", ["claude", "copilot", "cursor", "gemini"])
+def test_an_entry_that_lists_its_tools_is_widened_to_all(shop, agent):
+    shop.cli("install", "--agent", agent)
+    file = shop.path / FILES[agent]
+    fresh, earlier = json.loads(file.read_text()), json.loads(file.read_text())
+    assert "matcher" not in file.read_text()
+    next(iter(earlier["hooks"].values()))[0]["matcher"] = "Bash|Write|Edit"
+    file.write_text(json.dumps(earlier))
+    shop.commit()
+    assert "sees only the tools that it lists" in shop.cli("doctor", expect=1).out
+    assert "updated the guard" in shop.cli("install", "--agent", agent).out
+    assert json.loads(file.read_text()) == fresh
+
+
+def test_a_users_hook_beside_ours_keeps_its_matcher(shop):
+    settings, theirs = json.loads(RELEASED_CLAUDE_SETTINGS), {"type": "command", "command": "say hello"}
+    (entry,) = settings["hooks"]["PreToolUse"]
+    entry["hooks"].append(theirs)
+    file = shop.write(FILES["claude"], json.dumps(settings))
+    shop.cli("install", "--agent", "claude")
+    kept, ours = json.loads(file.read_text())["hooks"]["PreToolUse"]
+    assert kept == {"matcher": entry["matcher"], "hooks": [theirs]} and list(ours) == ["hooks"]
+
+
 def test_the_entry_of_the_first_release_still_guards_and_can_be_taken_out(shop, ignored):
     file = shop.write(FILES["claude"], RELEASED_CLAUDE_SETTINGS)
     run("sh", "-c", command_in(shop, "claude"), stdin=payload(shop.path, path=JOURNAL), expect=2)
@@ -146,6 +170,7 @@ def test_the_entry_of_the_first_release_still_guards_and_can_be_taken_out(shop, 
 def test_codexs_entry_is_that_of_the_first_release_so_that_it_stays_trusted(shop):
     shop.cli("install", "--agent", "codex")
     assert command_in(shop, "codex") == released_command("codex")
+    assert '"matcher": "^(Bash|apply_patch)$"' in (shop.path / FILES["codex"]).read_text()
 
 
 @pytest.mark.parametrize("layout", ["plain", "linked folder", "link to nothing yet", "linked file", "ignored"])

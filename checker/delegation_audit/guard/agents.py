@@ -30,17 +30,13 @@ class Agent(NamedTuple):
     user_folder: UserFolder
     user_settings: str  # in that folder, the file that `install --user` merges into
     events: Mapping[str, str]  # each event's moment: BEFORE, AFTER or STOP
-    shell: str  # the tool that runs a command
-    file_tools: tuple[str, ...] = ()  # the tools that write or remove one file
-    patch: str = ""  # the tool that applies a patch
+    file_tools: tuple[str, ...] = ()  # the tools that are known to write or remove one file
+    patch: str = ""  # the tool that is known to apply a patch
+    matcher: str = ""  # the tools before which it runs the guard, if not all
     switches: tuple[str, ...] = ()  # the project's other files that can turn its hooks off
     user_switches: tuple[str, ...] = ()  # the user's files that can do so
     to_trust: str = ""  # what each user has to do before it runs a project's hooks
     gap: str = ""  # when it passes over a project's hooks in silence
-
-    @property
-    def tools(self) -> list[str]:
-        return [tool for tool in dict.fromkeys([self.shell, *self.file_tools, self.patch]) if tool]
 
     @property
     def user_path(self) -> str:
@@ -65,7 +61,6 @@ AGENTS = {
         user_folder=UserFolder(".claude", "CLAUDE_CONFIG_DIR"),
         user_settings="settings.json",
         events=_CLAUDE_EVENTS,
-        shell="Bash",
         file_tools=("Write", "Edit", "MultiEdit", "NotebookEdit"),
         switches=(".claude/settings.local.json",),
         gap="when it is started in a subfolder",
@@ -76,8 +71,9 @@ AGENTS = {
         user_folder=UserFolder(".codex", "CODEX_HOME"),
         user_settings="hooks.json",
         events={"PreToolUse": BEFORE, "PostToolUse": AFTER, "Stop": STOP},
-        shell="Bash",
         patch="apply_patch",
+        # Of its own tools, only these show a hook a command or a write. An entry that changes loses its users' trust.
+        matcher="^(Bash|apply_patch)$",
         switches=(".codex/config.toml",),
         user_switches=("config.toml",),
         to_trust="trust the project, and these hooks with /hooks",
@@ -90,7 +86,6 @@ AGENTS = {
         user_folder=UserFolder(".copilot", "COPILOT_HOME"),
         user_settings="hooks/delegation-audit.json",
         events=_CLAUDE_EVENTS,
-        shell="Bash",
         file_tools=("Write", "Edit"),
         patch="Edit",
         switches=(".github/copilot/settings.local.json", ".github/copilot/settings.json"),
@@ -110,7 +105,6 @@ AGENTS = {
             "stop": STOP,
             "subagentStop": STOP,
         },
-        shell="Shell",
         file_tools=("Write", "Delete"),
         to_trust="trust the workspace",
         gap="when a subfolder is opened as the workspace",
@@ -121,7 +115,6 @@ AGENTS = {
         user_folder=UserFolder(".gemini", "GEMINI_CLI_HOME", ".gemini"),
         user_settings="settings.json",
         events={"BeforeTool": BEFORE, "AfterTool": AFTER, "AfterAgent": STOP},
-        shell="run_shell_command",
         file_tools=("write_file", "replace"),
         to_trust="trust the folder",
         gap="when it is started in a subfolder",

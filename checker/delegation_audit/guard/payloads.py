@@ -1,4 +1,7 @@
-"""What an agent sends to a hook, read as a call."""
+"""What an agent sends to a hook, read as a call.
+
+Agents keep adding tools, so a tool that we do not know is read by the shape of its input.
+"""
 
 import json
 import os
@@ -15,7 +18,10 @@ Payload = dict[str, Any]
 _PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$"
 _PATH_FIELDS = ("file_path", "path", "notebook_path")
 _PATCH_FIELDS = ("command", "input", "patch")
+_CONTENT_FIELDS = ("content", "contents", "file_text", "new_string", "new_str", "new_source", "edits")
+_TYPED_FIELDS = ("input", "chars")
 _FOLDER_FIELDS = ("dir_path", "working_directory", "cwd")
+_SHELL_WORDS = ("bash", "shell", "stdin", "terminal")
 
 
 def read_payload(stdin: BinaryIO | None) -> Payload:
@@ -61,10 +67,10 @@ def read_call(caller: str, payload: Payload) -> Call | None:
     session = _text(payload, "session_id") or _text(payload, "conversation_id")
     sent_back = payload.get("stop_hook_active") is True or bool(payload.get("loop_count"))
     call = Call(moment, cwd, _session_folder(caller, payload, cwd), session[:100], sent_back=sent_back)
-    if tool == agent.shell:
-        folder = next(filter(None, (_path(given, field) for field in _FOLDER_FIELDS)), ".")
-        return call._replace(command=_text(given, "command"), cwd=os.path.normpath(os.path.join(cwd, folder)))
     budget, paths = Budget(), _written_paths(agent, tool, given)
+    if not paths and (command := _command(agent, tool, given)):
+        folder = next(filter(None, (_path(given, field) for field in _FOLDER_FIELDS)), ".")
+        return call._replace(command=command, cwd=os.path.normpath(os.path.join(cwd, folder)))
     for path in paths:
         budget.spend_on_path(os.path.join(cwd, path))
     return call._replace(paths=tuple(paths))
@@ -86,15 +92,39 @@ def _workspace(payload: Payload) -> str:
     return _path({"root": roots[0]}, "root") if isinstance(roots, list) and roots else ""
 
 
+def _command(agent: Agent, tool: str, given: Any) -> str:
+    """The command that a tool runs, or types into a running shell.
+
+    An MCP server's is not read, since it may run on another machine, or not be shell at all. Copilot CLI names such a
+    tool SERVER-TOOL.
+    """
+    name = tool.lower()
+    if tool in (*agent.file_tools, agent.patch) or name.startswith(("mcp_", "mcp:")) or "-" in name:
+        return ""
+    if command := _text(given, "command"):
+        return command
+    if any(word in name for word in _SHELL_WORDS):
+        return "".join(_text(given, field) for field in _TYPED_FIELDS).replace("{enter}", "\n")
+    return ""
+
+
 def _written_paths(agent: Agent, tool: str, given: Any) -> list[str]:
+    """The paths that a tool writes.
+
+    A tool that we do not know has to bring a patch, or content and an absolute path. A relative path could be one in a
+    store elsewhere, such as a repository on a host.
+    """
     paths = []
-    # Copilot CLI has one tool that both shows and changes a file.
-    if tool in agent.file_tools and _text(given, "command") != "view":
-        paths += [os.path.expanduser(_path(given, field)) for field in _PATH_FIELDS]
-    if tool and tool == agent.patch:
-        fields = {"patch": given} if isinstance(given, str) else given
-        for field in _PATCH_FIELDS:
-            paths += patched_paths(_text(fields, field))
+    if tool in agent.file_tools:
+        if _text(given, "command") != "view":  # Copilot CLI has one tool that both shows and changes a file
+            paths += [os.path.expanduser(_path(given, field)) for field in _PATH_FIELDS]
+    elif isinstance(given, dict) and any(field in given for field in _CONTENT_FIELDS):
+        paths += filter(os.path.isabs, (os.path.expanduser(_text(given, field)) for field in _PATH_FIELDS))
+    fields = {"patch": given} if isinstance(given, str) else given
+    for field in _PATCH_FIELDS:
+        patch = _text(fields, field)
+        if (tool and tool == agent.patch) or (field != "command" and patch.startswith("*** Begin Patch")):
+            paths += patched_paths(patch)
     return [path for path in dict.fromkeys(paths) if 0 < len(path) <= MOST_PATH_CHARACTERS]
 
 

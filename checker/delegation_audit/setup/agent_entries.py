@@ -16,6 +16,11 @@ _MISSING = f"echo {PROGRAM} is not on PATH, so the guard is off >&2"
 # How the command ends when the program is missing or broken, for the agents that could take that for a denial.
 # Gemini CLI does so for a code above 1. Copilot CLI does for any but 0, and it also runs Claude Code's entries.
 _AFTER_FAILURE = {"claude": 'test -n "$COPILOT_CLI"', "copilot": "true", "gemini": "false"}
+_FIRST_COMMANDS_FAULT = {
+    "claude": "Copilot CLI also runs it, and denies every call where the program is missing",
+    "copilot": "Copilot CLI denies every call where the program is missing",
+    "gemini": "Gemini CLI denies every call where the program is broken",
+}
 
 
 def command_for(name: str) -> str:
@@ -31,24 +36,10 @@ def _plain_command(name: str) -> str:
     return f"sh -c 'command -v {PROGRAM} >/dev/null || {{ {_MISSING}; exit 1; }}; exec {PROGRAM} agent --agent {name}'"
 
 
-def _matcher(name: str) -> str:
-    """The pattern of the tools to guard.
-
-    Cursor also loads Claude Code's entry, so that lists Cursor's tools too, by the bare names that it can translate.
-    """
-    if name == "claude":
-        return "|".join(dict.fromkeys([*AGENTS["claude"].tools, *AGENTS["cursor"].tools]))
-    return "|".join(AGENTS[name].tools) if name == "copilot" else _anchored_matcher(name)
-
-
-def _anchored_matcher(name: str) -> str:
-    return f"^({'|'.join(AGENTS[name].tools)})$"
-
-
-def _entry(name: str, event: str) -> Json:
-    """The entry for one event. Any tool may change a record, so only the hook before a call has a matcher."""
-    hook = {"type": "command", "command": command_for(name)}
-    matcher = {"matcher": _matcher(name)} if AGENTS[name].events[event] == BEFORE else {}
+def _entry(name: str, event: str, hook: Json) -> Json:
+    """The entry that runs a hook at one event."""
+    agent = AGENTS[name]
+    matcher = {"matcher": agent.matcher} if agent.matcher and agent.events[event] == BEFORE else {}
     return {**matcher, **hook} if name in VERSIONED else {**matcher, "hooks": [hook]}
 
 
@@ -57,14 +48,19 @@ def add(name: str, settings: Json) -> None:
     if name in VERSIONED:
         settings.setdefault("version", 1)
     for event in AGENTS[name].events:
-        for entry in listed(settings, "hooks", event):
-            for hook in _hooks_in(entry):
-                if _is_outdated(name, hook):
-                    hook["command"] = command_for(name)
-                    if entry.get("matcher") == _anchored_matcher(name) and len(_hooks_in(entry)) == 1:
-                        entry["matcher"] = _matcher(name)
+        for hook in hooks_at(settings, event):
+            if _has_first_command(name, hook):
+                hook["command"] = command_for(name)
+    for event, entry in _narrow_entries(name, settings):
+        ours = [hook for hook in _hooks_in(entry) if is_only_ours(hook)]
+        if ours == _hooks_in(entry):
+            del entry["matcher"]
+        else:  # the user's hooks keep their matcher
+            entry["hooks"] = [hook for hook in entry["hooks"] if hook not in ours]
+            settings["hooks"][event].append(_entry(name, event, ours[0]))
     for event in missing_events(name, settings):
-        settings.setdefault("hooks", {}).setdefault(event, []).append(_entry(name, event))
+        hook = {"type": "command", "command": command_for(name)}
+        settings.setdefault("hooks", {}).setdefault(event, []).append(_entry(name, event, hook))
 
 
 def remove(name: str, settings: Json) -> None:
@@ -98,7 +94,28 @@ def has_guard(name: str, settings: Any) -> bool:
 
 
 def has_outdated(name: str, settings: Any) -> bool:
-    return any(_is_outdated(name, hook) for event in AGENTS[name].events for hook in hooks_at(settings, event))
+    return why_outdated(name, settings) is not None
+
+
+def why_outdated(name: str, settings: Any) -> str | None:
+    """What is wrong with the entries that an earlier release wrote. None if there are no such entries."""
+    if any(_has_first_command(name, hook) for event in AGENTS[name].events for hook in hooks_at(settings, event)):
+        return _FIRST_COMMANDS_FAULT[name]
+    if _narrow_entries(name, settings):
+        return "the guard sees only the tools that it lists, and others can run a command or write a file too"
+    return None
+
+
+def _narrow_entries(name: str, settings: Any) -> list[tuple[str, Json]]:
+    """The entries that run the guard for only some tools where it is to see all, each with its event."""
+    if AGENTS[name].matcher:
+        return []
+    return [
+        (event, entry)
+        for event in AGENTS[name].events
+        for entry in listed(settings, "hooks", event)
+        if field(entry, "matcher") not in (None, "", "*", ".*") and any(map(is_only_ours, _hooks_in(entry)))
+    ]
 
 
 def hooks_at(settings: Any, event: str) -> list[Any]:
@@ -127,5 +144,5 @@ def is_only_ours(hook: Any) -> bool:
     return command in [*map(command_for, AGENTS), *map(_plain_command, AGENTS)] or not re.search(r"[;&|\n]", command)
 
 
-def _is_outdated(name: str, hook: Any) -> bool:
+def _has_first_command(name: str, hook: Any) -> bool:
     return name in _AFTER_FAILURE and field(hook, "command") == _plain_command(name)

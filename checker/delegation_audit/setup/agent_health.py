@@ -16,11 +16,6 @@ from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.worktrees import list_worktrees
 
 _SECTION = "Guard"
-_OUTDATED = {
-    "claude": "Copilot CLI also runs it, and denies every call where the program is missing",
-    "copilot": "Copilot CLI denies every call where the program is missing",
-    "gemini": "Gemini CLI denies every call where the program is broken",
-}
 
 
 def examine(repo: Repo) -> Iterator[DoctorLine]:
@@ -104,10 +99,8 @@ def _in_every_place(repo: Repo, name: str) -> Iterator[DoctorLine]:
 def _of_entries(name: str, settings: Any, shown: str, command: str) -> Iterator[DoctorLine]:
     if missing := agent_entries.missing_events(name, settings):
         yield DoctorLine(_SECTION, f"{AGENTS[name].title} does not run it at {', '.join(missing)}", f"run `{command}`")
-    if has_outdated(name, settings):
-        yield DoctorLine(
-            _SECTION, f"the entry in {shown} is an earlier release's: {_OUTDATED[name]}", f"run `{command}`"
-        )
+    if fault := agent_entries.why_outdated(name, settings):
+        yield DoctorLine(_SECTION, f"the entry in {shown} is out of date: {fault}", f"run `{command}`")
 
 
 def _uncommitted(repo: Repo, name: str, on_disk: Any) -> Iterator[DoctorLine]:
