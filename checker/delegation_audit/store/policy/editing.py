@@ -2,13 +2,15 @@
 
 import codecs
 import os
+import re
+import tomllib
 from collections.abc import Callable
 from typing import Any
 
 import tomlkit
 from tomlkit import TOMLDocument
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Array, InlineTable, String
+from tomlkit.items import AoT, Array, InlineTable, Item, String
 
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.policy import Waiver
@@ -17,6 +19,9 @@ from delegation_audit.store.policy import policies
 from delegation_audit.system.writing import folder_lock, replace_file
 
 Change = Callable[[TOMLDocument], None]
+_STRING_OR_COMMENT = re.compile(
+    r'(?s)"""(?:\\.|[^\\])*?"{3,5}' r"|'''.*?'{3,5}" r'|"(?:\\.|[^"\\])*+"' r"|'[^']*+'" r"|#[^\n]*+"
+)
 
 
 def edit(path: str, change: Change, origin: str) -> None:
@@ -55,11 +60,21 @@ def edited(before: bytes, change: Change, origin: str) -> bytes:
         return before
     mark = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
     written = tomlkit.dumps(document)
+    if not _reads_back(written, document):
+        raise by_hand
     after = mark + written.replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
     policies.from_bytes(after, origin)
-    if load_toml(written.encode()) != document.unwrap():  # tomlkit can put a new key in the wrong table
-        raise by_hand
     return after
+
+
+def _reads_back(text: str, document: TOMLDocument) -> bool:
+    """Whether the text that tomlkit wrote means what its document does. If not, the fault is not the policy's."""
+    try:
+        return load_toml(text.encode()) == document.unwrap()
+    except tomllib.TOMLDecodeError:
+        return False
+    except ValueError:  # it is over a limit, which reading it as a policy reports
+        return True
 
 
 def table_in(document: TOMLDocument, name: str) -> Any:
@@ -72,13 +87,26 @@ def table_in(document: TOMLDocument, name: str) -> Any:
 def append(document: TOMLDocument, table: str, key: str, entry: str) -> None:
     """Adds an entry to a list. A list that was empty or missing gets a line for each entry."""
     settings = table_in(document, table)
-    if key not in settings:
-        settings[key] = tomlkit.array()
-    entries: Array = settings[key]
-    is_inline = isinstance(settings, InlineTable)
-    if entries.as_string() == "[]" and not is_inline:
-        entries.multiline(True)
-    entries.append(as_entry(entry))
+    entries: Array = settings.get(key, tomlkit.array())
+    if entries.as_string() == "[]" and not isinstance(settings, InlineTable):
+        entries = tomlkit.array("[\n]")
+    settings[key] = _with_entry(entries, as_entry(entry))
+
+
+def _with_entry(entries: Array, entry: Item) -> Array:
+    """A list with one more entry, in the list's own layout.
+
+    This edits the text, since tomlkit's `append` can leave out a comma, or put the entry inside a comment.
+    """
+    text, new = entries.as_string(), entry.as_string()
+    bare = _STRING_OR_COMMENT.sub(lambda found: (" " if found[0][0] == "#" else "_") * len(found[0]), text)
+    end = len(bare[:-1].rstrip())  # of the last entry, its comma, or the opening bracket
+    comma = "" if bare[end - 1] in "[," else ","
+    closing_line = bare.rfind("\n") + 1
+    if closing_line <= end:
+        return tomlkit.array(f"{text[:end]}{comma}{' ' if entries else ''}{new}{text[end:]}")
+    indents = re.findall(r"\n([ \t]*)[_{]", bare) or ["    "]
+    return tomlkit.array(f"{text[:end]}{comma}{text[end:closing_line]}{indents[-1]}{new},\n{text[closing_line:]}")
 
 
 def as_entry(text: str) -> String:
@@ -93,7 +121,13 @@ def add_waiver(path: str, fingerprint: str, waiver: Waiver) -> None:
         for entry in same:
             entry.pop("until", None)
             entry.update(fields)
-        if not same:
+        if same:
+            return
+        if isinstance(waivers, AoT):
             waivers.append({"fingerprint": fingerprint, **fields})
+        else:
+            entry = tomlkit.inline_table()
+            entry.update({"fingerprint": fingerprint, **fields})
+            document["waivers"] = _with_entry(waivers, entry)
 
     edit(path, change, "with this waiver")
