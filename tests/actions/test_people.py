@@ -11,6 +11,7 @@ from plans import Plan, write
 from teams import MAIN, POLICY
 
 COMMIT = "It counts once"
+ARMORED = "-----BEGIN PGP PUBLIC KEY BLOCK-----\nAAAA\n-----END PGP PUBLIC KEY BLOCK-----"
 
 
 @pytest.fixture
@@ -109,6 +110,25 @@ def test_any_layout_gains_the_key(repo, tmp_path, keys, text):
     assert approvers(repo) == [f"ana@example.com {keys['ana']}"]
 
 
+@pytest.mark.parametrize("comma", ["", ","])
+def test_a_list_may_end_in_a_comment(repo, tmp_path, keys, comma):
+    lead = f"[approvals]\nallowed_signers = [\n  'lead {keys['lead']}'"
+    repo.write(POLICY, f"{lead}{comma}\n  # more to come\n]\n")
+    add(repo, tmp_path / "ana.pub")
+    assert policy(repo).decode() == f'{lead},\n  # more to come\n  "ana@example.com {keys["ana"]}",\n]\n'
+
+
+def test_each_key_option_is_listed(repo, tmp_path, keys):
+    repo.cli("people", "add", "ana", "--role=approver", "--key", tmp_path / "ana.pub", "--key", tmp_path / "other.pub")
+    assert approvers(repo)[1:] == [f"ana {keys[name]}" for name in ("ana", "other")]
+
+
+@pytest.mark.parametrize("second", ["other", "other.pub"])
+def test_a_key_that_follows_a_private_key_is_listed_too(repo, tmp_path, keys, second):
+    add(repo, write(tmp_path / "both", (tmp_path / "ana").read_text() + (tmp_path / second).read_text()))
+    assert approvers(repo)[1:] == [f"ana@example.com {keys[name]}" for name in ("ana", "other")]
+
+
 @pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_a_file_of_several_keys(repo, tmp_path, keys, encoding, line_end):
     text = line_end.join(["# Ana's", f"{keys['ana']} laptop", "", keys["other"], keys["ana"]])
@@ -139,6 +159,9 @@ def test_a_key_as_putty_saves_it_and_one_with_an_end(repo, tmp_path, keys):
         ("<html>Not found</html>", "ana", "approver", "line 1"),
         ("{ana}\nssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA", "ana", "approver", "line 2"),
         ("a {ana}\nb {other}", "ana", "approver", "several people"),
+        ('{ana}\nana valid-before="20990101" {ana}', "ana", "approver", "other options"),
+        (f"{ARMORED}\n{{ana}}", "ana", "committer", "line 4"),
+        (f"# Ana's\n{ARMORED} and more", "ana", "committer", "line 4"),
         ("{lead}", "ana", "approver", "already that of"),
         ("{lead}", "ci", "witness", "a key of its own"),
         ("{ana}", "*", "approver", "cannot be a name"),

@@ -64,8 +64,11 @@ def show(
 def add(
     name: Name,
     roles: Annotated[list[RoleName], typer.Option("--role", help="Repeatable.")],
-    key: Annotated[
-        str, typer.Option("--key", metavar="FILE", help="SSH public keys, or for a committer an armored OpenPGP key.")
+    keys: Annotated[
+        list[str],
+        typer.Option(
+            "--key", metavar="FILE", help="SSH public keys, or for a committer an armored OpenPGP key. Repeatable."
+        ),
     ],
 ) -> None:
     """For a person: give someone a role in the policy.
@@ -75,7 +78,7 @@ def add(
       delegation-audit people add ana@example.com --role approver --key ana.pub
     """
     repo = checkout_here()
-    done = add_person(repo, name, [role for role in ROLES if role.name in roles], key)
+    done = add_person(repo, name, [role for role in ROLES if role.name in roles], keys)
     say(f"added {listing.name} as {listing.role}: {report.key_of(listing)}" for listing in done.listings)
     if not done.listings:
         say([f"{done.name} is already listed so"])

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import tomlkit
 from tomlkit import TOMLDocument
 
 from delegation_audit.actions.people import openpgp
@@ -28,8 +29,9 @@ class Changed(NamedTuple):
     warnings: list[str]
 
 
-def add_person(repo: Repo, name: str, roles: Sequence[Role], key_file: str) -> Changed:
-    name, file, before = key_files.checked_name(name), key_files.read_key_file(key_file), choice.on_disk(repo.top)
+def add_person(repo: Repo, name: str, roles: Sequence[Role], key_paths: Sequence[str]) -> Changed:
+    name, before = key_files.checked_name(name), choice.on_disk(repo.top)
+    files = [key_files.read_key_file(path) for path in key_paths]
     if COMMITTER in roles and before.protect is None:
         raise CannotCheck(
             "no ref is protected, so there are no committers: `delegation-audit init --protect` does that"
@@ -38,7 +40,8 @@ def add_person(repo: Repo, name: str, roles: Sequence[Role], key_file: str) -> C
 
     def change(document: TOMLDocument) -> None:
         for role in dict.fromkeys(roles):
-            added.extend(add_keys(document, name, role, file))
+            for file in files:
+                added.extend(add_keys(document, name, role, file))
 
     editing.edit(f"{repo.top}/{POLICY_FILE}", change, f"with {name}")
     after = choice.on_disk(repo.top)
@@ -87,10 +90,12 @@ def remove_person(repo: Repo, name: str) -> Changed:
         for role in ROLES:
             removed.extend(_remove_keys(document, name, role))
         removed.extend(openpgp.remove_keys(document, name))
+        if not removed:
+            return
+        left = policies.from_bytes(tomlkit.dumps(document.unwrap()).encode(), f"without {name}")
         if has_committer(before) and any(listing.role == COMMITTER.name for listing in removed):
-            _require_committer(policies.from_bytes(document.as_string().encode(), f"without {name}"), name)
-        if removed:
-            _require_reviewers(before, policies.from_bytes(document.as_string().encode(), f"without {name}"), name)
+            _require_committer(left, name)
+        _require_reviewers(before, left, name)
 
     editing.edit(f"{repo.top}/{POLICY_FILE}", change, f"without {name}")
     after = choice.on_disk(repo.top)
@@ -117,7 +122,7 @@ def _remove_keys(document: TOMLDocument, name: str, role: Role) -> list[Listing]
             del entries[index]
             removed.append(listing)
     if role == SEALER and removed and not entries:
-        entries.append(NOBODY)
+        editing.append(document, role.table, role.key, NOBODY)
     return removed[::-1]
 
 

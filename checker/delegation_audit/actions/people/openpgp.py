@@ -9,7 +9,7 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.pgp_keys import PgpKey, read_pgp_keys
 from delegation_audit.journal.records.roles import COMMITTER
 from delegation_audit.store.policy import editing
-from delegation_audit.store.policy.key_files import KeyFile
+from delegation_audit.store.policy.key_files import KeyFile, require_only_openpgp
 
 _LIST = COMMITTER._replace(key="pgp_committers")
 
@@ -19,6 +19,7 @@ def add_keys(document: TOMLDocument, name: str, file: KeyFile) -> list[Listing]:
 
     Another export of a listed key, as after renewing it, takes the old export's place.
     """
+    require_only_openpgp(file)
     try:
         given = read_pgp_keys(file.text)
     except ValueError as error:
