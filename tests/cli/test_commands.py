@@ -1,12 +1,14 @@
 """The command line: paths, formats, exit codes, and the commands for people."""
 
 import json
+import re
 import sys
 import tomllib
 from html.parser import HTMLParser
 
 import pytest
 
+from delegation_audit.cli.app import COMMANDS, GROUPS
 from delegation_audit.journal.rules.catalog import RULES
 from harness import cli, run
 from plans import Plan, write
@@ -191,6 +193,14 @@ def test_explain_help_version_and_completion():
         "COMP_CWORD": 2,
     }
     assert cli(env=asked).stdout.split() == ["seal-missing", "seal-invalid"]
+
+
+def test_help_lists_each_command_once_with_the_daily_ones_first():
+    said = cli("--help").stdout
+    listed = re.findall(r"(?m)^  ([a-z]+)  ", said)
+    assert listed == [name for group in GROUPS.values() for name in group] == list(COMMANDS)
+    assert said.index("for agents:") < said.index("for approvers:") < said.index("Setting up:")
+    assert "Commands:\n  add " in cli("people", "--help").stdout
 
 
 def test_a_hook_loads_nothing_that_is_slow_to_import(shop, ignored):

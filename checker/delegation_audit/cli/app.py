@@ -3,50 +3,72 @@
 import os
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-_HELP = """Replay Deep Work Plan journals, and reject delegation records that the writer could not have written.
+from delegation_audit.cli.parsing import StrictCommand, StrictGroup
 
-With no command, runs `check`. Exit 0: no errors; 1: errors; 2: could not check; 5: the writer refused.
+_HELP = """Check the records that coding agents keep of their work, and keep work that nobody approved off protected
+branches.
+
+Agents that follow Deep Work Plan (DWP) keep a plan of tasks, and a journal of what they did and delegated. This tool
+finds journal entries that are forged or break the plan's rules. On a protected branch, it lets a change land only if
+a person approved its task and its checks pass, or a person signed the change.
 
 \b
 Examples:
-  delegation-audit                         check the plans in this repository
-  delegation-audit init                    set this repository up
-  delegation-audit install                 check on every commit and push
-  delegation-audit install --server REPO   check every push to a bare repository
+  delegation-audit init          set this repository up: start here
+  delegation-audit               check its plans, as `check` does
+  delegation-audit land --help   read about one command
+
+Exit codes: 0, all is well; 1, errors were found; 2, the command could not do its job; 5, it refused to record or sign.
 """
-# Each command's module in this folder. Only the one that is asked for is loaded, so that a command starts quickly.
-COMMANDS = {
-    "check": "check",
-    "status": "status_report",
-    "report": "status_report",
-    "trace": "trace",
-    "explain": "explain",
-    "init": "init",
-    "people": "people",
-    "install": "install_uninstall_doctor",
-    "uninstall": "install_uninstall_doctor",
-    "doctor": "install_uninstall_doctor",
-    "waive": "waive",
-    "checkpoint": "checkpoint_publish_fetch",
-    "publish": "checkpoint_publish_fetch",
-    "fetch": "checkpoint_publish_fetch",
-    "repair": "repair_restore_forget",
-    "restore": "repair_restore_forget",
-    "forget": "repair_restore_forget",
-    "delegate": "delegate_seal",
-    "seal": "delegate_seal",
-    "approve": "approve",
-    "submit": "submit",
-    "land": "land",
-    "witness": "witness",
-    "record": "verify_record",
-    "verify": "verify_record",
+# The commands under their headings in the help, each with its module in this folder.
+GROUPS = {
+    "Every day, for agents": {
+        "status": "status_report",
+        "check": "check",
+        "delegate": "delegate_seal",
+        "submit": "submit",
+        "land": "land",
+        "publish": "checkpoint_publish_fetch",
+        "fetch": "checkpoint_publish_fetch",
+        "explain": "explain",
+    },
+    "Every day, for approvers": {"approve": "approve", "seal": "delegate_seal"},
+    "For auditors": {"verify": "verify_record", "trace": "trace", "report": "status_report"},
+    "Setting up": {
+        "init": "init",
+        "people": "people",
+        "install": "install_uninstall_doctor",
+        "uninstall": "install_uninstall_doctor",
+        "doctor": "install_uninstall_doctor",
+    },
+    "For CI and servers": {"witness": "witness", "record": "verify_record"},
+    "Mending": {
+        "repair": "repair_restore_forget",
+        "restore": "repair_restore_forget",
+        "checkpoint": "checkpoint_publish_fetch",
+        "waive": "waive",
+        "forget": "repair_restore_forget",
+    },
 }
+# Each command's module. Only the one that is asked for is loaded, so that a command starts quickly.
+COMMANDS = {name: module for group in GROUPS.values() for name, module in group.items()}
 _OWN_OPTIONS = ("-h", "--help", "--version", "--install-completion", "--show-completion")
+
+
+class _Program(StrictGroup):
+    """The program's own group, whose help lists the commands by who uses them."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        room = formatter.width - width - 4
+        for heading, names in GROUPS.items():
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(room)) for name in names]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
 
 def _show_version(wanted: bool) -> None:
@@ -65,14 +87,18 @@ def _options(
 
 def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-    app = typer.Typer(help=_HELP, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=settings)
+    app = typer.Typer(
+        cls=_Program, help=_HELP, rich_markup_mode=None, pretty_exceptions_enable=False, context_settings=settings
+    )
     app.callback()(_options)
     for name in names:
         command = getattr(import_module(f"delegation_audit.cli.{COMMANDS[name]}"), name)
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+            for subcommand in command.registered_commands:
+                subcommand.cls = StrictCommand
+            app.add_typer(command, name=name, cls=StrictGroup)
         else:
-            app.command()(command)
+            app.command(cls=StrictCommand)(command)
     return app
 
 

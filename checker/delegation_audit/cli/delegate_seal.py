@@ -1,7 +1,9 @@
 """The commands that write to a plan: delegate and seal."""
 
+import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from enum import StrEnum
@@ -63,12 +65,6 @@ def delegate(
       delegation-audit delegate launch --plan DIR --task T-api --id d1 --worktree ../shop-d1 --prompt brief.md
       delegation-audit delegate collect --plan DIR --task T-api --id d1 --result reply.md
     """
-    if operation is Operation.observe:
-        with find_plan(plan, trust_cache=False) as folder:
-            print(dumps(writer.observe(folder, task)))
-        return
-    if task is None:
-        raise CannotCheck(f"{operation} needs --task")
     only_for: dict[Operation, Json] = {
         Operation.launch: {
             "via": via,
@@ -88,13 +84,16 @@ def delegate(
         raise CannotCheck("a delegate is either --read-only or has a --worktree")
     _parsed("--caps", os.fsencode(caps), dict)  # checked as ledger.py does, and not used
     flags = {"delegation_id": delegation, "via": via, "worktree": worktree, "state": state, "note": note}
-    fields = _parsed("--json", os.fsencode(given), dict) | {name: value for name, value in flags.items() if value}
+    fields = _with_flags(_parsed("--json", os.fsencode(given), dict), flags, read_only)
+    if operation is Operation.observe:
+        _observe(plan, task, fields)
+        return
+    if task is None:
+        raise CannotCheck(f"{operation} needs --task")
     asked = _parsed(request, _read(request), Request.from_json) if request else None
     if needs:
         asked = asked or Request("", cwd=worktree or "")
         asked = replace(asked, needs=tuple(dict.fromkeys([*asked.needs, *needs])))
-    if read_only:
-        fields["worktree"] = None
     order = writer.Order(
         task,
         fields,
@@ -111,6 +110,23 @@ def delegate(
             tell(folder.notes)
 
 
+def _with_flags(given: Json, flags: Json, read_only: bool) -> Json:
+    """The fields of --json, with those of the flags over them. A note names each value that is overridden."""
+    flagged = {name: value for name, value in flags.items() if value} | ({"worktree": None} if read_only else {})
+    overridden = [name for name, value in flagged.items() if given.get(name, value) != value]
+    tell(f"note: a flag overrides {name} in --json" for name in overridden)
+    return given | flagged
+
+
+def _observe(plan: str, task: str | None, fields: Json) -> None:
+    """Prints the delegations of a plan, or only those of the task or with the id that is given."""
+    if unused := [name for name in fields if name != "delegation_id"]:
+        raise CannotCheck(f"{documents.clip(unused[0])} does not go with observe")
+    with find_plan(plan, trust_cache=False) as folder:
+        rows = writer.observe(folder, task)
+    print(dumps([row for row in rows if fields.get("delegation_id") in (None, row["delegation_id"])]))
+
+
 def _read(path: str) -> bytes:
     with open(path, "rb") as file:
         data = file.read(limits.DOCUMENT + 1)
@@ -122,11 +138,19 @@ def _read(path: str) -> bytes:
 def _parsed(origin: str, data: bytes, make: Callable[[Json], T]) -> T:
     try:
         document = documents.parse(data)
+        json.loads(data, object_pairs_hook=_refuse_repeats)
         if not isinstance(document, dict):
             raise ValueError("it is not a JSON object")
         return make(document)
     except ValueError as error:
         raise InvalidRequest(f"nothing was written: {origin}: {error}") from None
+
+
+def _refuse_repeats(members: list[tuple[str, Any]]) -> None:
+    """Raises ValueError if a JSON object has a key twice. A parser keeps only the last value."""
+    for name, times in Counter(name for name, _ in members).items():
+        if times > 1:
+            raise ValueError(f"it has the key {documents.clip(name)} twice")
 
 
 def seal(

@@ -36,7 +36,7 @@ def _check_options(server: bool, policy: str | None, agent: str | None, user: bo
     if user and agent is None:
         raise CannotCheck("--user goes with --agent")
     if agent is not None and (server or policy):
-        raise CannotCheck("--agent goes with neither --server nor --policy")
+        raise CannotCheck("--agent goes with none of --server, --policy and --follow")
 
 
 def install(
@@ -49,7 +49,7 @@ def install(
 ) -> None:
     """Install the git hooks. A hook that is already there is kept, and runs first.
 
-    With husky, lefthook or a hooks folder that git can track, this prints the lines to add, and exits 2 until they are.
+    With husky, lefthook or a hooks folder in a work tree, this prints the steps to take, and exits 2 until they are.
 
     \b
     Examples:
@@ -75,6 +75,8 @@ def uninstall(repo: Repository = ".", server: Server = False, agent: Agent = Non
       delegation-audit uninstall --server /srv/git/shop.git
     """
     _check_options(server, None, agent, user)
+    if user and repo != ".":
+        raise CannotCheck("--user takes no REPO: it removes the guard from your own settings, for every folder")
     if agent is None:
         say(hooks.uninstall(hooks.open_repository(repo, server), server))
     elif user:

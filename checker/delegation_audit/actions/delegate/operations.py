@@ -28,7 +28,6 @@ from delegation_audit.store.plans.auditor import AuditOptions
 from delegation_audit.store.worktree_index import WorktreeIndex, open_worktree
 from delegation_audit.system.clock import utc
 
-_NOTE_LENGTH = 500
 _OBSERVED = ("delegation_id", "task", "state", "transport", "via", "seq", "result_path")
 
 
@@ -62,9 +61,19 @@ def write(folder: PlanFolder, operation: str, order: Order, clock: Clock = time.
         if reason := _nested(plan, operation):
             gate.refuse(f"{reason}, and only the parent writes the journal (nested-delegation)")
         event = _launch(gate, order, *offered) if operation == "launch" else _end(gate, order, operation)
+        _require_all_recorded(order, event, operation)
         gate.admit(event)
         gate.commit()
     return event
+
+
+def _require_all_recorded(order: Order, event: Json, operation: str) -> None:
+    """Raises CannotCheck if the event lacks a value that the caller gave. A read-only launch adds to the note."""
+    for name, value in order.fields.items():
+        is_in_note = name == "note" and str(event.get(name)).endswith(f" | {value}")
+        if value not in (None, "", event.get(name)) and not is_in_note:
+            found = f"record {clip(name)} as {clip(event[name])}" if name in event else f"not record {clip(name)}"
+            raise CannotCheck(f"nothing was written: this {operation} would {found}, so leave that field out")
 
 
 def observe(folder: PlanFolder, task: str | None) -> list[Json]:
@@ -126,7 +135,7 @@ def _launch(gate: Gate, order: Order, offers: list[Offer], absent: dict[str, str
         note = conditions.READ_ONLY_NOTE + read_only.fingerprint(plan.folder.root)
         if fields.get("note"):
             note += f" | {fields['note']}"
-        fields["note"] = note[:_NOTE_LENGTH]
+        fields["note"] = note
     request, pinned = _request(order), fields.get("via") is not None
     try:
         chosen, no_runner = route(request, offers), None
