@@ -246,8 +246,36 @@ def test_a_tracked_hooks_folder(repo):
 def test_a_relative_hooks_path_that_no_commit_can_carry(repo, path):
     repo("config", "core.hooksPath", path)
     follow(repo)
-    repo.cli("install")
     assert "checked 0 plans" in repo.worktree("other", plan=None, path=repo.path / ".dwp/far/away").commit().out
+
+
+@pytest.mark.parametrize("layout", ["relative", "absolute", "linked", "committed", "not node's"])
+def test_a_hooks_folder_that_git_ignores_is_left_for_one_that_lasts(repo, tmp_path, layout):
+    top = repo.path / (".dwp" if layout == "not node's" else "node_modules")
+    if layout == "linked":
+        (tmp_path / "packages").mkdir()
+        top.symlink_to(tmp_path / "packages")
+    folder = top / "it's 100%/hooks"
+    script(folder / "pre-commit", "echo mine")
+    if layout == "committed":
+        repo("add", "-f", folder)
+        repo.commit()
+    repo("config", "core.hooksPath", folder if layout == "absolute" else folder.relative_to(repo.path))
+    for said in (repo.cli("install", expect=2).out, repo.cli("init", "--yes").out):
+        assert "git ignores" in said and "can track" not in said
+    follow(repo)
+    said = repo.commit().out
+    assert said.count("mine") == said.count("checked 0 plans") == 1
+    shutil.rmtree(top.resolve())
+    assert repo.cli("doctor").out.count("active (native)") == len(HOOKS)
+    for checkout in (repo, repo.worktree("other", plan=None)):
+        assert "checked 0 plans" in checkout.commit().out
+
+
+def test_a_hooks_folder_that_is_committed_despite_an_ignore_rule_is_shared(repo):
+    repo("add", "-f", script(repo.path / ".dwp/hooks/pre-commit", "echo mine"))
+    repo("config", "core.hooksPath", ".dwp/hooks")
+    assert "git can track" in repo.cli("install", expect=2).out
 
 
 def test_hooks_that_are_turned_off_or_badly_configured_are_explained(repo):

@@ -2,6 +2,8 @@
 
 import os
 
+from delegation_audit.guard.call import is_within
+from delegation_audit.guard.checkouts import upwards
 from delegation_audit.setup.script import read_script, text_of
 from delegation_audit.system.git.repo import Repo
 
@@ -44,10 +46,32 @@ def husky_folder(top: str, hooks: str) -> str | None:
 
 def is_in_a_work_tree(repo: Repo, hooks: str) -> bool:
     """Whether the hooks folder is in a work tree: this repository's, or another's, as with dotfiles."""
-    folder = os.path.realpath(hooks)
-    if f"{folder}/".startswith(f"{repo.common_dir}/"):
-        return False
-    while not os.path.isdir(folder):
-        folder = os.path.dirname(folder)
-    owner = Repo.around(folder)
-    return bool(owner and owner.has_work_tree)
+    return _work_tree_around(repo, os.path.realpath(hooks)) is not None
+
+
+def is_ignored(repo: Repo, hooks: str) -> bool:
+    """Whether git ignores the hooks folder, or a link on the way to it, so that a clean-up or an install may erase it.
+
+    Hooks that are committed in spite of the rule last, and so do husky's, which live beside its folder. Nothing lasts
+    in node_modules.
+    """
+    links = [path for path in upwards(hooks) if path.startswith(f"{repo.top}/") and os.path.islink(path)]
+    entries = [os.path.join(os.path.realpath(os.path.dirname(link)), os.path.basename(link)) for link in links]
+    # A folder is asked about by a hook in it, since a rule may name only what the folder holds.
+    real = os.path.realpath(hooks)
+    for path, asked in [(real, f"{real}/{CLIENT_HOOKS[0]}"), *((entry, entry) for entry in entries)]:
+        owner = _work_tree_around(repo, os.path.dirname(asked))
+        if owner and owner.fields("check-ignore", "-z", "--no-index", "--stdin", stdin=f"{asked}\0", allow=(1,)):
+            if "node_modules" in os.path.relpath(path, owner.top).split("/"):
+                return True
+            tracked = owner.fields("ls-files", "-z", "--", f":(literal){path}")
+            return not tracked and husky_folder(repo.top, hooks) != hooks
+    return False
+
+
+def _work_tree_around(repo: Repo, folder: str) -> Repo | None:
+    """The repository whose work tree holds a folder, which need not exist. None inside `repo`'s git directory."""
+    if is_within(folder, repo.common_dir):
+        return None
+    owner = Repo.around(next(filter(os.path.isdir, upwards(folder))))
+    return owner if owner and owner.has_work_tree else None

@@ -1,6 +1,6 @@
 """What a user has to add where a script of ours would not last, or would not reach a delegate's worktree.
 
-Such hooks are shared through git, so we write none of them, and the lines name nothing of this machine.
+Hooks that are shared through git are not ours to write, and the lines for them name nothing of this machine.
 """
 
 import os
@@ -10,10 +10,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from delegation_audit.setup import lefthook, pre_commit
-from delegation_audit.setup.hook_locations import hooks_folder, husky_folder, is_in_a_work_tree, relative_hooks_path
+from delegation_audit.setup.hook_locations import (
+    hooks_folder,
+    husky_folder,
+    is_ignored,
+    is_in_a_work_tree,
+    relative_hooks_path,
+)
 from delegation_audit.setup.script import calls_us, read_script, text_of
 from delegation_audit.system.git.repo import Repo
 
+_INSTALL = "delegation-audit install"
+_LASTING_FOLDER = "local-hooks"  # in the git directory. Its own `hooks` may hold scripts that were meant to stay off
 _SHARE_INPUT = 'refs=$(mktemp); cat >"$refs"; exec <"$refs" 3<"$refs"; rm "$refs"'
 
 
@@ -36,6 +44,8 @@ class ManualSetup(NamedTuple):
 def needed_for(repo: Repo, hooks: Sequence[str]) -> ManualSetup | None:
     """The manual set-up that these hooks need in this repository. None where our own scripts do the job."""
     folder, config = hooks_folder(repo), lefthook.find_config(repo.top)
+    if is_ignored(repo, folder):
+        return _for_ignored_folder(repo, hooks, folder)
     husky = husky_folder(repo.top, folder)
     if husky and (husky == folder or not config):
         return _for_husky(repo, hooks, husky, husky == folder)
@@ -46,8 +56,25 @@ def needed_for(repo: Repo, hooks: Sequence[str]) -> ManualSetup | None:
     if relative := relative_hooks_path(repo):
         folder = repo.common_dir + relative.removeprefix(".git") if relative.startswith(".git/") else folder
         command = f"git config core.hooksPath {shlex.quote(folder)}"
-        return ManualSetup("core.hooksPath is relative, so a linked worktree has no hooks", _run(command), True)
+        reason = "core.hooksPath is relative, so a linked worktree has no hooks"
+        return ManualSetup(reason, _run(command, _INSTALL), True)
     return None
+
+
+def _for_ignored_folder(repo: Repo, hooks: Sequence[str], folder: str) -> ManualSetup:
+    """The move to a folder in the git directory, from which the hooks that the old one has now are still run."""
+    reason = f"the hooks are in {_shown(repo, folder)}, which git ignores, so a clean-up or an install can erase them"
+    commands = ["delegation-audit uninstall"] if _has_our_scripts(folder, hooks) else []
+    lasting, old = f"{repo.common_dir}/{_LASTING_FOLDER}", relative_hooks_path(repo) or folder
+    commands.append(shlex.join(["mkdir", "-p", lasting]))
+    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else []:
+        if "." not in name and os.path.isfile(f"{folder}/{name}") and os.access(f"{folder}/{name}", os.X_OK):
+            earlier, script = shlex.quote(os.path.join(".", old, name)), shlex.quote(f"{lasting}/{name}")
+            lines = shlex.join(["#!/bin/sh", f'test ! -x {earlier} || exec {earlier} "$@"'])
+            commands.append(f"printf '%s\\n' {lines} >{script} && chmod +x {script}")
+    commands += [shlex.join(["git", "config", "core.hooksPath", lasting]), _INSTALL]
+    undone = ManualStep("If a package's install script sets core.hooksPath, stop it, or it will undo these steps", [])
+    return ManualSetup(reason, [*_run(*commands), undone], True)
 
 
 def _for_husky(repo: Repo, hooks: Sequence[str], folder: str, is_in_use: bool) -> ManualSetup:
@@ -184,4 +211,4 @@ def _shown(repo: Repo, path: str) -> str:
 def render(steps: list[ManualStep]) -> Iterator[str]:
     """The steps as lines. Nothing is indented, so that a line can be copied as it stands."""
     for step in steps:
-        yield from (f"# {step.what}:", *step.lines, "")
+        yield from (f"# {step.what}{':' if step.lines else ''}", *step.lines, "")
