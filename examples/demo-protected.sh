@@ -4,7 +4,8 @@ for role in lead ci; do ssh-keygen -q -t ed25519 -N '' -C '' -f "$scratch/$role"
 
 # The demo runs only its own checks, so it can do without a sandbox.
 isolation=sandbox
-if cannot_isolate=$(cd "$scratch/shop" && delegation-audit doctor | grep -o 'this machine cannot isolate.*'); then
+cannot_isolate=$(cd "$scratch/shop" && delegation-audit doctor | sed -n 's/.*\(this machine cannot isolate\)/\1/p')
+if [ -n "$cannot_isolate" ]; then
     isolation=none
     title "The witness's checks below are NOT isolated, and the policy says so: $cannot_isolate."
 fi
@@ -78,8 +79,8 @@ echo '// to do' >src/web/cards.js
 git add .
 git commit -qm "Show gift cards"
 cp $plan/gates/T-api/007-make-test.log $plan/gates/T-web/009-make-test.log
-time=$(tail -n 1 $plan/journal.ndjson | grep -o '"ts":"[^"]*"')
-sed -n "7{s/-api/-web/g; s/007-/009-/; s/\"seq\":7/\"seq\":9/; s/\"ts\":\"[^\"]*\"/$time/; p}" $plan/journal.ndjson >"$scratch/line"
+time=$(tail -n 1 $plan/journal.ndjson | sed 's/.*\("ts":"[^"]*"\).*/\1/')
+sed -n "7{s/-api/-web/g; s/007-/009-/; s/\"seq\":7/\"seq\":9/; s/\"ts\":\"[^\"]*\"/$time/; p;}" $plan/journal.ndjson >"$scratch/line"
 append
 passes delegation-audit submit
 git push -q origin web
@@ -87,4 +88,4 @@ is_stopped witness run web
 is_stopped git push -q origin web:main
 
 title "Main has only what was approved and witnessed, or signed."
-passes git --no-pager -C ../store.git log --format=%s main
+passes git --no-pager --git-dir=../store.git log --format=%s main

@@ -61,6 +61,6 @@ passes git commit -qam "Finish d2" --no-verify
 is_stopped git push -q --no-verify origin main
 
 title "The honest work landed, and the forgery did not."
-passes git --no-pager -C ../server.git log --format=%s main
+passes git --no-pager --git-dir=../server.git log --format=%s main
 
 . "$examples/demo-protected.sh"

@@ -12,7 +12,13 @@ job=$1 url=$2 branch=$3 statement=$4
 shift 4
 clone=$(mktemp -d)
 trap 'rm -rf "$clone"' EXIT
-statement=$(realpath "$statement")
+absolute() {
+    case $1 in
+    /*) printf '%s\n' "$1" ;;
+    *) printf '%s\n' "$PWD/$1" ;;
+    esac
+}
+statement=$(absolute "$statement")
 git clone --quiet -- "$url" "$clone"
 
 case $job in
@@ -24,7 +30,7 @@ run)
         --output "$statement" --logs "$statement.logs" "$@"
     ;;
 sign)
-    git -C "$clone" config delegationAudit.witnessKey "$(realpath "$1")"
+    git -C "$clone" config delegationAudit.witnessKey "$(absolute "$1")"
     cd "$clone"
     delegation-audit fetch
     delegation-audit witness sign "$statement" --rev "refs/remotes/origin/$branch"
