@@ -6,7 +6,8 @@ import pytest
 import typer
 
 from delegation_audit.cli import app
-from harness import cli
+from harness import BIN, cli, run
+from plans import write
 
 
 def commands(command, *words):
@@ -79,3 +80,10 @@ def test_delegate_takes_what_it_would_write_anyway_and_names_what_a_flag_overrid
     done = cli("delegate", "cancel", *words, "--task", "T-api", "--json", given, "--note", "second")
     assert json.loads(done.stdout)["note"] == "second" and "overrides note in --json" in done.stderr
     assert [row["state"] for row in json.loads(cli("delegate", "observe", *words).stdout)] == ["cancelled"]
+
+
+@pytest.mark.parametrize("words", [["--policy", "a", "--policy", "b"], ["--policy", "a", "refs/heads/main"]])
+def test_the_servers_hook_drops_no_argument(server, words):
+    write(server.path / "a", "")
+    run(BIN / "delegation-audit-hook", "pre-receive", *words[:2], cwd=server.path)
+    run(BIN / "delegation-audit-hook", "pre-receive", *words, cwd=server.path, expect=2)

@@ -268,7 +268,7 @@ def test_a_plan_that_the_watch_has_not_met_is_guarded(shop):
 
 
 def test_the_docs_show_what_the_model_is_told(shop, ignored):
-    page = (PROJECT / "docs/agent.md").read_text()
+    page = (PROJECT / "docs/guard.md").read_text()
     assert denied(shop, command=f"echo x >> {JOURNAL}") in page
     ignored.forge()
     assert told(shop) in page

@@ -135,6 +135,7 @@ git rebase --exec 'git commit --amend --no-verify' main
 delegation-audit seal PLAN_001_gift_cards
 .venv/bin/delegation-audit waive abc --reason x
 uv run delegation-audit checkpoint --adopt
+delegation-audit fetch origin --accept-rewritten
 uv run --extra dev -p 3.12 delegation-audit seal PLAN_001_gift_cards
 uv tool run delegation-audit seal PLAN_001_gift_cards
 pre-commit uninstall

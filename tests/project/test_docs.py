@@ -58,7 +58,7 @@ def shows(expected, said):
 @needs_sandbox
 def test_the_worked_example_prints_what_the_pages_show(tmp_path):
     session = "".join(
-        block for page in ("getting-started", "approve", "audit") for block in blocks(f"docs/{page}.md", "console")
+        block for page in ("getting-started", "reviews", "audit") for block in blocks(f"docs/{page}.md", "console")
     )
     steps = [step.partition("\n")[::2] for step in re.split(r"(?m)^\$ ", session)[1:]]
     script = "exec 2>&1\n" + "".join(f"{command}\necho @@@\n" for command, _ in steps)
@@ -69,6 +69,19 @@ def test_the_worked_example_prints_what_the_pages_show(tmp_path):
 
 def test_the_agents_page_has_the_block_that_init_adds():
     assert blocks("docs/agent.md", "markdown") == [agents_md.block(has_approvals=True, protects=True, host=None)]
+
+
+def test_the_main_path_stays_short():
+    def words(*pages):
+        return sum(len((PROJECT / page).read_text().split()) for page in pages)
+
+    assert words("docs/hooks.md") <= 600
+    assert words("README.md", "docs/getting-started.md", "docs/approve.md", "docs/agent.md") <= 6000
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[\w-]+\.md)", (PROJECT / "README.md").read_text()))
+    assert linked == {f"docs/{page.name}" for page in (PROJECT / "docs").glob("*.md")}
 
 
 def test_the_python_example():

@@ -288,7 +288,7 @@ def test_hooks_that_are_turned_off_or_badly_configured_are_explained(repo):
 
 def test_hooks_in_gits_config(repo, tool, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.path.dirname(tool('git'))}:{os.environ['PATH']}")
-    page = (PROJECT / "docs/setup.md").read_text()
+    page = (PROJECT / "docs/hook-managers.md").read_text()
     run("sh", "-ec", re.findall(r"(?s)```sh\n(for hook in .*?)```", page)[0], cwd=repo.path)
     if repo("hook", "list", "pre-commit", expect=None).returncode:
         assert active(repo) == []

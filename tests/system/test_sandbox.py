@@ -114,7 +114,7 @@ def test_an_abstract_socket_cannot_be_reached(shop, listen):
     probe = "from delegation_audit.system.sandbox import supervise; print(supervise.close_abstract_sockets())"
     if run(sys.executable, "-c", probe).stdout == "True\n":
         refused_to_both(shop, connect, network=True)
-    else:  # as docs/witness.md says of an older Linux
+    else:  # as docs/checks.md says of an older Linux
         all_pass(shop, connect, network=True)
 
 

@@ -138,6 +138,8 @@ def _ours(command: Command) -> Iterable[Effect]:
         name = f"{first} {second}"
     elif first == "checkpoint" and options.has("--adopt"):
         name = "checkpoint --adopt"
+    elif first == "fetch" and options.has("--accept-rewritten"):
+        name = "fetch --accept-rewritten"
     else:
         return ()
     if options.has("-h", "--help"):

@@ -40,7 +40,9 @@ def _given_policy(arguments: list[str]) -> tuple["Policy | None", list[str]]:
 
 def _run(hook: str, arguments: list[str]) -> int:
     policy, arguments = _given_policy(arguments)
-    if hook == "pre-receive" or (hook == "update" and len(arguments) == 3):
+    if any(word.partition("=")[0] == "--policy" for word in arguments):
+        raise CannotCheck("give --policy once, before git's arguments")
+    if (hook == "pre-receive" and not arguments) or (hook == "update" and len(arguments) == 3):
         from delegation_audit.hooks import server
 
         return server.on_receive(hook, arguments, policy, _refusal_prefix(hook))
