@@ -144,11 +144,19 @@ def test_the_next_pipeline_witnesses_and_records_a_merge_that_had_none(host, kin
     assert "merged earlier" not in host.ci.witnessed.out
 
 
-def test_a_missed_merge_keeps_its_signed_test_and_the_approval_of_its_time(host):
+@pytest.mark.parametrize("has_pipeline", [True, False])
+def test_a_squashed_test_stays_the_persons_for_the_plans_next_task(host, has_pipeline):
     host.task_with_a_signed_test()
-    host.merge(1)
-    host.team.approve()
+    before = host.merge(1)
+    if has_pipeline:
+        host.pipeline(before)
+        host.server("update-ref", "-d", "refs/pull/1/head")
+    host.team.approve()  # the first task still goes by the approval of its time
     host.second_task()
+    host.open_request(2)
+    host.shop.push("HEAD:refs/heads/web")
+    host.ci.base, host.ci.branch = "origin/main", "web"
+    assert host.ci.witness().returncode == 0
     host.pipeline(host.merge(2))
     host.audit.verify("--strict")
 

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from delegation_audit.journal.records.changes import Changes
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.protect.gather.history import landed_in
+from delegation_audit.protect.gather.sources import EvidenceSources, Hindsight
+from delegation_audit.protect.history.past import remote_of_records
 from delegation_audit.protect.history.route import entries_of, line_between
-from delegation_audit.protect.judge import Judgement
+from delegation_audit.protect.judge import Judgement, judge
 from delegation_audit.protect.landings import chain
 from delegation_audit.protect.records import signed_changes
 from delegation_audit.store.refs import RefView
-from delegation_audit.system.git.transfer import default_remote
-from delegation_audit.system.git.walks import new_commits
+from delegation_audit.system.git.merges import Merges
+from delegation_audit.system.git.walks import commit_named, new_commits
 from delegation_audit.trust.evidence import Update
 from delegation_audit.trust.grant import Grant, landed_tasks
 from delegation_audit.trust.require import Requirement
@@ -76,7 +78,9 @@ def _stretches(judgement: Judgement, first: str, plans: list[tuple[Grant, str]])
     """The ref's updates since a commit. Where its landings are not all here, each submission is taken to end one."""
     repo, ref, old = judgement.repo, judgement.update.ref, judgement.old
     assert old is not None
-    tips = {entry.new for entry in entries_of(repo, ref, chain.chain_tips(repo, default_remote(repo)).get(ref))}
+    entries = entries_of(repo, ref, chain.chain_tips(repo, remote_of_records(repo)).get(ref))
+    links = {entry.new: entry.id for entry in entries}
+    tips = set(links)
     is_known = old in tips
     if not is_known:
         tips.update(landed_in(repo, new_commits(repo, [old], [first]), first).values())
@@ -105,4 +109,21 @@ def _stretches(judgement: Judgement, first: str, plans: list[tuple[Grant, str]])
             paths -= signed_changes.paths_signed_in(
                 RefView.of_clone(repo), update, judgement.policy, judgement.auditor.verify
             )
+        if paths:
+            paths -= _signed_in_a_squash(judgement, start, end, links.get(end))
         yield _PastUpdate(update.changes, paths)
+
+
+def _signed_in_a_squash(judgement: Judgement, start: str, end: str, link: str | None) -> set[str]:
+    """The paths of a past update that a committer's commits gave it through a squash or a rebase.
+
+    Its landing, `link`, keeps their branch. With no landing, any branch that is here may be it.
+    """
+    repo, ref = judgement.repo, judgement.update.ref
+    landing = next(chain.links_from(repo, ref, link)).landing if link else None
+    if landing and not landing.squashed:
+        return set()
+    hindsight = Hindsight(judgement.now, lambda _: (), lambda _: True, landing.squashed if landing else None, None)
+    sources = EvidenceSources(RefView(repo, ()), hindsight=hindsight)
+    past = judge(Merges(repo), judgement.auditor, sources, ref, start, commit_named(repo, end))
+    return set(past.account.requirement.committers)

@@ -34,22 +34,27 @@ def fetch_for_span(repo: Repo, remote: str, span: str, ref: str | None) -> list[
 def fetch_for_range(past: Past, ref: str, start: str | None, end: str) -> list[str]:
     """Fetches the requests that judging a range takes, and returns their refs.
 
-    For a range that has landed, those are the requests behind it and behind each earlier gap.
+    Those are the requests behind the range, and behind each gap before it: a later task may rest on a test that a
+    person changed there.
     """
     if not past.protects(ref):
         return []
     if not past.repo.reaches([past.tip(ref)], end):
-        return _fetch_behind(past, [Step(start, end, None)], (start, end), has_landed=False)
+        gaps = gaps_of(past, ref, None, past.tip(ref))
+        stretches = [*_failing(gaps.rejudge, gaps.within), Step(start, end, None)]
+        return _fetch_behind(past, stretches, (start, end), has_landed=False)
     gaps = gaps_of(past, ref, start, end)
-    return fetch_for_gaps(past, gaps.rejudge, [*gaps.earlier, *gaps.within], (start, end))
+    return _fetch_behind(past, _failing(gaps.rejudge, [*gaps.earlier, *gaps.within]), (start, end), has_landed=True)
 
 
-def fetch_for_gaps(
-    past: Past, rejudge: Rejudge, gaps: Sequence[Step], update: tuple[str | None, str] | None = None
-) -> list[str]:
-    """Fetches the requests behind the gaps that do not pass as they are. `update` is known to be a single one."""
-    failing = [gap for gap in gaps if past.remote and not rejudge.verdict_on(gap, rejudge.at_hand).passes]
-    return _fetch_behind(past, failing, update, has_landed=True) if failing else []
+def fetch_for_gaps(past: Past, rejudge: Rejudge, gaps: Sequence[Step]) -> list[str]:
+    """Fetches the requests behind some gaps, and returns their refs."""
+    return _fetch_behind(past, _failing(rejudge, gaps), None, has_landed=True) if past.remote else []
+
+
+def _failing(rejudge: Rejudge, gaps: Sequence[Step]) -> list[Step]:
+    """The gaps that what is here does not account for."""
+    return [gap for gap in gaps if not rejudge.verdict_on(gap, rejudge.at_hand).passes]
 
 
 def _fetch_behind(
@@ -57,14 +62,12 @@ def _fetch_behind(
 ) -> list[str]:
     """Fetches requests until each commit of the stretches comes from one.
 
-    What has not landed may come from none, so only the search for what has goes through them all.
+    `update` is a stretch that is known to be a single update. What has not landed may come from none, so only the
+    search for what has goes through them all.
     """
     repo, remote = past.repo, past.remote
-    heads = (
-        {ref: tip for ref, tip in remote_refs(repo, remote, *_FOLDERS).items() if _HEAD.fullmatch(ref)}
-        if remote
-        else {}
-    )
+    listed = remote_refs(repo, remote, *_FOLDERS) if remote and stretches else {}
+    heads = {ref: tip for ref, tip in listed.items() if _HEAD.fullmatch(ref)}
     if not remote or not heads:
         return []
     tips, named, lines = set(heads.values()), set[int](), []
