@@ -7,7 +7,9 @@ newest, in growing batches, until each commit is known to come from one.
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 
+from delegation_audit.errors import CannotCheck
 from delegation_audit.protect.history.gaps import gaps_of
 from delegation_audit.protect.history.past import Past
 from delegation_audit.protect.history.rejudge import Rejudge
@@ -16,6 +18,7 @@ from delegation_audit.protect.history.spans import ends_of
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import fetch_refs, remote_refs
+from delegation_audit.system.git.walks import is_shallow
 
 _FOLDERS = "refs/pull/", "refs/merge-requests/"
 _HEAD = re.compile(r"refs/(?:pull|merge-requests)/([0-9]{1,12})/head")
@@ -25,9 +28,14 @@ _BATCHES = 1, 4, 16, 64
 
 
 def fetch_for_span(repo: Repo, remote: str, span: str, ref: str | None) -> list[str]:
-    """`fetch_for_range`, for a range and a ref as a user names them."""
+    """`fetch_for_range`, for a range and a ref as a user names them.
+
+    A shallow clone cannot see the history that this goes by, so it gets none.
+    """
     past = Past(repo, None, remote)
     full_ref = past.ref_named(ref)
+    if is_shallow(repo) or not past.protects(full_ref):
+        return []
     return fetch_for_range(past, full_ref, *ends_of(past, full_ref, span))
 
 
@@ -37,11 +45,11 @@ def fetch_for_range(past: Past, ref: str, start: str | None, end: str) -> list[s
     Those are the requests behind the range, and behind each gap before it: a later task may rest on a test that a
     person changed there.
     """
-    if not past.protects(ref):
-        return []
     if not past.repo.reaches([past.tip(ref)], end):
-        gaps = gaps_of(past, ref, None, past.tip(ref))
-        stretches = [*_failing(gaps.rejudge, gaps.within), Step(start, end, None)]
+        stretches = [Step(start, end, None)]
+        with suppress(CannotCheck):  # a past that `verify` cannot find the start of holds up no new change
+            gaps = gaps_of(past, ref, None, past.tip(ref))
+            stretches += _failing(gaps.rejudge, gaps.within)
         return _fetch_behind(past, stretches, (start, end), has_landed=False)
     gaps = gaps_of(past, ref, start, end)
     return _fetch_behind(past, _failing(gaps.rejudge, [*gaps.earlier, *gaps.within]), (start, end), has_landed=True)
