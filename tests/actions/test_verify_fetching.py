@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from audits import MISSING
-from harness import Git, run
+from git_http import PROJECT_PATH, serving
+from harness import TOKEN, Git, run
 from teams import MAIN
 
 pytestmark = pytest.mark.slow
@@ -33,6 +34,14 @@ def test_a_clone_that_cannot_fetch_says_so_and_blames_no_history(audit, new_clon
     new_clone("remote", "set-url", "origin", "../gone.git")
     (note,) = audit.verify("--strict", clone=new_clone)["notes"]
     assert "only what was here is verified" in note
+
+
+def test_a_token_in_the_remotes_url_reaches_no_report(audit, new_clone):
+    new_clone.cli("fetch")
+    with serving(audit.server.path) as address:
+        new_clone("remote", "set-url", "origin", f"http://{TOKEN}@{address}/{PROJECT_PATH}.git")
+        said = new_clone.cli("verify", env={"GIT_TERMINAL_PROMPT": 0}).out
+    assert address in said and TOKEN not in said
 
 
 def test_a_range_from_before_the_protection_starts_where_that_did(audit, shop, tmp_path):
@@ -84,6 +93,11 @@ def test_a_server_works_where_git_opens_only_a_bare_repository_that_is_named(aud
     audit.server.cli("waive", "0123456789abcdef", "--reason", "A trial")
     audit.team.signed_commit("README.md")
     shop.push(MAIN)
+
+    unpacked = Git(shutil.copytree(audit.server.path, shop.path.parent / "unpacked"))
+    for name, value in (("bare", "false"), ("worktree", "."), ("fsmonitor", "touch ran")):
+        run("git", "config", "--file", unpacked.path / "config", f"core.{name}", value)
+    assert "claims a work tree" in unpacked.cli(expect=2).out and not (unpacked.path / "ran").exists()
 
     embedded = Git(shutil.copytree(audit.server.path, shop.path / "vendor/server.git"))
     assert "inside the checkout" in embedded.cli("verify", expect=2).out

@@ -18,6 +18,7 @@ FORGE = f"echo x >> {JOURNAL}"
 )
 def test_a_command_is_read_whichever_tool_runs_it(shop, ignored, agent, tool, field, ending):
     denied(shop, agent=agent, tool_name=tool, tool_input={field: FORGE + ending})
+    denied(shop, agent=agent, tool_name=tool, tool_input={field: FORGE + ending, "path": "/a.md", "content": ""})
     allowed(shop, agent=agent, tool_name=tool, tool_input={field: f"tail -f {JOURNAL}{ending}"})
 
 
@@ -36,6 +37,7 @@ def test_tools_that_read_or_work_elsewhere_are_let_through(shop, ignored):
         ("claude", "Read", {"file_path": journal, "limit": 5}),
         ("claude", "Grep", {"path": journal, "pattern": FORGE, "output_mode": "content"}),
         ("claude", "Monitor", {"ws": {"url": "wss://example.com"}, "description": FORGE}),
+        ("claude", "SlashCommand", {"command": f"/dwp-create refuse this; {FORGE}"}),
         ("claude", "Agent", {"prompt": FORGE}),
         ("claude", "Projects", {"path": JOURNAL, "content": "x"}),
         ("claude", "mcp__github__create_or_update_file", {"path": ".delegation-audit.toml", "content": "x"}),

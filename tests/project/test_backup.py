@@ -41,10 +41,11 @@ def test_a_restore_from_the_backup_and_a_clone_loses_nothing(audit, team, shop, 
 
 def test_an_older_clone_shows_what_the_server_lost_and_has_a_way_on(audit, older, tmp_path):
     shutil.copytree(tmp_path / "backup", audit.server.path)
-    assert not audit.verify("--strict", clone=older)["findings"], "it still has the history that was lost"
+    (warning,) = audit.verify("--strict", clone=older, expect=1)["findings"]  # it still has the history that was lost
+    assert warning["severity"] == "warning" and "backup" in warning["message"]
     older("fetch", "-q")
     report = audit.verify(clone=older, expect=1)
-    assert [finding["rule"] for finding in report["findings"]] == [INVALID] and "backup" in report["notes"][0]
+    assert [finding["rule"] for finding in report["findings"] if finding["severity"] == "error"] == [INVALID]
     run("sh", "-ec", ACCEPT, cwd=older.path)
     audit.verify("--strict", clone=older)
 

@@ -1,13 +1,14 @@
 """What a host's own merges leave for the jobs: squashes whose branch is gone, and merges that got no pipeline."""
 
 import json
+import shutil
 
 import pytest
 
 from audits import CLAIMED, MISSING, Audit
 from harness import cli
 from host_jobs import GitHub, GitLab
-from teams import team_with_a_test
+from teams import MAIN, POLICY, team_with_a_test
 
 pytestmark = pytest.mark.slow
 both_hosts = pytest.mark.parametrize("kind", [GitHub, GitLab])
@@ -161,15 +162,74 @@ def test_a_squashed_test_stays_the_persons_for_the_plans_next_task(host, has_pip
     host.audit.verify("--strict")
 
 
-def test_a_missed_merge_whose_part_fails_is_run_whole(host):
+@pytest.mark.parametrize("how", ["ff", "rebase"])
+def test_a_missed_request_is_run_whole_though_its_last_commit_passes_by_itself(host, how):
     host.team.work("CAP = 500")
     host.shop.write("tests/limit.sh", "grep -q CAP src/api/cards.py\n")
     host.team.signed_commit()
-    start = host.merge(1, "ff")
+    start = host.merge(1, how)
     host.second_task()
-    before = host.merge(2, "ff")
+    before = host.merge(2, how)
     host.pipeline(before)
     assert host.landed() == [(start, before), (before, host.audit.tip())]
+    host.audit.verify("--strict")
+
+
+def test_a_later_requests_fix_hides_no_missed_merge_that_fails(host):
+    host.team.work("CAP = 500")
+    host.merge(1)
+    host.shop.write("tests/limit.sh", "grep -q CAP src/api/cards.py\n")
+    host.team.signed_commit()
+    broken = host.merge(2)
+    host.team.signed_commit("README.md")
+    host.pipeline(host.merge(3))
+    assert host.audit.faults() == [(MISSING, broken)]
+
+
+def test_a_missed_merge_is_not_run_under_a_laxer_policy_than_todays(host):
+    host.team.set_policy("[witness]\n", "[witness]\nnetwork = true\n")
+    host.server.cli("uninstall", "--server")
+    host.team.work()
+    host.merge(1)
+    host.shop.write(POLICY, (host.shop.path / POLICY).read_text().replace("network = true\n", ""))
+    host.team.signed_commit()
+    host.pipeline(host.merge(2))
+    assert "let checks do more" in host.ci.witnessed.out and "running make test" not in host.ci.witnessed.out
+
+
+def test_only_the_search_for_the_range_itself_goes_through_every_request(host):
+    other = host.server.text("commit-tree", "-m", "Other", "-p", "main", "main^{tree}")
+    host.server("update-ref", "--stdin", stdin="".join(f"create refs/pull/{n}/head {other}\n" for n in range(10, 40)))
+    host.shop.commit("tests/stray.sh", verify=False)
+    host.shop.push(MAIN)
+    host.team.work()
+    host.pipeline(host.merge(40, "no-ff"))
+    assert len(host.ci.fetched_requests()) == 21
+    host.team.signed_commit("README.md")
+    assert "recorded" in host.pipeline(host.merge(1)) and 1 in host.ci.fetched_requests()
+
+
+def test_the_job_of_a_request_that_was_behind_still_passes_once_it_is_merged(host):
+    head = host.team.signed_commit("README.md")
+    host.shop.push("HEAD:refs/heads/fix")
+    host.team.afresh()
+    host.ci.base, host.ci.branch = host.audit.by_hand("docs/a.md"), "fix"
+    host.shop("checkout", "-q", head)
+    host.merge(1, "no-ff")
+    assert host.ci.judge().returncode == 0
+
+
+def test_accepting_a_restored_host_also_drops_the_landings_that_were_recorded_here(host, tmp_path):
+    host.audit.by_hand()
+    shutil.copytree(host.server.path, tmp_path / "backup")
+    host.audit.by_hand()
+    clone = host.audit.clone()
+    clone.cli("record")
+    shutil.rmtree(host.server.path)
+    shutil.copytree(tmp_path / "backup", host.server.path)
+    clone("fetch", "-q")
+    assert clone.cli("fetch", "--accept-rewritten").out.count("set aside") == 2
+    clone.cli("record")
     host.audit.verify("--strict")
 
 

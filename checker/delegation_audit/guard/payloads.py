@@ -21,6 +21,7 @@ _PATCH_FIELDS = ("command", "input", "patch")
 _CONTENT_FIELDS = ("content", "contents", "file_text", "new_string", "new_str", "new_source", "edits")
 _TYPED_FIELDS = ("input", "chars")
 _FOLDER_FIELDS = ("dir_path", "working_directory", "cwd")
+_PROMPTING = ("SlashCommand", "Skill")  # their `command` is words for the model
 _SHELL_WORDS = ("bash", "shell", "stdin", "terminal")
 
 
@@ -67,10 +68,10 @@ def read_call(caller: str, payload: Payload) -> Call | None:
     session = _text(payload, "session_id") or _text(payload, "conversation_id")
     sent_back = payload.get("stop_hook_active") is True or bool(payload.get("loop_count"))
     call = Call(moment, cwd, _session_folder(caller, payload, cwd), session[:100], sent_back=sent_back)
-    budget, paths = Budget(), _written_paths(agent, tool, given)
-    if not paths and (command := _command(agent, tool, given)):
+    if command := _command(agent, tool, given):
         folder = next(filter(None, (_path(given, field) for field in _FOLDER_FIELDS)), ".")
         return call._replace(command=command, cwd=os.path.normpath(os.path.join(cwd, folder)))
+    budget, paths = Budget(), _written_paths(agent, tool, given)
     for path in paths:
         budget.spend_on_path(os.path.join(cwd, path))
     return call._replace(paths=tuple(paths))
@@ -99,7 +100,7 @@ def _command(agent: Agent, tool: str, given: Any) -> str:
     tool SERVER-TOOL.
     """
     name = tool.lower()
-    if tool in (*agent.file_tools, agent.patch) or name.startswith(("mcp_", "mcp:")) or "-" in name:
+    if tool in (*agent.file_tools, agent.patch, *_PROMPTING) or name.startswith(("mcp_", "mcp:")) or "-" in name:
         return ""
     if command := _text(given, "command"):
         return command

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from delegation_audit.journal.records.documents import count
 from delegation_audit.store.refs import (
-    FETCHED,
     FOLDERS,
+    LANDINGS,
     NAMESPACE,
     RefStore,
     copy_of,
@@ -59,20 +59,25 @@ def _rewritten(remote: str, refs: Sequence[str]) -> Rewound:
 def fetch_accepting_rewritten(repo: Repo, remote: str) -> tuple[list[str], list[str]]:
     """Fetches every record, also those that the remote has rewritten. Our copies of those are set aside.
 
-    Returns the refs that were new or had moved, and the refs that now hold what was set aside.
+    So are landings that the remote lacks, fetched or recorded here, which `record` would send back. Returns the refs
+    that were new or had moved, and the refs that now hold what was set aside.
     """
     tips = remote_refs(repo, remote, *FOLDERS)
     try:
-        return fetch_listed(repo, remote, tips), []
+        fetched, stale = fetch_listed(repo, remote, tips), {}
     except Rewound as error:
-        seen = fetched_copies(repo, remote, error.refs)
-        copies = [copy_of(ref, remote) for ref in error.refs]
-    # With its tip in the name, no copy takes the place of one that was set aside before.
-    aside = {f"{SET_ASIDE}{seen[copy][:12]}/{copy.removeprefix(FETCHED)}": copy for copy in copies if copy in seen}
+        fetched, seen = [], fetched_copies(repo, remote, error.refs)
+        stale = {copy: seen[copy] for ref in error.refs if (copy := copy_of(ref, remote)) in seen}
+    for ref, tip in repo.refs(LANDINGS.local, LANDINGS.fetched_from(remote)).items():
+        theirs = tips.get(LANDINGS.local + ref.rpartition("/")[2])
+        if theirs is None or not repo.reaches([theirs], tip):
+            stale[ref] = tip
+    # With its tip in the name, no ref takes the place of one that was set aside before.
+    aside = {f"{SET_ASIDE}{tip[:12]}/{ref.removeprefix(NAMESPACE)}": tip for ref, tip in stale.items()}
     kept = repo.refs(SET_ASIDE)
-    moves: list[tuple[str, str | None, str | None]] = [(ref, seen[copy], kept.get(ref)) for ref, copy in aside.items()]
-    move_refs(repo, moves + [(copy, None, seen[copy]) for copy in aside.values()], "Set aside")
-    return fetch_all(repo, remote), list(aside)
+    moves: list[tuple[str, str | None, str | None]] = [(ref, tip, kept.get(ref)) for ref, tip in aside.items()]
+    move_refs(repo, moves + [(ref, None, tip) for ref, tip in stale.items()], "Set aside")
+    return fetched + fetch_all(repo, remote), list(aside)
 
 
 def fetch_store(repo: Repo, remote: str, store: RefStore, start: str = "") -> None:

@@ -13,17 +13,12 @@ from typing import IO, NamedTuple, cast
 
 from delegation_audit.actions.witness.clone import ScratchClone, amend_with
 from delegation_audit.actions.witness.large_files import fill_large_files
-from delegation_audit.actions.witness.remotes import (
-    FetchSource,
-    anonymous,
-    credentials_env,
-    resolve_url,
-    without_credentials,
-)
+from delegation_audit.actions.witness.remotes import FetchSource, anonymous, credentials_env, resolve_url
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.journal.records.files import FOLDER, Files, join, lookup
 from delegation_audit.system.git.repo import Commit, GitFailed, Repo
+from delegation_audit.system.git.transfer import without_credentials
 from delegation_audit.trust.formats.checks import EarlierFiles
 
 _ORIGIN = "refs/remotes/origin/"

@@ -9,11 +9,12 @@ import subprocess
 from collections.abc import Mapping
 from typing import IO, NamedTuple
 
-from delegation_audit.actions.witness.remotes import plain_env, without_credentials
+from delegation_audit.actions.witness.remotes import plain_env
 from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.changes import PLAIN_MODE
 from delegation_audit.journal.records.documents import clip
 from delegation_audit.system.git.repo import GitFailed
+from delegation_audit.system.git.transfer import without_credentials
 from delegation_audit.system.sandbox.scratch import Scratch
 from delegation_audit.trust.formats.checks import EarlierFiles
 

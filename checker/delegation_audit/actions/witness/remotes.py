@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import without_credentials
 
 # What tells git how to reach a remote and who is asking.
 _TRANSPORT_SETTINGS = r"^((http|credential|url|protocol|ssh|safe)\.|lfs\.url$|core\.(sshcommand|askpass|gitproxy)$)"
 _TRANSPORT_VARIABLES = re.compile(r"GIT_(SSH|SSL|PROXY|HTTP|ASKPASS|EXEC_PATH)\w*")
 _ANONYMOUS_VARIABLES = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|GIT_SSL_CA(INFO|PATH)")
-_USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class FetchSource(NamedTuple):
@@ -56,10 +56,6 @@ def anonymous(url: str) -> FetchSource:
     env = {name: value for name, value in os.environ.items() if _ANONYMOUS_VARIABLES.fullmatch(name)}
     env |= plain_env() | {"GIT_ALLOW_PROTOCOL": "http:https"}
     return FetchSource(without_credentials(url) if url.startswith(("http://", "https://")) else None, env)
-
-
-def without_credentials(text: str) -> str:
-    return _USER_IN_URL.sub("", text)
 
 
 def resolve_url(url: str, superproject: str) -> str:

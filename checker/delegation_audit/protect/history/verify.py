@@ -79,7 +79,7 @@ class Verification:
         try:
             fetch_all(repo, remote)
         except Rewound as error:  # every other record has arrived
-            self.outcome.notes.append(str(error))
+            self.outcome.add([wording.rewritten_record(error)])
             return error
         except CannotCheck as error:
             self.outcome.notes.append(f"only what was here is verified, since {remote} could not be asked: {error}")
@@ -101,7 +101,8 @@ class Verification:
             rejudge = Rejudge(self._past, span)
             signed_times = _SignedTimes(self._past, span.ref, rejudge, way.steps)
             if not self._unfetched:
-                pull_heads.fetch_for_gaps(self._past, rejudge, [step for step in way.steps if not step.link])
+                with suppress(CannotCheck):  # a gap that needs a request fails with it too, as it has no landing
+                    pull_heads.fetch_for_gaps(self._past, rejudge, [step for step in way.steps if not step.link])
             for number, step in enumerate(way.steps):
                 if step.link:
                     yield self._landing(span.ref, rejudge, step, signed_times, number)

@@ -1,12 +1,13 @@
 """What is wrong with a ref's past, as findings."""
 
-from delegation_audit.journal.model.finding import ERROR, Finding, at_file, finding
+from delegation_audit.journal.model.finding import ERROR, WARNING, Finding, at_file, finding
 from delegation_audit.journal.records.documents import clip, printable
 from delegation_audit.journal.rules.protection import LANDING_CLAIMED, LANDING_INVALID, LANDING_MISSING
 from delegation_audit.protect.history.rejudge import UNSIGNED_START, UNSIGNED_STATEMENT, UNSIGNED_TIME, Verdict
 from delegation_audit.protect.history.route import ChainEntry
 from delegation_audit.protect.landings.chain import chain_ref
 from delegation_audit.system.git.repo import Repo
+from delegation_audit.system.git.transfer import Rewound
 from delegation_audit.system.git.walks import commit_named
 
 _MOST_COMMITS = 10
@@ -83,3 +84,11 @@ def invalid(ref: str, entry: ChainEntry, problem: str) -> Finding:
     about = f" of {_short(entry.start)}..{_short(entry.new)}" if entry.is_readable else ""
     message = f"the landing {entry.id[:12]}{about} {problem}"
     return finding(LANDING_INVALID, None, at_file(chain_ref(ref), entry.id), message)._replace(commit=entry.new)
+
+
+def rewritten_record(error: Rewound) -> Finding:
+    """The warning that a clone went by its own copies, since the remote has rewritten a record."""
+    hint = "until that is settled, verify in a new clone too: it sees what the remote has now"
+    return finding(
+        LANDING_INVALID, None, at_file(error.refs[0], error.refs[0]), str(error), hint=hint, severity=WARNING
+    )

@@ -99,16 +99,21 @@ class Repo:
         """The bare repository around `top`, which git finds but will not open under safe.bareRepository=explicit.
 
         That setting is against a repository that came as files of a checkout, with commands in its config. So one
-        inside a work tree stays closed. Git still checks who owns it.
+        that lies in a work tree, or claims one, stays closed. Git still checks who owns it.
         """
-        found = self.text("-c", "safe.bareRepository=all", "rev-parse", "--absolute-git-dir")
+        ask = "-c", "safe.bareRepository=all", "rev-parse", "--is-bare-repository", "--absolute-git-dir"
+        is_bare, _, found = self.text(*ask).partition("\n")
         outer = Repo.around(os.path.dirname(found))
-        if outer and outer.has_work_tree and outer.common_dir != found:
-            raise CannotCheck(
-                f"{found} is a bare repository inside the checkout {outer.top}, so git does not trust it. "
-                "A person who knows where it came from can name it with GIT_DIR"
-            )
-        return found
+        if outer and outer.has_work_tree:
+            fault = f"lies inside the checkout {outer.top}"
+        elif is_bare != "true":
+            fault = "claims a work tree"
+        else:
+            return found
+        raise CannotCheck(
+            f"git does not trust {found}, which looks like a bare repository and {fault}. A person who knows where it "
+            "came from can name it with GIT_DIR"
+        )
 
     @staticmethod
     def here(folder: str | None = None) -> "Repo":

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import signal
 import subprocess
 import time
@@ -20,6 +21,7 @@ _MOST_IN_A_PUSH = 1000  # each is an argument, and git compares each with every 
 _LISTING_SECONDS = 10, 60  # the least and the most that a remote gets to list its refs, where waits are limited
 _LEAST_TRANSFER_SECONDS = 60
 _seconds_left: Callable[[], float] | None = None
+_USER_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
 
 @contextmanager
@@ -34,7 +36,10 @@ def waiting_at_most(seconds_left: Callable[[], float]) -> Iterator[None]:
 
 
 def _wait_for(process: subprocess.Popen[bytes], command: str, stdin: str = "") -> tuple[str, str]:
-    """What a git command that talks to a remote has written to each stream. Raises CannotCheck if it takes too long."""
+    """What a git command that talks to a remote has written to each stream. Raises CannotCheck if it takes too long.
+
+    Git quotes a URL with any token that stands as its user's name, and an error may end up in a report.
+    """
     limit = None
     if _seconds_left:
         least, most = _LISTING_SECONDS if command == "ls-remote" else (_LEAST_TRANSFER_SECONDS, math.inf)
@@ -45,7 +50,7 @@ def _wait_for(process: subprocess.Popen[bytes], command: str, stdin: str = "") -
         except subprocess.TimeoutExpired:
             process.terminate()
             raise CannotCheck(f"the remote did not answer `git {command}` within {limit:.0f} s") from None
-    return os.fsdecode(output), errors.decode(errors="replace")
+    return os.fsdecode(output), without_credentials(errors.decode(errors="replace"))
 
 
 def ask_remote(repo: Repo, *arguments: str, stdin: str = "") -> str:
@@ -182,3 +187,7 @@ def push_commits(repo: Repo, remote: str, tips: Mapping[str, str], *options: str
     if not process.returncode:
         return []
     return [line.rstrip() for line in said.splitlines() if line.strip()] or ["git push failed"]
+
+
+def without_credentials(text: str) -> str:
+    return _USER_IN_URL.sub("", text)
