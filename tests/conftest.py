@@ -167,7 +167,7 @@ def sshd(tmp_path, tool, monkeypatch):
     settings = (
         f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nPidFile none\nStrictModes no\nUsePAM no\n"
         f"AuthorizedKeysFile {tmp_path}/server/.ssh/authorized_keys\nPasswordAuthentication no\n"
-        f"SetEnv HOME={tmp_path}/server\n"
+        f"SetEnv HOME={tmp_path}/server PATH={os.path.dirname(shutil.which('git'))}:/usr/bin:/bin\n"
     )
     options = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o BatchMode=yes -o IdentitiesOnly=yes"
     monkeypatch.setenv("GIT_SSH_COMMAND", f"ssh -F /dev/null -i {tmp_path}/client {options}")

@@ -1,6 +1,7 @@
 """OpenPGP committers, revoked keys, touches and gpg.ssh.program, on a protected ref."""
 
 import json
+import os
 
 import pytest
 
@@ -125,7 +126,7 @@ def test_key_that_the_branch_gives_up_stops_counting_on_a_pinned_server(team, gp
 
 def test_gpg_is_needed_only_where_a_key_is_listed(team, gpg, tmp_path):
     key = gpg.key()
-    broken = {"PATH": f"{script(tmp_path / 'broken/gpg', 'echo no library >&2; exit 2').parent}:/usr/bin:/bin"}
+    broken = {"PATH": f"{script(tmp_path / 'broken/gpg', 'echo no library >&2; exit 2').parent}:{os.environ['PATH']}"}
     commit(team, key)
     team.shop.cli("check", *RANGE, env=broken, expect=1)
     team.afresh()

@@ -43,7 +43,7 @@ def test_each_change_is_shown_or_named(team, shop):
     (shop.path / "run.sh").chmod(0o755)
     (shop.path / "link").symlink_to("../outside")
     shop("add", "-A")
-    shop("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    shop("update-index", "--add", "--cacheinfo", f"160000,{'1' * len(shop.text('rev-parse', 'HEAD'))},vendor")
     shop("commit", "-q", "--no-verify", "-m", "Bump")
     team.afresh()
     shop.write("both.txt", "two\n" + "\n" * 9)  # so that what is signed exists only as a merge

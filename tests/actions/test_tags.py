@@ -223,12 +223,12 @@ def test_pre_push_refuses_only_what_the_server_would(audit, team, shop, server):
     # The commit lands, and then the tag is opened, while this clone does not fetch.
     team.afresh()
     landed = team.signed_commit("a.txt")
-    shop("push", "--no-verify", server.path, MAIN)
+    shop("push", "--no-verify", server.path.as_uri(), MAIN)
     assert head(shop, "origin/main") != landed
     shop("push", "origin", "HEAD:refs/tags/v1")
     shop.write(POLICY, (shop.path / POLICY).read_text() + 'open_tags = ["nightly"]\n')
     team.signed_commit()
-    shop("push", "--no-verify", server.path, MAIN)
+    shop("push", "--no-verify", server.path.as_uri(), MAIN)
     team.protect(server.path)
     shop("push", "origin", "stray:refs/tags/nightly")
 
