@@ -50,6 +50,7 @@ def test_a_changed_test_is_asked_about_and_lands_after_one_key(team, shop, serve
     with serving(team):
         said = shop.cli("land", expect=1).out
         assert "asked about tests/limit.sh" in said and ASKED in said.splitlines()[-1]
+        assert "witness-missing" not in said and "put the tests back" not in said, "an agent would follow that hint"
         assert state_of(shop) == "waits-for-person"
         (item,) = (listed := inbox(lead))["waiting"]
         assert listed["version"] == 1
@@ -65,7 +66,7 @@ def test_a_changed_test_is_asked_about_and_lands_after_one_key(team, shop, serve
         assert "A gift card works in api" in shown and "signed FAILED" in shown and "UNSIGNED" in shown
         assert "+grep -q MOST" in shown and "+MOST = 2" not in shown and "published it on origin" in shown
         wait_for(lambda: not requests_on(server))
-        assert not inbox(lead)["waiting"] and state_of(shop) == "gone"
+        assert not inbox(lead)["waiting"] and "gone\n  it has landed: refs/heads/main" in shop.cli("status").out
     update = Audit(team).verify("--strict")["updates"][-1]
     assert "lead@example.com" in json.dumps(update) and not update["exceptions"] and not requests_on(server)
 
@@ -193,7 +194,17 @@ def test_a_waiting_land_ends_when_anyone_cancels_it(team, shop, server):
         wait_for(lambda: requests_on(server))
         shop.push(f":{requests_on(server)[0]}")
         assert "was cancelled" in landing.result().out
-    assert state_of(shop) == "gone" and "request of" not in shop.cli("status").out
+    assert "gone\n  no protected ref has" in shop.cli("status").out and "request of" not in shop.cli("status").out
+
+
+def test_status_says_who_said_yes_and_whether_the_hooks_are_active(team, shop, lead):
+    commit(shop, "LIMIT = 2", "README.md")
+    shop.cli("land", expect=1)
+    assert "said yes" not in shop.cli("status").out
+    answering(lead, ["y"], "approve")
+    said = shop.cli("status").out
+    assert "lead@example.com has said yes" in said and "hooks are not active" not in said
+    assert "hooks are not active" in lead.cli("status").stderr
 
 
 def test_a_request_expires_with_approval_days(team, shop, server, lead, tmp_path):

@@ -48,7 +48,7 @@ def test_a_range_from_before_the_protection_starts_where_that_did(audit, shop, t
     first, protected = shop.text("rev-list", "--max-parents=0", "HEAD"), audit.tip()
     audit.task()
     report = audit.verify(f"{first}..origin/main", "--strict")
-    assert report["start"]["commit"] == protected and "1 commit not verified" in report["notes"][0]
+    assert report["start"]["commit"] == protected and "not verified: 1 commit," in report["notes"][0]
     assert not audit.verify(f"{protected}..origin/main")["notes"]
     assert "lies before the protection" in audit.clone().cli("verify", f"{first}..{first}", expect=2).out
 
@@ -65,6 +65,15 @@ def test_the_page_names_people_first_and_sets_commands_as_code(audit, shop, tmp_
     people, _, fingerprints = page.partition("<details")
     assert "lead@example.com as approver" in people and "SHA256:" not in people and "SHA256:" in fingerprints
     assert "<code>delegation-audit explain" in page and "`" not in page
+
+
+def test_a_release_page_has_its_range_and_the_paths_that_a_person_signed(audit, shop, tmp_path):
+    first = shop.text("rev-list", "--max-parents=0", "HEAD")
+    audit.signed_change("requirements.txt")
+    said = audit.clone().cli("report", "--range", f"{first}..origin/main", "-o", tmp_path / "page").out
+    page = (tmp_path / "page").read_text()
+    assert "not verified: 1 commit," in said and f"History of main, {first}..origin/main" in page
+    assert "a change of <code>requirements.txt</code> signed by" in page
 
 
 def test_a_server_that_was_cloned_goes_by_its_own_records(audit, shop, tmp_path):

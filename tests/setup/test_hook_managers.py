@@ -264,6 +264,7 @@ def test_a_hooks_folder_that_git_ignores_is_left_for_one_that_lasts(repo, tmp_pa
     for said in (repo.cli("install", expect=2).out, repo.cli("init", "--yes").out):
         assert "git ignores" in said and "can track" not in said
     follow(repo)
+    repo("config", "core.hooksPath", folder)  # as a package's install script does each time
     said = repo.commit().out
     assert said.count("mine") == said.count("checked 0 plans") == 1
     shutil.rmtree(top.resolve())

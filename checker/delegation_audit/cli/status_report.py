@@ -1,5 +1,6 @@
 """The commands status and report."""
 
+import os
 import sys
 import time
 from typing import Annotated
@@ -12,10 +13,12 @@ from delegation_audit.actions.requests.status import own_requests
 from delegation_audit.cli.options import Paths, PlainFormat, PolicyFile
 from delegation_audit.cli.output import given_policy, progress_bar, say, tell
 from delegation_audit.errors import CannotCheck
+from delegation_audit.journal.records.policy import POLICY_FILE
 from delegation_audit.report import text
 from delegation_audit.report.machine import dumps
 from delegation_audit.report.page import render as render_page
 from delegation_audit.report.status import render, statuses, without_finished
+from delegation_audit.setup.active import is_active
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.writing import replace_file
 
@@ -65,6 +68,8 @@ def status(
         say(empty)
     else:
         print(*render(plans, text.painter(sys.stdout), finished), sep="\n")
+    if not paths and not checkpoints:
+        tell(_lacks_hooks(Repo.around()))
     for request in requests:
         onto = f", {request.commit[:12]} for {request.ref}" if request.commit else ""
         say(
@@ -73,6 +78,18 @@ def status(
                 *(f"  {line}" for line in request.why),
             ]
         )
+
+
+def _lacks_hooks(repo: Repo | None) -> list[str]:
+    """A note for a clone of a repository that is set up, if its own commits go unchecked."""
+    if (
+        repo
+        and repo.has_work_tree
+        and os.path.exists(f"{repo.top}/{POLICY_FILE}")
+        and not is_active(repo, "pre-commit")
+    ):
+        return ["note: this clone's hooks are not active: run `delegation-audit install`"]
+    return []
 
 
 def report(

@@ -69,7 +69,7 @@ def write_page(repo: Repo, span: str, ref: str | None, policy: str | None, outpu
     """Verifies a range and writes its HTML page, for `report --range`."""
     verification = Verification(repo, span, ref, given_policy(policy))
     replace_file(output, "\n".join([*page.render(verification, _with_progress(verification)), ""]).encode())
-    say([f"wrote {output}", words.result(verification)])
+    say([f"wrote {output}", *text.notes(verification.outcome), words.result(verification)])
 
 
 def _with_progress(verification: Verification) -> Iterator[VerifiedUpdate]:

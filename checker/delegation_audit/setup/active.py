@@ -102,7 +102,8 @@ def _best(repo: Repo, folder: str, hook: str) -> _Installation:
         return max(ways, key=_priority)
     framework, wanted = read_framework(repo.top), _HOOK_IDS[hook]
     if not framework.runs(wanted, hook):
-        return _Installation(False, "not active", f"{_INSTALL}, or add the hook {wanted} to {framework.file}")
+        cause = f"; core.hooksPath is {folder}" if repo.config("core.hooksPath") else ""
+        return _Installation(False, f"not active{cause}", f"{_INSTALL}, or add the hook {wanted} to {framework.file}")
     name = "prek" if framework.file.endswith(".toml") else "pre-commit"
     fix = f"run `{name} install -t {hook}`, and list the stage under default_install_hook_types"
     return _Installation(False, f"not active; it is configured, but {name} has not installed this stage", fix)

@@ -186,7 +186,7 @@ def _shadows(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
 def _keys(repo: Repo, policy: Policy) -> Iterator[DoctorLine]:
     yield from (DoctorLine("Hazards", key.text, key.fix) for key in custody.usable_keys(repo, policy))
     if repo.config("delegationAudit.witnessKey") and "CI" not in os.environ:
-        fix = "for a person: keep that key in CI alone"
+        fix = "for a person: keep that key with the witness alone, where no agent works"
         yield DoctorLine(
             "Hazards", "delegationAudit.witnessKey is set here, so an agent may be able to witness its own work", fix
         )

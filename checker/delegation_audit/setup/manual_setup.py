@@ -72,9 +72,10 @@ def _for_ignored_folder(repo: Repo, hooks: Sequence[str], folder: str) -> Manual
             earlier, script = shlex.quote(os.path.join(".", old, name)), shlex.quote(f"{lasting}/{name}")
             lines = shlex.join(["#!/bin/sh", f'test ! -x {earlier} || exec {earlier} "$@"'])
             commands.append(f"printf '%s\\n' {lines} >{script} && chmod +x {script}")
-    commands += [shlex.join(["git", "config", "core.hooksPath", lasting]), _INSTALL]
-    undone = ManualStep("If a package's install script sets core.hooksPath, stop it, or it will undo these steps", [])
-    return ManualSetup(reason, [*_run(*commands), undone], True)
+    # A package's install script sets the path again, in [core]. A file that is included after that has the last word.
+    commands.append(shlex.join(["git", "config", "--file", f"{lasting}.config", "core.hooksPath", lasting]))
+    commands.append(shlex.join(["git", "config", "--add", "include.path", f"{lasting}.config"]))
+    return ManualSetup(reason, _run(*commands, _INSTALL), True)
 
 
 def _for_husky(repo: Repo, hooks: Sequence[str], folder: str, is_in_use: bool) -> ManualSetup:

@@ -150,7 +150,10 @@ def _why_unaccounted(account: Account, policy: Policy, path: str) -> str:
         return f"{kinds.misplaced[path]}. It needs a person's approval of a plan that covers it"
     if surface_of(policy.shared_paths).covers(path):
         return "it is in shared_paths, so it goes along only with a task's work, under allowed_paths that have it"
-    return "no task of a published or tracked plan covers it. It needs a person's approval of one"
+    return (
+        "no task of a published or tracked plan covers it. It needs a person's yes, "
+        "or their approval of a task that does"
+    )
 
 
 def _unaccounted(account: Account, policy: Policy, paths: list[str], since: str) -> Finding:

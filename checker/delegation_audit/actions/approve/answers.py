@@ -62,7 +62,7 @@ def approve_request(clone: ApproversClone, request: LandRequest, width: int, con
     key, tip = signing.approval_key(clone.repo), clone.tips([request.ref])[request.ref]
     stop = as_requested(clone.stop(request.ref, tip, request.commit), request.about_tests)
     proposal = (
-        propose_change(stop, request.commit[:12], width, log=request.log or ())
+        propose_change(stop, request.commit[:12], width, log=(request.log or ()) if request.ran_on else ())
         if stop.waits is Waits.FOR_PERSON
         else None
     )

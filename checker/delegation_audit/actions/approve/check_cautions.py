@@ -71,4 +71,6 @@ def _named(task: Task, place: Place) -> Iterable[str]:
 
 
 def _with_a_path(paths: Mapping[str, Sequence[str]]) -> str:
-    return ", ".join(f"{task} ({quoted(own[0])})" for task, own in paths.items() if own)
+    return ", ".join(
+        f"{task} ({quoted(own[0])}{' and more' * (len(set(own)) > 1)})" for task, own in paths.items() if own
+    )

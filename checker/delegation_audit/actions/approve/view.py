@@ -97,7 +97,7 @@ def _heading(live: Json, last: Signed | None, root: str, width: int) -> Iterator
         signed = f"revision {last.contract.revision}, signed by {quoted(last.by)} at {last.approval.when}"
         yield from item(f"compared with {signed}", width)
     else:
-        yield from item("no one revision is in force there, so all of it is new", width)
+        yield from item("there is no signed revision to compare it with, so all of it is shown as new", width)
 
 
 def _on_the_way(old: Json | None, between: list[Json], live: Json) -> Iterator[str]:

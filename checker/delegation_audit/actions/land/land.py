@@ -17,8 +17,9 @@ from delegation_audit.actions.submit.submit import SubmitOptions, judge_head, su
 from delegation_audit.errors import CannotCheck, Refused
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import WITNESS
+from delegation_audit.journal.rules.protection import WITNESS_MISSING
 from delegation_audit.protect import targets
-from delegation_audit.protect.explaining import Waits, enforced_outcome, is_for_the_witness
+from delegation_audit.protect.explaining import Waits, enforced_outcome, findings_of, is_for_the_witness
 from delegation_audit.protect.judge import Judgement
 from delegation_audit.protect.records.board import Board, fetch_board
 from delegation_audit.protect.records.requests import Posted
@@ -266,7 +267,10 @@ class _Attempt:
 
     def _ask(self, stop: Stop, lines: Sequence[str] = (), signoffs: Sequence[SentSignOff] = ()) -> LandResult:
         asking = ask_a_person(self._own, stop, self._request(signoffs), bool(self._board and self._board.pushes))
-        outcome = None if signoffs else enforced_outcome(stop.refusing)
+        # The witness comes after the answer, and a finding's own hint would have the agent undo what it asks about.
+        outcome = Outcome(stop.refusing.policy._replace(enforce=True))
+        faults = [] if signoffs else [one for one in findings_of(stop.refusing) if one.rule != WITNESS_MISSING.name]
+        outcome.add((fault._replace(hint="do what the last line says") for fault in faults), stop.refusing.new.id)
         return LandResult(False, [*lines, *asking.lines], outcome, asking.way_on)
 
     def _push(self, head: Commit) -> LandResult | None:

@@ -27,7 +27,14 @@ from delegation_audit.store.policy.timeline import PolicyTimeline
 from delegation_audit.store.refs import CHANGES, PLANS, is_record_ref
 from delegation_audit.system import AT_EXIT
 from delegation_audit.system.git.repo import GitFailed, Repo, setting
-from delegation_audit.system.git.transfer import Rewound, ask_remote, pause_after, remote_refs, waiting_at_most
+from delegation_audit.system.git.transfer import (
+    Rewound,
+    ask_remote,
+    pause_after,
+    remote_refs,
+    waiting_at_most,
+    without_credentials,
+)
 from delegation_audit.system.sandbox.bubblewrap import isolation_problem
 
 _HEADS = "refs/heads/"
@@ -45,6 +52,8 @@ def serve(url: str, once: bool, options: RunOptions, notifier: str | None, say: 
         fix = problem.fix.partition(", or give `witness run`")[0]
         raise Unfit(f"`witness serve` holds the key, so it needs the sandbox: {problem.cause}. To make one, {fix}")
     server = _Server(Workplace(os.path.abspath(url) if os.path.exists(url) else url, _key()), options, notifier, say)
+    if not once:
+        say([f"watching {without_credentials(url)} for work that needs a witness"])
     pause, has_worked = server.pause, False
     while True:
         try:

@@ -48,9 +48,23 @@ def own_requests(repo: Repo | None) -> list[RequestStatus]:
         elif remote.is_unreachable or any(key in ref for ref in remote.records.keys() - found.spent):
             statuses.append(RequestStatus(branch, UNKNOWN, [*remote.warnings, *found.notes]))
         else:
-            statuses.append(RequestStatus(branch, GONE, ["it has landed, was cancelled or has expired"]))
+            statuses.append(RequestStatus(branch, GONE, [_why_gone(repo, remote, branch)]))
             forget_request(repo, key)
     return statuses
+
+
+def _why_gone(repo: Repo, remote: Remote, branch: str) -> str:
+    """What became of a request that the remote no longer has, as far as its branch tells."""
+    own = repo.commit(f"refs/heads/{branch}")
+    for ref in remote.protected_refs():
+        if own and (tip := remote.tip(ref)) and repo.reaches([tip.id], own.id):
+            return f"it has landed: {ref} has all of this branch, up to {own.id[:12]}"
+    if own is None:
+        return "it has landed, was cancelled or has expired"
+    return (
+        "no protected ref has all of this branch: it was cancelled or has expired, "
+        "or was squashed, or the branch has newer commits"
+    )
 
 
 def _state_of(judged: JudgedRequest, remote: Remote, board: Board | None) -> tuple[str, list[str]]:
@@ -78,6 +92,7 @@ def _state_of(judged: JudgedRequest, remote: Remote, board: Board | None) -> tup
         return Waits.REFUSED, [f"the witness says (unsigned): {request.log[-1]}", f"for the way on, {again}"]
     is_seen_to = board and board.pushes and not (request.ran_on and stop.waits is Waits.READY)
     place = [board.place_of(request.key)] if board and stop.waits is Waits.FOR_WITNESS else []
+    place = [*(f"{yes.by} has said yes" for yes in stop.judgement.account.requirement.signed), *place]
     if board and not request.lands:
         return stop.waits, [*place, "it only asks, so run `delegation-audit land` to land it"]
     return stop.waits, [*place, again] if request.lands and not is_seen_to else place

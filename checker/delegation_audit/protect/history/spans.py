@@ -55,7 +55,10 @@ def spans_of(past: Past, ref: str, start: str | None, end: str, seen: frozenset[
 def _before_the_protection(repo: Repo, start: str, began: str) -> str:
     """The note for a range that starts before the protection did."""
     commits = count(int(repo.text("rev-list", "--count", began, f"^{start}", "--")), "commit")
-    return f"the range starts before the protection. That leaves {commits} not verified: {start[:12]}..{began[:12]}"
+    return (
+        "the range starts before the protection, so its first part is not verified: "
+        f"{commits}, {start[:12]}..{began[:12]}"
+    )
 
 
 def _never_protected(past: Past, ref: str, end: str) -> CannotCheck:

@@ -43,6 +43,7 @@ class VerifiedUpdate(NamedTuple):
     basis: Basis
     keys: list[KeyChange]
     exceptions: list[str]
+    signed_paths: list[str]  # that an approver's signed change covers
 
 
 class Tally:

@@ -28,6 +28,7 @@ from delegation_audit.system.git.walks import commit_named
 from delegation_audit.trust import refusal
 from delegation_audit.trust.basis import Basis
 from delegation_audit.trust.formats.landing import LATE, NOT_ENFORCED, Landing
+from delegation_audit.trust.require import is_among_submissions
 
 _COLLECT_EVERY = 50  # updates. Commands run with no garbage collector, and a judgement's caches refer to their owners
 
@@ -61,7 +62,7 @@ class Verification:
         if given and not given.protects(self.ref):
             raise CannotCheck(f"that policy does not protect {self.ref}, so there is nothing to verify")
         spans, why, notes = release.spans if release else spans_of(past, self.ref, *ends_of(past, self.ref, span))
-        self.end = spans[-1].end
+        self.asked, self.end = span, spans[-1].end
         self._routes = [(part, route(repo, past.entries(part.ref), part.start, part.end)) for part in spans]
         self.total = sum(len(way.steps) for _, way in self._routes)
         self.done = 0  # of that total
@@ -161,6 +162,7 @@ class Verification:
             if judgement and judgement.change.kinds.policy
             else []
         )
+        signed = judgement.account.requirement.signed if judgement else ()
         landed = VerifiedUpdate(
             ref=ref,
             old=old,
@@ -173,6 +175,9 @@ class Verification:
             basis=judgement.basis if judgement else Basis(),
             keys=keys,
             exceptions=list(_exceptions(verdict, landing)),
+            signed_paths=sorted(
+                {path for one in signed for path in one.signed.change.paths if not is_among_submissions(path)}
+            ),
         )
         self.tally.add(landed)
         if self.tally.updates % _COLLECT_EVERY == 0:

@@ -17,6 +17,7 @@ def render(verification: Verification, updates: Iterable[VerifiedUpdate]) -> Ite
     rows = spooled(updates, _row)
     style = "".join((pkgutil.get_data(*file) or b"").decode() for file in _STYLES)
     title = f"History of {safe(verification.ref.removeprefix('refs/heads/'))}"
+    title += f", {safe(verification.asked)}" if verification.asked else ""
     yield '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
     yield "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'

@@ -21,6 +21,7 @@ _WHY = {
     spans.FORK: "where the ref began",
     spans.FIRST_LANDING: "where the first landing says",
 }
+_MOST_PATHS = 3
 _BY_POLICY = {"open": "in open_paths", "records": "in a plan's folder"}
 
 
@@ -105,8 +106,12 @@ def rests_on(landed: VerifiedUpdate, quote: Quote) -> list[str]:
     basis = landed.basis
     lines = [task_line(task, quote) for task in basis.tasks]
     lines += [f"commits signed by {quote(name)}" for name in basis.committers]
+    paths = ", ".join(map(quote, landed.signed_paths[:_MOST_PATHS]))
+    if more := len(landed.signed_paths[_MOST_PATHS:]):
+        paths += f" and {more:,} more"
     lines += [
-        f"a change signed by {quote(name)}" + ", despite its checks" * (name in basis.despite_checks)
+        f"a change {f'of {paths} ' if paths else ''}signed by {quote(name)}"
+        + ", despite its checks" * (name in basis.despite_checks)
         for name in basis.approvers
     ]
     lines += [f"{count(basis.paths[way], 'path')} {where}" for way, where in _BY_POLICY.items() if way in basis.paths]

@@ -48,6 +48,10 @@ def steps_left(repo: Repo, survey: Survey, proposal: InitProposal, written: list
         yield ManualStep("Commit the policy, by itself", policy)
     if files or policy:
         yield _push(repo, survey)
+    if policy and (proposal.policy.witness.setup or proposal.policy.witness.checks):
+        yield ManualStep("Try the set-up and the checks in the witness's sandbox", ["delegation-audit witness run"])
+    if files or policy:
+        yield ManualStep("In each further clone, such as an agent's, run `delegation-audit install`", [])
     if proposal.lead and not repo.config(APPROVAL_KEY):
         what = "In the clone where you approve, name your key. It is safest where no agent works"
         yield ManualStep(what, [shlex.join(["git", "config", APPROVAL_KEY, _signing_key(proposal)])])
