@@ -62,6 +62,7 @@ ALL = {
     "guard_redirect": partial(unconcerned, "before `make >log`", "PreToolUse", command="make >log"),
     "guard_parsed": partial(unconcerned, "before `cd src && rm *.o`", "PreToolUse", command="cd src && rm *.o"),
     "guard_commit": partial(unconcerned, "before `git commit`", "PreToolUse", command="git commit -m Work"),
+    "guard_read": partial(unconcerned, "before a read", "PreToolUse", tool="Read", file_path="src/main.py"),
     "guard_edit": partial(unconcerned, "before an edit", "PreToolUse", tool="Edit", file_path="src/main.py"),
     "guard_delegated_edit": delegated_edit,
     "guard_after": partial(unconcerned, "after a call that changed no record", "PostToolUse", command="make test"),

@@ -268,9 +268,9 @@ class Writers(RuleBasedStateMachine):
     @rule(chance=chances)
     def end(self, chance):
         one = chance.choice([event for event in self.plan.events() if event["type"] == "delegation"])
-        fields = {"delegation_id": one["delegation_id"], "state": chance.choice(["completed", "failed"])}
-        order = Order(one["task"], fields, result=__file__)
-        self.ask(self.plan, chance.choice(["collect", "collect", "cancel"]), order)
+        state, operation = chance.choice(["completed", "failed"]), chance.choice(["collect", "collect", "cancel"])
+        fields = {"delegation_id": one["delegation_id"]} | ({"state": state} if operation == "collect" else {})
+        self.ask(self.plan, operation, Order(one["task"], fields, result=__file__))
 
     @rule(chance=chances)
     def something_else(self, chance):
