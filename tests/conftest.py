@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,10 +26,8 @@ settings.load_profile("seeded")
 
 GIT_CONFIG = "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
 # The defaults that git has announced for 3.0. `make test-git3` asks for them.
-if os.environ.get("DELEGATION_AUDIT_TEST_GIT3"):
-    GIT_CONFIG += (
-        "[init]\ndefaultObjectFormat = sha256\ndefaultRefFormat = reftable\n[safe]\nbareRepository = explicit\n"
-    )
+GIT3_SAFETY = "[safe]\nbareRepository = explicit\n"
+GIT3_FORMATS = "[init]\ndefaultObjectFormat = sha256\ndefaultRefFormat = reftable\n"
 INHERITED_PREFIXES = ("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C", "MAKE")
 INHERITED_NAMES = ("GNUPGHOME", "SKIP", "NO_COLOR", "MFLAGS", "PAGER")
 
@@ -45,28 +44,40 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(NOTICE, yellow=True)
 
 
-def _isolate(folder, monkeypatch):
+def _isolate(folder, monkeypatch, git_config):
     for name in list(os.environ):
         if name.startswith(INHERITED_PREFIXES) or name in INHERITED_NAMES:
             monkeypatch.delenv(name)
-    write(folder / "home/.gitconfig", GIT_CONFIG)
+    write(folder / "home/.gitconfig", git_config)
     monkeypatch.setenv("HOME", str(folder / "home"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("PATH", f"{folder / 'bin'}:{BIN}:{os.environ['PATH']}")
     monkeypatch.chdir(folder)
 
 
+@pytest.fixture
+def git_config(request):
+    if not os.environ.get("DELEGATION_AUDIT_TEST_GIT3"):
+        return GIT_CONFIG
+    return GIT_CONFIG + GIT3_SAFETY + ("" if request.node.get_closest_marker("git2_formats") else GIT3_FORMATS)
+
+
 @pytest.fixture(autouse=True)
-def scratch_home(tmp_path, monkeypatch):
-    _isolate(tmp_path, monkeypatch)
+def scratch_home(tmp_path, monkeypatch, git_config):
+    _isolate(tmp_path, monkeypatch, git_config)
 
 
-@pytest.fixture(scope="session")
-def templates(tmp_path_factory):
+@pytest.fixture
+def templates(tmp_path_factory, git_config):
     """The clone and the server that most tests start from. The real commands make them once, and tests get copies."""
+    return _make_templates(tmp_path_factory, git_config)
+
+
+@cache
+def _make_templates(tmp_path_factory, git_config):
     folder = tmp_path_factory.mktemp("templates")
     with pytest.MonkeyPatch.context() as monkeypatch:
-        _isolate(folder, monkeypatch)
+        _isolate(folder, monkeypatch, git_config)
         shop = Git.init(folder / "shop", "--template=")
         shop.write("README.md")
         shop("add", "README.md")

@@ -227,6 +227,7 @@ def test_a_result_that_a_fixer_changed_is_named_as_that(shop, plan):
     assert "trailing-whitespace" not in shop.cli("doctor", expect=None).out
 
 
+@pytest.mark.git2_formats
 def test_a_push_large_enough_for_libgit2_gives_the_same_verdict(shop, server, plan, monkeypatch):
     count = objects._WORTH_LIBGIT2 // 2 + 200  # each takes two reads: its folder and its result
     plan.start("T-api")

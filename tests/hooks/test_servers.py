@@ -53,6 +53,7 @@ def test_plain_git_over_ssh(shop, tracked, sshd, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.git2_formats
 def test_gitolite(shop, tracked, sshd, tmp_path, tool):
     gitolite, home = tool("gitolite"), tmp_path / "server"
     (home / ".ssh/authorized_keys").unlink()
@@ -95,12 +96,14 @@ def gitea(tmp_path, tool):
 
 
 @pytest.mark.slow
+@pytest.mark.git2_formats
 def test_gitea(shop, tracked, gitea):
     url, repository, _ = gitea
     accepts_and_refuses(shop, tracked, url, repository, "Gitea")
 
 
 @pytest.mark.slow
+@pytest.mark.git2_formats
 def test_gitea_merges_and_squashes_a_pull_request_only_once_it_is_witnessed(shop, plan, gitea, tmp_path):
     url, repository, post = gitea
     shop("remote", "add", "origin", url)

@@ -71,6 +71,10 @@ def test_the_agents_page_has_the_block_that_init_adds():
     assert blocks("docs/agent.md", "markdown") == [agents_md.block(has_approvals=True, protects=True, host=None)]
 
 
+def test_the_hooks_page_has_the_readmes_snippet():
+    assert blocks("docs/hooks.md", "yaml") == blocks("README.md", "yaml")
+
+
 def test_the_main_path_stays_short():
     def words(*pages):
         return sum(len((PROJECT / page).read_text().split()) for page in pages)

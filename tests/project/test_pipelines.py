@@ -46,6 +46,7 @@ def test_each_workflow_that_init_writes_passes_both_linters(shop, program, has_w
 
 @pytest.mark.slow
 @pytest.mark.parametrize("host", ["github", "gitlab"])
+@pytest.mark.git2_formats
 def test_a_task_goes_from_a_request_to_a_landing_that_a_new_clone_verifies(
     shop, server, plan, project_repository, program, tmp_path, host
 ):

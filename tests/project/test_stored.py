@@ -23,6 +23,7 @@ def test_version_1_of_the_checkpoint_seal_policy_request_and_receipt(tmp_path):
     assert "checkpointed" not in shop.cli("checkpoint").out
 
 
+@pytest.mark.git2_formats
 def test_version_1_of_the_approval_and_the_witness_statement(tmp_path):
     shop, server = Git.init(tmp_path / "shop", hooks=False), Git.init(tmp_path / "shop.git", "--bare", hooks=False)
     shop("fast-import", "--quiet", stdin=(STORED / "v1-approved-and-witnessed.fast-export").read_text())
@@ -56,6 +57,7 @@ def submitted(tmp_path):
     return shop, server
 
 
+@pytest.mark.git2_formats
 def test_version_2_of_the_approval_and_the_statement_and_version_1_of_the_submission(submitted):
     """The gate takes only the latest format of a statement, and `verify` reads this one."""
     shop, server = submitted
@@ -66,6 +68,7 @@ def test_version_2_of_the_approval_and_the_statement_and_version_1_of_the_submis
     assert server.cli("verify", "--strict").out.endswith("1 update, 1 landing (1 verified): no errors\n")
 
 
+@pytest.mark.git2_formats
 def test_version_1_of_the_signed_change(submitted):
     """The gate takes only the latest format, and `verify` reads this one."""
     shop, server = submitted
@@ -89,6 +92,7 @@ def test_version_1_of_the_servers_keys(submitted):
 
 
 @pytest.mark.parametrize("sample", ["v1-landing", "v3-statement", "v2-signed-change"])
+@pytest.mark.git2_formats
 def test_version_1_of_the_landing_with_each_later_statement_and_signed_change(tmp_path, sample):
     """Each sample has main and the chain, and no other ref: the landing keeps its own evidence."""
     server = Git.init(tmp_path / "shop.git", "--bare", hooks=False)

@@ -32,6 +32,7 @@ def test_the_seeds_make_every_move():
 
 
 @pytest.mark.slow
+@pytest.mark.git2_formats
 def test_the_promise_holds_whatever_an_agent_pushes(tmp_path):
     counts = Counter()
     for seed in SEEDS:
@@ -47,6 +48,7 @@ def test_the_promise_holds_whatever_an_agent_pushes(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.git2_formats
 def test_the_oracle_finds_a_fault_that_a_release_had_and_today_lacks(tmp_path, released, fault):
     seed, expected = FAULTS[fault]
     then, today = World(tmp_path / "then", released.cli), World(tmp_path / "today")

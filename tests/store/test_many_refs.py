@@ -104,6 +104,7 @@ def test_every_fetch_says_that_a_record_was_rewound(host, clone_of, shows_forced
     assert opened(clone).refs(FETCHED) == {copy_of(plan_ref(1), "origin"): second}
 
 
+@pytest.mark.git2_formats
 def test_a_first_fetch_leaves_no_heap_of_files_and_no_heap_of_lines(host, clone_of):
     clone, (first, second), plans = clone_of("clone"), chain(host, 2), refs.MOST_LOOSE + 1
     point(host, dict.fromkeys(map(plan_ref, range(plans)), first))
@@ -115,6 +116,7 @@ def test_a_first_fetch_leaves_no_heap_of_files_and_no_heap_of_lines(host, clone_
     assert clone.cli("fetch").out.splitlines() == lines
 
 
+@pytest.mark.git2_formats
 def test_refs_are_packed_only_once_many_are_loose(host):
     (commit,) = chain(host, 1)
     point(host, dict.fromkeys(map(plan_ref, range(refs.MOST_LOOSE)), commit))
@@ -134,6 +136,7 @@ def test_packing_gives_way_to_another_process(host):
     assert lock.exists() and len(opened(host).refs()) == refs.MOST_LOOSE + 1
 
 
+@pytest.mark.git2_formats
 def test_a_checkpoint_has_a_reflog_and_its_copy_has_none(host):
     (commit,) = chain(host, 1)
     refs.move_refs(opened(host), [(plan_ref(1), commit, None)], "Checkpoint")

@@ -18,9 +18,10 @@ a person approved its task and its checks pass, or a person signed the change.
 
 \b
 Examples:
-  delegation-audit init          set this repository up: start here
-  delegation-audit               check its plans, as `check` does
-  delegation-audit land --help   read about one command
+  delegation-audit init                    set this repository up: start here
+  delegation-audit                         check its plans, as `check` does
+  delegation-audit install --server REPO   check every push to a bare repository
+  delegation-audit land --help             read about one command
 
 Exit codes: 0, all is well; 1, errors were found; 2, the command could not do its job; 5, it refused to record or sign.
 """

@@ -49,7 +49,7 @@ def steps_left(repo: Repo, survey: Survey, proposal: InitProposal, written: list
     if files or policy:
         yield _push(repo, survey)
     if policy and (proposal.policy.witness.setup or proposal.policy.witness.checks):
-        yield ManualStep("Try the set-up and the checks in the witness's sandbox", ["delegation-audit witness run"])
+        yield ManualStep("To try the set-up and the checks in the sandbox, run `delegation-audit witness run`", [])
     if files or policy:
         yield ManualStep("In each further clone, such as an agent's, run `delegation-audit install`", [])
     if proposal.lead and not repo.config(APPROVAL_KEY):
