@@ -118,6 +118,8 @@ def test_the_first_releases_install_over_prek_is_mended(repo, prek_again, comman
     repo.commit()
     script(repo.path / ".git/hooks/pre-commit", "echo mine")
     run("prek", "install", cwd=repo.path)
+    if "prek" not in (repo.path / ".git/hooks/pre-commit").read_text():
+        pytest.skip("with this git, prek sets its hooks in git's config, and writes no script")
     as_released(repo.path / ".git/hooks", "v1-hook-before-shell.sh")
     if prek_again:  # prek itself puts our script over the user's at .legacy
         run("prek", "install", cwd=repo.path)
@@ -140,7 +142,10 @@ def test_a_prek_that_runs_no_other_hook_is_named(repo, tmp_path):
     assert "checked" in repo.commit().out
 
 
-def test_doctor_reads_prek_toml(repo):
+@pytest.mark.parametrize("has_new_git", [False, True])
+def test_doctor_reads_prek_toml(repo, tool, monkeypatch, has_new_git):
+    if has_new_git:  # prek then sets its hooks in git's config
+        monkeypatch.setenv("PATH", f"{os.path.dirname(tool('git'))}:{os.environ['PATH']}")
     manifest = (PROJECT / ".pre-commit-hooks.yaml").read_text().replace("language: python", "language: system")
     manifest = re.sub("(?m)^  minimum_pre_commit_version.*\n", "", manifest)
     manifest += "- {id: trailing-whitespace, name: a fixer, entry: 'true', language: system, exclude: {glob: '*.md'}}\n"
@@ -238,7 +243,10 @@ def test_a_tracked_hooks_folder(repo):
     follow(repo)
     names_nothing_of_this_machine(repo)
     repo.cli("install")
-    assert "not on PATH" in repo.cli("doctor", env={"PATH": "/usr/bin:/bin"}, expect=1).out
+    assert (
+        "not on PATH"
+        in repo.cli("doctor", env={"PATH": f"{os.path.dirname(shutil.which('git'))}:/usr/bin:/bin"}, expect=1).out
+    )
     assert "mine is pre-push for refs/heads/main" in guards(repo, "through your own script")
 
 

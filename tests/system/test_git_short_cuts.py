@@ -30,6 +30,7 @@ PATHS = [
     *(f"plans/{plan}/approvals/1" for plan in PLANS),
 ]
 MODES = ["100644"] * 4 + ["100755", "120000", "160000"]
+pytestmark = pytest.mark.git2_formats  # the histories' refs are written as files
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
 
 

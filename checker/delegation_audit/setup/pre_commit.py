@@ -32,9 +32,9 @@ def runner_in(script: str) -> Runner | None:
 
 
 def runner_of(command: str, hook: str) -> Runner | None:
-    """The runner that a command in git's config starts for this hook, if any."""
-    name = re.search(rf"(pre[-_]commit|prek)\W+hook-impl\b.*--hook-type[= ]{hook}(?![\w-])", command)
-    return Runner(name[1].replace("_", "-"), _config(command)) if name else None
+    """The runner that a command in git's config starts for this hook, if any. prek calls itself through $PREK."""
+    name = re.search(rf"(pre[-_]commit|prek|PREK)\W+hook-impl\b.*--hook-type[= ]{hook}(?![\w-])", command)
+    return Runner(name[1].lower().replace("_", "-"), _config(command)) if name else None
 
 
 def _config(text: str) -> str | None:
