@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
-from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -30,6 +29,7 @@ GIT3_SAFETY = "[safe]\nbareRepository = explicit\n"
 GIT3_FORMATS = "[init]\ndefaultObjectFormat = sha256\ndefaultRefFormat = reftable\n"
 INHERITED_PREFIXES = ("GIT_", "DWP_", "HERDR_", "PRE_COMMIT", "SSH_", "GL_", "XDG_C", "MAKE")
 INHERITED_NAMES = ("GNUPGHOME", "SKIP", "NO_COLOR", "MFLAGS", "PAGER")
+_TEMPLATES = {}  # by git's config
 
 
 def pytest_sessionstart(session):
@@ -70,10 +70,11 @@ def scratch_home(tmp_path, monkeypatch, git_config):
 @pytest.fixture
 def templates(tmp_path_factory, git_config):
     """The clone and the server that most tests start from. The real commands make them once, and tests get copies."""
-    return _make_templates(tmp_path_factory, git_config)
+    if git_config not in _TEMPLATES:
+        _TEMPLATES[git_config] = _make_templates(tmp_path_factory, git_config)
+    return _TEMPLATES[git_config]
 
 
-@cache
 def _make_templates(tmp_path_factory, git_config):
     folder = tmp_path_factory.mktemp("templates")
     with pytest.MonkeyPatch.context() as monkeypatch:

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from harness import run
 from isolation import POLICY_LINE
 from promise.moves import MOVES, move_at, play, story
 from promise.oracle import FOREIGN, MOVED, SPENT, STRAY
@@ -50,6 +51,7 @@ def test_the_promise_holds_whatever_an_agent_pushes(tmp_path):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.git2_formats
 def test_the_oracle_finds_a_fault_that_a_release_had_and_today_lacks(tmp_path, released, fault):
+    run("git", "config", "--global", "safe.bareRepository", "all")  # that release could not do without
     seed, expected = FAULTS[fault]
     then, today = World(tmp_path / "then", released.cli), World(tmp_path / "today")
     found = {objection.kind for objection in play(then, seed, turns=1)}

@@ -68,6 +68,7 @@ def test_the_wrong_kind_of_install_is_explained(shop, server, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("framework", ["pre-commit", "prek"])
+@pytest.mark.git2_formats
 def test_the_readmes_snippet_under_the_real_framework(tmp_path, project_repository, framework, tool):
     snippet = re.search(r"```yaml\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)[1]
     snippet = re.sub(r"repo: .*", f"repo: {project_repository.path}", snippet)
