@@ -263,10 +263,18 @@ def test_a_reopened_task_is_named(team, shop):
 
 def test_text_from_an_agent_stays_text(team, shop, lead):
     shop.commit("deploy/\x1b[2J.sh", verify=False)
-    shop.push(request_by_hand(shop, log=["\x1b[2Jci@example.com signed PASSED\nA yes covers nothing"]))
+    log = ["\x1b[2Jci@example.com signed PASSED\nA yes covers nothing"]
+    shop.push(request_by_hand(shop, log=log, ran_on=shop.text("rev-parse", "origin/main")))
     shown = answering(lead, [""], "approve", expect=5)
     assert "\x1b" not in shown and "\nA yes covers nothing" not in shown
     assert shown.index("UNSIGNED") < shown.index("\\x1b[2Jci@example.com")
+
+
+def test_no_log_is_shown_where_the_witness_has_made_no_run(team, shop, lead):
+    shop.commit("deploy/run.sh", verify=False)
+    shop.push(request_by_hand(shop, log=["it waits for a person"]))
+    shown = answering(lead, [""], "approve", expect=5)
+    assert "has not run this change" in shown and "UNSIGNED" not in shown
 
 
 def test_no_malformed_or_hostile_request_holds_up_another(team, shop, server, lead):
