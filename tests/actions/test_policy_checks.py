@@ -215,7 +215,7 @@ def test_approve_points_out_a_task_that_may_change_dependencies_or_the_script_th
     said = " ".join(team.approve().split())
     assert "its own tests: T-api (src/api/check.sh)" in said and "dependencies" not in said
     said = " ".join(team.amend(["src/api/package.json"], ["src/", "uv.lock"]).replace("|", "").split())
-    assert "runs its tests: T-api (src/api/package.json), T-web (uv.lock)" in said
+    assert "runs its tests: T-api (src/api/package.json and more), T-web (uv.lock)" in said
 
 
 def test_a_check_that_fails_on_the_base_too_is_not_put_down_to_the_code_or_to_ci(team, shop):

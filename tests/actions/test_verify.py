@@ -263,6 +263,8 @@ def test_a_commit_of_a_squashed_branch_lands_no_more(audit, team, shop):
 def test_what_cannot_be_verified_is_exit_2(audit, shop, tmp_path):
     assert "give a range as A..B" in shop.cli("verify", "main...main", expect=2).out
     assert "is not in the history of" in shop.cli("verify", "main..main^", expect=2).out
-    assert "no policy in its history protects" in shop.cli("verify", "..main^", expect=2).out
+    assert "lies before the protection" in shop.cli("verify", "..main^", expect=2).out
+    shop.push("main:refs/heads/open")
+    assert "no policy in its history protects" in shop.cli("verify", "--ref", "open", expect=2).out
     shallow = audit.server.clone(tmp_path / "shallow", "--depth=1", hooks=False)
     assert "shallow" in cli("verify", cwd=shallow.path, expect=2).out
