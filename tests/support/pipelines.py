@@ -102,6 +102,7 @@ class Act(Pipelines):
         variables |= {"GITHUB_SERVER_URL": f"http://{self.address}", "PROJECT_PATH": PROJECT_PATH}
         options = ["--eventpath", write(folder / "event.json", json.dumps(event)), "--json", "--no-skip-checkout"]
         options += ["--platform", "ubuntu-latest=-self-hosted", "--action-cache-path", folder / "cache"]
+        options += ["--concurrent-jobs=1"]  # the jobs share one Python, and each installs into it
         # No Docker, no server of act's own, and no download.
         options += ["--container-daemon-socket", "-", "--no-cache-server", "--action-offline-mode", "--pull=false"]
         options += ["--cache-server-addr", "127.0.0.1", "--artifact-server-addr", "127.0.0.1"]
@@ -112,6 +113,8 @@ class Act(Pipelines):
         done = self._run(name, *options, cwd=checkout, env=env)
         records = [json.loads(line) for line in done.out.splitlines() if line.startswith("{")]
         self.log = "\n".join(f"{record.get('jobID')}: {record['msg'].rstrip()}" for record in records) or done.out
+        jobs = [job for job, _ in itertools.groupby(record["jobID"] for record in records if "stepResult" in record)]
+        assert len(jobs) == len(set(jobs)), f"the jobs ran side by side: {jobs}"
         results = {record["jobID"]: record["jobResult"] for record in records if "jobResult" in record}
         return {job: result == "success" for job, result in results.items() if result != "skipped"}
 
