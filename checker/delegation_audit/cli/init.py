@@ -79,7 +79,7 @@ def init(
         say([f"{found.default_branch} is not protected: for that, {how}"])
     say(dwp_skill.introduction(repo, read_checkout(repo, proposal.policy)))
     for step in steps.steps_left(repo, found, proposal, written):
-        say(["", f"# {step.what}{':' if step.lines else ''}", *step.lines])
+        say(["", step.heading, *step.lines])
     raise typer.Exit(0 if len(written) == len(writes) else CannotCheck.exit_code)
 
 

@@ -59,7 +59,8 @@ def status(
     listed, finished = (checked, 0) if every or form is PlainFormat.json else without_finished(checked, paths or ())
     plans = [plan for _, plan in statuses(listed, time.time())]
     empty = [] if checked.plans else checked.outcome.notes
-    requests = [] if paths or checkpoints else own_requests(Repo.around())
+    clone = None if paths or checkpoints else Repo.around()
+    requests = own_requests(clone)
     if form is PlainFormat.json:
         print(dumps({"version": 1, "plans": plans, "requests": [request._asdict() for request in requests]}))
         tell(empty)
@@ -68,8 +69,7 @@ def status(
         say(empty)
     else:
         print(*render(plans, text.painter(sys.stdout), finished), sep="\n")
-    if not paths and not checkpoints:
-        tell(_lacks_hooks(Repo.around()))
+    tell(_lacks_hooks(clone))
     for request in requests:
         onto = f", {request.commit[:12]} for {request.ref}" if request.commit else ""
         say(

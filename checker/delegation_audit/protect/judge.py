@@ -4,13 +4,14 @@ The server, the push hook, `check --ref`, the summary, `submit`, the witness and
 """
 
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.protect.gather.change import ChangeReader
 from delegation_audit.protect.gather.plan_reader import PlanReader
 from delegation_audit.protect.gather.plans import Replayed, copy_with
-from delegation_audit.protect.gather.sources import EvidenceSources
+from delegation_audit.protect.gather.sources import EvidenceSources, Hindsight
 from delegation_audit.protect.records import statements
 from delegation_audit.protect.records.statements import StoredStatement
 from delegation_audit.store.checkpoints.checkpoint_refs import Checkpoint
@@ -100,6 +101,17 @@ def judge_branch(
     if merged := merges.into(target, branch):
         return judge(merges, auditor, sources, ref, target.id, merged)
     return None if ref else judge(merges, auditor, sources, None, repo.merge_base(target.id, branch.id), branch)
+
+
+def judge_by_commits_alone(
+    merges: Merges, auditor: Auditor, ref: str, old: str, new: Commit, at: float, branches: Sequence[str] | None
+) -> Judgement:
+    """Judges a past update with none of our records, to see which of its paths committers signed.
+
+    `branches` are the signed ones that may have been squashed into it, as in `Hindsight`.
+    """
+    hindsight = Hindsight(at, lambda _: (), lambda _: True, branches, None)
+    return judge(merges, auditor, EvidenceSources(RefView(merges.repo, ()), hindsight=hindsight), ref, old, new)
 
 
 def checkpoints_relied_on(judgement: Judgement) -> set[Checkpoint]:

@@ -16,7 +16,7 @@ from delegation_audit.journal.model.state import Delegation
 from delegation_audit.journal.records import journal, limits
 from delegation_audit.journal.records.documents import Json, count
 from delegation_audit.report import status, text
-from delegation_audit.report.markup import message, safe, sentence
+from delegation_audit.report.markup import code, message, safe, sentence
 from delegation_audit.report.text import describe
 from delegation_audit.store.plans.outcome import GrantedException
 
@@ -88,7 +88,7 @@ def _plan(replay: Replay, plan: Json, findings: list[Finding]) -> Iterator[str]:
     yield f'<section><h2>{safe(plan["plan"])}</h2><p class="quiet">{safe(plan["path"])} · {counts}</p>'
     yield from _timeline(replay, plan, findings)
     for owner in plan["owners"]:
-        paths = ", ".join(f"<code>{safe(path)}</code>" for path in owner["paths"])
+        paths = ", ".join(map(code, owner["paths"]))
         yield f'<p class="owner"><b>{safe(owner["delegation"])}</b> now owns {paths or "no path"}</p>'
     yield from (f'<p class="owner">{safe(line)}</p>' for line in status.remarks(plan))
     yield from _findings(findings)

@@ -31,6 +31,11 @@ class ManualStep(NamedTuple):
     what: str
     lines: list[str]
 
+    @property
+    def heading(self) -> str:
+        """The shell comment that stands above the step's lines."""
+        return f"# {self.what}{':' if self.lines else ''}"
+
 
 class ManualSetup(NamedTuple):
     """Why our own scripts will not do, and what the user has to do instead."""
@@ -212,4 +217,4 @@ def _shown(repo: Repo, path: str) -> str:
 def render(steps: list[ManualStep]) -> Iterator[str]:
     """The steps as lines. Nothing is indented, so that a line can be copied as it stands."""
     for step in steps:
-        yield from (f"# {step.what}{':' if step.lines else ''}", *step.lines, "")
+        yield from (step.heading, *step.lines, "")

@@ -56,11 +56,11 @@ def own_requests(repo: Repo | None) -> list[RequestStatus]:
 def _why_gone(repo: Repo, remote: Remote, branch: str) -> str:
     """What became of a request that the remote no longer has, as far as its branch tells."""
     own = repo.commit(f"refs/heads/{branch}")
-    for ref in remote.protected_refs():
-        if own and (tip := remote.tip(ref)) and repo.reaches([tip.id], own.id):
-            return f"it has landed: {ref} has all of this branch, up to {own.id[:12]}"
     if own is None:
         return "it has landed, was cancelled or has expired"
+    for ref in remote.protected_refs():
+        if (tip := remote.tip(ref)) and repo.reaches([tip.id], own.id):
+            return f"it has landed: {ref} has all of this branch, up to {own.id[:12]}"
     return (
         "no protected ref has all of this branch: it was cancelled or has expired, "
         "or was squashed, or the branch has newer commits"

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from delegation_audit.journal.records.changes import Changes
 from delegation_audit.journal.records.surface import surface_of
 from delegation_audit.protect.gather.history import landed_in
-from delegation_audit.protect.gather.sources import EvidenceSources, Hindsight
 from delegation_audit.protect.history.past import remote_of_records
 from delegation_audit.protect.history.route import entries_of, line_between
-from delegation_audit.protect.judge import Judgement, judge
+from delegation_audit.protect.judge import Judgement, judge_by_commits_alone
 from delegation_audit.protect.landings import chain
 from delegation_audit.protect.records import signed_changes
 from delegation_audit.store.refs import RefView
@@ -123,7 +122,6 @@ def _signed_in_a_squash(judgement: Judgement, start: str, end: str, link: str | 
     landing = next(chain.links_from(repo, ref, link)).landing if link else None
     if landing and not landing.squashed:
         return set()
-    hindsight = Hindsight(judgement.now, lambda _: (), lambda _: True, landing.squashed if landing else None, None)
-    sources = EvidenceSources(RefView(repo, ()), hindsight=hindsight)
-    past = judge(Merges(repo), judgement.auditor, sources, ref, start, commit_named(repo, end))
+    new, branches = commit_named(repo, end), landing.squashed if landing else None
+    past = judge_by_commits_alone(Merges(repo), judgement.auditor, ref, start, new, judgement.now, branches)
     return set(past.account.requirement.committers)

@@ -16,7 +16,8 @@ from delegation_audit.system.git.walks import new_commits
 from delegation_audit.trust.evidence import People, Update
 from delegation_audit.trust.people import committed_paths, counts
 
-_HOSTS_REFS = ("refs/heads/", "refs/remotes/", "refs/pull/", "refs/merge-requests/")
+PULL_FOLDERS = "refs/pull/", "refs/merge-requests/"  # where hosts keep the head of each pull request
+_HOSTS_REFS = ("refs/heads/", "refs/remotes/", *PULL_FOLDERS)
 
 
 class Unsquashed(NamedTuple):

@@ -7,13 +7,11 @@ from delegation_audit.errors import CannotCheck
 from delegation_audit.journal.records.files import lookup
 from delegation_audit.journal.records.policy import Policy
 from delegation_audit.journal.records.roles import APPROVER, Keyring
-from delegation_audit.protect.gather.sources import EvidenceSources, Hindsight
 from delegation_audit.protect.history.route import ChainEntry, line_between
-from delegation_audit.protect.judge import judge
+from delegation_audit.protect.judge import judge_by_commits_alone
 from delegation_audit.protect.landings.chain import links_from
 from delegation_audit.store.plans.auditor import Auditor
 from delegation_audit.store.policy.timeline import PolicyTimeline, PolicyVersion, policy_at
-from delegation_audit.store.refs import RefView
 from delegation_audit.system.git.merges import Merges
 from delegation_audit.system.git.repo import Repo
 from delegation_audit.system.git.walks import commit_named
@@ -153,10 +151,9 @@ class TrustedPolicies:
         around = [*self._links_at.get(commit.id, ()), *self._links_at.get(commit.parents[0], ())]
         landings = (next(links_from(repo, self.branch, link)).landing for link in around)
         branches = [tip for landing in landings if landing for tip in landing.squashed]
-        hindsight = Hindsight(repo.objects.committed_at(commit.id), lambda _: (), lambda _: True, branches, None)
-        sources = EvidenceSources(RefView(repo, ()), hindsight=hindsight)
+        parent, made_at = commit.parents[0], repo.objects.committed_at(commit.id)
         for policy in policies_before:
-            judgement = judge(merges, Auditor(policy), sources, self.branch, commit.parents[0], commit)
+            judgement = judge_by_commits_alone(merges, Auditor(policy), self.branch, parent, commit, made_at, branches)
             paths = judgement.update.changes.keys() & judgement.change.kinds.policy
             if not paths or not all(path in judgement.account.requirement.committers for path in paths):
                 return False

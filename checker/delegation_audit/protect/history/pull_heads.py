@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from delegation_audit.errors import CannotCheck
+from delegation_audit.protect.gather.squashes import PULL_FOLDERS
 from delegation_audit.protect.history.gaps import gaps_of
 from delegation_audit.protect.history.past import Past
 from delegation_audit.protect.history.rejudge import Rejudge
@@ -20,7 +21,6 @@ from delegation_audit.system.git.repo import Commit, Repo
 from delegation_audit.system.git.transfer import fetch_refs, remote_refs
 from delegation_audit.system.git.walks import is_shallow
 
-_FOLDERS = "refs/pull/", "refs/merge-requests/"
 _HEAD = re.compile(r"refs/(?:pull|merge-requests)/([0-9]{1,12})/head")
 # As GitHub ends a squash's subject, and GitLab a merge's message.
 _NAMED = re.compile(r"\(#([0-9]+)\)$|^See merge request \S*!([0-9]+)$", re.MULTILINE)
@@ -63,7 +63,7 @@ def fetch_for_gaps(past: Past, rejudge: Rejudge, gaps: Sequence[Step]) -> list[s
 
 def ends_a_request(repo: Repo, commit: Commit) -> bool:
     """Whether a commit is known to be the last that a request brought: by its message, or by a fetched head's tree."""
-    trees = repo.text("for-each-ref", "--format=%(tree)", *_FOLDERS).split()
+    trees = repo.text("for-each-ref", "--format=%(tree)", *PULL_FOLDERS).split()
     return commit.tree in trees or _NAMED.search(commit.message) is not None
 
 
@@ -80,7 +80,7 @@ class _Search:
     ) -> None:
         """`update` is a stretch that is known to be a single update."""
         self._repo, self._remote, self._merges = past.repo, past.remote or "", past.merges
-        listed = remote_refs(past.repo, past.remote, *_FOLDERS) if past.remote and (own or earlier) else {}
+        listed = remote_refs(past.repo, past.remote, *PULL_FOLDERS) if past.remote and (own or earlier) else {}
         self._heads = {ref: tip for ref, tip in listed.items() if _HEAD.fullmatch(ref)}
         self._named: set[int] = set()  # the numbers that commit messages give
         self._lines: list[list[Commit]] = []  # each stretch's first-parent commits
@@ -116,7 +116,7 @@ class _Search:
 
     def _take(self, refs: Sequence[str]) -> list[str]:
         """Fetches some requests, and strikes off the commits that come from them. Returns the refs that were new."""
-        here = self._repo.refs(*_FOLDERS) if refs else {}
+        here = self._repo.refs(*PULL_FOLDERS) if refs else {}
         due = [ref for ref in refs if here.get(ref) != self._heads[ref]]
         if due:
             fetch_refs(self._repo, self._remote, [f"+{ref}:{ref}" for ref in due])
